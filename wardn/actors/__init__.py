@@ -1,0 +1,1 @@
+"""The trio tasks that carry out what the core decides."""

@@ -1,0 +1,1 @@
+"""What a ledger is for: replay, what-if, diff, report and revert."""

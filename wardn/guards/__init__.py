@@ -1,0 +1,1 @@
+"""Pure text analysis: shell effects, secrets and planted instructions."""

@@ -1,0 +1,1 @@
+"""Coding-agent adapters and skill gates."""

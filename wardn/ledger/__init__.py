@@ -1,0 +1,1 @@
+"""The ledger on disk: writer, journal, chain and readers."""
