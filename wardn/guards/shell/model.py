@@ -1,0 +1,36 @@
+"""What the classifier answers."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+READ, WRITE, UNKNOWN, DESTRUCTIVE = "read", "write", "unknown", "destructive"
+RANK = {READ: 0, WRITE: 1, UNKNOWN: 2, DESTRUCTIVE: 3}
+
+
+class SimpleCommand(msgspec.Struct, frozen=True):
+    """One program with its arguments, as policy rules see it."""
+
+    text: str
+    """Harmless wrappers removed, quotes resolved, words joined by one space, no redirections."""
+    aliases: tuple[str, ...]
+    """Other readings, for rules that refuse: with wrappers, by the program's base name, without global options..."""
+    effect: str
+    paths: tuple[str, ...]
+    """Operands, option values and redirection targets that may be paths, joined to the folder of an earlier `cd`."""
+    changes: tuple[str, ...]
+    """Those of `paths` that it may write, move or remove."""
+    opaque: bool
+    """Whether some word or target is known only at run time."""
+
+
+class Classification(msgspec.Struct, frozen=True):
+    """The gravest effect of a command line, why, and its simple commands (at least one)."""
+
+    effect: str
+    reasons: tuple[str, ...]
+    commands: tuple[SimpleCommand, ...]
+
+
+def gravest(effects: Iterable[str]) -> str:
+    return max(effects, key=RANK.__getitem__, default=READ)
