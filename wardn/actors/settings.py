@@ -1,0 +1,28 @@
+"""Everything that a door chooses about the run that it opens."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+Presence = Literal["live", "job", "internal"]
+
+
+class RunSettings(msgspec.Struct, kw_only=True):
+    policy: str | Path | dict[str, Any] = "careful"  # a file, a preset's name or the document itself
+    vars: dict[str, str] = {}
+    ledger: Path | None = None
+    resume: bool = False
+    run_id: str = "run"
+    queue: Path | None = None
+    serial: bool = False
+    presence: Presence = "live"
+    job: str = ""
+    task: str = ""
+    skills: tuple[Path, ...] = ()
+    sign_key: Path | None = None
+    door: str = "proxy"  # for `wardn runs` and `wardn status`; never in the ledger
+    servers: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # values to mask wherever they appear
+    own_files: tuple[Path, ...] = ()  # further files that no call may change
+    seal: bool = True  # False: leave the ledger open at the end, for a later process to continue

@@ -1,0 +1,8 @@
+"""The one error that a person is meant to read, and the exit codes of every command."""
+
+CANNOT = 2
+DRIFT = 4
+
+
+class WardnError(Exception):
+    """Something cannot be done. The message names the cause and its place; commands print it and exit 2."""

@@ -1,0 +1,28 @@
+"""The state folder: what wardn keeps for this user outside any project."""
+
+import os
+from pathlib import Path
+
+from wardn.base.errors import WardnError
+
+
+def state_path() -> Path:
+    """Where the state folder is, whether or not it exists yet."""
+    if chosen := os.environ.get("WARDN_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("wardn")
+
+
+def state_folder(*parts: str) -> Path:
+    """The state folder, or a folder inside it; each level that is missing is made with mode 0700."""
+    folder = state_path()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for part in parts:
+            folder /= part
+            folder.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise WardnError(f"cannot use the state folder {folder}: {error.strerror}; set WARDN_HOME") from None
+    return folder

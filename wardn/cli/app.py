@@ -1,0 +1,60 @@
+"""The command table. A command's module is imported only when it runs, or when help lists it."""
+
+import os
+import sys
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from wardn import __version__
+from wardn.base.errors import CANNOT, WardnError
+from wardn.base.terminal import printable
+
+INTERRUPTED = 130
+
+# Each value names a function that returns its exit code (None is 0), or an App of further commands.
+COMMANDS: dict[str, str] = {
+    # Running the gate
+    # Deciding held calls
+    # Using a ledger
+    # Writing a policy
+    # Inside coding agents
+}
+
+
+def build() -> App:
+    app = App(
+        name="wardn",
+        help="The gate between AI agents and their tools.\n\nExample: `wardn demo`",
+        version=f"wardn {__version__}",
+        default_parameter=Parameter(negative=()),
+        result_action="return_int_as_exit_code_else_zero",
+    )
+    for place, (name, target) in enumerate(COMMANDS.items()):
+        app.command(f"wardn.cli.{target}", name=name, sort_key=place)
+    app.register_install_completion_command()
+    return app
+
+
+def run() -> NoReturn:
+    code = CANNOT
+    try:
+        code = build()(exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except* CycloptsError as errors:
+        _complain(errors, " (see --help)")
+    except* WardnError as errors:
+        _complain(errors)
+    except* BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # a reader such as `head` left; do not fail again at exit
+    except* OSError as errors:
+        _complain(errors)
+    except* KeyboardInterrupt:
+        code = INTERRUPTED
+    sys.exit(code)
+
+
+def _complain(error: BaseException, advice: str = "") -> None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    print("wardn: " + "\n".join(map(printable, str(error).split("\n"))) + advice, file=sys.stderr)

@@ -1,0 +1,67 @@
+"""Flags that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from wardn.base.errors import WardnError
+
+if TYPE_CHECKING:
+    from wardn.actors.settings import RunSettings
+
+Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
+
+
+def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise WardnError(f"--var {pair}: write it as NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class RunFlags:
+    policy: str = "careful"
+    "A policy file, or a preset: careful, coding or observe."
+    var: Vars = ()
+    ledger: Path | None = None
+    "The ledger to write. Default: a file in the state folder."
+    resume: bool = False
+    "Continue a sealed ledger, with its spend, instead of moving it aside."
+    run_id: str = "run"
+    "The run's name in its ledger."
+    queue: Path | None = None
+    "Where to say how reviewers reach this run. Default: LEDGER.queue.json."
+    serial: bool = False
+    "Run one call at a time."
+    presence: Literal["live", "job", "internal"] | None = None
+    "Who is there to decide held calls. Default: live, or job with --job."
+    job: str = ""
+    "The name of this unattended job, for its grants and clearances."
+    task: str = ""
+    "What the person asked for, in their words, for the judge."
+    skill: tuple[Path, ...] = ()
+    "A SKILL.md whose card governs this run."
+    sign_key: Annotated[Path | None, Parameter(env_var="WARDN_SIGN_KEY")] = None
+    "An Ed25519 private key (PEM) that signs the ledger's seal."
+
+    def settings(self) -> "RunSettings":
+        from wardn.actors.settings import RunSettings
+
+        return RunSettings(
+            policy=self.policy,
+            vars=parse_vars(self.var),
+            ledger=self.ledger,
+            resume=self.resume,
+            run_id=self.run_id,
+            queue=self.queue,
+            serial=self.serial,
+            presence=self.presence or ("job" if self.job else "live"),
+            job=self.job,
+            task=self.task,
+            skills=self.skill,
+            sign_key=self.sign_key,
+        )

@@ -1,0 +1,186 @@
+"""The records of `wardn-ledger/2`, which also hold what `/1` wrote. docs/ledger.md describes each field."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from wardn.core.calls import NO_HINTS, NOWHERE, Effect, Hints, Place
+
+FORMAT = "wardn-ledger/2"
+FORMAT_1 = "wardn-ledger/1"
+
+Disposition = Literal["allow", "deny", "quarantine"]
+Verdict = Literal["approve", "deny", "timeout", "cancelled", "ask"]
+RELEASING = frozenset({"approve", "ask"})  # "ask": the agent's host puts the question itself
+
+
+class Provenance(msgspec.Struct):
+    wardn_version: str
+    servers: list[str]
+    policy: list[str]  # a summary for people, one rule a line
+    policy_hash: str
+
+
+class Header(msgspec.Struct, omit_defaults=True):
+    format: str
+    run_id: str
+    provenance: Provenance
+    policy: dict[str, Any] | None = None  # the document, variables unexpanded; `/1` has none
+    vars: dict[str, str] = {}
+
+
+class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
+    pass
+
+
+class Evidence(msgspec.Struct, gc=False):
+    """What matching found in one part of a call's true arguments, kept when the recorded ones are masked."""
+
+    effect: Effect
+    rules: list[str]  # every rule that matched, taint aside
+
+
+class Attempt(_Record, tag="attempt"):
+    seq: int
+    server: str
+    tool: str
+    args: dict[str, Any]
+    matched_rule: str
+    effect: Effect
+    effect_source: str
+    disposition: Disposition
+    reason: str
+    cost: float
+    refusal: str
+    annotations: Hints = NO_HINTS
+    agent: str = ""
+    warnings: tuple[str, ...] = ()  # the `warn` rules that matched
+    place: Place = NOWHERE  # kept only where a rule could have used it
+    roots: tuple[str, ...] = ()  # kept only where the call has an undo
+    hosted: bool = False
+    hold: str = ""
+    veto: str = ""
+    irreversible: bool = False
+    scores: dict[str, float] | None = None
+    evidence: list[Evidence] | None = None
+
+
+class Approval(_Record, tag="approval"):
+    seq: int
+    verdict: Verdict
+    by: str
+    reason: str = ""  # reaches the agent when the verdict is not "approve"
+    via: str = ""  # how, if not by a person's direct answer: "retry", "allowance", "grant", "judge", "card"...
+    scores: dict[str, float] | None = None
+
+
+class Overtaken(_Record, tag="overtaken"):
+    """A write that took effect after write `after`, though it arrived earlier; the `turn`-th one to do so."""
+
+    seq: int
+    after: int
+    turn: int
+
+
+class Step(msgspec.Struct, gc=False):
+    tool: str
+    args: dict[str, Any]
+
+
+class Capture(_Record, tag="capture"):
+    seq: int
+    tool: str
+    args: dict[str, Any]
+    state: dict[str, Any]
+    undo: Step | list[Step] | None
+    check: dict[str, Any] | None
+    secrets: str = ""  # the key under which the state folder keeps what was masked here
+
+
+class Reversal(msgspec.Struct, omit_defaults=True, gc=False):
+    """The undo and drift check as they stood after the call, where they differ from the capture's."""
+
+    undo: Step | list[Step] | None
+    check: dict[str, Any] | None
+    secrets: str = ""
+
+
+class Result(_Record, tag="result"):
+    seq: int
+    is_error: bool
+    content: Any  # as the server sent it, or a Digest
+    structured: Any = None  # likewise
+    outcome: Literal["answered", "unknown", "unsent"] = "answered"
+    reversal: Reversal | None = None
+    late: bool = False  # recorded where it came, not with its attempt
+
+
+class Digest(msgspec.Struct, gc=False):
+    """Stands for content too large to keep."""
+
+    head: str
+    bytes: int
+    sha256: str
+
+
+class Taint(_Record, tag="taint"):
+    """From here on the agent is tainted by the result of call `source`; or, if `cleared_by`, no longer."""
+
+    source: int = 0
+    reason: str = ""
+    agent: str = ""
+    cleared_by: str = ""
+    scores: dict[str, float] | None = None
+
+
+class Notice(_Record, tag="notice"):
+    """Something that the agent was told along with the result of call `source`, or would have been."""
+
+    source: int
+    about: Literal["repeat", "taint"]
+    delivered: bool
+
+
+class Message(_Record, tag="message"):
+    """The person spoke to the agent, which resets its steers and repeats. The words are not kept."""
+
+    agent: str = ""
+
+
+class Reload(_Record, tag="reload"):
+    policy_hash: str
+    policy: dict[str, Any]
+    vars: dict[str, str] = {}
+
+
+class Turn(_Record, tag="turn"):
+    """Every budget whose window has this length starts afresh."""
+
+    window_s: float
+
+
+class GateResult(_Record, tag="gate"):
+    """A skill's gate was run."""
+
+    skill: str
+    gate: str
+    passed: bool
+    output: str = ""
+    agent: str = ""
+
+
+class Seal(_Record, tag="seal"):
+    attempts: int
+    public_key: str = ""
+    signature: str = ""
+
+
+class Tools(_Record, tag="tools"):
+    """`/1` only: a server's annotations, which hold until its next such record."""
+
+    server: str
+    tools: dict[str, dict[str, Any]]
+
+
+Fact = Taint | Notice | Message | Reload | Turn | GateResult
+Record = Attempt | Approval | Overtaken | Capture | Result | Fact | Seal | Tools
