@@ -1,0 +1,78 @@
+"""Variables in a servers file, in each client's spelling."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from wardn.base import log
+from wardn.base.files import read_text
+
+_BRACED = re.compile(r"\$\{(?P<kind>env:|input:)?(?P<name>[\w./-]+)(?::-(?P<default>[^{}]*))?\}")
+_BRACED_OR_BARE = re.compile(_BRACED.pattern + r"|\$(?P<bare>[A-Za-z_]\w*)")
+_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
+
+
+class Unanswered(Exception):
+    """An entry is well formed, but needs something that is not here. It costs only that server."""
+
+
+class Variables:
+    def __init__(self, path: Path, document: dict[str, Any]) -> None:
+        folder = path.absolute().parent
+        if folder.name in _PROJECT_FOLDERS and folder.parent != Path.home():
+            self.workspace = folder.parent
+        else:
+            self.workspace = folder if path.name == ".mcp.json" else Path.cwd()
+        self._gemini = folder.name == ".gemini"
+        self._known = {
+            "userHome": str(Path.home()),
+            "workspaceFolder": str(self.workspace),
+            "workspaceRoot": str(self.workspace),
+            "workspaceFolderBasename": self.workspace.name,
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+        section = document.get("mcp")
+        inputs = (section if isinstance(section, dict) else document).get("inputs")
+        self._defaults = {
+            str(item.get("id")): str(item["default"])
+            for item in (inputs if isinstance(inputs, list) else ())
+            if isinstance(item, dict) and "default" in item
+        }
+
+    def expand(self, value: str | float | bool, *, env: bool = False) -> str:
+        """The value as text, with its variables filled in. `env` says that it is a value in `env`."""
+        if not isinstance(value, str):
+            return str(value).lower()
+        # Outside Gemini CLI a bare $NAME is a shell's business or part of a password, unless it is the whole value.
+        bare = self._gemini or (env and value[1:].isidentifier())
+        return (_BRACED_OR_BARE if bare else _BRACED).sub(lambda found: self._value(found, env), value)
+
+    def path(self, value: str) -> Path:
+        return self.workspace / os.path.expanduser(self.expand(value))
+
+    def _value(self, found: re.Match[str], env: bool) -> str:
+        name = found["name"] or found["bare"]
+        if found["kind"] == "input:":
+            key = "WARDN_INPUT_" + re.sub(r"\W", "_", name).upper()
+            if (answer := os.environ.get(key, self._defaults.get(name))) is None:
+                raise Unanswered(f"it needs the input {name}; set {key}")
+            return answer
+        if not found["kind"] and name in self._known:
+            return self._known[name]
+        if found["default"] is not None:
+            return os.environ.get(name) or found["default"]
+        if name in os.environ:
+            return os.environ[name]
+        if found["name"]:
+            log.warning(f"the servers file uses the variable {name}, which is not set")
+        return "" if found["kind"] or (env and self._gemini) else found[0]
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(read_text(path, "envFile")), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
