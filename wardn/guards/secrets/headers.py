@@ -1,0 +1,106 @@
+"""Credentials in URLs, HTTP headers and the short options of well-known programs."""
+
+from functools import partial
+
+from wardn.guards.clues import QUOTE, Clue, Finding, Pattern
+from wardn.guards.secrets.values import is_stand_in, looks_generated, words
+
+_IN_URL = r"""[^\s/"`<>\\]"""
+_USERINFO = Pattern(
+    rf"""\\*/\\*/(?:[^\s/:"`<>\\\[?#]{{0,100}}:((?:{_IN_URL}|\\+u00(?:26|2[bB]|3[dD])){{1,}})|([A-Za-z0-9_-]{{20,}}))"""
+    r"@(?=[A-Za-z0-9\[$%{_/])"
+)
+_SCHEME_BEFORE = Pattern(r":\\*/\\*/[^/]*\Z")
+_PORT_THEN_MORE = Pattern(r"[0-9]{2,5}[?#,;')]")
+_EXAMPLE_PASSWORD = Pattern(
+    r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
+)
+_CREDENTIAL = r"((?:[A-Za-z0-9._~+/=|:!$%-]|\\+/|\\+u00(?:2[bB]|3[dD]))++)"
+_BEARER = Pattern(rf" *{_CREDENTIAL}")
+_AUTHORIZATION = Pattern(
+    rf"(?i)(?:(basic|bearer|token|bot|api-?key|key|negotiate|ntlm|ssws|oauth|splunk) +)?{_CREDENTIAL}"
+)
+_SIGNED = Pattern(r"""(?i)(?:AWS4|digest|oauth|sharedkey)[^\n]*?(?:signature=|response=)\\*"?([A-Za-z0-9%+/=]{16,})""")
+_COOKIES = Pattern(
+    r"""[\w.%\[\]-]+=[^\s;"'\\]*(?:; ?(?!(?i:path|domain|expires|max-age|samesite)=)[\w.%\[\]-]+=[^\s;"'\\]*)*+"""
+)
+_COOKIE_VALUES = Pattern(r"=([^;]{8,})")
+_WORDLIKE = Pattern(r"[A-Za-z_.$:|/-]+[0-9]{0,2}|[0-9.]+")
+
+
+def _url(text: bytes, at: int) -> Finding | None:
+    scheme = _SCHEME_BEFORE.search(text, 0, at)
+    match = scheme and _USERINFO.match(text, scheme.start() + 1)
+    if not match:
+        return None
+    if match[2]:
+        return Finding(*match.span(2), "token") if looks_generated(match[2]) and not is_stand_in(match[2]) else None
+    if is_stand_in(match[1]) or _EXAMPLE_PASSWORD.fullmatch(match[1]) or _PORT_THEN_MORE.match(match[1]):
+        return None
+    return Finding(*match.span(1), "password")
+
+
+def _bearer(text: bytes, at: int) -> Finding | None:
+    match = _BEARER.match(text, at)
+    if not match:
+        return None
+    token = match[1].rstrip(b".:!")
+    if len(token) < 16 or is_stand_in(token) or (_WORDLIKE.fullmatch(token) and not looks_generated(token)):
+        return None
+    return Finding(match.start(1), match.start(1) + len(token), "authorization")
+
+
+def authorization(value: bytes) -> Finding | None:
+    """The credential in the value of an Authorization header."""
+    if signed := _SIGNED.match(value):
+        return Finding(*signed.span(1), "authorization")
+    match = _AUTHORIZATION.match(value)
+    if not match or len(match[2]) < 6 or is_stand_in(match[2]) or value[match.end() :].startswith((b"(", b"{", b"[")):
+        return None
+    if match[1]:
+        is_secret = (
+            not _WORDLIKE.fullmatch(match[2])
+            or looks_generated(match[2])
+            or (len(match[2]) >= 16 and not {b"token", b"key", b"credentials"} & set(words(match[2])))
+        )
+    else:
+        is_secret = len(match[2]) >= 16 and looks_generated(match[2])
+    return Finding(*match.span(2), "authorization") if is_secret else None
+
+
+def cookies(value: bytes) -> Finding | None:
+    """The cookies in the value of a Cookie or Set-Cookie header, if any of them could be a session."""
+    match = _COOKIES.match(value)
+    if match and any(
+        not is_stand_in(each) and (looks_generated(each) or not _WORDLIKE.fullmatch(each))
+        for each in _COOKIE_VALUES.findall(match[0])
+    ):
+        return Finding(value.index(b"=") + 1, match.end(), "cookie")
+    return None
+
+
+def _option(pattern: Pattern, text: bytes, at: int) -> Finding | None:
+    match = pattern.match(text, at)
+    if not match or is_stand_in(match[1]) or _EXAMPLE_PASSWORD.fullmatch(match[1]):
+        return None
+    return Finding(*match.span(1), "password")
+
+
+_OPTIONS = r"(?:(?!\\n)[^\n|;&]|(?<=\\)\n){0,200}?"
+_ARGUMENT = rf"""{QUOTE}?([^\s"'`\\-][^\s"'`\\]{{3,}})"""
+_PROGRAMS = (
+    ("curl ", rf"{_OPTIONS}(?<= )(?:-u ?|--user[ =]){QUOTE}?[^\s:]{{1,64}}:{_ARGUMENT}"),
+    ("mysql", rf"(?:dump|admin)? {_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}"),
+    ("sshpass ", rf"-p ?{_ARGUMENT}"),
+    ("docker login ", rf"{_OPTIONS}(?<= )-p {_ARGUMENT}"),
+    ("redis-cli ", rf"{_OPTIONS}(?<= )-a {_ARGUMENT}"),
+    ("requirepass ", rf"(?=[A-Za-z]*[0-9\"']){_ARGUMENT}"),
+    ("(?i)identified by ", rf"(?={QUOTE}){_ARGUMENT}"),
+    ("(?i) login ", rf"\S+\s+password +(?=[A-Za-z]*[^A-Za-z\s.,]){_ARGUMENT}(?=\s*\Z|\r?\n|\\n)"),
+)
+
+CLUES = (
+    Clue(r":\\*/\\*/[^\s/@]+@", _url),
+    Clue("(?i)bearer ", _bearer),
+    *(Clue(program, partial(_option, Pattern(rest))) for program, rest in _PROGRAMS),
+)

@@ -1,0 +1,43 @@
+"""Telling a secret value from a name, a reference or an example."""
+
+from itertools import pairwise
+
+from wardn.guards.clues import Pattern
+
+_WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_REFERENCE = Pattern(
+    r"\$[{(]|\$[A-Za-z_][A-Za-z_]*[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|\$env:|%\w+%$|%[(sdvqr{]|[<{\[(].*[>}\])]$"
+    r"|@\w+@$|__\w+__$|[<{][A-Za-z_%{]+$|\\+[(w]|ENC[\[(]|!\w+$|[:@]?[a-z_]+:$|(?:op|vault|env|file|arn|ref\+\w+):"
+    r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
+)
+_TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
+_EXAMPLE = Pattern(
+    r"(?i)(?:^|[^a-z])(?:your|(?:my)?(?:example|sample|dummy|fake|placeholder|redacted|replace|insert|todo)(?![a-z]))"
+    r"|change[_-]?(?:me|this|it)(?![a-z0-9])|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]|example(?:key)?$"
+)
+_LOCATION = Pattern(r"(?:~|\.\.?|[A-Za-z]:|\$\w+)[/\\]|/[a-z0-9_.-]+(?:/|$)|/(?:Users|Volumes)/|[a-z][a-z0-9+]*:\\*/")
+_FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|gpg|html?|[jt]sx?|py|go|rs|md|conf)")
+
+
+def words(name: bytes) -> list[bytes]:
+    """`dbPassword2` and `DB_PASSWORD_2` both give db, password, 2."""
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
+def is_stand_in(value: bytes) -> bool:
+    """Whether the value only points to a secret, or shows where one would go."""
+    return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or _EXAMPLE.search(value))
+
+
+def is_location(value: bytes) -> bool:
+    return bool(_LOCATION.match(value) or _FILE_NAME.fullmatch(value))
+
+
+def looks_generated(value: bytes) -> bool:
+    """Whether letter case and digits alternate too often for the value to be made of words."""
+    pieces = _WORDS.findall(value)
+    size = sum(map(len, pieces))
+    if size < 8:
+        return False
+    digit_changes = sum(left.isdigit() != right.isdigit() for left, right in pairwise(pieces))
+    return size < 3 * len(pieces) or (digit_changes >= 3 and size < 4.5 * len(pieces))
