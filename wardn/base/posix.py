@@ -1,9 +1,24 @@
 """Everything that only POSIX systems offer. A port to another system starts and ends here."""
 
+import contextlib
 import fcntl
 import os
+import signal
+from collections.abc import Mapping, Sequence
 
 sync_data = getattr(os, "fdatasync", os.fsync)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# Leads a server's process group, and ends it when its own input closes, as happens however wardn dies. A line of input
+# means that the grace period is already over. Descendants that left the group are known by the mark ($1) that they
+# inherited, where /proc shows it.
+_WATCHDOG = """
+trap '' TERM INT HUP
+strays() { grep -lsxzF "$1=1" /proc/[0-9]*/environ | cut -d/ -f3; }
+read -r _ || { kill -s TERM 0 $(strays "$1"); sleep 0.4; }
+kill -s KILL $(strays "$1") 0
+"""
 
 
 def try_lock(fd: int) -> bool:
@@ -22,3 +37,67 @@ def sync_folder(folder: os.PathLike[str]) -> None:
         os.fsync(fd)
     finally:
         os.close(fd)
+
+
+def enlarge_pipe(fd: int, size: int) -> None:
+    """Where the system allows it, and if `fd` is a pipe at all."""
+    with contextlib.suppress(OSError, AttributeError):
+        fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
+
+
+def exit_fd(pid: int) -> int | None:
+    """A descriptor that becomes readable when the process ends, on systems that have such a thing."""
+    try:
+        return os.pidfd_open(pid)
+    except (OSError, AttributeError):
+        return None
+
+
+class ProcessTree:
+    """A child on three pipes. Neither it nor its descendants outlive this process, even if that is killed."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        mark = f"WARDN_TREE_{os.urandom(8).hex()}"
+        self.watchdog = Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "wardn-watchdog", mark],
+            bufsize=0,
+            stdin=PIPE,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            cwd="/",
+            env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", "")])},
+            process_group=0,
+        )
+        try:
+            self.child = Popen(
+                command,
+                bufsize=0,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                cwd=cwd,
+                env={**env, mark: "1"},
+                process_group=self.watchdog.pid,
+            )
+        except BaseException:
+            self.watchdog.kill()
+            self.watchdog.communicate()
+            raise
+        assert self.child.stdin and self.child.stdout and self.child.stderr
+        self.stdin, self.stdout, self.stderr = self.child.stdin, self.child.stdout, self.child.stderr
+        os.set_blocking(self.stdin.fileno(), False)
+
+    def terminate(self) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self.watchdog.pid, signal.SIGTERM)
+
+    def kill(self) -> None:
+        """End all that is left of the tree; `watchdog` ends last."""
+        assert self.watchdog.stdin
+        self.child.kill()
+        with contextlib.suppress(OSError), self.watchdog.stdin as lifeline:
+            lifeline.write(b"now\n")
+        for pipe in (self.stdin, self.stdout, self.stderr):
+            pipe.close()

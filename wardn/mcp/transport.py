@@ -24,8 +24,8 @@ class Peer(Protocol):
         the other way round. What says nothing of the era (401, no route) should end `run` instead.
         """
 
-    def complained(self, line: str) -> None:
-        """A line of the server's own diagnostics, for the operator."""
+    def complained(self, lines: str) -> None:
+        """Whole lines of the server's own diagnostics, for the operator."""
 
     def input_schema(self, tool: str) -> dict[str, Any]:
         """The schema that the server listed for a tool, or {}: `x-mcp-header` is found there."""

@@ -1,0 +1,57 @@
+"""How a command is told its servers: `--servers FILE`, or `[--server-name NAME] -- COMMAND...`.
+
+def check(*command: Command, servers: ServerFlags = NO_SERVERS):
+    specs = servers.load(command, named=[the server names that the policy or ledger uses])
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from wardn.base.errors import WardnError
+
+if TYPE_CHECKING:
+    from wardn.mcp.servers_file import ServerSpec
+
+DEFAULT_NAME = "default"
+
+Command = Annotated[str, Parameter(help="After `--`: the command of a single server.")]
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class ServerFlags:
+    servers: Path | None = None
+    "A servers file: your MCP client's own configuration."
+    server_name: str = ""
+    "The name of the server after `--`. Default: the one server name that the policy uses."
+
+    def given(self, command: Sequence[str]) -> bool:
+        return bool(self.servers or command)
+
+    def load(self, command: Sequence[str], named: Iterable[str] = ()) -> "list[ServerSpec]":
+        """The servers. Raises WardnError unless exactly one of the two forms was used."""
+        from wardn.mcp.servers_file import ServerSpec, load_servers
+
+        if self.servers and (command or self.server_name):
+            raise WardnError("give either --servers FILE or a single server's command after --, not both")
+        if self.servers:
+            return load_servers(self.servers)
+        if not command or not command[0]:
+            raise WardnError("name the servers: --servers FILE, or a single server's command after --")
+        return [ServerSpec(name=self.server_name or sole_name(named), command=command[0], args=tuple(command[1:]))]
+
+
+NO_SERVERS = ServerFlags()
+
+
+def sole_name(named: Iterable[str]) -> str:
+    """The name for a server that was given none: the only one in use, so that the rules about it apply."""
+    names = {name for name in named if name and not re.search(r"[*?[]", name)}
+    if len(names) > 1:
+        raise WardnError(f"say with --server-name which server this is: {', '.join(sorted(names))}")
+    return names.pop() if names else DEFAULT_NAME
