@@ -16,6 +16,9 @@ INTERRUPTED = 130
 COMMANDS: dict[str, str] = {
     # Running the gate
     # Deciding held calls
+    "review": "review:review",
+    "holds": "holds:holds",
+    "status": "status:status",
     # Using a ledger
     # Writing a policy
     # Inside coding agents

@@ -1,0 +1,112 @@
+"""What a run tells of its calls: the reviewers' feed, and rows of the hold log, written off the event loop."""
+
+import itertools
+import time
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from wardn.actors.review_cases import Case
+from wardn.base import log
+from wardn.base.errors import WardnError
+from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Taint
+from wardn.review import store
+from wardn.review.board import Board
+from wardn.review.items import summary
+from wardn.review.protocol import Entry
+from wardn.review.store import Row
+
+if TYPE_CHECKING:
+    from wardn.actors.governor import Governor
+
+GATHER_S = 0.05
+LAST_WRITE_S = 1.0
+BACKLOG = 50_000
+
+OUTCOMES = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled", "ask": "asked"}
+
+
+class Chronicle:
+    def __init__(self, governor: "Governor", board: Board) -> None:
+        self._governor = governor
+        self._board = board
+        self._rows: dict[str, Row] = {}
+        self._writing: dict[str, Row] = {}
+        self._stirred = trio.Event()
+        self._numbers = itertools.count()
+
+    def held(self, case: Case) -> None:
+        self._log_case(case, "waiting")
+
+    def ended(self, case: Case, approval: Approval, outcome: str = "") -> None:
+        outcome = outcome or ("escalated" if case.escalation else OUTCOMES[approval.verdict])
+        told = {"by": approval.by, "via": approval.via, "reason": approval.reason}
+        self._log_case(case, outcome, **told)
+        self.tell(outcome, id=case.escalation or case.item.id, tool=case.item.tool, summary=case.item.summary, **told)
+
+    def noted(self, record: Attempt | Fact) -> None:
+        match record:
+            case Attempt():
+                self._attempted(record)
+            case Taint(cleared_by=""):
+                self._warn("tainted", f"result of call {record.source}", agent=record.agent, reason=record.reason)
+            case Taint():
+                self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
+            case Notice(about="repeat"):
+                self._warn("repeating", f"call {record.source} repeats earlier ones")
+            case Reload():
+                self.tell("policy reloaded")
+            case GateResult():
+                self.tell("gate passed" if record.passed else "gate failed", tool=record.skill, summary=record.gate)
+
+    def tell(self, outcome: str, **fields: Any) -> None:
+        self._board.tell(Entry(at=time.time(), outcome=outcome, **fields))
+
+    async def run(self) -> None:
+        while True:
+            await self._stirred.wait()
+            await trio.sleep(GATHER_S)
+            self._stirred = trio.Event()
+            await trio.to_thread.run_sync(self._write, self._take(), store.BUSY_S, abandon_on_cancel=True)
+            self._writing = {}
+
+    def finish(self) -> None:
+        """Write what is left, with any batch whose thread may not get to finish."""
+        if rows := self._take():
+            self._write(rows, LAST_WRITE_S)
+
+    def _take(self) -> list[tuple[str, Row]]:
+        self._writing, self._rows = self._writing | self._rows, {}
+        return list(self._writing.items())
+
+    def _write(self, rows: list[tuple[str, Row]], busy_s: float) -> None:
+        days = self._governor.policy.retention_days
+        try:
+            store.write_log(self._board.about.policy, (days.calls, days.holds), rows, busy_s)
+        except WardnError as error:
+            log.warning(f"{error}; {len(rows)} row(s) are missing from the hold log, though not from the ledger")
+
+    def _attempted(self, attempt: Attempt) -> None:
+        if attempt.warnings:
+            rules = ", ".join(attempt.warnings)
+            self._warn("warned", summary(attempt.args), tool=attempt.tool, agent=attempt.agent, rule=rules)
+        if attempt.refusal:
+            self.tell("refused", tool=attempt.tool, summary=summary(attempt.args), reason=attempt.refusal)
+
+    def _warn(
+        self, outcome: str, action: str, tool: str = "", agent: str = "", rule: str = "", reason: str = ""
+    ) -> None:
+        self.tell(outcome, tool=tool, summary=action, reason=reason or (rule and f"rule {rule}"))
+        fields = {"tool": tool, "agent": agent, "action": action, "rule": rule, "reason": reason}
+        self._log(f"w{next(self._numbers)}", time=time.time(), kind="warning", outcome=outcome, **fields)
+
+    def _log_case(self, case: Case, outcome: str, **told: str) -> None:
+        item, kind = case.item, "escalation" if case.escalation else "hold"
+        fields = {"tool": item.tool, "agent": item.agent, "action": item.summary, "rule": item.rule, **told}
+        self._log(item.id, time=item.opened, kind=kind, id=case.escalation or item.id, outcome=outcome, **fields)
+
+    def _log(self, key: str, **fields: Any) -> None:
+        if len(self._rows) < BACKLOG:
+            run_key = self._board.key
+            self._rows[f"{run_key}:{key}"] = Row(run=self._board.about.name, run_key=run_key, **fields)
+            self._stirred.set()

@@ -1,0 +1,128 @@
+"""What reviewers may ask of a live run."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from wardn.actors.review_cases import Case
+from wardn.actors.tickets import Happened
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import loads
+from wardn.core.records import Approval, Taint
+from wardn.review import escalations
+from wardn.review.board import Board
+from wardn.review.protocol import LAPSED, About, Approve, ClearTaint, Deny, Preview, Reply, Request, Revoke, Show
+
+if TYPE_CHECKING:
+    from wardn.actors.review_queue import ReviewQueue
+
+PREVIEW_S = 5
+ABSENT = r"(?i)ENOENT|not found|no such|does not exist"
+
+
+class RunBoard(Board):
+    def __init__(self, key: str, about: About, queue: "ReviewQueue") -> None:
+        super().__init__(key, about)
+        self._queue = queue
+        self._governor = queue.governor
+
+    async def status(self) -> dict[str, Any]:
+        problems = await escalations.refresh(self, self.about.job) if self.about.presence == "job" else {}
+        servers = self._governor.mask(dict(self._governor.server_health))
+        return (
+            self._governor.status() | problems | {"servers": servers, "allowances": self._queue.permissions.allowances}
+        )
+
+    async def handle(self, request: Request) -> Reply:
+        if isinstance(request, ClearTaint):
+            return await self._clear_taint(request)
+        if escalations.is_escalation(request.id):
+            return await escalations.handle(self, request, self.about.job)
+        match request:
+            case Show():
+                case = self._case(request.id)
+                return Reply(ok=True, item=case.item, preview=await self._preview(case))
+            case Revoke():
+                return self._revoke(request)
+            case _:
+                return await self._decide(self._case(request.id), request)
+
+    def _case(self, item_id: str) -> Case:
+        if item_id not in self.items:
+            raise WardnError(self._queue.verdicts.get(item_id, f"there is no hold {item_id}"))
+        return self._queue.cases[item_id]
+
+    async def _decide(self, case: Case, request: Approve | Deny) -> Reply:
+        reason = request.reason.strip() if isinstance(request, Deny) else ""
+        verdict = Approval(case.item.seq, "deny" if isinstance(request, Deny) else "approve", request.by)
+        verdict.reason = self._governor.mask(reason)
+        ours = self._queue.decide(case, verdict)
+        await case.ended.wait()
+        notes = []
+        if case.item.state in LAPSED:
+            self._case(request.id)
+            notes.append("it had already " + ("timed out" if case.item.state == "timeout" else "been cancelled"))
+            if isinstance(request, Deny):
+                self._queue.dismiss(case, verdict)
+            else:
+                self._queue.release(case, request.by)
+                notes[0] += " and did not run; one identical retry goes through"
+        elif not ours or case.item.state == "retry":
+            raise WardnError(self._queue.verdicts[request.id])
+        if isinstance(request, Approve) and request.allow:
+            calls = None if request.allow == "run" else request.allow
+            allowance = self._queue.allow(case, request.by, calls)
+            span = "the rest of the run" if calls is None else f"the next {calls} call(s)"
+            notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
+            self._queue.chronicle.tell("allowed", id=allowance.id, tool=allowance.tool, summary=span, by=request.by)
+        return Reply(ok=True, message="; ".join(notes))
+
+    def _revoke(self, request: Revoke) -> Reply:
+        item = self.items.get(request.id)
+        if item and item.state == "retry":
+            self._queue.dismiss(self._case(item.id), Approval(item.seq, "deny", request.by, via="revoked"))
+        elif allowance := self._queue.permissions.revoke(request.id):
+            self._queue.chronicle.tell("revoked", id=allowance.id, tool=allowance.tool, by=request.by)
+        else:
+            raise WardnError(f"{request.id} is neither an allowance nor an approval that waits for its retry")
+        return Reply(ok=True)
+
+    async def _clear_taint(self, request: ClearTaint) -> Reply:
+        if request.agent not in self._governor.status()["tainted"]:
+            raise WardnError(f"{request.agent or 'the agent'} is not tainted")
+        await self._governor.post([Happened(Taint(agent=request.agent, cleared_by=request.by))])
+        return Reply(ok=True)
+
+    async def _preview(self, case: Case) -> Preview | None:
+        """Read only when someone looks, so that the diff is fresh and an unwatched hold costs its server nothing."""
+        from wardn.review.preview import compare
+
+        hold = case.hold
+        if hold.preview is None or case.outcome:
+            return None
+        answer = None
+        with trio.move_on_after(PREVIEW_S):
+            answer = await hold.ticket.read(*hold.preview)
+        if answer is None:
+            return Preview("failed", problem="the server did not answer the preview read")
+        result = {name: loads(raw) for name, raw in answer.fields.items()}
+        text = str(result.get("message")) if answer.error else _text_of(result.get("content"))
+        if text is None:
+            return Preview("failed", problem="what is there now is not text")
+        # Masked together, so that one secret on both sides gets one placeholder.
+        before, args = self._governor.mask([text, hold.ticket.call.args], case.item.seq)
+        if answer.error or result.get("isError"):
+            if not re.search(ABSENT, text):
+                return Preview("failed", problem=before[:1000])
+            before = None
+        addressing = [name for name, value in hold.ticket.call.args.items() if value in hold.preview[1].values()]
+        return await trio.to_thread.run_sync(compare, before, args, addressing, abandon_on_cancel=True)
+
+
+def _text_of(content: Any) -> str | None:
+    if isinstance(content, list) and all(
+        isinstance(part, dict) and isinstance(part.get("text"), str) for part in content
+    ):
+        return "".join(part["text"] for part in content)
+    return None

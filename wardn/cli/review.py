@@ -1,0 +1,206 @@
+"""`wardn review`: seeing and deciding held calls."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import trio
+from cyclopts import App, Parameter, validators
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import printable
+from wardn.review import errands, escalations, lines
+from wardn.review.client import Scope
+from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, Revoke, Show
+
+review = App(name="review", help="See and decide held calls.\n\nExample: `wardn review approve q3 --by ana`")
+
+By = Annotated[str, Parameter(help="Your name, for the ledger. With --connect, your token's name counts instead.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class Where:
+    queue: Path | None = None
+    "Only the run with this queue file. Default: every live run of yours."
+    run: str = ""
+    "Only the run with this key or name, as `wardn status` shows them."
+    connect: str = ""
+    "The address of a `wardn serve`. Put a reviewer's token in WARDN_TOKEN."
+
+    def scope(self) -> Scope:
+        if self.connect and (self.queue or self.run):
+            raise WardnError("--connect names one run, so it goes without --queue and --run")
+        token = os.environ.get("WARDN_TOKEN", "").strip()
+        if self.connect and not (token.isascii() and token.isprintable()):
+            raise WardnError("WARDN_TOKEN does not hold a token")
+        return Scope(queue=self.queue, run=self.run, connect=self.connect, token=token)
+
+
+ANYWHERE = Where()
+
+
+@review.command(name="list", sort_key=0)
+def list_(
+    *,
+    lapsed: Annotated[bool, Parameter(name="--all")] = False,
+    as_json: Json = False,
+    by: Annotated[str, Parameter(show=False)] = "",  # 0.3.0 takes it for every action
+    where: Where = ANYWHERE,
+) -> None:
+    """List the calls that wait, then any grants and allowances.
+
+    Example: `wardn review list --queue run.jsonl.queue.json`
+
+    Parameters
+    ----------
+    lapsed
+        Also list holds that timed out or were cancelled.
+    """
+    snapshots = trio.run(errands.look, where.scope())
+    found = [(shot, item) for shot in snapshots for item in shot.items]
+    found = [(shot, item) for shot, item in found if lapsed or item.state in (*PENDING, "granted", "retry")]
+    if as_json:
+        print(dumps([{"run": shot.run, **msgspec.structs.asdict(item)} for shot, item in found]).decode())
+        return
+    runs = [shot for shot in snapshots if shot.run != escalations.KEY]
+    label = {shot.run: f"{shot.run} {shot.about.name}" for shot in runs if len(runs) > 1}
+    if not any(item.state in PENDING for _, item in found):
+        print("nothing pending")
+    for shot, item in sorted(found, key=lambda pair: pair[1].state not in PENDING):
+        print(lines.listed(item, label.get(shot.run, "")))
+    for shot in runs:
+        for allowance in shot.status["allowances"]:
+            print(lines.allowance(allowance) + (printable(f"  [run {label[shot.run]}]") if label else ""))
+
+
+@review.command(sort_key=1)
+def show(id: str, /, *, as_json: Json = False, where: Where = ANYWHERE) -> None:
+    """Show one call whole, with a diff of what it would change.
+
+    Example: `wardn review show q3`
+    """
+    reply = trio.run(errands.request, where.scope(), Show(id))
+    assert reply.item
+    if as_json:
+        print(dumps({"run": reply.run, **msgspec.structs.asdict(reply.item), "preview": reply.preview}).decode())
+    else:
+        print("\n".join(lines.shown(reply.item, reply.preview)))
+
+
+@review.command(sort_key=2)
+def approve(
+    id: str,
+    /,
+    *,
+    by: By = "",
+    calls: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=1_000_000))] = None,
+    rest_of_run: bool = False,
+    where: Where = ANYWHERE,
+) -> None:
+    """Let a held call run, or grant an escalated one to its job.
+
+    Example: `wardn review approve q3 --by ana --calls 5`
+
+    Parameters
+    ----------
+    calls
+        Also allow this many further calls of the tool that the same rule holds.
+    rest_of_run
+        Also allow all such calls until the run ends.
+    """
+    if calls and rest_of_run:
+        raise WardnError("give either --calls or --rest-of-run")
+    _send(where, Approve(id, "run" if rest_of_run else calls, by=by), f"{id}: approve")
+
+
+@review.command(sort_key=3)
+def deny(id: str, /, *, by: By = "", reason: str = "", where: Where = ANYWHERE) -> None:
+    """Refuse a held or escalated call.
+
+    Example: `wardn review deny q3 --by ana --reason "keep the old copy"`
+
+    Parameters
+    ----------
+    reason
+        What the agent is told.
+    """
+    _send(where, Deny(id, reason, by=by), f"{id}: deny")
+
+
+@review.command(sort_key=4)
+def watch(*, by: By = "", where: Where = ANYWHERE) -> None:
+    """Follow and decide calls in this terminal. Into a pipe, print each change as a line.
+
+    Example: `wardn review watch --by ana`
+    """
+    from wardn.review.watch import watch
+
+    trio.run(watch, where.scope(), by or _login_name())
+
+
+@review.command(sort_key=5)
+def web(
+    *,
+    by: By = "",
+    port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
+    no_open: bool = False,
+    new_token: bool = False,
+    where: Where = ANYWHERE,
+) -> None:
+    """Follow and decide calls on a page in your browser.
+
+    Example: `wardn review web --by ana`
+
+    Parameters
+    ----------
+    port
+        The port on 127.0.0.1. Default: the same as last time, if it is free.
+    no_open
+        Only print the page's link.
+    new_token
+        Make earlier links stop working.
+    """
+    from wardn.review.web import serve_page
+
+    trio.run(serve_page, where.scope(), by or _login_name(), port, not no_open, new_token)
+
+
+@review.command(sort_key=6)
+def revoke(id: str, /, *, by: By = "", where: Where = ANYWHERE) -> None:
+    """Take back an allowance, an unused grant or a late approval.
+
+    Example: `wardn review revoke a1 --by ana`
+    """
+    _send(where, Revoke(id, by=by), f"{id}: revoke")
+
+
+@review.command(sort_key=7)
+def clear_taint(agent: str = "", /, *, by: By = "", where: Where = ANYWHERE) -> None:
+    """Trust an agent again after it read suspect content. Name it if its run has several.
+
+    Example: `wardn review clear-taint --by ana`
+    """
+    _send(where, ClearTaint(agent, by=by), f"{agent or 'agent'}: taint cleared")
+
+
+def _send(where: Where, request: Request, done: str) -> None:
+    if not request.by.strip() and not where.connect:
+        raise WardnError("say who decides, with --by NAME")
+    reply = trio.run(errands.request, where.scope(), request)
+    print(printable(f"{done} by {reply.by}"))
+    if reply.message:
+        print(printable(reply.message))
+
+
+def _login_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise WardnError("say who decides, with --by NAME") from None

@@ -1,0 +1,72 @@
+"""`wardn status`: what is running."""
+
+import time
+from typing import Annotated, Any
+
+import msgspec
+import trio
+from cyclopts import Parameter
+
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import printable
+from wardn.cli.review import ANYWHERE, Where
+from wardn.review import errands, escalations, lines
+from wardn.review.protocol import Snapshot
+
+HOLDS_SHOWN = 5
+
+
+def status(*, as_json: Annotated[bool, Parameter(name="--json")] = False, where: Where = ANYWHERE) -> None:
+    """Show each live run: its servers, what is left of its budgets, and the calls that wait.
+
+    Example: `wardn status`
+
+    Parameters
+    ----------
+    as_json
+        Print JSON.
+    """
+    snapshots = trio.run(errands.look, where.scope())
+    runs = [shot for shot in snapshots if shot.run != escalations.KEY]
+    escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
+    if as_json:
+        print(dumps({"runs": [_document(shot) for shot in runs], "escalations": escalated}).decode())
+        return
+    blocks = ["\n".join(map(printable, _describe(shot))) for shot in runs] or ["no live runs"]
+    if escalated:
+        blocks.append(f"{len(escalated)} escalation(s) wait: see `wardn review list`")
+    print("\n\n".join(blocks))
+
+
+def _document(shot: Snapshot) -> dict[str, Any]:
+    holds = [item for item in shot.items if item.state == "open"]
+    return {"run": shot.run, **msgspec.structs.asdict(shot.about), **shot.status, "holds": holds}
+
+
+def _describe(shot: Snapshot) -> list[str]:
+    about, now = shot.about, shot.status
+    holds = [f"{item.id}  {item.tool}  {item.summary}" for item in shot.items if item.state == "open"]
+    if len(holds) > HOLDS_SHOWN:
+        holds[HOLDS_SHOWN:] = [f"and {len(holds) - HOLDS_SHOWN} more: see `wardn review list`"]
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in now["counts"].items() if count)
+    sections = {
+        "policy": [about.policy] if about.policy else [],
+        "ledger": [about.ledger],
+        "calls": [f"{now['attempts']}" + (f": {counts}" if counts else "")],
+        "servers": [f"{name}: {health}" for name, health in now["servers"].items()],
+        "budgets": [_left(budget) for budget in now["budgets"]] or ["none"],
+        "holds": holds or ["none"],
+        "allowed": [lines.allowance(allowance) for allowance in now["allowances"]],
+        "tainted": [agent or "the agent" for agent in now["tainted"]],
+    }
+    since = time.strftime("%Y-%m-%d %H:%M", time.localtime(about.started))
+    presence = f"{about.presence} {about.job}".strip()
+    described = [f"{about.name}  (run {shot.run}, {about.door}, {presence}, pid {about.pid}, since {since})"]
+    for title, values in sections.items():
+        described += [f"  {'' if place else title:9}{value}" for place, value in enumerate(values)]
+    return described
+
+
+def _left(budget: dict[str, Any]) -> str:
+    most, used = float(budget["max"]), float(budget["used"])
+    return f"{lines.budget_name(budget)}: {max(round(most - used, 10), 0):.12g} of {most:.12g} left"

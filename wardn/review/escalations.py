@@ -1,0 +1,70 @@
+"""Escalations and grants on a board. They outlast their runs, so each reviewer serves them to itself from the store."""
+
+import time
+from typing import Any
+
+import trio
+
+from wardn.base.errors import WardnError
+from wardn.review import store
+from wardn.review.board import Board
+from wardn.review.protocol import About, Approve, ClearTaint, Deny, Entry, Reply, Request, Revoke, Show
+
+KEY = "jobs"
+
+
+def is_escalation(item_id: str) -> bool:
+    return item_id.startswith("e")
+
+
+class Escalations(Board):
+    def __init__(self) -> None:
+        super().__init__(KEY, About(name="jobs"))
+
+    async def status(self) -> dict[str, Any]:
+        return await refresh(self, None)
+
+    async def handle(self, request: Request) -> Reply:
+        if isinstance(request, ClearTaint):
+            raise WardnError("only a live run has taint to clear")
+        return await handle(self, request, None)
+
+
+async def refresh(board: Board, job: str | None) -> dict[str, Any]:
+    """Make the board show what the store holds. Returns what to add to its status."""
+    try:
+        standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
+    except WardnError as error:
+        return {"problem": str(error)}
+    for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in standing]:
+        board.remove(item_id)
+    for item in standing.values():
+        if board.items.get(item.id) != item:
+            board.put(item)
+    return {}
+
+
+async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str | None) -> Reply:
+    item = await trio.to_thread.run_sync(store.whole, request.id)
+    if job not in (None, item.job):
+        raise WardnError(f"{item.id} belongs to another job")
+    reason = message = ""
+    match request:
+        case Show():
+            return Reply(ok=True, item=item)
+        case Approve(allow=None):
+            old, new, message = "escalated", "granted", f"job {item.job} may make this exact call once"
+        case Approve():
+            raise WardnError(f"{item.id} is an escalation, whose approval is good for one call only")
+        case Deny():
+            old, new, reason = "escalated", "denied", request.reason
+        case Revoke():
+            old, new = "granted", "revoked"
+    await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason)
+    await refresh(board, job)
+    board.tell(
+        Entry(
+            at=time.time(), outcome=new, id=item.id, tool=item.tool, summary=item.summary, by=request.by, reason=reason
+        )
+    )
+    return Reply(ok=True, message=message)

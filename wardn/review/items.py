@@ -1,0 +1,60 @@
+"""Calls in a size that fits a list: a one-line summary, and arguments with the long parts cut."""
+
+import itertools
+from typing import Any
+
+import msgspec
+
+from wardn.base.jsontext import dumps
+from wardn.review.protocol import Item
+
+WHOLE_BYTES = 2048
+MOST_FIELDS = 12
+FIELD_CHARS = 200
+SUMMARY_CHARS = 160
+NOTE_CHARS = 1000
+
+_TELLING = ("command", "cmd", "path", "file_path", "source", "destination", "url", "uri", "query", "key", "name")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def summary(args: dict[str, Any]) -> str:
+    """What the call acts on, where its arguments' names tell; otherwise how they begin."""
+    telling = [as_text(args[name]) for name in _TELLING if name in args]
+    return _cut(" → ".join(telling[:2]) or (as_text(args) if args else ""), SUMMARY_CHARS)
+
+
+def brief(item: Item) -> Item:
+    """The item as lists carry it. `show` gives the whole."""
+    args = item.args
+    if len(dumps(args)) > WHOLE_BYTES:
+        first = itertools.islice(args.items(), MOST_FIELDS)
+        args = {_cut(name, FIELD_CHARS): _short(value) for name, value in first}
+    notes = [_cut(note, NOTE_CHARS) for note in item.notes]
+    return msgspec.structs.replace(item, args=args, notes=notes, cut=args is not item.args or notes != item.notes)
+
+
+def full_name(item: Item) -> str:
+    return f"{item.server}/{item.tool}" if item.server else item.tool
+
+
+def cautions(item: Item) -> list[str]:
+    """What a person should weigh before approving, most serious first."""
+    found = []
+    if item.tainted:
+        found.append("This agent has read content that may carry planted instructions.")
+    if item.effect != "read" and not item.undoable:
+        found.append("This call cannot be undone.")
+    return found + item.notes
+
+
+def _short(value: Any) -> Any:
+    text = as_text(value)
+    return value if len(text) <= FIELD_CHARS else _cut(text, FIELD_CHARS)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

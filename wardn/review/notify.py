@@ -1,0 +1,117 @@
+"""Telling a person elsewhere that a call waits: the policy's `review.command` and `review.webhook`."""
+
+import contextlib
+import html
+import os
+import signal
+import subprocess
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import trio
+
+from wardn.base import log
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import clipped
+from wardn.review.items import as_text, cautions, full_name
+from wardn.review.protocol import About, Item
+
+TIMEOUT_S = 30
+LAST_CHANCE_S = 3  # a job often ends right after its escalation, which must still be told
+AT_ONCE = 8
+BACKLOG = 2000
+
+
+def event(run: str, about: About, item: Item) -> bytes:
+    kind = "escalation" if item.state == "escalated" else "hold"
+    choose = f" --run {run}" if kind == "hold" else ""
+    text = f"wardn: {item.job or about.name} wants {full_name(item)} {item.summary} ({item.id}, rule {item.rule})"
+    return dumps(
+        {
+            "event": kind,
+            "text": html.escape(clipped(text, 400), quote=False),  # chat services read <...> as links and mentions
+            "run": run,
+            "about": about,
+            "item": item,
+            "approve": f"wardn review approve {item.id}{choose} --by NAME",
+        }
+    )
+
+
+def question(run: str, item: Item) -> str:
+    """The hold as a yes-or-no question, for the client's own prompt."""
+    lines = [f"Allow {full_name(item)}?", f"Held by rule {item.rule}{': ' if item.reason else ''}{item.reason}"]
+    lines += [f"{name}: {as_text(value)}" for name, value in item.args.items()]
+    if item.cut:
+        lines.append(f"Long arguments are cut here. See them whole: wardn review show {item.id} --run {run}")
+    return "\n".join(clipped(line, 4000) for line in [*lines, *cautions(item)])
+
+
+class Notifiers:
+    """A notifier that is slow or broken costs a warning, and never changes a verdict."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        self._limits = {"command": trio.CapacityLimiter(AT_ONCE), "webhook": trio.CapacityLimiter(AT_ONCE)}
+        self._scopes: set[trio.CancelScope] = set()
+
+    def send(self, command: Sequence[str] | None, webhook: str | None, body: bytes, *, lasting: bool) -> None:
+        """Only a `lasting` notice is still worth delivering once the run ends."""
+        for what, deliver, target in (("command", _run, command), ("webhook", _post, webhook)):
+            if target and len(self._scopes) >= BACKLOG:
+                log.warning(f"review {what} skipped: {BACKLOG} notices are still waiting")
+            elif target:
+                scope = trio.CancelScope(shield=lasting)
+                self._scopes.add(scope)
+                self._nursery.start_soon(self._deliver, scope, what, deliver, target, body)
+
+    def wind_down(self) -> None:
+        for scope in self._scopes:
+            scope.deadline = trio.current_time() + LAST_CHANCE_S
+
+    async def _deliver(
+        self, scope: trio.CancelScope, what: str, deliver: Callable[[Any, bytes], Awaitable[str]], to: Any, body: bytes
+    ) -> None:
+        problem = "it did not finish in time"
+        with scope:
+            async with self._limits[what]:
+                with trio.move_on_after(TIMEOUT_S):
+                    problem = await deliver(to, body)
+        self._scopes.remove(scope)
+        if problem:
+            log.warning(f"review {what} failed: {problem}")
+
+
+async def _run(command: Sequence[str], body: bytes) -> str:
+    async def kill_group(process: trio.Process) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    try:
+        done = await trio.run_process(
+            list(command),
+            stdin=body + b"\n",
+            stdout=subprocess.DEVNULL,  # ours belongs to the protocol
+            stderr=subprocess.DEVNULL,
+            check=False,
+            start_new_session=True,
+            deliver_cancel=kill_group,
+        )
+    except (OSError, ValueError) as error:
+        return f"cannot run {command[0]}: {error}"
+    return f"{command[0]} exited with {done.returncode}" if done.returncode else ""
+
+
+async def _post(url: str, body: bytes) -> str:
+    def post() -> str:
+        import httpx
+
+        # A webhook's address is its secret, so no message repeats it.
+        try:
+            headers = {"Content-Type": "application/json"}
+            with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_S) as response:
+                return "" if response.is_success else f"HTTP {response.status_code}"
+        except Exception as error:
+            return type(error).__name__
+
+    return await trio.to_thread.run_sync(post, abandon_on_cancel=True)

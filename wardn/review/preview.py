@@ -1,0 +1,75 @@
+"""What a held write would change: a diff between what its capture reads now and what its arguments say."""
+
+import difflib
+import re
+from collections.abc import Collection
+from typing import Any
+
+from wardn.review.protocol import Preview
+
+CONTEXT = 3
+MOST_COMPARED = 3000  # lines between the first and last change; difflib is quadratic, so more show as one block
+
+_CONTENT = ("content", "contents", "text", "value", "body", "data", "file_text", "new_content")
+_EDITS = (("oldText", "newText"), ("old_string", "new_string"), ("old_str", "new_str"), ("old_text", "new_text"))
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def compare(before: str | None, args: dict[str, Any], addressing: Collection[str] = ()) -> Preview:
+    """`before` is None where nothing is there yet. The `addressing` arguments say where the call writes, not what."""
+    after = _proposed(before or "", {name: value for name, value in args.items() if name not in addressing})
+    old = _LINE.findall(before or "")
+    if after is None:
+        return Preview("new" if before is None else "current", [" " + line.removesuffix("\n") for line in old])
+    return Preview("new" if before is None else "change", _diff(old, _LINE.findall(after)))
+
+
+def _proposed(before: str, args: dict[str, Any]) -> str | None:
+    edits = args.get("edits")
+    if isinstance(edits, list) or any(old in args for old, _ in _EDITS):
+        after: str | None = before
+        for edit in edits if isinstance(edits, list) else [args]:
+            after = _edited(after, edit) if after is not None and isinstance(edit, dict) else None
+        return after
+    return next((args[name] for name in _CONTENT if isinstance(args.get(name), str)), None)
+
+
+def _edited(text: str, edit: dict[str, Any]) -> str | None:
+    for names in _EDITS:
+        old, new = map(edit.get, names)
+        if isinstance(old, str) and isinstance(new, str) and old and old in text:
+            return text.replace(old, new, -1 if edit.get("replace_all") is True else 1)
+    return None
+
+
+def _diff(old: list[str], new: list[str]) -> list[str]:
+    head = _common(old, new)
+    tail = _common(old[head:][::-1], new[head:][::-1])
+    start, spare = max(head - CONTEXT, 0), max(tail - CONTEXT, 0)
+    old, new = old[start : len(old) - spare], new[start : len(new) - spare]
+    if max(len(old), len(new)) <= MOST_COMPARED:
+        hunks = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
+    else:
+        hunks = [[("replace", 0, len(old), 0, len(new))]]
+    lines = []
+    for hunk in hunks:
+        (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = hunk[0], hunk[-1]
+        lines.append(
+            f"@@ -{_span(start + old_from, old_to - old_from)} +{_span(start + new_from, new_to - new_from)} @@"
+        )
+        for tag, i, j, k, m in hunk:
+            lines += _marked(" ", old[i:j]) if tag == "equal" else _marked("-", old[i:j]) + _marked("+", new[k:m])
+    return lines
+
+
+def _common(old: list[str], new: list[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+
+def _span(start: int, length: int) -> str:
+    return f"{start + bool(length)},{length}"
+
+
+def _marked(mark: str, lines: list[str]) -> list[str]:
+    marked = [mark + line.removesuffix("\n") for line in lines]
+    return [*marked, "\\ No newline at end of file"] if lines and not lines[-1].endswith("\n") else marked
