@@ -39,6 +39,18 @@ def sync_folder(folder: os.PathLike[str]) -> None:
         os.close(fd)
 
 
+def raise_file_limit(wanted: int) -> int:
+    """Ask for this many file descriptors, and say how many we may have."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return wanted if soft < 0 else soft
+
+
 def enlarge_pipe(fd: int, size: int) -> None:
     """Where the system allows it, and if `fd` is a pipe at all."""
     with contextlib.suppress(OSError, AttributeError):

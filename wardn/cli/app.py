@@ -15,6 +15,8 @@ INTERRUPTED = 130
 # Each value names a function that returns its exit code (None is 0), or an App of further commands.
 COMMANDS: dict[str, str] = {
     # Running the gate
+    "token": "token:app",
+    "login": "login:login",
     # Deciding held calls
     "review": "review:review",
     "holds": "holds:holds",

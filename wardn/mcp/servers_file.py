@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
@@ -132,6 +132,14 @@ def load_servers(path: Path) -> list[ServerSpec]:
     return specs
 
 
+def checked_url(url: str) -> SplitResult:
+    """Raises ValueError unless it is an address that a server can have."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
+        raise ValueError('needs a "url" that starts with http:// or https://')
+    return parts
+
+
 def _read(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".toml":
         import tomllib
@@ -149,12 +157,12 @@ def _read(path: Path) -> dict[str, Any]:
 def _entries(document: dict[str, Any], path: Path) -> dict[str, tuple[str, Any]]:
     """Each server's name, with its place in the file and its entry."""
     section, project = _object(document.get("mcp")), _claude_project(document)
-    tables = {key: document[key] for key in ("mcpServers", "servers", "mcp_servers") if key in document}
+    tables: dict[str, Any] = {key: document[key] for key in ("mcpServers", "servers", "mcp_servers") if key in document}
     if "servers" in section:  # VS Code's settings.json
         tables["mcp.servers"] = section["servers"]
     if "mcpServers" in project:
         tables["this folder's project, mcpServers"] = project["mcpServers"]
-    entries = {}
+    entries: dict[str, tuple[str, Any]] = {}
     for key, table in tables.items():
         if not isinstance(table, dict):
             raise WardnError(f"servers file {path}, {key}: expected an object that maps names to servers")
@@ -233,9 +241,7 @@ def _remote(entry: _Entry, url: str, variables: Variables) -> dict[str, Any]:
     url = variables.expand(url).strip()
     if unset := re.search(r"\$\{(\w+)\}", url):
         raise Unanswered(f"its url needs the variable {unset[1]}")
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
-        raise ValueError('needs a "url" that starts with http:// or https://')
+    checked_url(url)
     if entry.headersHelper:
         raise Unanswered('wardn runs no "headersHelper"; give "headers" with a ${VARIABLE} instead')
     headers = {name: variables.expand(value) for name, value in (entry.http_headers | entry.headers).items()}

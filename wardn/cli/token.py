@@ -1,0 +1,70 @@
+"""`wardn token`."""
+
+import sys
+
+from cyclopts import App
+
+from wardn.base.jsontext import dumps
+
+app = App(help="Bearer tokens for `wardn serve`.\n\nExample: `wardn token add billing-bot`")
+
+
+@app.command
+def add(name: str, /, *, reviewer: bool = False) -> None:
+    """Make a token and print it. Only its hash is kept.
+
+    Example: `export WARDN_TOKEN=$(wardn token add billing-bot)`
+
+    Parameters
+    ----------
+    name
+        The agent's name in rules, records and reviews, or the reviewer's in the ledger.
+    reviewer
+        A token that decides held calls, and cannot make calls.
+    """
+    from wardn.actors.serve.tokens import TokenStore
+
+    print(TokenStore().add(name, "reviewer" if reviewer else "agent"))
+    if sys.stdout.isatty():
+        print("Copy it now: it cannot be shown again.", file=sys.stderr)
+
+
+@app.command(name="list")
+def list_tokens(*, json: bool = False) -> None:
+    """List the names that hold a token.
+
+    Example: `wardn token list --json`
+
+    Parameters
+    ----------
+    json
+        Print JSON.
+    """
+    from wardn.actors.serve.tokens import TokenStore
+
+    holders = sorted(TokenStore().holders().values(), key=lambda holder: holder.name)
+    if json:
+        print(dumps(holders).decode())
+        return
+    width = max((len(holder.name) for holder in holders), default=0)
+    for holder in holders:
+        print(f"{holder.name:{width}}  {holder.role:8}  {holder.created}")
+    if not holders:
+        print("No tokens. Make one with `wardn token add NAME`.", file=sys.stderr)
+
+
+@app.command
+def revoke(name: str, /) -> None:
+    """End a token at once, with whatever it has open.
+
+    Example: `wardn token revoke billing-bot`
+
+    Parameters
+    ----------
+    name
+        The token's name.
+    """
+    from wardn.actors.serve.tokens import TokenStore
+
+    TokenStore().revoke(name)
+    print(f"Revoked the token of {name}.")
