@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -63,6 +63,26 @@ def exit_fd(pid: int) -> int | None:
         return os.pidfd_open(pid)
     except (OSError, AttributeError):
         return None
+
+
+def kill_group(leader: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def keys_at_once(fd: int) -> Iterator[None]:
+    """While the block lasts, the terminal passes on each key as it is pressed, without echo."""
+    import termios
+    import tty
+
+    before = termios.tcgetattr(fd)
+    tty.setcbreak(fd)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(fd, termios.TCSAFLUSH, before)
 
 
 class ProcessTree:
