@@ -15,6 +15,7 @@ INTERRUPTED = 130
 # Each value names a function that returns its exit code (None is 0), or an App of further commands.
 COMMANDS: dict[str, str] = {
     # Running the gate
+    "proxy": "proxy:proxy",
     "token": "token:app",
     "login": "login:login",
     # Deciding held calls
@@ -23,6 +24,7 @@ COMMANDS: dict[str, str] = {
     "status": "status:status",
     # Using a ledger
     # Writing a policy
+    "pin": "pin:pin",
     # Inside coding agents
 }
 

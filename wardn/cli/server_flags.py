@@ -5,7 +5,7 @@ def check(*command: Command, servers: ServerFlags = NO_SERVERS):
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +17,7 @@ from wardn.base.errors import WardnError
 if TYPE_CHECKING:
     from wardn.mcp.servers_file import ServerSpec
 
-DEFAULT_NAME = "default"
+DEFAULT_NAME = "server"
 
 Command = Annotated[str, Parameter(help="After `--`: the command of a single server.")]
 
@@ -51,7 +51,21 @@ NO_SERVERS = ServerFlags()
 
 def sole_name(named: Iterable[str]) -> str:
     """The name for a server that was given none: the only one in use, so that the rules about it apply."""
-    names = {name for name in named if name and not re.search(r"[*?[]", name)}
+    names = {name for name in named if name and not re.search(r"[*?[]|\$\{", name)}
     if len(names) > 1:
+        if DEFAULT_NAME in names:
+            return DEFAULT_NAME
         raise WardnError(f"say with --server-name which server this is: {', '.join(sorted(names))}")
     return names.pop() if names else DEFAULT_NAME
+
+
+def named_by_policy(policy: object) -> Iterator[str]:
+    """The server names in a policy file's rules, read only if asked for. Loading the policy reports its faults."""
+    from wardn.base.files import read_jsonc
+    from wardn.mcp.messages import member, objects
+
+    if isinstance(policy, str | Path) and Path(policy).is_file():
+        document = read_jsonc(Path(policy), "policy")
+        for rule in objects(document.get("rules") if isinstance(document, dict) else None):
+            named = member(rule, "match").get("server")
+            yield from (name for name in (named if isinstance(named, list) else [named]) if isinstance(name, str))

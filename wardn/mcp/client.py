@@ -13,7 +13,7 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.mcp.cork import Cork
-from wardn.mcp.eras import Greeting
+from wardn.mcp.eras import ANY_CLIENT, Greeting
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member
 from wardn.mcp.servers_file import ServerSpec
@@ -66,10 +66,11 @@ class Client:
                 more |= {key: result[key] for key in ("requestState",) if key in result}
         raise WardnError(f"server {self.spec.name} wants answers for {tool} that only an agent's client can give")
 
-    async def start(self) -> None:
+    async def start(self, surveying: bool) -> None:
         given = bool(self._roots["roots"])
+        capabilities = ANY_CLIENT if surveying else {"roots": {}} if given else {}
         async with self._answering("the handshake", START_S):
-            await self.link.shake_hands(Greeting(capabilities={"roots": {}} if given else {}))
+            await self.link.shake_hands(Greeting(capabilities=capabilities))
         await self.list_tools()
         if given and self._asked_for_roots:
             await trio.sleep(ROOTS_SETTLE_S)
@@ -106,14 +107,17 @@ class Client:
 
 
 @asynccontextmanager
-async def open_server(spec: ServerSpec, roots: Sequence[str] = ()) -> AsyncIterator[Client]:
-    """Start or reach a server, in whichever era it speaks. `roots` are URIs. Raises WardnError if it cannot."""
+async def open_server(spec: ServerSpec, roots: Sequence[str] = (), *, surveying: bool = False) -> AsyncIterator[Client]:
+    """Start or reach a server, in whichever era it speaks. `roots` are URIs. Raises WardnError if it cannot.
+
+    `surveying` claims every client capability, since some servers list a tool only for clients that could use it.
+    """
     client = Client(spec, roots)
     failure: Exception | None = None
     async with trio.open_nursery() as nursery:
         nursery.start_soon(client.link.run)
         try:
-            await client.start()
+            await client.start(surveying)
             yield client
         except Exception as error:  # raised below, so that callers need not unpack a group
             failure = error

@@ -26,6 +26,7 @@ WARDN_INFO: Json = {"name": "wardn", "version": __version__}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # What a server may ask a client, and the capability that the client needs for it.
 QUESTIONS = {"roots/list": "roots", "sampling/createMessage": "sampling", "elicitation/create": "elicitation"}
+ANY_CLIENT: Json = {"roots": {}, "sampling": {"tools": {}, "context": {}}, "elicitation": {"form": {}, "url": {}}}
 CACHEABLE = frozenset(
     {"server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"}
 )
@@ -47,7 +48,10 @@ class Greeting(msgspec.Struct, frozen=True):
 
     def initialize(self) -> Json:
         version = LATEST_LEGACY if self.version == MODERN else self.version
-        return {"protocolVersion": version, "capabilities": self.capabilities, "clientInfo": self.info}
+        capabilities = {name: value for name, value in self.capabilities.items() if name != "tasks"}
+        if self.version == MODERN and "roots" in capabilities:
+            capabilities["roots"] = {"listChanged": True}  # we say so when we have learnt them
+        return {"protocolVersion": version, "capabilities": capabilities, "clientInfo": self.info}
 
     def answers(self, method: str, params: Json) -> bool:
         """Whether the client has declared what this question needs."""

@@ -3,7 +3,7 @@
     async with open_gateway(specs, settings, shared=True) as gateway:   # wardn.actors.relay.gateway
         session = gateway.session(agent, outlet)    # one legacy session, or one stateless modern request
         await session.room()                        # returns at once unless this client has too much open
-        session.receive(text, stream)               # a message or a batch; True if `stream.reply` will be (or was) called
+        session.receive(text, stream)               # a message or a batch; True if `stream` gets a reply
         session.close()                             # the client is gone: its holds and running calls are cancelled
 
 `open_gateway` opens the run too (`gateway.governor`), and on leaving ends the run before it stops the servers;

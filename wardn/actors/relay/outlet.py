@@ -19,3 +19,34 @@ class Outlet(Protocol):
 
     def reply(self, text: bytes | None, code: int = 0) -> None:
         """The last word on a request or a batch: None if it was cancelled. `code` is its JSON-RPC error's, if any."""
+
+
+class BatchOutlet:
+    """Gathers the replies to a batch into one array."""
+
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
+        self._replies: list[bytes | None] = []
+        self._expected = 0
+
+    @property
+    def backlog(self) -> int:
+        return self._outlet.backlog
+
+    def send(self, text: bytes) -> None:
+        self._outlet.send(text)
+
+    def reply(self, text: bytes | None, code: int = 0) -> None:
+        self._replies.append(text)
+        self._reply_if_whole()
+
+    def expect(self, count: int) -> bool:
+        """Say how many replies there will be. Returns whether there will be any."""
+        self._expected = count
+        self._reply_if_whole()
+        return count > 0
+
+    def _reply_if_whole(self) -> None:
+        if 0 < self._expected == len(self._replies):
+            texts = [text for text in self._replies if text]
+            self._outlet.reply(b"[%b]" % b",".join(texts) if texts else None)

@@ -1,0 +1,75 @@
+"""A client's roots. A server may start a relative path from any of them, so they are learnt before judging."""
+
+import contextlib
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+import trio
+
+from wardn.core.calls import Place
+from wardn.mcp.client import ROOTS_SETTLE_S
+from wardn.mcp.messages import Json, RpcError, objects
+
+if TYPE_CHECKING:
+    from wardn.actors.relay.request import Request
+    from wardn.actors.relay.session import Session
+    from wardn.actors.relay.upstream import Upstream
+
+ANSWER_S = 3.0
+QUESTION = {"method": "roots/list"}
+
+
+class Roots:
+    __slots__ = ("_answer", "_known", "_places", "_session", "due", "just_asked", "uris")
+
+    def __init__(self, session: "Session") -> None:
+        self.uris: tuple[str, ...] = ()
+        self.due = False  # the client is to be asked before its next call
+        self.just_asked = False
+        self._session = session
+        self._answer: Json | None = None
+        self._known: trio.Event | None = None
+        self._places: dict[Upstream, Place] = {}
+
+    def place(self, upstream: "Upstream") -> Place:
+        if not self.uris:
+            return upstream.place
+        if upstream not in self._places:
+            folders = [folder for uri in self.uris if (folder := _folder(uri))]
+            bases = tuple(dict.fromkeys([*upstream.place.bases, *folders]))
+            self._places[upstream] = Place(bases, upstream.place.home)
+        return self._places[upstream]
+
+    def learn(self, answer: Json) -> None:
+        self.uris = tuple(root["uri"] for root in objects(answer.get("roots")) if isinstance(root.get("uri"), str))
+        self._answer, self._places = answer, {}
+        if self._known:
+            self._known.set()
+
+    async def fetch(self, request: "Request") -> None:
+        """Ask the client, on the way to its call."""
+        self.due = False
+        with trio.move_on_after(ANSWER_S), contextlib.suppress(RpcError):
+            await request.ask({"roots": QUESTION})
+        if request.modern:  # the legacy server that asked has been waiting, or has given up
+            self.just_asked = True
+            self._session.gateway.tell_legacy_servers("notifications/roots/list_changed", {})
+            await trio.sleep(ROOTS_SETTLE_S)
+            self.just_asked = False
+
+    async def when_known(self) -> Json:
+        """For a legacy server that asks outside any call, when a modern client can be asked only within one."""
+        if self._answer is None:
+            self.due = True
+            self._known = self._known or trio.Event()
+            await self._known.wait()
+        return self._answer or {}
+
+
+def _folder(uri: str) -> str:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return ""
+    path = unquote(parts.path)
+    return path.rstrip("/") or "/" if parts.scheme in ("file", "") and path.startswith("/") else ""

@@ -1,0 +1,295 @@
+"""One client: its messages checked and taken in order, and the questions that are put to it.
+
+A message is parsed whole and built anew for its server, so duplicate keys and odd shapes end here.
+"""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from wardn.actors.relay import methods
+from wardn.actors.relay.outlet import BatchOutlet, Outlet
+from wardn.actors.relay.request import CHATTER_BACKLOG_BYTES, Request
+from wardn.actors.relay.roots import Roots
+from wardn.mcp import eras, messages
+from wardn.mcp.eras import Greeting
+from wardn.mcp.messages import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    NO_SUCH_METHOD,
+    UNSUPPORTED_VERSION,
+    Json,
+    RequestId,
+    RpcError,
+    member,
+)
+
+if TYPE_CHECKING:
+    from wardn.actors.relay.gateway import Gateway
+
+BUSY_OPEN = 1024  # with this many requests open, the client's input is read more slowly
+BUSY_PAUSE_S = 0.25
+MAX_OPEN = 10_000
+MAX_BATCH = 1000
+_UNINTRODUCED = Greeting()
+
+
+class _Question:
+    def __init__(self, on_progress: Callable[[Json], None]) -> None:
+        self.on_progress = on_progress
+        self.done = trio.Event()
+        self.outcome: Json | RpcError = RpcError(INTERNAL_ERROR, "The client has gone.")
+
+
+class Session:
+    def __init__(self, gateway: "Gateway", agent: str, outlet: Outlet, version: str = "") -> None:
+        self.gateway = gateway
+        self.agent = agent
+        self.outlet = outlet
+        self.version = version
+        self.greeting = _UNINTRODUCED
+        self.log_level = ""
+        self.roots = Roots(self)
+        self.open: dict[RequestId, Request] = {}
+        self.initialized = False  # a legacy client may now be sent requests and notifications
+        self.deaf = False  # no more input will come
+        self.closed = False
+        self._queue: deque[Request] = deque()  # behind one that must wait
+        self._questions: dict[RequestId, _Question] = {}
+        self._question_ids = itertools.count(1)
+        self._changed = trio.lowlevel.ParkingLot()
+
+    def receive(self, text: bytes, outlet: Outlet | None = None) -> bool:
+        """Take a message or a batch. Returns whether the outlet's `reply` will be, or has been, called."""
+        outlet = outlet or self.outlet
+        try:
+            message = messages.parse(text)
+        except RpcError as problem:
+            id = messages.salvage_id(text)
+            if id in self._questions and b'"method"' not in text[: messages.ENDS]:
+                self._answered({"id": id, "error": problem.body})
+                id = None
+            return _reject(outlet, id, RpcError(problem.code, f"The message was refused: {problem}."))
+        return self.receive_parsed(message, outlet)
+
+    def receive_all(self, texts: Iterable[bytes]) -> None:
+        """Take all the lines of one read, and hand them on as one batch."""
+        self.gateway.cork.held = True
+        for text in texts:
+            self.receive(text)
+        self.gateway.cork.release()
+
+    def receive_parsed(self, message: Any, outlet: Outlet) -> bool:
+        """`receive`, for a transport that has used `wardn.mcp.messages.parse` itself."""
+        if not isinstance(message, list):
+            return self._take(message, outlet)
+        if not 0 < len(message) <= MAX_BATCH:
+            return _reject(outlet, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
+        batch = BatchOutlet(outlet)
+        return batch.expect(sum(self._take(item, batch) for item in message))
+
+    async def room(self) -> None:
+        """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
+        if len(self.open) > BUSY_OPEN:
+            while len(self.open) > BUSY_OPEN // 2:
+                with trio.move_on_after(BUSY_PAUSE_S) as quiet:
+                    await self._changed.park()
+                if quiet.cancelled_caught:
+                    return
+
+    async def end_input(self) -> None:
+        """No more will come from the client. Returns once all that it sent has been handed on."""
+        self._go_deaf()
+        while self._queue:
+            await self._changed.park()
+        self.gateway.tasks.abandon(self)
+
+    async def all_answered(self) -> None:
+        while self.open:
+            await self._changed.park()
+
+    def close(self) -> None:
+        self.closed = True
+        self._go_deaf()
+        for request in list(self.open.values()):
+            request.cancel()
+        if self.version != eras.MODERN:
+            self.gateway.tasks.abandon(self)
+        self.gateway.subscriptions.leave(self)
+
+    def forget(self, request: Request) -> None:
+        self.open.pop(request.id, None)
+        if self._changed:
+            self._changed.unpark_all()
+
+    def notify(self, text: bytes) -> None:
+        """Send a notification that belongs to no request."""
+        if not self.closed and self.outlet.backlog < CHATTER_BACKLOG_BYTES:
+            self.outlet.send(text)
+
+    async def ask(
+        self, question: Json, about: Request | None, on_progress: Callable[[Json], None] = lambda params: None
+    ) -> Json:
+        """Put a request to a legacy client, and return its result. Raises RpcError."""
+        while not self.initialized and not self.deaf:
+            await self._changed.park()
+        method, params = str(question.get("method")), dict(member(question, "params"))
+        if method in eras.QUESTIONS and eras.QUESTIONS[method] not in self.greeting.capabilities:
+            raise RpcError(NO_SUCH_METHOD, f"The client does not support {method}.")
+        if self.deaf:
+            raise RpcError(INTERNAL_ERROR, "The client has gone.")
+        id, meta = next(self._question_ids), member(params, "_meta")
+        if "progressToken" in meta:
+            params["_meta"] = meta | {"progressToken": id}
+        if params.get("mode") == "url":
+            params.setdefault("elicitationId", os.urandom(8).hex())
+        token = {"progressToken": meta.get("progressToken")}
+        self._questions[id] = asked = _Question(lambda progress: on_progress(progress | token))
+        self._outlet_for(about).send(messages.request(id, method, params))
+        try:
+            await asked.done.wait()
+        finally:
+            if self._questions.pop(id, None) and not self.deaf:
+                self._outlet_for(about).send(messages.notification("notifications/cancelled", {"requestId": id}))
+        if isinstance(asked.outcome, RpcError):
+            raise asked.outcome
+        if method == "roots/list":
+            self.roots.learn(asked.outcome)
+        return asked.outcome
+
+    def _outlet_for(self, request: Request | None) -> Outlet:
+        return request.outlet if request and not request.done and not request.detour else self.outlet
+
+    def _take(self, message: Any, outlet: Outlet) -> bool:
+        if not isinstance(message, dict):
+            return _reject(outlet, None, RpcError(INVALID_REQUEST, "A message must be an object."))
+        id, method, params = message.get("id"), message.get("method"), message.get("params")
+        if type(id) is not int and not isinstance(id, str | float):
+            id = None
+        if method is None and ("result" in message or "error" in message):
+            self._answered(message | {"id": id})
+            return False
+        if not isinstance(method, str) or (id is None and "id" in message):
+            return _reject(
+                outlet, id, RpcError(INVALID_REQUEST, "A request needs a method, and an id that is not null.")
+            )
+        if id is None:
+            self._notified(method, params if isinstance(params, dict) else {})
+            return False
+        if not isinstance(params, dict | None):
+            return _reject(outlet, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
+        if id in self.open:
+            return _reject(outlet, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))
+        if len(self.open) >= MAX_OPEN or self.closed:
+            return _reject(outlet, id, RpcError(INTERNAL_ERROR, f"At most {MAX_OPEN} requests may be open at once."))
+        self.open[id] = request = Request(self, id, method, params or {}, outlet)
+        try:
+            self._introduce(request)
+            self._begin(request)
+        except RpcError as problem:
+            request.fail(problem)
+        return True
+
+    def _introduce(self, request: Request) -> None:
+        """Settle the request's era. Raises RpcError."""
+        meta = request.meta
+        if eras.VERSION in meta or (self.version == eras.MODERN and request.method != "initialize"):
+            version, capabilities = meta.get(eras.VERSION), meta.get(eras.CAPABILITIES)
+            if isinstance(version, str) and version != eras.MODERN:
+                supported = {"supported": [eras.MODERN], "requested": version}
+                raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version.", supported)
+            if version != eras.MODERN or not isinstance(capabilities, dict):
+                raise RpcError(INVALID_PARAMS, f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}.")
+            request.modern = True
+            request.greeting = Greeting(eras.MODERN, capabilities, member(meta, eras.CLIENT_INFO) or eras.WARDN_INFO)
+            if self.version in ("", eras.MODERN):
+                self.version, self.greeting = eras.MODERN, request.greeting
+        elif request.method == "initialize":
+            params, asked = request.params, request.params.get("protocolVersion")
+            self.version = asked if asked in eras.LEGACY else eras.LATEST_LEGACY
+            info = member(params, "clientInfo") or eras.WARDN_INFO
+            self.greeting = request.greeting = Greeting(self.version, member(params, "capabilities"), info)
+            self.roots.due = "roots" in self.greeting.capabilities
+        elif request.method == "server/discover":
+            raise RpcError(INVALID_PARAMS, f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}.")
+
+    def _begin(self, request: Request) -> None:
+        if request.method == "ping" and not (request.modern and self.gateway.shared):
+            return request.reply({})
+        methods.check(request)
+        if request.params.get("requestState") is not None and request.method in methods.GOVERNED:
+            return self.gateway.rounds.resume(request)
+        if not self._queue and not methods.must_wait(request):
+            return self._handle(request)
+        self._queue.append(request)
+        if len(self._queue) == 1:
+            self.gateway.spawn(self._work_off)
+        return None
+
+    def _handle(self, request: Request) -> None:
+        if not self.initialized and not request.modern and request.method != "initialize":
+            self._initialize()
+        try:
+            methods.HANDLERS[request.method](request)
+        except RpcError as problem:
+            request.fail(problem)
+
+    async def _work_off(self) -> None:
+        queue, cork = self._queue, self.gateway.cork
+        while queue:
+            if not self.initialized and not queue[0].modern and queue[0].method != "initialize":
+                self._initialize()
+            if not queue[0].done:
+                await methods.prepare(queue[0])
+            cork.held = True
+            while True:
+                if not (request := queue.popleft()).done:
+                    self._handle(request)
+                if not queue or methods.must_wait(queue[0]):
+                    break
+            cork.release()
+        self._changed.unpark_all()
+
+    def _initialize(self) -> None:
+        self.initialized = True
+        self.gateway.subscriptions.join(self)
+        self._changed.unpark_all()
+
+    def _notified(self, method: str, params: Json) -> None:
+        if method == "notifications/cancelled":
+            id = params.get("requestId")
+            if type(id) in (int, str, float) and (request := self.open.get(id)):  # type: ignore[arg-type]
+                request.cancel()
+        elif method == "notifications/initialized":
+            if not any(request.method == "initialize" for request in self.open.values()):
+                self._initialize()
+        elif method == "notifications/progress":
+            if isinstance(token := params.get("progressToken"), int) and token in self._questions:
+                self._questions[token].on_progress(params)
+        elif method.startswith("notifications/"):
+            if method == "notifications/roots/list_changed":
+                self.roots.due = "roots" in self.greeting.capabilities
+            if not self.gateway.shared:
+                self.gateway.tell_legacy_servers(method, params)
+
+    def _answered(self, message: Json) -> None:
+        if question := self._questions.pop(message["id"], None):
+            failed = message.get("error") is not None
+            question.outcome = RpcError.of(member(message, "error")) if failed else member(message, "result")
+            question.done.set()
+
+    def _go_deaf(self) -> None:
+        self.deaf = True
+        for question in self._questions.values():
+            question.done.set()
+        self._changed.unpark_all()
+
+
+def _reject(outlet: Outlet, id: Any, problem: RpcError) -> bool:
+    outlet.reply(messages.response(id, problem.body, error=True), problem.code)
+    return True

@@ -1,0 +1,87 @@
+"""`wardn proxy`: one client, on this process's standard input and output."""
+
+import os
+from collections.abc import Sequence
+
+import trio
+
+from wardn.actors.relay.gateway import Gateway, open_gateway
+from wardn.actors.settings import RunSettings
+from wardn.base.posix import STOP_SIGNALS, ProcessTree
+from wardn.mcp.cork import Cork
+from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
+from wardn.mcp.servers_file import ServerSpec
+
+# With this much unread by the client, nothing more is read from it or from its servers.
+MAX_BACKLOG_BYTES = 16 << 20
+LAST_REPLIES_S = 10.0
+
+
+class _Pipe:
+    def __init__(self, writer: LineWriter, cork: Cork) -> None:
+        self._writer = writer
+        self._cork = cork
+
+    @property
+    def backlog(self) -> int:
+        return self._writer.backlog
+
+    def send(self, text: bytes) -> None:
+        self._writer.write(text)
+        self._cork.soon(self._writer.flush)
+
+    def reply(self, text: bytes | None, code: int = 0) -> None:
+        if text:
+            self.send(text)
+
+    async def room(self) -> None:
+        if self._writer.backlog > MAX_BACKLOG_BYTES:
+            await self._writer.drain(MAX_BACKLOG_BYTES // 2)
+
+
+async def serve_stdio(
+    specs: Sequence[ServerSpec], settings: RunSettings, started: Sequence[ProcessTree | None] | None = None
+) -> None:
+    """Until the input ends, which ends the run in good order, or a signal comes, which ends it at once."""
+    was_blocking = os.get_blocking(1)
+    os.set_blocking(1, False)
+    writer = LineWriter(1)
+    talking, flushing = trio.CancelScope(), trio.CancelScope()
+
+    async def stop_on_signal() -> None:
+        async for _ in signals:
+            talking.cancel()
+            flushing.cancel()
+
+    async def stop_if_unheard() -> None:
+        await writer.broken.wait()
+        talking.cancel()
+
+    try:
+        with trio.open_signal_receiver(*STOP_SIGNALS) as signals:
+            async with trio.open_nursery() as nursery:
+                for job in (writer.run, stop_on_signal, stop_if_unheard):
+                    nursery.start_soon(job)
+                async with open_gateway(specs, settings, started=started) as gateway:
+                    with talking:
+                        await _talk(gateway, _Pipe(writer, gateway.cork))
+                    gateway.hurried = flushing.cancel_called
+                with flushing:
+                    await writer.drain()
+                nursery.cancel_scope.cancel()
+    finally:
+        os.set_blocking(1, was_blocking)
+
+
+async def _talk(gateway: Gateway, pipe: _Pipe) -> None:
+    gateway.backpressure = pipe.room
+    session = gateway.session("", pipe)
+    reader = LineReader(0, burst=4 * PIPE_BYTES)
+    while (lines := await reader.read()) is not None:
+        session.receive_all(lines)
+        await session.room()
+        await pipe.room()
+    await session.end_input()
+    await gateway.drain()
+    with trio.move_on_after(LAST_REPLIES_S):
+        await session.all_answered()

@@ -1,0 +1,85 @@
+"""`wardn pin`: accept the servers' tools as they are now."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from wardn.base.errors import CANNOT, DRIFT, WardnError
+from wardn.base.terminal import printable
+from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
+
+if TYPE_CHECKING:
+    from wardn.mcp.pins import Pins
+    from wardn.mcp.servers_file import ServerSpec
+
+
+def pin(
+    *command: Command,
+    policy: Annotated[Path, Parameter(help="The policy file. Its pins go beside it, in NAME.pins.json.")],
+    servers: ServerFlags = NO_SERVERS,
+    check: Annotated[bool, Parameter(help="Write nothing, and exit 4 if a tool differs from its pin.")] = False,
+) -> int:
+    """Record each tool's definition. Calls to a tool that later differs, or is new, are held.
+
+    Example: `wardn pin --policy policy.json --servers servers.json`
+    """
+    import sys
+
+    import trio
+
+    from wardn.mcp.pins import pins_path, read_pins, write_pins
+
+    if not policy.is_file():
+        raise WardnError(f"pins go beside a policy file, and {policy} is none; `wardn init` writes one")
+    path = pins_path(policy)
+    specs = servers.load(command, named_by_policy(policy))
+    old = read_pins(path) or {}
+    found, failures = trio.run(_survey, specs)
+    changes = [line for server, tools in found.items() for line in _changes(server, old.get(server), tools)]
+    for line in changes:
+        print(printable(line))
+    for failure in failures:
+        print("wardn: " + "\n".join(map(printable, failure.split("\n"))), file=sys.stderr)
+    if check:
+        print(f"The tools {'differ from' if changes else 'match'} {path}.")
+    elif found:
+        write_pins(path, old | found)
+        print(f"Pinned {sum(map(len, found.values()))} tools in {path}.")
+    return CANNOT if failures else DRIFT if check and changes else 0
+
+
+async def _survey(specs: "list[ServerSpec]") -> "tuple[Pins, list[str]]":
+    """The tools of the servers that answer, and why the others do not."""
+    import trio
+
+    from wardn.mcp.client import open_server
+    from wardn.mcp.pins import essence
+
+    found: Pins = {}
+    failures: list[str] = []
+
+    async def look(spec: "ServerSpec") -> None:
+        try:
+            async with open_server(spec, surveying=True) as server:
+                found[spec.name] = {tool["name"]: essence(tool) for tool in await server.list_tools()}
+        except WardnError as error:
+            failures.append(str(error))
+
+    async with trio.open_nursery() as nursery:
+        for spec in specs:
+            nursery.start_soon(look, spec)
+    return {spec.name: found[spec.name] for spec in specs if spec.name in found}, sorted(failures)
+
+
+def _changes(server: str, old: "dict[str, dict[str, object]] | None", new: "dict[str, dict[str, object]]") -> list[str]:
+    from wardn.mcp.pins import difference
+
+    if old is None:
+        return [f"{server}: new, with {len(new)} tools"]
+    lines = [f"{server}: {name} is gone" for name in old if name not in new]
+    for name, definition in new.items():
+        if old.get(name) != definition:
+            lines.append(f"{server}: {name} {'has changed' if name in old else 'is new'}")
+            lines += [f"  {line}" for line in difference(old.get(name), definition).split("\n")]
+    return lines
