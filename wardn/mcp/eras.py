@@ -38,7 +38,7 @@ class Greeting(msgspec.Struct, frozen=True):
 
     version: str = LATEST_LEGACY
     capabilities: Json = {}
-    info: Json = WARDN_INFO
+    info: Json = msgspec.field(default_factory=WARDN_INFO.copy)
 
     def envelope(self) -> Json:
         capabilities = self.capabilities
