@@ -16,21 +16,9 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import dumps
+from wardn.core.answers import Answer as Answer
 from wardn.core.calls import Call
 from wardn.core.records import Approval, Fact
-
-
-class Answer(msgspec.Struct, gc=False):
-    """A server's final answer, parsed only one level deep so that large ones are never copied needlessly."""
-
-    fields: dict[str, msgspec.Raw]  # the members of the JSON-RPC `result`, or of its `error`
-    raw: bytes | memoryview  # any JSON text that contains all of `fields`, such as the line they came on
-    error: bool = False  # whether `fields` are those of an `error`
-
-    @classmethod
-    def of(cls, result: dict[str, Any], *, error: bool = False) -> "Answer":
-        fields = {name: msgspec.Raw(dumps(value)) for name, value in result.items()}
-        return cls(fields, dumps(fields), error)
 
 
 class Ticket(ABC):

@@ -34,9 +34,10 @@ class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
 
 
 class Evidence(msgspec.Struct, gc=False):
-    """What matching found in one part of a call's true arguments, kept when the recorded ones are masked."""
+    """What matching found in one part of a call's true arguments. Kept for masked and shell calls."""
 
     effect: Effect
+    source: str
     rules: list[str]  # every rule that matched, taint aside
 
 
@@ -52,7 +53,7 @@ class Attempt(_Record, tag="attempt"):
     reason: str
     cost: float
     refusal: str
-    annotations: Hints = NO_HINTS
+    hints: Hints = msgspec.field(default=NO_HINTS, name="annotations")
     agent: str = ""
     warnings: tuple[str, ...] = ()  # the `warn` rules that matched
     place: Place = NOWHERE  # kept only where a rule could have used it
@@ -62,6 +63,7 @@ class Attempt(_Record, tag="attempt"):
     veto: str = ""
     irreversible: bool = False
     scores: dict[str, float] | None = None
+    masked: bool = False
     evidence: list[Evidence] | None = None
 
 
@@ -94,15 +96,16 @@ class Capture(_Record, tag="capture"):
     state: dict[str, Any]
     undo: Step | list[Step] | None
     check: dict[str, Any] | None
-    secrets: str = ""  # the key under which the state folder keeps what was masked here
+    masked: bool = False  # the state folder keeps the secrets that were masked here
+    absent: str = ""  # the rule's own `capture.absent`, if it has one
 
 
 class Reversal(msgspec.Struct, omit_defaults=True, gc=False):
-    """The undo and drift check as they stood after the call, where they differ from the capture's."""
+    """What became known of the undo and its drift check only after the call. None: as in the capture."""
 
-    undo: Step | list[Step] | None
-    check: dict[str, Any] | None
-    secrets: str = ""
+    undo: Step | list[Step] | None = None
+    check: dict[str, Any] | None = None
+    masked: bool = False
 
 
 class Result(_Record, tag="result"):
@@ -134,11 +137,12 @@ class Taint(_Record, tag="taint"):
 
 
 class Notice(_Record, tag="notice"):
-    """Something that the agent was told along with the result of call `source`, or would have been."""
+    """Something that the agent was told along with a call's result or refusal, or would have been."""
 
-    source: int
+    seq: int
     about: Literal["repeat", "taint"]
     delivered: bool
+    agent: str = ""
 
 
 class Message(_Record, tag="message"):
@@ -182,5 +186,12 @@ class Tools(_Record, tag="tools"):
     tools: dict[str, dict[str, Any]]
 
 
-Fact = Taint | Notice | Message | Reload | Turn | GateResult
-Record = Attempt | Approval | Overtaken | Capture | Result | Fact | Seal | Tools
+Fact = Taint | Message | Reload | Turn | GateResult
+Record = Attempt | Approval | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
+
+
+def opens_slot(record: Record) -> bool:
+    """A slot is one place in the ledger's order: a call with all its records, or something that stands alone."""
+    if isinstance(record, Result):
+        return record.late
+    return not isinstance(record, Approval | Overtaken | Capture | Notice)

@@ -1,0 +1,355 @@
+"""The budget/ledger actor. It alone touches the core and the ledger: events in, records to disk, then commands out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import trio
+
+from wardn.actors.holds import Desk, Hold
+from wardn.actors.policy_watch import PolicyWatch
+from wardn.actors.settings import RunSettings
+from wardn.actors.tickets import Answered, Arrived, Cancelled, Decided, Event, Happened, Lost, Reported, Ticket
+from wardn.actors.windows import Windows
+from wardn.base import log
+from wardn.base.errors import WardnError
+from wardn.core import commands, wording
+from wardn.core.answers import Answer
+from wardn.core.calls import Hints
+from wardn.core.commands import Entry, Stage
+from wardn.core.identity import embedded
+from wardn.core.machine import Machine
+from wardn.core.policy import Policy
+from wardn.core.records import Attempt, GateResult, Message, Reload, Taint, Turn
+from wardn.core.screening import Screening
+from wardn.guards.screen import Screen
+from wardn.ledger import vault
+from wardn.ledger.writer import LedgerWriter
+
+INBOX_BATCHES = 256
+MAX_RUNNING = 20_000  # past this, doors wait before they bring more
+TICK_S = 1.0
+_NOTED = frozenset({Attempt, Taint, Message, Reload, Turn, GateResult})
+
+
+class _Captured(msgspec.Struct):
+    entry: Entry
+    answer: Answer | None
+
+
+class _Tick(msgspec.Struct):
+    pass
+
+
+class _Drain(msgspec.Struct):
+    drained: trio.Event
+
+
+_Batch = Sequence[Event | _Captured | _Tick | _Drain]
+
+
+class Governor:
+    desk: Desk
+    _nursery: trio.Nursery
+
+    def __init__(
+        self, settings: RunSettings, watch: PolicyWatch, machine: Machine, writer: LedgerWriter, windows: Windows
+    ) -> None:
+        self.settings = settings
+        self.policy_path = watch.path
+        self.ledger_path = writer.path
+        self.after_batch: list[Callable[[], object]] = []  # doors buffer what they send, and write it here
+        self.on_reload: list[Callable[[], object]] = []
+        self.on_words: list[Callable[[str, str], object]] = []  # the person's words, and the agent they were for
+        self.server_health: dict[str, str] = {}
+        self.intercept: Callable[[Event], bool] | None = None  # True: taken, to be posted again later
+        self._watch = watch
+        self._machine = machine
+        self._writer = writer
+        self._windows = windows
+        self._send, self._receive = trio.open_memory_channel[_Batch](INBOX_BATCHES)
+        self._entries: dict[Ticket, Entry] = {}
+        self._quiet_since: dict[Entry, float] = {}
+        self._crowded: trio.Event | None = None
+        self._drains: list[trio.Event] = []
+        self._disk_problem = ""
+        self._inputs_fresh = False
+        self._stopped = False
+        windows.follow(machine.decider.budgets.windows())
+
+    # What doors and reviewers use.
+
+    @property
+    def policy(self) -> Policy:
+        return self._machine.decider.book.policy
+
+    @property
+    def screen(self) -> Screen:
+        return self._machine.screening.screen
+
+    async def post(self, events: _Batch) -> None:
+        while self._crowded and events and isinstance(events[0], Arrived):
+            await self._crowded.wait()
+        try:
+            self._send.send_nowait(events)
+        except trio.WouldBlock:
+            await self._send.send(events)
+
+    def post_nowait(self, events: _Batch) -> None:
+        try:
+            self._send.send_nowait(events)
+        except trio.WouldBlock:
+            if not self._stopped:
+                self._nursery.start_soon(self._send.send, events)
+
+    async def drain(self) -> None:
+        """Cancel the holds, refuse new calls, and wait for those that run."""
+        drained = trio.Event()
+        await self.post([_Drain(drained)])
+        await drained.wait()
+
+    def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
+        return self._machine.decider.book.hidden(server, tool, agent, hints)
+
+    def mask(self, value: Any, seq: int = 0) -> Any:
+        return self._machine.screening.mask(value, seq)
+
+    def tainted(self, agent: str) -> bool:
+        return self._machine.decider.tainted(agent)
+
+    def hear(self, words: str, agent: str = "") -> None:
+        """Pass on what the person said. Never call this with an agent's or a server's text."""
+        for listener in self.on_words:
+            listener(words, agent)
+
+    def status(self) -> dict[str, Any]:
+        machine = self._machine
+        return {
+            "attempts": machine.seq,
+            "counts": dict(machine.counts),
+            "running": len(machine.active),
+            "holds": len(machine.holds),
+            "budgets": machine.decider.budgets.usage(),
+            "tainted": machine.decider.budgets.tainted_agents(),
+            "disk_problem": self._disk_problem,
+        }
+
+    # The actor.
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._tick_forever)
+            task_status.started()
+            while not self._stopped:
+                events = await self._receive.receive()
+                if not self._stopped:
+                    self._take(events)
+                    self._carry_out()
+
+    def stop(self) -> None:
+        """End the run at once, without waiting for anyone."""
+        self._stopped = self._machine.ending = True
+        self.intercept = None
+        try:
+            self._take([])
+            self._machine.stop(seal=self.settings.seal)
+            self._carry_out()
+        finally:
+            try:
+                self._writer.close()
+            except OSError as error:
+                raise WardnError(f"cannot finish ledger {self.ledger_path}: {error.strerror}") from None
+
+    def _take(self, events: _Batch) -> None:
+        """Handle a batch, and all that wait behind it: they then share one write and one sync."""
+        self._inputs_fresh = False
+        for _ in range(INBOX_BATCHES):
+            for event in events:
+                self._handle(event)
+            try:
+                events = self._receive.receive_nowait()
+            except trio.WouldBlock:
+                return
+        for event in events:
+            self._handle(event)
+
+    def _handle(self, event: Any) -> None:
+        if self.intercept and self.intercept(event):
+            return
+        machine, kind = self._machine, type(event)
+        if kind is Arrived:
+            self._arrive(event.ticket)
+        elif kind is Answered:
+            if entry := self._entries.get(event.ticket):
+                machine.answered(entry, event.answer)
+        elif kind is _Captured:
+            machine.captured(event.entry, event.answer)
+        elif kind is Lost:
+            if (entry := self._entries.get(event.ticket)) and entry.stage is Stage.RUNNING:
+                machine.lost(entry, self.mask(event.why, entry.seq), event.sent)
+        elif kind is Cancelled:
+            if entry := self._entries.pop(event.ticket, None):
+                machine.cancel(entry)
+        elif kind is Reported:
+            machine.reported(Entry(event.ticket, event.ticket.call, b"", seq=event.ticket.seq), event.answer)
+        elif kind is Decided:
+            machine.review(event.approval)
+        elif kind is Happened:
+            if isinstance(event.fact, GateResult):
+                event.fact.gate, event.fact.output = self.mask([event.fact.gate, event.fact.output])
+            machine.note(event.fact)
+        elif kind is _Drain:
+            self._drains.append(event.drained)
+            machine.wind_down()
+        else:
+            self._reload()
+            self._expire_quiet_calls()
+        machine.advance()
+
+    def _arrive(self, ticket: Ticket) -> None:
+        if not self._inputs_fresh:
+            self._inputs_fresh = True
+            if self._disk_problem:
+                self._flush(sync=True)
+            self._reload()
+            for length in self._windows.turned():
+                self._machine.note(Turn(length))
+        if self._disk_problem:
+            ticket.refuse(wording.unrecordable(self._disk_problem))
+            return
+        host_asks = ticket.host_asks and self.settings.presence == "live"
+        entry = self._entries[ticket] = Entry(ticket, ticket.call, ticket.encoded, host_asks)
+        self._machine.arrive(entry)
+        ticket.seq = entry.seq
+
+    def _reload(self) -> None:
+        if (loaded := self._watch.changed()) is None:
+            return
+        screening = self._machine.screening
+        try:
+            if loaded.policy.secrets != self.policy.secrets:
+                screening = Screening(loaded.policy, self.settings.secrets)
+        except WardnError as error:
+            self._watch.reject(f"policy {self.policy_path}: {error}")
+            return
+        self._watch.accept(loaded)
+        record = Reload(loaded.hash, *embedded(loaded.document, loaded.vars, screening.mask))
+        self._machine.reload(record, loaded.policy, screening)
+        self._windows.follow(self._machine.decider.budgets.windows())
+        for callback in self.on_reload:
+            callback()
+
+    def _expire_quiet_calls(self) -> None:
+        now, limit = trio.current_time(), self.policy.call_timeout_s
+        earlier, self._quiet_since = self._quiet_since, {}
+        for entry in [entry for entry in self._machine.active if entry.stage is Stage.RUNNING]:
+            since = self._quiet_since[entry] = now if entry.handle.progressed else earlier.get(entry, now)
+            entry.handle.progressed = False
+            if now - since >= limit:
+                self._machine.cancel(entry, f"the call timed out: its server was silent for {limit:g} s")
+
+    async def _tick_forever(self) -> None:
+        while True:
+            await trio.sleep(min(TICK_S, max(self.policy.call_timeout_s / 10, 0.01)))
+            await self.post([_Tick()])
+
+    def _carry_out(self) -> None:
+        machine = self._machine
+        while True:
+            writes, orders, sync = machine.writes, machine.commands, machine.must_sync
+            machine.writes, machine.commands, machine.must_sync = [], [], False
+            self._writer.write(writes)
+            self._flush(sync)
+            for order in orders:
+                self._obey(order)
+            for callback in self.after_batch:
+                callback()
+            for _, index, record in writes:
+                if type(record) in _NOTED and index != commands.DRAFT:
+                    self.desk.noted(record)  # type: ignore[arg-type]
+            if not (machine.writes or machine.commands):
+                break
+        self._wake_waiters()
+
+    def _flush(self, sync: bool) -> None:
+        try:
+            self._writer.flush(sync=sync or bool(self._disk_problem))
+        except OSError as error:
+            if not self._disk_problem:
+                log.warning(f"cannot write ledger {self.ledger_path}: {error.strerror}; refusing calls until it can")
+            self._disk_problem = error.strerror or str(error)
+        else:
+            if self._disk_problem:
+                self._disk_problem = ""
+                log.info("the ledger can be written again")
+            if self._writer.behind:
+                self.post_nowait([])
+
+    def _obey(self, order: Any) -> None:
+        kind = type(order)
+        if kind is commands.Warn:
+            log.warning(order.message)
+            return
+        if kind is commands.Close:
+            self.desk.closed(order.approval)
+            return
+        entry: Entry = order.entry
+        ticket: Ticket = entry.handle
+        ticket.seq = entry.seq
+        if kind is commands.Forward:
+            self._forward(entry, ticket)
+        elif kind is commands.Finish:
+            self._entries.pop(ticket, None)
+            ticket.finish(order.answer)
+        elif kind is commands.Refuse:
+            self._entries.pop(ticket, None)
+            ticket.refuse(order.text)
+        elif kind is commands.Read:
+            if not self._stopped:
+                self._nursery.start_soon(self._read, order)
+        elif kind is commands.Keep:
+            self._keep(order)
+        elif kind is commands.Ask:
+            self.desk.opened(Hold.of(order, self.tainted(entry.call.agent)))
+        elif kind is commands.Abandon:
+            ticket.abandon()
+        elif not entry.withdrawn:
+            ticket.hold()
+
+    def _forward(self, entry: Entry, ticket: Ticket) -> None:
+        if entry.call.hosted:
+            if self._entries.pop(ticket, None) and self._disk_problem:
+                ticket.refuse(wording.unrecordable(self._disk_problem))
+            elif not entry.withdrawn:
+                ticket.forward()
+        elif self._disk_problem:
+            self._give_up(entry, f"the ledger cannot be written ({self._disk_problem})")
+        elif entry.stage is Stage.RUNNING:
+            ticket.forward()
+
+    def _keep(self, order: commands.Keep) -> None:
+        try:
+            vault.keep(self.ledger_path, order.entry.seq, order.piece, order.secrets)
+        except (OSError, WardnError) as error:
+            log.warning(f"cannot keep the secrets that undoing call {order.entry.seq} needs: {error}")
+            self._give_up(order.entry, "the state folder cannot be written, so this call could not be undone")
+
+    def _give_up(self, entry: Entry, why: str) -> None:
+        self._machine.lost(entry, why, sent=False)
+        self._machine.advance()
+
+    async def _read(self, order: commands.Read) -> None:
+        answer = None
+        with trio.move_on_after(self.policy.call_timeout_s):
+            answer = await order.entry.handle.read(order.tool, order.args)
+        await self.post([_Captured(order.entry, answer)])
+
+    def _wake_waiters(self) -> None:
+        busy = len(self._machine.active) + len(self._machine.unnumbered)
+        if busy >= MAX_RUNNING:
+            self._crowded = self._crowded or trio.Event()
+        elif self._crowded:
+            self._crowded.set()
+            self._crowded = None
+        while self._drains and not busy:
+            self._drains.pop().set()

@@ -1,0 +1,248 @@
+"""What a policy says about one call, budgets aside."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from wardn.core import money
+from wardn.core.calls import Effect, Hints
+from wardn.core.matching import Test, compile_tests, values_at
+from wardn.core.patterns import any_glob, compile_glob, is_glob
+from wardn.core.policy import Policy, Rule, listed
+from wardn.core.records import Disposition, Evidence
+from wardn.core.shortlist import WORTHWHILE, Shortlist
+from wardn.core.subjects import SHELL_TOOLS, AnyCall, Part, Subject, hinted
+
+GUARD = "(guard)"  # stands as the rule of a call that a guard refused
+CACHE_SIZE = 8192
+
+STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
+SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
+
+
+class Ruling(msgspec.Struct, eq=False):
+    """Equal rulings are one object, so that `is` tells whether taint would change a verdict."""
+
+    rule_id: str
+    effect: Effect
+    source: str
+    disposition: Disposition
+    reason: str
+    refusal: str = ""
+    rule: Rule | None = None  # None for the default and for guards
+    costs: tuple[tuple[Rule, int], ...] = ()  # each rule that decided a part of the call, and what it charges
+    cost: float = 0.0
+    warnings: tuple[Rule, ...] = ()
+    taints: bool = False
+    reveal: bool = False
+
+
+class Rulings(msgspec.Struct, gc=False):
+    clean: Ruling
+    tainted: Ruling
+    evidence: list[Evidence] | None = None
+    subject: Subject | None = None  # None where nothing in the arguments was looked at
+
+    def vetoed(self, why: str) -> Ruling:
+        """The ruling when a guard refuses the call. Taint plays no part, and the policy's own denial comes first."""
+        clean, tainted = self.clean, self.tainted
+        if clean is tainted and clean.disposition == "deny":
+            return clean
+        effect = max(clean.effect, tainted.effect, key=SEVERITY.__getitem__)
+        return Ruling(GUARD, effect, clean.source, "deny", "", f"guard: {why}")
+
+
+class _Entry:
+    """A rule, ready to match."""
+
+    def __init__(self, position: int, rule: Rule) -> None:
+        match = rule.match
+        self.position = position
+        self.rule = rule
+        self.effects = frozenset(listed(match.effect))
+        self.reads_call = bool(match.args or match.path is not None or match.command is not None)
+        self.final = rule.disposition != "warn" and match.tainted is None
+
+    @functools.cached_property
+    def tests(self) -> list[Test]:
+        return compile_tests(self.rule.match, sure=self.rule.disposition == "allow")
+
+    def matches(self, subject: Subject, part: Part) -> bool:
+        if self.effects and part.effect not in self.effects:
+            return False
+        for test in self.tests:  # noqa: SIM110  (no generator on the hot path)
+            if not test(subject, part):
+                return False
+        return True
+
+
+class _Plan:
+    """The rules that can apply to one tool for one agent."""
+
+    def __init__(self, entries: list[_Entry], shell_argument: str | None) -> None:
+        self.entries = entries
+        self.shell_argument = shell_argument
+        self.varies = bool(shell_argument) or any(entry.reads_call or entry.rule.cost_from for entry in entries)
+        self.fixed: Rulings | None = None
+
+    @functools.cached_property
+    def shortlist(self) -> Shortlist:
+        return Shortlist([entry.rule.match for entry in self.entries])
+
+    def candidates(self, subject: Subject, part: Part) -> list[_Entry]:
+        if len(self.entries) < WORTHWHILE or not self.varies:
+            return self.entries
+        return [self.entries[index] for index in self.shortlist.select(subject, part)]
+
+
+class Rulebook:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
+        self._by_tool: dict[str | None, list[_Entry]] = {}
+        for entry in self._entries.values():
+            tools = listed(entry.rule.match.tool)
+            for tool in set(tools) if tools and not any(map(is_glob, tools)) else [None]:
+                self._by_tool.setdefault(tool, []).append(entry)
+        self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
+        self._ruling = functools.lru_cache(CACHE_SIZE)(self._make_ruling)
+
+    def rule(self, call: AnyCall, *, thorough: bool = False) -> Rulings:
+        """Match a call. `thorough` tries every rule and keeps the evidence, as is always done for a shell command."""
+        plan = self._plan(call.server, call.tool, call.agent, call.hints)
+        ordinary = not (thorough or call.hold or call.veto)
+        if ordinary and plan.fixed:
+            return plan.fixed
+        subject = Subject(call, plan.shell_argument)
+        thorough = thorough or subject.command is not None
+        evidence = [self._survey(plan, subject, part, thorough) for part in subject.parts()]
+        rulings = self.conclude(call, evidence)
+        if ordinary and not plan.varies:
+            plan.fixed = rulings
+        else:
+            rulings.subject, rulings.evidence = subject, evidence if thorough else None
+        return rulings
+
+    def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
+        """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
+        rulings = Rulings(self._choose(call, evidence, False), self._choose(call, evidence, True))
+        if call.veto:
+            rulings.clean = rulings.tainted = rulings.vetoed(call.veto)
+        return rulings
+
+    def subject(self, call: AnyCall) -> Subject:
+        return Subject(call, self.shell_argument(call.tool))
+
+    def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
+        """Whether one of this policy's rules matches one part of a call, taint aside."""
+        call = subject.call
+        return _names(rule, call.server, call.tool, call.agent) and self._entries[rule.id].matches(subject, part)
+
+    def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
+        effect = hinted(hints).effect
+        entries = self._plan(server, tool, agent, hints).entries
+        return any(entry.rule.hide and (not entry.effects or effect in entry.effects) for entry in entries)
+
+    def shell_argument(self, tool: str) -> str | None:
+        for pattern, argument in self.policy.shell_tools.items():
+            if compile_glob(pattern)(tool):
+                return argument or None
+        return SHELL_TOOLS.get(tool)
+
+    def _make_plan(self, server: str, tool: str, agent: str, hints: Hints) -> _Plan:
+        shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
+        entries = []
+        for entry in sorted(self._by_tool.get(tool, []) + self._by_tool.get(None, []), key=lambda e: e.position):
+            if not shell_argument and (entry.rule.match.command or (entry.effects and effect not in entry.effects)):
+                continue
+            if _names(entry.rule, server, tool, agent):
+                entries.append(entry)
+                if entry.final and not entry.reads_call and not (shell_argument and entry.effects):
+                    break
+        return _Plan(entries, shell_argument)
+
+    def _survey(self, plan: _Plan, subject: Subject, part: Part, thorough: bool) -> Evidence:
+        matched = []
+        for entry in plan.candidates(subject, part):
+            if entry.matches(subject, part):
+                matched.append(entry.rule.id)
+                if entry.final and not thorough:
+                    break
+        return Evidence(part.effect, part.source, matched)
+
+    def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
+        choices: list[tuple[str | None, Effect, str, int | None]] = []
+        warnings: list[str] = []
+        for found in evidence:
+            chosen: str | None = None
+            cost: int | None = 0
+            for name in found.rules:
+                rule = self._entries[name].rule
+                if rule.match.tainted in (None, tainted):
+                    if rule.disposition != "warn":
+                        chosen, cost = name, _cost(rule, call.args)
+                        break
+                    warnings.append(name)
+            choices.append((chosen, found.effect, found.source, cost))
+        return self._ruling(tuple(choices), tuple(warnings), call.hold)
+
+    def _make_ruling(
+        self, choices: tuple[tuple[str | None, Effect, str, int | None], ...], warnings: tuple[str, ...], hold: str
+    ) -> Ruling:
+        parts = [self._part_ruling(*choice) for choice in choices]
+        ruling = max(parts, key=lambda part: (bool(part.refusal), STRICTNESS[part.disposition], SEVERITY[part.effect]))
+        worst = max([ruling, *parts], key=lambda part: SEVERITY[part.effect])
+        ruling.effect, ruling.source = worst.effect, worst.source
+        ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
+        ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
+        ruling.warnings = tuple(self._entries[name].rule for name in dict.fromkeys(warnings))
+        ruling.taints = any(rule.taints for rule, _ in ruling.costs)
+        ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
+        if hold and ruling.disposition == "allow":
+            ruling.disposition, ruling.reason = "quarantine", hold
+        return ruling
+
+    def _part_ruling(self, name: str | None, effect: Effect, source: str, cost: int | None) -> Ruling:
+        if name is None:
+            default = self.policy.default
+            return Ruling("default", effect, source, default, "", "default: no rule matched" * (default == "deny"))
+        rule = self._entries[name].rule
+        assert rule.disposition != "warn"
+        ruling = Ruling(name, *_declared(rule.effect, effect, source), rule.disposition, rule.reason, rule=rule)
+        if rule.disposition == "deny":
+            ruling.refusal = f"rule {name}: deny"
+        elif cost is None:
+            ruling.refusal = f"rule {name}: the cost `{rule.cost_from}` is missing, negative or not a number"
+        else:
+            ruling.costs = ((rule, cost),)
+        return ruling
+
+
+def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:
+    match = rule.match
+    tests: Iterable[tuple[Any, str]] = ((match.tool, tool), (match.agent, agent))
+    return match.server in (None, server) and all(
+        globs is None or any_glob(listed(globs), name) for globs, name in tests
+    )
+
+
+def _declared(declared: Effect | None, found: Effect, source: str) -> tuple[Effect, str]:
+    """A server's claim, or the classifier's finding, may tighten a rule's effect but never loosen it."""
+    if declared is None:
+        return found, source
+    no_worse = source == "unclassified" or (found == "unknown" and declared == "write")
+    if no_worse or SEVERITY[found] <= SEVERITY[declared]:
+        return declared, "declared"
+    return found, "declared+tightened"
+
+
+def _cost(rule: Rule, args: dict[str, Any]) -> int | None:
+    """What the call costs under this rule; None if its arguments do not say."""
+    cost = money.units(rule.cost_per_call)
+    for value in values_at(args, rule.cost_from.split(".")) if rule.cost_from else ():
+        if type(value) not in (int, float) or not 0 <= value <= money.MAX_COST:
+            return None
+        cost += money.units(value)
+    return cost

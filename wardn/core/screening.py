@@ -1,0 +1,64 @@
+"""Applying the text guards to a run: masking, and the notices that steer an agent."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from wardn.base.jsontext import dumps
+from wardn.core.answers import Answer
+from wardn.core.calls import Call
+from wardn.core.policy import Policy
+from wardn.guards.repeats import Repeats
+from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
+
+
+class Screening:
+    """The screen that a policy asks for."""
+
+    def __init__(self, policy: Policy, known: Iterable[str]) -> None:
+        patterns = policy.secrets.patterns
+        named = patterns if isinstance(patterns, dict) else {f"custom-{n}": text for n, text in enumerate(patterns, 1)}
+        self.screen = Screen(known, named)
+        self.wanted = ~0 if policy.secrets.enabled else ~SECRET
+
+    def mask(self, value: Any, seq: int = 0) -> Any:
+        return self.screen.masking(seq).mask(value) if self.wanted & SECRET else value
+
+    def answer(self, answer: Answer, flags: int, masking: Masking) -> tuple[Answer, str | None]:
+        """The answer with its secrets masked, and why it seems to address the model, if it does."""
+        fields = answer.decoded()
+        planted = self.screen.planted(fields) if flags & PLANTED else None
+        masked = masking.mask(fields) if flags & SECRET else fields
+        if masked is fields:
+            return answer, planted
+        encoded = {
+            name: answer.fields[name] if name in fields and value is fields[name] else msgspec.Raw(dumps(value))
+            for name, value in masked.items()
+        }
+        return Answer(encoded, b"", answer.error), planted
+
+
+class Steering:
+    """How often each agent has been steered since its person last spoke, and what it keeps failing at."""
+
+    def __init__(self) -> None:
+        self.repeats: defaultdict[str, Repeats] = defaultdict(Repeats)
+        self.used: Counter[str] = Counter()
+
+    def spend(self, agent: str, budget: int) -> bool:
+        if self.used[agent] >= budget:
+            return False
+        self.used[agent] += 1
+        return True
+
+    def reset(self, agent: str) -> None:
+        self.repeats.pop(agent, None)
+        self.used.pop(agent, None)
+
+
+def call_digest(call: Call) -> bytes:
+    """Equal for identical calls by one agent, whatever the order of their arguments."""
+    return hashlib.sha256(dumps([call.agent, call.server, call.tool, call.args], sort=True)).digest()

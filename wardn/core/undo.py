@@ -1,0 +1,129 @@
+"""Working out, while a call runs, how to undo it later."""
+
+import hashlib
+import re
+from typing import Any
+
+import msgspec
+
+from wardn.base.jsontext import loads, strings
+from wardn.core import templates
+from wardn.core.answers import Answer, is_text, text_of
+from wardn.core.patterns import as_bytes, compile_regex
+from wardn.core.policy import CaptureSpec, InverseSpec, Rule, listed
+from wardn.core.records import Step
+
+State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or why neither is known
+
+_LOSS = re.compile("[\ufffd\ud800-\udfff]")
+_MISSING_TOOL = r"(?i)\b(unknown|no such) (tool|method)|\b(tool|method)\W+(\S+\s+)?(not found|does not exist)"
+
+
+class Plan(msgspec.Struct):
+    undo: Step | list[Step] | None
+    check: dict[str, Any] | None
+
+
+def capture_args(spec: CaptureSpec, args: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments of the capture's read; None if the call lacks one that it needs."""
+    try:
+        return {
+            name: args[source]
+            if source in args or not source.startswith("$")
+            else templates.fill(source, {"args": args})
+            for name, source in spec.args_from.items()
+        }
+    except (KeyError, templates.UnresolvedError):
+        return None
+
+
+def read_state(answer: Answer | None, absent: str, args: dict[str, Any]) -> State:
+    """What a capture's read, made with `args`, proves about its target."""
+    if answer is None:
+        return {"failed": "the server gave no answer"}
+    try:
+        if answer.failed:
+            return {"exists": False} if _says_absent(answer.text(), absent, args) else {"failed": answer.text()[:500]}
+        content = answer.get("content")
+    except ValueError as error:
+        return {"failed": str(error)}
+    text = text_of(content)
+    if not isinstance(content, list) or not all(map(is_text, content)) or (not text.isascii() and _LOSS.search(text)):
+        return {"lossy": True}
+    return {"exists": True, "value": text}
+
+
+def _says_absent(message: str, pattern: str, args: dict[str, Any]) -> bool:
+    # Errors quote their arguments, and "permission denied: not found.txt" proves no absence.
+    says = compile_regex(pattern)
+    for value in strings(args):
+        if says(value):
+            message = message.replace(value, " ")
+    return bool(says(message)) and not compile_regex(_MISSING_TOOL)(message)
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(as_bytes(text)).hexdigest()
+
+
+def check_for(state: State) -> dict[str, Any] | None:
+    """The drift check that holds for as long as the target stays in this state."""
+    if "exists" not in state:
+        return None
+    return {"sha256": fingerprint(state["value"])} if state["exists"] else {"expect_absent": True}
+
+
+def needs_second_capture(rule: Rule) -> bool:
+    steps = listed(rule.inverse)
+    return bool(rule.capture and steps) and all(step.expect is None for step in steps)
+
+
+def plan(rule: Rule, args: dict[str, Any], state: State | None, result: Answer | None) -> Plan:
+    """The undo and its check, as far as they can be known from the capture and, once there is one, the result."""
+    steps: list[InverseSpec] = listed(rule.inverse)
+    if not steps or (state is not None and "exists" not in state):
+        return Plan(None, None)
+    calls: list[Any] = steps if state is None or state["exists"] else [s.when_absent for s in steps if s.when_absent]
+    expect = next((step.expect for step in steps if step.expect is not None), None)
+    used = templates.roots([expect, *(call.args for call in calls)])
+    context: dict[str, Any] = {"args": args}
+    if state is not None and "capture" in used:
+        parsed = _parsed(state.get("value", ""))
+        context["capture"] = {**(parsed if isinstance(parsed, dict) else {}), "json": parsed, **state}
+    if result is not None and not result.failed and "result" in used:
+        context["result"] = _result_view(result)
+    return Plan(_undo(calls, context), _check(expect, context))
+
+
+def _undo(calls: list[Any], context: dict[str, Any]) -> Step | list[Step] | None:
+    try:
+        steps = [Step(call.tool, templates.fill(call.args, context)) for call in calls]
+    except templates.UnresolvedError:
+        return None
+    return steps[0] if len(steps) == 1 else steps or None
+
+
+def _check(expect: str | None, context: dict[str, Any]) -> dict[str, Any] | None:
+    if expect == templates.ABSENT:
+        return {"expect_absent": True}
+    try:
+        return None if expect is None else {"expect": templates.fill(expect, context)}
+    except templates.UnresolvedError:
+        return None
+
+
+def _result_view(answer: Answer) -> Any:
+    """`$result`: the structured content, or else the JSON in the text; beside it, the result's own fields."""
+    fields = answer.decoded()
+    text = text_of(fields.get("content"))
+    data = fields.get("structuredContent") or _parsed(text)
+    if isinstance(data, list):
+        return data
+    return {**fields, "value": text, **(data if isinstance(data, dict) else {})}
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return loads(as_bytes(text)) if text.lstrip()[:1] in ("{", "[") else None
+    except ValueError:
+        return None

@@ -1,0 +1,167 @@
+"""Reading a ledger of either format as a stream, with its chain checked and its journal merged in."""
+
+import codecs
+import itertools
+from collections.abc import Iterator
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import loads
+from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Seal, opens_slot
+from wardn.ledger import chain
+from wardn.ledger.journal import Snapshot, journal_path
+
+CHUNK_BYTES = 256 << 10
+MAX_HEADER_BYTES = 128 << 20
+
+_decode_lines = msgspec.json.Decoder(Record).decode_lines
+
+
+class LedgerReader:
+    """Iterate once. The attributes below `header` are final when the iteration has ended."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            first = file.readline(MAX_HEADER_BYTES)
+        line = first.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+        self.header = self._parse_header(line)
+        self.legacy = self.header.format == FORMAT_1
+        self.lines = 1  # whole lines of the file itself
+        self.size = len(first)  # their bytes
+        self.head = chain.START  # the last line's hash
+        self.torn = False  # a half-written last line was left out
+        self.journaled = 0  # records that came from the journal
+        self.seal: Seal | None = None  # if the last record is one
+        self.sealed_head = chain.START  # the hash that the seal closes
+        self._check_chain([line], 0)
+
+    def __iter__(self) -> Iterator[Record]:
+        return itertools.chain.from_iterable(self.batches())
+
+    def batches(self) -> Iterator[list[Record]]:
+        journal = Snapshot(journal_path(self.path))
+        anchor = journal.anchor
+        anchored = anchor is not None and (anchor.line, anchor.hash) == (1, self.head.decode())
+        slot, index = -1, 0  # the ledger's last slot since the anchor, and how many records it has
+        for lines in self._whole_lines():
+            before = self.lines
+            records = self._parse(lines)
+            if anchor:
+                start = max(anchor.line - before, 0)
+                if 0 < start <= len(lines):
+                    anchored = chain.stored_hash(lines[start - 1]).decode() == anchor.hash
+                for record in records[start:]:
+                    slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
+            yield records
+        if anchored:  # any other journal is left over from a file that this one replaced
+            yield from self._journaled(journal, slot, index)
+
+    def _journaled(self, journal: Snapshot, last_slot: int, index: int) -> Iterator[list[Record]]:
+        for slot in itertools.count(max(last_slot, 0)):
+            lines = journal.shelf.take(slot)
+            positions = itertools.takewhile(lines.__contains__, itertools.count(index if slot == last_slot else 0))
+            records = [self._record(lines[position], f"journal {journal.path}") for position in positions]
+            if records:
+                self.journaled += len(records)
+                self.seal = records[-1] if isinstance(records[-1], Seal) else None
+                yield records
+            elif slot != last_slot:
+                return
+
+    def _whole_lines(self) -> Iterator[list[bytes]]:
+        with self._open() as file:
+            file.seek(self.size)
+            while chunk := file.read(CHUNK_BYTES):
+                chunk += file.readline()
+                at_end = not chunk.endswith(b"\n") or not file.peek(1)
+                if at_end:
+                    chunk = self._without_ragged_end(chunk)
+                self.size += len(chunk)
+                if chunk:
+                    yield chunk.splitlines()
+                if at_end:
+                    return
+
+    def _without_ragged_end(self, chunk: bytes) -> bytes:
+        """Drop a half-written last line, and blank ones. A whole record that only lacks its newline stays."""
+        start = chunk.rfind(b"\n") + 1
+        if chunk[start:].strip() and not _is_json(chunk[start:]):
+            self.torn, chunk = True, chunk[:start]
+        text = chunk.rstrip()
+        return chunk[: chunk.find(b"\n", len(text)) + 1 or len(text)] if text else b""
+
+    def _parse(self, lines: list[bytes]) -> list[Record]:
+        before = self.head
+        self._check_chain(lines, self.lines)
+        try:
+            records: list[Record] = _decode_lines(b"\n".join(lines))
+        except (ValueError, RecursionError):
+            records = []
+        if len(records) != len(lines):
+            numbered = enumerate(lines, self.lines + 1)
+            records = [self._record(line, f"ledger {self.path}, line {number}") for number, line in numbered]
+        self.lines += len(lines)
+        self.seal = records[-1] if isinstance(records[-1], Seal) else None
+        self.sealed_head = chain.stored_hash(lines[-2]) if len(lines) > 1 else before
+        return records
+
+    def _check_chain(self, lines: list[bytes], lines_before: int) -> None:
+        if self.legacy:
+            return
+        if (broken := chain.first_break(self.head, lines)) is not None:
+            self._fail(
+                f"line {lines_before + broken + 1}{_describe(lines[broken])}: the hash chain breaks here; "
+                "this record was edited, or one before it was dropped, added or moved"
+            )
+        self.head = chain.stored_hash(lines[-1])
+
+    def _record(self, line: bytes, place: str) -> Record:
+        try:
+            fields = loads(line)
+            if isinstance(fields, dict) and fields.get("kind") == "capture":
+                fields = {"undo": None, "check": None, **fields}  # `/1` may leave them out
+            record: Record = msgspec.convert(fields, Record)
+        except ValueError as error:
+            raise WardnError(f"{place}: not a record ({error})") from None
+        return record
+
+    def _parse_header(self, line: bytes) -> Header:
+        if not line:
+            self._fail("line 1: the file is empty")
+        fields: Any = loads(line) if _is_json(line) else None
+        found = fields.get("format") if isinstance(fields, dict) else None
+        if found not in (FORMAT, FORMAT_1):
+            self._fail(f"line 1: not a wardn ledger{f' (its format is {found!r})' if found else ''}")
+        if found == FORMAT_1 and "hash" in fields:
+            self._fail("line 1: the header was edited; a ledger with a hash chain is not `wardn-ledger/1`")
+        try:
+            return msgspec.convert(fields, Header)
+        except ValueError as error:
+            self._fail(f"line 1: not a ledger's header ({error})")
+
+    def _open(self) -> BufferedReader:
+        try:
+            return self.path.open("rb")
+        except OSError as error:
+            raise WardnError(f"cannot read ledger {self.path}: {error.strerror}") from None
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise WardnError(f"ledger {self.path}, {problem}")
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _describe(line: bytes) -> str:
+    fields = loads(line) if _is_json(line) else None
+    return f" ({fields.get('kind')} of seq {fields['seq']})" if isinstance(fields, dict) and "seq" in fields else ""

@@ -1,0 +1,71 @@
+"""When each run started and ended. Ledgers hold no time, so it is kept here, in the state folder."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from wardn.base.errors import WardnError
+from wardn.base.files import private_opener
+from wardn.base.home import state_folder, state_path
+
+LOG_NAME = "runs.log"
+
+
+class Run(msgspec.Struct):
+    ledger: str
+    door: str
+    started: float
+    ended: float | None = None
+
+
+class _Event(msgspec.Struct, omit_defaults=True):
+    what: Literal["started", "resumed", "ended", "moved"]
+    ledger: str
+    time: float
+    detail: str = ""  # the door, or where the ledger went
+
+
+def new_ledger_path() -> Path:
+    return state_folder("ledgers") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl"
+
+
+def started(ledger: Path, door: str, *, resumed: bool) -> None:
+    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door))
+
+
+def ended(ledger: Path) -> None:
+    _log(_Event("ended", str(ledger), time.time()))
+
+
+def moved(ledger: Path, target: Path) -> None:
+    _log(_Event("moved", str(ledger), time.time(), str(target)))
+
+
+def list_runs() -> list[Run]:
+    """Oldest first, each under the name that its ledger has now."""
+    runs: dict[str, Run] = {}
+    path = state_path() / LOG_NAME
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            event = msgspec.json.decode(line, type=_Event)
+        except ValueError:
+            continue  # torn by a crash or a full disk
+        run = runs.get(event.ledger)
+        if event.what == "started" or (event.what == "resumed" and run is None):
+            runs[event.ledger] = Run(event.ledger, event.detail, event.time)
+        elif run and event.what == "moved":
+            run.ledger = event.detail
+            runs[event.detail] = runs.pop(event.ledger)
+        elif run:
+            run.ended = event.time if event.what == "ended" else None
+    return sorted(runs.values(), key=lambda run: run.started)
+
+
+def _log(event: _Event) -> None:
+    # A convenience: no run fails for want of it.
+    with contextlib.suppress(OSError, WardnError), open(state_folder() / LOG_NAME, "ab", opener=private_opener) as file:
+        file.write(msgspec.json.encode(event) + b"\n")
