@@ -62,7 +62,7 @@ async def prepare(request: Request) -> None:
         awaited = [tool.upstream] if tool else gateway.upstreams
         with trio.move_on_after(RELIST_WAIT_S):
             for upstream in awaited:
-                if upstream.stale and upstream.relisted:
+                if upstream.stale and upstream.relisted is not None:
                     await upstream.relisted.wait()
         for upstream in awaited:
             upstream.stale = False  # a server that is slow to list delays one call, not each
@@ -146,7 +146,7 @@ async def _list_tools(request: Request) -> None:
         upstream.relist(upstream.connection(request.modern))
     with trio.move_on_after(RELIST_WAIT_S if gateway.has_listed else gateway.first_list_s()):
         for upstream in gateway.upstreams:
-            if upstream.relisted:
+            if upstream.relisted is not None:
                 await upstream.relisted.wait()
             upstream.listed_at = -FRESH_S
     gateway.has_listed = True

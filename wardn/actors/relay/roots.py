@@ -43,7 +43,7 @@ class Roots:
     def learn(self, answer: Json) -> None:
         self.uris = tuple(root["uri"] for root in objects(answer.get("roots")) if isinstance(root.get("uri"), str))
         self._answer, self._places = answer, {}
-        if self._known:
+        if self._known is not None:
             self._known.set()
 
     async def fetch(self, request: "Request") -> None:
@@ -61,7 +61,8 @@ class Roots:
         """For a legacy server that asks outside any call, when a modern client can be asked only within one."""
         if self._answer is None:
             self.due = True
-            self._known = self._known or trio.Event()
+            if self._known is None:
+                self._known = trio.Event()
             await self._known.wait()
         return self._answer or {}
 
