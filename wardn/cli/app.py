@@ -16,6 +16,7 @@ INTERRUPTED = 130
 COMMANDS: dict[str, str] = {
     # Running the gate
     "proxy": "proxy:proxy",
+    "serve": "serve:serve",
     "token": "token:app",
     "login": "login:login",
     # Deciding held calls

@@ -1,0 +1,18 @@
+"""What one gate takes from its clients. docs/deploy.md states each of these."""
+
+BODY_BYTES = 64 << 20
+UPLOADING_BYTES = 256 << 20  # all the bodies that one token has under way
+UNREAD_BYTES = 128 << 20  # queued on one event stream before its reader is dropped
+HEAD_BYTES = 64 << 10
+
+CONNECTIONS = 10_000
+OPEN_REQUESTS = 4096  # for each token, event streams included
+SESSIONS = 4096  # for each token; the one idle longest makes room
+
+RATE = 2000  # requests a second, for each token
+BURST_S = 10  # how many seconds of unused rate a token may save up
+
+HANDSHAKE_S = 10  # TLS
+IDLE_CONNECTION_S = 75  # longer than clients and load balancers keep theirs, so that they close first
+STALL_S = 60  # to send a body, or to take the next part of a response
+IDLE_SESSION_S = 24 * 3600

@@ -1,0 +1,69 @@
+"""`wardn serve`."""
+
+import gc
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from wardn.actors.serve import limits
+from wardn.base.errors import WardnError
+from wardn.cli.options import RunFlags
+from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
+
+
+def serve(
+    *command: Command,
+    servers: ServerFlags = NO_SERVERS,
+    run: RunFlags | None = None,
+    listen: str = "127.0.0.1:8848",
+    no_auth: bool = False,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    allow_host: tuple[str, ...] = (),
+    allow_origin: tuple[str, ...] = (),
+    max_rate: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))] = limits.RATE,
+    drain_timeout: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
+) -> None:
+    """One gate for many agents, with MCP at /mcp. It always continues its ledger, so a restart refills no budget.
+
+    Example: `wardn serve --servers servers.json --policy policy.json --listen 127.0.0.1:8848`
+
+    Parameters
+    ----------
+    listen
+        HOST:PORT. Port 0 takes any free one.
+    no_auth
+        Let agents in without a token. On loopback only.
+    tls_cert
+        A certificate chain (PEM), to serve HTTPS.
+    tls_key
+        Its private key (PEM).
+    allow_host
+        A further name that clients reach this gate by, such as a reverse proxy's.
+    allow_origin
+        A web origin whose pages may call this gate, such as https://app.example.com.
+    max_rate
+        Requests a second, for each token.
+    drain_timeout
+        Seconds that running calls may take after SIGTERM.
+    """
+    import trio
+
+    from wardn.actors.serve import service
+
+    if bool(tls_cert) != bool(tls_key):
+        raise WardnError("--tls-cert and --tls-key go together")
+    options = service.ServeOptions(
+        listen=listen,
+        auth=not no_auth,
+        tls=(tls_cert, tls_key) if tls_cert and tls_key else None,
+        hosts=allow_host,
+        origins=allow_origin,
+        rate=max_rate,
+        drain_s=drain_timeout,
+    )
+    settings = (run or RunFlags()).settings()
+    specs = servers.load(command, named_by_policy(settings.policy))
+    gc.freeze()
+    trio.run(service.serve, specs, settings, options)
