@@ -21,6 +21,7 @@ from wardn.core.identity import embedded
 from wardn.core.machine import Machine
 from wardn.core.policy import Policy
 from wardn.core.records import Attempt, GateResult, Message, Reload, Taint, Turn
+from wardn.core.rulebook import Ruling
 from wardn.core.screening import Screening
 from wardn.guards.screen import Screen
 from wardn.ledger import vault
@@ -116,6 +117,16 @@ class Governor:
 
     def tainted(self, agent: str) -> bool:
         return self._machine.decider.tainted(agent)
+
+    def ruling(self, ticket: Ticket) -> Ruling | None:
+        """For a ticket's `hold`. None while the call only waits behind another's hold."""
+        entry = self._entries.get(ticket)
+        return entry.ruling if entry else None
+
+    @property
+    def policy_problem(self) -> str:
+        """Why the policy file, as it is now, is not in force."""
+        return self._watch.problem
 
     def hear(self, words: str, agent: str = "") -> None:
         """Pass on what the person said. Never call this with an agent's or a server's text."""

@@ -17,7 +17,7 @@ class PolicyWatch:
         self._name = str(self.path or "")
         self._values = values
         self._stamp = self._look() if self.path else None
-        self._problem = ""
+        self.problem = ""
         self.current = load_policy(source, values)
 
     def changed(self) -> LoadedPolicy | None:
@@ -34,17 +34,17 @@ class PolicyWatch:
             self.reject(str(error))
             return None
         if loaded.hash == self.current.hash:
-            self._problem = ""
+            self.problem = ""
             return None
         return loaded
 
     def accept(self, loaded: LoadedPolicy) -> None:
-        self.current, self._problem = loaded, ""
+        self.current, self.problem = loaded, ""
         log.info(f"reloaded policy {self.path}", policy_hash=loaded.hash)
 
     def reject(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
+        if problem != self.problem:
+            self.problem = problem
             log.warning(f"{problem}; the last good policy stands")
 
     def _look(self) -> tuple[int, ...] | None:

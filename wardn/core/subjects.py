@@ -22,7 +22,7 @@ SHELL_TOOLS = {
             *("Bash", "bash", "PowerShell", "Shell", "shell", "sh", "terminal", "run", "exec", "execute"),
             *("run_command", "run_shell", "run_shell_command", "run_terminal_cmd", "run_in_terminal", "run_process"),
             *("execute_command", "execute_bash", "execute_shell_command", "execute_terminal_command"),
-            *("shell_command", "shell_exec", "shell_execute", "local_shell", "start_process"),
+            *("shell_command", "shell_exec", "shell_execute", "local_shell", "start_process", "Monitor"),
         ),
         "command",
     ),

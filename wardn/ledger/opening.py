@@ -66,12 +66,12 @@ def _lock(path: Path) -> tuple[Path, int]:
         os.close(fd)
 
 
-def _numbered(path: Path) -> Iterator[Path]:
+def numbered(path: Path) -> Iterator[Path]:
     return (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
 
 
 def _next_free(path: Path) -> tuple[Path, int]:
-    for candidate in _numbered(path):
+    for candidate in numbered(path):
         try:
             fd = os.open(candidate, _FLAGS | os.O_EXCL, 0o600)
         except FileExistsError:
@@ -146,6 +146,6 @@ def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") ->
 def _save_orphan(journal: Path) -> None:
     """A journal whose ledger was deleted may hold the only record of some call."""
     if journal.exists() and journal.read_bytes().count(b"\n") > 1:
-        kept = next(candidate for candidate in _numbered(journal) if not candidate.exists())
+        kept = next(candidate for candidate in numbered(journal) if not candidate.exists())
         journal.replace(kept)
         log.warning(f"found a journal without its ledger, and kept it as {kept}")
