@@ -140,6 +140,11 @@ def checked_url(url: str) -> SplitResult:
     return parts
 
 
+def server_names(path: Path) -> list[str]:
+    """The names alone, for a caller that does not have the variables which the client gives the gate."""
+    return list(_entries(_read(path), path))
+
+
 def _read(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".toml":
         import tomllib
