@@ -1,16 +1,31 @@
 """`wardn proxy`: the gate on standard input and output."""
 
+from dataclasses import replace
+
+from wardn.base.errors import WardnError
 from wardn.cli.options import RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
 
-def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | None = None) -> None:
+def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | None = None, connect: str = "") -> None:
     """Stand between an MCP client and its servers. The client starts this in their place.
 
     Example: `wardn proxy --policy policy.json --ledger run.jsonl --servers servers.json`
 
     Example: `wardn proxy -- npx -y @modelcontextprotocol/server-filesystem ~/notes`
+
+    Parameters
+    ----------
+    connect
+        The URL of a `wardn serve` to join instead, with the token in WARDN_TOKEN.
     """
+    if connect:
+        if servers.given(command) or replace(run or RunFlags(), sign_key=None) != RunFlags():
+            raise WardnError("--connect takes no servers, policy or ledger: the gate that it joins has its own")
+        from wardn.mcp.bridge import run_bridge
+
+        run_bridge(connect)
+        return
     from wardn.mcp.launch import launch_early
 
     settings = (run or RunFlags()).settings()

@@ -137,6 +137,7 @@ async def list_tools(link: Link) -> list[Json]:
         if isinstance(error, Unanswered) or (link.offers("tools") and error.code != NO_SUCH_METHOD):
             raise
         return []
+    listed = list(filter(link.transport.can_call, listed))
     return list({tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}.values())
 
 

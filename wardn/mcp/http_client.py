@@ -99,6 +99,11 @@ class HttpTransport(Transport):
                 await self._endpoint.close()
         return self._ended
 
+    def can_call(self, tool: Json) -> bool:
+        if fault := self._modern and http_headers.misplaced_mark(member(tool, "inputSchema")):
+            self._peer.complained(f"tool {tool.get('name')} is left out: {fault}")
+        return not fault
+
     async def hang_up(self) -> None:
         self._listening.cancel()
         if self._session.id:

@@ -60,5 +60,9 @@ class Transport(ABC):
         """Bytes queued that the server has not yet taken."""
         return 0
 
+    def can_call(self, tool: dict[str, Any]) -> bool:
+        """Whether a tool with this definition can be called over this connection. If not, it is left out."""
+        return True
+
     async def hang_up(self) -> None:  # noqa: B027
         """Let the server end in good order. Awaited, for a second at most, before `run` is cancelled."""

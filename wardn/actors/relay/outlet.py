@@ -25,16 +25,16 @@ class BatchOutlet:
     """Gathers the replies to a batch into one array."""
 
     def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+        self.inner = outlet
         self._replies: list[bytes | None] = []
         self._expected = 0
 
     @property
     def backlog(self) -> int:
-        return self._outlet.backlog
+        return self.inner.backlog
 
     def send(self, text: bytes) -> None:
-        self._outlet.send(text)
+        self.inner.send(text)
 
     def reply(self, text: bytes | None, code: int = 0) -> None:
         self._replies.append(text)
@@ -49,4 +49,4 @@ class BatchOutlet:
     def _reply_if_whole(self) -> None:
         if 0 < self._expected == len(self._replies):
             texts = [text for text in self._replies if text]
-            self._outlet.reply(b"[%b]" % b",".join(texts) if texts else None)
+            self.inner.reply(b"[%b]" % b",".join(texts) if texts else None)

@@ -27,8 +27,10 @@ class Request:
     __slots__ = (
         "_asking",
         "_beats",
+        "deserted",
         "detour",
         "done",
+        "forwarded",
         "greeting",
         "id",
         "meta",
@@ -49,7 +51,7 @@ class Request:
         self.outlet = outlet
         self.greeting: Greeting = session.greeting
         self.modern = False
-        self.done = False
+        self.done = self.forwarded = self.deserted = False
         self.detour: Detour | None = None
         self.on_cancel: Callable[[], Any] | None = None
         self._beats = 0
@@ -143,7 +145,7 @@ class Request:
         gateway = self.session.gateway
         self._asking = self._asking or trio.Lock()
         async with self._asking:
-            if self.done:
+            if self.done or self.deserted:
                 raise RpcError(INTERNAL_ERROR, "The request that this question belongs to is over.")
             if task := gateway.tasks.of(self):
                 return await task.ask(questions)

@@ -122,6 +122,14 @@ class Session:
             self.gateway.tasks.abandon(self)
         self.gateway.subscriptions.leave(self)
 
+    def deserted(self, outlet: Outlet) -> None:
+        """Nobody reads this outlet any more. A call that is running may finish, unless it may need an answer."""
+        for request in list(self.open.values()):
+            if outlet is (request.outlet.inner if isinstance(request.outlet, BatchOutlet) else request.outlet):
+                request.deserted = True
+                if self._questions or not request.forwarded:
+                    request.cancel()
+
     def forget(self, request: Request) -> None:
         self.open.pop(request.id, None)
         if self._changed:

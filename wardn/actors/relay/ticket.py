@@ -40,6 +40,7 @@ class McpTicket(Ticket):
     def forward(self) -> None:
         request, gateway = self.request, self._gateway
         gateway.governor_called(self)
+        request.forwarded = True
         if self._upstream is None:
             return self.lost("no server has this", False)
         if self._tool:

@@ -58,7 +58,7 @@ class Connection:
 
 
 def parse_address(listen: str) -> tuple[str, int]:
-    host, colon, port = listen.rpartition(":")
+    host, _, port = listen.rpartition(":")
     if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535) or "/" in host:
         raise WardnError(f"--listen {listen}: write it as HOST:PORT, such as 127.0.0.1:8848")
     return host.strip("[]") or "127.0.0.1", int(port)

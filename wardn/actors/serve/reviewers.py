@@ -1,5 +1,8 @@
 """The review protocol over a websocket, for reviewers on other machines."""
 
+from typing import cast
+
+from wardn.actors.review_queue import ReviewQueue
 from wardn.actors.serve.exchange import Exchange
 
 
@@ -16,4 +19,4 @@ async def converse(exchange: Exchange) -> None:
     await exchange.receive()  # websocket.connect
     await exchange.send({"type": "websocket.accept"})
     exchange.status = 101
-    await exchange.front.governor.desk.converse(send, receive, exchange.caller.name)
+    await cast(ReviewQueue, exchange.front.governor.desk).converse(send, receive, exchange.caller.name)
