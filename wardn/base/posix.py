@@ -30,6 +30,26 @@ def try_lock(fd: int) -> bool:
     return True
 
 
+@contextlib.contextmanager
+def folder_lock(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Wait for the folder's exclusive lock."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def start_detached(command: Sequence[str], env: Mapping[str, str], stdin: int, log: str) -> None:
+    """Start a process that outlives this one, and keeps none of its pipes open."""
+    from subprocess import DEVNULL, Popen
+
+    with open(log, "wb") as stderr:
+        process = Popen(command, stdin=stdin, stdout=DEVNULL, stderr=stderr, env=env, start_new_session=True)
+    process.returncode = 0  # nobody will wait for it, which Popen would warn about
+
+
 def sync_folder(folder: os.PathLike[str]) -> None:
     """Make a new or renamed file's name survive a power cut."""
     fd = os.open(folder, os.O_RDONLY)

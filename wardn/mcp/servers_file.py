@@ -17,6 +17,8 @@ Transport = Literal["stdio", "http", "sse"]
 
 # The servers files of the gates above this process, so that a gate which starts itself is caught however it does so.
 LINEAGE = "WARDN_SERVERS_ABOVE"
+# Names the variables that the client gave wardn for particular servers. Only an entry that asks for one gets it.
+FORWARDED = "WARDN_FORWARDED"
 
 _TRANSPORTS: dict[str, Transport] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 _SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|authorization|cookie|(?:api|access|private)[-_]?key")
@@ -56,7 +58,9 @@ class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
     def environment(self) -> dict[str, str]:
         """The whole environment of its process."""
         above = os.pathsep.join(filter(None, [os.environ.get(LINEAGE), self.source]))
-        return {**os.environ, **self.env, **({LINEAGE: above} if above else {})}
+        others = os.environ.get(FORWARDED, "").split(",")
+        inherited = {name: value for name, value in os.environ.items() if name not in others}
+        return {**inherited, **self.env, **({LINEAGE: above} if above else {})}
 
     def secrets(self) -> tuple[str, ...]:
         """The credentials that the entry gives its server, to be masked wherever they turn up."""
@@ -84,6 +88,7 @@ class _Entry(msgspec.Struct):
     command: str = ""
     args: list[_Scalar] = []
     env: dict[str, _Scalar | None] = {}
+    env_vars: list[str | dict[str, str]] = []
     envFile: str = ""
     cwd: str = ""
     url: str = ""
@@ -231,6 +236,8 @@ def _process(entry: _Entry, variables: Variables) -> dict[str, Any]:
     if not entry.command.strip():
         raise ValueError('needs a "command" or a "url"')
     env = read_env_file(variables.path(entry.envFile)) if entry.envFile else {}
+    asked = (each if isinstance(each, str) else each.get("name", "") for each in entry.env_vars)
+    env |= {name: os.environ[name] for name in asked if name in os.environ}
     env |= {name: variables.expand(value, env=True) for name, value in entry.env.items() if value is not None}
     command = os.path.expanduser(variables.expand(entry.command).strip())
     args = tuple(map(variables.expand, entry.args))

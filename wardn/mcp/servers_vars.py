@@ -25,7 +25,8 @@ class Variables:
             self.workspace = folder.parent
         else:
             self.workspace = folder if path.name == ".mcp.json" else Path.cwd()
-        self._gemini = folder.name == ".gemini"
+        self.workspace = Path(os.environ.get("WARDN_WORKSPACE") or self.workspace)  # the editor's, by `wardn install`
+        self._gemini = folder.name == ".gemini" or path.name.startswith("gemini-")
         self._known = {
             "userHome": str(Path.home()),
             "workspaceFolder": str(self.workspace),
