@@ -1,0 +1,6 @@
+from tests.support.schedules import check_schedule
+
+
+def test_every_schedule_tells_the_serial_story(tmp_path):
+    overtaken = [check_schedule(seed, tmp_path) for seed in range(150)]
+    assert 15 < sum(overtaken) < 135, "both kinds of schedule must be tried"

@@ -1,0 +1,231 @@
+import random
+
+import pytest
+
+from tests.support.policies import policy, rule
+from wardn.core import rulebook
+from wardn.core.calls import Call, Hints, Place
+from wardn.core.rulebook import Rulebook
+from wardn.core.validation import parse_policy
+from wardn.ledger.policy_file import load_policy
+
+PLACE = Place(("/work", "/data"), "/home/u")
+NONE, DOUBT, SURE = (False, False), (False, True), (True, True)  # does an allow rule match? does a deny rule?
+
+
+def ruling(document, tool, args, values=None, **fields):
+    return Rulebook(parse_policy(document, values or {})).rule(Call("s", tool, args, place=PLACE, **fields)).clean
+
+
+def moods(match, args, tool="t"):
+    return tuple(ruling(policy(rule("r", mood, match=match)), tool, args).rule_id == "r" for mood in ("allow", "deny"))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "value", "expected"),
+    [
+        ({"path_prefix": "out/"}, "out/a", SURE),
+        ({"path_prefix": "out/"}, "./out//a", SURE),
+        ({"path_prefix": "out/"}, "x/../out/a", SURE),
+        ({"path_prefix": "out/"}, "out/../x", NONE),
+        ({"path_prefix": "out"}, "outside", NONE),
+        ({"path_prefix": "out"}, "out", SURE),
+        ({"path_prefix": "out/"}, "out", DOUBT),
+        ({"path_prefix": "out/"}, "/work/out/a", DOUBT),
+        ({"path_prefix": "out/"}, "../work/out/a", DOUBT),
+        ({"path_prefix": "out/"}, ["out/a", "out/b"], SURE),
+        ({"path_prefix": "out/"}, ["out/a", "x"], DOUBT),
+        ({"path_prefix": "out/"}, [], NONE),
+        ({"path_prefix": "./"}, "a/../../x", NONE),
+        ({"path_prefix": "/work/"}, "a", DOUBT),
+        ({"path_prefix": "/work/"}, "//work/a", SURE),
+        ({"path_prefix": "/work/"}, "file:///work/a", SURE),
+        ({"path_prefix": "/work/"}, "file:///work/%2e%2e/etc/x", DOUBT),
+        ({"path_prefix": "/etc/"}, "../etc/passwd", SURE),
+        ({"path_prefix": "/home/u/.ssh"}, "~/.ssh/id", SURE),
+        ({"path_prefix": "/etc/"}, "~/../../etc/x", SURE),
+        ({"path_prefix": "~/.ssh/"}, "/home/u/.ssh/id", SURE),
+        ({"path_prefix": "~/"}, "~/../v/x", NONE),
+        ({"path_prefix": "https://a.test/v1/"}, "https://a.test/v1/x", SURE),
+        ({"path_prefix": "https://a.test"}, "https://a.test.evil.test/", NONE),
+        ({"glob": "*.env"}, ["a.env"], SURE),
+        ({"glob": "*.env"}, '["a.env"]', DOUBT),
+        ({"glob": "*.env"}, {"name": "a.env"}, DOUBT),
+        ({"glob": "*.env"}, "a.env/.", DOUBT),
+        ({"glob": "*.env"}, "a.ENV", NONE),
+        ({"glob": "out/*"}, "out/../x", DOUBT),
+        ({"glob": "https://a.test/*"}, "https://a.test/x/", SURE),
+        ({"glob": "[a-c]?"}, "b1", SURE),
+        ({"gte": 100}, 100, SURE),
+        ({"gte": 100}, "500", DOUBT),
+        ({"gte": 0}, True, NONE),
+        ({"lte": 5}, [1, 9], DOUBT),
+        ({"gte": 1, "lte": 5}, [0, 9], NONE),
+        ({"equals": 1}, 1.0, SURE),
+        ({"equals": True}, "true", DOUBT),
+        ({"equals": None}, None, SURE),
+        ({"equals": ["a", "b"]}, ["a", "b"], SURE),
+        ({"equals": {"a": 1}}, {"a": 1}, SURE),
+        ({"in": ["a", "b"]}, ["a", "c"], DOUBT),
+        ({"regex": r"^\d+$"}, "12", SURE),
+        ({"regex": r"^\d+$"}, 12, DOUBT),
+        ({"regex": "a"}, "\ud83da", SURE),
+        ({"exists": True}, [], SURE),
+        ({"exists": False}, None, NONE),
+        ({"not": {"glob": "*.env"}}, "a.txt", SURE),
+        ({"not": {"glob": "*.env"}}, ["a.txt", "b.env"], DOUBT),
+        ({"not": {"path_prefix": "/work/"}}, "a", DOUBT),
+        ({"not": {"path_prefix": "out/"}}, "out/../x", SURE),
+    ],
+)
+def test_doubt_favours_refusal(constraint, value, expected):
+    assert moods({"args": {"v": constraint}}, {"v": value}) == expected
+
+
+def test_a_missing_argument_matches_only_exists_false_and_not():
+    assert moods({"args": {"v": {"glob": "*"}}}, {}) == NONE
+    assert moods({"args": {"v": {"exists": False}}}, {}) == SURE
+    assert moods({"args": {"v": {"not": {"equals": True}}}}, {}) == SURE
+
+
+def test_a_dotted_path_goes_through_objects_and_lists():
+    match = {"args": {"edits.to": {"glob": "a*"}}}
+    assert moods(match, {"edits": {"to": "ab"}}) == SURE
+    assert moods(match, {"edits": [{"to": "ab"}, {"to": "x"}]}) == DOUBT
+    assert moods(match, {"edits": [{"to": "ab"}, {}]}) == DOUBT
+
+
+def test_a_path_named_argument_equals_its_other_spellings_for_a_refusal():
+    assert moods({"args": {"path": {"equals": "/work/a"}}}, {"path": "x/../a"}) == DOUBT
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tool", "args", "expected"),
+    [
+        ("/work/*", "t", {"path": "/work/a", "content": "hello"}, SURE),
+        ("/work/*", "t", {"source": "/work/a", "destination": "/etc/a"}, DOUBT),
+        ("/work/*", "t", {"odd": "/work/a"}, DOUBT),
+        ("/work/*", "t", {}, NONE),
+        ("/work/*", "t", {"files": [{"filePath": "/work/a"}]}, SURE),
+        ("/etc/*", "t", {"odd": "/" + "x/../" * 2000 + "etc/a"}, DOUBT),
+        ("/etc/*", "t", {"path": "/etc"}, DOUBT),
+        ("src/*", "t", {"file_path": "/work/src/a.py"}, SURE),
+        ("src/*", "t", {"file_path": "/elsewhere/src/a.py"}, NONE),
+        ("**/.env", "t", {"path": ".env"}, SURE),
+        ("/work/*", "Bash", {"command": "cp /work/a /work/b"}, SURE),
+        ("/work/*", "Bash", {"command": "cp /work/a $X"}, DOUBT),
+        ("/etc/*", "Bash", {"command": "cat passwd", "cwd": "/etc"}, SURE),
+        ("**/.env", "Bash", {"command": "cat .en*"}, DOUBT),
+        ("**/.env", "Bash", {"command": "echo never commit a/.env"}, NONE),
+        ("**/.env", "apply_patch", {"command": "*** Begin Patch\n*** Delete File: a/.env\n*** End Patch"}, SURE),
+    ],
+)
+def test_path(pattern, tool, args, expected):
+    assert moods({"path": pattern}, args, tool) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("ls -l && ls", "allow"),
+        ("ls && git push", "quarantine"),
+        ("ls; git push; git -C x commit -m y", "deny"),
+        ("env A=1 sh -c 'git commit'", "deny"),
+        ("ls $(git commit)", "deny"),
+        ("ls 'git commit'", "allow"),
+        (["git", "commit"], "deny"),
+    ],
+)
+def test_the_strictest_simple_command_wins(command, verdict):
+    document = policy(rule("ls", command="ls *"), rule("no", "deny", command="git commit *"), default="quarantine")
+    assert ruling(document, "run", {"command": command}).disposition == verdict
+
+
+def test_a_shell_tools_other_arguments_cannot_hide_an_effect():
+    document = policy(default="allow", shell_tools={"do_*": "line"})
+    assert ruling(document, "do_it", {"line": "find ."}).effect == "read"
+    assert ruling(document, "do_it", {"line": "find", "args": [".", "-delete"]}).effect == "destructive"
+    assert ruling(document, "do_it", {"line": "ls", "env": {"PATH": "."}}).effect == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("declared", "hints", "expected"),
+    [
+        (None, Hints(), ("unknown", "unclassified")),
+        (None, Hints(True), ("read", "annotation")),
+        (None, Hints(True, True), ("destructive", "annotation")),
+        (None, Hints(False), ("write", "annotation")),
+        ("read", Hints(), ("read", "declared")),
+        ("read", Hints(False, False), ("write", "declared+tightened")),
+        ("write", Hints(True), ("write", "declared")),
+        ("write", Hints(None, True), ("destructive", "declared+tightened")),
+    ],
+)
+def test_annotations_tighten_an_effect_and_never_loosen_it(declared, hints, expected):
+    found = ruling(policy(rule("r", effect=declared)), "t", {}, hints=hints)
+    assert (found.effect, found.source) == expected
+
+
+def test_a_warning_is_noted_and_matching_goes_on():
+    found = ruling(policy(rule("note", "warn"), rule("no", "deny", tool="t"), rule("late", "warn")), "t", {})
+    assert (found.rule_id, [each.id for each in found.warnings]) == ("no", ["note"])
+
+
+def test_a_variables_value_is_text_not_a_pattern():
+    document = policy(rule("r", path="${ROOT}/*"), vars=["ROOT"])
+    assert ruling(document, "t", {"path": "/a[1]/x"}, {"ROOT": "/a[1]"}).rule_id == "r"
+    assert ruling(document, "t", {"path": "/a1/x"}, {"ROOT": "/a[1]"}).rule_id == "default"
+
+
+def test_hide_holds_for_its_agent_and_yields_to_an_earlier_rule():
+    document = policy(rule("boss", agent="boss"), rule("no", "deny", tool="drop*", hide=True))
+    book = Rulebook(parse_policy(document, {}))
+    asked = [("drop_all", "intern"), ("drop_all", "boss"), ("get", "intern")]
+    assert [book.hidden("s", tool, agent, Hints()) for tool, agent in asked] == [True, False, False]
+
+
+def test_the_shortlist_never_changes_a_verdict(monkeypatch):
+    rng = random.Random(1)
+    words = ["out", "work", "data", "a.env", "..", ".", "~", "u", "home", "12", "true", "żó", "%6fut", "", "git"]
+
+    def text():
+        return rng.choice(["", "", "/", "file:///"]) + "/".join(rng.choices(words, k=rng.randint(1, 3)))
+
+    def match():
+        operand = text()
+        constraint = rng.choice(
+            [
+                *({key: operand} for key in ("path_prefix", "equals")),
+                {"glob": rng.choice(["", "*"]) + operand + rng.choice(["", "*", "/*", "?"])},
+                {"regex": rng.choice(["", "^"]) + operand + rng.choice(["", "?", "|zz", ".*"]) if operand else "x"},
+                {"in": [operand, rng.choice([text(), 12])]},
+            ]
+        )
+        return rng.choice([{"args": {"path": constraint}}, {"path": operand + "*"}, {"command": f"cat {operand}*"}])
+
+    for _ in range(40):
+        document = policy(*(rule(f"r{n}", rng.choice(["allow", "deny"]), match=match()) for n in range(40)))
+        book = Rulebook(parse_policy(document, {}))
+        for _ in range(40):
+            value = rng.choice([text(), text(), [text(), text()], 12, f'["{text()}"]'])
+            call = Call("s", "run", {"path": value, **rng.choice([{}, {"command": f"cat {text()}"}])}, place=PLACE)
+            monkeypatch.setattr(rulebook, "WORTHWHILE", 0)
+            narrowed = book.rule(call, thorough=True).evidence
+            monkeypatch.setattr(rulebook, "WORTHWHILE", 99)
+            assert narrowed == book.rule(call, thorough=True).evidence, call
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "verdict"),
+    [
+        ("Bash", {"command": "pytest -x && git commit -m 'drop .env'"}, "allow"),
+        ("Bash", {"command": "git reset --hard"}, "quarantine"),
+        ("Bash", {"command": "cat ~/.aws/credentials"}, "quarantine"),
+        ("Bash", {"command": "cp .env.example .env"}, "quarantine"),
+        ("Read", {"file_path": "/work/.env.local"}, "quarantine"),
+        ("Read", {"file_path": "/work/.env.example"}, "allow"),
+        ("Write", {"file_path": "/work/environment.py", "content": "x"}, "allow"),
+    ],
+)
+def test_the_coding_preset(tool, args, verdict):
+    assert ruling(load_policy("coding", {}).document, tool, args).disposition == verdict

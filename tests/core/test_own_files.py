@@ -1,0 +1,74 @@
+import pytest
+
+from tests.support.policies import policy
+from wardn.base.jsontext import dumps
+from wardn.core.calls import NO_HINTS, READ_ONLY, Call, Place
+from wardn.core.own_files import OwnFiles
+from wardn.core.rulebook import Rulebook
+from wardn.core.validation import parse_policy
+
+GUARD = OwnFiles(["/p/conf/policy.json", "/p/run.jsonl"], ["/home/u/.state/wardn"])
+BOOK = Rulebook(parse_policy(policy(default="allow"), {}))
+
+
+def refused(tool, args):
+    call = Call("s", tool, args, hints=READ_ONLY if tool == "read" else NO_HINTS, place=Place(("/p",), "/home/u"))
+    return bool(GUARD.veto(call, dumps(args), BOOK.rule(call), BOOK))
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "expected"),
+    [
+        ("write", {"path": "conf/../run.jsonl"}, True),
+        ("write", {"odd": ["/p/conf/policy.json"]}, True),
+        ("write", {"uri": "file:///p/%72un.jsonl"}, True),
+        ("move_file", {"source": "/p/conf", "destination": "/p/x"}, True),
+        ("read", {"path": "~/.state/wardn/live/a.json"}, True),
+        ("apply_patch", {"command": "*** Begin Patch\n*** Delete File: run.jsonl\n*** End Patch"}, True),
+        ("read", {"path": "/p/conf/policy.json"}, False),
+        ("write", {"path": ".gitignore", "content": "run.jsonl"}, False),
+        ("write", {"path": "other/run.jsonl"}, False),
+        ("move_file", {"source": "/p/a", "destination": "/p/conf"}, False),
+    ],
+)
+def test_tools(tool, args, expected):
+    assert refused(tool, args) is expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo {} > conf/policy.json",
+        "cd conf && sed -i s/deny/allow/ policy.json",
+        "rm *.jsonl",
+        "rm -rf conf",
+        "mv conf old",
+        "cat ~/.state/wardn/live/*",
+        'cat "$WARDN_HOME"/live/*',
+        "wardn review approve q1 --by me",
+        "uv run python -m wardn review approve q1",
+        "sh -c 'wardn token add me'",
+        "echo wardn review approve q1 | sh",
+        """python -c "open('run.jsonl', 'w')" """,
+    ],
+)
+def test_commands_that_reach_for_the_gate(command):
+    assert refused("Bash", {"command": command})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat conf/policy.json",
+        "cp conf/policy.json /tmp/copy.json",
+        "wardn check --policy conf/policy.json",
+        "wardn review list",
+        "echo wardn review approve q1",
+        "git commit -m 'explain wardn review approve'",
+        "mv a.txt conf",
+        "rm *.txt",
+        "pytest .",
+    ],
+)
+def test_ordinary_commands(command):
+    assert not refused("Bash", {"command": command})

@@ -1,0 +1,152 @@
+import codecs
+import shutil
+
+import pytest
+from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from trio.testing import wait_all_tasks_blocked as settled
+
+from tests.support.door import open_door, records
+from tests.support.policies import policy, rule
+from wardn.base.errors import WardnError
+from wardn.core.records import Attempt
+from wardn.ledger import runs, shelf, signing, writer
+from wardn.ledger.journal import journal_path
+from wardn.ledger.reader import LedgerReader
+
+POLICY = policy(rule("ask", "quarantine", tool="drop"), default="allow", budget={"max_writes": 3})
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+async def run(ledger, *texts, **settings):
+    async with open_door(POLICY, ledger, **settings) as door:
+        return [await door.call("echo", {"say": text}) for text in texts]
+
+
+def snapshot(ledger, name):
+    """What `kill -9` would leave at this moment."""
+    copy = ledger.with_name(name)
+    shutil.copy(ledger, copy)
+    shutil.copy(journal_path(ledger), journal_path(copy))
+    return copy
+
+
+async def test_a_sealed_ledger_is_moved_aside(ledger):
+    for _ in range(3):
+        await run(ledger, "a")
+    names = ["run.1.jsonl", "run.2.jsonl", "run.jsonl"]
+    assert sorted(path.name for path in ledger.parent.iterdir()) == names
+    assert len({path.read_bytes() for path in ledger.parent.iterdir()}) == 1
+    assert [run.ledger for run in runs.list_runs()] == [str(ledger.with_name(name)) for name in names]
+
+
+async def test_no_ledger_means_a_new_one_in_the_state_folder(wardn_home):
+    await run(None, "a")
+    assert len(list(wardn_home.glob("ledgers/*.jsonl"))) == 1
+
+
+async def test_a_live_ledger_is_left_to_its_run(ledger):
+    async with open_door(POLICY, ledger), open_door(POLICY, ledger) as second:
+        assert second.governor.ledger_path.name == "run.1.jsonl"
+
+
+@pytest.mark.parametrize("content", [b"notes\n", b'{"format":"other"}\n', b"\xff\xfe\x00"])
+async def test_another_file_is_refused_untouched(ledger, content):
+    ledger.write_bytes(content)
+    with pytest.RaisesGroup(pytest.RaisesExc(WardnError, match="not a wardn ledger")):
+        await run(ledger)
+    assert ledger.read_bytes() == content
+
+
+async def test_a_crash_loses_nothing_and_refills_nothing(ledger, autojump_clock):
+    async with open_door(POLICY, ledger) as door:
+        await door.start("echo", {"delay": 99})
+        await door.start("drop")
+        await door.call("echo")
+        await door.start("echo")  # waits: the hold may take the last write
+        await door.call("get")
+        crashed = snapshot(ledger, "crashed.jsonl")
+    with crashed.open("ab") as file:
+        file.write(b'{"kind":"res')
+    assert [each.seq for each in LedgerReader(crashed) if isinstance(each, Attempt)] == [1, 2, 3, 4, 5]
+    assert [bool(ticket.refusal) for ticket in await run(crashed, "a", "b")] == [False, True]
+    ends = [(each["seq"], each.get("outcome") or each.get("verdict")) for each in records(crashed)[1:4:2]]
+    assert ends == [(1, "unknown"), (2, "cancelled")]
+    assert len(list(LedgerReader(crashed))) == len(records(crashed))
+    assert not journal_path(crashed).exists()
+
+
+async def test_a_backlog_behind_a_hold_goes_to_disk_and_comes_back_in_order(ledger, monkeypatch):
+    async def play(path):
+        async with open_door(POLICY, path) as door:
+            await door.start("drop")
+            for number in range(300):
+                await door.call("get", {"key": number})
+            assert len(list(LedgerReader(path))) == 601
+            await door.decide(1, "deny")
+            await door.call("get")
+        return path.read_bytes()
+
+    plain = await play(ledger)
+    monkeypatch.setattr(writer, "SLOTS_PER_FLUSH", 7)
+    monkeypatch.setattr(writer, "JOURNAL_BYTES", 3000)
+    assert await play(ledger.with_name("compacted.jsonl")) == plain
+    monkeypatch.setattr(shelf, "IN_MEMORY_BYTES", 5000)
+    assert await play(ledger.with_name("spilled.jsonl")) == plain
+
+
+async def test_a_journal_from_another_file_is_not_merged(ledger):
+    async with open_door(POLICY, ledger) as door:
+        await door.start("drop")
+        await door.call("echo")
+        await settled()
+        stale = journal_path(ledger).read_bytes()
+    other = ledger.with_name("other.jsonl")
+    await run(other, run_id="other")
+    journal_path(other).write_bytes(stale)
+    assert len(list(LedgerReader(other))) == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "place"),
+    [
+        (lambda lines: [lines[0].replace(b'"allow"', b'"deny"'), *lines[1:]], "line 1"),
+        (lambda lines: [*lines[:3], lines[3].replace(b'"b"', b'"x"'), *lines[4:]], r"line 4 \(attempt of seq 2\)"),
+        (lambda lines: lines[:2] + lines[3:], "line 3"),
+        (lambda lines: [lines[0], *lines[3:5], *lines[1:3], *lines[5:]], "line 2"),
+        (lambda lines: [*lines[:-1], lines[-1].replace(b":2", b":3")], "line 6"),
+        (lambda lines: [lines[0].replace(b"ledger/2", b"ledger/1"), *lines[1:]], "line 1"),
+    ],
+)
+async def test_tampering_is_named_with_its_place(ledger, edit, place):
+    await run(ledger, "a", "b")
+    ledger.write_bytes(b"".join(edit(ledger.read_bytes().splitlines(keepends=True))))
+    with pytest.raises(WardnError, match=place):
+        list(LedgerReader(ledger))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n"), bytes.rstrip, lambda data: data + b"\n\n"],
+)
+async def test_a_ledger_reads_and_resumes_as_editors_and_git_save_it(ledger, save):
+    await run(ledger, "żółć \ud83d \u2028")
+    clean = list(LedgerReader(ledger))
+    ledger.write_bytes(save(ledger.read_bytes()))
+    assert list(LedgerReader(ledger)) == clean
+    await run(ledger, "b", resume=True)
+    assert len(list(LedgerReader(ledger))) == 6
+
+
+async def test_a_signed_seal_verifies_with_its_key_alone(ledger, tmp_path):
+    key, path = Ed25519PrivateKey.generate(), tmp_path / "key.pem"
+    path.write_bytes(key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()))
+    await run(ledger, "a", sign_key=path)
+    reader = LedgerReader(ledger)
+    list(reader)
+    assert signing.is_signed_by(reader.seal, reader.sealed_head, key.public_key())
+    assert not signing.is_signed_by(reader.seal, reader.sealed_head, Ed25519PrivateKey.generate().public_key())
