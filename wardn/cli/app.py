@@ -27,6 +27,10 @@ COMMANDS: dict[str, str] = {
     # Writing a policy
     "pin": "pin:pin",
     # Inside coding agents
+    "install": "install:install",
+    "uninstall": "install:uninstall",
+    "hook": "hook:hook",
+    "skill": "skill:app",
 }
 
 

@@ -1,0 +1,58 @@
+"""The calls that a host was allowed to run and has not reported on, so that a result finds its call's number."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from wardn.base.files import private_opener
+from wardn.base.jsontext import dumps
+from wardn.hooks.visits import Visit
+
+KEPT = 4096  # many are never reported: the person declined, or the host crashed
+
+
+class Awaited:
+    def __init__(self, file: Path | None = None) -> None:
+        """With a `file`, they outlast the process. A line in it is a number and a key; a number alone ends its wait."""
+        self._file = file
+        self._keys: dict[int, str] = {}
+        if file and file.exists():
+            for line in file.read_text("ascii", "replace").splitlines():
+                seq, _, key = line.partition(" ")
+                if seq.isdecimal():
+                    self._change(int(seq), key)
+            file.write_text("".join(f"{seq} {key}\n" for seq, key in self._keys.items()))
+
+    def add(self, visit: Visit, agent: str, seq: int) -> None:
+        self._log(seq, _key(visit, agent))
+
+    def take(self, visit: Visit, agent: str) -> int:
+        """0 if the call is unknown. Of identical calls the latest is taken, as earlier ones may never have run."""
+        key = _key(visit, agent)
+        seq = next((seq for seq in reversed(self._keys) if self._keys[seq] == key), 0)
+        if not seq and "tool_use_id" not in visit.event:  # the person or another hook edited the arguments
+            seq = next((seq for seq in reversed(self._keys) if self._keys[seq][:16] == key[:16]), 0)
+        if seq:
+            self._log(seq, "")
+        return seq
+
+    def _log(self, seq: int, key: str) -> None:
+        self._change(seq, key)
+        if self._file:
+            with contextlib.suppress(OSError), open(self._file, "a", opener=private_opener) as file:
+                file.write(f"{seq} {key}\n")
+
+    def _change(self, seq: int, key: str) -> None:
+        if not key:
+            self._keys.pop(seq, None)
+            return
+        self._keys[seq] = key
+        if len(self._keys) > KEPT:
+            del self._keys[next(iter(self._keys))]
+
+
+def _key(visit: Visit, agent: str) -> str:
+    """Sixteen digits for the tool, and sixteen for the call."""
+    event = visit.event
+    parts = [agent, visit.session, event["tool_name"]], event.get("tool_use_id") or event["tool_input"]
+    return "".join(hashlib.sha256(dumps(part, sort=True)).hexdigest()[:16] for part in parts)

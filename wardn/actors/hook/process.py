@@ -1,0 +1,213 @@
+"""The governor of one agent session: a process that the first hook starts, and that leaves when it is idle.
+
+`wardn.hooks.link` gives it its settings as one JSON argument, and a listening socket as its standard input.
+"""
+
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+import trio
+
+from wardn.actors.hook.awaited import Awaited
+from wardn.actors.hook.door import HookDoor, converse
+from wardn.actors.hook.session import Session
+from wardn.actors.run import open_run
+from wardn.actors.settings import Presence, RunSettings
+from wardn.base import posix
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import loads
+from wardn.hooks import workstation
+from wardn.hooks.events import END, MAX_EVENT_BYTES, Reply
+from wardn.hooks.visits import Visit, read_visit
+from wardn.ledger.policy_file import load_policy
+
+IDLE_S = 300.0
+_LOOK_S = 1.0
+_FAREWELL_S = 2.0
+
+
+class Launch(msgspec.Struct, rename="kebab"):
+    """The hook's flags, and what it adds to them."""
+
+    key: str
+    socket: str
+    host: str
+    project: str
+    ending: bool
+    policy: str
+    var: dict[str, str] = {}
+    ledger: str = ""
+    queue: str = ""
+    sign_key: str = ""
+    run_id: str = "run"
+    presence: Presence | None = None
+    job: str = ""
+    idle: float = IDLE_S
+
+    def settings(self) -> RunSettings:
+        sign_key = self.sign_key or os.environ.get("WARDN_SIGN_KEY")
+        return RunSettings(
+            policy=self.policy,
+            vars=self.var,
+            ledger=Path(self.ledger) if self.ledger else None,
+            resume=True,
+            run_id=self.run_id,
+            queue=Path(self.queue) if self.queue else None,
+            presence=self.presence or ("job" if self.job else "live"),
+            job=self.job,
+            sign_key=Path(sign_key) if sign_key else None,
+            door=f"hook {self.host}",
+            servers=(self.host,),
+            own_files=workstation.own_files(self.project),
+            seal=False,
+        )
+
+
+class Lodge:
+    """The socket, and the hooks that are connected to it."""
+
+    def __init__(self, listener: socket.socket, path: str) -> None:
+        self.leave = trio.Event()
+        self._listener = trio.SocketListener(trio.socket.from_stdlib_socket(listener))
+        self._path, self._identity = Path(path), os.stat(path)
+        self._guests = 0
+        self._turning_away = False
+        self._last_guest = trio.current_time()
+
+    async def serve(self, work: Callable[[Visit], Awaitable[Reply]], nursery: trio.Nursery) -> None:
+        with contextlib.suppress(trio.ClosedResourceError):
+            while True:
+                stream = await self._listener.accept()
+                self._guests += 1
+                nursery.start_soon(self._receive, stream, work)
+
+    async def until_idle(self, idle_s: float) -> None:
+        while not self.leave.is_set() and self._reachable():
+            if not self._guests and trio.current_time() - self._last_guest >= idle_s:
+                return
+            with trio.move_on_after(min(_LOOK_S, idle_s)):
+                await self.leave.wait()
+
+    def close(self, *, turn_away: bool) -> None:
+        """Hooks that still queue get no byte, and start the next governor; with `turn_away`, all not yet heard."""
+        self._turning_away = turn_away
+        if self._reachable():
+            self._path.unlink()
+        self._listener.socket.close()
+
+    def _reachable(self) -> bool:
+        return self._path.exists() and os.path.samestat(self._path.stat(), self._identity)
+
+    async def _receive(self, stream: trio.SocketStream, work: Callable[[Visit], Awaitable[Reply]]) -> None:
+        line = bytearray()
+
+        async def send(data: bytes) -> None:
+            with contextlib.suppress(trio.BrokenResourceError):
+                await stream.send_all(data)
+
+        async def gone() -> None:
+            with contextlib.suppress(trio.BrokenResourceError):
+                await stream.receive_some(1)
+
+        try:
+            with contextlib.suppress(trio.BrokenResourceError), stream.socket:
+                while not line.endswith(b"\n"):  # JSON's escapes make an event up to six times as long
+                    if not (part := await stream.receive_some(1 << 20)) or len(line) > 7 * MAX_EVENT_BYTES:
+                        return
+                    line += part
+                if not self._turning_away:
+                    await converse(lambda: work(read_visit(loads(line))), send, gone)
+        finally:
+            self._guests -= 1
+            self._last_guest = trio.current_time()
+
+
+class SessionGovernor:
+    def __init__(self, document: dict[str, object], lodge: Lodge) -> None:
+        self._document, self._lodge = document, lodge
+        self._door: HookDoor | None = None
+        self._failure = ""
+        self._ending = False
+        self._opened, self._closed = trio.Event(), trio.Event()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as guests:
+            async with trio.open_nursery() as helpers:
+                helpers.start_soon(self._lodge.serve, self._work, guests)
+                helpers.start_soon(self._leave_on_signal)
+                try:
+                    await self._govern()
+                except* (WardnError, OSError, msgspec.ValidationError) as errors:
+                    self._failure = _first(errors)
+                self._door = None
+                self._opened.set()
+                self._closed.set()
+                helpers.cancel_scope.cancel()
+            guests.cancel_scope.deadline = trio.current_time() + _FAREWELL_S
+
+    async def _govern(self) -> None:
+        try:
+            launch = msgspec.convert(self._document, Launch)
+            session, settings = Session(launch.key), launch.settings()
+            with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
+                if launch.ending and not session.is_open:
+                    return
+                load_policy(settings.policy, settings.vars)  # a broken one must leave no empty ledger behind
+                settings.ledger = session.choose_ledger(settings.ledger)
+                async with open_run(settings) as governor:
+                    session.claim(governor.ledger_path)
+                    self._door = HookDoor(governor, Awaited(session.awaited))
+                    self._opened.set()
+                    await self._lodge.until_idle(launch.idle)
+                    self._door = None
+                    self._lodge.close(turn_away=True)
+                    settings.seal = self._ending
+                if self._ending:
+                    session.release()
+        finally:
+            if not self._opened.is_set():
+                await trio.sleep(0.05)  # take in the hooks that queue, so that each hears why there is no run
+                self._lodge.close(turn_away=False)
+
+    async def _work(self, visit: Visit) -> Reply:
+        if visit.moment == END:  # before any waiting: a host gives this hook little time
+            self._ending = True
+            self._lodge.leave.set()
+        await self._opened.wait()
+        if self._door and visit.moment != END:
+            return await self._door.answer(visit) if workstation.prepare(visit) else {}
+        await self._closed.wait()
+        if self._failure or visit.moment != END:
+            raise WardnError(self._failure or "the session has ended; try again")
+        return {}
+
+    async def _leave_on_signal(self) -> None:
+        with trio.open_signal_receiver(*posix.STOP_SIGNALS) as signals:
+            async for _ in signals:
+                self._lodge.leave.set()
+
+
+def _first(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{error}. Repair that, and the next call goes through"
+
+
+async def main(document: dict[str, object]) -> None:
+    path = str(document["socket"])
+    listener = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no child, such as a notifier, keeps the socket open
+    with contextlib.suppress(OSError):
+        os.chdir(str(document["project"]))
+    await SessionGovernor(document, Lodge(listener, path)).run()
+    if not os.fstat(2).st_size:
+        Path(path).with_suffix(".log").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    trio.run(main, loads(os.fsencode(sys.argv[1])))

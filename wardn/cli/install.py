@@ -1,0 +1,132 @@
+"""`wardn install` and `wardn uninstall`, and their part of `wardn status`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from wardn.base.errors import WardnError
+from wardn.base.terminal import printable
+from wardn.cli.options import Vars, parse_vars
+from wardn.hooks import clients
+from wardn.hooks.clients import ClientName, Scope
+
+if TYPE_CHECKING:
+    from wardn.hooks.install.plan import Plan
+    from wardn.hooks.install.survey import Wiring
+
+Where = Annotated[
+    Literal["all", "user", "project"],
+    Parameter(help="Which settings to change: the user's, those of the project in this folder, or both."),
+]
+DryRun = Annotated[bool, Parameter(help="Show the change and write nothing.")]
+Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask first. Only a terminal is ever asked.")]
+
+
+def install(
+    client: ClientName,
+    /,
+    *,
+    policy: str | None = None,
+    var: Vars = (),
+    connect: str | None = None,
+    scope: Where = "all",
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Move a client's MCP servers behind the gate, and add wardn's hooks to Claude Code, Codex or Gemini CLI.
+
+    Example: `wardn install claude-code --policy policy.json`
+
+    Parameters
+    ----------
+    client
+        The client whose settings to change.
+    policy
+        A policy file or preset, for both. Default: careful for servers, coding for hooks.
+    connect
+        The URL of a `wardn serve` that hooks and client then share. The client's own servers stay where they are.
+    """
+    from wardn.hooks.install.wiring import Choices, plan_install
+    from wardn.ledger.policy_file import load_policy, policy_file
+
+    flags = []
+    if connect:
+        if policy or var:
+            raise WardnError("with --connect the policy is that of `wardn serve`; leave out --policy and --var")
+        if not connect.startswith(("http://", "https://")):
+            raise WardnError(f"--connect {connect}: write the gate's URL, such as http://127.0.0.1:8000/mcp")
+        flags = ["--connect", connect]
+    elif policy:
+        load_policy(policy, parse_vars(var))
+        flags = ["--policy", str(policy_file(policy) or policy), *(word for pair in var for word in ("--var", pair))]
+    elif var:
+        raise WardnError("--var needs the --policy that declares it")
+    plan = plan_install(clients.client(client, Path.cwd()), Choices(_scopes(scope), flags, bool(connect)))
+    if _carry_out(plan, f"wardn is already installed in {client}", dry_run, yes):
+        print(
+            f"Installed. Restart {client}; `wardn status` checks the wiring, and `wardn uninstall {client}` undoes it."
+        )
+
+
+def uninstall(client: ClientName, /, *, scope: Where = "all", dry_run: DryRun = False, yes: Yes = False) -> None:
+    """Give a client its servers back and remove wardn's hooks. Other changes since the install stay.
+
+    Example: `wardn uninstall claude-code`
+
+    Parameters
+    ----------
+    client
+        The client whose settings to change.
+    """
+    from wardn.hooks.install.wiring import plan_uninstall
+
+    plan = plan_uninstall(clients.client(client, Path.cwd()), _scopes(scope))
+    if _carry_out(plan, f"wardn is not installed in {client}, for this user or this folder", dry_run, yes):
+        print(f"Uninstalled. Restart {client}.")
+
+
+def wiring() -> "list[Wiring]":
+    from wardn.hooks.install.survey import Loaders, survey
+    from wardn.ledger.policy_file import load_policy
+    from wardn.mcp.servers_file import server_names
+
+    loaders = Loaders(lambda policy, pairs: load_policy(policy, parse_vars(tuple(pairs))), server_names)
+    return survey(Path.cwd(), loaders)
+
+
+def describe(wired: "Wiring") -> str:
+    sections = {"hooks": wired.hooks, "gated": wired.behind, "direct": wired.direct}
+    lines = [f"{wired.client}  ({'BROKEN' if wired.problems else 'wired'})"]
+    lines += [f"  {title:9}{', '.join(values)}" for title, values in sections.items() if values]
+    lines += [f"  {'problem':9}{problem}" for problem in wired.problems]
+    return "\n".join(map(printable, lines))
+
+
+def _scopes(scope: Literal["all", "user", "project"]) -> tuple[Scope, ...]:
+    return ("user", "project") if scope == "all" else (scope,)
+
+
+def _carry_out(plan: "Plan", nothing_to_do: str, dry_run: bool, yes: bool) -> bool:
+    from wardn.guards.screen import Screen
+
+    if not plan.changed():
+        print(f"{nothing_to_do}; nothing to change.")
+        return False
+    diff = Screen().masking(0).mask("\n".join(plan.diff()))  # people paste this output
+    for line in [*diff.split("\n"), "", *plan.notes]:
+        print(printable(line.expandtabs(4)))
+    if dry_run or not (yes or _agreed()):
+        print("Nothing was written.")
+        return False
+    for backup in plan.apply():
+        print(printable(f"Backup: {backup}"))
+    return True
+
+
+def _agreed() -> bool:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return True
+    print("Make this change? [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

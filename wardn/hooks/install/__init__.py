@@ -1,0 +1,1 @@
+"""Wiring wardn into a client's own settings, and taking it out again."""

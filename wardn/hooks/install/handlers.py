@@ -1,0 +1,59 @@
+"""wardn's entries under `hooks` in a host's settings."""
+
+import re
+import shlex
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wardn.hooks.events import BEFORE, END, MOMENTS, STOP
+from wardn.hooks.install.documents import Document
+
+LONG_S = 3600  # room for a reviewer, or for a skill's result gate
+SHORT_S = 60
+_END_S = 3  # the most that Codex allows; the governor seals whether or not the hook waits for it
+_OURS = re.compile(r"""(?:^|[\s/'"])wardn['"]? +hook +(?:claude|codex|gemini)\b""")
+
+
+def wardn_command() -> list[str]:
+    """How to start this very wardn, whatever the client's PATH and folder."""
+    script = Path(sysconfig.get_path("scripts"), "wardn")
+    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "wardn"]
+
+
+def add(document: Document, host: str, flags: list[str]) -> None:
+    for event, moment in MOMENTS[host].items():
+        seconds = {BEFORE: LONG_S, STOP: LONG_S, END: _END_S}.get(moment, SHORT_S)
+        deadline = [] if moment == END else ["--deadline", str(seconds - 5)]
+        handler: dict[str, Any] = {
+            "type": "command",
+            "command": shlex.join([*wardn_command(), "hook", host, *flags, *deadline]),
+            "timeout": seconds * 1000 if host == "gemini" else seconds,
+        }
+        if moment == BEFORE and host != "gemini":  # for when wardn itself is gone; Gemini then blocks anyway
+            handler["onFailure"] = "block"
+        groups = document.container(["hooks", event], list) if document.container(["hooks"], dict) else []
+        if found := next((keys for keys, _ in ours(document) if keys[1] == event), None):
+            document.set(found, document.get(found) | handler)
+        else:
+            document.set(["hooks", event, len(groups)], {"hooks": [handler]})
+
+
+def remove(document: Document, original: Document) -> None:
+    for keys, _ in reversed(list(ours(document))):
+        document.remove(keys if len(document.get(keys[:-1])) > 1 else keys[:3])
+        for emptied in (keys[:2], keys[:1]):
+            if not document.get(emptied) and original.get(emptied) != document.get(emptied):
+                document.remove(emptied)
+
+
+def ours(document: Document) -> Iterator[tuple[list[Any], str]]:
+    """The place and the command of each handler that runs `wardn hook`."""
+    for event, groups in document.container(["hooks"], dict).items():
+        for place in range(len(groups) if isinstance(groups, list) else 0):
+            keys = ["hooks", event, place, "hooks"]
+            for index, handler in enumerate(listed if isinstance(listed := document.get(keys), list) else ()):
+                if isinstance(handler, dict) and _OURS.search(command := str(handler.get("command"))):
+                    yield [*keys, index], command

@@ -1,0 +1,115 @@
+"""What is wired, and what is broken, for `wardn status`."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from wardn.base.errors import WardnError
+from wardn.hooks import clients
+from wardn.hooks.client import parse_flags
+from wardn.hooks.clients import Client, ClientName
+from wardn.hooks.events import DEADLINES_S, END, MOMENTS
+from wardn.hooks.install import handlers
+from wardn.hooks.install.documents import open_document
+
+_SWITCHES = ((["disableAllHooks"], True), (["features", "hooks"], False), (["hooksConfig", "enabled"], False))
+
+
+class Wiring(msgspec.Struct):
+    client: str
+    hooks: list[str] = []  # the files that have wardn's hooks
+    behind: list[str] = []  # servers behind the gate, or the `wardn serve` that it reaches
+    direct: list[str] = []  # servers that the client starts itself
+    problems: list[str] = []
+
+
+class Loaders(msgspec.Struct):
+    """Both raise WardnError for what the gate would refuse to start with."""
+
+    policy: Callable[[str, list[str]], object]  # a file or preset, and NAME=VALUE pairs
+    servers: Callable[[Path], list[str]]
+
+
+def survey(project: Path, loaders: Loaders) -> list[Wiring]:
+    """Each client in which wardn is installed, for this user or this project."""
+    found = []
+    for name in get_args(ClientName):
+        client, wiring = clients.client(name, project), Wiring(name)
+        for look in (_hooks, _servers):
+            try:
+                wiring.problems += look(client, wiring, loaders)
+            except WardnError as error:
+                wiring.problems.append(str(error))
+        wiring.problems = list(dict.fromkeys(wiring.problems))
+        if wiring.hooks or wiring.behind or wiring.problems:
+            found.append(wiring)
+    return found
+
+
+def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+    documents = [open_document(path) for _, path in client.hooks]
+    hooked: list[str] = []
+    for document in documents:
+        for keys, command in handlers.ours(document):
+            hooked.append(event := keys[1])
+            wiring.hooks = list(dict.fromkeys([*wiring.hooks, str(document.path)]))
+            try:
+                words = shlex.split(os.path.expandvars(command))
+                flags = parse_flags(words[words.index("hook") + 2 :])
+            except (ValueError, WardnError) as error:
+                yield f"{document.path}: {error}"
+                continue
+            yield from _startable(next(word for word in words if "=" not in word), words, loaders)
+            timeout, scale = document.get([*keys, "timeout"]), 1000 if client.host == "gemini" else 1
+            deadline_s = flags.get("deadline", DEADLINES_S[client.host])
+            timed = isinstance(timeout, int | float) and MOMENTS[client.host].get(event) != END
+            if timed and timeout / scale <= deadline_s:
+                yield f"the host gives up on {event} before wardn does: pass --deadline below {timeout / scale:g}"
+    if not hooked:
+        return
+    if missing := [event for event in MOMENTS[client.host] if event not in hooked]:
+        yield f"no hook for {', '.join(missing)}: run `wardn install {client.name}`"
+    if len(hooked) > len(set(hooked)):
+        yield "an event is hooked twice, so its calls may count twice: remove one of the entries"
+    for document in documents:
+        for keys, off in _SWITCHES:
+            if document.get(keys) is off:
+                yield f"hooks are switched off by {'.'.join(keys)} in {document.path}"
+    if client.host == "codex" and not any(document.get(["hooks", "state"]) for document in documents):
+        yield "Codex skips the hooks until you trust them: start codex and enter /hooks"
+
+
+def _servers(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+    for table in client.tables:
+        for name, entry in open_document(table.path).container(table.keys, dict).items():
+            if not clients.runs_proxy(entry):
+                wiring.direct.append(name)
+                continue
+            words = [str(word) for word in entry["args"]]
+            yield from _startable(str(entry.get("command")), words, loaders)
+            try:
+                named = [server for file in _values(words, "--servers") for server in loaders.servers(Path(file))]
+                wiring.behind += named or _values(words, "--connect") or [name]
+            except WardnError as error:
+                yield str(error)
+
+
+def _startable(program: str, words: list[str], loaders: Loaders) -> Iterator[str]:
+    if shutil.which(os.path.expanduser(program)) is None:
+        yield f"{program} is gone: run `wardn install` again"
+    for policy in _values(words, "--policy"):
+        try:
+            loaders.policy(policy, _values(words, "--var"))
+        except WardnError as error:
+            yield str(error)
+
+
+def _values(words: list[str], flag: str) -> list[str]:
+    spaced = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [os.path.expanduser(value) for word, value in pairwise(spaced) if word == flag]

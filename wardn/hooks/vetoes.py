@@ -1,0 +1,44 @@
+"""What an agent may not do under any policy: go above its skill's floor, or switch the hooks and the skill off."""
+
+import re
+
+from wardn.core.calls import NO_HINTS, READ_ONLY, Call
+from wardn.core.subjects import classify, command_of
+from wardn.hooks import tools
+from wardn.hooks.skills.active import ActiveSkill
+from wardn.hooks.visits import Visit
+
+_HOOK = re.compile(r"wardn\b\S{0,16}\W{1,8}hook\W{1,8}(?:claude|codex|gemini)\b")
+_SKILL = re.compile(r"wardn\b[^\s/]{0,16}\W{1,8}skill(?![\w./])(?!\W{1,8}(?:status|run|help)\b)")
+_ALLOWS = {
+    "pure": "only built-in tools that read, and shell commands that provably only read",
+    "bounded": "only built-in tools, and shell commands that provably only read",
+}
+
+
+def veto(visit: Visit, call: Call, skill: ActiveSkill | None) -> str:
+    command = command_of(call.args, "command") if tools.is_shell(visit) else None
+    if command is not None and (why := _tampering(command, skill)):
+        return why
+    if skill is None or skill.purity == "unrestricted":
+        return ""
+    if command is not None:
+        below = classify(command).effect == "read"
+    else:
+        below = call.hints == READ_ONLY if skill.purity == "pure" else call.hints != NO_HINTS
+    return (
+        ""
+        if below
+        else f"the active skill {skill.name} has purity {skill.purity}, which allows {_ALLOWS[skill.purity]}"
+    )
+
+
+def _tampering(command: str, skill: ActiveSkill | None) -> str:
+    for simple in classify(command).commands:
+        # Code handed to an interpreter shows its aim only as text. `echo` and `git commit` merely mention it.
+        texts = (simple.text, *simple.aliases, *[command] * simple.opaque) if simple.effect == "unknown" else ()
+        if any(map(_HOOK.search, texts)):
+            return "only the host may run `wardn hook`, which speaks for the person"
+        if skill and any(map(_SKILL.search, texts)):
+            return f"only the person may end or replace the active skill {skill.name}; make its result gate pass"
+    return ""

@@ -1,0 +1,52 @@
+"""A visit: one event of a host, with what the hook's machine adds to it."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import MAX_DEPTH, too_deep
+from wardn.core.records import GateResult
+from wardn.hooks.events import MOMENTS, UNFINISHED
+
+
+class Visit(msgspec.Struct, omit_defaults=True):
+    host: Literal["claude", "codex", "gemini"]
+    event: dict[str, Any]
+    project: str
+    home: str
+    wait_s: float = 0  # after this the hook must have its answer
+    server: str = ""  # an MCP server's name as the host's settings spell it
+    veto: str = ""  # why the hook's machine refuses the call under any policy
+    own_files: list[str] = []  # from another machine: what no call may change there
+    state: list[str] = []  # likewise: its state folder
+    gate: GateResult | None = None  # at a stop: the result gate, just run
+    reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
+
+    @property
+    def moment(self) -> str:
+        return MOMENTS[self.host].get(str(self.event.get("hook_event_name")), "")
+
+    @property
+    def session(self) -> str:
+        return str(self.event.get("session_id", ""))
+
+    @property
+    def words(self) -> str | None:
+        """The person's prompt. None where the host made the prompt itself, out of a hook's or a tool's output."""
+        prompt = str(self.event.get("prompt", ""))
+        return None if prompt.lstrip().startswith((UNFINISHED, "<task-notification>")) else prompt
+
+    @property
+    def cwd(self) -> str:
+        cwd = self.event.get("cwd")
+        return cwd if isinstance(cwd, str) and cwd.startswith("/") else self.project
+
+
+def read_visit(document: Any) -> Visit:
+    if too_deep(document):
+        raise WardnError(f"the event is nested more than {MAX_DEPTH} levels deep")
+    try:
+        return msgspec.convert(document, Visit)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise WardnError(f"not a hook's visit ({error}); use the same version of wardn at both ends") from None
