@@ -89,7 +89,7 @@ class Governor:
         return self._machine.screening.screen
 
     async def post(self, events: _Batch) -> None:
-        while self._crowded and events and isinstance(events[0], Arrived):
+        while self._crowded is not None and events and isinstance(events[0], Arrived):
             await self._crowded.wait()
         try:
             self._send.send_nowait(events)
@@ -358,8 +358,8 @@ class Governor:
     def _wake_waiters(self) -> None:
         busy = len(self._machine.active) + len(self._machine.unnumbered)
         if busy >= MAX_RUNNING:
-            self._crowded = self._crowded or trio.Event()
-        elif self._crowded:
+            self._crowded = trio.Event() if self._crowded is None else self._crowded
+        elif self._crowded is not None:
             self._crowded.set()
             self._crowded = None
         while self._drains and not busy:
