@@ -7,6 +7,7 @@ A handler gets an `Exchange`: `caller.name` is the token's, `front.governor` the
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
+from wardn.actors.hook import route as hooks
 from wardn.actors.serve import mcp_routes, metrics, reviewers
 from wardn.actors.serve.exchange import Exchange
 
@@ -24,6 +25,7 @@ ROUTES: dict[str, dict[str, Route]] = {
     },
     "/sse": {"GET": Route("agent", mcp_routes.open_sse)},
     "/messages": {"POST": Route("agent", mcp_routes.post_sse)},
+    "/hook": {"POST": Route("agent", hooks.post)},
     "/review": {"WEBSOCKET": Route("reviewer", reviewers.converse)},
     "/healthz": {"GET": Route("anyone", metrics.health), "HEAD": Route("anyone", metrics.health)},
     "/metrics": {"GET": Route("operator", metrics.report)},
