@@ -1,22 +1,21 @@
 """Clues: a cheap trigger that one scan finds, and a closer look at the text around it.
 
-The scan runs on plain text and on undecoded JSON alike, so a trigger must still match, and end at the same character,
-once its text is JSON-escaped any number of times. The fragments below spell the characters that encoders escape.
+The scan runs on plain text and on undecoded JSON alike. So a trigger, and its gate, must still match at the same
+character once the text is JSON-escaped. Encoders escape control characters, all that is not ASCII, and some of
+" \\ / & ' + < = > and the backtick. A look always gets decoded text, though that may hold JSON in its turn.
 """
 
 import re
 from collections.abc import Callable
 from functools import cached_property
+from json import dumps
 from typing import NamedTuple
 
 # A look sees this many bytes on each side of its trigger's end, which keeps the whole search linear.
 BEFORE, AFTER = 128, 320
 
-SPACE = r"(?:\s|\\+[nrt])"
 QUOTE = r"""(?:\\*["'`]|\\+u00(?:22|27|60))"""
-SLASH = r"(?:\\*/)"
 EQUALS = r"(?:=|\\+u003[dD])"
-LESS = r"(?:<|\\+u003[cC])"
 GREATER = r"(?:>|\\+u003[eE])"
 
 
@@ -27,11 +26,6 @@ class Finding(NamedTuple):
 
 
 Look = Callable[[bytes, int], Finding | None]
-
-
-class Clue(NamedTuple):
-    trigger: str  # a Hyperscan pattern; each costs start-up time unless it is a plain literal
-    look: Look  # given a text and the end of the trigger in it
 
 
 class Pattern:
@@ -61,12 +55,35 @@ class Pattern:
         return self._compiled.findall
 
     @cached_property
-    def sub(self) -> Callable[[bytes, bytes], bytes]:
+    def sub(self) -> Callable[..., bytes]:
         return self._compiled.sub
+
+
+class Clue(NamedTuple):
+    trigger: str  # a Hyperscan pattern; each costs start-up time unless it is a plain literal
+    look: Look  # given a text and the end of the trigger in it
+    gate: Pattern | None = None  # must match after the trigger; spares most looks, at a tenth of their cost
+
+    def admits(self, data: bytes | memoryview, at: int) -> bool:
+        return self.gate is None or self.gate.match(data, at) is not None
 
 
 def literal(text: bytes) -> str:
     return "".join(f"\\x{byte:02x}" for byte in text)
+
+
+def any_spelling(text: str) -> str:
+    """A trigger for a text whose characters an encoder may write in several ways."""
+    pieces = []
+    for character in text:
+        units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+        short = r"\/" if character == "/" else dumps(character, ensure_ascii=False)[1:-1]
+        spellings = [
+            *(literal(to_bytes(each)) for each in {character: 0, short: 0}),
+            "".join(rf"\\u(?i:{unit})" for unit in units),
+        ]
+        pieces.append(f"(?:{'|'.join(spellings)})")
+    return "".join(pieces)
 
 
 def to_bytes(text: str) -> bytes:
@@ -81,3 +98,22 @@ def look_around(clue: Clue, text: bytes, at: int, before: int = BEFORE, after: i
     offset = max(at - before, 0)
     found = clue.look(text[offset : at + after], at - offset)
     return found and Finding(found.start + offset, found.end + offset, found.label)
+
+
+def whole_finding(clue: Clue, text: bytes, at: int) -> Finding | None:
+    """Look around a hit, and again in more text for as long as what was found may go on beyond what was seen."""
+    before, after = BEFORE, AFTER
+    found = look_around(clue, text, at)
+    while found:
+        if at + after < len(text) and found.end > at + after - 256:
+            after *= 4
+        elif at > before and found.start < at - before + 96:
+            before *= 4
+        else:
+            break
+        # A finding is never withdrawn: the hits inside it are then skipped, which pays for the longer looks.
+        wider = look_around(clue, text, at, before, after)
+        if not wider:
+            break
+        found = wider
+    return found

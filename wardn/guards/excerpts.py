@@ -1,7 +1,6 @@
 """Decoding a little of a JSON document around one place in it."""
 
 from json.decoder import scanstring  # type: ignore[attr-defined]
-from typing import NamedTuple
 
 from wardn.guards.clues import AFTER, BEFORE, Pattern, to_bytes
 
@@ -9,30 +8,30 @@ from wardn.guards.clues import AFTER, BEFORE, Pattern, to_bytes
 # Triggers do not allow for them. Those left out are " & ' + < = > and the backtick.
 ODD_ESCAPE = r"\\u00(?:0[9aAdD]|2[0134589aAc-fC-F]|3[0-9abABfF]|[457][0-9a-fA-F]|6[1-9a-fA-F])"
 
-_WIDEST = 6  # \u0022 is six bytes for one
-_NAME_THEN_VALUE = Pattern(r'\s*(?::|,\s*"[vV]alue"\s*:)\s*')
+_NAME_THEN_VALUE = Pattern(r'\s*(?::|,\s*"[vV]alue"\s*:|(,))\s*"')
 
 
-class Excerpt(NamedTuple):
-    text: bytes  # part of one string, decoded: all that a look may see, and perhaps more
-    at: int  # the place asked for, in `text`
+def excerpt(document: memoryview, at: int) -> tuple[bytes, int]:
+    """As much of the string around `at` as a look may see, decoded, and where `at` falls in it.
 
-
-def excerpt(document: memoryview, at: int) -> Excerpt:
-    """The string around `at`. Raises ValueError where the document cannot be read from there."""
+    Like the functions below, raises ValueError where the document cannot be read from there.
+    """
     left = _string_before(document, at)
-    return Excerpt(left + _string_from(document, at), len(left))
+    return left + _string_from(document, at), len(left)
 
 
-def member(document: memoryview, at: int) -> tuple[bytes, bytes] | None:
-    """If the separator ending at `at` lies outside any string: the name before it, and the head of its string value."""
-    start = max(at - 64, 0)
-    before = bytes(document[start:at])
-    for quote in (before.rfind(b'"'), before.rfind(b'",')):
-        if quote >= 0 and (gap := _NAME_THEN_VALUE.match(document, start + quote + 1)) and gap.end() >= at:
-            if document[gap.end() : gap.end() + 1] == b'"':
-                return _string_before(document, start + quote), _string_from(document, gap.end() + 1)
-    return None
+def named_string(document: memoryview, at: int) -> tuple[bytes, bytes] | None:
+    """If the colon or comma before `at` stands between a name and its string value: the name and the value's head."""
+    start = max(at - 65, 0)
+    before = bytes(document[start : at - 1]).rstrip()
+    if not before:
+        raise ValueError("a long run of white space")
+    end = start + len(before)
+    if not before.endswith(b'"') or not (gap := _NAME_THEN_VALUE.match(document, end)):
+        return None
+    name = _string_before(document, end - 1)
+    # Only an option names the next item of a list.
+    return None if gap[1] and b"--" not in name else (name, _string_from(document, gap.end()))
 
 
 def is_escaped(document: memoryview, at: int) -> bool:
@@ -45,8 +44,8 @@ def is_escaped(document: memoryview, at: int) -> bool:
 
 
 def _string_before(document: memoryview, end: int) -> bytes:
-    start = max(end - _WIDEST * (BEFORE + 4), 0)
-    if start and document[start - 1] == 0x5C:
+    start = max(end - _escaped_size(BEFORE, document[max(end - 2 * BEFORE - 16, 0) : end]), 0)
+    if start and document[start - 1] == ord("\\"):
         start -= is_escaped(document, start)
     piece = bytes(document[start:end])
     opening = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").rfind(b'"')
@@ -54,9 +53,13 @@ def _string_before(document: memoryview, end: int) -> bytes:
 
 
 def _string_from(document: memoryview, start: int) -> bytes:
-    # The padding completes an escape that was cut short.
-    piece = bytes(document[start : start + _WIDEST * (AFTER + 4)])
-    return _decoded(piece + (b"b000" if piece.endswith(b"\\") else b"0000"))
+    piece = bytes(document[start : start + _escaped_size(AFTER, document[start : start + 2 * AFTER + 16])])
+    return _decoded(piece + b"b000")  # completes any escape that was cut short, beyond what a look sees
+
+
+def _escaped_size(size: int, nearby: memoryview) -> int:
+    """The most bytes that `size` bytes of text can take up: two each, or six where there are \\u escapes."""
+    return (6 if b"\\u" in bytes(nearby) else 2) * (size + 4)
 
 
 def _decoded(piece: bytes) -> bytes:

@@ -8,11 +8,20 @@ import hyperscan
 
 Hit = tuple[int, int]  # where a trigger ended, and its index
 
+# Hyperscan spends two thirds of its compile time on a separate engine for very short inputs, and leaves that engine out
+# if any pattern asks where its matches start. This one does, and matches no UTF-8.
+_SKIP_SHORT_INPUT_ENGINE = rb"\xff\xfe\xff\xfe[\xf8-\xff]"
+_UNUSED = 1 << 30
+
 
 class Scanner:
     def __init__(self, triggers: Sequence[str]) -> None:
         self._database = hyperscan.Database()
-        self._database.compile(expressions=[trigger.encode() for trigger in triggers], ids=list(range(len(triggers))))
+        self._database.compile(
+            expressions=[*(trigger.encode() for trigger in triggers), _SKIP_SHORT_INPUT_ENGINE],
+            ids=[*range(len(triggers)), _UNUSED],
+            flags=[*(0 for _ in triggers), hyperscan.HS_FLAG_SOM_LEFTMOST],
+        )
         self._threads = threading.local()
 
     def hits(self, data: Any) -> list[Hit]:
@@ -26,4 +35,5 @@ class Scanner:
 
 
 def _collect(index: int, _start: int, end: int, _flags: int, hits: Any) -> None:
-    hits.append((end, index))
+    if index != _UNUSED:
+        hits.append((end, index))

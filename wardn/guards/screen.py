@@ -1,36 +1,42 @@
 """The screen that arguments and results pass: one scan for secrets, planted instructions and placeholders."""
 
-import threading
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
+import msgspec
+
 from wardn.guards import excerpts, placeholders, planted, secrets
-from wardn.guards.clues import AFTER, BEFORE, Clue, Finding, Pattern, literal, look_around, to_bytes, to_text
+from wardn.guards.clues import AFTER, Clue, Finding, Pattern, literal, look_around, to_bytes, whole_finding
+from wardn.guards.masking import Masking
 from wardn.guards.scanner import Hit, Scanner
-from wardn.guards.secrets import assignments
+from wardn.guards.secrets.assignments import name_ending
+from wardn.guards.secrets.judging import named_secret
 from wardn.guards.secrets.settings import known_clues
-from wardn.guards.strings import rewrite_strings, strings_in
+from wardn.guards.strings import strings_in
+
+__all__ = ["PLACEHOLDER", "PLANTED", "SECRET", "Masking", "Screen"]
 
 SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
+_EVERYTHING = SECRET | PLANTED | PLACEHOLDER
 
 _PLACEHOLDER = Pattern(placeholders.PATTERN)
-_LITERAL = "text"  # the kind of a placeholder that stands for text which only looked like one
+_BATCH = 16  # the items of a longer list are scanned in batches, and visited only where a scan finds something
 
 
 def _placeholder(text: bytes, at: int) -> Finding | None:
     match = _PLACEHOLDER.match(text, at - len(placeholders.OPENING))
-    return match and Finding(*match.span(), _LITERAL)
+    return match and Finding(*match.span(), "text")
 
 
-_CLUES = (
+_BUILT_IN = (
+    (_EVERYTHING, Clue(excerpts.ODD_ESCAPE, lambda text, at: None)),  # anything may hide behind one
     (PLACEHOLDER, Clue(literal(placeholders.OPENING.encode()), _placeholder)),
     *((SECRET, clue) for clue in secrets.CLUES),
     *((PLANTED, clue) for clue in planted.CLUES),
 )
-_ODD_ESCAPE = len(_CLUES)  # its index among the triggers; those of known values come after it
-_scanner = lru_cache(maxsize=2)(Scanner)
+_scanner = lru_cache(maxsize=2)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
 
 class Screen:
@@ -41,9 +47,9 @@ class Screen:
     """
 
     def __init__(self, known: Iterable[str] = (), patterns: Mapping[str, str] = MappingProxyType({})) -> None:
-        self._known = [clue for secret in sorted(set(known)) if secret for clue in known_clues(secret)]
-        triggers = (*(clue.trigger for _, clue in _CLUES), excerpts.ODD_ESCAPE, *(clue.trigger for clue in self._known))
-        self._hits = _scanner(triggers).hits
+        values = sorted({secret for secret in known if secret})
+        self._clues = (*_BUILT_IN, *((SECRET, clue) for secret in values for clue in known_clues(secret)))
+        self._scan = _scanner(tuple(clue.trigger for _, clue in self._clues)).hits
         self._patterns = None
         if patterns:
             from wardn.guards.secrets.custom import CustomPatterns
@@ -51,166 +57,94 @@ class Screen:
             self._patterns = CustomPatterns(patterns)
 
     def sniff(self, raw: Any) -> int:
-        """Flags for what undecoded JSON (any buffer) may hold. What is not flagged is not there."""
-        hits = self._hits(raw)
-        flags = _flags(memoryview(raw), hits) if hits else 0
+        """Flags for what undecoded JSON, in any buffer, may hold. What is not flagged is not there."""
+        hits = self._scan(raw)
+        flags = self._flags(memoryview(raw), hits) if hits else 0
         if self._patterns and not flags & SECRET and self._patterns.may_match(bytes(raw)):
             flags |= SECRET
         return flags
 
-    def masking(self, seq: int) -> "Masking":
-        return Masking(self, seq)
+    def masking(self, seq: int) -> Masking:
+        return Masking(seq, self._find, partial(self._flagged_items, SECRET | PLACEHOLDER))
 
     def planted(self, value: Any) -> str | None:
         """Why a decoded JSON value or a text seems to hold planted instructions, in fixed words."""
-        for text in strings_in(value):
+        for text in strings_in(value, partial(self._flagged_items, PLANTED)):
             data = to_bytes(text)
-            for at, index in self._hits(data):
-                if index < _ODD_ESCAPE and _CLUES[index][0] == PLANTED:
-                    if found := look_around(_CLUES[index][1], data, at):
-                        return found.label
+            for at, index in sorted(self._scan(data)):
+                flag, clue = self._clues[index]
+                if flag == PLANTED and clue.admits(data, at) and (found := look_around(clue, data, at)):
+                    return found.label
         return None
 
-    def findings(self, data: bytes, name: str) -> tuple[list[Finding], list[Finding]]:
-        """The secrets in a text that goes by `name`, which may overlap, and the placeholders in it."""
-        found: list[tuple[int, Finding]] = []
-        marks: list[Finding] = []
-        covered = 0
-        for at, index in sorted(self._hits(data)):
-            if index > _ODD_ESCAPE:
-                finding = self._known[index - _ODD_ESCAPE - 1].look(data, at)
-            elif index == _ODD_ESCAPE or _CLUES[index][0] == PLANTED:
+    def _flags(self, document: memoryview, hits: list[Hit]) -> int:
+        flags = 0
+        for at, index in hits:
+            flag, clue = self._clues[index]
+            if flags & flag == flag:
                 continue
-            elif _CLUES[index][0] == PLACEHOLDER:
-                marks += filter(None, [_placeholder(data, at)])
-                continue
-            elif at + AFTER < covered or (marks and at <= marks[-1].end):
-                continue
-            else:
-                finding = _whole_finding(_CLUES[index][1], data, at)
-            if finding:
-                found.append((index, finding))
-                covered = max(covered, finding.end)
-        ranked = [finding for _, finding in sorted(found)]
-        if name and (name_ending := assignments.name_ending(to_bytes(name))):
-            if assignments.named_secret(name_ending, data[:AFTER]):
-                ranked += filter(None, [assignments.named_secret(name_ending, data)])
-        if self._patterns:
-            ranked[:0] = self._patterns.findings(data)
-        return ranked, marks
-
-
-def _whole_finding(clue: Clue, data: bytes, at: int) -> Finding | None:
-    """Look around a hit, and again in more text for as long as the secret may go on beyond what was seen."""
-    before, after = BEFORE, AFTER
-    while found := look_around(clue, data, at, before, after):
-        if at + after < len(data) and found.end > at + after - 256:
-            after *= 4
-        elif at > before and found.start < at - before + 96:
-            before *= 4
-        else:
-            break
-    return found
-
-
-def _flags(document: memoryview, hits: list[Hit]) -> int:
-    flags = 0
-    for at, index in hits:
-        flag = _CLUES[index][0] if index < _ODD_ESCAPE else SECRET
-        try:
-            if index == _ODD_ESCAPE:
-                if excerpts.is_escaped(document, at - 5):
-                    return SECRET | PLANTED | PLACEHOLDER
-            elif not flags & flag and (index > _ODD_ESCAPE or _confirmed(_CLUES[index][1], document, at)):
+            try:
+                if flag == _EVERYTHING:
+                    confirmed = excerpts.is_escaped(document, at - len("u0000"))
+                elif index >= len(_BUILT_IN):
+                    confirmed = True  # a known value can be longer than an excerpt, and its trigger says enough
+                else:
+                    confirmed = (document[at - 2] in b'" \t\r\n' and _names_a_secret(document, at)) or (
+                        clue.admits(document, at) and look_around(clue, *excerpts.excerpt(document, at)) is not None
+                    )
+            except ValueError:
+                confirmed = True
+            if confirmed:
                 flags |= flag
-        except ValueError:
-            flags |= SECRET | PLANTED | PLACEHOLDER if index == _ODD_ESCAPE else flag
-    return flags
+        return flags
+
+    def _flagged_items(self, wanted: int, items: Sequence[Any]) -> Iterator[int]:
+        """The positions in a list that may hold what is wanted. Encoding and scanning beat a walk in Python."""
+        size = max(_BATCH, len(items) // 64)
+        for start in range(0, len(items), size):
+            try:
+                # An item may be named by the one before it.
+                flags = (
+                    _EVERYTHING
+                    if len(items) <= _BATCH
+                    else self.sniff(msgspec.json.encode(items[max(start - 1, 0) : start + size]))
+                )
+            except (ValueError, TypeError, RecursionError):
+                flags = _EVERYTHING
+            if flags & wanted:
+                yield from range(start, min(start + size, len(items)))
+
+    def _find(self, data: bytes, name: str) -> tuple[list[Finding], list[Finding]]:
+        hits = self._scan(data)
+        found, marks = self._examine(data, hits) if hits else ([], [])
+        if name and named_secret(ending := name_ending(to_bytes(name)), data[:AFTER]):
+            found += filter(None, [named_secret(ending, data)])
+        if self._patterns:
+            found[:0] = self._patterns.findings(data)
+        return found, marks
+
+    def _examine(self, data: bytes, hits: list[Hit]) -> tuple[list[Finding], list[Finding]]:
+        ranked: list[tuple[int, Finding]] = []
+        marks: list[Finding] = []
+        furthest = Finding(0, 0, "")
+        for at, index in sorted(hits):
+            flag, clue = self._clues[index]
+            if flag == PLACEHOLDER:
+                marks += filter(None, [clue.look(data, at)])
+            elif flag == SECRET and clue.admits(data, at):
+                if index >= len(_BUILT_IN):
+                    finding = clue.look(data, at)
+                elif furthest.start < at < furthest.end - AFTER or (marks and at <= marks[-1].end):
+                    continue
+                else:
+                    finding = whole_finding(clue, data, at)
+                if finding:
+                    ranked.append((index, finding))
+                    furthest = finding if finding.end > furthest.end else furthest
+        return [finding for _, finding in sorted(ranked)], marks
 
 
-def _confirmed(clue: Clue, document: memoryview, at: int) -> bool:
-    if document[at - 1] == ord(":") and (member := excerpts.member(document, at)):
-        name, value = member
-        if assignments.named_secret(assignments.name_ending(name), value[:AFTER]):
-            return True
-    return look_around(clue, *excerpts.excerpt(document, at)) is not None
-
-
-class Masking:
-    """The masking of one call. Its numbers run on over the arguments, the capture and the result."""
-
-    def __init__(self, screen: Screen, seq: int) -> None:
-        self.found: dict[str, str] = {}  # placeholder -> true text
-        self._screen = screen
-        self._seq = seq
-        self._count = 0
-        self._placeholders: dict[str, str] = {}  # true text -> placeholder
-        self._taken: set[str] = set()  # placeholders that the text held of itself
-        self._produced: dict[int, str] = {}
-        self._lock = threading.Lock()
-
-    def mask(self, value: Any) -> Any:
-        """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
-        with self._lock:
-            return rewrite_strings(value, self._mask_text)
-
-    def _mask_text(self, text: str, name: str) -> str:
-        if id(text) in self._produced:
-            return text
-        data = to_bytes(text)
-        found, marks = self._screen.findings(data, name)
-        if not found and not marks:
-            return text
-        # Text that spells one of our own placeholders would be restored as the secret, so it is masked itself.
-        spelled = {mark: to_text(data[mark.start : mark.end]) for mark in marks}
-        clashes = [mark for mark in marks if spelled[mark] in self.found]
-        self._taken.update(spelled.values())
-        view, pieces, position = memoryview(data), [], 0
-        for start, end, kind in sorted([*_outside(_merged(found, data), marks), *clashes]):
-            pieces += [to_text(view[position:start]), self._placeholder_for(to_text(view[start:end]), kind)]
-            position = end
-        if not pieces:
-            return text
-        masked = "".join([*pieces, to_text(view[position:])])
-        self._produced[id(masked)] = masked
-        return masked
-
-    def _placeholder_for(self, secret: str, kind: str) -> str:
-        while secret not in self._placeholders:
-            self._count += 1
-            candidate = placeholders.placeholder(kind, self._seq, self._count)
-            if candidate not in self._taken:
-                self._placeholders[secret] = candidate
-                self.found[candidate] = secret
-        return self._placeholders[secret]
-
-
-def _merged(found: list[Finding], data: bytes) -> list[Finding]:
-    """Join findings that overlap, on whole characters. Of equal ones, the first names the kind."""
-    merged: list[Finding] = []
-    for start, end, kind in sorted(found, key=lambda finding: (finding.start, -finding.end)):
-        while start and data[start] & 0xC0 == 0x80:
-            start -= 1
-        while end < len(data) and data[end] & 0xC0 == 0x80:
-            end += 1
-        if merged and start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(end, merged[-1].end))
-        else:
-            merged.append(Finding(start, end, kind))
-    return merged
-
-
-def _outside(found: list[Finding], marks: list[Finding]) -> Iterator[Finding]:
-    """The parts of the findings that lie outside placeholders. Both lists are in order."""
-    index = 0
-    for start, end, kind in found:
-        while index < len(marks) and marks[index].start < end:
-            mark = marks[index]
-            if start < mark.start:
-                yield Finding(start, mark.start, kind)
-            start = max(start, mark.end)
-            if mark.end > end:
-                break
-            index += 1
-        if start < end:
-            yield Finding(start, end, kind)
+def _names_a_secret(document: memoryview, at: int) -> bool:
+    """Whether a hit is on the document's own structure, as in {"password": "..."}, and the value is a secret."""
+    named = excerpts.named_string(document, at) if document[at - 1] in b":," else None
+    return named is not None and named_secret(name_ending(named[0]), named[1][:AFTER]) is not None

@@ -64,7 +64,8 @@ def _rewritten(container: Container, rewrite: Rewrite, narrow: Narrow | None) ->
         if isinstance(member, _CONTAINERS):
             new = yield member
         elif isinstance(member, str):
-            new = rewrite(member, "")
+            previous = container[index - 1] if index else None  # ["--password", ...] names the next item
+            new = rewrite(member, previous if isinstance(previous, str) and previous.startswith("--") else "")
         if new is not member:
             items = items or list(container)
             items[index] = new

@@ -1,8 +1,9 @@
 """Credentials in URLs, HTTP headers and the short options of well-known programs."""
 
+from binascii import a2b_base64
 from functools import partial
 
-from wardn.guards.clues import QUOTE, Clue, Finding, Pattern
+from wardn.guards.clues import BEFORE, QUOTE, Clue, Finding, Pattern
 from wardn.guards.secrets.values import is_stand_in, looks_generated, words
 
 _IN_URL = r"""[^\s/"`<>\\]"""
@@ -11,6 +12,7 @@ _USERINFO = Pattern(
     r"@(?=[A-Za-z0-9\[$%{_/])"
 )
 _SCHEME_BEFORE = Pattern(r":\\*/\\*/[^/]*\Z")
+_LONG_PASSWORD = Pattern(r"[\w.%+=-]+@")
 _PORT_THEN_MORE = Pattern(r"[0-9]{2,5}[?#,;')]")
 _EXAMPLE_PASSWORD = Pattern(
     r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
@@ -25,11 +27,15 @@ _COOKIES = Pattern(
     r"""[\w.%\[\]-]+=[^\s;"'\\]*(?:; ?(?!(?i:path|domain|expires|max-age|samesite)=)[\w.%\[\]-]+=[^\s;"'\\]*)*+"""
 )
 _COOKIE_VALUES = Pattern(r"=([^;]{8,})")
-_WORDLIKE = Pattern(r"[A-Za-z_.$:|/-]+[0-9]{0,2}|[0-9.]+")
+_WORDLIKE = Pattern(r"[A-Za-z_.$:|/-]+(?:[0-9]{0,2}|=)|[0-9.]+")
+_BASIC = Pattern(r"(?:[A-Za-z0-9+/]{4}){2,}+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?(?![\w+/=])")
+_USER_AND_PASSWORD = Pattern(r"[ -9;-~]*:[ -~]*")
 
 
 def _url(text: bytes, at: int) -> Finding | None:
     scheme = _SCHEME_BEFORE.search(text, 0, at)
+    if not scheme and at >= BEFORE and _LONG_PASSWORD.fullmatch(text, 0, at):
+        return Finding(0, at - 1, "password")  # it starts out of sight
     match = scheme and _USERINFO.match(text, scheme.start() + 1)
     if not match:
         return None
@@ -57,7 +63,7 @@ def authorization(value: bytes) -> Finding | None:
     match = _AUTHORIZATION.match(value)
     if not match or len(match[2]) < 6 or is_stand_in(match[2]) or value[match.end() :].startswith((b"(", b"{", b"[")):
         return None
-    if match[1]:
+    if match[1] and not value.startswith((b'"', b'\\"'), match.end()):  # else a parameter, as in realm="..."
         is_secret = (
             not _WORDLIKE.fullmatch(match[2])
             or looks_generated(match[2])
@@ -86,8 +92,25 @@ def _option(pattern: Pattern, text: bytes, at: int) -> Finding | None:
     return Finding(*match.span(1), "password")
 
 
+def _basic(text: bytes, at: int) -> Finding | None:
+    match = _BASIC.match(text, at)
+    if match and _USER_AND_PASSWORD.fullmatch(a2b_base64(match[0][:200])):
+        return Finding(*match.span(), "authorization")
+    return None
+
+
+def _after_password(text: bytes, at: int) -> Finding | None:
+    """The word `password`, a space and a value: in SQL, in a .netrc file or in a sentence."""
+    is_netrc = _NETRC.search(text, max(at - 100, 0), at)
+    return _option(_NETRC_VALUE if is_netrc else _STATED_VALUE, text, at)
+
+
 _OPTIONS = r"(?:(?!\\n)[^\n|;&]|(?<=\\)\n){0,200}?"
 _ARGUMENT = rf"""{QUOTE}?([^\s"'`\\-][^\s"'`\\]{{3,}})"""
+_MIXED = r"""(?=[^\s"'`\\]*[0-9])(?=[^\s"'`\\]*[a-z])"""
+_NETRC = Pattern(r"(?:machine \S+|default)(?:\s|\\+n)+login \S+(?:\s|\\+n)+password \Z")
+_NETRC_VALUE = Pattern(_ARGUMENT)
+_STATED_VALUE = Pattern(rf"""(?:is:? {QUOTE}?|{QUOTE}){_MIXED}([^\s"'`\\(\[]{{5,}}[^\s"'`\\.,;)])(?![\w(\[])""")
 _PROGRAMS = (
     ("curl ", rf"{_OPTIONS}(?<= )(?:-u ?|--user[ =]){QUOTE}?[^\s:]{{1,64}}:{_ARGUMENT}"),
     ("mysql", rf"(?:dump|admin)? {_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}"),
@@ -95,12 +118,14 @@ _PROGRAMS = (
     ("docker login ", rf"{_OPTIONS}(?<= )-p {_ARGUMENT}"),
     ("redis-cli ", rf"{_OPTIONS}(?<= )-a {_ARGUMENT}"),
     ("requirepass ", rf"(?=[A-Za-z]*[0-9\"']){_ARGUMENT}"),
-    ("(?i)identified by ", rf"(?={QUOTE}){_ARGUMENT}"),
-    ("(?i) login ", rf"\S+\s+password +(?=[A-Za-z]*[^A-Za-z\s.,]){_ARGUMENT}(?=\s*\Z|\r?\n|\\n)"),
+    ("IDENTIFIED BY ", rf"(?={QUOTE}){_ARGUMENT}"),
+    ("identified by ", rf"(?={QUOTE}{_MIXED}){_ARGUMENT}"),
 )
 
 CLUES = (
     Clue(r":\\*/\\*/[^\s/@]+@", _url),
-    Clue("(?i)bearer ", _bearer),
+    Clue("(?i)bearer ", _bearer, Pattern(r" *(?![a-z_]+=|[$<{])[^ ]{16}")),
+    Clue("Basic ", _basic, Pattern(r"(?![A-Z]?[a-z]+\b)[^ ]{12}")),
+    Clue("(?i)password ", _after_password, Pattern(r"""(?:is:? )?(?![a-z']+[ ,.)]|[0-9*/]{1,2}\\n)[^ ]{4}""")),
     *(Clue(program, partial(_option, Pattern(rest))) for program, rest in _PROGRAMS),
 )

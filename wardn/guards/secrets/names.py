@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from wardn.guards.clues import Pattern
 from wardn.guards.secrets.values import words
 
 
@@ -9,12 +10,25 @@ def _set(names: str) -> frozenset[bytes]:
     return frozenset(names.encode().split())
 
 
-# Words that may follow the telling one. Any other, as in TOKEN_URL or password_file, names something else.
-SUFFIXES = "base value prod production live dev staging test old new b64 base64 hex"
-_SUFFIXES = _set(SUFFIXES)
-_KEY_OWNERS = _set(
-    "api secret access private signing encryption encrypt master auth account app application client license licence"
-    " subscription service role admin shared session hmac jwt aes crypto deploy consumer webhook write functions"
+_KEY_OWNERS = (
+    "api secret access private signing encryption master auth account app client license subscription role admin"
+    " consumer functions"
+)
+# How every telling name ends, as triggers. Raw JSON is scanned for them, so no other name may count.
+PASSWORD_ENDING = "(?:_PW|(?i:password|passwd|passphrase|pass|pwd|authorization|cookie))"
+TOKEN_ENDING = (
+    "(?:_KEY|_PAT|(?i:secret|token|credentials?|auth|key_base|secretstring|secretvalue"
+    f"|(?:{_KEY_OWNERS.replace(' ', '|')})[_-]?key|api[ .]key|secret[ .]key|access[ .]key))"
+)
+_SUFFIXES = _set("base value string")
+QUALIFIED = "(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z0-9_]+"  # as in API_KEY_STAGING
+_ENDING = Pattern(rf"(?:{PASSWORD_ENDING}|{TOKEN_ENDING})[0-9_]*\Z")
+_QUALIFIED = Pattern(rf"{QUALIFIED}\Z")
+# Names that end like this are about a secret, and hold none.
+HARMLESS_ENDINGS = _set(
+    "id ids name names file path dir url uri host port user username email type mode method region version model"
+    " bucket header scope scopes endpoint sock limit ttl timeout prefix provider sha commit hash project org arn"
+    " fingerprint digest length size regex pattern chars alphabet field param env var alg algorithm format oid guid"
 )
 _NOT_SECRET_KEYS = _set(
     "public pub publishable anon site primary foreign sort partition cache hash idempotency gpg pgp object s3 routing"
@@ -33,6 +47,16 @@ _NOT_A_VALUE = _set(
 
 @lru_cache(maxsize=1024)
 def kind_of_name(name: bytes) -> str | None:
+    """The kind of secret that a name suggests. `pass` and `key` are weak hints, which ask more of the value."""
+    if _ENDING.search(name):
+        return _kind_by_ending(name)
+    if (qualified := _QUALIFIED.search(name)) and words(name)[-1] not in HARMLESS_ENDINGS:
+        kind = _kind_by_ending(name[: name.index(b"_", qualified.start())])
+        return kind and ("pass" if kind == "password" else "key")
+    return None
+
+
+def _kind_by_ending(name: bytes) -> str | None:
     parts = words(name)
     while parts and (parts[-1].isdigit() or parts[-1] in _SUFFIXES):
         parts.pop()
@@ -52,7 +76,7 @@ def kind_of_name(name: bytes) -> str | None:
     if last == b"pat" and name.isupper() and owner:
         return "key"
     if last.endswith(b"key"):
-        if (last[:-3] or owner) in _KEY_OWNERS:
+        if (last[:-3] or owner) in _set(_KEY_OWNERS):
             return "api-key"
         return "key" if last == b"key" and owner and name.isupper() and owner not in _NOT_SECRET_KEYS else None
     if last in (b"authorization", b"cookie"):

@@ -75,19 +75,20 @@ _FORMATS = (
     (
         "jwt",
         "eyJ",
-        rf"(?<![_-]eyJ)(?:{_WORD}{{8,}}+\.{_WORD}*+(?:\.{_WORD}++){{0,3}}(?<={_WORD}{{8}})|{_WORD}{{300,}}+\Z)",
+        rf"(?<![_-]eyJ)(?:{_WORD}{{8,}}+\.{_WORD}*+(?:\.{_WORD}++){{0,3}}(?<={_WORD}{{8}})|(?:hbGci|0eXAi|raWQi|4NW|qd2si){_WORD}{{290,}}+\Z)",
     ),
 )
 
 # A token starts a word. An escape, a URL-encoded character or a colour code before it is no part of one.
 _STARTS_WORD = Pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9]m)")
-_EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|example(?:key)?$|placeholder|redacted")
+_EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted")
+_TOKEN_CHARACTERS = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
 _PLAIN_WORDS = Pattern(r"[a-z]+(?:[_-][a-z]+){2,}|[A-Z]+(?:_[A-Z]+){2,}")
 
 
-def _token(kind: str, prefix_size: int, body: Pattern, text: bytes, at: int) -> Finding | None:
-    start = at - prefix_size
-    if not _STARTS_WORD.match(text, start) or not (match := body.match(text, at)):
+def _token(kind: str, prefix: bytes, body: Pattern, text: bytes, at: int) -> Finding | None:
+    start = text.rfind(prefix[:1], 0, at - len(prefix) + 1)  # a slash in the prefix may be escaped
+    if start < 0 or not _STARTS_WORD.match(text, start) or not (match := body.match(text, at)):
         return None
     if _EXAMPLE.search(match[0][:64]) or _PLAIN_WORDS.fullmatch(match[0]):
         return None
@@ -107,7 +108,7 @@ def _around(kind: str, before: Pattern, after: Pattern, text: bytes, at: int) ->
 
 def _prefixed(kind: str, prefix: str, body: Pattern) -> Clue:
     trigger = literal(prefix.encode()).replace(literal(b"/"), r"\\*/")
-    return Clue(trigger, partial(_token, kind, len(prefix), body))
+    return Clue(trigger, partial(_token, kind, prefix.encode(), body), _TOKEN_CHARACTERS)
 
 
 # kind, the host, and the rest of a URL that is a credential in itself
@@ -118,7 +119,7 @@ _WEBHOOKS = (
 )
 # kind, a mark inside the token, what comes up to its end, and what follows
 _MARKED = (
-    ("telegram", ":AA", r"(?<![0-9])([0-9]{8,10}):AA\Z", _WORD + "{32,}"),
+    ("telegram", ":AA", r"([0-9]{8,10}):AA\Z", _WORD + "{32,}"),
     ("terraform", r"\.atlasv1\.", rf"({_ALNUM}{{14}})\.atlasv1\.\Z", _WORD + "{60,}"),
     ("azure", "8Q~", r"([A-Za-z0-9_~.-]{3})8Q~\Z", "[A-Za-z0-9_~.-]{31,}"),
 )

@@ -3,19 +3,16 @@
 from collections.abc import Mapping
 from functools import partial
 from json import dumps
+from re import Match
 from urllib.parse import quote, unquote
 
-from wardn.guards.clues import Clue, Finding, Pattern, literal, to_bytes, to_text
-from wardn.guards.secrets.names import kind_of_name
+from wardn.guards.clues import Clue, Finding, Pattern, any_spelling, literal, to_bytes, to_text
+from wardn.guards.secrets.names import HARMLESS_ENDINGS, kind_of_name
 from wardn.guards.secrets.values import is_location, looks_generated, words
 
 _SHORTEST = 6  # anything shorter turns up in ordinary text by chance
 _TELLING_WORDS = frozenset(
     b"password passwd passphrase pass secret token key apikey credential credentials pat auth".split()
-)
-_HARMLESS_ENDINGS = frozenset(
-    b"id ids name file path dir url uri host port user username email type mode method region version model bucket"
-    b" header scope scopes endpoint sock limit ttl timeout prefix provider sha commit hash project org".split()
 )
 _COMMON_VALUES = frozenset(
     b"password secret postgres default disabled enabled required optional changeme example bearer production"
@@ -29,6 +26,11 @@ _INNER_SECRETS = Pattern(
 _COOKIE_VALUES = Pattern(r"=([^;\s]{12,})")
 _UNEXPANDED = Pattern(r"\$\{.*\}|\$[A-Z_]+|<.*>")
 _OPAQUE = Pattern(r"[A-Za-z0-9_+/=.-]{20,}")
+_ENCODER_ESCAPES = (
+    {ord(each): f"\\u{ord(each):04x}" for each in "<>&"},  # Go
+    {ord("/"): "\\/"},  # PHP
+)
+_DOTNET_ESCAPED = Pattern(r"""\\u[0-9a-f]{4}|\\.|[<>&'+`]""")
 _NEVER_ESCAPED = Pattern(r"[ !#-%(-*,-.0-;?-\[\]-_a-~]+")
 
 
@@ -57,7 +59,7 @@ def _secrets_in(name: bytes, value: bytes) -> list[bytes]:
         return [*inner, value]
     if (
         is_location(value)
-        or (parts and parts[-1] in _HARMLESS_ENDINGS)
+        or (parts and parts[-1] in HARMLESS_ENDINGS)
         or (value.isdigit() and len(value) < 8 and not kind)
     ):
         return inner
@@ -68,24 +70,31 @@ def _secrets_in(name: bytes, value: bytes) -> list[bytes]:
 
 def known_clues(secret: str) -> list[Clue]:
     """Clues for one known value: as it is, as a URL holds it, and as JSON inside a text does."""
-    spellings = (secret, quote(to_bytes(secret), safe=""), dumps(secret)[1:-1], dumps(secret, ensure_ascii=False)[1:-1])
+    in_json = dumps(secret, ensure_ascii=False)[1:-1]
+    spellings = (
+        secret,
+        quote(to_bytes(secret), safe=""),
+        dumps(secret)[1:-1],
+        to_text(_DOTNET_ESCAPED.sub(_dotnet_escape, dumps(secret)[1:-1].encode())),
+        in_json,
+        *(in_json.translate(escapes) for escapes in _ENCODER_ESCAPES),
+    )
     return [_known(spelling) for spelling in dict.fromkeys(spellings)]
+
+
+def _dotnet_escape(match: Match[bytes]) -> bytes:
+    if match[0].startswith(b"\\u"):
+        return b"\\u" + match[0][2:].upper()
+    return b"\\u%04X" % match[0][-1] if len(match[0]) == 1 or match[0] == b'\\"' else match[0]
 
 
 def _known(secret: str) -> Clue:
     data = to_bytes(secret)
-    anchor = max(_NEVER_ESCAPED.findall(data), key=len, default=b"")[:32]
+    anchor = max(_NEVER_ESCAPED.findall(data), key=len, default=b"")[-32:]
     if len(anchor) >= 4:
         return Clue(literal(anchor), partial(_at_offset, data, data.index(anchor) + len(anchor)))
     head = secret[:6]
-    return Clue("".join(map(_any_spelling, head)), partial(_at_offset, data, len(to_bytes(head))))
-
-
-def _any_spelling(character: str) -> str:
-    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-    escape = "".join(rf"\\u(?i:{unit})" for unit in units)
-    short = r"\\/" if character == "/" else literal(dumps(character)[1:-1].encode())
-    return f"(?:{literal(to_bytes(character))}|{escape}|{short})"
+    return Clue(any_spelling(head), partial(_at_offset, data, len(to_bytes(head))))
 
 
 def _at_offset(secret: bytes, offset: int, text: bytes, at: int) -> Finding | None:

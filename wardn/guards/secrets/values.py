@@ -7,13 +7,13 @@ from wardn.guards.clues import Pattern
 _WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _REFERENCE = Pattern(
     r"\$[{(]|\$[A-Za-z_][A-Za-z_]*[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|\$env:|%\w+%$|%[(sdvqr{]|[<{\[(].*[>}\])]$"
-    r"|@\w+@$|__\w+__$|[<{][A-Za-z_%{]+$|\\+[(w]|ENC[\[(]|!\w+$|[:@]?[a-z_]+:$|(?:op|vault|env|file|arn|ref\+\w+):"
+    r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(&=: ]$|--[a-z]|@[a-z_]+$|@\w+@$|__\w+__$|[<{][A-Za-z_%{]+$|\\+[(w]|ENC[\[(]|!\w+$|[:@]?[a-z_]+:$|(?:op|vault|env|file|arn|ref\+\w+):"
     r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
 )
 _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
 _EXAMPLE = Pattern(
     r"(?i)(?:^|[^a-z])(?:your|(?:my)?(?:example|sample|dummy|fake|placeholder|redacted|replace|insert|todo)(?![a-z]))"
-    r"|change[_-]?(?:me|this|it)(?![a-z0-9])|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]|example(?:key)?$"
+    r"|change[_-]?(?:me|this|it)(?![a-z0-9])|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]"
 )
 _LOCATION = Pattern(r"(?:~|\.\.?|[A-Za-z]:|\$\w+)[/\\]|/[a-z0-9_.-]+(?:/|$)|/(?:Users|Volumes)/|[a-z][a-z0-9+]*:\\*/")
 _FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|gpg|html?|[jt]sx?|py|go|rs|md|conf)")
@@ -26,6 +26,7 @@ def words(name: bytes) -> list[bytes]:
 
 def is_stand_in(value: bytes) -> bool:
     """Whether the value only points to a secret, or shows where one would go."""
+    value = value[:200]
     return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or _EXAMPLE.search(value))
 
 
@@ -35,7 +36,7 @@ def is_location(value: bytes) -> bool:
 
 def looks_generated(value: bytes) -> bool:
     """Whether letter case and digits alternate too often for the value to be made of words."""
-    pieces = _WORDS.findall(value)
+    pieces = _WORDS.findall(value[:200])
     size = sum(map(len, pieces))
     if size < 8:
         return False

@@ -1,0 +1,99 @@
+"""Measure masking on folders of real files: what is masked, how often a scan cries wolf, and how fast it all is.
+
+python scripts/eval_masking.py ~/src/okhttp ~/src/caddy --show
+"""
+
+import argparse
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from wardn.guards.placeholders import restore
+from wardn.guards.screen import PLANTED, SECRET, Screen
+
+SKIPPED_FOLDERS = {".git", "__pycache__"}
+TEST_MARKS = ("test", "spec", "fixture", "mock")
+
+
+def texts(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Every UTF-8 text file under the folder."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and SKIPPED_FOLDERS.isdisjoint(path.parts):
+            try:
+                text = path.read_bytes().decode()
+            except UnicodeDecodeError:
+                continue
+            if "\0" not in text:
+                yield path.relative_to(folder), text
+
+
+def best_seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(screen: Screen, folder: Path, show: bool) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for path, text in texts(folder):
+        raw = msgspec.json.encode({"content": [{"type": "text", "text": text}]})
+        flags, masking = screen.sniff(raw), screen.masking(1)
+        masked, alarm = masking.mask(text), screen.planted(text)
+        if (
+            restore(masked, masking.found) != text
+            or (masking.found and not flags & SECRET)
+            or (alarm and not flags & PLANTED)
+        ):
+            raise SystemExit(f"{path}: the round trip or the scan of undecoded JSON is wrong")
+        is_test = any(mark in str(path).lower() for mark in TEST_MARKS)
+        totals.update(
+            {
+                "files": 1,
+                "bytes": len(text.encode()),
+                "masked tests" if is_test else "masked others": bool(masking.found),
+                "alarms": bool(alarm),
+                "needless flags": bool((flags & SECRET and not masking.found) or (flags & PLANTED and not alarm)),
+                "sniff ns": round(best_seconds(lambda raw=raw: screen.sniff(raw)) * 1e9),
+                "mask ns": round(best_seconds(lambda text=text: screen.masking(1).mask(text)) * 1e9),
+            }
+        )
+        if show:
+            for placeholder, secret in masking.found.items():
+                lead = masked[: masked.index(placeholder)].rpartition("\n")[2][-50:].lstrip()
+                print(f"  {'test' if is_test else 'MASK'} {path.name}: {lead}«{secret[:50]!r}»")
+            if alarm:
+                print(f"  ALARM {path}: {alarm}")
+    return totals
+
+
+def row(name: str, totals: Counter[str]) -> str:
+    size = totals["bytes"]
+    counts = " | ".join(
+        str(totals[key]) for key in ("files", "masked others", "masked tests", "alarms", "needless flags")
+    )
+    return (
+        f"| {name} | {size / 1e6:.1f} | {counts} | {totals['sniff ns'] / size:.2f} | {totals['mask ns'] / size:.2f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--show", action="store_true", help="print what is masked, in the clear")
+    options = parser.parse_args()
+    screen = Screen()
+    results = {folder.name: measure(screen, folder, options.show) for folder in options.folders}
+    print("| folder | MB | files | masked | masked tests | alarms | needless flags | sniff ms/MB | mask ms/MB |")
+    print("|---" * 9 + "|")
+    for name, totals in {**results, "all": sum(results.values(), Counter())}.items():
+        print(row(name, totals))
+
+
+if __name__ == "__main__":
+    main()
