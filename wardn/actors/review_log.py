@@ -23,7 +23,7 @@ GATHER_S = 0.05
 LAST_WRITE_S = 1.0
 BACKLOG = 50_000
 
-OUTCOMES = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled", "ask": "asked"}
+OUTCOMES = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled"}
 
 
 class Chronicle:
@@ -44,7 +44,14 @@ class Chronicle:
         self._log_case(case, outcome, **told)
         self.tell(outcome, id=case.escalation or case.item.id, tool=case.item.tool, summary=case.item.summary, **told)
 
-    def noted(self, record: Attempt | Fact) -> None:
+    def left_to_host(self, attempt: Attempt) -> None:
+        """A hold that never came to the queue, since the agent's host asks the person itself."""
+        item_id, action, outcome = f"q{attempt.seq}", summary(attempt.args), "asked by the host"
+        self.tell(outcome, id=item_id, tool=attempt.tool, summary=action)
+        fields = {"tool": attempt.tool, "agent": attempt.agent, "action": action, "rule": attempt.matched_rule}
+        self._log(item_id, time=time.time(), kind="hold", id=item_id, outcome=outcome, **fields)
+
+    def noted(self, record: Attempt | Notice | Fact) -> None:
         match record:
             case Attempt():
                 self._attempted(record)
@@ -53,7 +60,7 @@ class Chronicle:
             case Taint():
                 self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
             case Notice(about="repeat"):
-                self._warn("repeating", f"call {record.source} repeats earlier ones")
+                self._warn("repeating", f"call {record.source} repeats earlier ones", agent=record.agent)
             case Reload():
                 self.tell("policy reloaded")
             case GateResult():

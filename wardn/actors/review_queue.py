@@ -21,7 +21,7 @@ from wardn.actors.review_requests import RunBoard
 from wardn.actors.tickets import Decided
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.records import Approval, Attempt, Fact
+from wardn.core.records import Approval, Attempt, Fact, Notice
 from wardn.review import live, loopback, notify, store
 from wardn.review.items import brief, full_name
 from wardn.review.protocol import PATH, About, Item, Receive, Send
@@ -90,7 +90,10 @@ class ReviewQueue:
         case = Case(hold, self.governor.policy.approval_timeout_s, self.board.about.job, note)
         self.cases[case.item.id] = case
         self.chronicle.held(case)
-        if self._running:
+        # Not left to the tasks, which start in any order: the earlier call gets the last of an allowance.
+        if self._running and not self._use_permission(case):
+            if self.board.about.presence == "live" and self.judge is None:
+                self._show(case)
             self._nursery.start_soon(self._settle, case)
 
     def closed(self, approval: Approval) -> None:
@@ -114,9 +117,13 @@ class ReviewQueue:
         if len(self._unrun) > UNRUN_KEPT:
             self._forget(self._unrun[0])
 
-    def noted(self, record: Attempt | Fact) -> None:
+    def noted(self, record: Attempt | Notice | Fact) -> None:
         if type(record) is not Attempt or record.refusal or record.warnings:
             self.chronicle.noted(record)
+        if type(record) is Attempt and record.hosted and record.disposition == "quarantine" and not record.refusal:
+            item_id = f"q{record.seq}"
+            if item_id not in self.cases and item_id not in self.verdicts:
+                self.chronicle.left_to_host(record)
 
     # What reviewers and the judge may do.
 
@@ -175,11 +182,10 @@ class ReviewQueue:
                 self.decide(case, Approval(seq, "deny", "", "nobody reviews this run's calls", "presence"))
             elif presence == "job":
                 await self._settle_alone(case)
-            elif not self._use_permission(case):
-                if verdict := await self._consult_judge(case):
-                    self.decide(case, verdict)
-                elif case.undecided:
-                    await self._ask_people(case)
+            elif case.item.id not in self.board.items and (verdict := await self._consult_judge(case)):
+                self.decide(case, verdict)
+            elif case.undecided:
+                await self._ask_people(case)
         self.decide(case, Approval(seq, "timeout", ""))
 
     def _use_permissions(self) -> None:
@@ -213,15 +219,20 @@ class ReviewQueue:
                 verdict = await self.judge.review(case.hold)
             except Exception as error:
                 log.warning(f"the judge failed on {case.item.id}: {self.governor.mask(repr(error))}")
-        if verdict and verdict.verdict == "approve" and (case.hold.person or case.hold.tainted):
+        if verdict and verdict.verdict == "approve" and (case.hold.person or self.governor.tainted(case.item.agent)):
             return None
         return verdict
 
-    async def _ask_people(self, case: Case) -> None:
+    def _show(self, case: Case) -> None:
         item = brief(case.item)
         self.board.put(item)
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
         self._notify(item)
+
+    async def _ask_people(self, case: Case) -> None:
+        if case.item.id not in self.board.items:
+            self._show(case)
+        item = self.board.items[case.item.id]
         if self.governor.policy.review.elicit:
             answer = await case.hold.ticket.ask(notify.question(self.board.key, item))
             if answer is not None:
@@ -287,7 +298,6 @@ def _return_grant(escalation: str, reviewer: str) -> None:
 
 def _about(governor: "Governor") -> About:
     settings, ledger = governor.settings, Path(governor.ledger_path).resolve()
-    job = (settings.job or settings.run_id) if settings.presence == "job" else ""
     policy = governor.policy_path or (settings.policy if isinstance(settings.policy, str) else "")
     return About(
         name=settings.run_id if settings.run_id != "run" else settings.job or ledger.stem,
@@ -295,7 +305,7 @@ def _about(governor: "Governor") -> About:
         ledger=str(ledger),
         policy=str(policy),
         presence=settings.presence,
-        job=job,
+        job=settings.job if settings.presence == "job" else "",
         pid=os.getpid(),
         started=time.time(),
     )

@@ -1,6 +1,5 @@
 """What reviewers may ask of a live run."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -8,7 +7,8 @@ import trio
 from wardn.actors.review_cases import Case
 from wardn.actors.tickets import Happened
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import loads
+from wardn.core import undo
+from wardn.core.policy import DEFAULT_ABSENT
 from wardn.core.records import Approval, Taint
 from wardn.review import escalations
 from wardn.review.board import Board
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from wardn.actors.review_queue import ReviewQueue
 
 PREVIEW_S = 5
-ABSENT = r"(?i)ENOENT|not found|no such|does not exist"
 
 
 class RunBoard(Board):
@@ -28,11 +27,12 @@ class RunBoard(Board):
         self._governor = queue.governor
 
     async def status(self) -> dict[str, Any]:
-        problems = await escalations.refresh(self, self.about.job) if self.about.presence == "job" else {}
+        problems = await escalations.refresh(self, self.about.job) if self.about.job else {}
+        status = self._governor.status() | problems
+        if disk_problem := status.pop("disk_problem"):
+            status["problem"] = f"{self.about.name} refuses all calls: its ledger cannot be written ({disk_problem})"
         servers = self._governor.mask(dict(self._governor.server_health))
-        return (
-            self._governor.status() | problems | {"servers": servers, "allowances": self._queue.permissions.allowances}
-        )
+        return status | {"servers": servers, "allowances": self._queue.permissions.allowances}
 
     async def handle(self, request: Request) -> Reply:
         if isinstance(request, ClearTaint):
@@ -54,9 +54,9 @@ class RunBoard(Board):
         return self._queue.cases[item_id]
 
     async def _decide(self, case: Case, request: Approve | Deny) -> Reply:
-        reason = request.reason.strip() if isinstance(request, Deny) else ""
-        verdict = Approval(case.item.seq, "deny" if isinstance(request, Deny) else "approve", request.by)
-        verdict.reason = self._governor.mask(reason)
+        verdict = Approval(case.item.seq, "approve", request.by)
+        if isinstance(request, Deny):
+            verdict.verdict, verdict.reason = "deny", request.reason.strip()
         ours = self._queue.decide(case, verdict)
         await case.ended.wait()
         notes = []
@@ -73,7 +73,7 @@ class RunBoard(Board):
         if isinstance(request, Approve) and request.allow:
             calls = None if request.allow == "run" else request.allow
             allowance = self._queue.allow(case, request.by, calls)
-            span = "the rest of the run" if calls is None else f"the next {calls} call(s)"
+            span = "the rest of the run" if calls is None else f"the next {calls} call{'s' * (calls > 1)}"
             notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
             self._queue.chronicle.tell("allowed", id=allowance.id, tool=allowance.tool, summary=span, by=request.by)
         return Reply(ok=True, message="; ".join(notes))
@@ -89,7 +89,7 @@ class RunBoard(Board):
         return Reply(ok=True)
 
     async def _clear_taint(self, request: ClearTaint) -> Reply:
-        if request.agent not in self._governor.status()["tainted"]:
+        if not self._governor.tainted(request.agent):
             raise WardnError(f"{request.agent or 'the agent'} is not tainted")
         await self._governor.post([Happened(Taint(agent=request.agent, cleared_by=request.by))])
         return Reply(ok=True)
@@ -98,31 +98,17 @@ class RunBoard(Board):
         """Read only when someone looks, so that the diff is fresh and an unwatched hold costs its server nothing."""
         from wardn.review.preview import compare
 
-        hold = case.hold
+        hold, rules = case.hold, self._governor.policy.rules
         if hold.preview is None or case.outcome:
             return None
-        answer = None
+        (tool, where), args, answer = hold.preview, hold.ticket.call.args, None
         with trio.move_on_after(PREVIEW_S):
-            answer = await hold.ticket.read(*hold.preview)
-        if answer is None:
-            return Preview("failed", problem="the server did not answer the preview read")
-        result = {name: loads(raw) for name, raw in answer.fields.items()}
-        text = str(result.get("message")) if answer.error else _text_of(result.get("content"))
-        if text is None:
-            return Preview("failed", problem="what is there now is not text")
+            answer = await hold.ticket.read(tool, where)
+        capture = next((rule.capture for rule in rules if rule.id == case.item.rule), None)
+        state = undo.read_state(answer, capture.absent if capture else DEFAULT_ABSENT, where)
+        if "exists" not in state:
+            return Preview("failed", problem=self._governor.mask(state.get("failed", "what is there now is not text")))
+        addressing = [name for name, value in args.items() if value in where.values()]
         # Masked together, so that one secret on both sides gets one placeholder.
-        before, args = self._governor.mask([text, hold.ticket.call.args], case.item.seq)
-        if answer.error or result.get("isError"):
-            if not re.search(ABSENT, text):
-                return Preview("failed", problem=before[:1000])
-            before = None
-        addressing = [name for name, value in hold.ticket.call.args.items() if value in hold.preview[1].values()]
+        args, before = self._governor.mask([args, state.get("value")], case.item.seq)
         return await trio.to_thread.run_sync(compare, before, args, addressing, abandon_on_cancel=True)
-
-
-def _text_of(content: Any) -> str | None:
-    if isinstance(content, list) and all(
-        isinstance(part, dict) and isinstance(part.get("text"), str) for part in content
-    ):
-        return "".join(part["text"] for part in content)
-    return None

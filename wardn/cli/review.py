@@ -16,7 +16,7 @@ from wardn.review import errands, escalations, lines
 from wardn.review.client import Scope
 from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, Revoke, Show
 
-review = App(name="review", help="See and decide held calls.\n\nExample: `wardn review approve q3 --by ana`")
+review = App(name="review", help="See and decide held calls.\n\nExample: `wardn review approve q3 --by $USER`")
 
 By = Annotated[str, Parameter(help="Your name, for the ledger. With --connect, your token's name counts instead.")]
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
@@ -104,7 +104,7 @@ def approve(
 ) -> None:
     """Let a held call run, or grant an escalated one to its job.
 
-    Example: `wardn review approve q3 --by ana --calls 5`
+    Example: `wardn review approve q3 --by $USER --calls 5`
 
     Parameters
     ----------
@@ -122,7 +122,7 @@ def approve(
 def deny(id: str, /, *, by: By = "", reason: str = "", where: Where = ANYWHERE) -> None:
     """Refuse a held or escalated call.
 
-    Example: `wardn review deny q3 --by ana --reason "keep the old copy"`
+    Example: `wardn review deny q3 --by $USER --reason "keep the old copy"`
 
     Parameters
     ----------
@@ -136,7 +136,7 @@ def deny(id: str, /, *, by: By = "", reason: str = "", where: Where = ANYWHERE) 
 def watch(*, by: By = "", where: Where = ANYWHERE) -> None:
     """Follow and decide calls in this terminal. Into a pipe, print each change as a line.
 
-    Example: `wardn review watch --by ana`
+    Example: `wardn review watch --by $USER`
     """
     from wardn.review.watch import watch
 
@@ -154,7 +154,7 @@ def web(
 ) -> None:
     """Follow and decide calls on a page in your browser.
 
-    Example: `wardn review web --by ana`
+    Example: `wardn review web --by $USER`
 
     Parameters
     ----------
@@ -174,7 +174,7 @@ def web(
 def revoke(id: str, /, *, by: By = "", where: Where = ANYWHERE) -> None:
     """Take back an allowance, an unused grant or a late approval.
 
-    Example: `wardn review revoke a1 --by ana`
+    Example: `wardn review revoke a1 --by $USER`
     """
     _send(where, Revoke(id, by=by), f"{id}: revoke")
 
@@ -183,7 +183,7 @@ def revoke(id: str, /, *, by: By = "", where: Where = ANYWHERE) -> None:
 def clear_taint(agent: str = "", /, *, by: By = "", where: Where = ANYWHERE) -> None:
     """Trust an agent again after it read suspect content. Name it if its run has several.
 
-    Example: `wardn review clear-taint --by ana`
+    Example: `wardn review clear-taint --by $USER`
     """
     _send(where, ClearTaint(agent, by=by), f"{agent or 'agent'}: taint cleared")
 

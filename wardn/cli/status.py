@@ -48,7 +48,9 @@ def _describe(shot: Snapshot) -> list[str]:
     holds = [f"{item.id}  {item.tool}  {item.summary}" for item in shot.items if item.state == "open"]
     if len(holds) > HOLDS_SHOWN:
         holds[HOLDS_SHOWN:] = [f"and {len(holds) - HOLDS_SHOWN} more: see `wardn review list`"]
-    counts = ", ".join(f"{count} {outcome}" for outcome, count in now["counts"].items() if count)
+    counts = ", ".join(
+        f"{now['counts'][name]} {name}" for name in ("allowed", "held", "refused") if name in now["counts"]
+    )
     sections = {
         "policy": [about.policy] if about.policy else [],
         "ledger": [about.ledger],
@@ -68,5 +70,6 @@ def _describe(shot: Snapshot) -> list[str]:
 
 
 def _left(budget: dict[str, Any]) -> str:
-    most, used = float(budget["max"]), float(budget["used"])
-    return f"{lines.budget_name(budget)}: {max(round(most - used, 10), 0):.12g} of {most:.12g} left"
+    most, used, reserved = (float(budget[part]) for part in ("max", "used", "reserved"))
+    left = f"{lines.budget_name(budget)}: {max(round(most - used - reserved, 10), 0):.12g} of {most:.12g} left"
+    return left + (f", with {reserved:.12g} reserved by holds" if reserved else "")

@@ -17,21 +17,6 @@ REQUESTS_AT_ONCE = 16
 POLL_S = 0.25
 
 
-class _Outbox:
-    def __init__(self) -> None:
-        self.texts: deque[str] = deque()
-        self.needs_snapshot = True
-        self.stirred = trio.Event()
-
-    def put(self, text: str) -> None:
-        if len(self.texts) >= BACKLOG:
-            self.texts.clear()
-            self.needs_snapshot = True
-        if not self.needs_snapshot:
-            self.texts.append(text)
-        self.stirred.set()
-
-
 class Board(ABC):
     """Changing the board never waits for a reviewer."""
 
@@ -40,6 +25,7 @@ class Board(ABC):
         self.about = about
         self.items: dict[str, Item] = {}
         self.feed: deque[Entry] = deque(maxlen=FEED_LENGTH)
+        self.refreshing = trio.Lock()  # so that an older reading of the store never replaces a newer one
         self.outboxes: set[_Outbox] = set()
 
     @abstractmethod
@@ -64,23 +50,23 @@ class Board(ABC):
 
     async def converse(self, send: Send, receive: Receive, reviewer: str | None = None) -> None:
         """Serve one reviewer until `receive` gives None. An authenticated `reviewer` overrides each request's `by`."""
-        turn = trio.StrictFIFOLock()
+        outbox = _Outbox(self, send, reviewer or "")
         room = trio.Semaphore(REQUESTS_AT_ONCE)
 
-        async def send_in_turn(text: str) -> None:
-            async with turn:
-                await send(text)
-
         async def answer(text: str) -> None:
-            await send_in_turn(encode(await self._answer(text, reviewer)))
+            await outbox.flush(await self._answer(text, reviewer))
             room.release()
 
-        async with trio.open_nursery() as nursery:
-            await nursery.start(self._push, send_in_turn, reviewer or "")
-            while (text := await receive()) is not None:
-                await room.acquire()
-                nursery.start_soon(answer, text)
-            nursery.cancel_scope.cancel()
+        self.outboxes.add(outbox)
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(outbox.run)
+                while (text := await receive()) is not None:
+                    await room.acquire()
+                    nursery.start_soon(answer, text)
+                nursery.cancel_scope.cancel()
+        finally:
+            self.outboxes.remove(outbox)
 
     def _publish(self, update: Update) -> None:
         if self.outboxes:
@@ -106,42 +92,63 @@ class Board(ABC):
         reply.run = self.key
         return reply
 
-    async def _push(self, send: Send, reviewer: str, task_status: trio.TaskStatus[None]) -> None:
-        outbox = _Outbox()
-        self.outboxes.add(outbox)
-        try:
-            shown = await self._send_snapshot(send, outbox, reviewer)
-            task_status.started()
-            while True:
-                with trio.move_on_after(POLL_S) as poll:
-                    await outbox.stirred.wait()
-                outbox.stirred = trio.Event()
-                while outbox.texts:
-                    await send(outbox.texts.popleft())
-                if outbox.needs_snapshot:
-                    shown = await self._send_snapshot(send, outbox, reviewer)
-                elif (poll.cancelled_caught or trio.current_time() > shown[0] + POLL_S) and not outbox.texts:
-                    before, shown = shown, self._stamped(await self.status())
-                    if shown[1] != before[1]:
-                        await send(shown[1])
-        finally:
-            self.outboxes.remove(outbox)
 
-    async def _send_snapshot(self, send: Send, outbox: _Outbox, reviewer: str) -> tuple[float, str]:
-        status = await self.status()
-        shown = self._stamped(status)
-        outbox.needs_snapshot = False
-        snapshot = protocol.Snapshot(
-            run=self.key,
-            now=time.time(),
-            about=self.about,
-            status=status,
-            items=list(self.items.values()),
-            feed=list(self.feed),
-            reviewer=reviewer,
-        )
-        await send(encode(snapshot))
-        return shown
+class _Outbox:
+    """What one reviewer has yet to be sent."""
 
-    def _stamped(self, status: dict[str, Any]) -> tuple[float, str]:
-        return trio.current_time(), encode(protocol.Status(status, run=self.key))
+    def __init__(self, board: Board, send: Send, reviewer: str) -> None:
+        self._board = board
+        self._send = send
+        self._reviewer = reviewer
+        self._texts: deque[str] = deque()
+        self._needs_snapshot = True
+        self._stirred = trio.Event()
+        self._turn = trio.StrictFIFOLock()
+        self._status = ""
+        self._status_due = 0.0
+
+    def put(self, text: str) -> None:
+        if len(self._texts) >= BACKLOG:
+            self._texts.clear()
+            self._needs_snapshot = True
+        if not self._needs_snapshot:
+            self._texts.append(text)
+        self._stirred.set()
+
+    async def run(self) -> None:
+        while True:
+            self._stirred = trio.Event()
+            await self.flush()
+            with trio.move_on_at(self._status_due):
+                await self._stirred.wait()
+
+    async def flush(self, reply: Reply | None = None) -> None:
+        """A reply goes last, so that it follows the changes that its request made."""
+        async with self._turn:
+            for _ in range(len(self._texts)):
+                if self._texts:
+                    await self._send(self._texts.popleft())
+            if self._needs_snapshot or trio.current_time() >= self._status_due:
+                await self._send_state()
+            if reply:
+                await self._send(encode(reply))
+
+    async def _send_state(self) -> None:
+        board = self._board
+        status = await board.status()
+        before, self._status = self._status, encode(protocol.Status(status, run=board.key))
+        self._status_due = trio.current_time() + POLL_S
+        if self._needs_snapshot:
+            self._needs_snapshot = False
+            snapshot = protocol.Snapshot(
+                run=board.key,
+                now=time.time(),
+                about=board.about,
+                status=status,
+                items=list(board.items.values()),
+                feed=list(board.feed),
+                reviewer=self._reviewer,
+            )
+            await self._send(encode(snapshot))
+        elif self._status != before:
+            await self._send(self._status)

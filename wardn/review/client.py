@@ -67,8 +67,8 @@ class Hub:
 
     def follow(self) -> None:
         """Join every run, now and as they come, and join again when a connection drops."""
-        self._join_store()
         self._nursery.start_soon(self._discover)
+        self._nursery.start_soon(self._join_store_last)
 
     async def gather(self) -> tuple[list[Snapshot], list[str]]:
         """Join the runs that are live now. Returns their snapshots, and why any could not be reached."""
@@ -114,6 +114,14 @@ class Hub:
                     self._joined.add(run.key)
                     self._nursery.start_soon(stay, run)
             await trio.sleep(DISCOVER_S)
+
+    async def _join_store_last(self) -> None:
+        """A reviewer starts on the first call that it hears of, and holds are more pressing than escalations."""
+        expected = len(self._scope.runs())
+        with trio.move_on_after(RECONNECT_S):
+            while len(self._senders) < expected:
+                await trio.sleep(DISCOVER_S)
+        self._join_store()
 
     def _join_store(self) -> bool:
         if self._scope.connect:

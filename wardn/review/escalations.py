@@ -33,7 +33,8 @@ class Escalations(Board):
 async def refresh(board: Board, job: str | None) -> dict[str, Any]:
     """Make the board show what the store holds. Returns what to add to its status."""
     try:
-        standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
+        async with board.refreshing:
+            standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
     except WardnError as error:
         return {"problem": str(error)}
     for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in standing]:

@@ -14,7 +14,7 @@ FIELD_CHARS = 200
 SUMMARY_CHARS = 160
 NOTE_CHARS = 1000
 
-_TELLING = ("command", "cmd", "path", "file_path", "source", "destination", "url", "uri", "query", "key", "name")
+_TELLING = ("command", "cmd", "path", "file_path", "source", "destination", "url", "uri", "query", "key", "name", "to")
 
 
 def as_text(value: Any) -> str:

@@ -9,6 +9,7 @@ from wardn.base.terminal import printable
 from wardn.review.items import cautions, full_name
 from wardn.review.protocol import Entry, Item, Preview
 
+HEALTHY = "up"
 PREVIEW_TITLES = {
     "change": "What would change",
     "new": "Nothing is there yet",
@@ -53,9 +54,11 @@ def facts(item: Item) -> list[tuple[str, str]]:
 
 
 def value_lines(value: Any) -> list[str]:
-    """A string as its own lines, unless that would pass for another type; anything else as JSON."""
+    """Text of several lines as those lines; anything else as JSON."""
     if isinstance(value, str) and "\n" in value:
         return [printable(line.replace("\t", "    ")) for line in value.split("\n")]
+    if len(compact := json.dumps(value, ensure_ascii=False)) <= 60:
+        return [printable(compact)]
     return [printable(line) for line in json.dumps(value, indent=2, ensure_ascii=False).split("\n")]
 
 
@@ -83,7 +86,9 @@ def allowance(entry: dict[str, Any]) -> str:
 
 
 def budget_name(budget: dict[str, Any]) -> str:
-    return printable(" ".join(str(budget[part]) for part in ("agent", "name", "limit") if budget.get(part)))
+    name = "" if budget["name"] == "run" else budget["name"]
+    window = budget["window"] and f"per {budget['window']}"
+    return printable(" ".join(filter(None, [budget["agent"], name, budget["limit"].removeprefix("max_"), window])))
 
 
 def credit(by: str, via: str, reason: str) -> str:

@@ -1,16 +1,13 @@
 """Telling a person elsewhere that a call waits: the policy's `review.command` and `review.webhook`."""
 
-import contextlib
 import html
-import os
-import signal
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import trio
 
-from wardn.base import log
+from wardn.base import log, posix
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
 from wardn.review.items import as_text, cautions, full_name
@@ -84,8 +81,7 @@ class Notifiers:
 
 async def _run(command: Sequence[str], body: bytes) -> str:
     async def kill_group(process: trio.Process) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+        posix.kill_group(process.pid)
 
     try:
         done = await trio.run_process(

@@ -1,0 +1,206 @@
+"""`wardn review web`, in a real Chromium."""
+
+import hmac
+import shutil
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.review.stage import Reviewer, Sent, eventually, reviewer, web
+from wardn.actors.tickets import Arrived
+from wardn.core.calls import Call
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "these tests need Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens pages, and fails the test if any has an error or asks for anything from elsewhere."""
+    contexts, faults = [], []
+
+    def visit(url, script="", **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.add_init_script(script)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "console", lambda note: note.type == "error" and "WebSocket" not in note.text and faults.append(note.text)
+        )
+        page.on("request", lambda sent: sent.url.startswith(url.split("#")[0]) or faults.append(sent.url))
+        page.goto(url)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+@pytest.fixture
+def link():
+    with web("--by", "ana") as link:
+        yield link
+
+
+def showing(page, call):
+    expect(page.locator("#call .id")).to_have_text(call.id)
+
+
+def test_a_session_by_keyboard(start, visit, link):
+    run = start({"budget": {"max_writes": 10}})
+    run.governor.server_health.update(kv="up", mail="down: exited with 1")
+    run.files["a"] = "one\ntwo\n"
+    page = visit(link)
+    expect(page.locator("#empty")).to_contain_text("All clear")
+    assert "#" not in page.url
+    write, drop, more = run.held("put", {"path": "a", "content": "one\n2\n"}), run.held(), run.held()
+    expect(page).to_have_title("(3) wardn review")
+    expect(page.locator(".minus .code")).to_have_text("two")
+    expect(page.locator("#call")).to_contain_text("files are shared")
+    expect(page.locator("#runs")).to_contain_text("0 of 10, 3 held")
+    expect(page.locator("#runs .bad")).to_have_text("mail down: exited with 1")
+    page.keyboard.press("a")
+    showing(page, drop)
+    expect(page.locator("#call")).to_contain_text("cannot be undone")
+    page.keyboard.type("ra bad idea\n")
+    showing(page, more)
+    page.keyboard.type("n2\n")
+    assert write.result() == more.result() == run.call("drop").result() == "ran" and "a bad idea" in drop.result()
+    expect(page.locator("#activity")).to_contain_text("denied by ana")
+    expect(page.locator("#runs")).to_contain_text("drop: 1 more")
+    page.get_by_role("button", name="Revoke").click()
+    run.call("fetch").result()
+    page.get_by_role("button", name="Clear taint").click()
+    expect(page.locator(".standing")).to_have_count(0)
+    last = run.held()
+    showing(page, last)
+    page.keyboard.type("e\n")
+    assert last.result() == run.call("drop").result() == "ran"
+
+
+def test_two_reviewers_race_and_the_loser_decides_nothing_else(start, visit, link):
+    run = start()
+    contested, bystander = run.held(), run.held()
+    ana, bo = visit(link), visit(link)
+    bo.fill("#by", "bo")
+    bo.keyboard.press("Escape")
+    showing(ana, contested), showing(bo, contested)
+    moment = time.time() * 1000 + 200
+    press = """([key, at]) => {
+        const event = new KeyboardEvent("keydown", { key, bubbles: true });
+        setTimeout(() => document.body.dispatchEvent(event), at - Date.now());
+    }"""
+    ana.evaluate(press, ["a", moment]), bo.evaluate(press, ["d", moment])
+    verdict = "approved by ana" if contested.result() == "ran" else "denied by bo"
+    loser = bo if contested.ran else ana
+    expect(loser.locator("#settled")).to_contain_text(verdict)
+    loser.keyboard.type("ad")
+    loser.keyboard.press("j")
+    showing(loser, bystander)
+    assert [one["verdict"] for one in run.records("approval")][1:] == ["cancelled"]
+
+
+def test_hostile_and_huge_arguments_stay_text(start, visit, link):
+    markup = "<img src=x onerror=alert(1)><script>alert(1)</script>"
+    run = start(run_id=markup)
+    run.governor.server_health[markup] = markup
+    args = {markup: markup, "name": "gpj.\u202eexe", "id": 2**63 + 1, "blob": "x" * 2_000_000 + "THE END"}
+    run.held(markup, args, agent=markup, note=markup)
+    page = visit(link)
+    expect(page.locator("#call h2")).to_contain_text(markup)
+    expect(page.locator("#call .unseen")).to_have_text("\\u{202e}")
+    expect(page.locator("#call")).to_contain_text(str(2**63 + 1))
+    page.get_by_role("button", name="Show all 2,000,007 characters").click()
+    assert page.locator(".block").last.text_content().endswith("THE END")
+    page.keyboard.press("d")
+    expect(page.locator("#activity")).to_contain_text(markup)
+    assert page.locator("img[src=x], body script").count() == 0
+
+
+def test_runs_and_the_page_server_come_and_go(start, visit):
+    with web() as link:
+        first = start(name="same")
+        first.held(args={"key": "before"})
+        page = visit(link)
+        expect(page.locator("#call")).to_contain_text("before")
+        first.end()
+        expect(page.locator("#empty")).to_contain_text("No live runs")
+        again = start(name="same").held(args={"key": "after"})
+        expect(page.locator("#call")).to_contain_text("after")
+    expect(page.locator("#link")).to_have_text("Reconnecting")
+    expect(page.locator("#groups li")).to_have_count(0)
+    with web():
+        page.locator("#groups li").click()
+        page.click("#approve")
+        assert again.result() == "ran"
+    with web("--new-token"):
+        expect(page.locator("#link")).to_have_text("Locked")
+
+
+def test_on_a_phone_with_an_escalation(start, visit, link):
+    run = start(presence="job", job="nightly")
+    args = {"path": "/a/very/long/" * 30}
+    run.call("drop", args).result()
+    page = visit(link, viewport={"width": 360, "height": 700}, has_touch=True, is_mobile=True)
+    page.locator("#groups li").tap()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    expect(page.locator("#approve")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Grant once").tap()
+    expect(page.locator("#granted li")).to_be_visible()
+    assert run.call("drop", args).result() == "ran"
+    expect(page.locator("#groups li")).to_have_count(0)
+
+
+def test_many_holds_a_filter_and_one_notification(start, visit, link):
+    spy = """document.hasFocus = () => false; window.told = [];
+             window.Notification = class {
+               static permission = "granted"; constructor(t) { told.push(t); } close() {} };"""
+    run = start(run_id="bulk")
+    page = visit(link, spy)
+    expect(page.locator(".run")).to_be_visible()
+    calls = [Sent(run, Call("kv", "drop", {"key": f"row-{n}-"})) for n in range(300)]
+    run.post(*map(Arrived, calls))
+    expect(page).to_have_title("(300) wardn review")
+    told = page.evaluate("told")
+    assert told[0] == "bulk wants drop" and len(told) < 9
+    page.keyboard.type("/row-217-\n")
+    showing(page, calls[217])
+    page.dblclick("#approve")
+    assert calls[217].result() == "ran" and sum(call.ran for call in calls) == 1
+
+
+def test_a_hold_that_lapses_on_screen_can_be_approved_for_a_retry(start, visit, link):
+    run = start()
+    call, page = run.held(), visit(link)
+    showing(page, call)
+    run.cancel(call)
+    page.get_by_role("button", name="Approve a retry").click()
+    eventually(lambda: reviewer(run).snapshot["items"][0]["state"] == "retry")
+    assert run.call("drop", {"key": "a"}).result() == "ran" and not call.ran
+
+
+def test_the_socket_needs_the_token_and_the_pages_own_origin(start, link):
+    start().held()
+    base, token = link.split("#")
+    url = base.replace("http:", "ws:") + "review"
+    assert Reviewer(url, {"Origin": "http://127.0.0.1:1"}).status == Reviewer(url, {}, "example.test").status == 403
+    for secret, then in (("wrong", "closed"), (token, "welcome")):
+        client = Reviewer(url, {})
+        client.send(hmac.digest(secret.encode(), client.receive()["nonce"].encode(), "sha256").hex())
+        assert client.receive()["type"] == then
+    with urllib.request.urlopen(base) as response:
+        assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+        assert token not in response.read().decode()
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        urllib.request.urlopen(base + "../web.py")

@@ -1,0 +1,161 @@
+"""Holds that end without a direct answer: timeouts, late approvals, allowances and the judge's seam."""
+
+import pytest
+import trio
+
+from tests.review.stage import Sent, eventually, reviewer
+from wardn.actors.tickets import Arrived
+from wardn.core.calls import Call
+from wardn.core.records import Approval
+
+
+def lapse(run, how):
+    if how == "cancelled":
+        run.cancel(call := run.held())
+    else:
+        call = run.call("drop", {"key": "a"})
+        assert "quarantine verdict timeout (rule ask)" in call.result()
+    return call
+
+
+@pytest.mark.parametrize(("how", "timeout"), [("cancelled", 300), ("timed out", 0.05)])
+def test_a_late_approval_lets_one_identical_retry_through(start, cli, how, timeout):
+    run = start({"approval_timeout_s": timeout})
+    call = lapse(run, how)
+    assert cli("review", "list") == "nothing pending\n" and f"[{how}]" in cli("review", "list", "--all")
+    assert "one identical retry" in cli("review", "approve", "q1", "--by", "ana")
+    assert "already approved by ana" in cli("review", "approve", "q1", "--by", "bo")
+    others = [run.call("drop", {"key": "b"}), run.call("drop", {"key": "a"}, agent="another")]
+    assert run.call("drop", {"key": "a"}).result() == "ran"
+    others.append(run.call("drop", {"key": "a"}))
+    eventually(lambda: others[-1].id in run.queue.board.items)
+    released = [one for one in run.records("approval") if one["verdict"] == "approve"]
+    assert [(one["seq"], one["by"], one["via"]) for one in released] == [(4, "ana", "retry")]
+    assert not any(one.ran for one in [call, *others])
+
+
+def test_a_late_approval_releases_the_retry_that_already_waits(start):
+    run = start()
+    lapse(run, "cancelled")
+    retry, another = run.held(), run.held()
+    assert reviewer(run).ask("approve", "q1")["ok"]
+    assert retry.result() == "ran" and not another.reply.done()
+
+
+def test_a_late_approval_can_be_revoked_and_a_lapsed_hold_dismissed(start):
+    run = start()
+    client = reviewer(run)
+    lapse(run, "cancelled")
+    assert client.ask("approve", "q1")["ok"] and client.ask("revoke", "q1")["ok"]
+    lapse(run, "cancelled")
+    assert client.ask("deny", "q2")["ok"] and not client.ask("approve", "q2")["ok"]
+    run.held()
+
+
+def test_allowing_the_next_calls(start, cli):
+    run = start()
+    first, waiting = run.held(), run.held()
+    assert "a1 allows drop" in cli("review", "approve", "q1", "--by", "ana", "--calls", 2)
+    assert first.result() == waiting.result() == "ran"
+    assert "for 1 more call" in cli("review", "list")
+    assert run.call("drop", {"key": "c"}).result() == "ran"
+    run.held()
+    vias = [(one["by"], one.get("via")) for one in run.records("approval")[:3]]
+    assert vias == [("ana", None), ("ana", "allowance"), ("ana", "allowance")]
+
+
+def test_the_earliest_calls_of_a_burst_get_the_allowance(start):
+    run = start()
+    reviewer(run).ask("approve", run.held().id, allow=5)
+    burst = [Sent(run, Call("kv", "drop", {"key": n})) for n in range(30)]
+    run.post(*map(Arrived, burst))
+    assert [call.result() for call in burst[:5]] == ["ran"] * 5
+    assert [item["id"] for item in reviewer(run).snapshot["items"]] == [call.id for call in burst[5:]]
+
+
+def test_an_allowance_stays_under_the_budget(start, cli):
+    run = start({"budget": {"max_writes": 3}})
+    run.held()
+    cli("review", "approve", "q1", "--by", "ana", "--rest-of-run")
+    results = [run.call("drop", {"key": n}).result() for n in range(3)]
+    assert results[:2] == ["ran", "ran"] and "max_writes=3 exceeded" in results[2]
+
+
+def test_an_allowance_covers_only_what_its_reviewer_saw(start, cli):
+    run = start()
+    run.held()
+    cli("review", "approve", "q1", "--by", "ana", "--rest-of-run")
+    run.held(args={"key": "prod"})
+    run.held(server="other")
+    run.held(agent="other")
+    run.held(hold="its definition changed")
+    assert run.call("fetch").result() == "ran"
+    assert run.queue.board.items[run.held().id].tainted
+    assert cli("review", "clear-taint", "--by", "ana") == "agent: taint cleared by ana\n"
+    assert run.call("drop").result() == "ran"
+    assert cli("review", "revoke", "a1", "--by", "ana") == "a1: revoke by ana\n"
+    run.held()
+    assert run.records("taint")[-1]["cleared_by"] == "ana"
+
+
+class Judge:
+    def __init__(self, verdict):
+        self.verdict = verdict
+        self.asked = 0
+
+    async def review(self, hold):
+        self.asked += 1
+        if self.verdict == "hang":
+            await trio.sleep_forever()
+        if self.verdict == "fail":
+            raise OSError("no model")
+        return self.verdict and Approval(hold.attempt.seq, self.verdict, "judge", "ask first", "judge", {"ask": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("presence", "verdict", "outcome"),
+    [
+        ("live", "approve", "ran"),
+        ("live", "deny", "ask first"),
+        ("live", None, "timeout"),
+        ("live", "fail", "timeout"),
+        ("job", "approve", "ran"),
+        ("job", "deny", "ask first; escalation e1"),
+        ("job", "fail", "escalation e1"),
+        ("job", "hang", "escalation e1"),
+        ("internal", "approve", "nobody reviews"),
+    ],
+)
+def test_the_judge_is_one_more_reviewer(start, presence, verdict, outcome):
+    timeout = 0.05 if outcome == "timeout" else 1 if verdict == "hang" else 300
+    run = start({"approval_timeout_s": timeout}, presence=presence, job="nightly")
+    run.queue.judge = Judge(verdict)
+    assert outcome in run.call("drop").result()
+
+
+def test_the_judge_releases_nothing_for_a_tainted_agent(start):
+    run = start()
+    run.queue.judge = Judge("approve")
+    run.call("fetch").result()
+    run.held()
+
+
+def test_a_hold_can_be_cancelled_while_the_judge_thinks(start):
+    run = start()
+    run.queue.judge = judge = Judge("hang")
+    call = run.call("drop")
+    eventually(lambda: judge.asked)
+    run.cancel(call)
+    assert [one["verdict"] for one in run.records("approval")] == ["cancelled"]
+
+
+def test_a_reply_releases_a_steered_call_once(start):
+    run = start()
+    run.queue.judge = judge = Judge("deny")
+    assert "ask first" in run.call("drop").result()
+    [case] = run.inside(run.queue.releasable, "")
+    assert run.inside(run.queue.release, case, "judge", "reply")
+    assert not run.inside(run.queue.release, case, "judge", "reply")
+    assert run.call("drop").result() == "ran" and judge.asked == 1
+    assert "ask first" in run.call("drop").result()
+    assert run.records("approval")[1]["via"] == "reply"

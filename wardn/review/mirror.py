@@ -1,0 +1,49 @@
+"""The reviewer's copy of every run, kept current from their updates."""
+
+import time
+
+from wardn.review.protocol import Changed, Entry, Fed, Gone, Item, Removed, Snapshot, Status, Update
+
+FEED_LENGTH = 100
+
+Key = tuple[str, str]  # a run and an item's id
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.runs: dict[str, Snapshot] = {}  # `status` is kept current in each; their items are in `items`
+        self.items: dict[Key, Item] = {}
+        self.feed: list[Entry] = []
+        self.problems: dict[str, str] = {}
+        self._skew: dict[str, float] = {}
+
+    def apply(self, update: Update) -> None:
+        match update:
+            case Snapshot(run=run):
+                self._drop(run)
+                self.problems.clear()
+                self.runs[run], self._skew[run] = update, update.now - time.time()
+                self.items |= {(run, item.id): item for item in update.items}
+                news = [entry for entry in update.feed if entry not in self.feed]
+                self.feed = sorted(self.feed + news, key=lambda entry: entry.at)[-FEED_LENGTH:]
+                self.apply(Status(update.status, run=run))
+            case Changed(run=run, item=item):
+                self.items[run, item.id] = item
+            case Removed():
+                self.items.pop((update.run, update.id), None)
+            case Fed():
+                self.feed = [*self.feed[1 - FEED_LENGTH :], update.entry]
+            case Status(run=run, status=status):
+                self.runs[run].status = status
+                self.problems[run] = status.get("problem", "")
+            case Gone(run=run):
+                self._drop(run)
+                self.problems[run] = update.problem
+
+    def seconds_left(self, run: str, item: Item) -> float | None:
+        return None if item.expires is None else item.expires - self._skew.get(run, 0) - time.time()
+
+    def _drop(self, run: str) -> None:
+        if self.runs.pop(run, None):
+            del self._skew[run]
+            self.items = {key: item for key, item in self.items.items() if key[0] != run}

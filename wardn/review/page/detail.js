@@ -1,0 +1,160 @@
+// One call in full: why it is held, what to weigh, what it would change, and its arguments.
+
+import { button, el, number } from "./dom.js";
+
+const FIRST_CHARS = 4000;
+const FIRST_LINES = 200;
+const BLOCK_CHARS = 20000;
+const BLOCK_LINES = 200;
+
+const PREVIEW_TITLES = { change: "What would change", new: "What would be created", current: "What is there now", failed: "No preview" };
+
+export function describe(call) {
+  const { run } = call;
+  const item = { ...call.item, ...call.whole };
+  const facts = [
+    ["Rule", el("code", "", item.rule), item.reason && ` ${item.reason}`],
+    ["Effect", el("span", `effect ${item.effect}`, item.effect), item.undoable && " The policy records an undo."],
+    item.job ? ["Job", item.job, item.times > 1 && `, tried ${item.times} times`] : ["Run", run.about.name],
+    item.agent && ["Agent", item.agent],
+    item.cost > 0 && ["Cost", number(item.cost)],
+    item.state !== "open" && ["Since", new Date(item.opened * 1000).toLocaleString()],
+  ].filter(Boolean);
+  const title = el("h2", "", item.server && el("span", "server", `${item.server} / `), item.tool);
+  return [
+    el("div", "heading", title, el("span", "id", item.id), el("span", "clock")),
+    el("dl", "facts", facts.flatMap(([name, ...value]) => [el("dt", "", name), el("dd", "", value)])),
+    ...cautions(item).map(([tone, text]) => el("p", `caution ${tone}`, text)),
+    el("h3", "", "Arguments", item.cut && el("span", "aside", call.problem ?? "cut short, loading the rest…")),
+    fields(item.args, Boolean(call.preview?.lines.length) && call.preview.kind !== "current"),
+    ...preview(call),
+  ];
+}
+
+function cautions(item) {
+  const standing = {
+    timeout: "Nobody answered in time, so this call did not run. Approving it lets one identical retry through.",
+    cancelled: "The agent gave up on this call, so it did not run. Approving it lets one identical retry through.",
+    escalated: "An unattended job was refused this call. Approving it lets that job make exactly this call, once.",
+    retry: `${item.by} approved this after it had ended. One identical retry will go through.`,
+    granted: `${item.by} granted this. The job may make exactly this call, once.`,
+  }[item.state];
+  return [
+    standing && ["info", standing],
+    item.tainted && ["danger", "This agent has read content that may carry planted instructions."],
+    item.effect !== "read" && !item.undoable && [item.effect === "destructive" ? "danger" : "", "This call cannot be undone."],
+    ...item.notes.map((note) => ["", note]),
+  ].filter(Boolean);
+}
+
+// With a diff below, long text starts folded: the diff says it better.
+function fields(args, folded) {
+  const entries = Object.entries(args);
+  if (!entries.length) return el("p", "quiet", "None.");
+  const list = el("dl", "fields");
+  const add = (some) => {
+    for (const [name, value] of some) {
+      const isText = typeof value === "string" && value !== "";
+      const text = isText ? value : asJson(value);
+      list.append(el("div", "", el("dt", "", name), el("dd", isText ? "" : "json", longText(text, folded))));
+    }
+  };
+  add(entries.slice(0, FIRST_LINES));
+  if (entries.length > FIRST_LINES) list.append(more(`Show all ${number(entries.length)} arguments`, () => add(entries.slice(FIRST_LINES))));
+  return list;
+}
+
+function asJson(value) {
+  const compact = JSON.stringify(value);
+  return compact.length <= 60 ? compact : JSON.stringify(value, null, 2);
+}
+
+function longText(text, folded) {
+  const head = text.slice(0, folded ? 300 : FIRST_CHARS).split("\n", folded ? 3 : 40).join("\n");
+  const box = el("div", "text", text.length - head.length > 1 ? head : text);
+  if (text.length - head.length <= 1) return box;
+  const expand = () => box.replaceChildren(...Array.from(blocks(text), (block) => el("div", "block", block)));
+  return [box, more(`Show all ${number(text.length)} characters`, expand)];
+}
+
+// In blocks, which the browser lays out only as they scroll into view.
+function* blocks(text) {
+  for (let start = 0, end; start < text.length; start = end) {
+    end = start + BLOCK_CHARS;
+    const lastBreak = text.slice(start, end).lastIndexOf("\n");
+    if (end < text.length && lastBreak >= 0) end = start + lastBreak + 1;
+    else if (text.codePointAt(end - 1) > 0xffff) end += 1;
+    yield text.slice(start, end);
+  }
+}
+
+function more(label, expand) {
+  const node = button(label, () => {
+    node.closest("article").focus({ preventScroll: true });
+    node.remove();
+    expand();
+  }, "more");
+  return node;
+}
+
+function preview({ item, preview, whole, problem }) {
+  if (!preview) return item.preview && item.state === "open" && !whole ? [el("h3", "", "Preview"), el("p", "quiet", problem ?? "Reading what is there now…")] : [];
+  const title = el("h3", "", PREVIEW_TITLES[preview.kind]);
+  if (!preview.lines.length) {
+    const nothing = { change: "Nothing: the content is the same.", new: "Nothing is there yet.", current: "It is empty." };
+    return [title, el("p", "quiet", preview.problem || nothing[preview.kind])];
+  }
+  const total = (sign) => preview.lines.filter((line) => line[0] === sign).length;
+  if (preview.kind !== "current") title.append(el("span", "added", `+${total("+")}`), el("span", "removed", `−${total("-")}`));
+  return [title, diff(preview.lines)];
+}
+
+function diff(lines) {
+  const box = el("div", "diff");
+  let [old, now] = [1, 1];
+  const row = (line, place) => {
+    const hunk = /^@@ -(\d+),\d+ \+(\d+)/.exec(line);
+    if (hunk) [old, now] = [Number(hunk[1]), Number(hunk[2])];
+    if (hunk || line[0] === "\\") return el("div", "hunk", line);
+    const kind = { "+": "plus", "-": "minus" }[line[0]] ?? "";
+    const numbers = [kind === "plus" ? "" : `${old++}`, kind === "minus" ? "" : `${now++}`];
+    const text = el("span", "code", highlighted(line.slice(1), counterpart(lines, place)));
+    return el("div", `line ${kind}`, numbers.map((n) => el("span", "n", n)), el("span", "sign", line[0]), text);
+  };
+  const add = (from, to) => {
+    for (let start = from; start < to; start += BLOCK_LINES) {
+      const rows = lines.slice(start, Math.min(start + BLOCK_LINES, to)).map((line, n) => row(line, start + n));
+      box.append(el("div", start ? "block" : "", rows));
+    }
+  };
+  add(0, Math.min(lines.length, FIRST_LINES));
+  if (lines.length > FIRST_LINES) box.append(more(`Show all ${number(lines.length)} lines`, () => add(FIRST_LINES, lines.length)));
+  return box;
+}
+
+// Where a few lines give way to as many, the line that this one replaces or is replaced by.
+function counterpart(lines, place) {
+  const sign = lines[place][0];
+  if (sign !== "+" && sign !== "-") return null;
+  const reach = (from, step, mark) => {
+    let length = 0;
+    while (length < 10 && lines[from + length * step]?.[0] === mark) length++;
+    return length;
+  };
+  const seam = sign === "-" ? place + reach(place, 1, "-") : place - reach(place, -1, "+") + 1;
+  const size = reach(seam, 1, "+");
+  if (size === 10 || size !== reach(seam - 1, -1, "-")) return null;
+  return lines[sign === "-" ? place + size : place - size].slice(1);
+}
+
+function highlighted(text, other) {
+  if (other === null || text.length > FIRST_CHARS) return text;
+  const [mine, theirs] = [text, other].map((line) => line.match(/[\p{L}\p{N}]+|./gsu) ?? []);
+  const most = Math.min(mine.length, theirs.length);
+  let [head, tail] = [0, 0];
+  while (head < most && mine[head] === theirs[head]) head++;
+  while (head + tail < most && mine.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
+  if (!head && !tail) return text;
+  const part = (from, to) => mine.slice(from, to).join("");
+  return [part(0, head), el("mark", "", part(head, mine.length - tail)), part(mine.length - tail)];
+}

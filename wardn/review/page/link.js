@@ -1,0 +1,63 @@
+// The websocket to `wardn review web`: proving the token, reconnecting, and matching replies to requests.
+
+const WRONG_TOKEN = 4401;
+const RETRY_MS = 500;
+
+const awaited = new Map();
+let socket = null;
+let lastRef = 0;
+
+// `listener` hears every update, and also "welcome", "lost" and "locked".
+export function connect(listener) {
+  if (location.hash.length > 1) {
+    sessionStorage.token = location.hash.slice(1);
+    history.replaceState(null, "", "/");
+  }
+  if (!sessionStorage.token) return listener({ type: "locked" });
+  const attempt = new WebSocket(`ws://${location.host}/review`);
+  attempt.onmessage = async ({ data }) => {
+    const message = parse(data);
+    if (message.type === "challenge") return attempt.send(await proof(message.nonce));
+    if (message.type === "welcome") [socket, sessionStorage.token] = [attempt, message.token];
+    if (message.type === "reply") return settle(message.ref, message);
+    if (message.type === "gone") fail("That run has ended.", message.run);
+    listener(message);
+  };
+  attempt.onclose = ({ code }) => {
+    socket = null;
+    fail("The connection was lost before an answer came.");
+    listener({ type: code === WRONG_TOKEN ? "locked" : "lost" });
+    if (code !== WRONG_TOKEN) setTimeout(connect, RETRY_MS, listener);
+  };
+}
+
+export function ask(request) {
+  if (!socket) return Promise.resolve({ ok: false, message: "Not connected." });
+  const ref = ++lastRef;
+  socket.send(JSON.stringify({ ...request, ref }));
+  return new Promise((resolve) => awaited.set(ref, { resolve, run: request.run }));
+}
+
+function settle(ref, reply) {
+  awaited.get(ref)?.resolve(reply);
+  awaited.delete(ref);
+}
+
+function fail(message, run) {
+  for (const [ref, request] of awaited) if (!run || request.run === run) settle(ref, { ok: false, message });
+}
+
+async function proof(nonce) {
+  const bytes = (text) => new TextEncoder().encode(text);
+  const method = { name: "HMAC", hash: "SHA-256" };
+  const key = await crypto.subtle.importKey("raw", bytes(sessionStorage.token), method, false, ["sign"]);
+  const signature = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(nonce)));
+  return Array.from(signature, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+// A 64-bit id must not be shown rounded.
+function parse(text) {
+  if (!JSON.rawJSON || !/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+  const inexact = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  return JSON.parse(text, (_, value, context) => (inexact(value) ? JSON.rawJSON(context.source) : value));
+}
