@@ -24,6 +24,7 @@ COMMANDS: dict[str, str] = {
     "holds": "holds:holds",
     "status": "status:status",
     # Using a ledger
+    "replay": "replay:replay",
     # Writing a policy
     "pin": "pin:pin",
     # Inside coding agents

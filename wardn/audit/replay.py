@@ -1,0 +1,204 @@
+"""Deciding every recorded call again, and checking that the ledger is a story that wardn could have written."""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from wardn import __version__
+from wardn.audit.calls import Item, Ledger, RecordedCall
+from wardn.base.errors import WardnError
+from wardn.core.decider import Decider
+from wardn.core.identity import policy_hash
+from wardn.core.policy import Policy
+from wardn.core.records import Attempt, Reload, Result, Seal, Tools
+from wardn.core.rulebook import Rulebook, Rulings
+from wardn.core.validation import parse_policy
+from wardn.guards.placeholders import holds_placeholder
+from wardn.ledger import signing
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+FIELDS = ("matched_rule", "effect", "effect_source", "disposition", "reason", "cost", "refusal")
+_recorded = operator.attrgetter(*FIELDS)
+
+
+def replay(ledger: Ledger, document: Any = None) -> int:
+    """The number of attempts. `document` is a policy that the run must have used. Raises WardnError on any fault."""
+    return (_LegacyReplay if ledger.legacy else _Replay)(ledger, document).run()
+
+
+def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
+    """For a ledger that has been read to its end."""
+    if ledger.legacy:
+        problem = "wardn-ledger/1 is never signed"
+    elif ledger.seal is None or ledger.journaled or ledger.torn:
+        problem = "it does not end in a seal; it was cut short or added to, or its run has not ended"
+    elif not ledger.seal.signature:
+        problem = "its seal is not signed; it was rewritten, or its run had no --sign-key"
+    elif not signing.is_signed_by(ledger.seal, ledger.sealed_head, key):
+        problem = "its seal is not signed by this key; it was rewritten, or its run had another key"
+    else:
+        return
+    raise WardnError(f"ledger {ledger.path}: {problem}")
+
+
+def embedded_policy(ledger: Ledger, document: Any, values: dict[str, str]) -> Policy:
+    try:
+        return parse_policy(document, values)
+    except WardnError as error:
+        raise WardnError(f"ledger {ledger.path}, its policy: {error}") from None
+
+
+class _Story:
+    """The checks that hold for either format."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.seq = 0
+        self._stopped = bytearray(b"\1")  # by seq: a late result may come at any time
+        self._unanswered = 0  # the first hold with no approval
+
+    def run(self) -> int:
+        decide, stopped = self.decide, self._stopped
+        for items in self.ledger.item_batches():
+            for item in items:
+                if type(item) is not RecordedCall:
+                    self._check_item(item)
+                    self.note(item)
+                    continue
+                attempt = item.attempt
+                if attempt.seq != len(stopped):
+                    raise self.ledger.fault(attempt.seq, f"expected seq {len(stopped)}; a call was dropped or moved")
+                plain = attempt.disposition == "allow" and not (attempt.refusal or item.approval)
+                committed = plain or item.committed
+                decide(attempt, committed)
+                if not plain:
+                    self._check_slot(item)
+                stopped.append(not committed)
+        return len(stopped) - 1
+
+    def decide(self, attempt: Attempt, committed: bool) -> None:
+        raise NotImplementedError
+
+    def note(self, item: Any) -> None:
+        raise NotImplementedError
+
+    def differs(self, attempt: Attempt, verdict: tuple[Any, ...]) -> WardnError:
+        fields = [field for field in zip(FIELDS, _recorded(attempt), verdict, strict=True) if field[1] != field[2]]
+        found = "; ".join(f"{name} is {recorded!r}, but the policy gives {given!r}" for name, recorded, given in fields)
+        return self.ledger.fault(attempt.seq, f"the decision on {attempt.tool} is not reproduced: {found}")
+
+    def _check_slot(self, call: RecordedCall) -> None:
+        attempt = call.attempt
+        held = attempt.disposition == "quarantine" and not attempt.refusal
+        if call.approval and not held:
+            raise self.ledger.fault(attempt.seq, "there is an approval, but the call was not held")
+        if not call.committed and (call.result or call.capture or call.overtaken):
+            raise self.ledger.fault(attempt.seq, "the call was not let through, yet there is a record of it running")
+        if held and not call.approval:
+            self._unanswered = self._unanswered or attempt.seq
+
+    def _check_item(self, item: Item) -> None:
+        attempts = len(self._stopped) - 1
+        if isinstance(item, Result) and (not 0 < item.seq <= attempts or self._stopped[item.seq]):
+            raise self.ledger.fault(item.seq, "there is a result, but no such call was let through")
+        if isinstance(item, Seal) and item.attempts != attempts:
+            raise self.ledger.fault(attempts, f"the seal that follows counts {item.attempts} attempt(s)")
+        if isinstance(item, Seal) and self._unanswered:
+            raise self.ledger.fault(self._unanswered, "the run is sealed, but this hold has no verdict")
+
+
+class _Replay(_Story):
+    def __init__(self, ledger: Ledger, document: Any) -> None:
+        super().__init__(ledger)
+        header = ledger.header
+        self._given = {} if document is None else {policy_hash(document): document}
+        self._used: list[str] = []
+        self._decider = Decider(self._policy(header.provenance.policy_hash, header.policy, header.vars))
+        self._same_release = header.provenance.wardn_version == __version__
+
+    def run(self) -> int:
+        attempts = super().run()
+        for given in self._given.keys() - self._used:
+            raise _other_policy(self.ledger, given, self._used)
+        return attempts
+
+    def decide(self, attempt: Attempt, committed: bool) -> None:
+        decider = self._decider
+        rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
+        # Every earlier hold is settled, so no verdict has to wait.
+        ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
+        verdict = (
+            ruling.rule_id, ruling.effect, ruling.source, ruling.disposition, ruling.reason, ruling.cost, refusal
+        )  # fmt: skip
+        if verdict != _recorded(attempt):
+            raise self.differs(attempt, verdict)
+        if (ruling.warnings or attempt.warnings) and attempt.warnings != tuple(rule.id for rule in ruling.warnings):
+            raise self.ledger.fault(attempt.seq, "its warnings are not those that the policy gives")
+        if ruling.disposition == "quarantine" and not refusal:
+            decider.settle(attempt.seq, committed)
+
+    def note(self, item: Any) -> None:
+        if isinstance(item, Reload):
+            self._decider.follow(self._policy(item.policy_hash, item.policy, item.vars))
+        else:
+            self._decider.apply(item)
+
+    def _from_evidence(self, book: Rulebook, attempt: Attempt) -> Rulings:
+        """Masked text cannot be matched again, and another release may classify a shell command differently."""
+        if self._same_release and not attempt.masked:
+            return book.rule(attempt)
+        if attempt.masked and not holds_placeholder(attempt.args):
+            raise self.ledger.fault(attempt.seq, "the call is marked as masked, but nothing in it is")
+        try:
+            return book.conclude(attempt, attempt.evidence or [])
+        except KeyError as error:
+            raise self.ledger.fault(
+                attempt.seq, f"its evidence names the rule {error}, which the policy lacks"
+            ) from None
+
+    def _policy(self, name: str, document: Any, values: dict[str, str]) -> Policy:
+        self._used.append(name)
+        document = self._given.get(name, document)
+        policy = embedded_policy(self.ledger, document, values)
+        # A secret in `judge` or `review` is masked in the embedded copy, which then has another hash.
+        if policy_hash(document) != name and not holds_placeholder([document.get("judge"), document.get("review")]):
+            raise WardnError(f"ledger {self.ledger.path}: the policy in it does not have its hash, {name}")
+        return policy
+
+
+class _LegacyReplay(_Story):
+    def __init__(self, ledger: Ledger, document: Any) -> None:
+        from wardn.audit.legacy import LegacyDecider
+
+        super().__init__(ledger)
+        if document is None:
+            raise WardnError(f"ledger {ledger.path} is wardn-ledger/1, which holds no policy; give it with --policy")
+        used = ledger.header.provenance.policy_hash
+        if policy_hash(document) != used:
+            raise _other_policy(ledger, policy_hash(document), [used])
+        self._document = document
+        self._make = LegacyDecider
+
+    def run(self) -> int:
+        try:
+            self._decider = self._make(self._document)
+            return super().run()
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise WardnError(f"ledger {self.ledger.path} names a policy that wardn 0.3.0 cannot have run") from None
+
+    def decide(self, attempt: Attempt, committed: bool) -> None:
+        verdict = self._decider.decide(attempt, committed)
+        if verdict != _recorded(attempt):
+            raise self.differs(attempt, verdict)
+
+    def note(self, item: Any) -> None:
+        if isinstance(item, Tools):
+            self._decider.learn(item)
+
+
+def _other_policy(ledger: Ledger, given: str, used: list[str]) -> WardnError:
+    return WardnError(
+        f"ledger {ledger.path}, line 1: the run never used this policy (its hash is {given}; the run had "
+        f"{', '.join(dict.fromkeys(used))}). To try another policy on this run, add --what-if"
+    )
