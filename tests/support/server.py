@@ -21,7 +21,7 @@ READS = {"echo", "get", "sleep", "big", "env", "progress", "say"}
 
 
 def scripted(*flags, **entry):
-    return {"command": sys.executable, "args": ["-SE", os.path.abspath(__file__), *map(str, flags)], **entry}
+    return {"command": sys.executable, "args": ["-SI", os.path.abspath(__file__), *map(str, flags)], **entry}
 
 
 def received(log, method=None):

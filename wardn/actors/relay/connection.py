@@ -175,8 +175,8 @@ class Connection:
                 return ""
             return str(error) if isinstance(error, Unanswered) else f"refused to begin: {error}"
         self.link, self._failure = link, ""
-        if self.gateway.shared and not link.modern:
-            self.turns = self.turns or Turns(wary=not link.transport.names_causes)
+        if self.gateway.shared:
+            self.turns = self.turns or Turns(wary=not link.modern and not link.transport.names_causes)
         self._send_log_level()
         self.upstream.came_up(link, tools, announce=not self._spare or self.settled.is_set())
         self.settled.set()

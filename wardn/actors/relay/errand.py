@@ -109,6 +109,8 @@ class Errand:
         if not self.over:
             if self.link:
                 self.link.cancel(self.id)
+            if self.connection.turns and self in self.connection.running:
+                self.connection.turns.cancelled(self)
             if self._scope:
                 self._scope.cancel()
             self._end()
@@ -176,6 +178,7 @@ class Errand:
     async def _next_round(self, result: Json) -> None:
         if self._rounds > MAX_ROUNDS:
             raise RpcError(INTERNAL_ERROR, f"The server still wanted input after {MAX_ROUNDS} rounds.")
+        self.connection.ended(self)  # the server is doing nothing for it until the next round
         questions = member(result, "inputRequests")
         if not questions and not self.request.modern:
             await trio.sleep(ROUND_PAUSE_S)

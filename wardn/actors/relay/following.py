@@ -15,15 +15,15 @@ SLOWEST_POLL_S = 5.0
 
 
 async def follow(errand: "Errand", link: Link, state: Json) -> Json:
-    """The task's result. Raises RpcError with its error. Cancelling this cancels the task."""
+    """The task's result. Raises RpcError with its error. Abandoning the errand cancels the task."""
     handle = {"taskId": state["taskId"]}
     if errand.request.modern and link.modern:
         handle["_meta"] = errand.request.greeting.envelope()
     try:
         return await (_poll if link.modern else _collect)(errand, link, handle, state)
-    except trio.Cancelled:
-        link.request("tasks/cancel", handle, Waiter())
-        raise
+    finally:
+        if errand.over:
+            link.request("tasks/cancel", handle, Waiter())
 
 
 async def _collect(errand: "Errand", link: Link, handle: Json, state: Json) -> Json:

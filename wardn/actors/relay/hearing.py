@@ -1,5 +1,6 @@
 """What a server says unasked during one life, and which client, if any, is to hear it."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import trio
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from wardn.actors.relay.connection import Connection
 
 MAX_QUESTIONS = 1000
-AMBIGUITY_S = 60.0
-RECHECK_S = 0.02
 MAX_KEY_BLOCK = 1 << 14
 MAX_LOG_LINE = 4000
 
@@ -94,10 +93,10 @@ class Hearing:
 
     def _pass_on(self, link: Link, method: str, params: Json, about: int | None) -> None:
         gateway = self._gateway
-        candidates, _ = self._candidates(link, params, about)
-        if gateway.shared and not _one_client(candidates):
+        candidates, certain = self._candidates(link, params, about)
+        is_log, turns = method == "notifications/message", self._connection.turns
+        if turns and not certain and not turns.is_clear(candidates):
             candidates = []
-        is_log = method == "notifications/message"
         for errand in candidates:
             if not is_log or _reaches(params, errand.request.log_level):
                 errand.sender.progressed |= len(candidates) == 1
@@ -120,31 +119,18 @@ class Hearing:
         async def relay() -> None:
             with scope:
                 try:
-                    errand = await self._asker(candidates, certain)
-                    link.respond(id, await self._answer(errand, {"method": method, "params": params}))
+                    turns = None if certain else self._connection.turns
+                    askers = await turns.askers(candidates) if turns else candidates
+                    # Among one client's calls any will do; best is the latest that is not already away.
+                    errand = min(reversed(askers), key=lambda asker: asker.request.detour is not None, default=None)
+                    async with turns.waiting(errand) if turns and errand and len(askers) == 1 else nullcontext():
+                        answer = await self._answer(errand, {"method": method, "params": params})
+                    link.respond(id, answer)
                 except RpcError as error:
                     link.respond(id, error)
             del self._questions[id]
 
         return self.nursery.start_soon(relay)
-
-    async def _asker(self, candidates: list[Errand], certain: bool) -> Errand | None:
-        """A call that has asked is waiting, so calls that end meanwhile are ruled out."""
-        turns = None if certain else self._connection.turns
-        deadline = trio.current_time() + AMBIGUITY_S
-        while self._gateway.shared and candidates and not _one_client(candidates):
-            if trio.current_time() > deadline or not any(e.request.greeting.capabilities for e in candidates):
-                if turns:
-                    for errand in candidates:
-                        turns.asked(errand)
-                raise RpcError(INTERNAL_ERROR, "Several agents have calls open, and it is unclear whom to ask.")
-            await trio.sleep(RECHECK_S)
-            candidates = [errand for errand in candidates if not errand.over]
-        if not candidates:
-            return None
-        if turns and len(candidates) == 1:
-            turns.asked(candidates[0])
-        return min(reversed(candidates), key=lambda errand: errand.request.detour is not None)
 
     async def _answer(self, errand: Errand | None, question: Json) -> Json:
         gateway, method = self._gateway, question["method"]
@@ -173,10 +159,6 @@ class Hearing:
     def _progress_back(self, params: Json) -> None:
         if link := self._connection.link:
             link.notify("notifications/progress", params)
-
-
-def _one_client(errands: list[Errand]) -> bool:
-    return bool(errands) and all(errand.request.session is errands[0].request.session for errand in errands)
 
 
 def _reaches(params: Json, threshold: str | None) -> bool:

@@ -62,7 +62,7 @@ async def prepare(request: Request) -> None:
         awaited = [tool.upstream] if tool else gateway.upstreams
         with trio.move_on_after(RELIST_WAIT_S):
             for upstream in awaited:
-                if upstream.stale and upstream.relisted is not None:
+                if upstream.stale:
                     await upstream.relisted.wait()
         for upstream in awaited:
             upstream.stale = False  # a server that is slow to list delays one call, not each
@@ -140,15 +140,12 @@ async def _list_tools(request: Request) -> None:
     session = request.session
     gateway = session.gateway
     _refuse_cursor(request)
-    # Not every server announces a change, so all are asked again unless they have only just answered.
-    due = [upstream for upstream in gateway.upstreams if upstream.listed_at + FRESH_S < trio.current_time()]
-    for upstream in due:
-        upstream.relist(upstream.connection(request.modern))
+    for upstream in gateway.upstreams:  # not every server announces a change
+        if gateway.has_listed or upstream.listed_at + FRESH_S < trio.current_time():
+            upstream.relist(upstream.connection(request.modern))
     with trio.move_on_after(RELIST_WAIT_S if gateway.has_listed else gateway.first_list_s()):
         for upstream in gateway.upstreams:
-            if upstream.relisted is not None:
-                await upstream.relisted.wait()
-            upstream.listed_at = -FRESH_S
+            await upstream.relisted.wait()
     gateway.has_listed = True
     gateway.reread_pins()
     hidden = gateway.governor.hidden

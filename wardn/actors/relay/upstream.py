@@ -31,13 +31,15 @@ class Upstream:
         self.place = _place(spec)
         self.hello: Json = {}
         self.tools: dict[str, Json] = {}
-        self.listed_at = 0.0  # reset once a client has been given that list
-        self.relisted: trio.Event | None = None  # while the list is being read again
+        self.listed_at = 0.0
+        self.relisted = trio.Event()  # set once the last reading of the list that was asked for has ended
+        self.relisted.set()
         self.stale = False  # the server has said that `tools` is out of date
         self.main = Connection(self, started)
         self.connections = [self.main]
         self._for_era = {False: self.main, True: self.main}
-        self._again = False
+        self._next_reading: trio.Event | None = None
+        self._announced = False
         self._lister = self.main
         gateway.governor.server_health[self.name] = "starting"
 
@@ -80,7 +82,7 @@ class Upstream:
         for kind in ("prompts", "resources"):
             if late and self.offers(kind):
                 self.gateway.list_changed(kind)
-        if self._again:
+        if self._announced:
             self.relist(self._lister)
 
     def went_down(self, why: str) -> None:
@@ -90,33 +92,38 @@ class Upstream:
 
     def tools_changed(self, connection: Connection) -> None:
         self.stale = connection.link is not None
+        self._announced = True
         self.relist(connection)
 
-    def relist(self, connection: Connection) -> trio.Event | None:
-        """Read the tool list again. The event is set once a list has been read that was asked for after now."""
-        self._again, self._lister = True, connection
-        if self.relisted is None and connection.link:
-            self.relisted = trio.Event()
-            self.gateway.spawn(self._relist, self.relisted)
-        return self.relisted
+    def relist(self, connection: Connection) -> None:
+        """Have the tool list read again. All who ask during one reading share the next."""
+        self._lister = connection
+        if connection.link and self._next_reading is None:
+            self._next_reading = trio.Event()
+            if self.relisted.is_set():
+                self.gateway.spawn(self._read_lists)
+            self.relisted = self._next_reading
 
-    async def _relist(self, done: trio.Event) -> None:
-        while self._again and (link := self._lister.link):
-            announced, self._again = self.stale, False
-            changed = False
-            with trio.move_on_after(LIST_S):
+    async def _read_lists(self) -> None:
+        while (reading := self._next_reading) is not None:
+            announced, self._announced, self._next_reading = self._announced, False, None
+            if await self._read_list() or announced:
+                self.gateway.list_changed("tools")
+            self.stale = self.stale and self._announced
+            reading.set()
+            if self._announced and self._next_reading is not None:
+                await trio.sleep(RELIST_PAUSE_S)
+
+    async def _read_list(self) -> bool:
+        with trio.move_on_after(LIST_S):
+            if link := self._lister.link:
                 try:
-                    changed = self._take(await list_tools(link))
+                    return self._take(await list_tools(link))
                 except RpcError as error:
                     if not link.ended:
                         why = self.gateway.governor.mask(str(error))
                         log.warning(f"server {self.name} did not list its tools: {why}", server=self.name)
-            if changed or announced:
-                self.gateway.list_changed("tools")
-            if self._again:
-                await trio.sleep(RELIST_PAUSE_S)
-        self.relisted, self.stale = None, False
-        done.set()
+        return False
 
     def _take(self, listed: list[Json]) -> bool:
         """Whether the tools differ from those known."""

@@ -1,0 +1,77 @@
+"""The official SDK as the client, with real servers behind the gate."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult, ListRootsResult, Root
+
+from tests.support import npm
+from tests.support.client import allow_all
+from tests.support.command import WARDN, wardn
+from tests.support.npm import npm_server
+from tests.support.server import scripted
+
+SDK_SERVER = {"command": sys.executable, "args": ["-P", str(Path(npm.__file__).with_name("sdk_server.py"))]}
+FORM = {"message": "Name?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_the_official_client_with_real_servers(tmp_path, mode):
+    project = tmp_path / "project"
+    (project / "private").mkdir(parents=True)
+    servers = {
+        "files": npm_server("filesystem"),  # it has no folder but the client's roots
+        "memory": npm_server("memory", env={"MEMORY_FILE_PATH": str(tmp_path / "memory.jsonl")}),
+        "official": SDK_SERVER,
+        "old": scripted("--only", "ask"),
+    }
+    private = {"match": {"path": f"{project}/private/**"}, "disposition": "deny"}
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+    (tmp_path / "policy.json").write_text(json.dumps(allow_all(private)))
+    files = ["--servers", "servers.json", "--policy", "policy.json"]
+    if mode == "auto":  # pins are taken in the legacy era, and must hold in the modern one
+        wardn("pin", *files, cwd=tmp_path)
+    command = [*WARDN, "proxy", *files, "--presence", "internal"]
+    gate = StdioServerParameters(command=command[0], args=command[1:], cwd=tmp_path, env=dict(os.environ))
+    progress = []
+
+    async def roots(context):
+        return ListRootsResult(roots=[Root(uri=project.as_uri())])
+
+    async def elicit(context, params):
+        return ElicitResult(action="accept", content={"name": params.message})
+
+    async def note(*report):
+        progress.append(report[:2])
+
+    async def story():
+        async with Client(gate, mode=mode, list_roots_callback=roots, elicitation_callback=elicit) as client:
+            assert client.protocol_version == ("2025-11-25" if mode == "legacy" else "2026-07-28")
+            assert {"write_file", "read_graph", "add"} <= {tool.name for tool in (await client.list_tools()).tools}
+            assert (await client.call_tool("write_file", {"path": "private/a.txt", "content": "x"})).is_error
+            written = await client.call_tool("write_file", {"path": "a.txt", "content": "żółć"})
+            assert not written.is_error, written
+            entity = {"name": "wardn", "entityType": "gate", "observations": []}
+            await client.call_tool("create_entities", {"entities": [entity]})
+            assert (await client.call_tool("read_graph", {})).structured_content["entities"] == [entity]
+            added = await client.call_tool("add", {"a": 2, "b": 3}, progress_callback=note)
+            assert added.structured_content == {"result": 5}
+            assert (await client.read_resource("greeting://you")).contents[0].text == "Hello, you"
+            assert (await client.get_prompt("review", {"code": "this"})).messages[0].content.text == "Review this"
+            assert '"name": "Name?"' in (await client.call_tool("ask", {"params": FORM})).content[0].text
+
+    asyncio.run(story())
+    assert progress == [(1, 2)]
+    assert [path.name for path in project.rglob("*.txt")] == ["a.txt"]
+    assert (project / "a.txt").read_text() == "żółć"
+
+
+def test_the_example_file_names_the_versions_that_are_tested():
+    servers = json.loads((Path(__file__).parents[2] / "servers.example.json").read_text())["mcpServers"]
+    tested = {f"@modelcontextprotocol/server-{name}@{version}" for name, version in npm.VERSIONS.items()}
+    assert {server["args"][1] for server in servers.values()} == tested
