@@ -20,7 +20,7 @@ from wardn.core.commands import Entry, Stage
 from wardn.core.identity import embedded
 from wardn.core.machine import Machine
 from wardn.core.policy import Policy
-from wardn.core.records import Attempt, GateResult, Message, Reload, Taint, Turn
+from wardn.core.records import Attempt, GateResult, Message, Notice, Reload, Taint, Turn
 from wardn.core.rulebook import Ruling
 from wardn.core.screening import Screening
 from wardn.guards.screen import Screen
@@ -30,7 +30,7 @@ from wardn.ledger.writer import LedgerWriter
 INBOX_BATCHES = 256
 MAX_RUNNING = 20_000  # past this, doors wait before they bring more
 TICK_S = 1.0
-_NOTED = frozenset({Attempt, Taint, Message, Reload, Turn, GateResult})
+_NOTED = frozenset({Attempt, Notice, Taint, Message, Reload, Turn, GateResult})
 
 
 class _Captured(msgspec.Struct):

@@ -7,7 +7,7 @@ import msgspec
 from wardn.actors.tickets import Ticket
 from wardn.core import undo
 from wardn.core.commands import Ask
-from wardn.core.records import Approval, Attempt, Fact
+from wardn.core.records import Approval, Attempt, Fact, Notice
 from wardn.core.screening import call_digest
 
 
@@ -43,4 +43,4 @@ class Desk(Protocol):
 
     def closed(self, approval: Approval) -> None: ...
 
-    def noted(self, record: Attempt | Fact) -> None: ...
+    def noted(self, record: Attempt | Notice | Fact) -> None: ...

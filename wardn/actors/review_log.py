@@ -60,7 +60,7 @@ class Chronicle:
             case Taint():
                 self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
             case Notice(about="repeat"):
-                self._warn("repeating", f"call {record.source} repeats earlier ones", agent=record.agent)
+                self._warn("repeating", f"call {record.seq} repeats earlier ones", agent=record.agent)
             case Reload():
                 self.tell("policy reloaded")
             case GateResult():
