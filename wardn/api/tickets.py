@@ -1,0 +1,195 @@
+"""One governed Python call. The governor lives on its own thread; the function runs where its caller is."""
+
+import contextlib
+import contextvars
+import copy
+import inspect
+import queue
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any
+
+import sniffio
+import trio
+
+from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Event, Reported, Ticket
+from wardn.api import values
+from wardn.core.calls import Call
+
+Runner = Callable[[str, dict[str, Any]], Any]
+Post = Callable[[Event], None]
+
+inside_call = contextvars.ContextVar("inside_call", default=False)
+
+_WAIT = None  # a step that wants the governor's next message; any other is a function to call
+_Steps = Generator[Callable[[], Any] | None, Any, Any]
+
+
+class Refused(Exception):
+    """The gate did not let the call run. The text names the rule and the reason, and is meant for the agent."""
+
+    def __init__(self, text: str, seq: int = 0) -> None:
+        super().__init__(text)
+        self.seq = seq
+
+
+class _Read:
+    def __init__(self, tool: str, args: dict[str, Any]) -> None:
+        self.tool, self.args = tool, args
+        self.done = trio.Event()
+        self.token = trio.lowlevel.current_trio_token()
+        self.answer: Answer | None = None
+
+    def settle(self, answer: Answer) -> None:
+        self.answer = answer
+        with contextlib.suppress(trio.RunFinishedError):
+            self.token.run_sync_soon(self.done.set)
+
+
+class PythonTicket(Ticket):
+    def __init__(
+        self, call: Call, work: Callable[[], Any], reader: Runner, post: Post, mask: Callable[[Any, int], Any],
+        on_notice: Callable[[str], object],
+    ) -> None:  # fmt: skip
+        super().__init__(call)
+        self._work, self._reader, self._post, self._mask, self._on_notice = work, reader, post, mask, on_notice
+        self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._wake: Callable[[], object] | None = None
+
+    # On the governor's thread.
+
+    def forward(self) -> None:
+        self._deliver(True)
+
+    def finish(self, answer: Answer) -> None:
+        self._deliver(answer)
+
+    def refuse(self, text: str) -> None:
+        self._deliver(Refused(text, self.seq))
+
+    async def read(self, tool: str, args: dict[str, Any]) -> Answer | None:
+        read = _Read(tool, copy.deepcopy(args))
+        self._deliver(read)
+        await read.done.wait()
+        return read.answer
+
+    def _deliver(self, message: object) -> None:
+        self._mail.put(message)
+        if wake := self._wake:
+            with contextlib.suppress(RuntimeError):  # the caller's loop has closed
+                wake()
+
+    # On the caller's.
+
+    def run(self) -> Any:
+        """Block until done. If a function turns out to be async, return a coroutine that does the rest."""
+        steps = self._steps()
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    outcome = self._mail.get() if step is _WAIT else step()
+                except BaseException as error:
+                    step = steps.throw(error)
+                    continue
+                if inspect.isawaitable(outcome):
+                    return self._drive(steps, _returning(outcome))
+                step = steps.send(outcome)
+        except StopIteration as end:
+            return end.value
+
+    async def run_async(self) -> Any:
+        steps = self._steps()
+        return await self._drive(steps, next(steps))
+
+    async def _drive(self, steps: _Steps, step: Callable[[], Any] | None) -> Any:
+        try:
+            while True:
+                try:
+                    outcome = await self._next_message() if step is _WAIT else step()
+                    if inspect.isawaitable(outcome):
+                        with _marked():
+                            outcome = await outcome
+                except BaseException as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as end:
+            return end.value
+
+    async def _next_message(self) -> Any:
+        while self._mail.empty():
+            woken, self._wake = _wakeable_event()
+            if self._mail.empty():
+                await woken.wait()
+        return self._mail.get()
+
+    def _steps(self) -> _Steps:
+        """The whole call, written once for blocking and async callers alike."""
+        self._post(Arrived(self))
+        try:
+            if isinstance(verdict := (yield from self._await_governor()), Refused):
+                raise verdict
+            value = failure = None
+            try:
+                value = yield _marked()(self._work)
+            except Exception as error:
+                failure = error
+            given = values.as_failure(failure) if failure else values.as_answer(value)
+            self._post(Reported(self, given) if self.call.hosted else Answered(self, given))
+            returned = yield from self._await_governor()
+        except BaseException:
+            self._post(Cancelled(self))
+            raise
+        if isinstance(returned, Refused):  # it outlasted its timeout or the run, and is on record as unknown
+            returned = Answer.of(self._mask(given.decoded(), self.seq))
+        value, notices = values.screened(given.text() if failure else value, given, returned)
+        for notice in notices:
+            self._on_notice(notice)
+        if failure is None:
+            return value
+        if value != given.text():
+            failure.args = tuple(self._mask(list(failure.args), self.seq))
+        raise failure
+
+    def _await_governor(self) -> _Steps:
+        while isinstance(message := (yield _WAIT), _Read):
+            try:
+                message.settle(values.as_capture((yield _marked()(lambda: self._reader(message.tool, message.args)))))
+            except Exception as error:
+                message.settle(values.as_failure(error))
+        return message
+
+
+@contextlib.contextmanager
+def _marked() -> Generator[None]:
+    token = inside_call.set(True)
+    try:
+        yield
+    finally:
+        inside_call.reset(token)
+
+
+def _returning(pending: Awaitable[Any]) -> Callable[[], Any]:
+    return lambda: pending
+
+
+def _wakeable_event() -> tuple[Any, Callable[[], object]]:
+    """An event on the caller's own loop, and a way to set it from another thread."""
+    if sniffio.current_async_library() == "trio":
+        event, token = trio.Event(), trio.lowlevel.current_trio_token()
+        return event, lambda: token.run_sync_soon(event.set)
+    import asyncio
+
+    other, loop = asyncio.Event(), asyncio.get_running_loop()
+    return other, lambda: loop.call_soon_threadsafe(other.set)
+
+
+async def off_the_loop(function: Callable[[], object]) -> None:
+    """Run a blocking function to its end without stalling the caller's loop, even if the caller is cancelled."""
+    if sniffio.current_async_library() == "trio":
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(function)
+    else:
+        import asyncio
+
+        await asyncio.shield(asyncio.to_thread(function))
