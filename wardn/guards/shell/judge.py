@@ -1,0 +1,249 @@
+"""Applying a table's entry to a program's arguments."""
+
+import re
+
+from wardn.guards.shell.call import Call, Nested, shorten
+from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
+from wardn.guards.shell.places import within
+from wardn.guards.shell.program import Arguments, Program, Spec, compile_spec, parse_arguments
+from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set, tail
+
+MAX_TAILS = 8
+"""How far into an unfamiliar program's arguments a wrapped command is looked for."""
+
+_SAYS = {READ: "", WRITE: "makes changes", UNKNOWN: "can do anything", DESTRUCTIVE: "deletes data for good"}
+_DESTROYS = (
+    r"(?i)(?:[\w-]{1,40}[:_-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
+    r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema)"
+    r"[:_-](?:reset|fresh|refresh|clean|setup|schema:load|migrate:reset)|reset[_-]?db"
+)
+
+
+def judge(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
+    if len(words) == 1 and words[0] in ("--help", "--version") and _only_explains(program, words[0], call):
+        return
+    if program.parse:
+        program.parse(call, words)
+        return
+    spec = compile_spec(program, parent)
+    words = program.respell(words) if program.respell else words
+    if spec.sub:
+        _judge_subcommand(spec, words, call)
+    elif program.operands in ("command", "script"):
+        _judge_runner(spec, words, call)
+    else:
+        _judge_leaf(spec, words, call)
+
+
+def judge_unfamiliar(words: list[str], call: Call) -> None:
+    """A program of which nothing is known may change any path that it is given, and may be a wrapper."""
+    call.found(UNKNOWN, "is not a program whose effect is known")
+    call.may_change(
+        [tail(word, word.find("=") + 1) if word[:1] == "-" else word for word in words if _may_be_path(word)]
+    )
+    suspect_verbs(words, call)
+    suspect_tails(words, call)
+
+
+def suspect_verbs(words: list[str], call: Call) -> None:
+    """Take subcommands and task names such as `destroy` or `db:reset` at their word."""
+    if any(word.startswith(("--dry-run", "--help")) for word in words):
+        return
+    for before, word in zip(["", *words], words[:4], strict=False):
+        is_value = before[:1] == "-" and "=" not in before
+        if not is_value and re.fullmatch(_DESTROYS, word) and not re.search("test|spec|check", word):
+            call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
+
+
+def suspect_tails(words: list[str], call: Call) -> None:
+    starts = [start for start, word in enumerate(words[: 4 * MAX_TAILS]) if word[:1] != "-"]
+    for start in starts[:MAX_TAILS]:
+        is_script = start > 0 and words[start - 1] in ("-c", "--command", "--cmd", "--run", "--exec", "--")
+        command = str(words[start]) if is_script and " " in words[start] else words[start:]
+        call.nested.append(Nested(command, call.stdin, folded=True, guessed=True))
+
+
+def _may_be_path(word: str) -> bool:
+    return (word[:1] != "-" or "=" in word) and "\n" not in word
+
+
+def _only_explains(program: Program, option: str, call: Call) -> bool:
+    # After a subcommand the option may go to a project's script, or be an option that takes a version.
+    if " " in call.name:
+        return option == "--help" and program.effect != UNKNOWN
+    return call.name not in ("echo", "gradlew", "mvnw")
+
+
+def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
+    program = spec.program
+    arguments = parse_arguments(spec, words, in_order=True)
+    _apply_options(spec, arguments, call)
+    rest = arguments.operands
+    if arguments.unfamiliar and (rest or "" not in spec.sub):
+        call.found(UNKNOWN, "has an option that is not known")
+        # That option may have taken the first operand as its value.
+        rest = rest[next((start for start, word in enumerate(rest[:MAX_TAILS]) if word in spec.sub), 0) :]
+    elif arguments.unsure:
+        call.found(UNKNOWN, "has an argument that is decided at run time")
+    if program.check:
+        program.check(call, arguments)
+    name = rest[0] if rest else ""
+    if name in spec.sub and type(name) is str:
+        if name and len(rest) < len(words):
+            call.aliases.append(" ".join([call.name, *rest]))
+        call.name = f"{call.name} {name}".strip()
+        judge(spec.sub[name], rest[1:] if name else words, call, spec if program.inherit else None)
+    elif not rest and not spec.read.isdisjoint(arguments.options):
+        return
+    else:
+        call.name = f"{call.name} {name}".strip()
+        call.found(
+            program.effect,
+            "is not a subcommand whose effect is known" if program.effect == UNKNOWN else _SAYS[program.effect],
+        )
+        if program.effect == UNKNOWN:
+            judge_unfamiliar(rest, call)
+        elif program.effect == READ:
+            _judge_leaf(spec, words, call)
+        else:
+            call.may_change([word for word in rest if word[:1] != "-"])
+
+
+def _judge_runner(spec: Spec, words: list[str], call: Call) -> None:
+    program = spec.program
+    arguments = parse_arguments(spec, words, in_order=True)
+    skipped, command = arguments.operands[: program.skip], arguments.operands[program.skip :]
+    if skipped and command and command[0][:1] == "-":  # options may follow a host or container too
+        later = parse_arguments(spec, command, in_order=True)
+        arguments.values += later.values
+        arguments.options |= later.options
+        arguments.unfamiliar |= later.unfamiliar
+        command = later.operands
+    if not spec.read.isdisjoint(arguments.options) and not arguments.unfamiliar:
+        return
+    _apply_options(spec, arguments, call)
+    call.found(program.effect, _SAYS[program.effect])
+    call.wraps = program.effect != UNKNOWN
+    arguments.operands = command
+    if arguments.unfamiliar or arguments.unsure or any(map(may_be_many, skipped)):
+        call.found(UNKNOWN, "has an argument that is not known")
+        call.wraps = False
+        suspect_tails(command, call)
+    if program.kept:
+        call.kept = [call.name, *words[: len(words) - len(command)]]
+    if program.check:
+        program.check(call, arguments)
+    elif program.operands == "script" and command:
+        call.runs_script(joined(command))
+    else:
+        call.runs(command)
+    if not call.nested and program.effect == READ and not program.check:
+        call.found(UNKNOWN, "is given no command")
+    if program.effect == UNKNOWN:
+        call.fold()
+
+
+def _judge_leaf(spec: Spec, words: list[str], call: Call) -> None:
+    program = spec.program
+    arguments = parse_arguments(spec, words, in_order=program.in_order)
+    lists = bool(spec.read) and _is_set(spec.read, arguments)
+    dry = bool(spec.dry) and _is_set(spec.dry, arguments)
+    effect = READ if lists else program.effect
+    _apply_options(spec, arguments, call, harmless=lists or dry)
+    if effect == DESTRUCTIVE and dry:
+        call.found(UNKNOWN, "is a dry run of something destructive")
+    elif effect == DESTRUCTIVE:
+        call.found(effect, program.why or _SAYS[effect])
+    else:
+        call.found(effect, _SAYS[effect])
+    if arguments.unsure and (spec.raising or spec.read or program.closed):
+        call.found(UNKNOWN, "has an argument that is decided at run time and may be an option")
+    if arguments.unfamiliar and program.closed and call.effect == READ:
+        call.found(UNKNOWN, "has an option that is not known to be harmless")
+    operands = arguments.operands
+    if program.most is not None and not lists and (len(operands) > program.most or any(map(may_be_many, operands))):
+        call.found(WRITE, "makes changes when it is given that many operands")
+    if program.check and not lists and not dry:
+        program.check(call, arguments)
+    _apply_operands("paths" if lists or dry else program.operands, arguments, call)
+    if program.prints:
+        call.output = _output(program.prints, arguments, call)
+
+
+def _is_set(names: frozenset[str], arguments: Arguments) -> bool:
+    """Whether one of the options is given, and not taken back by `--no-name` or `--name=false`."""
+    if names.isdisjoint(arguments.options):
+        return False
+    undone = [name for name in arguments.options if name.startswith("--no-") and len(name) > 5]
+    return not any(name.startswith("--" + negation[5:]) for name in names for negation in undone) and not any(
+        name in names and (value.lower() in ("false", "none", "0", "no", "f") or type(value) is not str)
+        for name, value in arguments.values
+    )
+
+
+def _apply_options(spec: Spec, arguments: Arguments, call: Call, *, harmless: bool = False) -> None:
+    for name, value in arguments.values:
+        role = spec.roles.get(name)
+        if role == "outputs":
+            call.writes([value] if value != "-" else [], replacing=True)
+        elif role == "scripts":
+            call.runs_script(value)
+        elif role == "chdir":
+            call.reads([value])
+            call.folders = tuple(
+                within(folder, value)[:1024] if type(value) is str else value for folder in call.folders
+            )
+        elif role not in ("values", "attached"):
+            (call.may_change if role is None and spec.program.effect == UNKNOWN else call.reads)([value])
+    if spec.raising:
+        valued = {name for name, _ in arguments.values if spec.roles.get(name) == "outputs"}
+        for name in sorted(((arguments.options - valued) | arguments.suspects) & spec.raising.keys()):
+            effect = spec.raising[name]
+            if effect == DESTRUCTIVE and (harmless or name not in arguments.options):
+                effect = UNKNOWN
+            why = spec.program.why if effect == DESTRUCTIVE else ""
+            call.found(effect, f"{name} {why or _SAYS[effect]}")
+
+
+def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
+    operands = arguments.operands
+    if role == "pattern":
+        operands = operands if arguments.has("-e -f --regexp --file --files --from-file") else operands[1:]
+    if role == "text":
+        return
+    if role in ("removed", "wiped"):
+        call.removes(operands, "removes" if role == "removed" else "wipes")
+    elif role == "changed":
+        call.writes(operands)
+    elif role == "last" and not arguments.has("-t --target-directory"):
+        call.reads(operands[:-1])
+        call.writes(operands[-1:], replacing=True)
+        # The last operand may be a folder, in which each source keeps its name.
+        call.may_change(
+            [
+                f"{operands[-1].rstrip('/')}/{path.rpartition('/')[2]}"
+                for path in operands[:-1][:64]
+                if len(operands[-1]) < 1024
+            ]
+        )
+    elif role == "second":
+        call.reads(operands[:1])
+        call.writes([word for word in operands[1:] if word != "-"], replacing=True)
+    elif role == "auto" and call.effect != READ and not (call.effect == WRITE and call.changes):
+        call.may_change(operands)
+    else:
+        call.reads(operands)
+
+
+def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
+    if prints == "download":
+        return DOWNLOAD
+    if prints == "names":
+        return Stream(names=("*", *map(str, call.paths[:8])))
+    # Options that cut, count or number lines make something other than the names that came in.
+    reshapes = not all(name in _KEEP_LINES or name[1:].isdigit() for name in arguments.options)
+    numbers = call.name.endswith("grep") and arguments.has("-n")
+    return UNSEEN if call.paths or reshapes or numbers else Stream(names=call.stdin.names)
+
+
+_KEEP_LINES = name_set("-v -i -E -F -e -w -x -z -Z -n -r -u -k -t -V -f -R")

@@ -1,0 +1,140 @@
+"""The shell's own commands."""
+
+import re
+
+from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.environment import is_risky
+from wardn.guards.shell.model import UNKNOWN, WRITE
+from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.syntax.quoting import decode_escapes
+from wardn.guards.shell.words import Open, Stream, joined, may_be_many, may_be_option, open_word, tail
+
+_SAFE_SETTINGS = r"[-+][euxvEo]++|pipefail|errexit|nounset|xtrace|verbose|errtrace"
+_NUMERIC_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
+
+
+def echo(call: Call, words: list[str]) -> None:
+    start = next((position for position, word in enumerate(words) if not re.fullmatch("-[neE]++", word)), len(words))
+    text = joined(words[start:])
+    if start or "\\" in text:  # shells differ on options and escapes
+        text = open_word(decode_escapes(text), source=text.source if isinstance(text, Open) else None)
+    call.output = Stream(text)
+
+
+def printf(call: Call, words: list[str]) -> None:
+    if words[:1] == ["--"]:
+        words = words[1:]
+    elif words and (words[0].startswith("-v") or may_be_option(words[0])):
+        call.found(UNKNOWN, "may set a variable")
+    if not words:
+        return
+    if re.search(r"%[-+ #\d.*]{0,20}n", words[0]) or (isinstance(words[0], Open) and len(words) > 1):
+        call.found(UNKNOWN, "may set a variable")
+    values = iter(words[1:])
+    text = re.sub(r"%[sb]", lambda _: next(values, ""), decode_escapes(words[0]))
+    call.output = Stream(open_word("\n".join([text, *values])))
+
+
+def change_folder(call: Call, arguments: Arguments) -> None:
+    operands = arguments.operands
+    if call.name == "cd" and not operands:
+        call.moves_to = "~"
+    elif (
+        len(operands) == 1 and operands[0][:1] not in ("-", "+", "") and call.name != "popd" and not arguments.has("-n")
+    ):
+        call.moves_to = operands[0]
+    else:
+        call.moves_to = open_word("$OLDPWD")
+
+
+def test(call: Call, words: list[str]) -> None:
+    """`test -v 'a[$(...)]'` and `[[ $x -eq 1 ]]` evaluate their operands as arithmetic, which can run commands."""
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        hides = word in ("-v", "-R") and (type(after) is not str or not after.isidentifier())
+        if call.name == "[[":
+            hides |= word in _NUMERIC_TESTS and not (_is_number(before) and _is_number(after))
+        elif isinstance(word, Open):
+            hides |= word.splits or (may_be_option(word) and (isinstance(after, Open) or "[" in after))
+        if hides:
+            call.found(UNKNOWN, "evaluates a value that can run hidden code")
+        if re.fullmatch("-[bcdefghkprsuwxGLNOS]", word):
+            call.reads([after])
+
+
+def _is_number(word: str) -> bool:
+    return all(value.lstrip("-").isdigit() for value in ((word.like or ("?",)) if isinstance(word, Open) else (word,)))
+
+
+def arithmetic(call: Call, words: list[str]) -> None:
+    if words and re.search(r"(?<![=!<>])=(?!=)|\+\+|--|<<=|>>=", words[0]):
+        call.found(UNKNOWN, "sets a variable")
+
+
+def declare(call: Call, words: list[str]) -> None:
+    options = "".join(word for word in words if word[:1] in ("-", "+"))
+    if re.search("[^-+xrgpfFaA]", options):
+        call.found(UNKNOWN, "gives a variable an attribute that can run hidden code")
+    for word in words:
+        if word[:1] in ("-", "+") or (type(word) is str and re.search("[pfF]", options) and word.isidentifier()):
+            continue
+        name, equals, _ = word.partition("=")
+        value = tail(word, len(name) + 1)
+        if equals and value[:1] == "(" and type(word) is str:
+            call.found(UNKNOWN, "sets an array from text that can run hidden code")
+        _sets(call, name, value if equals else None, exported=True)
+        call.found(WRITE, "changes the shell's variables")
+
+
+def read(call: Call, arguments: Arguments) -> None:
+    names = arguments.operands + arguments.all_of("-a") or ["REPLY"]
+    for name in names:
+        like = call.stdin.names if len(names) == 1 and arguments.options <= {"-r", "-d"} else ()
+        _sets(call, name, open_word("$" + name, like=like), exported=False)
+
+
+def unset(call: Call, arguments: Arguments) -> None:
+    for name in arguments.operands:
+        _sets(call, name, None, exported=False)
+
+
+def _sets(call: Call, name: str, value: str | None, *, exported: bool) -> None:
+    call.assigned.append((name, value))
+    if is_risky(name, "?" if value is None else value, exported=exported):
+        call.found(UNKNOWN, f"sets {shorten(name)}, which can change what programs do")
+
+
+def settings(call: Call, words: list[str]) -> None:
+    if any(type(word) is not str or not re.fullmatch(_SAFE_SETTINGS, word) for word in words):
+        call.found(UNKNOWN, "changes how the shell works")
+    for word in words:
+        if word[:1] in ("-", "+") and "e" in word:
+            call.exits_on_error = word[0] == "-"
+
+
+def alias(call: Call, words: list[str]) -> None:
+    if any("=" in word or type(word) is not str for word in words):
+        call.found(UNKNOWN, "defines a name that can stand in for any program")
+
+
+def trap(call: Call, words: list[str]) -> None:
+    words = words[words[:1] == ["--"] :]
+    if words and words[0] not in ("-l", "-p"):
+        call.found(WRITE, "changes what the shell does on a signal")
+        if len(words) > 1 and words[0] not in ("-", ""):
+            call.runs_script(words[0], open_word("$PWD"))
+    if words and may_be_many(words[0]):
+        call.found(UNKNOWN, "has an argument that is decided at run time")
+
+
+def replace_shell(call: Call, arguments: Arguments) -> None:
+    """`exec`, which without a command only applies its redirections."""
+    call.runs(arguments.operands)
+
+
+def prints_folder(call: Call, arguments: Arguments) -> None:
+    call.output = Stream(names=(".",))
+
+
+def prints_numbers(call: Call, arguments: Arguments) -> None:
+    if not arguments.options and all(word.isdigit() for word in arguments.operands):
+        call.output = Stream(names=("0",))

@@ -1,0 +1,157 @@
+"""`find` and `fd`: which files they select, and what they do to them."""
+
+import re
+
+import msgspec
+
+from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.model import UNKNOWN
+from wardn.guards.shell.words import UNSEEN, Open, Stream, filled, may_be_option, name_set, open_word, readings
+
+_WITH_VALUE = name_set(
+    """-amin -anewer -atime -cmin -cnewer -context -ctime -fstype -gid -group -ilname -iname -inum -ipath -iregex
+    -iwholename -links -lname -maxdepth -mindepth -mmin -mnewer -mtime -name -newer -path -perm -printf -regex
+    -regextype -samefile -size -type -uid -used -user -wholename -xtype -Bmin -Bnewer -Btime -flags -xattrname -D"""
+)
+_WITHOUT_VALUE = name_set(
+    """-a -and -d -daystart -depth -empty -executable -false -follow -help --help -ignore_readdir_race -ls -mount
+    -noignore_readdir_race -noleaf -nogroup -nouser -nowarn -print -print0 -prune -quit -readable -true -version
+    --version -warn -writable -xdev -acl -xattr -sparse -H -L -P -E -X -s -x"""
+)
+_WRITES = {"-fprint": 1, "-fprint0": 1, "-fls": 1, "-fprintf": 2}
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+class _Group(msgspec.Struct):
+    """One level of parentheses, and the name patterns of which a file must match one to get this far in it."""
+
+    negated: bool = False
+    names: tuple[str, ...] = ()
+    alternatives: list[tuple[str, ...]] = []
+
+    def result(self) -> tuple[str, ...]:
+        branches = [*self.alternatives, self.names]
+        names = tuple(name for branch in branches for name in branch)
+        return names if all(branches) and not self.negated and len(names) <= 16 else ()
+
+
+def find(call: Call, words: list[str]) -> None:
+    start = 0
+    while start < len(words) and re.fullmatch(r"-[HLPEXdsxf]++|-O\d|--", words[start]):
+        start += 1
+    end = next((at for at in range(start, len(words)) if words[at][:1] == "-" or words[at] in ("(", "!")), len(words))
+    roots = words[start:end] or ["."]
+    call.reads(roots)
+    if any(map(may_be_option, roots)) or any(isinstance(word, Open) and word.splits for word in words):
+        call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+    _Expression(call, roots).read(words, end)
+
+
+class _Expression:
+    def __init__(self, call: Call, roots: list[str]) -> None:
+        self.call = call
+        self.roots = roots
+        self.groups = [_Group()]
+        self.printed: list[str] = []
+        self.prints_more = False
+
+    def read(self, words: list[str], position: int) -> None:
+        call, negated = self.call, False
+        while position < len(words):
+            word, group = words[position], self.groups[-1]
+            position += 1
+            value = words[position] if position < len(words) else ""
+            if may_be_option(word):
+                call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+            if word in ("!", "-not"):
+                negated = not negated
+                continue
+            if word == "(":
+                self.groups.append(_Group(negated))
+            elif word == ")" and len(self.groups) > 1:
+                names = self.groups.pop().result()
+                self.groups[-1].names = self.groups[-1].names or names
+            elif word in ("-o", "-or", ","):
+                group.alternatives.append(group.names)
+                group.names = ()
+            elif word in _WITH_VALUE or re.fullmatch("-newer[aBcm][aBcmt]", word):
+                position += 1
+                if word in ("-name", "-iname", "-path") and not negated and not isinstance(value, Open):
+                    group.names = group.names or (value.removeprefix("*/").removeprefix("./"),)
+                elif word == "-printf":
+                    self.prints_more = True
+                    call.output = Stream(open_word(value.replace("\\n", "\n")))
+            elif word in _RUNS:
+                position = self._run(word, words, position)
+            else:
+                position += self._act(word, value)
+            negated = False
+        if not self.prints_more:
+            call.output = Stream(
+                names=tuple(self.printed[:16] if len(self.printed) <= 16 else ["/**"])
+                or self._paths(self.groups[0].result())
+            )
+
+    def _act(self, word: str, value: str) -> int:
+        """Handle any other word, and return how many values it takes."""
+        if word == "-delete":
+            self.call.may_change(self.roots[:16])
+            self.call.removes([open_word(path, like=(path,)) for path in self._selected()], "-delete removes")
+        elif word in _WRITES:
+            self.call.writes([value], replacing=True)
+        elif word in ("-print", "-print0"):
+            self.printed += self._selected()
+        elif word == "-ls":
+            self.prints_more = True
+        elif word[:1] == "-" and word not in _WITHOUT_VALUE:
+            self.call.found(UNKNOWN, f"{shorten(word)} is not a known test or action")
+        elif word.strip() in (*_RUNS, "-delete"):
+            self.call.found(UNKNOWN, "has a mistyped action")
+        return _WRITES.get(word, 0)
+
+    def _run(self, action: str, words: list[str], start: int) -> int:
+        end = start
+        while end < len(words) and words[end] != ";" and not (words[end] == "+" and "{}" in words[end - 1]):
+            end += 1
+        names = self._selected()
+        command = [filled(word, "{}", names) for word in words[start:end]]
+        if words[end : end + 1] == ["+"]:
+            command[-1] = open_word(command[-1], like=names, many=True)
+        # A word decided at run time may be the `;` that ends the command, and make an action of what follows.
+        first = next((at for at in range(start, end) if may_be_option(words[at])), end)
+        if any(may_be_option(word) or word in (*_RUNS, *_WRITES, "-delete") for word in words[first + 1 : end]):
+            self.call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+        self.prints_more = True
+        self.call.runs(command, open_word("$PWD") if action.endswith("dir") else "", UNSEEN)
+        return end + 1
+
+    def _selected(self) -> tuple[str, ...]:
+        return self._paths(next((group.names for group in self.groups[:-9:-1] if group.names), ()))
+
+    def _paths(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len(self.roots) > 16:
+            return ("/**",)
+        folders = [path.rstrip("/")[:1024] for root in self.roots for path in readings(root)]
+        paths = [f"{folder}/**/{name[:256]}" for folder in folders for name in names] or [f"{f}/**" for f in folders]
+        return tuple(paths) if len(paths) <= 32 else ("/**",)
+
+
+def fd(call: Call, words: list[str]) -> None:
+    starts = (at for at, word in enumerate(words) if re.fullmatch(r"-[HIuaLpsigF01]*+[xX].*|--exec.*", word, re.DOTALL))
+    start = next(starts, len(words))
+    operands = [word for word in words[:start] if word[:1] != "-"]
+    call.reads(operands[1:])
+    call.output = Stream(names=("./**", *(f"{folder}/**" for folder in operands[1:8])))
+    if any(may_be_option(word) or re.match(r"-(?!-)\w*[xX]", word) for word in words[:start]):
+        call.found(UNKNOWN, "has an argument that may be an action")
+    if start == len(words):
+        return
+    command = words[start + 1 :]
+    if ";" in command or not re.fullmatch(r"-\w*[xX]|--exec(?:-batch)?", words[start]):
+        call.found(UNKNOWN, "runs commands in a way that is not known")
+        command = [words[start].partition("=")[2], *command] if "=" in words[start] else command
+    command = [filled(word, "{}", call.output.names) if "{}" in word else filled(word, "{", ()) for word in command]
+    if not any("{" in word for word in command):
+        command.append(open_word("{}", like=call.output.names, many=True))
+    call.runs(command, stdin=UNSEEN)
+    call.output = UNSEEN

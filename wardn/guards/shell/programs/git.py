@@ -1,0 +1,85 @@
+"""The git subcommands whose effect depends on their operands."""
+
+import re
+
+from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
+from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.words import Glob, Open, Stream, may_be_many, tail
+
+_HARMLESS_SETTINGS = (
+    r"(?i)(?:(?:color|advice|column|i18n)\.[\w.]++|user\.(?:name|email)|core\.(?:quotepath|abbrev|autocrlf|whitespace)"
+    r"|diff\.(?:renames|noprefix|algorithm|context|mnemonicprefix|colormoved)|log\.(?:date|decorate)|init\.defaultbranch"
+    r"|status\.\w++|safe\.directory)(?:=.*)?|(?:core\.pager|pager\.\w++)=(?:cat|false|)|core\.fsmonitor=(?:false|)"
+    r"|(?:commit|tag)\.gpgsign=false|core\.editor=true"
+)
+_FILE_NAME = (
+    r"^\.{1,2}(?:/|$)|^[/:~.]|/$|[*?]|\.(?!x$)[A-Za-z]\w{0,9}$|(?:^|/)(?:Makefile|Dockerfile|Gemfile|LICENSE|README|src|lib)$"
+    r"|^(?:src|lib)/"
+)
+
+
+def settings(call: Call, arguments: Arguments) -> None:
+    """`git -c key=value`: many keys name a program to run."""
+    for setting in arguments.all_of("-c"):
+        if type(setting) is str and re.fullmatch(_HARMLESS_SETTINGS, setting):
+            continue
+        key = setting.partition("=")[0]
+        call.found(UNKNOWN, f"-c {shorten(key)} can make it run any program")
+        value = tail(setting, len(key) + 1)
+        if key.lower().startswith("alias.") and not value.startswith("!"):
+            call.runs_script(" ".join(["git", value, *arguments.operands[1:16]]))
+        elif re.search(r"(?i)^alias\.|pager|editor|command$|cmd$|external$|fsmonitor$|helper$|textconv$", key):
+            call.runs_script(tail(value, value.startswith("!")))
+    call.fold()
+
+
+def checkout(call: Call, arguments: Arguments) -> None:
+    operands = arguments.operands
+    if arguments.has("-b -B --orphan -t --track") or not operands:
+        return
+    # Only the repository knows whether a lone name is a branch, so go by its looks.
+    is_file = isinstance(operands[0], Glob) or re.search(_FILE_NAME, operands[0][-256:])
+    if (len(operands) > 1 or is_file or arguments.separator == 0) and arguments.separator != len(operands):
+        call.found(DESTRUCTIVE, "discards uncommitted changes to files")
+    elif isinstance(operands[0], Open):
+        call.found(DESTRUCTIVE if operands[0] == "{}" else UNKNOWN, "may discard uncommitted changes to files")
+
+
+def restore(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("-S --staged"):
+        call.found(DESTRUCTIVE, "discards uncommitted changes")
+
+
+def remove(call: Call, arguments: Arguments) -> None:
+    if not arguments.has("--cached"):
+        call.may_change(arguments.operands)
+        if arguments.has("-f --force"):
+            call.removes(arguments.operands)
+
+
+def push(call: Call, arguments: Arguments) -> None:
+    if any(word.startswith(("+", ":")) and len(word) > 1 for word in arguments.operands):
+        call.found(DESTRUCTIVE, "overwrites or deletes a remote branch")
+
+
+def branch(call: Call, arguments: Arguments) -> None:
+    """`git branch` and `git tag` list, unless they are given a name to create."""
+    lists = arguments.has("-l --list --contains --no-contains --merged --no-merged --points-at")
+    if arguments.operands and not lists:
+        call.found(WRITE, "creates or changes a ref")
+
+
+def config(call: Call, arguments: Arguments) -> None:
+    operands = arguments.operands
+    if operands[:1] in (["get"], ["list"]) or arguments.has("--get --get-all --get-regexp --get-urlmatch -l --list"):
+        return
+    if len(operands) != 1 or "." not in operands[0] or may_be_many(operands[0]):
+        call.found(WRITE, "changes git's settings")
+        call.may_change(arguments.all_of("-f --file"))
+
+
+def prints_ref(call: Call, arguments: Arguments) -> None:
+    """Let `git diff $(git merge-base a b)` stay a read: such output is never an option."""
+    if not arguments.unfamiliar and not arguments.unsure and arguments.separator is None:
+        call.output = Stream(names=("/**",) if arguments.has("--show-toplevel --git-dir") else ("*",))

@@ -1,0 +1,114 @@
+"""One-liners in other languages. They are never reads, but those that plainly delete are destructive."""
+
+import re
+
+from wardn.guards.shell.call import Call, Nested
+from wardn.guards.shell.judge import suspect_verbs
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
+from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.programs.databases import suspect_sql
+from wardn.guards.shell.words import UNSEEN, is_downloaded, open_word
+
+_STRING = (
+    r'(?s)""".*?(?:"""|\Z)|'
+    r"'''.*?(?:'''|\Z)|"
+    r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|`[^`]*+`?|(?<!\S)# [^\n]*+"""
+)
+_MARK = "\x00"
+_DELETES = (
+    r"\b(?:rmtree|remove_tree|removedirs|unlink(?:Sync)?|rm(?:dir)?Sync|rimraf(?:\.sync|Sync)?|rm_rf?|rm_f|remove_entry\w*+"
+    r"|remove_dir|(?:os|Deno|fse?)\.(?:remove(?:Sync)?|truncate(?:Sync)?)|(?:fs|fsp|promises|FileUtils)\.rm|emptyDirSync"
+    r"|File\.(?:delete|truncate)|file\.remove|drop_all|drop_database|dropDatabase|(?:delete|destroy)_(?:all|many|bucket)"
+    r"|flush(?:all|db))\b(?!\s*+[,}=])|\)\.(?:rm|remove)(?=\(\x00)|\.(?:all\(\)|objects)\.delete\("
+)
+_RUNS = r"\b(?:system|[pP]open|run|(?:check_)?call|(?:check_|get)output|(?:shell_)?exec\w*+|spawn\w*+|script)\b"
+_LIST_OF_STRINGS = r"[\s(\[]*+f?((?:\x00\d++\x00[\s,\[\]]*+)++)"
+
+
+def interpreter(call: Call, arguments: Arguments) -> None:
+    operands = arguments.operands
+    code = arguments.all_of(
+        "-c" if call.name in ("python", "pypy") else "-r" if call.name == "php" else "-e -E --eval -p --print"
+    )
+    if module := arguments.all_of("-m") if call.name in ("python", "pypy") else []:
+        call.runs([module[0], *operands])
+        call.fold()
+        return
+    if not code:
+        content = call.content(operands[0] if operands else "-")
+        if content.downloaded:
+            call.found(DESTRUCTIVE, "runs downloaded code")
+        call.reads(operands[:1])
+        code = [content.text or ""]
+        if operands and operands[0].endswith(("manage.py", "artisan", "console")):
+            call.nested.append(Nested(["django-admin", *operands[1:]], call.stdin, folded=True, guessed=True))
+        operands = operands[1:]
+        suspect_verbs(operands, call)
+    call.may_change([word for word in operands if word[:1] != "-"])
+    for text in code:
+        judge_code(call, text)
+
+
+def python_arguments(words: list[str]) -> list[str]:
+    """Python's own options end after `-c CODE` or `-m MODULE`."""
+    end = next((at + 2 for at, word in enumerate(words[:8]) if word in ("-c", "-m")), None)
+    return [*words[:end], "--", *words[end:]] if end and all(word[:1] == "-" for word in words[: end - 1]) else words
+
+
+def evaluates_operands(call: Call, arguments: Arguments) -> None:
+    for text in (*arguments.operands, *(value for _, value in arguments.values)):
+        judge_code(call, text)
+
+
+def judge_code(call: Call, text: str) -> None:
+    if is_downloaded(text):
+        call.found(DESTRUCTIVE, "runs downloaded code")
+    strings: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        if match[0][0] == "#":
+            return ""
+        strings.append(match[0].strip(match[0][0]))
+        runs = match[0][0] == "`" and call.name in ("perl", "ruby", "php")
+        return f"{'system ' * runs}{_MARK}{len(strings) - 1}{_MARK}"
+
+    def strings_at(position: int) -> list[str]:
+        listed = re.compile(_LIST_OF_STRINGS).match(code, position)
+        return [strings[int(number)] for number in re.findall(r"\d++", listed[1])] if listed else []
+
+    code = re.sub(_STRING, set_aside, text.replace(_MARK, ""))
+    # Its strings may be the files that it opens.
+    call.may_change([each for each in strings[:64] if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,256}", each)])
+    for match in re.finditer(_DELETES, code):
+        if re.search(r"import (?:\w++, )*+$", code[max(match.start() - 40, 0) : match.start()]):
+            continue
+        literal = re.compile(r"[\s(]*+\x00(\d++)\x00\s*+(?:[,);]|$)").match(code, match.end())
+        if literal:
+            call.removes([strings[int(literal[1])]])
+        else:
+            call.found(DESTRUCTIVE, f"runs code that deletes: {match[0].strip('.()')}")
+    for match in re.finditer(_RUNS, code):
+        if words := strings_at(match.end()):
+            script = words[0] + " x" * words[0].endswith(" ")
+            call.nested.append(Nested(script if " " in words[0] else words, UNSEEN, folded=True, guessed=True))
+            if match[0].startswith("execute"):
+                suspect_sql(call, words[0])
+    if re.search(r"\b(?:exec|eval)\s*+\([^\n]{0,80}(?:urlopen|requests\.get|fetch)\(", code):
+        call.found(DESTRUCTIVE, "runs downloaded code")
+
+
+def task_runner(call: Call, arguments: Arguments) -> None:
+    suspect_verbs(arguments.operands, call)
+
+
+def scheduled(call: Call, arguments: Arguments) -> None:
+    """`at` and `batch` run their input later."""
+    if call.stdin.text is not None:
+        call.runs_script(open_word(call.stdin.text))
+    call.found(UNKNOWN, "runs commands later")
+
+
+def evaluates_options(call: Call, arguments: Arguments) -> None:
+    for text in arguments.all_of("-e --eval"):
+        call.found(UNKNOWN, "runs code")
+        judge_code(call, text)

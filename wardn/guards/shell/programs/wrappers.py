@@ -1,0 +1,181 @@
+"""Programs that run another: `env`, `sudo`, `xargs`, `parallel` and the shells."""
+
+import re
+
+from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.environment import is_risky
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
+from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.words import UNSEEN, Open, filled, joined, may_be_many, open_word, readings, tail
+
+_SHELL_FLAGS = re.compile(r"[-+][cefuvxEsoOlC]++|--(?:norc|noprofile|login|posix|noediting|verbose)")
+_BASH_ONLY = r"\[\[|\(\(|\$'|&>"
+
+
+def env(call: Call, arguments: Arguments) -> None:
+    command = _after_assignments(call, arguments.operands[arguments.operands[:1] == ["-"] :])
+    if split := arguments.all_of("-S --split-string"):
+        call.found(UNKNOWN, "splits a string by rules of its own")
+        call.runs_script(joined(["env", *split, *command]))
+    else:
+        call.runs(command)
+
+
+def sudo(call: Call, arguments: Arguments) -> None:
+    command = _after_assignments(call, arguments.operands)
+    if arguments.has("-e --edit"):
+        call.may_change(command)
+    elif arguments.has("-s -i --shell --login") and not command:
+        run_input(call)
+    elif arguments.has("-s -i --shell --login") and " " in command[0]:
+        call.runs_script(joined(command))
+    else:
+        call.runs(command)
+    if not command:
+        call.found(UNKNOWN, "is given no command")
+
+
+def _after_assignments(call: Call, words: list[str]) -> list[str]:
+    for position, word in enumerate(words):
+        name, equals, value = (word.lead if isinstance(word, Open) else word).partition("=")
+        if not equals:
+            return words[position:]
+        if may_be_many(word) or is_risky(name, word[len(name) + 1 :] or value, exported=True):
+            call.found(UNKNOWN, f"sets {shorten(name)}, which can change what programs do")
+            call.kept.append(word)
+    return []
+
+
+def xargs(call: Call, arguments: Arguments) -> None:
+    command = arguments.operands or ["echo"]
+    source = UNSEEN if arguments.has("-a --arg-file") else call.stdin
+    names, items = source.names, []
+    if source.text is not None and not re.search(r"""["'\\]""", source.text):
+        items = source.text.split()
+    if items and type(source.text) is str and not arguments.has("-d --delimiter"):
+        names = tuple(items) if len(items) <= 16 and not any(item.startswith("-") for item in items) else ()
+    call.opaque = True
+    if arguments.has("-I -i -J --replace"):
+        placeholder = (arguments.all_of("-I -i -J --replace") or ["{}"])[-1]
+        if isinstance(placeholder, Open):
+            call.found(UNKNOWN, "has a placeholder that is decided at run time")
+        call.runs([filled(word, placeholder, names) for word in command], stdin=UNSEEN)
+    elif items and type(source.text) is str and not arguments.options:
+        call.runs(command + items, stdin=UNSEEN)
+    else:
+        call.aliases.append(" ".join(command))
+        call.runs([*command, open_word("{}", like=names, many=True, splits=not names, source=source)], stdin=UNSEEN)
+
+
+def parallel(call: Call, arguments: Arguments) -> None:
+    words = arguments.operands
+    end = next((position for position, word in enumerate(words) if word.startswith(":::")), len(words))
+    command, items = words[:end], [word for word in words[end:] if not word.startswith(":::")]
+    call.opaque = True
+    if not command:
+        for item in items:
+            call.runs_script(item)
+        if not items:
+            run_input(call)
+        return
+    names = call.stdin.names
+    if end < len(words) or arguments.has("-a --arg-file"):
+        listed = all(word == ":::" for word in words[end:] if word.startswith(":::")) and 0 < len(items) <= 16
+        plain = listed and not any(item.startswith("-") or isinstance(item, Open) for item in items)
+        names = tuple(str(path) for item in items for path in readings(item)) if plain else ()
+    script = joined(command)
+    if type(script) is not str or re.search(r"[^\w\s{}./=:,+@%-]|\n|\{[^}]", script) or "=" in command[0]:
+        call.runs_script(open_word(script if "{" in script else script + " {}"))
+    else:
+        call.aliases.append(script)
+        command = script.split() + ["{}"] * ("{}" not in script)
+        words = [filled(word, "{}", names) for word in command]
+        call.runs(
+            [open_word(w, like=names, many=True, splits=not names) if w == "{}" else w for w in words], stdin=UNSEEN
+        )
+
+
+def su(call: Call, arguments: Arguments) -> None:
+    """`su -c`, `script -c` and the like, whose command the table has passed on already."""
+    if not call.nested:
+        run_input(call)
+
+
+def remote_shell(call: Call, arguments: Arguments) -> None:
+    if arguments.operands:
+        call.runs_script(joined(arguments.operands), open_word("$PWD"))
+    else:
+        run_input(call)
+
+
+def shell(call: Call, words: list[str]) -> None:
+    position, letters = 0, ""
+    while position < len(words) and words[position][:1] in ("-", "+"):
+        word = words[position]
+        position += 1
+        if word in ("-", "--"):
+            break
+        if not (type(word) is str and (_SHELL_FLAGS.fullmatch(word) or word == "-n")):
+            call.found(UNKNOWN, f"{shorten(word)} changes how commands are read")
+        letters += "c" if word == "--command" else "" if word.startswith("--") or word == "+n" else word
+        if (word[-1] in "oO" and not word.startswith("--")) or word in ("--rcfile", "--init-file"):
+            if words[position : position + 1] not in (["pipefail"], ["errexit"], ["nounset"], ["xtrace"]):
+                call.found(UNKNOWN, f"{shorten(word)} changes how commands are read")
+            position += 1
+    operands = words[position:]
+    if call.name not in ("sh", "bash", "dash", "ash", "zsh", "ksh", "mksh"):
+        call.found(UNKNOWN, "has a syntax of its own")
+    if words[:1] == ["-n"] and position == 1 and not any(isinstance(word, Open) for word in operands[:1]):
+        call.reads(operands)
+    elif "c" in letters and operands:
+        call.wraps = True
+        call.runs_script(operands[0])
+        call.may_change(operands[1:] if "$" in operands[0] else [])
+        if call.name not in ("bash", "zsh") and re.search(_BASH_ONLY, operands[0]):
+            call.found(UNKNOWN, "may read this bash syntax in another way")
+    elif operands and "s" not in letters:
+        source(call, operands)
+    else:
+        run_input(call)
+
+
+def source(call: Call, words: list[str]) -> None:
+    call.found(UNKNOWN, "runs a script")
+    call.reads(words[:1])
+    call.may_change([word for word in words[1:] if word[:1] != "-"])
+    if words:
+        run_file(call, words[0])
+
+
+def run_input(call: Call) -> None:
+    run_file(call, "-")
+
+
+def run_file(call: Call, path: str) -> None:
+    """Run a file as a shell script, whose content the command line may show."""
+    content = call.content(path)
+    if content.downloaded:
+        call.found(DESTRUCTIVE, "runs downloaded code")
+    call.found(UNKNOWN, "runs a script" if path != "-" else "runs the commands that it is sent")
+    if content.text is not None and not re.match(r"#![^\n]*(?:python|node|perl|ruby|php)", content.text[:200]):
+        call.stdin = UNSEEN
+        # A script that runs itself must not be followed for ever.
+        call.files.pop(path.removeprefix("./"), None)
+        call.runs_script(content.text)
+
+
+def evaluate(call: Call, words: list[str]) -> None:
+    call.wraps = True
+    call.runs_script(joined(words[words[:1] == ["--"] :]), same_shell=True)
+
+
+def ssh(call: Call, arguments: Arguments) -> None:
+    for setting in arguments.all_of("-o"):
+        if command := re.match(r"(?i)(?:proxy|local|remote)command[= ]", setting):
+            call.runs_script(tail(setting, command.end()))
+    remote_shell(call, arguments)
+
+
+def typed(call: Call, arguments: Arguments) -> None:
+    """A command for a terminal multiplexer, perhaps as keys."""
+    call.runs_script(joined([word for word in arguments.operands if word not in ("Enter", "C-m")]))

@@ -1,0 +1,1 @@
+"""From text to commands: words, then grammar, then expansion."""
