@@ -15,6 +15,7 @@ INTERRUPTED = 130
 # Each value names a function that returns its exit code (None is 0), or an App of further commands.
 COMMANDS: dict[str, str] = {
     # Running the gate
+    "demo": "demo:demo",
     "proxy": "proxy:proxy",
     "serve": "serve:serve",
     "token": "token:app",

@@ -1,0 +1,1 @@
+"""`wardn demo`: the whole story, on two small servers of its own."""
