@@ -75,6 +75,8 @@ class Governor:
         self._drains: list[trio.Event] = []
         self._disk_problem = ""
         self._inputs_fresh = False
+        self._idle = True  # nothing is in the inbox
+        self._acting = False
         self._stopped = False
         windows.follow(machine.decider.budgets.windows())
 
@@ -91,17 +93,33 @@ class Governor:
     async def post(self, events: _Batch) -> None:
         while self._crowded is not None and events and isinstance(events[0], Arrived):
             await self._crowded.wait()
+        self._idle = False
         try:
             self._send.send_nowait(events)
         except trio.WouldBlock:
             await self._send.send(events)
 
     def post_nowait(self, events: _Batch) -> None:
+        self._idle = False
         try:
             self._send.send_nowait(events)
         except trio.WouldBlock:
             if not self._stopped:
                 self._nursery.start_soon(self._send.send, events)
+
+    def take_now(self, events: _Batch) -> None:
+        """`post_nowait`, for a caller that is ready to be called back: an idle governor acts in the caller's own turn.
+
+        A trip through the scheduler costs more than judging a call does.
+        """
+        if not self._idle or self._stopped or self._acting:
+            return self.post_nowait(events)
+        self._acting, self._inputs_fresh = True, False
+        for event in events:
+            self._handle(event)
+        self._carry_out()
+        self._acting = False
+        return None
 
     async def drain(self) -> None:
         """Cancel the holds, refuse new calls, and wait for those that run."""
@@ -154,8 +172,10 @@ class Governor:
             while not self._stopped:
                 events = await self._receive.receive()
                 if not self._stopped:
+                    self._acting = True
                     self._take(events)
                     self._carry_out()
+                    self._acting = False
 
     def stop(self) -> None:
         """End the run at once, without waiting for anyone."""
@@ -180,6 +200,7 @@ class Governor:
             try:
                 events = self._receive.receive_nowait()
             except trio.WouldBlock:
+                self._idle = True
                 return
         for event in events:
             self._handle(event)

@@ -146,7 +146,7 @@ class Errand:
             return request.greeting.envelope() | meta if self.aside else meta
         meta = meta | request.greeting.envelope()
         if eras.TASKS in member(member(link.hello, "capabilities"), "extensions"):  # we follow them for the client
-            extensions = member(meta[eras.CAPABILITIES], "extensions") | {eras.TASKS: {}}
+            extensions: Json = member(meta[eras.CAPABILITIES], "extensions") | {eras.TASKS: {}}
             meta[eras.CAPABILITIES] = meta[eras.CAPABILITIES] | {"extensions": extensions}
         return meta | {eras.LOG_LEVEL: request.log_level}
 

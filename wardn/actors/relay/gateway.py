@@ -89,8 +89,11 @@ class Gateway:
             self._nursery.start_soon(job, *args)
 
     def post(self, event: Event) -> None:
-        self._events.append(event)
-        self.cork.soon(self._post_events)
+        if self.cork.held or self._events:
+            self._events.append(event)
+            self.cork.soon(self._post_events)
+        elif not self._closed:
+            self.governor.post_nowait([event])
 
     def governor_called(self, ticket: McpTicket) -> None:
         """What a ticket's method sends is written when the governor's batch ends."""
@@ -203,7 +206,8 @@ class Gateway:
     def _post_events(self) -> None:
         events, self._events = self._events, []
         if events and not self._closed:
-            self.governor.post_nowait(events)
+            # Through the inbox, many clients' calls share one write and one sync. A single client only loses time.
+            (self.governor.post_nowait if self.shared else self.governor.take_now)(events)
 
     async def _open(self, greeting: Greeting) -> None:
         self._opened_by = trio.current_time() + OPENING_S

@@ -43,7 +43,7 @@ class Request:
     )
 
     def __init__(self, session: "Session", id: RequestId, method: str, params: Json, outlet: Outlet) -> None:
-        self.session = session
+        self.session: Session = session
         self.id = id
         self.method = method
         self.params = params

@@ -48,7 +48,7 @@ class _Question:
 
 class Session:
     def __init__(self, gateway: "Gateway", agent: str, outlet: Outlet, version: str = "") -> None:
-        self.gateway = gateway
+        self.gateway: Gateway = gateway
         self.agent = agent
         self.outlet = outlet
         self.version = version
@@ -177,14 +177,14 @@ class Session:
         if not isinstance(message, dict):
             return _reject(outlet, None, RpcError(INVALID_REQUEST, "A message must be an object."))
         id, method, params = message.get("id"), message.get("method"), message.get("params")
-        if type(id) is not int and not isinstance(id, str | float):
+        if type(id) is not int and type(id) is not str:
             id = None
         if method is None and ("result" in message or "error" in message):
             self._answered(message | {"id": id})
             return False
         if not isinstance(method, str) or (id is None and "id" in message):
             return _reject(
-                outlet, id, RpcError(INVALID_REQUEST, "A request needs a method, and an id that is not null.")
+                outlet, id, RpcError(INVALID_REQUEST, "A request needs a method, and an id that is a string or an integer.")
             )
         if id is None:
             self._notified(method, params if isinstance(params, dict) else {})
@@ -271,7 +271,7 @@ class Session:
     def _notified(self, method: str, params: Json) -> None:
         if method == "notifications/cancelled":
             id = params.get("requestId")
-            if type(id) in (int, str, float) and (request := self.open.get(id)):  # type: ignore[arg-type]
+            if (type(id) is int or type(id) is str) and (request := self.open.get(id)):
                 request.cancel()
         elif method == "notifications/initialized":
             if not any(request.method == "initialize" for request in self.open.values()):

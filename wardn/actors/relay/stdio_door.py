@@ -79,6 +79,7 @@ async def _talk(gateway: Gateway, pipe: _Pipe) -> None:
     reader = LineReader(0, burst=4 * PIPE_BYTES)
     while (lines := await reader.read()) is not None:
         session.receive_all(lines)
+        del lines  # they may be large
         await session.room()
         await pipe.room()
     await session.end_input()
