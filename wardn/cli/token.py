@@ -6,7 +6,7 @@ from cyclopts import App
 
 from wardn.base.jsontext import dumps
 
-app = App(help="Bearer tokens for `wardn serve`.\n\nExample: `wardn token add billing-bot`")
+app = App(name="token", help="Bearer tokens for `wardn serve`.\n\nExample: `wardn token add billing-bot`")
 
 
 @app.command
