@@ -5,13 +5,13 @@ import json
 import socket
 import subprocess
 import threading
-import time
 from concurrent.futures import Future
 
 import trio
 import wsproto
 from wsproto import events
 
+from tests.support.client import eventually
 from tests.support.command import WARDN
 from wardn.actors.run import open_run
 from wardn.actors.settings import RunSettings
@@ -39,15 +39,6 @@ RULES = [
     {"id": "ask", "match": {"tool": "drop"}, "disposition": "quarantine", "effect": "destructive", "reason": "deletes"},
     WRITE,
 ]
-
-
-def eventually(check):
-    """For what another process or thread does without telling us."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (found := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return found
 
 
 def text_answer(text, failed=False):

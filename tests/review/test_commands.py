@@ -106,6 +106,15 @@ def test_text_from_agents_is_masked_and_inert(start, cli, wardn_home):
     assert SECRET.encode() not in (wardn_home / "review.sqlite").read_bytes()
 
 
+def test_a_reviewers_own_words_are_masked(start, cli):
+    live, job = start(), start(presence="job", job="nightly")
+    live.held(), job.call("drop").result()
+    for item_id in ("q1", "e1"):
+        cli("review", "deny", item_id, "--by", "ana", "--reason", f"use {SECRET}")
+    live.end(), job.end()
+    assert cli("holds").count("use [masked:") == 2
+
+
 def test_show_gives_large_arguments_whole_and_a_diff(start, cli):
     run = start()
     old = "".join(f"line {n}\n" for n in range(20_000))

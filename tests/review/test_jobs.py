@@ -9,7 +9,10 @@ import time
 
 import pytest
 
-from tests.review.stage import eventually, reviewer
+from tests.review.stage import Sent, eventually, reviewer
+from wardn.actors.tickets import Arrived, Happened
+from wardn.core.calls import Call
+from wardn.core.records import Taint
 from wardn.review import store
 from wardn.review.protocol import Item
 
@@ -120,6 +123,19 @@ def test_the_hold_log(start, cli):
         ["chat", "drop", "a", "q1", "denied", "by", "ana:", "no"],
     ]
     assert [row["kind"] for row in json.loads(cli("holds", 2, "--json"))] == ["escalation", "hold"]
+
+
+def test_the_log_also_has_repeats_taint_and_what_a_host_asked(start):
+    run = start()
+    for _ in range(6):
+        run.call("wipe").result()
+    run.post(Happened(Taint(1, "planted instructions")))
+    asked = Sent(run, Call("host", "drop", {}, hosted=True))
+    asked.host_asks = True
+    run.post(Arrived(asked))
+    eventually(lambda: asked.ran)
+    run.end()
+    assert {row.outcome for row in store.read_log(20)} == {"repeating", "tainted", "asked by the host"}
 
 
 @pytest.mark.parametrize(

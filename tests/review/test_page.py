@@ -1,6 +1,7 @@
 """`wardn review web`, in a real Chromium."""
 
 import hmac
+import os
 import shutil
 import time
 import urllib.error
@@ -9,7 +10,7 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.review.stage import Reviewer, Sent, eventually, reviewer, web
+from tests.review.stage import Reviewer, Sent, eventually, reviewer, running, web
 from wardn.actors.tickets import Arrived
 from wardn.core.calls import Call
 
@@ -188,6 +189,20 @@ def test_a_hold_that_lapses_on_screen_can_be_approved_for_a_retry(start, visit, 
     page.get_by_role("button", name="Approve a retry").click()
     eventually(lambda: reviewer(run).snapshot["items"][0]["state"] == "retry")
     assert run.call("drop", {"key": "a"}).result() == "ran" and not call.ran
+
+
+def test_the_link_given_to_a_browser_works_once(tmp_path, visit):
+    opened = tmp_path / "opened"
+    (browser := tmp_path / "browser").write_text(f'#!/bin/sh\nprintf %s "$1" > {opened}')
+    browser.chmod(0o700)
+    with running("review", "web", env=os.environ | {"BROWSER": str(browser)}) as process:
+        launch = eventually(lambda: opened.exists() and opened.read_text())
+        assert launch not in process.stdout.readline()
+        page = visit(launch)
+        expect(page.locator("#link")).to_have_text("Live")
+        page.reload()
+        expect(page.locator("#link")).to_have_text("Live")
+        expect(visit(launch).locator("#link")).to_have_text("Locked")
 
 
 def test_the_socket_needs_the_token_and_the_pages_own_origin(start, link):

@@ -127,7 +127,7 @@ class Judge:
     ],
 )
 def test_the_judge_is_one_more_reviewer(start, presence, verdict, outcome):
-    timeout = 0.05 if outcome == "timeout" else 1 if verdict == "hang" else 300
+    timeout = 0.05 if outcome == "timeout" or verdict == "hang" else 300
     run = start({"approval_timeout_s": timeout}, presence=presence, job="nightly")
     run.queue.judge = Judge(verdict)
     assert outcome in run.call("drop").result()

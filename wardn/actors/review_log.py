@@ -74,24 +74,25 @@ class Chronicle:
             await self._stirred.wait()
             await trio.sleep(GATHER_S)
             self._stirred = trio.Event()
-            await trio.to_thread.run_sync(self._write, self._take(), store.BUSY_S, abandon_on_cancel=True)
+            self._gather()
+            await trio.to_thread.run_sync(self._write, store.BUSY_S, abandon_on_cancel=True)
             self._writing = {}
 
     def finish(self) -> None:
         """Write what is left, with any batch whose thread may not get to finish."""
-        if rows := self._take():
-            self._write(rows, LAST_WRITE_S)
+        self._gather()
+        if self._writing:
+            self._write(LAST_WRITE_S)
 
-    def _take(self) -> list[tuple[str, Row]]:
+    def _gather(self) -> None:
         self._writing, self._rows = self._writing | self._rows, {}
-        return list(self._writing.items())
 
-    def _write(self, rows: list[tuple[str, Row]], busy_s: float) -> None:
+    def _write(self, busy_s: float) -> None:
         days = self._governor.policy.retention_days
         try:
-            store.write_log(self._board.about.policy, (days.calls, days.holds), rows, busy_s)
+            store.write_log(self._board.about.policy, (days.calls, days.holds), lambda: self._writing, busy_s)
         except WardnError as error:
-            log.warning(f"{error}; {len(rows)} row(s) are missing from the hold log, though not from the ledger")
+            log.warning(f"{error}; some rows are missing from the hold log, though not from the ledger")
 
     def _attempted(self, attempt: Attempt) -> None:
         if attempt.warnings:

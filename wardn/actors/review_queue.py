@@ -5,6 +5,7 @@ there a refusal. The governor is the arbiter, since a cancellation may beat any 
 """
 
 import functools
+import math
 import os
 import time
 from collections import deque
@@ -61,23 +62,22 @@ class ReviewQueue:
 
             await handshake.serve_reviewer(self.board, token, stream)
 
-        async with loopback.listen() as listener:
+        listener = loopback.listen()
+        with listener.socket:
             url = f"ws://{loopback.HOST}:{loopback.port_of(listener)}{PATH}"
             queue = (self.governor.settings.queue or Path(f"{about.ledger}.queue.json")).resolve()
-            try:
+            with live.announced(live.LiveRun(self.board.key, url, token, about.name, about.ledger, str(queue))):
                 async with trio.open_nursery() as self._nursery:
                     self._notifiers = notify.Notifiers(self._nursery)
                     self._nursery.start_soon(self.chronicle.run)
-                    with live.announced(live.LiveRun(self.board.key, url, token, about.name, about.ledger, str(queue))):
-                        self._running = True
-                        task_status.started()
-                        try:
-                            await loopback.serve(listener, serve_reviewer)
-                        finally:
-                            self._running = False
-                            self._notifiers.wind_down()
-            finally:
-                self.chronicle.finish()
+                    self._running = True
+                    task_status.started()
+                    try:
+                        await loopback.serve(listener, serve_reviewer)
+                    finally:
+                        self._running = False
+                        self._notifiers.wind_down()
+                        self.chronicle.finish()
 
     async def converse(self, send: Send, receive: Receive, reviewer: str | None = None) -> None:
         """Serve one reviewer over any transport, until `receive` gives None. `reviewer` overrides their `by`."""
@@ -214,7 +214,7 @@ class ReviewQueue:
             return None
         verdict = None
         # Half the time at most, so that a judge that hangs still falls to a person or an escalation.
-        with trio.move_on_at((trio.current_time() + case.waiting.deadline) / 2):
+        with trio.move_on_after(self.governor.policy.approval_timeout_s / 2):
             try:
                 verdict = await self.judge.review(case.hold)
             except Exception as error:
@@ -241,6 +241,7 @@ class ReviewQueue:
 
     async def _settle_alone(self, case: Case) -> None:
         item, digest, verdict = case.item, case.hold.digest, None
+        case.waiting.deadline = math.inf  # each step has its own limit, and a timeout would leave no escalation
         try:
             # Once the store has changed, a cancellation must not keep us from acting on it.
             if grant := await trio.to_thread.run_sync(store.take_grant, item.job, digest):

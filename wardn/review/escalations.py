@@ -58,7 +58,9 @@ async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str
         case Approve():
             raise WardnError(f"{item.id} is an escalation, whose approval is good for one call only")
         case Deny():
-            old, new, reason = "escalated", "denied", request.reason
+            from wardn.guards.screen import Screen
+
+            old, new, reason = "escalated", "denied", Screen().masking(0).mask(request.reason.strip())
         case Revoke():
             old, new = "granted", "revoked"
     await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason)

@@ -15,6 +15,8 @@ from wardn.review.protocol import PENDING, Item, Preview, Snapshot
 
 BAR = 8
 URGENT_S = 30
+ROOMY = 32  # lines
+WIDE = 100  # columns
 
 _EFFECTS = {"read": "green", "write": "blue", "destructive": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
@@ -31,10 +33,14 @@ class Picture:
 
     def draw(self, width: int, height: int) -> list[Text]:
         runs = [shot for shot in self._mirror.runs.values() if shot.run != escalations.KEY]
+        selected = self._console.selected
+        runs.sort(key=lambda shot: (selected is None or shot.run != selected[0], shot.about.started))
         problems = [Text(printable(problem), "red") for problem in self._mirror.problems.values() if problem]
         about = problems + [line for shot in runs for line in _run_lines(shot, width)]
-        top = [self._title(len(runs)), *about[: max(height // 6, 1)], *self._list(width, max(height // 5, 2))]
-        feed = self._mirror.feed[-(height // 8) :] if height >= 20 else []
+        cramped = selected is not None and height < ROOMY  # then the call itself gets the room
+        about = about[: 2 if cramped else height // 5]
+        top = [self._title(len(runs)), *about, *self._list(width, max(height // 6, 2))]
+        feed = [] if cramped else self._mirror.feed[-max(height // (10 if selected else 3), 1) :]
         bottom = [_rule("activity", width)] * bool(feed) + [Text(" " + lines.fed(entry), "dim") for entry in feed]
         bottom += self._footer(width)
         room = max(height - len(top) - len(bottom), 0)
@@ -68,7 +74,8 @@ class Picture:
             clipped(item.summary, width),
         )
         end = Text.assemble(
-            (f"  {origin}", "dim"), (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else "")
+            (f"  {origin}" if width >= WIDE else "", "dim"),
+            (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else ""),
         )
         row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
         row.append(end)
@@ -78,7 +85,8 @@ class Picture:
     def _detail(self, width: int, room: int) -> list[Text]:
         console = self._console
         if console.selected is None:
-            advice = "A call that needs you appears here at once." if len(self._mirror.runs) else "Connecting…"
+            live = self._mirror.runs.keys() - {escalations.KEY}
+            advice = "A call that needs you appears here at once." if live else "No run is live."
             return [_rule("", width), Text(), Text(f" Nothing is waiting. {advice}", "dim")]
         item = self._mirror.items.get(console.selected)
         if item is None:
@@ -103,19 +111,19 @@ class Picture:
         item = self._mirror.items.get(console.selected or ("", ""))
         by_state = {
             None: [],
-            "open": ["a approve", "d deny", "r reason", "n allow more"],
+            "open": ["a approve", "d deny", "r reason", "n allow"],
             "escalated": ["a grant once", "d deny", "r reason"],
             "retry": ["d revoke"],
             "granted": ["d revoke"],
         }
         keys = by_state.get(item.state if item else None, ["a approve a retry", "d dismiss"])
         keys += ["j/k move"] * bool(self._mirror.items)
-        for field, key in (("tainted", "c clear taint"), ("allowances", "u unallow")):
+        for field, key in (("tainted", "c untaint"), ("allowances", "u revoke")):
             keys += [key] * any(shot.status.get(field) for shot in self._mirror.runs.values())
         hints = Text()
         for hint in [*keys, "q quit"]:
             key, _, meaning = hint.partition(" ")
-            hints.append(f" {key}", "bold cyan").append(f" {meaning} ")
+            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' * (width >= 80)}")
         text, well = console.message
         return [_rule(printable(text), width, "green" if well else "bold red"), hints]
 

@@ -6,7 +6,7 @@ Every function blocks, so actors call them in a thread. All text in the file is 
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -133,11 +133,14 @@ def whole(escalation: str) -> Item:
     return _item(n, state, reviewer, times, text)
 
 
-def write_log(policy: str, days: tuple[float, float], rows: Sequence[tuple[str, Row]], busy_s: float = BUSY_S) -> None:
-    """Add or replace rows by their keys. `days` is how long this policy keeps warnings, and all the rest."""
+def write_log(policy: str, days: tuple[float, float], rows: Callable[[], dict[str, Row]], busy_s: float) -> None:
+    """Add or replace rows by their keys. `days` is how long this policy keeps warnings, and all the rest.
+
+    `rows` is called once the file is locked, so that a writer that had to wait does not put back older ones.
+    """
     with _transaction(busy_s=busy_s) as db:
         db.execute("INSERT OR REPLACE INTO retention VALUES (?, ?, ?)", (policy, *days))
-        values = [(key, policy, row.kind, row.time, dumps(row)) for key, row in rows]
+        values = [(key, policy, row.kind, row.time, dumps(row)) for key, row in rows().items()]
         db.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?, ?)", values)
         _prune(db, policy, *days)
 
@@ -153,6 +156,7 @@ def read_log(count: int) -> list[Row]:
         rows = [msgspec.convert(loads(text), Row) for (text,) in newest.fetchall()]
         for row in rows:
             if row.kind == "escalation":
+                row.via = row.reason = ""
                 with contextlib.suppress(WardnError):
                     row.outcome, row.by, row.reason = _find(db, row.id, "state, reviewer, reason")
         return rows
