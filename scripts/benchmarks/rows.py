@@ -1,0 +1,200 @@
+"""The rows of the speed table. Contenders take turns in short rounds, so that a busy moment hits them alike."""
+
+import asyncio
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from statistics import median
+
+from benchmarks import clients, contenders
+from benchmarks.clients import Agent, Stdio, call_template
+from benchmarks.contenders import WARDN
+
+EVERYONE = ("direct", "wardn", "0.3.0", "FastMCP")
+
+
+@dataclass
+class Row:
+    work: str
+    unit: str
+    figures: dict
+    targets: list = field(default_factory=list)  # what wardn is divided by (None: nothing), "≤" or "≥", and the limit
+
+    def ratios(self):
+        for other, sign, limit in self.targets:
+            ratio = self.figures["wardn"] / (self.figures[other] if other else 1)
+            yield other, ratio, sign, limit, ratio <= limit if sign == "≤" else ratio >= limit
+
+
+def in_turns(measures, rounds):
+    """The median of each contender's samples. The first round only warms up."""
+    samples = {name: [] for name in measures}
+    for number in range(rounds + 1):
+        for name, measure in measures.items():
+            found = measure()
+            samples[name] += (found if isinstance(found, list) else [found]) * bool(number)
+    return {name: median(found) for name, found in samples.items()}
+
+
+def side_by_side(commands, measure, rounds):
+    with contextlib.ExitStack() as stack:
+        opened = {name: stack.enter_context(Stdio(command)) for name, command in commands.items()}
+        return in_turns({name: lambda n=name: measure(opened[n], n) for name in opened}, rounds)
+
+
+def added(setups, template, calls, rounds, scale):
+    commands = {name: setups.command(name) for name in EVERYONE}
+    times = side_by_side(
+        commands, lambda c, name: c.latencies(template, max(calls // 10, 5) if name == "FastMCP" else calls), rounds
+    )
+    return {name: (seconds - times["direct"]) * scale for name, seconds in times.items() if name != "direct"}
+
+
+def rates(setups, tool, rounds, seconds):
+    commands = {name: setups.command(name) for name in EVERYONE}
+    return side_by_side(commands, lambda client, _: client.rate(call_template(tool), 64, seconds), rounds)
+
+
+def small(setups, rounds):
+    figures = added(setups, call_template("get"), 300, 4 * rounds, 1e6)
+    yield Row("small read, one at a time, added", "µs", figures, [("FastMCP", "≤", 0.1), ("0.3.0", "≤", 2)])
+
+
+def busy(setups, rounds):
+    yield Row("small reads, 64 in flight", "calls/s", rates(setups, "get", rounds, 0.5), [("0.3.0", "≥", 2)])
+
+
+def slow(setups, rounds):
+    for tool, kind in (("slow_get", "reads"), ("slow_put", "synced writes")):
+        figures = rates(setups, tool, min(rounds, 3), 1)
+        yield Row(f"20 ms {kind}, 64 in flight", "calls/s", figures, [("direct", "≥", 0.9)])
+
+
+def large(setups, rounds):
+    for tool, kind in (("source", "source code"), ("table", "JSON in text")):
+        figures = added(setups, call_template(tool), 10, rounds, 1e3)
+        yield Row(f"1 MB result of {kind}, added", "ms", figures, [("FastMCP", "≤", 0.5), ("0.3.0", "≤", 0.5)])
+
+
+def start(setups, rounds):
+    def once(name):
+        with Stdio(setups.command(name)) as client:
+            return client.start_s * 1e3
+
+    figures = in_turns({name: lambda name=name: once(name) for name in EVERYONE}, rounds)
+    yield Row("start to first tool list", "ms", figures, [("FastMCP", "≤", 1 / 3)])
+
+
+def scale(setups, rounds):
+    for work, options in (("1,000 rules", {"rules": contenders.many_rules(1000)}), ("50 servers", {"servers": 50})):
+        commands = {"wardn": setups.command("wardn", **options), "3 rules, 1 server": setups.command("wardn")}
+        times = side_by_side(commands, lambda client, _: client.latencies(call_template("get"), 300), 4 * rounds)
+        figures = {name: seconds * 1e6 for name, seconds in times.items()}
+        yield Row(f"{work}, time per call", "µs", figures, [("3 rules, 1 server", "≤", 1.2)])
+
+
+@contextlib.contextmanager
+def listening(command, port):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            clients.wait_for_port(port, process)
+            yield process
+        finally:
+            process.terminate()
+
+
+def serve(setups, rounds):
+    async def rate(port):
+        agents = [await Agent().open(port, token) for token in tokens]
+        started = time.perf_counter()
+        done = await asyncio.gather(*(agent.call_until(call_template("get"), started + 2) for agent in agents))
+        seconds = time.perf_counter() - started
+        for agent in agents:
+            agent.close()
+        return sum(done) / seconds
+
+    async def idle(port, pid):
+        agents = [await Agent().open(port, tokens[number % len(tokens)]) for number in range(1000)]
+        megabytes = clients.memory_mb(pid, "VmRSS")
+        for agent in agents:
+            agent.close()
+        return megabytes
+
+    tokens = [timed([*WARDN, "token", "add", f"agent{number}"])[1].strip() for number in range(32)]
+    ports = {"wardn": clients.free_port(), "FastMCP": clients.free_port()}
+    ours = [*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{ports['wardn']}"]
+    theirs = [*setups.command("FastMCP"), str(ports["FastMCP"])]
+    with listening(ours, ports["wardn"]) as gate, listening(theirs, ports["FastMCP"]):
+        figures = in_turns({name: lambda p=port: asyncio.run(rate(p)) for name, port in ports.items()}, min(rounds, 3))
+        yield Row("`serve`, 32 agents over HTTP", "calls/s", figures, [("FastMCP", "≥", 5)])
+        megabytes = asyncio.run(idle(ports["wardn"], gate.pid))
+        yield Row("`serve` with 1,000 idle agents", "MB", {"wardn": megabytes}, [(None, "≤", 100)])
+
+
+def timed(command, **options):
+    started = time.perf_counter()
+    done = subprocess.run(command, check=True, text=True, **({"capture_output": True} | options))
+    return time.perf_counter() - started, done.stdout
+
+
+def recorded_run(setups, name, calls):
+    """A ledger of four reads to each write, and the proxy's peak memory."""
+    ledger = setups.file(".jsonl")
+    with Stdio(setups.command(name, ledger=ledger)) as client:
+        for _ in range(calls // 5000):
+            client.rate(call_template("get"), 64, calls=4000)
+            client.rate(call_template("put", content="a line of text"), 64, calls=1000)
+        return ledger, clients.memory_mb(client.process.pid)
+
+
+def audit(setups, rounds):
+    programs = {"wardn": WARDN, "0.3.0": contenders.old_wardn()}
+    ledgers = {name: [recorded_run(setups, name, 100_000)[0] for _ in range(2)] for name in programs}
+    lines = {
+        "replay": lambda first, _: ["--policy", setups.policy(), "--ledger", first],
+        "diff": lambda first, second: [first, second],
+        "report": lambda first, _: ["--ledger", first],
+    }
+    for word, flags in lines.items():
+        commands = {name: [*program, word, *flags(*ledgers[name])] for name, program in programs.items()}
+        quiet = {"capture_output": False, "stdout": subprocess.DEVNULL}
+        figures = in_turns({n: lambda c=c, q=quiet: timed(c, **q)[0] * 1e3 for n, c in commands.items()}, rounds)
+        yield Row(f"{word} of 100,000 calls", "ms", figures, [("0.3.0", "≤", 1 / 3)])
+
+
+def hook(setups, rounds):
+    event = {"hook_event_name": "PreToolUse", "session_id": "bench", "cwd": str(setups.folder), "tool_name": "Bash"}
+    call = json.dumps({**event, "tool_input": {"command": "git status && mkdir -p build"}})
+    commands = {"wardn": [*WARDN, "hook", "claude"], "cc-safety-net": [*contenders.safety_net(), "hook", "-cc"]}
+    options = {"cwd": setups.folder, "env": os.environ | {"HOME": str(setups.folder)}}
+    figures = in_turns(
+        {n: lambda c=c: timed(c, input=call, **options)[0] * 1e3 for n, c in commands.items()}, 5 * rounds
+    )
+    timed(commands["wardn"], input=json.dumps({**event, "hook_event_name": "SessionEnd"}), **options)
+    yield Row("one hook call", "ms", figures, [("cc-safety-net", "≤", 0.5)])
+
+
+def memory(setups, _rounds):
+    # A child's peak counts its parent's size at the fork, so a small interpreter starts and measures replay.
+    watch = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+    peaks = {"proxy": [], "replay": []}
+    for calls in (100_000, 1_000_000):
+        ledger, megabytes = recorded_run(setups, "wardn", calls)
+        peaks["proxy"].append(megabytes)
+        printed = timed([sys.executable, "-S", "-c", watch, *WARDN, "replay", "--ledger", ledger])[1]
+        if f"replayed {calls} " not in printed:
+            raise RuntimeError(printed)
+        peaks["replay"].append(int(printed.split()[-1]) / 1024)
+        os.unlink(ledger)
+    for name, (tenth, whole) in peaks.items():
+        figures = {"wardn": whole, "100,000 calls": tenth}
+        yield Row(
+            f"{name}'s peak memory, 1,000,000 calls", "MB", figures, [(None, "≤", 60), ("100,000 calls", "≤", 1.05)]
+        )
+
+
+ROWS = {row.__name__: row for row in (small, busy, slow, large, start, scale, serve, audit, hook, memory)}
