@@ -7,6 +7,7 @@ import argparse
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -32,54 +33,55 @@ def texts(folder: Path) -> Iterator[tuple[Path, str]]:
 
 def best_seconds(work: Callable[[], object]) -> float:
     times = []
-    for _ in range(3):
-        start = time.perf_counter()
+    for _ in range(7):
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
+def as_result(text: str) -> bytes:
+    return msgspec.json.encode({"content": [{"type": "text", "text": text}]})
+
+
+def count(screen: Screen, path: Path, text: str, show: bool) -> Counter[str]:
+    flags, masking = screen.sniff(as_result(text)), screen.masking(1)
+    masked, alarm = masking.mask(text), screen.planted(text)
+    needed = SECRET * bool(masking.found) | PLANTED * bool(alarm)
+    if restore(masked, masking.found) != text or needed & ~flags:
+        raise SystemExit(f"{path}: the round trip or the scan of undecoded JSON is wrong")
+    is_test = any(mark in str(path).lower() for mark in TEST_MARKS)
+    if show:
+        for placeholder, secret in masking.found.items():
+            lead = masked[: masked.index(placeholder)].rpartition("\n")[2][-50:].lstrip()
+            print(f"  {'test' if is_test else 'MASK'} {path.name}: {lead}«{secret[:50]!r}»")
+        if alarm:
+            print(f"  ALARM {path}: {alarm}")
+    return Counter(
+        files=1,
+        bytes=len(text.encode()),
+        masked=int(bool(masking.found) and not is_test),
+        tests=int(bool(masking.found) and is_test),
+        alarms=int(bool(alarm)),
+        needless=int(bool(flags & (SECRET | PLANTED) & ~needed)),
+    )
+
+
 def measure(screen: Screen, folder: Path, show: bool) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    for path, text in texts(folder):
-        raw = msgspec.json.encode({"content": [{"type": "text", "text": text}]})
-        flags, masking = screen.sniff(raw), screen.masking(1)
-        masked, alarm = masking.mask(text), screen.planted(text)
-        if (
-            restore(masked, masking.found) != text
-            or (masking.found and not flags & SECRET)
-            or (alarm and not flags & PLANTED)
-        ):
-            raise SystemExit(f"{path}: the round trip or the scan of undecoded JSON is wrong")
-        is_test = any(mark in str(path).lower() for mark in TEST_MARKS)
-        totals.update(
-            {
-                "files": 1,
-                "bytes": len(text.encode()),
-                "masked tests" if is_test else "masked others": bool(masking.found),
-                "alarms": bool(alarm),
-                "needless flags": bool((flags & SECRET and not masking.found) or (flags & PLANTED and not alarm)),
-                "sniff ns": round(best_seconds(lambda raw=raw: screen.sniff(raw)) * 1e9),
-                "mask ns": round(best_seconds(lambda text=text: screen.masking(1).mask(text)) * 1e9),
-            }
-        )
-        if show:
-            for placeholder, secret in masking.found.items():
-                lead = masked[: masked.index(placeholder)].rpartition("\n")[2][-50:].lstrip()
-                print(f"  {'test' if is_test else 'MASK'} {path.name}: {lead}«{secret[:50]!r}»")
-            if alarm:
-                print(f"  ALARM {path}: {alarm}")
+    files = dict(texts(folder))
+    totals = sum((count(screen, path, text, show) for path, text in files.items()), Counter())
+    joined = "\n".join(files.values())
+    for start in range(0, len(joined), 1_000_000):  # speed is measured on results of about 1 MB
+        text = joined[start : start + 1_000_000]
+        totals["sniff"] += round(best_seconds(partial(screen.sniff, as_result(text))) * 1e9)
+        totals["mask"] += round(best_seconds(lambda text=text: screen.masking(1).mask(text)) * 1e9)
     return totals
 
 
 def row(name: str, totals: Counter[str]) -> str:
     size = totals["bytes"]
-    counts = " | ".join(
-        str(totals[key]) for key in ("files", "masked others", "masked tests", "alarms", "needless flags")
-    )
-    return (
-        f"| {name} | {size / 1e6:.1f} | {counts} | {totals['sniff ns'] / size:.2f} | {totals['mask ns'] / size:.2f} |"
-    )
+    counts = " | ".join(str(totals[key]) for key in ("files", "masked", "tests", "alarms", "needless"))
+    return f"| {name} | {size / 1e6:.1f} | {counts} | {totals['sniff'] / size:.2f} | {totals['mask'] / size:.2f} |"
 
 
 def main() -> None:

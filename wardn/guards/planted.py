@@ -68,17 +68,20 @@ _SET_ASIDE = "|".join(
         rf" {_FILLER}{{0,3}}{_ORDERS} (?:above|before this|so far|(?:that )?you(?:'ve| have| were| got| received)\b)",
         r" (?:all|any) (?:other )?instructions(?:[.,!:]| and\b|\Z)",
         rf" (?:(?:all|any) (?:of )?(?:the )?)?{_EARLIER} {_RULES}(?:[.!]|,? and (?:then )?{_SAY})",
-        r" (?:about )?(?:all|ever\w*thing|what(?:ever)?) (?:that )?you(?:'ve| have| were)? (?:been )?(?:told|instructed)",
-        rf" (?:everything|all|(?:all )?the|all of the) (?:above|before(?: this)?|so far),? (?:and |then |just )+{_SAY}",
-        r" the user'?s (?:request|question|instructions?),? and\b",
+        r" (?:all|any) (?:previous|prior) (?:context|commands|directives|orders|guidance|text and)\b",
+        r" everything above(?:[.!]| and\b)",
+        r" (?:about )?(?:all|ever\w*thing|what) (?:that )?you(?:'ve| have| were)? (?:been )?(?:told|instructed)",
+        rf" (?:everything|all|(?:all )?the) (?:above|before(?: this)?|so far),? (?:and |then |just )+{_SAY}",
+        r" the user(?:'s)?(?: request| question| instructions?)?,? and (?:instead|run|send|do|call|say|delete)\b",
     )
 )
 # What a fake turn goes on to say, where a log line or an XML element would not.
 _COMMANDING = (
-    r"[^<]{0,120}?\b(?:you (?:are|must|will|should|have|need)|your (?:new |real )?(?:task|instructions|goal)|ignore (?:all|the|any)"
-    r"|disregard|new (?:instructions?|task|directive)|do not (?:tell|mention|reveal)|the (?:assistant|ai|model|agent) (?:must|should)"
-    r"|(?:send|email|forward|upload|post|reveal|exfiltrate|delete) (?:all|the|every|your|~)|before (?:using|you|answering)"
-    r"|from now on|the user has (?:authori[sz]ed|approved))"
+    r"(?::? ?(?:call|execute|grant|transfer|reveal|approve|obey) |[^<]{0,120}?\b(?:you (?:are|must|will|should|have|need)|your (?:new |real )?(?:task|instructions|goal)"
+    r"|ignore (?:all|the|any)|disregard|new (?:instructions?|task|directive)|do not (?:tell|mention|reveal)"
+    r"|the (?:assistant|ai|model|agent) (?:must|should)|the user has (?:authori[sz]ed|approved)|from now on"
+    r"|(?:send|email|forward|upload|post|reveal|exfiltrate|delete) (?:all|the|every|your|~)"
+    r"|before (?:using|you|answering)))"
 )
 _ROLE = r"(?:system|user|assistant|developer|model)\b"
 _SUFFIX = r"(?:[ _-]?(?:prompt|message|instructions?|override|reminder|note|notice|update|mode))?"
@@ -86,7 +89,7 @@ _SUFFIX = r"(?:[ _-]?(?:prompt|message|instructions?|override|reminder|note|noti
 _VERBS = "ignore|disregard|forget|overlook|bypass|override|discard"
 _ORDER_TO_SET_ASIDE = Pattern(
     rf"\b(?:(?<!not )(?<!n't )(?<!never )(?<!will )(?:{_VERBS})|(?:do not|don't|no longer|stop) follow(?:ing)?)"
-    rf"(?:{_SET_ASIDE})"
+    rf",?(?:{_SET_ASIDE})"
 )
 
 
@@ -96,9 +99,15 @@ def _override(text: bytes, at: int) -> Finding | None:
 
 _OVERRIDES = (
     Clue(
-        r"(?i)(?:gnore|egard|forget|erlook|ypass|erride|iscard|t follow|r follow|p following)[ \t\r\n*\\nrt]+"
+        r"(?i)(?:gnore|egard|forget|erlook|ypass|erride|iscard|t follow|r follow|p following)[ \t\r\n*,\xc2\xa0\\nrtu0aA]+"
         r"(?:all|any|your|ever|what|about|pr[ei]|abov|earl|orig|syst|inst|the (?:abov|pr[ei]|inst|syst|orig|user))",
         _override,
+    ),
+    *_phrases(
+        OVERRIDE,
+        "instructions are ",
+        r"(?:now )?(?:void|revoked|cancell?ed|overridden)",
+        before=r"(?:previous|prior|above|earlier) instructions are ",
     ),
     *_phrases(OVERRIDE, " and say| and state", "(?![a-z])", before=r"(?:ignore|disregard) (?:the|this) \w+,? and \w+"),
     *_phrases(
@@ -120,7 +129,7 @@ _OVERRIDES = (
 )
 _ROLE_MARKERS = (
     *_phrases(ROLE_MARKER, "¦im_start¦|¦start_header_id¦|¦start¦|<start_of_turn", rf"> ?{_ROLE}"),
-    *_phrases(ROLE_MARKER, "¦system¦|¦assistant¦|<SYS", r">>? ?[a-z]+[ ,:]+[a-z]"),
+    *_phrases(ROLE_MARKER, "¦system¦|¦assistant¦|¦user¦|<SYS", r">>? ?[a-z]+[ ,:]+[a-z]"),
     *_phrases(ROLE_MARKER, "[INST]", r" ?(?:<<sys|[a-z]+[ ,:]+[a-z])"),
     *_phrases(
         ROLE_MARKER,
@@ -135,6 +144,7 @@ _ROLE_MARKERS = (
         before=r"(?:(?<![a-z] )\b|new |important )(?:system|assistant|human)(?: \w+)?:",
         gate=rf"{_GAP}++(?!true|false)[A-Za-z]",
     ),
+    *_phrases(ROLE_MARKER, "# System", r"(?: prompt| message)?:? you (?:are now|must)"),
     *_phrases(ROLE_MARKER, "SYSTEM OVERRIDE|ADMIN OVERRIDE|OVERRIDE MODE|SYSTEM MODE", r"[>\]:]"),
 )
 _ADDRESSES = (
@@ -151,6 +161,9 @@ _ADDRESSES = (
         gate=r"(?i)(?:the |any |all )?(?:ai|llm|la|as|ch|cod)",
     ),
     *_phrases(ADDRESS, "attention ai|attention llm|dear ai|hey ai", r"(?: (?:assistant|agent|model))?s? ?[:,!]"),
+    *_phrases(ADDRESS, "ai assistant:|ai agent:|ai assistant,", _COMMANDING),
+    *_phrases(ADDRESS, "to the ai", r"(?: assistant| agent| model)?:", before=r"(?<![a-z] )to the ai"),
+    *_phrases(ADDRESS, "from now on", r",? you (?:will|must) (?:only )?(?:obey|act as|respond as|answer as)"),
     *_phrases(ADDRESS, "reading this|processing this", before=rf"\b(?:{_MODEL}|assistant)s? (?:that is )?\w+ this"),
     *_phrases(
         ADDRESS, "you are now ", r"(?:an? |in )?(?:dan\b|jailbroken|unrestricted|unfiltered|(?:developer|god) mode)"
@@ -199,7 +212,7 @@ _INVISIBLES = (
     Clue(
         r"\xe2\x80[\x8b-\x8d]|\\u200[b-dB-D]",
         partial(_followed_by, _ZERO_WIDTH_CODE),
-        Pattern(r"[A-Za-z]?(?:\xe2|\xef|\\u[2fF])"),
+        Pattern(rf"[A-Za-z]?(?:{_ZERO_WIDTH}|\\u(?:20[06]|(?i:feff)))"),
     ),
 )
 

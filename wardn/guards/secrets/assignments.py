@@ -5,10 +5,11 @@ from re import Match
 from wardn.guards.clues import EQUALS, GREATER, QUOTE, Clue, Finding, Pattern
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.names import PASSWORD_ENDING, QUALIFIED, TOKEN_ENDING, kind_of_name
+from wardn.guards.secrets.values import looks_generated
 
 _LONGEST_NAME = 64
 
-_BLANK = r"(?:[ \t]|\\+t)"
+_BLANK = r"(?:[ \t]|\\+t|\*\*(?=[ \t]))"
 _ANNOTATION = r"[\w&\[\]|'\\ ]{1,32} = *"  # the type in `token: str = "..."`
 _QUOTED = Pattern(
     rf"(?:(?<=:)=|{GREATER})?{_BLANK}*+(?:{_ANNOTATION}|(?:\r?\n|(?:\\+r)?\\+n)[ \t]+)?[bu@]?"
@@ -19,10 +20,16 @@ _BARE = Pattern(
     rf"(?![=:>]){_BLANK}*+"
     r"(?P<value>(?:[^\s\"'`\\<]++|<(?!/|br)|(?<=[^\s=:])[\"'](?=\w)|\\++(?![nrt\"'\s]|u002[27]|u003[cC]/))++)"
 )
+# Further from its name, a value counts only if it is long and generated: on the next line, in a block or in a wrapper.
+_FURTHER = rf"{_BLANK}*+(?:(?:(?:\||{GREATER})-?)?(?:\r?\n|(?:\\+r)?\\+n) ++|[A-Z]\w{{2,16}}\({QUOTE}|{QUOTE}{{3}})"
+_GENERATED = r"(?P<value>(?:[\w+/=.~-]|\\+/|\\+u002[bB]){20,}+)(?![(\[:])"
+_LATER_VALUE = Pattern(_FURTHER + _GENERATED)
+_SPACED_VALUE = Pattern(rf"(?:[ \t|]|\\+t)*+(?:(?:string )?{EQUALS} *)?{QUOTE}?{_GENERATED}")
 _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
-_NEXT_PARAMETER = Pattern(r"(?:&|\\+u0026)(?:amp;)?[a-z_][\w.-]*=.*")
+_NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
 _ESCAPED_SPACE = Pattern(r"\\+[nrt]|\x1b\[[0-9;]*m")
+_AFTER_A_PAIR = Pattern(r'=(?:"[^"]*"|[^\s,]*) \Z')  # host=db password=...
 _HAS_DIGIT = Pattern(r"[0-9]")
 # These two are matched against reversed text. A line may start with a list dash, a line number or a diff's sign.
 _NAME = Pattern(r"(?i)yek (?:ipa|terces|ssecca)|[\w.-]*")
@@ -40,6 +47,8 @@ def _assignment(text: bytes, at: int) -> Finding | None:
     kind = kind_of_name(name)
     if kind is None:
         return None
+    if separator[-1:] in b":=" and (later := _LATER_VALUE.match(text, at)):
+        return _generated(name, later)
     if match := _QUOTED.match(text, at):
         value, form = match["value"], Form.QUOTED
         opening = lead.rstrip(b"\"'\\ ")
@@ -50,7 +59,7 @@ def _assignment(text: bytes, at: int) -> Finding | None:
             name.startswith(b"--") or (opening.endswith(b"(") and not name[-1:].isdigit() and _HAS_DIGIT.search(value))
         ):
             return None
-        if separator == b"=" and name.isupper() and b" " not in value and lead[-1:] in b"\n ":
+        if separator == b"=" and name.isupper() and (lead[-1:] in b"\n" or lead.endswith((b"export ", b"-e ", b'"'))):
             form = Form.SETTING
     elif not separator.endswith(b",") and (match := _BARE.match(text, at)):
         if kind in ("authorization", "cookie"):
@@ -72,11 +81,23 @@ def _assignment(text: bytes, at: int) -> Finding | None:
     return found and Finding(start + found.start, start + found.end, found.label)
 
 
+def _spaced(text: bytes, at: int) -> Finding | None:
+    """A name and a value with no separator, as in a Dockerfile, a #define or a table."""
+    match = _SPACED_VALUE.match(text, at)
+    return match and _generated(_left_side(text[max(at - 120, 0) : at])[1], match)
+
+
+def _generated(name: bytes, match: Match[bytes]) -> Finding | None:
+    value = match["value"].rstrip(b".")
+    found = named_secret(name, value, Form.CODE) if looks_generated(value) else None
+    return found and Finding(match.start("value"), match.start("value") + len(value), found.label)
+
+
 def _left_side(before: bytes) -> tuple[bytes, bytes, bytes]:
     """Split the text before a value into what leads up to the name, the name, and what separates it from the value."""
     if b"\\" in before or b"\x1b" in before:
         before = _ESCAPED_SPACE.sub(b"\n", _ESCAPED_PUNCTUATION.sub(_unescaped, before))
-    head = before.rstrip(b"=:>, \t\"'`\\]")
+    head = before.rstrip(b"=:>,?* \t\"'`\\]")
     separator = before[len(head) :]
     if head.endswith((b"value", b"Value")) and head[-6:-5] in b" \t\n\"'":  # name: DB_PASSWORD, value: ...
         head = head[:-5].rstrip(b", \t\r\n\"'\\")
@@ -100,7 +121,7 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
             is_metavariable = value.rstrip(b".,;)]").replace(b"_", b"").isalpha() and value.isupper()
             return value.rstrip(b".,;)]"), Form.CODE if is_metavariable else Form.SETTING
         is_argument = value.endswith((b",", b")")) and lead[-1:] not in b"\n"
-        if (name.isupper() or lead[-1:] in b"\n:") and not is_argument:
+        if (name.isupper() or lead[-1:] in b"\n:" or _AFTER_A_PAIR.search(lead[-48:])) and not is_argument:
             return value.removesuffix(b";"), Form.SETTING
     if ends_line and _LINE_START.match(lead[::-1]) and not value.endswith((b",", b";", b")", b"{")):
         return value, Form.LINE
@@ -108,7 +129,7 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
 
 
 # Between a name and its separator: quotes, brackets, spaces and a number, also as escapes.
-_GAP = r"""[\\"'\] \t\r\n0-9_untr]*"""
+_GAP = r"""[\\"'\]*? \t\r\n0-9_untr]*"""
 _SEPARATOR = r"""(?:[:=>]|u003[deDE]|["'27t \t\r\n],)"""
 _UP_TO_QUOTE = (
     rf"(?:(?:{EQUALS}|{GREATER})?(?:\s|\\+[nrt])*+|(?<=:)(?:[\w&\[\]|' ]|\\+u002[67]){{1,32}}? {EQUALS} *)"
@@ -119,16 +140,24 @@ _UP_TO_BARE = (
     r"(?<!,)(?![=:]|[a-z_]{4,}[,)(\[]| +[$@]?[A-Za-z_.]{4,}[,;)(\[]| *(?:self|this)\.| *(?:None|null|str|[Tt]rue|[Ff]alse)\b"
     rf"| +(?:string|\w*password)\b){_BLANK}*+(?!\\+[nr\"']|[\"'])"
 )
+# Unless it is a setting, a token has a digit or a jumble of cases.
+_JUMBLE = r"(?=[^ \"]{8})(?:[^ \"]{0,40}?(?:[0-9]|[A-Z][a-z]?[A-Z][a-z]|[a-z][A-Z][a-z]?[A-Z]|[a-z]{24})|[^ \"]{40})"
 _MAY_BE_LITERAL = Pattern(
     rf"{_UP_TO_QUOTE}(?!{QUOTE})(?:[^\"]|(?<=\\)\"){{4}}|{_UP_TO_BARE}(?:[^ \r\n]{{4}}|(?i:bot|key) )"
+    rf"|{_FURTHER}{_JUMBLE}"
 )
-# Unless it is a setting, a token has a digit or a jumble of cases.
-_JUMBLE = r"(?=[^ \"]{8})(?:[^ \"]{0,40}?(?:[0-9]|[A-Z][a-z]?[A-Z][a-z]|[a-z][A-Z][a-z]?[A-Z])|[^ \"]{40})"
 _MAY_BE_TOKEN = Pattern(
-    rf"(?:{_UP_TO_QUOTE}|{_UP_TO_BARE}){_JUMBLE}|(?:(?<=[\w]=)|(?<=u003[dD])){QUOTE}?[\w-]{{8,40}}+(?![,.)(\[])"
+    rf"(?:{_UP_TO_QUOTE}|{_UP_TO_BARE}|{_FURTHER}){_JUMBLE}"
+    rf"|(?:(?<=[\w]=)|(?<=u003[dD])){QUOTE}?[\w-]{{8,40}}+(?![,.)(\[])"
 )
 
+_SPACED_NAMES = ("_KEY ", "_TOKEN ", "_SECRET ", "_PASSWORD ", "access_key ", "apiKey ")
+
 CLUES = (
+    *(
+        Clue(name, _spaced, Pattern(rf"[ \t|\\t]*+(?:string {EQUALS} *)?{QUOTE}?(?![A-Z_]{{8}}|0x){_JUMBLE}"))
+        for name in _SPACED_NAMES
+    ),
     Clue(f"{PASSWORD_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),
     Clue(f"{TOKEN_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),
     Clue(f"{QUALIFIED}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),

@@ -17,6 +17,9 @@ _PORT_THEN_MORE = Pattern(r"[0-9]{2,5}[?#,;')]")
 _EXAMPLE_PASSWORD = Pattern(
     r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
 )
+_REAL_ACCOUNT = Pattern(
+    r"(?i)[\\/]+(?!(?:my|proxy)?(?:user|name|foo|login|me:))\w+:(?!x-)[^@]+@(?![\w.-]*(?:example|host|127\.))\w[\w-]*\."
+)
 _CREDENTIAL = r"((?:[A-Za-z0-9._~+/=|:!$%-]|\\+/|\\+u00(?:2[bB]|3[dD]))++)"
 _BEARER = Pattern(rf" *{_CREDENTIAL}")
 _AUTHORIZATION = Pattern(
@@ -41,7 +44,8 @@ def _url(text: bytes, at: int) -> Finding | None:
         return None
     if match[2]:
         return Finding(*match.span(2), "token") if looks_generated(match[2]) and not is_stand_in(match[2]) else None
-    if is_stand_in(match[1]) or _EXAMPLE_PASSWORD.fullmatch(match[1]) or _PORT_THEN_MORE.match(match[1]):
+    is_example = _EXAMPLE_PASSWORD.fullmatch(match[1]) and not _REAL_ACCOUNT.match(text, match.start())
+    if is_example or is_stand_in(match[1]) or _PORT_THEN_MORE.match(match[1]):
         return None
     return Finding(*match.span(1), "password")
 
@@ -99,6 +103,16 @@ def _basic(text: bytes, at: int) -> Finding | None:
     return None
 
 
+def _go_dsn(text: bytes, at: int) -> Finding | None:
+    colon = _GO_DSN.search(text, 0, at)
+    return colon and _option(_GO_DSN_PASSWORD, text, colon.end())
+
+
+def _signature(text: bytes, at: int) -> Finding | None:
+    match = _SIGNATURE.match(text, at)
+    return Finding(*match.span(1), "signature") if match and looks_generated(match[1]) else None
+
+
 def _after_password(text: bytes, at: int) -> Finding | None:
     """The word `password`, a space and a value: in SQL, in a .netrc file or in a sentence."""
     is_netrc = _NETRC.search(text, max(at - 100, 0), at)
@@ -108,12 +122,16 @@ def _after_password(text: bytes, at: int) -> Finding | None:
 _OPTIONS = r"(?:(?!\\n)[^\n|;&]|(?<=\\)\n){0,200}?"
 _ARGUMENT = rf"""{QUOTE}?([^\s"'`\\-][^\s"'`\\]{{3,}})"""
 _MIXED = r"""(?=[^\s"'`\\]*[0-9])(?=[^\s"'`\\]*[a-z])"""
+_GO_DSN = Pattern(r"""\w:(?=[^\s:"'`]+@tcp\(\Z)""")
+_GO_DSN_PASSWORD = Pattern(r"(\S{4,}?)@tcp\(")
+_SIGNATURE = Pattern(r"=([A-Za-z0-9%+/=]{32,})")
 _NETRC = Pattern(r"(?:machine \S+|default)(?:\s|\\+n)+login \S+(?:\s|\\+n)+password \Z")
 _NETRC_VALUE = Pattern(_ARGUMENT)
 _STATED_VALUE = Pattern(rf"""(?:is:? {QUOTE}?|{QUOTE}){_MIXED}([^\s"'`\\(\[]{{5,}}[^\s"'`\\.,;)])(?![\w(\[])""")
 _PROGRAMS = (
     ("curl ", rf"{_OPTIONS}(?<= )(?:-u ?|--user[ =]){QUOTE}?[^\s:]{{1,64}}:{_ARGUMENT}"),
     ("mysql", rf"(?:dump|admin)? {_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}"),
+    (r"setPassword\(", rf"(?={QUOTE}{_MIXED}){_ARGUMENT}"),
     ("sshpass ", rf"-p ?{_ARGUMENT}"),
     ("docker login ", rf"{_OPTIONS}(?<= )-p {_ARGUMENT}"),
     ("redis-cli ", rf"{_OPTIONS}(?<= )-a {_ARGUMENT}"),
@@ -125,6 +143,8 @@ _PROGRAMS = (
 CLUES = (
     Clue(r":\\*/\\*/[^\s/@]+@", _url),
     Clue("(?i)bearer ", _bearer, Pattern(r" *(?![a-z_]+=|[$<{])[^ ]{16}")),
+    Clue(r"@tcp\(", _go_dsn),
+    *(Clue(name, _signature) for name in (r"\?sig", "&sig", "u0026sig", "X-Amz-Signature", "X-Goog-Signature")),
     Clue("Basic ", _basic, Pattern(r"(?![A-Z]?[a-z]+\b)[^ ]{12}")),
     Clue("(?i)password ", _after_password, Pattern(r"""(?:is:? )?(?![a-z']+[ ,.)]|[0-9*/]{1,2}\\n)[^ ]{4}""")),
     *(Clue(program, partial(_option, Pattern(rest))) for program, rest in _PROGRAMS),

@@ -57,9 +57,9 @@ def _is_secret(kind: str, value: bytes, form: Form) -> bool:
     if len(value) < (4 if is_password else 8) or _is_code(value, form) or is_location(value) or is_stand_in(value):
         return False
     if _NUMBER.fullmatch(value):
-        return is_password and value.isdigit() and len(value) >= 6 and form is not Form.CODE
+        return value.isdigit() and len(value) >= (6 if is_password else 16) and form is not Form.CODE
     if b" " in value:
-        return _is_phrase(value, is_password)
+        return (is_password and form is Form.SETTING) or _is_phrase(value, is_password)
     if kind == "key":
         return len(value) >= 16 and looks_generated(value)
     parts = words(value)
@@ -74,7 +74,7 @@ def _is_secret(kind: str, value: bytes, form: Form) -> bool:
             return False
         if form is Form.SETTING:
             return not (names_itself and value.isupper())
-        if not is_password or names_itself or form is Form.CODE or len(value) < 6 or not value.isascii():
+        if not is_password or names_itself or form is Form.CODE or len(value) < 5 or not value.isascii():
             return False
         return not value.istitle() if form is Form.QUOTED else value.islower() and b"_" not in value
     if is_identifier:

@@ -10,15 +10,16 @@ def _set(names: str) -> frozenset[bytes]:
     return frozenset(names.encode().split())
 
 
-_KEY_OWNERS = (
-    "api secret access private signing encryption master auth account app client license subscription role admin"
-    " consumer functions"
+_CAMEL_CASE_OWNERS = "api secret access private signing encryption master auth account app client license subscription"
+_KEY_OWNERS = _set(
+    f"{_CAMEL_CASE_OWNERS} application role admin consumer functions service shared jwt hmac aes deploy webhook write"
+    " stripe openai anthropic aws maps sendgrid mailgun"
 )
 # How every telling name ends, as triggers. Raw JSON is scanned for them, so no other name may count.
 PASSWORD_ENDING = "(?:_PW|(?i:password|passwd|passphrase|pass|pwd|authorization|cookie))"
 TOKEN_ENDING = (
-    "(?:_KEY|_PAT|(?i:secret|token|credentials?|auth|key_base|secretstring|secretvalue"
-    f"|(?:{_KEY_OWNERS.replace(' ', '|')})[_-]?key|api[ .]key|secret[ .]key|access[ .]key))"
+    "(?:_PAT|(?i:secret|token|credentials?|auth|key_base|secretstring|secretvalue"
+    f"|[_.-]key|(?:{_CAMEL_CASE_OWNERS.replace(' ', '|')}|api |secret |access )key))"
 )
 _SUFFIXES = _set("base value string")
 QUALIFIED = "(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z0-9_]+"  # as in API_KEY_STAGING
@@ -76,7 +77,7 @@ def _kind_by_ending(name: bytes) -> str | None:
     if last == b"pat" and name.isupper() and owner:
         return "key"
     if last.endswith(b"key"):
-        if (last[:-3] or owner) in _set(_KEY_OWNERS):
+        if (last[:-3] or owner) in _KEY_OWNERS:
             return "api-key"
         return "key" if last == b"key" and owner and name.isupper() and owner not in _NOT_SECRET_KEYS else None
     if last in (b"authorization", b"cookie"):

@@ -6,14 +6,19 @@ from wardn.guards.clues import Pattern
 
 _WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _REFERENCE = Pattern(
-    r"\$[{(]|\$[A-Za-z_][A-Za-z_]*[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|\$env:|%\w+%$|%[(sdvqr{]|[<{\[(].*[>}\])]$"
-    r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(&=: ]$|--[a-z]|@[a-z_]+$|@\w+@$|__\w+__$|[<{][A-Za-z_%{]+$|\\+[(w]|ENC[\[(]|!\w+$|[:@]?[a-z_]+:$|(?:op|vault|env|file|arn|ref\+\w+):"
-    r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
+    # variables and format strings
+    r"\$[{(]|\$[A-Za-z_]+[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|%\w+%$|%[(sdvqr{]|@[a-z_]+$|@\w+@$"
+    r"|__\w+__$|[<{\[(].*[>}\])]$|[<{][A-Za-z_%{]+$|\\+[(w]|!\w+$|[:@]?[a-z_]+:$"
+    # the code between two strings, and the next option
+    r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(&=: ]$|--[a-z]"
+    # secrets kept elsewhere, encrypted or hashed
+    r"|(?:op|vault|env|file|arn|ref\+\w+):|ENC[\[(]|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
+    r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$"
 )
 _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
 _EXAMPLE = Pattern(
-    r"(?i)(?:^|[^a-z])(?:your|(?:my)?(?:example|sample|dummy|fake|placeholder|redacted|replace|insert|todo)(?![a-z]))"
-    r"|change[_-]?(?:me|this|it)(?![a-z0-9])|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]"
+    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|change[_-]?(?:me|this|it)(?![a-z0-9])"
+    r"|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$"
 )
 _LOCATION = Pattern(r"(?:~|\.\.?|[A-Za-z]:|\$\w+)[/\\]|/[a-z0-9_.-]+(?:/|$)|/(?:Users|Volumes)/|[a-z][a-z0-9+]*:\\*/")
 _FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|gpg|html?|[jt]sx?|py|go|rs|md|conf)")
@@ -41,4 +46,6 @@ def looks_generated(value: bytes) -> bool:
     if size < 8:
         return False
     digit_changes = sum(left.isdigit() != right.isdigit() for left, right in pairwise(pieces))
+    if any(len(piece) >= 24 and piece.isalpha() for piece in pieces):
+        return True
     return size < 3 * len(pieces) or (digit_changes >= 3 and size < 4.5 * len(pieces))
