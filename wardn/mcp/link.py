@@ -114,10 +114,14 @@ class Link:
         self.greeting = greeting
         discovery = None
         if greeting.version == eras.MODERN and probe:
-            discovery = self._begin("server/discover", {"_meta": greeting.envelope()})
             with trio.move_on_after(PROBE_S):
-                await discovery.done.wait()
-            if self._discovered(discovery):
+                for _ in range(2):  # a server that refuses a version is asked again with one that it names
+                    discovery = self._begin("server/discover", {"_meta": greeting.envelope()})
+                    await discovery.done.wait()
+                    refusal = discovery.outcome.body if isinstance(discovery.outcome, RpcError) else {}
+                    if eras.MODERN not in str(member(refusal, "data").get("supported")):
+                        break
+            if discovery and self._discovered(discovery):
                 return
         try:
             self.hello = await self._begin("initialize", greeting.initialize()).result()
