@@ -15,7 +15,10 @@ from wardn.core.records import GateResult
 from wardn.hooks.skills import active, gates
 from wardn.hooks.skills.markers import read_skill
 
-app = App(name="skill", help="Run a skill's gates, or hold an agent to them.\n\nExample: `wardn skill run skills/ship/SKILL.md`")
+app = App(
+    name="skill",
+    help="Run a skill's gates, or hold an agent to them.\n\nExample: `wardn skill run skills/ship/SKILL.md`",
+)
 
 Timeout = Annotated[
     float, Parameter(help="Seconds for each gate that has no `timeout:` of its own.", validator=validators.Number(gt=0))
@@ -136,3 +139,4 @@ async def _record(ledger: Path, results: list[GateResult]) -> None:
 
     async with open_run(RunSettings(policy="observe", ledger=ledger, door="skill")) as governor:
         await governor.post([Happened(result) for result in results])
+        await governor.drain()

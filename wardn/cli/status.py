@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
+from wardn.cli import install
 from wardn.cli.review import ANYWHERE, Where
 from wardn.review import errands, escalations, lines
 from wardn.review.protocol import Snapshot
@@ -18,6 +19,8 @@ HOLDS_SHOWN = 5
 
 def status(*, as_json: Annotated[bool, Parameter(name="--json")] = False, where: Where = ANYWHERE) -> None:
     """Show each live run: its servers, what is left of its budgets, and the calls that wait.
+
+    Then each client that wardn is installed in: what is wired, and what is broken.
 
     Example: `wardn status`
 
@@ -29,13 +32,14 @@ def status(*, as_json: Annotated[bool, Parameter(name="--json")] = False, where:
     snapshots = trio.run(errands.look, where.scope())
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
+    wired = install.wiring()
     if as_json:
-        print(dumps({"runs": [_document(shot) for shot in runs], "escalations": escalated}).decode())
+        print(dumps({"runs": [_document(shot) for shot in runs], "escalations": escalated, "clients": wired}).decode())
         return
     blocks = ["\n".join(map(printable, _describe(shot))) for shot in runs] or ["no live runs"]
     if escalated:
         blocks.append(f"{len(escalated)} escalation(s) wait: see `wardn review list`")
-    print("\n\n".join(blocks))
+    print("\n\n".join([*blocks, *map(install.describe, wired)]))
 
 
 def _document(shot: Snapshot) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class TomlDocument(Document):
     def copy(self, keys: Keys, origin: Document, origin_keys: Keys) -> None:
         item: Any = reduce(getitem, origin_keys, tomlkit.parse(origin.text))  # type: ignore[arg-type]
         alone: Any = tomlkit.parse(_split_comments(tomlkit.dumps({"item": item}))[0])
-        self._put(keys, alone["item"])
+        self._put(keys, item.unwrap() if isinstance(item, tomlkit.items.InlineTable) else alone["item"])
         if self.get(keys) != origin.get(origin_keys):
             raise WardnError(f"cannot move {keys[-1]} from {origin.path}; write it as a [table] of its own")
 

@@ -41,7 +41,7 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     found = []
     for name in get_args(ClientName):
         client, wiring = clients.client(name, project), Wiring(name)
-        for look in (_hooks, _servers):
+        for look in (_hooks, _servers) if any(map(_mentions_wardn, client.files())) else ():
             try:
                 wiring.problems += look(client, wiring, loaders)
             except WardnError as error:
@@ -50,6 +50,10 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
         if wiring.hooks or wiring.behind or wiring.problems:
             found.append(wiring)
     return found
+
+
+def _mentions_wardn(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and b"wardn" in path.read_bytes().replace(b"\0", b"")
 
 
 def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:

@@ -1,0 +1,107 @@
+"""Hosts' events as calls and results, in the shapes that the real hosts send."""
+
+import json
+
+import pytest
+
+from tests.hooks.agent import KEY
+from wardn.actors.hook.awaited import Awaited
+from wardn.core.subjects import hinted
+from wardn.guards.screen import Screen
+from wardn.hooks import tools
+from wardn.hooks.results import Report
+from wardn.hooks.visits import Visit
+
+
+def visit(host, tool, **fields):
+    event = {"hook_event_name": "PostToolUse", "tool_name": tool, "tool_input": {}, **fields}
+    return Visit(host, event, "/project", "/home/me")
+
+
+def masked_reply(host, tool, response, **fields):
+    report = Report(visit(host, tool, tool_response=response, **fields))
+    return report.reply(Screen().masking(1).mask(report.result()))
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "extra", "expected"),
+    [
+        ("claude", "Grep", {}, ("claude", "Grep", "read")),
+        ("claude", "NotebookEdit", {}, ("claude", "NotebookEdit", "write")),
+        (
+            "claude",
+            "ExitWorktree",
+            {"tool_input": {"discard_changes": True}},
+            ("claude", "ExitWorktree", "destructive"),
+        ),
+        ("claude", "Novelty", {}, ("claude", "Novelty", "unknown")),
+        ("claude", "mcp__notes__a__b", {}, ("notes", "a__b", "unknown")),
+        ("claude", "mcp__wardn__x__Read", {"mcp_server": {"name": "wardn__x"}}, ("wardn__x", "Read", "unknown")),
+        ("codex", "apply_patch", {}, ("codex", "apply_patch", "write")),
+        ("codex", "view_image", {}, ("codex", "view_image", "read")),
+        ("gemini", "read_many_files", {}, ("gemini", "read_many_files", "read")),
+        ("gemini", "replace", {}, ("gemini", "replace", "write")),
+        ("gemini", "mcp_a_b_c", {"mcp_context": {"server_name": "a_b", "tool_name": "c"}}, ("a_b", "c", "unknown")),
+    ],
+)
+def test_names_and_effects(host, name, extra, expected):
+    call = tools.call_of(visit(host, name, **extra))
+    assert (call.server, call.tool, hinted(call.hints).effect) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "response"),
+    [
+        ("Bash", {"stdout": "", "stderr": f"bad {KEY}", "interrupted": False, "backgroundTaskId": "b1"}),
+        ("Read", {"type": "text", "file": {"filePath": "/a", "content": f"k {KEY}\n", "numLines": 2}}),
+        ("mcp__a__b", [{"type": "image", "data": "AAAA", "mimeType": "image/png"}, {"type": "text", "text": KEY}]),
+        ("mcp__a__b", f"plain {KEY}"),
+    ],
+)
+def test_claude_gets_its_own_shape_back(tool, response):
+    output = masked_reply("claude", tool, response)["hookSpecificOutput"]["updatedToolOutput"]
+    assert output == json.loads(json.dumps(response).replace(KEY, Screen().masking(1).mask(KEY)))
+
+
+def test_codex_and_gemini_get_a_masked_text_and_otherwise_silence():
+    structured = {"content": [], "structuredContent": {"password": "v7Qm2xKp9Lr4"}}
+    reply = masked_reply("codex", "mcp__a__b", structured)
+    assert reply["decision"] == "block" and '{"password": "[masked:' in reply["reason"]
+    wrapped = f"<untrusted_context>\nOutput: {KEY}\nProcess Group PGID: 7\n</untrusted_context>"
+    reply = masked_reply("gemini", "run_shell_command", {"llmContent": wrapped, "returnDisplay": KEY})
+    assert reply["decision"] == "deny" and "<untrusted_context>\nOutput: [masked:" in reply["reason"]
+    assert masked_reply("gemini", "run_shell_command", {"llmContent": wrapped.replace(KEY, "fine")}) == {}
+
+
+def test_results_keep_no_process_id_or_time_and_know_failure():
+    def result(host, tool, response):
+        found = Report(visit(host, tool, tool_response=response)).result()
+        return [block["text"] for block in found["content"]], found["isError"]
+
+    shell = {"llmContent": "Output: no\nExit Code: 2\nProcess Group PGID: 10095", "returnDisplay": "no"}
+    assert result("gemini", "run_shell_command", shell) == (["Output: no\nExit Code: 2"], True)
+    patch = "Exit code: 0\nWall time: 0.2 seconds\nOutput:\nSuccess."
+    assert result("codex", "apply_patch", patch) == (["Exit code: 0\nOutput:\nSuccess."], False)
+    assert result("claude", "Edit", {"originalFile": "all of it"}) == ([], False)
+
+
+def test_only_an_answered_question_is_the_persons_word():
+    def answers(host, tool, response):
+        return Report(visit(host, tool, tool_response=response)).answers()
+
+    asked = {"questions": [{"question": "Delete it all?"}], "answers": {"Delete it all?": "No"}}
+    assert answers("claude", "AskUserQuestion", asked) == "No"
+    assert answers("claude", "AskUserQuestion", asked | {"afkTimeoutMs": 60_000}) == ""
+    assert answers("claude", "mcp__a__AskUserQuestion", asked) == ""
+    assert answers("gemini", "ask_user", {"llmContent": '{"answers": {"0": "Yes"}}'}) == "Yes"
+    assert answers("gemini", "ask_user", {"llmContent": "User dismissed the dialog."}) == ""
+
+
+def test_results_find_their_calls_also_from_a_file(tmp_path):
+    first, second, edited = (visit("gemini", "replace", tool_input={"a": number}) for number in range(3))
+    awaited = Awaited(tmp_path / "awaited")
+    for seq, each in enumerate([first, second, second], 1):
+        awaited.add(each, "", seq)
+    assert (awaited.take(first, "another agent"), awaited.take(first, "")) == (0, 1)
+    resumed = Awaited(tmp_path / "awaited")
+    assert [resumed.take(each, "") for each in (second, edited, first)] == [3, 2, 0]

@@ -1,0 +1,45 @@
+import json
+import subprocess
+
+from tests.hooks.agent import KEY, Agent, verdict
+from tests.support.client import Client, allow_all, eventually, text_of
+from tests.support.command import WARDN, wardn
+from tests.support.server import scripted
+from wardn.core.records import Attempt, GateResult, Result, Seal
+
+
+def test_hooks_and_proxy_share_one_serve(project, home, monkeypatch):
+    hold = {"match": {"command": "git push"}, "disposition": "quarantine"}
+    (project / "policy.json").write_text(json.dumps(allow_all(hold, budget={"max_calls": 3})))
+    (project / "servers.json").write_text(json.dumps({"mcpServers": {"kv": scripted()}}))
+    (project / "SKILL.md").write_text('<!-- wardn:result "echo $SKILL_KEY; false" -->')
+    monkeypatch.setenv("SKILL_KEY", KEY)
+    token = wardn("token", "add", "coder").stdout.strip()
+    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen([*WARDN, "serve", *words], stderr=subprocess.PIPE, text=True) as serve:
+        try:
+            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
+            agent = Agent(project, "codex", "--connect", url, ledger=None)
+            agent.ledger = project / "run.jsonl"
+            assert "WARDN_TOKEN" in agent.shell("ls")
+            monkeypatch.setenv("WARDN_TOKEN", token)
+            assert agent.shell("cat a") == ""
+            assert KEY not in agent.ran("cat a", f"a {KEY}")["reason"]
+            with Client([*WARDN, "proxy", "--connect", url]).start() as client:
+                assert text_of(client.call("echo", a=1)) == '{"a": 1}'
+            hook = agent.begin_shell("git push")
+            eventually(lambda: len(agent.records(Attempt)) == 3)
+            wardn("review", "approve", "q3", "--by", "tester")
+            assert verdict(hook) == ""
+            assert "max_calls=3" in agent.shell("ls")
+            assert "wardn's own" in agent.shell(f"echo x > {home}/.codex/hooks.json")
+            wardn("skill", "start", "SKILL.md")
+            assert "[masked:" in agent.send("stop")["reason"]
+            assert agent.send("end") == {} and not agent.records(Seal)
+        finally:
+            serve.terminate()
+    assert {each.agent for each in agent.records(Attempt | GateResult)} == {"coder"}
+    assert [result.seq for result in agent.records(Result)] == [1, 2]
+    assert "check that `wardn serve` runs" in agent.shell("ls")
+    assert agent.send("stop")["decision"] == "block"
+    wardn("replay", "--ledger", agent.ledger)
