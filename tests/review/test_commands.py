@@ -21,7 +21,7 @@ def test_the_command_lines_of_0_3_0(start):
     assert "--by NAME" in wardn("review", "approve", "q1", "--queue", queue, expect=2).stderr
     assert wardn("review", "approve", "q1", "--queue", queue, "--by", "ana").stdout == "q1: approve by ana\n"
     assert call.result() == "ran"
-    assert "already approved by ana" in wardn("review", "deny", "q1", "--queue", queue, "--by", "bo", expect=2).stderr
+    assert "already approved by ana" in wardn("review", "--queue", queue, "--by=bo", "deny", "q1", expect=2).stderr
     assert [(one["verdict"], one["by"]) for one in run.records("approval")] == [("approve", "ana")]
 
 

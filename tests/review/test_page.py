@@ -129,6 +129,13 @@ def test_hostile_and_huge_arguments_stay_text(start, visit, link):
     assert page.locator("img[src=x], body script").count() == 0
 
 
+def test_a_long_diff_comes_in_parts(start, visit, link):
+    start().held("put", {"path": "new", "content": "".join(f"{n}\n" for n in range(300))})
+    page = visit(link)
+    page.get_by_role("button", name="Show 101 more of 301 lines").click()
+    assert page.locator(".plus .code").all_text_contents() == [str(n) for n in range(300)]
+
+
 def test_runs_and_the_page_server_come_and_go(start, visit):
     with web() as link:
         first = start(name="same")

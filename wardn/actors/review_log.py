@@ -12,7 +12,7 @@ from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Taint
 from wardn.review import store
 from wardn.review.board import Board
-from wardn.review.items import summary
+from wardn.review.items import FIELD_CHARS, NOTE_CHARS, summary
 from wardn.review.protocol import Entry
 from wardn.review.store import Row
 
@@ -99,7 +99,8 @@ class Chronicle:
             rules = ", ".join(attempt.warnings)
             self._warn("warned", summary(attempt.args), tool=attempt.tool, agent=attempt.agent, rule=rules)
         if attempt.refusal:
-            self.tell("refused", tool=attempt.tool, summary=summary(attempt.args), reason=attempt.refusal)
+            tool, reason = attempt.tool[:FIELD_CHARS], attempt.refusal[:NOTE_CHARS]  # an unknown tool has any name
+            self.tell("refused", tool=tool, summary=summary(attempt.args), reason=reason)
 
     def _warn(
         self, outcome: str, action: str, tool: str = "", agent: str = "", rule: str = "", reason: str = ""

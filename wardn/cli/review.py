@@ -44,6 +44,21 @@ class Where:
 ANYWHERE = Where()
 
 
+@review.default
+def _flags_first(*words: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]) -> None:
+    # 0.3.0 also takes `review --queue Q --by NAME approve ID`.
+    rest, flags = list(words), list[str]()
+    while rest and rest[0].startswith("--"):
+        length = 1 if "=" in rest[0] else 2
+        flags, rest = flags + rest[:length], rest[length:]
+    if rest and rest[0] in review:
+        review([*rest, *flags], exit_on_error=False, print_error=False, result_action="return_value")
+    else:
+        raise WardnError(
+            "say what to do: " + ", ".join(name for name in review if not name.startswith("-")) + " (see --help)"
+        )
+
+
 @review.command(name="list", sort_key=0)
 def list_(
     *,

@@ -81,8 +81,8 @@ def is_queue_file(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             head = file.read(200)
-    except FileNotFoundError:
-        return True
+    except (FileNotFoundError, IsADirectoryError):
+        return not path.exists()
     return not head.strip() or b'"wardn-queue/' in head
 
 

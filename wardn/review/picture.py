@@ -92,7 +92,7 @@ class Picture:
         if item is None:
             gone = f" {printable(console.selected[1])} no longer waits. Press j for the next call."
             return [_rule("", width), Text(), Text(gone, "yellow")]
-        if self._wrapped[0] != (made_from := (id(item), id(console.whole), console.selected, width)):
+        if self._wrapped[0] != (made_from := (item, console.whole, width)):
             whole, preview = console.whole or (item, None)
             self._wrapped = made_from, list(_wrap(_describe(item, whole, preview), max(width - 2, 8)))
         body, size = self._wrapped[1], max(room - 1, 1)

@@ -4,6 +4,7 @@ import { button, el, number } from "./dom.js";
 
 const FIRST_CHARS = 4000;
 const FIRST_LINES = 200;
+const MORE_LINES = 5000;
 const BLOCK_CHARS = 20000;
 const BLOCK_LINES = 200;
 
@@ -126,9 +127,10 @@ function diff(lines) {
       const rows = lines.slice(start, Math.min(start + BLOCK_LINES, to)).map((line, n) => row(line, start + n));
       box.append(el("div", start ? "block" : "", rows));
     }
+    const next = Math.min(lines.length - to, MORE_LINES);
+    if (next) box.append(more(`Show ${number(next)} more of ${number(lines.length)} lines`, () => add(to, to + next)));
   };
   add(0, Math.min(lines.length, FIRST_LINES));
-  if (lines.length > FIRST_LINES) box.append(more(`Show all ${number(lines.length)} lines`, () => add(FIRST_LINES, lines.length)));
   return box;
 }
 

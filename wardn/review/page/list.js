@@ -24,7 +24,7 @@ export function place(call) {
   const { item } = call;
   const focused = call.row?.contains(document.activeElement);
   drop(call);
-  const origin = [item.id, item.job || call.run.about.name, item.agent].filter(Boolean).join(" · ");
+  const origin = [item.id, item.agent, item.job || call.run.about.name].filter(Boolean).join(" · ");
   const face = el("button", "",
     el("span", "top", el("strong", "", item.tool), el("span", "clock")),
     el("span", "target", item.summary || "no arguments"),
