@@ -3,7 +3,6 @@ import random
 import pytest
 
 from tests.support.policies import policy, rule
-from wardn.core import rulebook
 from wardn.core.calls import Call, Hints, Place
 from wardn.core.rulebook import Rulebook
 from wardn.core.validation import parse_policy
@@ -114,7 +113,7 @@ def test_a_path_named_argument_equals_its_other_spellings_for_a_refusal():
         ("**/.env", "t", {"path": ".env"}, SURE),
         ("/work/*", "Bash", {"command": "cp /work/a /work/b"}, SURE),
         ("/work/*", "Bash", {"command": "cp /work/a $X"}, DOUBT),
-        ("/etc/*", "Bash", {"command": "cat passwd", "cwd": "/etc"}, SURE),
+        ("/etc/ssh/*", "Bash", {"command": "cat ssh/key", "cwd": "/etc"}, DOUBT),
         ("**/.env", "Bash", {"command": "cat .en*"}, DOUBT),
         ("**/.env", "Bash", {"command": "echo never commit a/.env"}, NONE),
         ("**/.env", "apply_patch", {"command": "*** Begin Patch\n*** Delete File: a/.env\n*** End Patch"}, SURE),
@@ -184,9 +183,9 @@ def test_hide_holds_for_its_agent_and_yields_to_an_earlier_rule():
     assert [book.hidden("s", tool, agent, Hints()) for tool, agent in asked] == [True, False, False]
 
 
-def test_the_shortlist_never_changes_a_verdict(monkeypatch):
+def test_the_shortlist_never_changes_a_verdict():
     rng = random.Random(1)
-    words = ["out", "work", "data", "a.env", "..", ".", "~", "u", "home", "12", "true", "żó", "%6fut", "", "git"]
+    words = ["out", "work", "data", "a.env", "..", ".", "~", "u", "home", "12", "true", "żó", "%6fut", "", "git", 'q"']
 
     def text():
         return rng.choice(["", "", "/", "file:///"]) + "/".join(rng.choices(words, k=rng.randint(1, 3)))
@@ -203,16 +202,17 @@ def test_the_shortlist_never_changes_a_verdict(monkeypatch):
         )
         return rng.choice([{"args": {"path": constraint}}, {"path": operand + "*"}, {"command": f"cat {operand}*"}])
 
-    for _ in range(40):
-        document = policy(*(rule(f"r{n}", rng.choice(["allow", "deny"]), match=match()) for n in range(40)))
+    for _ in range(80):
+        document = policy(
+            *(rule(f"r{n}", rng.choice(["allow", "deny"]), match=match()) for n in range(rng.choice([4, 40])))
+        )
         book = Rulebook(parse_policy(document, {}))
         for _ in range(40):
             value = rng.choice([text(), text(), [text(), text()], 12, f'["{text()}"]'])
             call = Call("s", "run", {"path": value, **rng.choice([{}, {"command": f"cat {text()}"}])}, place=PLACE)
-            monkeypatch.setattr(rulebook, "WORTHWHILE", 0)
-            narrowed = book.rule(call, thorough=True).evidence
-            monkeypatch.setattr(rulebook, "WORTHWHILE", 99)
-            assert narrowed == book.rule(call, thorough=True).evidence, call
+            subject = book.subject(call)
+            in_full = [[r.id for r in book.policy.rules if book.matches(r, subject, part)] for part in subject.parts()]
+            assert [found.rules for found in book.rule(call, thorough=True).evidence] == in_full, call
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ class Governor:
 
     @property
     def screen(self) -> Screen:
-        return self._machine.screening.screen
+        return self._machine.results.screening.screen
 
     async def post(self, events: _Batch) -> None:
         while self._crowded is not None and events and isinstance(events[0], Arrived):
@@ -131,7 +131,7 @@ class Governor:
         return self._machine.decider.book.hidden(server, tool, agent, hints)
 
     def mask(self, value: Any, seq: int = 0) -> Any:
-        return self._machine.screening.mask(value, seq)
+        return self._machine.results.screening.mask(value, seq)
 
     def tainted(self, agent: str) -> bool:
         return self._machine.decider.tainted(agent)
@@ -257,7 +257,7 @@ class Governor:
     def _reload(self) -> None:
         if (loaded := self._watch.changed()) is None:
             return
-        screening = self._machine.screening
+        screening = self._machine.results.screening
         try:
             if loaded.policy.secrets != self.policy.secrets:
                 screening = Screening(loaded.policy, self.settings.secrets)
@@ -288,8 +288,9 @@ class Governor:
     def _carry_out(self) -> None:
         machine = self._machine
         while True:
-            writes, orders, sync = machine.writes, machine.commands, machine.must_sync
-            machine.writes, machine.commands, machine.must_sync = [], [], False
+            writes, orders, sync = machine.writes, machine.commands.copy(), machine.must_sync
+            machine.writes, machine.must_sync = [], False
+            machine.commands.clear()
             self._writer.write(writes)
             self._flush(sync)
             for order in orders:

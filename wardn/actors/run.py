@@ -88,7 +88,7 @@ def _build(settings: RunSettings) -> Governor:
         job=settings.presence == "job",
     )
     if past:
-        machine.seq, machine.steering = past.seq, past.steering
+        machine.seq, machine.results.steering = past.seq, past.steering
         machine.decider.follow(loaded.policy)
         if (past.policy_hash, past.vars) != (loaded.hash, values):
             machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)

@@ -35,12 +35,7 @@ class Answer(msgspec.Struct, gc=False):
     def get(self, name: str) -> Any:
         """One field, decoded. Raises ValueError if it is nested too deeply."""
         raw = self.fields.get(name)
-        if raw is None:
-            return None
-        value = loads(raw)
-        if len(raw) > 2 * MAX_DEPTH and too_deep(value):
-            raise ValueError(f"the result is nested more than {MAX_DEPTH} levels deep")
-        return value
+        return None if raw is None else _decoded(raw)
 
     def decoded(self) -> dict[str, Any]:
         return {name: self.get(name) for name in self.fields}
@@ -67,20 +62,24 @@ class Answer(msgspec.Struct, gc=False):
     def record(self, seq: int) -> Result:
         if self.error:
             return Result(seq, True, stored([{"type": "text", "text": f"downstream error: {self.text()}"}]))
-        result = Result(seq, self.failed, [])
+        fields = self.fields
         for name in _CONTENT_FIELDS:
-            if name in self.fields:
-                result.content = self._stored(name)
+            if (raw := fields.get(name)) is not None:
+                content = _decoded(raw) if len(raw) <= LARGE_BYTES else stored(_decoded(raw), len(raw))
                 break
-        if "structuredContent" in self.fields:
-            result.structured = self._stored("structuredContent")
+        else:
+            content = []
+        result = Result(seq, "isError" in fields and self.failed, content)
+        if (raw := fields.get("structuredContent")) is not None:
+            result.structured = _decoded(raw) if len(raw) <= LARGE_BYTES else _digest(memoryview(raw))
         return result
 
-    def _stored(self, name: str) -> Any:
-        raw = self.fields[name]
-        if len(raw) <= LARGE_BYTES:
-            return self.get(name)
-        return _digest(memoryview(raw)) if name == "structuredContent" else stored(self.get(name), len(raw))
+
+def _decoded(raw: msgspec.Raw) -> Any:
+    value = loads(raw)
+    if len(raw) > 2 * MAX_DEPTH and too_deep(value):
+        raise ValueError(f"the result is nested more than {MAX_DEPTH} levels deep")
+    return value
 
 
 def text_of(content: Any) -> str:

@@ -1,29 +1,32 @@
 """What the machine asks its driver to do. Records come first: no command is carried out before they are written."""
 
-from enum import Enum, auto
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
 from wardn.core.answers import Answer
 from wardn.core.calls import Call
+from wardn.core.lanes import Lane
 from wardn.core.records import Approval, Attempt, Capture, Record, Reversal
 from wardn.core.rulebook import Ruling, Rulings
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
 
 
-class Stage(Enum):
-    """A call's life. It may end at any stage, and skips those that it does not need."""
+class Stage:
+    """A call's life. It may end at any stage, and skips those that it does not need.
 
-    UNNUMBERED = auto()  # `--serial` only: an earlier call still runs
-    WAITING = auto()  # its verdict depends on an open hold
-    HELD = auto()
-    QUEUED = auto()  # behind a fence
-    CAPTURING = auto()
-    RUNNING = auto()
-    RECHECKING = auto()  # the capture is repeated, for the drift check
-    DONE = auto()
+    Not an Enum, whose members take ten times as long to look up.
+    """
+
+    UNNUMBERED: Final = "unnumbered"  # `--serial` only: an earlier call still runs
+    WAITING: Final = "waiting"  # its verdict depends on an open hold
+    HELD: Final = "held"
+    QUEUED: Final = "queued"  # behind a fence
+    CAPTURING: Final = "capturing"
+    RUNNING: Final = "running"
+    RECHECKING: Final = "rechecking"  # the capture is repeated, for the drift check
+    DONE: Final = "done"
 
 
 class Entry(msgspec.Struct, eq=False):
@@ -33,16 +36,17 @@ class Entry(msgspec.Struct, eq=False):
     call: Call
     encoded: bytes
     host_asks: bool = False
-    stage: Stage = Stage.UNNUMBERED
+    stage: str = Stage.UNNUMBERED
     seq: int = 0
     slot: int = 0
     written: int = 0  # how many records its slot has
     arrival: int = 0  # its number among its agent's calls
     withdrawn: bool = False  # the agent no longer listens
-    shown_args: dict[str, Any] = {}  # masked
+    shown_args: dict[str, Any] = None  # type: ignore[assignment]  # masked; set on numbering
     masking: Masking | None = None
     rulings: Rulings = None  # type: ignore[assignment]  # set on numbering
     ruling: Ruling = None  # type: ignore[assignment]  # set on deciding
+    lane: "Lane[Entry]" = None  # type: ignore[assignment]  # set on release
     capture_args: dict[str, Any] | None = None
     state: State | None = None
     plan: Plan | None = None

@@ -16,7 +16,7 @@ from wardn.core.records import (
     Result,
     opens_slot,
 )
-from wardn.core.screening import Steering
+from wardn.core.results import Steering
 from wardn.core.validation import parse_policy
 
 

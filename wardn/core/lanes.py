@@ -23,7 +23,7 @@ class Lane(Generic[T]):
 
     def leave(self, item: T) -> list[T]:
         """Take out a running or queued item. Returns those that may start now."""
-        if self._queue.pop(item, None) is None:
+        if not self._queue or self._queue.pop(item, None) is None:
             self._running -= 1
             self._fenced = False
         ready = []

@@ -6,12 +6,11 @@ Each call owns one slot of the ledger, given out in arrival order, and so does e
 tells the serial story however the calls interleave.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from typing import Literal
 
 import msgspec
 
-from wardn.base.jsontext import dumps
 from wardn.core import recording, undo, wording
 from wardn.core.answers import Answer
 from wardn.core.commands import (
@@ -23,7 +22,6 @@ from wardn.core.commands import (
     Entry,
     Finish,
     Forward,
-    Keep,
     Read,
     Refuse,
     Stage,
@@ -39,22 +37,19 @@ from wardn.core.records import (
     RELEASING,
     Approval,
     Attempt,
-    Capture,
     Fact,
     Message,
-    Notice,
     Overtaken,
     Record,
     Reload,
     Result,
-    Reversal,
     Seal,
-    Taint,
 )  # fmt: skip
+from wardn.core.results import Results
 from wardn.core.rulebook import Ruling, Rulings
-from wardn.core.screening import Screening, Steering, call_digest
+from wardn.core.screening import Screening
 from wardn.guards.placeholders import holds_placeholder
-from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
+from wardn.guards.screen import PLACEHOLDER, SECRET
 
 MAX_HOLDS = 10_000  # held calls, and those that wait behind them
 
@@ -64,10 +59,8 @@ class Machine:
         self, decider: Decider, screening: Screening, own_files: OwnFiles, *, serial: bool = False, job: bool = False
     ) -> None:
         self.decider = decider
-        self.screening = screening
-        self.steering = Steering()
         self.seq = 0
-        self.counts: Counter[str] = Counter()
+        self.counts: defaultdict[str, int] = defaultdict(int)
         self.holds: dict[int, Entry] = {}  # held or waiting
         self.active: dict[Entry, None] = {}  # released, and not yet done
         self.unnumbered: deque[Entry] = deque()
@@ -75,6 +68,7 @@ class Machine:
         self.writes: list[Write] = []
         self.commands: list[Command] = []
         self.must_sync = False  # the commands let a write out, so the records must reach the disk itself first
+        self.results = Results(decider, screening, self.commands)
         self._own_files = own_files
         self._serial = serial
         self._job = job
@@ -99,7 +93,7 @@ class Machine:
         if entry is None or entry.stage is not Stage.HELD:
             return
         del self.holds[entry.seq]
-        approval.reason = self.screening.mask(approval.reason, entry.seq)
+        approval.reason = self.results.screening.mask(approval.reason, entry.seq)
         self.counts[approval.verdict] += 1
         self._write(entry, approval)
         if approval.verdict != "ask":
@@ -157,8 +151,8 @@ class Machine:
         """A result for a call whose own slot has closed, or (`seq` 0) for one that this ledger never saw."""
         rulings = self.decider.book.rule(entry.call)
         entry.ruling = rulings.tainted if self.decider.tainted(entry.call.agent) else rulings.clean
-        entry.arrival = self.steering.repeats[entry.call.agent].arrivals
-        records, taint, answer = self._screen(entry, answer)
+        entry.arrival = self.results.steering.repeats[entry.call.agent].arrivals
+        records, taint, answer = self.results.screen(entry, answer)
         if 0 < entry.seq <= self.seq:
             records[0].late = True  # type: ignore[union-attr]
             self._stand_alone(*records)
@@ -170,12 +164,12 @@ class Machine:
         self._stand_alone(fact)
         self.decider.apply(fact)
         if isinstance(fact, Message):
-            self.steering.reset(fact.agent)
+            self.results.steering.reset(fact.agent)
 
     def reload(self, record: Reload, policy: Policy, screening: Screening) -> None:
         self._stand_alone(record)
         self.decider.follow(policy)
-        self.screening = screening
+        self.results.screening = screening
 
     def wind_down(self) -> None:
         """Take no more calls and keep no more holds; what is already allowed still runs."""
@@ -210,10 +204,11 @@ class Machine:
         self.seq = entry.seq = self.seq + 1
         entry.slot = self._slots
         self._slots += 1
-        repeats = self.steering.repeats[call.agent]
+        repeats = self.results.steering.repeats[call.agent]
         repeats.arrivals = entry.arrival = repeats.arrivals + 1
-        flags = self.screening.screen.sniff(entry.encoded) & self.screening.wanted
-        entry.shown_args = self._masking(entry).mask(call.args) if flags & SECRET else call.args
+        screening = self.results.screening
+        flags = screening.sniff(entry.encoded) & screening.wanted
+        entry.shown_args = self.results.masking(entry).mask(call.args) if flags & SECRET else call.args
         entry.rulings = self._rule(entry, flags)
         if decision := self.decider.decide(entry.seq, call.agent, entry.rulings):
             self._decided(entry, *decision)
@@ -229,21 +224,25 @@ class Machine:
         """The policy's rulings, once the guards that hold under any policy have had their say."""
         call, book = entry.call, self.decider.book
         masked = entry.shown_args is not call.args
-        rulings = book.rule(call, thorough=masked)
+        rulings = book.rule(call, entry.encoded, masked)
         if call.veto:
             return rulings
-        effects = (rulings.clean.effect, rulings.tainted.effect)
-        if flags & PLACEHOLDER and effects != ("read", "read") and holds_placeholder(call.args):
+        if flags & PLACEHOLDER and rulings.effects != {"read"} and holds_placeholder(call.args):
             call.veto = wording.PLACEHOLDER
         elif len(self.holds) >= MAX_HOLDS and "quarantine" in (rulings.clean.disposition, rulings.tainted.disposition):
             call.veto = wording.TOO_MANY_HOLDS
         elif veto := self._own_files.veto(call, entry.encoded, rulings, book):
             call.veto = veto
-        elif self._job and "unknown" in effects and call.scores is None and book.subject(call).command is not None:
+        elif (
+            self._job
+            and "unknown" in rulings.effects
+            and call.scores is None
+            and book.subject(call).command is not None
+        ):
             call.hold = call.hold or wording.UNJUDGED
         else:
             return rulings
-        return book.rule(call, thorough=masked)
+        return book.rule(call, entry.encoded, masked)
 
     def _vetoed(self, entry: Entry, why: str) -> tuple[Ruling, Attempt]:
         stand_in = msgspec.structs.replace(entry, call=msgspec.structs.replace(entry.call, veto=why))
@@ -300,14 +299,12 @@ class Machine:
         self.active[entry] = None
         entry.stage = Stage.QUEUED
         rule = entry.ruling.rule
-        if self._lane(entry).join(entry, fence=self._serial or bool(rule and rule.capture)):
+        entry.lane = self._lanes["" if self._serial else entry.call.server]
+        if entry.lane.join(entry, self._serial or (rule is not None and rule.capture is not None)):
             if self._ready:
                 self._ready.append(entry)
             else:
                 self._start(entry)
-
-    def _lane(self, entry: Entry) -> Lane[Entry]:
-        return self._lanes["" if self._serial else entry.call.server]
 
     def _start(self, entry: Entry) -> None:
         rule = entry.ruling.rule
@@ -319,7 +316,7 @@ class Machine:
             entry.capture_args = args
             self._read(entry, Stage.CAPTURING)
 
-    def _read(self, entry: Entry, stage: Stage) -> None:
+    def _read(self, entry: Entry, stage: str) -> None:
         assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
         entry.stage = stage
         self.commands.append(Read(entry, entry.ruling.rule.capture.tool, entry.capture_args))
@@ -333,9 +330,7 @@ class Machine:
             rule = entry.ruling.rule
             assert rule and rule.capture
             entry.state, entry.plan = state, undo.plan(rule, entry.call.args, state, None)
-            capture = recording.capture_record(entry, rule.capture, self._undo_masking(entry))
-            self._keep(entry, capture)
-            self._write(entry, capture)
+            self._write(entry, self.results.capture(entry, rule.capture))
         entry.stage = Stage.RUNNING
         self._forward(entry)
 
@@ -345,7 +340,7 @@ class Machine:
 
     def _conclude(self, entry: Entry, after: undo.State | None) -> None:
         assert entry.answer is not None
-        records, taint, answer = self._screen(entry, entry.answer, after)
+        records, taint, answer = self.results.screen(entry, entry.answer, after)
         for record in records:
             self._write(entry, record)
         self._close(entry)
@@ -357,76 +352,15 @@ class Machine:
 
     def _leave(self, entry: Entry) -> None:
         del self.active[entry]
-        self._ready.extend(self._lane(entry).leave(entry))
+        self._ready += entry.lane.leave(entry)
 
     def _refuse(self, entry: Entry, text: str, repeats: bool = True) -> None:
-        if repeats and not entry.withdrawn and not self.ending and self._is_stuck(entry):
-            notice = self._notice(entry, "repeat", wording.REPEAT)
+        if repeats and not entry.withdrawn and not self.ending and (notice := self.results.repeat_notice(entry)):
             self._write(entry, notice)
             text += f"\n{wording.REPEAT}" * notice.delivered
         self._close(entry)
         if not entry.withdrawn:
             self.commands.append(Refuse(entry, text))
-
-    # Results
-
-    def _screen(
-        self, entry: Entry, answer: Answer, after: undo.State | None = None
-    ) -> tuple[list[Record], Taint | None, Answer]:
-        """A result's records, the taint that it brings, and what the agent gets."""
-        ruling, agent = entry.ruling, entry.call.agent
-        try:
-            flags = self.screening.screen.sniff(answer.raw) & self.screening.wanted & (SECRET | PLANTED)
-            masked, untrusted = self.screening.answer(answer, flags, self._masking(entry)) if flags else (answer, None)
-            result = masked.record(entry.seq)
-            if ruling.rule and ruling.rule.inverse and entry.stage is not Stage.UNNUMBERED:
-                plan = undo.plan(ruling.rule, entry.call.args, entry.state, answer)
-                result.reversal = recording.reversal_record(entry, plan, after, self._undo_masking(entry))
-                self._keep(entry, result.reversal)
-        except ValueError as error:
-            failure = {"content": [{"type": "text", "text": f"wardn: {error}"}], "isError": True}
-            return self._screen(entry, Answer.of(failure), after)
-        records: list[Record] = [result]
-        shown = answer if ruling.reveal else masked
-        taint = Taint(entry.seq, untrusted, agent) if untrusted else None
-        if ruling.taints and not untrusted:
-            untrusted = wording.TAINTS_RULE.format(rule=ruling.rule_id)
-            if not self.decider.tainted(agent):  # a reviewer cleared it while this call ran
-                taint = Taint(entry.seq, untrusted, agent)
-        if untrusted:
-            shown = self._steer(entry, "taint", wording.TAINT.format(reason=untrusted), records, shown)
-        if result.is_error and self._is_stuck(entry):
-            shown = self._steer(entry, "repeat", wording.REPEAT, records, shown)
-        return records, taint, shown
-
-    def _steer(
-        self, entry: Entry, about: Literal["repeat", "taint"], text: str, records: list[Record], answer: Answer
-    ) -> Answer:
-        notice = self._notice(entry, about, text)
-        records.append(notice)
-        return answer.with_notice(text) if notice.delivered else answer
-
-    def _notice(self, entry: Entry, about: Literal["repeat", "taint"], text: str) -> Notice:
-        self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}): {text.removeprefix('wardn notice: ')}"))
-        delivered = self.steering.spend(entry.call.agent, self.decider.book.policy.steer_budget)
-        return Notice(entry.seq, about, delivered, entry.call.agent)
-
-    def _is_stuck(self, entry: Entry) -> bool:
-        return self.steering.repeats[entry.call.agent].failed(entry.arrival, call_digest(entry.call))
-
-    def _masking(self, entry: Entry) -> Masking:
-        if entry.masking is None:
-            entry.masking = self.screening.screen.masking(entry.seq)
-        return entry.masking
-
-    def _undo_masking(self, entry: Entry) -> Masking | None:
-        return self._masking(entry) if self.screening.wanted & SECRET else None
-
-    def _keep(self, entry: Entry, piece: Capture | Reversal | None) -> None:
-        if piece and piece.masked:
-            text = dumps(piece)
-            secrets = {name: secret for name, secret in self._masking(entry).found.items() if name.encode() in text}
-            self.commands.append(Keep(entry, piece, secrets))
 
     # Slots
 

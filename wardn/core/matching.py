@@ -5,6 +5,7 @@ every reading of the value passes. The other kind holds if any reading does. `no
 """
 
 import posixpath
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ Test = Callable[[Subject, Part], bool]
 ValueTest = Callable[[Any, Subject], bool]
 
 MISSING: Any = object()
+_MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[]|(?i:true|false|inf|nan))")
 
 
 def compile_tests(match: Match, sure: bool) -> list[Test]:
@@ -99,6 +101,8 @@ def _retyped(value: Any) -> list[Any]:
     if isinstance(value, bool | int | float):
         return [value, dumps(value).decode()]
     if not isinstance(value, str):
+        return [value]
+    if not _MAY_BE_TYPED.match(value):
         return [value]
     if items := embedded_list(value):
         return [value, items, *_flatten(items)]
@@ -205,7 +209,9 @@ def _on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fa
         return [path]
 
     def holds(text: str, subject: Subject) -> bool:
-        found = [reading for path in paths.spellings(text) for reading in readings(path, subject)]
+        found = []
+        for path in paths.spellings(text):
+            found += readings(path, subject)
         return bool(found) and all(map(test, found)) if sure else any(map(test, found))
 
     return holds

@@ -40,9 +40,9 @@ class OwnFiles:
         self._files = frozenset(files)
         self._state = frozenset(state_folders)
         self._names = {posixpath.basename(path) for path in self._files}
-        self._clues = re.compile(
-            b"|".join([b"%", *(re.escape(as_bytes(posixpath.basename(path))) for path in self._files | self._state)])
-        )
+        names = {posixpath.basename(path) for path in self._files | self._state}
+        shortest = [name for name in names if not any(other in name for other in names - {name})]
+        self._clues = [b"%", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)
 
@@ -51,14 +51,14 @@ class OwnFiles:
         subject = rulings.subject
         if subject is not None and subject.command is not None:
             return self._shell(subject, subject.command)
-        if not (self._clues.search(encoded) or self._needs_no_name(call.tool, call.place)):
+        if max(map(encoded.find, self._clues)) < 0 and not self._needs_no_name(call.tool, call.place):
             return ""
         subject = subject or book.subject(call)
         named = self._resolve(subject.named_paths, call.place)
         others = self._resolve([text for key, text in subject.other_strings if key not in TEXT_ARGUMENTS], call.place)
         if any(map(self._in_state, named + others)):
             return STATE
-        if rulings.clean.effect == rulings.tainted.effect == "read":
+        if rulings.effects == {"read"}:
             return ""
         if _TAKES_FOLDERS.search(call.tool):
             kept = [value for key in _DESTINATIONS if isinstance(value := call.args.get(key), str)]
@@ -96,7 +96,10 @@ class OwnFiles:
         programs = {text.partition(" ")[0] for text in (command.text, *command.aliases)}
         if not programs & _FOLDER_PROGRAMS:
             return False
-        taken = command.changes[:-1] if "mv" in programs else command.changes
+        taken = command.changes
+        if "mv" in programs:  # the folder that things are moved into stays where it is
+            into = posixpath.basename(command.text.rstrip("/").rpartition(" ")[2])
+            taken = tuple(path for path in taken if posixpath.basename(path.rstrip("/")) != into)
         return any(map(self._contains_own, self._resolve(subject.operands(taken), subject.call.place)))
 
     def _resolve(self, written: list[str], place: Place) -> list[str]:

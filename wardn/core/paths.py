@@ -23,7 +23,7 @@ def is_path_name(key: str) -> bool:
 
 def normalise(path: str) -> str:
     """Resolve `.`, `..` and doubled slashes, keeping a URL's scheme and host and a final slash."""
-    if "/" not in path:
+    if "/." not in path and "//" not in path and "./" not in path:
         return path
     if url := "://" in path[:40] and _URL.match(path):
         return f"{url[1]}://{url[2]}{normalise(url[3])}"

@@ -2,18 +2,22 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from wardn.base.jsontext import dumps
 from wardn.core import money
-from wardn.core.calls import Effect, Hints
+from wardn.core.calls import NOWHERE, Effect, Hints, Place
 from wardn.core.matching import Test, compile_tests, values_at
 from wardn.core.patterns import any_glob, compile_glob, is_glob
 from wardn.core.policy import Policy, Rule, listed
 from wardn.core.records import Disposition, Evidence
-from wardn.core.shortlist import WORTHWHILE, Shortlist
+from wardn.core.shortlist import Found, Shortlist
 from wardn.core.subjects import SHELL_TOOLS, AnyCall, Part, Subject, hinted
+
+if TYPE_CHECKING:
+    from wardn.guards.shell import SimpleCommand
 
 GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 CACHE_SIZE = 8192
@@ -45,12 +49,16 @@ class Rulings(msgspec.Struct, gc=False):
     evidence: list[Evidence] | None = None
     subject: Subject | None = None  # None where nothing in the arguments was looked at
 
+    @property
+    def effects(self) -> set[Effect]:
+        return {self.clean.effect, self.tainted.effect}
+
     def vetoed(self, why: str) -> Ruling:
         """The ruling when a guard refuses the call. Taint plays no part, and the policy's own denial comes first."""
         clean, tainted = self.clean, self.tainted
         if clean is tainted and clean.disposition == "deny":
             return clean
-        effect = max(clean.effect, tainted.effect, key=SEVERITY.__getitem__)
+        effect = max(self.effects, key=SEVERITY.__getitem__)
         return Ruling(GUARD, effect, clean.source, "deny", "", f"guard: {why}")
 
 
@@ -78,56 +86,74 @@ class _Entry:
         return True
 
 
-class _Plan:
-    """The rules that can apply to one tool for one agent."""
+class _Candidates:
+    """The rules that are left for a call. If none of them reads it, every such call gets the same rulings."""
 
-    def __init__(self, entries: list[_Entry], shell_argument: str | None) -> None:
+    def __init__(self, entries: list[_Entry]) -> None:
         self.entries = entries
-        self.shell_argument = shell_argument
-        self.varies = bool(shell_argument) or any(entry.reads_call or entry.rule.cost_from for entry in entries)
+        self.varies = any(entry.reads_call or entry.rule.cost_from for entry in entries)
         self.fixed: Rulings | None = None
 
-    @functools.cached_property
-    def shortlist(self) -> Shortlist:
-        return Shortlist([entry.rule.match for entry in self.entries])
 
-    def candidates(self, subject: Subject, part: Part) -> list[_Entry]:
-        if len(self.entries) < WORTHWHILE or not self.varies:
-            return self.entries
-        return [self.entries[index] for index in self.shortlist.select(subject, part)]
+class _Plan:
+    """The rules that can apply to one tool, for one agent in one place."""
+
+    def __init__(self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, place: Place) -> None:
+        in_place = shortlist.search(dumps([*place.bases, place.home]))
+        self.everything = _Candidates(entries)
+        self.shortlist = shortlist
+        self.shell_argument = shell_argument
+        self.narrowed = functools.lru_cache(256)(
+            lambda *found: _Candidates([entries[index] for index in shortlist.select(in_place, *found)])
+        )
 
 
 class Rulebook:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
+        self._heeds_taint = any(rule.match.tainted is not None for rule in policy.rules)
         self._by_tool: dict[str | None, list[_Entry]] = {}
         for entry in self._entries.values():
             tools = listed(entry.rule.match.tool)
             for tool in set(tools) if tools and not any(map(is_glob, tools)) else [None]:
                 self._by_tool.setdefault(tool, []).append(entry)
         self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
+        self._shortlist = functools.lru_cache(256)(lambda *entries: Shortlist([each.rule.match for each in entries]))
         self._ruling = functools.lru_cache(CACHE_SIZE)(self._make_ruling)
 
-    def rule(self, call: AnyCall, *, thorough: bool = False) -> Rulings:
-        """Match a call. `thorough` tries every rule and keeps the evidence, as is always done for a shell command."""
-        plan = self._plan(call.server, call.tool, call.agent, call.hints)
-        ordinary = not (thorough or call.hold or call.veto)
-        if ordinary and plan.fixed:
-            return plan.fixed
+    def rule(self, call: AnyCall, encoded: bytes = b"", thorough: bool = False) -> Rulings:
+        """Match a call, whose arguments may already be `encoded` as JSON.
+
+        `thorough` tries every rule and keeps the evidence, as is always done for a shell command.
+        """
+        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
+        candidates = plan.everything
+        found = None
+        if candidates.varies:
+            found = plan.shortlist.search(encoded or dumps(call.args))
+            candidates = plan.narrowed(found)
+        ordinary = not (thorough or call.hold or call.veto or plan.shell_argument)
+        if ordinary and candidates.fixed:
+            return candidates.fixed
         subject = Subject(call, plan.shell_argument)
         thorough = thorough or subject.command is not None
-        evidence = [self._survey(plan, subject, part, thorough) for part in subject.parts()]
+        evidence = []
+        for part in subject.parts():
+            if part.command and plan.everything.varies:
+                candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
+            evidence.append(_survey(candidates, subject, part, thorough))
         rulings = self.conclude(call, evidence)
-        if ordinary and not plan.varies:
-            plan.fixed = rulings
+        if ordinary and not candidates.varies:
+            candidates.fixed = rulings
         else:
             rulings.subject, rulings.evidence = subject, evidence if thorough else None
         return rulings
 
     def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
         """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
-        rulings = Rulings(self._choose(call, evidence, False), self._choose(call, evidence, True))
+        clean = self._choose(call, evidence, False)
+        rulings = Rulings(clean, self._choose(call, evidence, True) if self._heeds_taint else clean)
         if call.veto:
             rulings.clean = rulings.tainted = rulings.vetoed(call.veto)
         return rulings
@@ -142,7 +168,7 @@ class Rulebook:
 
     def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
         effect = hinted(hints).effect
-        entries = self._plan(server, tool, agent, hints).entries
+        entries = self._plan(server, tool, agent, hints, NOWHERE).everything.entries
         return any(entry.rule.hide and (not entry.effects or effect in entry.effects) for entry in entries)
 
     def shell_argument(self, tool: str) -> str | None:
@@ -151,7 +177,7 @@ class Rulebook:
                 return argument or None
         return SHELL_TOOLS.get(tool)
 
-    def _make_plan(self, server: str, tool: str, agent: str, hints: Hints) -> _Plan:
+    def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
         shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
         entries = []
         for entry in sorted(self._by_tool.get(tool, []) + self._by_tool.get(None, []), key=lambda e: e.position):
@@ -161,16 +187,7 @@ class Rulebook:
                 entries.append(entry)
                 if entry.final and not entry.reads_call and not (shell_argument and entry.effects):
                     break
-        return _Plan(entries, shell_argument)
-
-    def _survey(self, plan: _Plan, subject: Subject, part: Part, thorough: bool) -> Evidence:
-        matched = []
-        for entry in plan.candidates(subject, part):
-            if entry.matches(subject, part):
-                matched.append(entry.rule.id)
-                if entry.final and not thorough:
-                    break
-        return Evidence(part.effect, part.source, matched)
+        return _Plan(entries, self._shortlist(*entries), shell_argument, place)
 
     def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
         choices: list[tuple[str | None, Effect, str, int | None]] = []
@@ -218,6 +235,23 @@ class Rulebook:
         else:
             ruling.costs = ((rule, cost),)
         return ruling
+
+
+def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
+    """Quotes can split a word of a command, and a glob can stand for one."""
+    if any(map(is_glob, command.paths)):
+        return None
+    return shortlist.search(dumps([command.text, command.aliases, command.paths]))
+
+
+def _survey(candidates: _Candidates, subject: Subject, part: Part, thorough: bool) -> Evidence:
+    matched = []
+    for entry in candidates.entries:
+        if entry.matches(subject, part):
+            matched.append(entry.rule.id)
+            if entry.final and not thorough:
+                break
+    return Evidence(part.effect, part.source, matched)
 
 
 def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:

@@ -1,7 +1,6 @@
-"""Applying the text guards to a run: masking, and the notices that steer an agent."""
+"""Applying the text guards to a run."""
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +10,6 @@ from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.core.calls import Call
 from wardn.core.policy import Policy
-from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 
 
@@ -22,6 +20,7 @@ class Screening:
         patterns = policy.secrets.patterns
         named = patterns if isinstance(patterns, dict) else {f"custom-{n}": text for n, text in enumerate(patterns, 1)}
         self.screen = Screen(known, named)
+        self.sniff = self.screen.sniff
         self.wanted = ~0 if policy.secrets.enabled else ~SECRET
 
     def mask(self, value: Any, seq: int = 0) -> Any:
@@ -39,24 +38,6 @@ class Screening:
             for name, value in masked.items()
         }
         return Answer(encoded, b"", answer.error), planted
-
-
-class Steering:
-    """How often each agent has been steered since its person last spoke, and what it keeps failing at."""
-
-    def __init__(self) -> None:
-        self.repeats: defaultdict[str, Repeats] = defaultdict(Repeats)
-        self.used: Counter[str] = Counter()
-
-    def spend(self, agent: str, budget: int) -> bool:
-        if self.used[agent] >= budget:
-            return False
-        self.used[agent] += 1
-        return True
-
-    def reset(self, agent: str) -> None:
-        self.repeats.pop(agent, None)
-        self.used.pop(agent, None)
 
 
 def call_digest(call: Call) -> bytes:

@@ -1,60 +1,72 @@
-"""Narrowing many rules about one tool to the few that a call could match.
+"""Narrowing the rules about one tool to the few that a call could match.
 
-Most tests can hold only if some word of theirs stands in the call. One RE2 pass finds which words do, so a thousand
-rules cost about as much as three. The rules that remain are matched in full, as ever.
+Most tests can hold only if some word of theirs stands in the call. Looking for those words in the call's JSON costs
+far less than matching, and a thousand rules cost about as much as three. The rules that remain are matched in full.
 """
 
 import re
 from collections import Counter
+from collections.abc import Callable
 
-from wardn.base.jsontext import strings
-from wardn.core.patterns import as_bytes, is_glob, literal_runs, quiet_options
+from wardn.core.patterns import as_bytes, literal_runs, quiet_options
 from wardn.core.policy import Match, listed
-from wardn.core.subjects import Part, Subject
 
-WORTHWHILE = 12
-_SEPARATORS = re.compile(r"[/ ~]")  # normalising a path, or joining words, changes only what lies between these
+MANY_WORDS = 12  # from here on, one RE2 pass beats a search for each word
+
+# Normalising a path, joining words and escaping for JSON change only what lies between these.
+_SEPARATORS = re.compile(r'[/ ~"\\\x00-\x1f]')
 _COULD_BE_RETYPED = re.compile(r"[-+.eE0-9]*|[truefals]*")
 _PLAIN_REGEX = re.compile(r"\^?([\w/ :@=-]*)(?:[\w/ :@=-][*?{][^|]*|(?![*?{])[^|]*)")
+_BACKSLASH, _PERCENT = b"\\%"
+
+Found = tuple[int, ...] | None  # the words that stand in a text; None if it may spell any
 
 
 class Shortlist:
     def __init__(self, matches: list[Match]) -> None:
-        import re2
-
         choices = [_needs(match) for match in matches]
         popularity = Counter(word for needs in choices for need in needs for word in need)
-        self._everything = list(range(len(matches)))
+        self._count = len(matches)
         self._always = [index for index, needs in enumerate(choices) if not needs]
         by_word: dict[str, list[int]] = {}
         for index, needs in enumerate(choices):
-            for word in min(needs, key=lambda need: sum(popularity[word] for word in need), default=()):
+            for word in min(reversed(needs), key=lambda need: sum(popularity[word] for word in need), default=()):
                 by_word.setdefault(word, []).append(index)
         self._rules = list(by_word.values())
-        options = quiet_options()
-        options.literal, options.max_mem, options.encoding = True, 256 << 20, re2.Options.Encoding.LATIN1
-        self._words = re2.Set.SearchSet(options)
-        for word in [*by_word, "\n"]:  # the last is in every text, so no match at all means that RE2 gave up
-            self._words.Add(as_bytes(word))
-        self._rules.append([])
-        self._words.Compile()
+        self._words = list(enumerate(map(as_bytes, by_word)))
+        self._search_all = _set_search(list(by_word)) if len(by_word) >= MANY_WORDS else None
 
-    def select(self, subject: Subject, part: Part) -> list[int]:
+    def search(self, text: bytes) -> Found:
+        """`text` is JSON."""
+        if (_BACKSLASH in text and (b"\\\\" in text or b"\\u" in text)) or (_PERCENT in text and b"://" in text):
+            return None  # escapes may spell a word that does not stand there
+        if self._search_all:
+            return self._search_all(text)
+        found: tuple[int, ...] = ()
+        for number, word in self._words:
+            if text.find(word) >= 0:
+                found += (number,)
+        return found
+
+    def select(self, *searches: Found) -> list[int]:
         """The positions, in order, of the rules that are worth trying."""
-        call = subject.call
-        texts = [*strings(call.args), *call.place.bases, call.place.home]
-        if any(("%" in text and "://" in text) or ("\\" in text and text.lstrip()[:1] in '["') for text in texts):
-            return self._everything  # escapes may spell a word that does not stand there
-        texts += subject.named_paths
-        texts += [text for _, text in subject.other_strings]
-        if part.command:
-            if any(map(is_glob, part.command.paths)):
-                return self._everything
-            texts += [part.command.text, *part.command.aliases, *part.command.paths]
-        found = self._words.Match(as_bytes("\n".join(texts) + "\n"))
-        if not found:
-            return self._everything
-        return sorted({*self._always, *(index for word in found for index in self._rules[word])})
+        if None in searches:
+            return list(range(self._count))
+        return sorted(
+            {*self._always, *(index for found in searches for word in found or () for index in self._rules[word])}
+        )
+
+
+def _set_search(words: list[str]) -> Callable[[bytes], Found]:
+    import re2
+
+    options = quiet_options()
+    options.literal, options.max_mem, options.encoding = True, 256 << 20, re2.Options.Encoding.LATIN1
+    patterns = re2.Set.SearchSet(options)
+    for word in [*words, ""]:  # the last is in every text, so no match at all means that RE2 gave up
+        patterns.Add(as_bytes(word))
+    patterns.Compile()
+    return lambda text: tuple(sorted(found)[:-1]) if (found := patterns.Match(text)) else None
 
 
 def _needs(match: Match) -> list[list[str]]:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 IN_MEMORY_BYTES = 4 << 20
 _OVERHEAD = 150  # of keeping one line in a dict of dicts
+_NOTHING: dict[int, bytes] = {}
 
 
 class Shelf:
@@ -23,21 +24,20 @@ class Shelf:
 
     def put(self, slot: int, index: int, line: bytes) -> None:
         """A second line for one position replaces the first."""
-        if slot in self._memory:
-            lines = self._memory[slot]
+        lines = self._memory.get(slot)
+        if lines is None:
+            self._memory[slot] = {index: line}
         else:
-            lines = self._memory[slot] = {}
-        if index in lines:
-            self._size -= len(lines[index]) + _OVERHEAD
-        lines[index] = line
+            lines[index] = line
         self._size += len(line) + _OVERHEAD
         if self._size > IN_MEMORY_BYTES:
             self._spill()
 
     def take(self, slot: int) -> dict[int, bytes]:
         """A slot's lines by index. Slots are taken in rising order."""
-        lines = self._memory.pop(slot, {})
-        self._size -= sum(map(len, lines.values())) + _OVERHEAD * len(lines)
+        lines = self._memory.pop(slot, _NOTHING)
+        for line in lines.values():
+            self._size -= len(line) + _OVERHEAD
         if self._disk is not None:
             lines = dict(self._disk.execute("SELECT n, line FROM shelf WHERE slot = ? ORDER BY n", (slot,))) | lines
             if slot >= self._last_on_disk:
