@@ -3,22 +3,27 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from wardn.base.errors import WardnError
+from wardn.core.policy import Policy
 from wardn.core.records import (
     RELEASING,
     Approval,
     Attempt,
     Capture,
     Fact,
+    Header,
     Notice,
     Overtaken,
+    Reload,
     Result,
     Seal,
     Tools,
 )
+from wardn.core.validation import parse_policy
 from wardn.ledger.reader import LedgerReader
 
 
@@ -85,16 +90,23 @@ class Ledger(LedgerReader):
                 del items[:-1]
         yield items
 
+    def policy(self, source: Header | Reload, document: Any = None) -> Policy:
+        """The policy that a `/2` record embeds, or `document` in its place, with the recorded variables."""
+        try:
+            return parse_policy(document or source.policy, source.vars)
+        except WardnError as error:
+            raise WardnError(f"ledger {self.path}, its policy: {error}") from None
+
     def fault(self, seq: int, problem: str) -> WardnError:
         return WardnError(f"ledger {self.path}, seq {seq}: {problem}")
 
     def caveats(self) -> list[str]:
-        """What a person should know about how the file ends. Ask once it has been read."""
+        """How the file ends, if not cleanly; each note completes "the ledger is". Ask once it has been read."""
         notes = []
         if self.torn:
             notes.append("torn: a half-written last line was left out")
         if self.journaled:
-            notes.append(f"{self.journaled} record(s) came from the journal, which the hash chain does not cover")
+            notes.append(f"behind its journal: {self.journaled} record(s) came from there, outside the hash chain")
         if not self.legacy and self.seal is None:
             notes.append("unsealed: the run is still going, or it crashed, or the end of the file was cut off")
         return notes

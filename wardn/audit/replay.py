@@ -9,9 +9,8 @@ from wardn.base.errors import WardnError
 from wardn.core.decider import Decider
 from wardn.core.identity import policy_hash
 from wardn.core.policy import Policy
-from wardn.core.records import Attempt, Reload, Result, Seal, Tools
+from wardn.core.records import Attempt, Header, Reload, Result, Seal, Tools
 from wardn.core.rulebook import Rulebook, Rulings
-from wardn.core.validation import parse_policy
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing
 
@@ -40,13 +39,6 @@ def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
     else:
         return
     raise WardnError(f"ledger {ledger.path}: {problem}")
-
-
-def embedded_policy(ledger: Ledger, document: Any, values: dict[str, str]) -> Policy:
-    try:
-        return parse_policy(document, values)
-    except WardnError as error:
-        raise WardnError(f"ledger {ledger.path}, its policy: {error}") from None
 
 
 class _Story:
@@ -114,7 +106,7 @@ class _Replay(_Story):
         header = ledger.header
         self._given = {} if document is None else {policy_hash(document): document}
         self._used: list[str] = []
-        self._decider = Decider(self._policy(header.provenance.policy_hash, header.policy, header.vars))
+        self._decider = Decider(self._policy(header.provenance.policy_hash, header))
         self._same_release = header.provenance.wardn_version == __version__
 
     def run(self) -> int:
@@ -140,7 +132,7 @@ class _Replay(_Story):
 
     def note(self, item: Any) -> None:
         if isinstance(item, Reload):
-            self._decider.follow(self._policy(item.policy_hash, item.policy, item.vars))
+            self._decider.follow(self._policy(item.policy_hash, item))
         else:
             self._decider.apply(item)
 
@@ -157,14 +149,13 @@ class _Replay(_Story):
                 attempt.seq, f"its evidence names the rule {error}, which the policy lacks"
             ) from None
 
-    def _policy(self, name: str, document: Any, values: dict[str, str]) -> Policy:
+    def _policy(self, name: str, source: Header | Reload) -> Policy:
         self._used.append(name)
-        document = self._given.get(name, document)
-        policy = embedded_policy(self.ledger, document, values)
+        document = source.policy or {}
         # A secret in `judge` or `review` is masked in the embedded copy, which then has another hash.
         if policy_hash(document) != name and not holds_placeholder([document.get("judge"), document.get("review")]):
             raise WardnError(f"ledger {self.ledger.path}: the policy in it does not have its hash, {name}")
-        return policy
+        return self.ledger.policy(source, self._given.get(name))
 
 
 class _LegacyReplay(_Story):

@@ -29,4 +29,4 @@ def replay(*, ledger: Path, policy: str | None = None, public_key: Path | None =
         replaying.check_signature(source, key)
     print(f"replayed {attempts} attempt(s) — every decision reproduced by this policy")
     for note in source.caveats():
-        print(f"note: {note}")
+        print(f"note: the ledger is {note}")

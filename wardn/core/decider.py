@@ -65,7 +65,7 @@ class Decider:
                 decided.append((later, decision))
         return decided
 
-    def recharge(self, attempt: Attempt) -> None:
+    def recharge(self, attempt: Attempt, times: int = 1) -> Ruling:
         """Charge what a recorded call was charged. Nothing is matched again, so no later release refills a budget."""
         named = [] if attempt.matched_rule == "default" else [attempt.matched_rule]
         rulings = self.book.conclude(
@@ -73,7 +73,8 @@ class Decider:
         )
         ruling = rulings.tainted if self.tainted(attempt.agent) else rulings.clean
         for meter, amount in self.budgets.claim(ruling, attempt.agent).amounts:
-            meter.used += amount
+            meter.used += amount * times
+        return ruling
 
     def tainted(self, agent: str) -> bool:
         return bool(self.budgets.taint(agent).used)

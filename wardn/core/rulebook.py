@@ -109,8 +109,10 @@ class _Plan:
 
 
 class Rulebook:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, *, shortlists: bool = True) -> None:
+        """A shortlist trusts a call's place, so it must be off where that is not known."""
         self.policy = policy
+        self._shortlists = shortlists
         self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
         self._heeds_taint = any(rule.match.tainted is not None for rule in policy.rules)
         self._by_tool: dict[str | None, list[_Entry]] = {}
