@@ -89,6 +89,14 @@ def test_a_server_that_stops_reading_or_floods_stalls_no_other(tmp_path):
             client.notify("cancelled", requestId=id)
 
 
+def test_a_call_is_refused_rather_than_queued_without_end_for_a_server_that_does_not_read(tmp_path):
+    with proxy(tmp_path, {"stuck": scripted("--only", "freeze", "echo")}) as client:
+        client.begin("freeze")
+        ids = [client.begin("echo", value="lorem " * 4_000_000) for _ in range(4)]
+        assert "is not reading its input" in text_of(client.reply(ids[-1])["result"])
+        client.process.terminate()
+
+
 def test_a_held_call_sends_progress_and_is_cancelled_at_the_end_of_input(tmp_path):
     server = scripted("--log", tmp_path / "a.log")
     with Client([*WARDN, "proxy", "--", server["command"], *server["args"]]).start() as client:
@@ -104,7 +112,8 @@ def test_a_held_call_sends_progress_and_is_cancelled_at_the_end_of_input(tmp_pat
     [
         ([], "name the servers"),
         (["--servers", "a.json", "--", "cat"], "not both"),
-        (["--policy", "no", "--", "cat"], "no"),
+        (["--policy", "no", "--", "cat"], "policy"),
+        (["--", "no-such-program"], "cannot be started"),
     ],
 )
 def test_bad_command_lines(words, complaint):

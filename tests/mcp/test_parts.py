@@ -26,7 +26,7 @@ def test_lines_are_the_same_however_the_stream_is_cut(seed):
     stream, splitter, found = b"\n\n".join(lines) + b"\n", LineSplitter(limit=2000), []
     while stream:
         size = chance.choice([1, 7, 600, 9000])
-        found += splitter.feed(stream[:size])
+        found += splitter.feed(stream, min(size, len(stream)))
         stream = stream[size:]
     assert [salvage_id(line) for line in found] == list(range(1, 20))
     for line, cut in zip(lines, found, strict=True):

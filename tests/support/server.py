@@ -100,7 +100,7 @@ class Server:
         data = latin1.replace("$ID", json.dumps(call["id"])).encode("latin-1") + b"\n"
         for piece in [data[at : at + 1] for at in range(len(data))] if slowly else [data]:
             self.write(piece)
-            time.sleep(0.001)
+            time.sleep(0.001 * slowly)
 
     def tool_stderr(self, call, line, times=1):
         sys.stderr.write(f"{line}\n" * times)
@@ -160,7 +160,9 @@ class Server:
         return {"resultType": "task", **self.tasks[id]["state"]} if self.modern else {"task": state}
 
     def task_method(self, method, params):
-        task = self.tasks[params["taskId"]]
+        task = self.tasks.get(str(params["taskId"]))
+        if task is None:
+            raise Failure(-32602, "No such task.")
         if method == "tasks/result":
             time.sleep(max(0, task["due"] - time.monotonic()))
             related = {"_meta": {IO + "related-task": {"taskId": params["taskId"]}}}
@@ -272,7 +274,7 @@ class Server:
                 if self.flags.probe == "crash":
                     os._exit(1)
             elif method is None:
-                self.answers[message["id"]].put(message)
+                self.answers.get(message["id"], queue.Queue()).put(message)
             elif method == "notifications/cancelled":
                 self.streams.pop(message["params"]["requestId"], None)
             elif method == "tools/call" and message["params"]["name"] == "freeze":

@@ -30,7 +30,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
     settings = (run or RunFlags()).settings()
     specs = servers.load(command, named_by_policy(settings.policy))
-    started = launch_early(specs)  # they boot while the rest of wardn loads
+    started = launch_early(specs, strict=bool(command))  # they boot while the rest of wardn loads
 
     import gc
 

@@ -67,5 +67,5 @@ def named_by_policy(policy: object) -> Iterator[str]:
     if isinstance(policy, str | Path) and Path(policy).is_file():
         document = read_jsonc(Path(policy), "policy")
         for rule in objects(document.get("rules") if isinstance(document, dict) else None):
-            named = member(rule, "match").get("server")
-            yield from (name for name in (named if isinstance(named, list) else [named]) if isinstance(name, str))
+            if isinstance(name := member(rule, "match").get("server"), str):
+                yield name

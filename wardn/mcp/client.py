@@ -14,6 +14,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.mcp.cork import Cork
 from wardn.mcp.eras import ANY_CLIENT, Greeting
+from wardn.mcp.launch import cannot_start
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member
 from wardn.mcp.servers_file import ServerSpec
@@ -139,7 +140,3 @@ async def list_tools(link: Link) -> list[Json]:
         return []
     listed = list(filter(link.transport.can_call, listed))
     return list({tool["name"]: tool for tool in listed if isinstance(tool.get("name"), str)}.values())
-
-
-def cannot_start(error: OSError) -> str:
-    return f"cannot be started: {error.strerror}" + (f": {error.filename}" if error.filename else "")

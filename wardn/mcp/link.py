@@ -21,7 +21,7 @@ from wardn.mcp.transport import Transport
 PROBE_S = 2.0  # some legacy servers ignore `server/discover`
 MAX_PAGES = 1000
 MAX_LISTED = 100_000
-MAX_BACKLOG_BYTES = 128 << 20
+MAX_BACKLOG_BYTES = 64 << 20
 
 
 class Unanswered(RpcError):

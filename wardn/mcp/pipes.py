@@ -20,18 +20,19 @@ class LineSplitter:
         self._pieces: list[bytes] = []
         self._size = 0
 
-    def feed(self, chunk: bytes) -> list[bytes]:
-        lines, start = [], 0
-        while (end := chunk.find(b"\n", start)) >= 0:
-            line = chunk[start:end]
+    def feed(self, chunk: bytes | bytearray, size: int) -> list[bytes]:
+        """The lines that the first `size` bytes of `chunk` complete."""
+        lines, start, view = [], 0, memoryview(chunk)
+        while start < size and (end := chunk.find(b"\n", start, size)) >= 0:
+            line = view[start:end].tobytes()
             if self._size or end - start > self._limit:
                 self._keep(line)
                 line = self.rest()
             if line and not line.isspace():
                 lines.append(line)
             start = end + 1
-        if start < len(chunk):
-            self._keep(chunk[start:])
+        if start < size:
+            self._keep(view[start:size].tobytes())
         return lines
 
     def rest(self) -> bytes:
@@ -54,7 +55,7 @@ class LineReader:
         self._fd = fd
         self._burst = burst
         self._splitter = LineSplitter(limit)
-        self._buffer = memoryview(bytearray(PIPE_BYTES))
+        self._buffer = bytearray(PIPE_BYTES)
         self._ended = False
 
     async def read(self) -> list[bytes] | None:
@@ -73,13 +74,13 @@ class LineReader:
             count = 0
         if not count:
             self._ended = True
-            return self._splitter.feed(b"\n")
-        chunk = bytes(self._buffer[:count])
+            return self._splitter.feed(b"\n", 1)
+        lines = self._splitter.feed(self._buffer, count)
         if count == PIPE_BYTES == len(self._buffer):
             # Only on demand: each user may have only so many large pipes.
             enlarge_pipe(self._fd, BURST_BYTES)
-            self._buffer = memoryview(bytearray(self._burst))
-        return self._splitter.feed(chunk)
+            self._buffer = bytearray(self._burst)
+        return lines
 
 
 class LineWriter:
@@ -95,14 +96,18 @@ class LineWriter:
         self._moved = trio.lowlevel.ParkingLot()
 
     def write(self, line: bytes) -> None:
-        self._lines += (line, b"\n")
+        if len(line) > PIPE_BYTES:  # too large to copy into a burst
+            self._unwritten += (memoryview(b"".join(self._lines)), memoryview(line))
+            self._lines = [b"\n"]
+        else:
+            self._lines += (line, b"\n")
         self.backlog += len(line) + 1
 
     def flush(self) -> None:
         if self._lines:
             self._unwritten.append(memoryview(b"".join(self._lines)))
             self._lines.clear()
-            if len(self._unwritten) == 1 and not self._push():
+            if not self._stuck.is_set() and not self._push():
                 self._stuck.set()
 
     async def run(self) -> None:
@@ -127,7 +132,7 @@ class LineWriter:
         while self._unwritten:
             data = self._unwritten[0]
             try:
-                count = len(data) if self.broken.is_set() else os.write(self._fd, data)
+                count = len(data) if self.broken.is_set() or not data else os.write(self._fd, data)
             except BlockingIOError:
                 return False
             except OSError:

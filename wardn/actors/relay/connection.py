@@ -15,8 +15,9 @@ from wardn.actors.relay.turns import Turns
 from wardn.actors.relay.watch import Watch
 from wardn.base.posix import ProcessTree
 from wardn.mcp import eras
-from wardn.mcp.client import cannot_start, list_tools
+from wardn.mcp.client import list_tools
 from wardn.mcp.eras import Greeting
+from wardn.mcp.launch import cannot_start
 from wardn.mcp.link import Link, Unanswered, Waiter
 from wardn.mcp.messages import RpcError
 

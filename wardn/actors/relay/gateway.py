@@ -52,7 +52,7 @@ class Gateway:
         self.library = Library(self)
         self.rounds = Rounds()
         self.tasks = Tasks(one_pipe=not shared)
-        self.subscriptions = Subscriptions(self)
+        self.subscriptions: Subscriptions = Subscriptions(self)
         self.sole: Session | None = None  # the client, if there can be only one
         self.held: set[Request] = set()
         self.elicitations: dict[str, Session | None] = {}

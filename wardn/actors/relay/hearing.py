@@ -154,7 +154,7 @@ class Hearing:
         if errand:
             errand.sender.progressed = True
         masked = errand.mask(question) if errand else gateway.governor.mask(question)
-        return await session.ask(masked, errand.request if errand else None, self._progress_back)
+        return await session.questions.ask(masked, errand.request if errand else None, self._progress_back)
 
     def _progress_back(self, params: Json) -> None:
         if link := self._connection.link:

@@ -40,6 +40,7 @@ class Request:
         "outlet",
         "params",
         "session",
+        "size",
     )
 
     def __init__(self, session: "Session", id: RequestId, method: str, params: Json, outlet: Outlet) -> None:
@@ -51,6 +52,7 @@ class Request:
         self.outlet = outlet
         self.greeting: Greeting = session.greeting
         self.modern = False
+        self.size = 0  # of its message, in bytes
         self.done = self.forwarded = self.deserted = False
         self.detour: Detour | None = None
         self.on_cancel: Callable[[], Any] | None = None
@@ -102,7 +104,7 @@ class Request:
         """Go on as the client's next round trip."""
         self.session, self.id, self.outlet = retry.session, retry.id, retry.outlet
         self.meta, self.greeting, self.modern = retry.meta, retry.greeting, retry.modern
-        self.detour, self._beats = None, 0
+        self.detour, self._beats, self.size = None, 0, retry.size
         self.session.open[self.id] = self
 
     def notify(self, method: str, params: Json) -> None:
@@ -151,4 +153,4 @@ class Request:
                 return await task.ask(questions)
             if self.modern:
                 return await gateway.rounds.ask(self, questions)
-        return {key: await self.session.ask(member(questions, key), self) for key in questions}
+        return {key: await self.session.questions.ask(member(questions, key), self) for key in questions}

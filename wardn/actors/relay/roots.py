@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 import trio
 
 from wardn.core.calls import Place
+from wardn.core.policy import Rule
 from wardn.mcp.client import ROOTS_SETTLE_S
 from wardn.mcp.messages import Json, RpcError, objects
 
@@ -20,13 +21,14 @@ QUESTION = {"method": "roots/list"}
 
 
 class Roots:
-    __slots__ = ("_answer", "_known", "_places", "_session", "due", "just_asked", "uris")
+    __slots__ = ("_answer", "_considered", "_known", "_places", "_session", "due", "just_asked", "uris")
 
     def __init__(self, session: "Session") -> None:
         self.uris: tuple[str, ...] = ()
         self.due = False  # the client is to be asked before its next call
         self.just_asked = False
         self._session = session
+        self._considered = False
         self._answer: Json | None = None
         self._known: trio.Event | None = None
         self._places: dict[Upstream, Place] = {}
@@ -46,12 +48,18 @@ class Roots:
         if self._known is not None:
             self._known.set()
 
+    def consider(self) -> None:
+        """Asking a modern client costs a round trip within a call, so it is done once, and only if a rule needs it."""
+        if not self._considered:
+            self._considered = True
+            self.due = self.due or any(map(_names_absolute_path, self._session.gateway.governor.policy.rules))
+
     async def fetch(self, request: "Request") -> None:
         """Ask the client, on the way to its call."""
         self.due = False
         with trio.move_on_after(ANSWER_S), contextlib.suppress(RpcError):
             await request.ask({"roots": QUESTION})
-        if request.modern:  # the legacy server that asked has been waiting, or has given up
+        if self._known is not None:  # the legacy server that asked has been waiting, or has given up
             self.just_asked = True
             self._session.gateway.tell_legacy_servers("notifications/roots/list_changed", {})
             await trio.sleep(ROOTS_SETTLE_S)
@@ -65,6 +73,12 @@ class Roots:
                 self._known = trio.Event()
             await self._known.wait()
         return self._answer or {}
+
+
+def _names_absolute_path(rule: Rule) -> bool:
+    paths = rule.match.path or []
+    patterns = [*([paths] if isinstance(paths, str) else paths), *(arg.path_prefix for arg in rule.match.args.values())]
+    return any(isinstance(pattern, str) and pattern.startswith(("/", "~")) for pattern in patterns)
 
 
 def _folder(uri: str) -> str:

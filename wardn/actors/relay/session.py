@@ -1,18 +1,17 @@
-"""One client: its messages checked and taken in order, and the questions that are put to it.
+"""One client: its messages, checked and taken in order.
 
 A message is parsed whole and built anew for its server, so duplicate keys and odd shapes end here.
 """
 
-import itertools
-import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from wardn.actors.relay import methods
 from wardn.actors.relay.outlet import BatchOutlet, Outlet
+from wardn.actors.relay.questions import Questions
 from wardn.actors.relay.request import CHATTER_BACKLOG_BYTES, Request
 from wardn.actors.relay.roots import Roots
 from wardn.mcp import eras, messages
@@ -21,7 +20,6 @@ from wardn.mcp.messages import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
-    NO_SUCH_METHOD,
     UNSUPPORTED_VERSION,
     Json,
     RequestId,
@@ -33,17 +31,12 @@ if TYPE_CHECKING:
     from wardn.actors.relay.gateway import Gateway
 
 BUSY_OPEN = 1024  # with this many requests open, the client's input is read more slowly
-BUSY_PAUSE_S = 0.25
+BUSY_BYTES = 32 << 20
+BUSY_PAUSE_S = 0.5
 MAX_OPEN = 10_000
+MAX_OPEN_BYTES = 256 << 20
 MAX_BATCH = 1000
 _UNINTRODUCED = Greeting()
-
-
-class _Question:
-    def __init__(self, on_progress: Callable[[Json], None]) -> None:
-        self.on_progress = on_progress
-        self.done = trio.Event()
-        self.outcome: Json | RpcError = RpcError(INTERNAL_ERROR, "The client has gone.")
 
 
 class Session:
@@ -55,13 +48,14 @@ class Session:
         self.greeting = _UNINTRODUCED
         self.log_level = ""
         self.roots = Roots(self)
+        self.questions = Questions(self)
         self.open: dict[RequestId, Request] = {}
         self.initialized = False  # a legacy client may now be sent requests and notifications
         self.deaf = False  # no more input will come
         self.closed = False
+        self._open_bytes = 0
+        self._stuck_load = 0.0
         self._queue: deque[Request] = deque()  # behind one that must wait
-        self._questions: dict[RequestId, _Question] = {}
-        self._question_ids = itertools.count(1)
         self._changed = trio.lowlevel.ParkingLot()
 
     def receive(self, text: bytes, outlet: Outlet | None = None) -> bool:
@@ -71,11 +65,11 @@ class Session:
             message = messages.parse(text)
         except RpcError as problem:
             id = messages.salvage_id(text)
-            if id in self._questions and b'"method"' not in text[: messages.ENDS]:
-                self._answered({"id": id, "error": problem.body})
+            if id in self.questions.open and b'"method"' not in text[: messages.ENDS]:
+                self.questions.answered(id, {"error": problem.body})
                 id = None
             return _reject(outlet, id, RpcError(problem.code, f"The message was refused: {problem}."))
-        return self.receive_parsed(message, outlet)
+        return self.receive_parsed(message, outlet, len(text))
 
     def receive_all(self, texts: Iterable[bytes]) -> None:
         """Take all the lines of one read, and hand them on as one batch."""
@@ -84,23 +78,26 @@ class Session:
             self.receive(text)
         self.gateway.cork.release()
 
-    def receive_parsed(self, message: Any, outlet: Outlet) -> bool:
+    def receive_parsed(self, message: Any, outlet: Outlet, size: int = 0) -> bool:
         """`receive`, for a transport that has used `wardn.mcp.messages.parse` itself."""
         if not isinstance(message, list):
-            return self._take(message, outlet)
+            return self._take(message, outlet, size)
         if not 0 < len(message) <= MAX_BATCH:
             return _reject(outlet, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
         batch = BatchOutlet(outlet)
-        return batch.expect(sum(self._take(item, batch) for item in message))
+        return batch.expect(sum(self._take(item, batch, size // len(message)) for item in message))
 
     async def room(self) -> None:
         """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
-        if len(self.open) > BUSY_OPEN:
-            while len(self.open) > BUSY_OPEN // 2:
-                with trio.move_on_after(BUSY_PAUSE_S) as quiet:
-                    await self._changed.park()
-                if quiet.cancelled_caught:
-                    return
+        while True:
+            load = len(self.open) / BUSY_OPEN + self._open_bytes / BUSY_BYTES
+            self._stuck_load = min(self._stuck_load, load)
+            if load - self._stuck_load <= 1:
+                return
+            with trio.move_on_after(BUSY_PAUSE_S) as quiet:
+                await self._changed.park()
+            if quiet.cancelled_caught and (self.gateway.opened or not self._queue):
+                self._stuck_load = load  # held, or at a server that hangs: calls to others must not pay for that
 
     async def end_input(self) -> None:
         """No more will come from the client. Returns once all that it sent has been handed on."""
@@ -127,11 +124,12 @@ class Session:
         for request in list(self.open.values()):
             if outlet is (request.outlet.inner if isinstance(request.outlet, BatchOutlet) else request.outlet):
                 request.deserted = True
-                if self._questions or not request.forwarded:
+                if self.questions.open or not request.forwarded:
                     request.cancel()
 
     def forget(self, request: Request) -> None:
-        self.open.pop(request.id, None)
+        if self.open.pop(request.id, None):
+            self._open_bytes -= request.size
         if self._changed:
             self._changed.unpark_all()
 
@@ -140,51 +138,24 @@ class Session:
         if not self.closed and self.outlet.backlog < CHATTER_BACKLOG_BYTES:
             self.outlet.send(text)
 
-    async def ask(
-        self, question: Json, about: Request | None, on_progress: Callable[[Json], None] = lambda params: None
-    ) -> Json:
-        """Put a request to a legacy client, and return its result. Raises RpcError."""
+    async def until_initialized(self) -> None:
         while not self.initialized and not self.deaf:
             await self._changed.park()
-        method, params = str(question.get("method")), dict(member(question, "params"))
-        if method in eras.QUESTIONS and eras.QUESTIONS[method] not in self.greeting.capabilities:
-            raise RpcError(NO_SUCH_METHOD, f"The client does not support {method}.")
-        if self.deaf:
-            raise RpcError(INTERNAL_ERROR, "The client has gone.")
-        id, meta = next(self._question_ids), member(params, "_meta")
-        if "progressToken" in meta:
-            params["_meta"] = meta | {"progressToken": id}
-        if params.get("mode") == "url":
-            params.setdefault("elicitationId", os.urandom(8).hex())
-        token = {"progressToken": meta.get("progressToken")}
-        self._questions[id] = asked = _Question(lambda progress: on_progress(progress | token))
-        self._outlet_for(about).send(messages.request(id, method, params))
-        try:
-            await asked.done.wait()
-        finally:
-            if self._questions.pop(id, None) and not self.deaf:
-                self._outlet_for(about).send(messages.notification("notifications/cancelled", {"requestId": id}))
-        if isinstance(asked.outcome, RpcError):
-            raise asked.outcome
-        if method == "roots/list":
-            self.roots.learn(asked.outcome)
-        return asked.outcome
 
-    def _outlet_for(self, request: Request | None) -> Outlet:
-        return request.outlet if request and not request.done and not request.detour else self.outlet
-
-    def _take(self, message: Any, outlet: Outlet) -> bool:
+    def _take(self, message: Any, outlet: Outlet, size: int) -> bool:
         if not isinstance(message, dict):
             return _reject(outlet, None, RpcError(INVALID_REQUEST, "A message must be an object."))
         id, method, params = message.get("id"), message.get("method"), message.get("params")
         if type(id) is not int and type(id) is not str:
             id = None
         if method is None and ("result" in message or "error" in message):
-            self._answered(message | {"id": id})
+            self.questions.answered(id, message)
             return False
         if not isinstance(method, str) or (id is None and "id" in message):
             return _reject(
-                outlet, id, RpcError(INVALID_REQUEST, "A request needs a method, and an id that is a string or an integer.")
+                outlet,
+                id,
+                RpcError(INVALID_REQUEST, "A request needs a method, and an id that is a string or an integer."),
             )
         if id is None:
             self._notified(method, params if isinstance(params, dict) else {})
@@ -193,9 +164,12 @@ class Session:
             return _reject(outlet, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
         if id in self.open:
             return _reject(outlet, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))
-        if len(self.open) >= MAX_OPEN or self.closed:
-            return _reject(outlet, id, RpcError(INTERNAL_ERROR, f"At most {MAX_OPEN} requests may be open at once."))
+        if len(self.open) >= MAX_OPEN or self._open_bytes + size > MAX_OPEN_BYTES or self.closed:
+            limits = f"At most {MAX_OPEN} requests, of {MAX_OPEN_BYTES >> 20} MB in all, may be open at once."
+            return _reject(outlet, id, RpcError(INTERNAL_ERROR, "The session has ended." if self.closed else limits))
         self.open[id] = request = Request(self, id, method, params or {}, outlet)
+        request.size = size
+        self._open_bytes += size
         try:
             self._introduce(request)
             self._begin(request)
@@ -217,6 +191,8 @@ class Session:
             request.greeting = Greeting(eras.MODERN, capabilities, member(meta, eras.CLIENT_INFO) or eras.WARDN_INFO)
             if self.version in ("", eras.MODERN):
                 self.version, self.greeting = eras.MODERN, request.greeting
+                if "roots" in capabilities and not self.gateway.shared:
+                    self.roots.consider()
         elif request.method == "initialize":
             params, asked = request.params, request.params.get("protocolVersion")
             self.version = asked if asked in eras.LEGACY else eras.LATEST_LEGACY
@@ -277,24 +253,16 @@ class Session:
             if not any(request.method == "initialize" for request in self.open.values()):
                 self._initialize()
         elif method == "notifications/progress":
-            if isinstance(token := params.get("progressToken"), int) and token in self._questions:
-                self._questions[token].on_progress(params)
+            self.questions.progressed(params)
         elif method.startswith("notifications/"):
             if method == "notifications/roots/list_changed":
                 self.roots.due = "roots" in self.greeting.capabilities
             if not self.gateway.shared:
                 self.gateway.tell_legacy_servers(method, params)
 
-    def _answered(self, message: Json) -> None:
-        if question := self._questions.pop(message["id"], None):
-            failed = message.get("error") is not None
-            question.outcome = RpcError.of(member(message, "error")) if failed else member(message, "result")
-            question.done.set()
-
     def _go_deaf(self) -> None:
         self.deaf = True
-        for question in self._questions.values():
-            question.done.set()
+        self.questions.give_up()
         self._changed.unpark_all()
 
 

@@ -87,7 +87,7 @@ class Task:
                 key, question = next(iter(self.questions.items()))
                 via = self.collectors[0] if self.collectors else self.request
                 marked = question | {"params": self.marked(member(question, "params"))}
-                self.answer({key: await via.session.ask(marked, via)})
+                self.answer({key: await via.session.questions.ask(marked, via)})
         finally:
             self.questions = {}
             if not self.outcome:
