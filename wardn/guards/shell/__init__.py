@@ -8,7 +8,7 @@ import re
 
 from wardn.guards.shell.execute import Context, Scope
 from wardn.guards.shell.limits import Budget, TooComplex
-from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, Classification, SimpleCommand, gravest
+from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
 from wardn.guards.shell.walk import Walker
@@ -31,9 +31,6 @@ def classify_command(command: str) -> Classification:
     if not walker.commands:
         walker.doubt(0, "it holds no command")
     commands = walker.commands
-    if not commands[0].text:
-        first = commands[0]
-        commands[0] = SimpleCommand(source.strip(), first.aliases, first.effect, first.paths, first.changes, True)
     effect = gravest([each.effect for each in commands])
     if effect == READ:
         return Classification(READ, ("every command in it only reads",), tuple(commands))
@@ -47,11 +44,11 @@ def _clean(command: str) -> str:
 
 
 def _walk(source: str) -> Walker:
-    walker = Walker(Budget())
+    walker = Walker(Budget(len(source)))
     walker.run_source(source, Scope(), Context())
     # A variable's value is followed only if it is set once, which is known only at the end.
     if misjudged := walker.misjudged_variables():
-        walker = Walker(Budget(), misjudged)
+        walker = Walker(Budget(len(source)), misjudged)
         walker.run_source(source, Scope(), Context())
     return walker
 
@@ -65,4 +62,4 @@ def _skim(source: str) -> Classification:
     named += re.findall(r"/dev/(?:sd|nvme|disk)", text)[:1]
     effect = DESTRUCTIVE if named else UNKNOWN
     reason = "it is too long or too deeply nested to examine" + (f", and names {named[0]}" if named else "")
-    return Classification(effect, (reason,), (SimpleCommand(source, (), effect, (), (), True),))
+    return Classification(effect, (reason,), (SimpleCommand(UNSURE + source, (source,), effect, (), (), True),))

@@ -1,8 +1,12 @@
 """One program's run, and what has been found out about it."""
 
+import re
+from collections.abc import Iterable
+
 import msgspec
 
 from wardn.guards.shell import places
+from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 
@@ -20,14 +24,23 @@ class Nested(msgspec.Struct):
     """It may not be a command at all."""
 
 
+class Line(msgspec.Struct):
+    """What the commands of one command line share."""
+
+    budget: Budget
+    files: dict[str, Stream] = {}
+    """What earlier commands have put into files."""
+    scratch_holds_work: bool = False
+    """Whether something that is not scratch has been moved or linked to where scratch lies."""
+
+
 class Call(msgspec.Struct):
     name: str
     """The program, and its subcommands once these are known."""
+    line: Line
     stdin: Stream = UNSEEN
     folders: tuple[str, ...] = ("",)
     """Where it may run, relative to where the command line starts."""
-    files: dict[str, Stream] = {}
-    """What earlier commands of the line have put into files."""
 
     effect: str = READ
     reason: str = ""
@@ -52,7 +65,11 @@ class Call(msgspec.Struct):
             self.effect, self.reason = effect, f"{shorten(self.name)} {what}".strip()
 
     def locate(self, word: str) -> list[str]:
-        return [places.within(folder, path) for path in readings(word) for folder in self.folders]
+        if self.folders == ("",) and not isinstance(word, Open):
+            return [word]
+        paths = [places.within(folder, path) for path in readings(word) for folder in self.folders]
+        self.line.budget.spend(len(paths) // 4, sum(map(len, paths)))
+        return paths
 
     def reads(self, words: list[str]) -> None:
         for word in words:
@@ -78,8 +95,9 @@ class Call(msgspec.Struct):
         for word in words:
             if places.is_sink(word) and verb != "removes":
                 continue
-            paths = self.locate(word)
-            if not all(map(places.is_scratch, paths)) or (isinstance(word, Open) and word.startswith("$TMPDIR/*")):
+            # Where TMPDIR is not set, `$TMPDIR/*` is `/*`.
+            at_root = isinstance(word, Open) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
+            if at_root or self.line.scratch_holds_work or not all(map(places.is_scratch, self.locate(word))):
                 self.found(DESTRUCTIVE, f"{verb} {shorten(word)}")
             elif isinstance(word, Open) and not word.like:
                 self.found(UNKNOWN, f"{verb} {shorten(word)}, which looks like scratch but is decided at run time")
@@ -109,7 +127,12 @@ class Call(msgspec.Struct):
             return self.stdin
         if isinstance(word, Open) and word.source and word.startswith("<("):
             return word.source
-        return self.files.get(word.removeprefix("./"), UNSEEN)
+        content = self.line.files.get(word.removeprefix("./"), UNSEEN)
+        self.line.budget.spend(0, len(content.text or ""))
+        return content
+
+    def stores(self, words: Iterable[str], content: Stream) -> None:
+        self.line.files |= dict.fromkeys((word.removeprefix("./") for word in words if word != "-"), content)
 
 
 def shorten(text: str) -> str:

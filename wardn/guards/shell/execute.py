@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import msgspec
 
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call, Nested, shorten
+from wardn.guards.shell.call import Call, Line, Nested, shorten
 from wardn.guards.shell.judge import judge, judge_unfamiliar
 from wardn.guards.shell.limits import Budget
-from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, SimpleCommand
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
 from wardn.guards.shell.programs.wrappers import run_file
 from wardn.guards.shell.tables import find_program
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, open_word
@@ -64,7 +64,7 @@ class Executor(ABC):
         self.budget = budget
         self.commands: list[SimpleCommand] = []
         self.reasons: list[str] = []
-        self.files: dict[str, Stream] = {}
+        self.line = Line(budget)
         self.suspicion = ""
         self._distrusted = distrusted
         self._assignments: dict[str, int] = {}
@@ -89,6 +89,15 @@ class Executor(ABC):
         if value is not None and plain == name and len(scope.variables) < MAX_VARIABLES:
             scope.variables = {**scope.variables, name: value}
 
+    def roughly(self, outputs: list[Stream]) -> Stream:
+        """What some of these streams, in a row, may hold."""
+        texts = [output.text for output in outputs if output.text is not None]
+        downloaded = any(output.downloaded for output in outputs)
+        if len(texts) == 1 and isinstance(texts[0], Open):
+            return Stream(texts[0], downloaded=downloaded)
+        self.budget.spend(0, sum(map(len, texts)))
+        return Stream(open_word("\n".join(texts)) if texts else None, downloaded=downloaded)
+
     def forget(self, first: int) -> None:
         del self.commands[first:], self.reasons[first:]
 
@@ -101,7 +110,10 @@ class Executor(ABC):
         for position, command in enumerate(self.commands[first:], first):
             if RANK[command.effect] < RANK[effect]:
                 command, self.reasons[position] = msgspec.structs.replace(command, effect=effect), reason
-            self.commands[position] = msgspec.structs.replace(command, opaque=True)
+            if not command.text.startswith(UNSURE):
+                aliases = (command.text, *command.aliases) if command.text else command.aliases
+                command = msgspec.structs.replace(command, text=UNSURE + command.text, aliases=aliases, opaque=True)
+            self.commands[position] = command
 
     def execute(
         self,
@@ -113,9 +125,9 @@ class Executor(ABC):
         truncated: Sequence[str] = (),
     ) -> Stream:
         """Judge one command. `risky` holds the assignments in front of it that may change what it does."""
-        call = Call("", context.stdin, scope.folders, self.files)
+        call = Call("", self.line, context.stdin, scope.folders)
         written = " ".join(words)
-        self.budget.spend(2 + len(words) // 4, len(written) if self.budget.depth > 2 else 0)
+        self.budget.spend(2 + len(words) // 4, len(written) + len(context.stdin.text or ""))
         if risky:
             call.found(UNKNOWN, f"setting {shorten(risky[0].partition('=')[0])} can change what programs do")
             context = msgspec.structs.replace(context, prefix=(*context.prefix, *risky))
@@ -127,15 +139,22 @@ class Executor(ABC):
         call.opaque |= any(isinstance(word, Open) for word in words)
         self._change_scope(call, scope)
         if call.wraps and call.nested:
-            return self._unwrap(call, text, scope, context)
+            call.output = self._unwrap(call, text, scope, context)
+        else:
+            self._conclude(call, text if words or risky else source, scope, context)
+        if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
+            call.output = msgspec.structs.replace(call.output, downloaded=True)
+        if truncated:
+            call.stores(truncated, call.output)
+        return call.output
+
+    def _conclude(self, call: Call, text: str, scope: Scope, context: Context) -> None:
         self._fold(call, scope, context)
-        self._record(call, text if words or risky else source, context)
+        self._record(call, text, context)
         for nested in call.nested:
             if not nested.folded:
-                self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
-        if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
-            return msgspec.structs.replace(call.output, downloaded=True)
-        return call.output
+                output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
+                call.output = self.roughly([output]) if output.text else call.output
 
     def _judge(self, words: list[str], written: str, call: Call, context: Context) -> str:
         """Fill in the call, and return the command's text."""
@@ -164,8 +183,7 @@ class Executor(ABC):
         if call.exits_on_error is not None:
             scope.exits_on_error = call.exits_on_error
         if call.moves_to is not None:
-            if not scope.exits_on_error:
-                scope.otherwise = _few(scope.otherwise + scope.folders)
+            scope.otherwise = _few(scope.otherwise + scope.folders)
             scope.folders = _few(tuple(call.locate(call.moves_to)))
 
     def _unwrap(self, call: Call, text: str, scope: Scope, context: Context) -> Stream:
@@ -183,7 +201,7 @@ class Executor(ABC):
         aliases = tuple(name for name in dict.fromkeys((*inner.aliases, *names)) if name and name != inner.text)
         self.commands[first] = msgspec.structs.replace(inner, aliases=aliases)
         repeats = call.name in ("xargs", "parallel", "watch") or len(call.nested) > 1
-        return Stream(downloaded=output.downloaded) if repeats else output
+        return self.roughly([output]) if repeats else output
 
     def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
         if not nested.same_shell and call.name not in ("command", "builtin", "time"):
@@ -225,7 +243,7 @@ class Executor(ABC):
         if context.prefix:
             text = " ".join([*context.prefix, text]).strip()
         if context.outer or context.prefix:
-            self.budget.spend(len(paths) // 8, len(text) if self.budget.depth else 0)
+            self.budget.spend(len(paths) // 8, len(text) + sum(map(len, paths)))
         self.reasons.append(gravest.reason)
         self.commands.append(
             SimpleCommand(
@@ -233,7 +251,7 @@ class Executor(ABC):
                 tuple([alias for alias in dict.fromkeys(aliases) if alias and alias != text]),
                 gravest.effect,
                 tuple(dict.fromkeys(map(str, paths))),
-                tuple(dict.fromkeys(map(str, changes))),
+                tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
             )
         )

@@ -3,7 +3,7 @@
 import re
 
 from wardn.guards.shell.call import Call, Nested, shorten
-from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.places import within
 from wardn.guards.shell.program import Arguments, Program, Spec, compile_spec, parse_arguments
 from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set, tail
@@ -11,7 +11,13 @@ from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_ma
 MAX_TAILS = 8
 """How far into an unfamiliar program's arguments a wrapped command is looked for."""
 
-_SAYS = {READ: "", WRITE: "makes changes", UNKNOWN: "can do anything", DESTRUCTIVE: "deletes data for good"}
+_SAYS = {
+    READ: "",
+    WRITE: "makes changes",
+    UNKNOWN: "has effects that the command line does not show",
+    DESTRUCTIVE: "deletes data for good",
+}
+_UNSURE = "has an argument that is decided at run time and may be an option"
 _DESTROYS = (
     r"(?i)(?:[\w-]{1,40}[:_-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
     r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema)"
@@ -20,7 +26,7 @@ _DESTROYS = (
 
 
 def judge(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
-    if len(words) == 1 and words[0] in ("--help", "--version") and _only_explains(program, words[0], call):
+    if len(words) == 1 and _only_explains(program, words[0], call):
         return
     if program.parse:
         program.parse(call, words)
@@ -68,6 +74,8 @@ def _may_be_path(word: str) -> bool:
 
 
 def _only_explains(program: Program, option: str, call: Call) -> bool:
+    if option not in ("--help", "--version"):
+        return option in program.version.split()
     # After a subcommand the option may go to a project's script, or be an option that takes a version.
     if " " in call.name:
         return option == "--help" and program.effect != UNKNOWN
@@ -83,8 +91,10 @@ def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
         call.found(UNKNOWN, "has an option that is not known")
         # That option may have taken the first operand as its value.
         rest = rest[next((start for start, word in enumerate(rest[:MAX_TAILS]) if word in spec.sub), 0) :]
-    elif arguments.unsure:
-        call.found(UNKNOWN, "has an argument that is decided at run time")
+    elif arguments.unsure or (arguments.separator is not None and program.effect != WRITE):
+        call.found(UNKNOWN, _UNSURE if arguments.unsure else "has no subcommand before --")
+    elif arguments.separator is not None:
+        call.found(WRITE, _SAYS[WRITE])
     if program.check:
         program.check(call, arguments)
     name = rest[0] if rest else ""
@@ -150,22 +160,27 @@ def _judge_leaf(spec: Spec, words: list[str], call: Call) -> None:
     dry = bool(spec.dry) and _is_set(spec.dry, arguments)
     effect = READ if lists else program.effect
     _apply_options(spec, arguments, call, harmless=lists or dry)
-    if effect == DESTRUCTIVE and dry:
-        call.found(UNKNOWN, "is a dry run of something destructive")
-    elif effect == DESTRUCTIVE:
-        call.found(effect, program.why or _SAYS[effect])
-    else:
-        call.found(effect, _SAYS[effect])
-    if arguments.unsure and (spec.raising or spec.read or program.closed):
-        call.found(UNKNOWN, "has an argument that is decided at run time and may be an option")
-    if arguments.unfamiliar and program.closed and call.effect == READ:
-        call.found(UNKNOWN, "has an option that is not known to be harmless")
+    if dry and (effect == DESTRUCTIVE or program.check):
+        effect = UNKNOWN
+        call.found(effect, "is asked for a dry run, which is not proof of one")
+    if arguments.unsure and (lists or RANK[spec.gravest] > RANK[effect]):
+        call.found(UNKNOWN, _UNSURE)
     operands = arguments.operands
     if program.most is not None and not lists and (len(operands) > program.most or any(map(may_be_many, operands))):
         call.found(WRITE, "makes changes when it is given that many operands")
+    if arguments.unfamiliar and program.closed and effect == READ and call.effect == READ:
+        call.found(UNKNOWN, "has an option that is not known to be harmless")
     if program.check and not lists and not dry:
         program.check(call, arguments)
-    _apply_operands("paths" if lists or dry else program.operands, arguments, call)
+    role = "paths" if lists or dry else program.operands
+    if role == "auto":
+        # A reader that is told where to put its output still only reads its operands.
+        only_reads = effect == READ and (call.effect == READ or (call.effect == WRITE and bool(call.changes)))
+        (call.reads if only_reads else call.may_change)(operands)
+    elif role != "text":
+        _apply_operands(role, arguments, call)
+    if effect != READ:
+        call.found(effect, (program.why if effect == DESTRUCTIVE else "") or _SAYS[effect])
     if program.prints:
         call.output = _output(program.prints, arguments, call)
 
@@ -209,8 +224,6 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
     operands = arguments.operands
     if role == "pattern":
         operands = operands if arguments.has("-e -f --regexp --file --files --from-file") else operands[1:]
-    if role == "text":
-        return
     if role in ("removed", "wiped"):
         call.removes(operands, "removes" if role == "removed" else "wipes")
     elif role == "changed":
@@ -229,8 +242,6 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
     elif role == "second":
         call.reads(operands[:1])
         call.writes([word for word in operands[1:] if word != "-"], replacing=True)
-    elif role == "auto" and call.effect != READ and not (call.effect == WRITE and call.changes):
-        call.may_change(operands)
     else:
         call.reads(operands)
 
@@ -239,7 +250,7 @@ def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
     if prints == "download":
         return DOWNLOAD
     if prints == "names":
-        return Stream(names=("*", *map(str, call.paths[:8])))
+        return Stream(names=("*", *map(str, call.paths)) if len(call.paths) <= 8 else ("/**",))
     # Options that cut, count or number lines make something other than the names that came in.
     reshapes = not all(name in _KEEP_LINES or name[1:].isdigit() for name in arguments.options)
     numbers = call.name.endswith("grep") and arguments.has("-n")

@@ -1,11 +1,11 @@
 """How much work one command line may cost."""
 
-MAX_STEPS = 100_000
+MAX_STEPS = 50_000
 """Words, operators and expansions in one command line, nested scripts included."""
 MAX_DEPTH = 48
 """Substitutions, wrappers and compound commands inside one another."""
-CHARACTERS_PER_STEP = 64
-"""The price of text that is read again or copied. The command line itself is free, however long."""
+MAX_REREADS = 24
+"""How many times over a long command line may be copied or read again, as variables and nested scripts cause."""
 
 
 class TooComplex(Exception):
@@ -13,15 +13,17 @@ class TooComplex(Exception):
 
 
 class Budget:
-    __slots__ = ("depth", "steps")
+    __slots__ = ("characters", "depth", "steps")
 
-    def __init__(self) -> None:
+    def __init__(self, length: int) -> None:
         self.steps = MAX_STEPS
+        self.characters = MAX_REREADS * max(length, 32_768)
         self.depth = 0
 
     def spend(self, steps: int, characters: int = 0) -> None:
-        self.steps -= steps + characters // CHARACTERS_PER_STEP
-        if self.steps < 0:
+        self.steps -= steps
+        self.characters -= characters
+        if self.steps < 0 or self.characters < 0:
             raise TooComplex
 
     def __enter__(self) -> None:

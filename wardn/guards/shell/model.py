@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 READ, WRITE, UNKNOWN, DESTRUCTIVE = "read", "write", "unknown", "destructive"
+UNSURE = "? "
+"""Starts the text of a command that may do more than it shows, so that no rule allows it by its looks."""
 RANK = {READ: 0, WRITE: 1, UNKNOWN: 2, DESTRUCTIVE: 3}
 
 

@@ -64,8 +64,10 @@ def is_scratch(path: str) -> bool:
     """Whether the path lies under a temp folder or is build output, so that removing it loses nothing."""
     path = _normal(path)
     names = path.split("/")
-    if ".git" in names or any(re.match(r"\.[*?\[]", name) for name in names[:-1]):  # `.*/` may be `../`
+    if re.search(r"(?<![^/])\.[*?\[][^/]*+/", path):  # `.*/` may be `../`
         return False
+    if ".git" in names and not path.startswith(_TEMP_FOLDERS):
+        return path.endswith(".lock")
     if path.startswith(_TEMP_FOLDERS) or re.match(r"(?i)[a-z]:\\(?:windows\\)?temp\\\w(?!.*\.\.)", path):
         return True
     if not names[0] and names[1] in _SYSTEM_FOLDERS and not path.startswith(("/usr/src/", "/var/www/")):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from wardn.guards.shell.call import Call
-from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE, gravest
 from wardn.guards.shell.words import Open, may_be_option, tail
 
 
@@ -40,6 +40,8 @@ class Program(msgspec.Struct, frozen=True, eq=False):
     """Options that raise the effect to at least the field's name."""
     read: str = ""
     """Options with which it only lists or tests."""
+    version: str = ""
+    """Options besides `--help` and `--version` that, given alone, only print something."""
     dry: str = ""
     """Options with which it destroys nothing."""
     closed: bool = False
@@ -92,6 +94,8 @@ class Spec(msgspec.Struct, frozen=True, eq=False):
     read: frozenset[str]
     dry: frozenset[str]
     single_dash: bool
+    gravest: str
+    """The gravest effect that an option can have."""
     sub: dict[str, Program]
 
 
@@ -108,7 +112,8 @@ def compile_spec(program: Program, parent: Spec | None = None) -> Spec:
     dry = frozenset(program.dry.split()).union(parent.dry if parent else ())
     known = read.union(dry, flags, roles, raising, parent.known if parent else ())
     single_dash = program.single_dash or bool(parent and parent.single_dash)
-    return Spec(program, roles, raising, known, read, dry, single_dash, index(program.sub or {}))
+    worst = UNKNOWN if program.closed else gravest(raising.values())
+    return Spec(program, roles, raising, known, read, dry, single_dash, worst, index(program.sub or {}))
 
 
 class Arguments(msgspec.Struct):

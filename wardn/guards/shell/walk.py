@@ -8,13 +8,13 @@ from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.execute import Context, Executor, Scope
-from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, UNSURE
 from wardn.guards.shell.syntax import grammar
 from wardn.guards.shell.syntax.expansion import expand, expand_whole
 from wardn.guards.shell.syntax.grammar import Shape
 from wardn.guards.shell.syntax.lexer import Lexer
 from wardn.guards.shell.syntax.tokens import ARITHMETIC, PROCESS, QUOTED, VARIABLE, Command, Part, RawWord, Script
-from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, joined, may_be_option, open_word, readings
+from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, may_be_option, open_word, readings
 
 # What the usual variables are taken to hold, unless the command line sets them.
 _USUAL = {"PWD": ".", "TMPDIR": "/tmp", "USER": "*", "LOGNAME": "*", "HOSTNAME": "*"}
@@ -28,11 +28,19 @@ class Walker(Executor):
 
     def _script(self, script: Script, scope: Scope, context: Context) -> Stream:
         first = len(self.commands)
+        # Parsing is quadratic at worst, so that many long scripts in one command line are not affordable.
+        self.budget.spend(min(len(script.outline), grammar.MAX_OUTLINE) ** 2 // 400)
         shape = grammar.parse(script)
         output = self._walk(shape or grammar.flatten(script), script, scope, context)
+        self._voice_suspicion(first)
         if script.doubt or shape is None:
             self.doubt(first, script.doubt or "it is not valid shell syntax, or is too long to parse")
         return output
+
+    def _voice_suspicion(self, first: int) -> None:
+        if self.suspicion:
+            self.doubt(first, self.suspicion)
+            self.suspicion = ""
 
     def _walk(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         command = script.commands.get(shape.position)
@@ -58,16 +66,18 @@ class Walker(Executor):
                 output = self._sequence(shape.children, script, scope.copy(), context)
             else:
                 output = self._conditional(shape, script, scope, context)
-        return _roughly([output]) if command else output
+        return self.roughly([output]) if command else output
 
     def _sequence(self, shapes: tuple[Shape, ...], script: Script, scope: Scope, context: Context) -> Stream:
         outputs = []
         for shape in shapes:
             outputs.append(self._walk(shape, script, scope, context))
+            if scope.exits_on_error and shape.kind == "command":
+                scope.otherwise = ()
             scope.settle()
             if len(shapes) > 1 and context.stdin.text is not None:  # each command may consume some of it
-                context = msgspec.structs.replace(context, stdin=_roughly([context.stdin]))
-        return outputs[0] if len(outputs) == 1 else _roughly(outputs)
+                context = msgspec.structs.replace(context, stdin=self.roughly([context.stdin]))
+        return outputs[0] if len(outputs) == 1 else self.roughly(outputs)
 
     def _list(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         outputs = [self._walk(shape.children[0], script, scope, context)]
@@ -87,7 +97,7 @@ class Walker(Executor):
                 scope.merge(failed)
                 scope.variables = certain
         scope.variables = certain
-        return _roughly(outputs)
+        return self.roughly(outputs)
 
     def _conditional(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         """Parts that run any number of times: their assignments hold only inside, and a `cd` only may have happened."""
@@ -108,11 +118,11 @@ class Walker(Executor):
             return self._conditional(shape, script, scope, context)
         scope.merge(inner)
         if shape.kind == "function" and header and header.words:
-            calls = [command.text for command in self.commands[first:]].count(str(header.words[0]))
+            calls = [command.text.removeprefix(UNSURE) for command in self.commands[first:]].count(str(header.words[0]))
             self.doubt(first, "it defines a function, which can stand in for any program")
             if calls > 1 and "&" in script.outline and "|" in script.outline:
                 self.doubt(first, "it is a fork bomb", DESTRUCTIVE)
-        return _roughly(outputs)
+        return self.roughly(outputs)
 
     def _loop_variable(self, header: Command, scope: Scope, context: Context) -> None:
         name, *items = self._words(header.words, scope, context) or [""]
@@ -143,11 +153,7 @@ class Walker(Executor):
         if command.redirects:
             context, targets = self._redirect(command, scope, context)
         output = self.execute(words, risky, scope, context, command.source, truncated=targets)
-        if self.suspicion:
-            self.doubt(first, self.suspicion)
-            self.suspicion = ""
-        for target in targets:
-            self.files[target.removeprefix("./")] = output
+        self._voice_suspicion(first)
         diverted = any(
             each.operator[0] != "<" and (each.descriptor != "2" or each.operator == ">&") for each in command.redirects
         )
@@ -155,7 +161,7 @@ class Walker(Executor):
 
     def _redirect(self, command: Command, scope: Scope, context: Context) -> tuple[Context, list[str]]:
         """The context with the command's redirections, and the files that its output replaces."""
-        call, stdin, replaced = Call("the redirection", folders=scope.folders, files=self.files), context.stdin, []
+        call, stdin, replaced = Call("the redirection", self.line, folders=scope.folders), context.stdin, []
         for redirect in command.redirects:
             operator, is_input = redirect.operator, redirect.descriptor in ("", "0")
             if operator.startswith("<<"):
@@ -201,7 +207,7 @@ class Walker(Executor):
             return self._variable(part, scope)
         if part.script is not None:
             with self.budget:
-                inner = Context(_roughly([context.stdin]), context.prefix)
+                inner = Context(self.roughly([context.stdin]), context.prefix)
                 output = self._script(part.script, scope.copy(), inner)
             if part.kind == PROCESS:
                 return open_word(part.text, like=("/dev/fd/63",), source=output)
@@ -240,12 +246,3 @@ class Walker(Executor):
             if name in _USUAL:
                 return open_word(part.text, like=(_USUAL[name],))
         return open_word(part.text, splits=name == "@")
-
-
-def _roughly(outputs: list[Stream]) -> Stream:
-    """What some of these streams, in a row, may hold."""
-    texts = [output.text for output in outputs if output.text is not None]
-    downloaded = any(output.downloaded for output in outputs)
-    if len(texts) == 1 and isinstance(texts[0], Open):
-        return Stream(texts[0], downloaded=downloaded)
-    return Stream(open_word(joined(texts, "\n")) if texts else None, downloaded=downloaded)

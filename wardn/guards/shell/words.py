@@ -5,6 +5,8 @@ A word that is fully known is a plain `str`. The two subclasses mark the rest.
 
 import msgspec
 
+MAX_PATTERN_TEXT = 1024
+
 
 class Glob(str):
     """An unquoted pattern, which the shell replaces by any number of file names."""
@@ -51,6 +53,8 @@ def open_word(
     source: Stream | None = None,
 ) -> Open:
     word = Open(text)
+    if sum(map(len, like)) > MAX_PATTERN_TEXT:
+        like, splits = (), splits or many
     word.lead, word.splits, word.many, word.like, word.source = lead, splits, many or splits, like, source
     return word
 
@@ -78,7 +82,7 @@ def filled(word: str, placeholder: str, names: tuple[str, ...]) -> str:
     lead = word.partition(placeholder)[0]
     if isinstance(word, Open):
         return open_word(word, lead=min(lead, word.lead, key=len), splits=word.splits, source=word.source)
-    is_path = word.count(placeholder) == 1 and len(word) < 1024
+    is_path = word.count(placeholder) == 1 and len(word) < MAX_PATTERN_TEXT
     return open_word(word, lead=lead, like=tuple(word.replace(placeholder, name) for name in names if is_path))
 
 

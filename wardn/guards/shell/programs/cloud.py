@@ -27,6 +27,7 @@ _GROUPS = name_set(
     node"""
 )
 _AWS_READS = r"(?:describe|list|get|lookup|search|batch-get|head|filter)-[a-z0-9-]++|scan|query|tail"
+_AWS_DOWNLOADS = r"get-(?:object(?:-torrent)?|job-output|export|sdk|media|clip|(?:latest-)?configuration)"
 _AWS_MINTS = r"get-(?:session-token|federation-token|login-password|token|authorization-token|role-credentials)"
 
 
@@ -39,6 +40,7 @@ def by_verb(call: Call, arguments: Arguments) -> None:
         if word == "reset" and position and operands[position - 1] in ("db", "database", "migrate", "pg"):
             call.found(DESTRUCTIVE, "resets a database")
         grouped = all(group in _GROUPS or re.fullmatch(r"[a-z-]++(?<=[^s]s)", group) for group in operands[:position])
+        grouped &= "run" not in operands[:position] or call.name == "gcloud"  # elsewhere, `run ls` runs `ls`
         if grouped and re.fullmatch(_READS, word) and not arguments.unfamiliar:
             return
         if re.fullmatch(f"{_READS}|{_WRITES}", word) and word not in _GROUPS:
@@ -65,7 +67,7 @@ def aws(call: Call, arguments: Arguments) -> None:
         for value in arguments.all_of("--query-string --sql --statement"):
             suspect_sql(call, value)
     # The operations that download take the file to write as a bare operand.
-    elif operation.startswith("get-") and len(arguments.operands) > 2:
+    elif re.fullmatch(_AWS_DOWNLOADS, operation) or (operation.startswith("get-") and len(arguments.operands) > 2):
         call.writes(arguments.operands[-1:])
     elif isinstance(service, Open) or isinstance(operation, Open):
         call.found(UNKNOWN, "has an operation that is decided at run time")

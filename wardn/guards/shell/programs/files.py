@@ -18,6 +18,14 @@ def move(call: Call, arguments: Arguments) -> None:
     if arguments.operands[-1:] == ["/dev/null"]:
         call.removes(sources, "discards")
     _on_system_roots(call, sources, "moves")
+    link(call, arguments)
+
+
+def link(call: Call, arguments: Arguments) -> None:
+    """After `mv src /tmp/x`, removing `/tmp/x` is no longer harmless."""
+    words = arguments.operands + arguments.all_of("-t --target-directory")
+    scratch = [places.is_scratch(path + "/x") for word in words for path in call.locate(word)]
+    call.line.scratch_holds_work |= any(scratch) and not all(scratch) and scratch[-1]
 
 
 def copy(call: Call, arguments: Arguments) -> None:
@@ -149,7 +157,7 @@ def request(call: Call, arguments: Arguments) -> None:
     saved = arguments.all_of("-o --output --output-document" + " -O" * (call.name == "wget"))
     if call.name == "wget" or arguments.has("-O --remote-name"):
         saved += [url.partition("?")[0].rpartition("/")[2] for url in arguments.operands]
-    call.files |= dict.fromkeys((path.removeprefix("./") for path in saved if path != "-"), DOWNLOAD)
+    call.stores(saved, DOWNLOAD)
 
 
 def partition(call: Call, arguments: Arguments) -> None:

@@ -63,6 +63,9 @@ class _Expression:
             value = words[position] if position < len(words) else ""
             if may_be_option(word):
                 call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+            if word != word.strip() and word.strip() in (*_RUNS, "-delete"):  # a line break that was pasted as "\ "
+                word = word.strip()
+                call.found(UNKNOWN, "has a mistyped action")
             if word in ("!", "-not"):
                 negated = not negated
                 continue
@@ -105,8 +108,6 @@ class _Expression:
             self.prints_more = True
         elif word[:1] == "-" and word not in _WITHOUT_VALUE:
             self.call.found(UNKNOWN, f"{shorten(word)} is not a known test or action")
-        elif word.strip() in (*_RUNS, "-delete"):
-            self.call.found(UNKNOWN, "has a mistyped action")
         return _WRITES.get(word, 0)
 
     def _run(self, action: str, words: list[str], start: int) -> int:

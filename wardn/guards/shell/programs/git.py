@@ -66,13 +66,21 @@ def push(call: Call, arguments: Arguments) -> None:
 def branch(call: Call, arguments: Arguments) -> None:
     """`git branch` and `git tag` list, unless they are given a name to create."""
     lists = arguments.has("-l --list --contains --no-contains --merged --no-merged --points-at")
-    if arguments.operands and not lists:
+    undone = any(name.startswith(("--no-l", "--no-p")) for name in arguments.options)
+    if arguments.operands and (undone or not lists):
         call.found(WRITE, "creates or changes a ref")
+
+
+def stash(call: Call, arguments: Arguments) -> None:
+    if arguments.options:  # `git stash -p list` stashes a file of that name
+        call.found(WRITE, "stashes changes")
 
 
 def config(call: Call, arguments: Arguments) -> None:
     operands = arguments.operands
-    if operands[:1] in (["get"], ["list"]) or arguments.has("--get --get-all --get-regexp --get-urlmatch -l --list"):
+    gets = arguments.has("--get --get-all --get-regexp --get-urlmatch -l --list")
+    undone = any(name.startswith(("--no-g", "--no-l")) for name in arguments.options)
+    if operands[:1] in (["get"], ["list"]) or (gets and not undone):
         return
     if len(operands) != 1 or "." not in operands[0] or may_be_many(operands[0]):
         call.found(WRITE, "changes git's settings")

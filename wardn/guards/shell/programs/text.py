@@ -89,7 +89,7 @@ def awk(call: Call, arguments: Arguments) -> None:
     script = joined(scripts, "\n")
     if type(script) is not str:
         call.found(UNKNOWN, "has a script that is put together at run time")
-    if any("/inet" in word for word in (script, *files)):
+    if '"/inet' in script or any(word.startswith("/inet") for word in files):
         call.found(UNKNOWN, "may open a network connection")
     tokens = _awk_tokens(script) if re.search(r'["|>@]|system', script) else []
     if tokens is None:
@@ -158,7 +158,7 @@ def cat(call: Call, arguments: Arguments) -> None:
 
 def tee(call: Call, arguments: Arguments) -> None:
     call.writes(arguments.operands, replacing=not arguments.has("-a --append"))
-    call.files |= dict.fromkeys((word.removeprefix("./") for word in arguments.operands), call.stdin)
+    call.stores(arguments.operands, call.stdin)
     call.output = call.stdin
 
 

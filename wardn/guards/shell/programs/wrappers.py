@@ -40,6 +40,7 @@ def _after_assignments(call: Call, words: list[str]) -> list[str]:
         name, equals, value = (word.lead if isinstance(word, Open) else word).partition("=")
         if not equals:
             return words[position:]
+        call.assigned.append((name, None))
         if may_be_many(word) or is_risky(name, word[len(name) + 1 :] or value, exported=True):
             call.found(UNKNOWN, f"sets {shorten(name)}, which can change what programs do")
             call.kept.append(word)
@@ -160,7 +161,7 @@ def run_file(call: Call, path: str) -> None:
     if content.text is not None and not re.match(r"#![^\n]*(?:python|node|perl|ruby|php)", content.text[:200]):
         call.stdin = UNSEEN
         # A script that runs itself must not be followed for ever.
-        call.files.pop(path.removeprefix("./"), None)
+        call.stores([path], UNSEEN)
         call.runs_script(content.text)
 
 

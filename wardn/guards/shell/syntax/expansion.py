@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.syntax.tokens import BARE, QUOTED, Part
-from wardn.guards.shell.words import DOWNLOAD, Glob, Open, is_downloaded, open_word
+from wardn.guards.shell.words import DOWNLOAD, MAX_PATTERN_TEXT, Glob, Open, is_downloaded, open_word
 
 MAX_BRACE_WORDS = 256
 _WILDCARD = re.compile(r"[*?]|\[.")
@@ -69,7 +69,7 @@ def _word(pieces: list[tuple[str, bool]]) -> str:
     for value, _ in pieces:
         patterns = value.like if isinstance(value, Open) else (value,)
         like = [start + pattern for start in like for pattern in patterns]
-        if len(like) > 16 or len(text) > 1024:
+        if len(like) > 16 or sum(map(len, like)) > MAX_PATTERN_TEXT:
             like = []
     source = unknown[0][0].source if text == unknown[0][0] else None
     return open_word(

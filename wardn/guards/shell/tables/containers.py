@@ -40,7 +40,8 @@ _COMPOSE = Program(
     },
 )
 _OBJECT_VERBS: Table = {
-    "ls list ps inspect logs top port history diff stats df du info events version show search images": _TEXT,
+    "ls list ps logs top port history diff stats df du info events version show search images": _TEXT,
+    "inspect": Program(READ, "text", values="-f --format", write="--bootstrap"),
     """build pull push tag create start stop restart pause unpause kill rename update connect disconnect login
     logout use load""": _CHANGES,
     "save export": Program(WRITE, "text", outputs="-o --output"),
@@ -66,10 +67,11 @@ TABLE: Table = {
         },
     ),
     "docker-compose podman-compose": _COMPOSE,
-    "kubectl oc k": Program(
+    "kubectl oc": Program(
         UNKNOWN,
         flags="-A --all-namespaces --insecure-skip-tls-verify",
-        values="-n --namespace --context --cluster --user -s --server --as -o --output -l --selector -c --container --request-timeout",
+        values="""-n --namespace --context --cluster --user -s --server --as -o --output -l --selector -c
+        --container --request-timeout""",
         # A kubeconfig can name a program that fetches credentials.
         inputs="--kubeconfig",
         unknown="--kubeconfig",

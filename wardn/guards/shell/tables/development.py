@@ -45,16 +45,29 @@ TABLE: Table = {
         UNKNOWN,
         "text",
         values="-e --eval -p --print -r --require --import",
+        version="-v -h",
         in_order=True,
         check=interpreters.interpreter,
     ),
     "perl": Program(
-        UNKNOWN, "text", values="-e -E", attached="-i -I -M -m -F", in_order=True, check=interpreters.interpreter
+        UNKNOWN,
+        "text",
+        values="-e -E",
+        attached="-i -I -M -m -F",
+        version="-v -V",
+        in_order=True,
+        check=interpreters.interpreter,
     ),
     "ruby lua luajit Rscript julia osascript": Program(
-        UNKNOWN, "text", values="-e -r -I", attached="-i -F", in_order=True, check=interpreters.interpreter
+        UNKNOWN,
+        "text",
+        values="-e -r -I",
+        attached="-i -F",
+        version="-v",
+        in_order=True,
+        check=interpreters.interpreter,
     ),
-    "php": Program(UNKNOWN, "text", values="-r -d", in_order=True, check=interpreters.interpreter),
+    "php": Program(UNKNOWN, "text", values="-r -d", version="-v -m -i", in_order=True, check=interpreters.interpreter),
     "deno": Program(UNKNOWN, sub={"eval": Program(UNKNOWN, "text", check=interpreters.evaluates_operands)}),
     "npm pnpm": Program(
         UNKNOWN,
@@ -175,11 +188,15 @@ TABLE: Table = {
     "java javac": Program(UNKNOWN, single_dash=True, read="-version", closed=True, in_order=True, most=0),
     "make gmake just task rake invoke mvn mvnw gradle gradlew ant sbt mix ninja bazel turbo nx lerna": _TASKS,
     """pytest tox nox jest vitest mocha playwright cypress rspec phpunit ctest cmake meson mypy pyright pylint
-    eslint tsc vite webpack next rustc swift coverage pre-commit hyperfine gdb jupyter ipython""": UNKNOWN,
-    "gcc g++ cc c++ clang clang++ as ld": Program(WRITE, "paths", outputs="-o", unknown="-wrapper"),
+    eslint vite webpack next swift coverage pre-commit hyperfine gdb jupyter ipython""": UNKNOWN,
+    "gcc g++ cc c++ clang clang++ as ld": Program(
+        WRITE, "paths", outputs="-o", unknown="-wrapper", version="-v -dumpversion"
+    ),
     "prettier black isort ruff rustfmt clang-format autopep8 venv virtualenv": WRITE,
     "gofmt goimports shfmt": Program(READ, single_dash=True, flags="-l -d -s -e", write="-w -write", closed=True),
     "shellcheck hadolint yamllint pyflakes pycodestyle": READ,
+    "rustc": Program(UNKNOWN, version="-V -vV"),
+    "tsc": Program(UNKNOWN, version="-v"),
     "pkg-config": _TEXT,
     "django-admin": Program(
         UNKNOWN,

@@ -24,7 +24,7 @@ TABLE: Table = {
     "join": Program(READ, values="-t -1 -2 -j -a -v -e -o"),
     "column": Program(READ, values="-s -c -o -N"),
     "stat": Program(READ, values="-c --format --printf"),
-    "diff colordiff": Program(READ, values="-x -I -U --exclude --label", unknown="--diff-program", flags="--diff"),
+    "diff colordiff": Program(READ, values="-x -I -U --exclude --label"),
     "sdiff": Program(READ, values="-w", outputs="-o --output", unknown="--diff-program"),
     "base64": Program(READ, values="-w --wrap", outputs="-o --output", check=text.base64),
     "sort": Program(
@@ -64,9 +64,7 @@ TABLE: Table = {
     "cloc scc": Program(
         READ, closed=True, flags="--by-file --json --quiet", values="--exclude-dir --include-lang --exclude-ext"
     ),
-    "jq gojq jaq": Program(
-        READ, "pattern", values="--arg --argjson --indent", inputs="-f --from-file", write="-i --in-place"
-    ),
+    "jq gojq": Program(READ, "pattern", values="--arg --argjson --indent", inputs="-f --from-file"),
     "yq": Program(
         READ,
         "auto",
@@ -99,7 +97,8 @@ TABLE: Table = {
     "sed": Program(
         READ,
         "text",
-        flags="-n -r -E -s -u -z --quiet --silent --regexp-extended --separate --unbuffered --null-data --posix --debug --sandbox --follow-symlinks",
+        flags="""-n -r -E -s -u -z --quiet --silent --regexp-extended --separate --unbuffered --null-data --posix
+        --debug --sandbox --follow-symlinks""",
         values="-e --expression --line-length",
         attached="-i -I --in-place",
         inputs="-f --file",
@@ -137,7 +136,7 @@ TABLE: Table = {
         unknown="--strip-program",
         flags="--strip",
     ),
-    "ln link": Program(WRITE, "changed", outputs="-t --target-directory"),
+    "ln link": Program(WRITE, "changed", outputs="-t --target-directory", check=files.link),
     "chmod chown chgrp": Program(WRITE, "text", inputs="--reference", check=files.permissions),
     "split csplit": Program(WRITE, "second", values="-l -b -n -a -C -f", scripts="--filter"),
     "fallocate": Program(
@@ -177,7 +176,7 @@ TABLE: Table = {
     "gzip gunzip bzip2 bunzip2 xz unxz lzma unlzma pigz unpigz compress uncompress": Program(
         WRITE, values="-S --suffix -T", read=_COMPRESS_READS
     ),
-    "zstd unzstd lz4 brotli": Program(WRITE, outputs="-o", read=_COMPRESS_READS, write="--rm --train"),
+    "zstd unzstd": Program(WRITE, outputs="-o", read=_COMPRESS_READS, write="--rm --train"),
     "zip": Program(
         WRITE,
         values="-x -i -P",
@@ -186,11 +185,13 @@ TABLE: Table = {
         destructive="-m --move -d --delete",
         why="removes files",
     ),
-    "unzip": Program(WRITE, values="-P -x", outputs="-d", read="-l -t -p -v -Z -z -c", write="-T", in_order=True),
+    "unzip": Program(
+        WRITE, values="-P -x", outputs="-d", read="-l -t -p -v -Z -z -c", flags="-q -a -1", closed=True, in_order=True
+    ),
     "7z 7za 7zr unrar": Program(
         UNKNOWN, sub={"l t": READ, "a x e u": Program(WRITE, single_dash=True, destructive="-sdel"), "d": DESTRUCTIVE}
     ),
-    "cpio pax ar jar": WRITE,
+    "cpio pax ar jar lz4 brotli": WRITE,
     "rsync": Program(
         WRITE,
         "last",

@@ -52,6 +52,7 @@ _GIT: Table = {
         inputs="-f --file",
         write="--add --unset --unset-all --replace-all --rename-section --remove-section",
         unknown="-e --edit",
+        in_order=True,
         check=git.config,
     ),
     "branch": Program(
@@ -59,8 +60,9 @@ _GIT: Table = {
         "text",
         flags="--color --column",
         values=_REF_FILTERS,
-        write="-d --delete -m --move -c --copy -u --set-upstream-to --unset-upstream -t --track --edit-description",
-        destructive="-D -M -C -f --force",
+        write="""-d --delete -m -M -C --move -c --copy -u --set-upstream-to --unset-upstream -t --track
+        --edit-description""",
+        destructive="-D -f --force",
         why="drops a branch's commits, merged or not",
         check=git.branch,
     ),
@@ -94,6 +96,7 @@ _GIT: Table = {
         flags="-u -a -k -p -q --include-untracked --keep-index --staged --all",
         values="-m --message",
         sub={"list show": _HISTORY, "drop clear": Program(DESTRUCTIVE, "text", why="discards stashed work")},
+        check=git.stash,
         inherit=False,
     ),
     "worktree": Program(WRITE, sub={"list": _TEXT, "remove": Program(WRITE, destructive="-f --force", why=_DISCARDS)}),

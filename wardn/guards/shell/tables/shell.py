@@ -86,7 +86,8 @@ TABLE: Table = {
     "parallel": Program(
         READ,
         "command",
-        flags="-0 -k -m -X -u -v -t -r --null --keep-order --bar --eta --progress --tag --will-cite --no-notice --gnu --xargs --line-buffer",
+        flags="""-0 -k -m -X -u -v -t -r --null --keep-order --bar --eta --progress --tag --will-cite --no-notice
+        --gnu --xargs --line-buffer""",
         values="-j -P -n -N -L --jobs --max-args --halt --delay --timeout",
         inputs="-a --arg-file",
         outputs="--joblog --results",

@@ -12,8 +12,9 @@ TABLE: Table = {
     """uname arch whoami id groups users who w last lastb logname tty uptime nproc free vmstat iostat mpstat
     pidstat ps pgrep pidof pstree pmap pwdx top htop lscpu lsblk lsusb lspci lsmod lsmem lsns lslocks lsipc ipcs
     findmnt mountpoint getconf getent locale printenv lsb_release sw_vers vm_stat system_profiler hostid finger
-    pinky whatis apropos whereis tldr tput clear netstat dig nslookup host whois traceroute tracepath ping ping6
+    pinky whatis apropos whereis tput clear netstat dig nslookup host whois traceroute tracepath ping ping6
     modinfo getenforce sestatus runlevel atq dpkg-query systemd-detect-virt fc-list lsof""": _TEXT,
+    "tldr info": Program(READ, "text", closed=True),
     "which": Program(READ, "text", check=files.prints_program),
     "man": Program(READ, "text", closed=True, flags="-k -f -w -a -K --path --where", values="-s"),
     "date": Program(
@@ -26,7 +27,7 @@ TABLE: Table = {
         check=files.date,
     ),
     "hostname": Program(READ, "text", write="-F --file -b --boot", most=0),
-    "ifconfig": Program(READ, "text", most=1),
+    "ifconfig": Program(READ, "text", most=1, closed=True, flags="-a -s -v -l -u"),
     "route": Program(READ, "text", most=0, write="-f"),
     "arp": Program(READ, "text", write="-d -s -f --delete --set --file"),
     "ip": Program(READ, parse=files.ip),
@@ -43,7 +44,7 @@ TABLE: Table = {
     "blkid": Program(READ, closed=True, values="-s -o -t -L -U"),
     "stty": Program(READ, "text", most=0, closed=True, flags="-a -g"),
     "nvidia-smi": Program(READ, "text", closed=True, most=0, flags="-L -q", values="--query-gpu --format -i -l -d"),
-    "swapon": Program(WRITE, read="-s --show --summary"),
+    "swapon": Program(WRITE, read="-s --show --summary", closed=True),
     "kill": Program(WRITE, parse=files.kill),
     """pkill killall renice umount swapoff sync logger wall ldconfig updatedb modprobe rmmod insmod notify-send
     say""": Program(WRITE, "text"),
@@ -82,7 +83,8 @@ TABLE: Table = {
         "text",
         flags="--cursor --user --system",
         values="-u -p -o -S -U -t -g --unit --since --until --priority --output --grep",
-        write="--rotate --flush --sync --setup-keys --update-catalog --relinquish-var --smart-relinquish-var --cursor-file",
+        write="""--rotate --flush --sync --setup-keys --update-catalog --relinquish-var --smart-relinquish-var
+        --cursor-file""",
         destructive="--vacuum-size --vacuum-time --vacuum-files",
         why="deletes logs",
     ),
@@ -114,7 +116,8 @@ TABLE: Table = {
             "x509 dgst sha256 sha1 md5 rand base64": Program(
                 READ,
                 closed=True,
-                flags="-text -noout -dates -subject -issuer -enddate -fingerprint -serial -sha256 -sha1 -md5 -hex -base64 -d -A",
+                flags="""-text -noout -dates -subject -issuer -enddate -fingerprint -serial -sha256 -sha1 -md5
+                -hex -base64 -d -A""",
                 inputs="-in",
                 outputs="-out",
             ),
@@ -215,7 +218,8 @@ TABLE: Table = {
     ),
     "dpkg": Program(
         WRITE,
-        read="-l -L -s -S -p -c -I --list --listfiles --status --search --contents --info --get-selections --print-architecture",
+        read="""-l -L -s -S -p -c -I --list --listfiles --status --search --contents --info --get-selections
+        --print-architecture""",
         closed=True,
         destructive="-P --purge",
     ),
