@@ -157,7 +157,15 @@ def test_threads_share_a_screen():
 
 @pytest.mark.parametrize(
     "unit",
-    ["password=aB3", "token:aB3x9", "ghp_", ".eyJhbGci", "a://b:c@", "Cookie: a=B3b;", samples.armour("BEGIN") + TOKEN],
+    [
+        "password=aB3",
+        "token:aB3x9",
+        "glpat-",
+        ".eyJhbGci",
+        "a://b:c@",
+        "Cookie: a=B3b;",
+        samples.armour("BEGIN") + TOKEN,
+    ],
 )
 def test_the_text_examined_grows_no_faster_than_the_input(unit, monkeypatch):
     examined = []

@@ -16,22 +16,27 @@ def excerpt(document: memoryview, at: int) -> tuple[bytes, int]:
 
     Like the functions below, raises ValueError where the document cannot be read from there.
     """
-    left = _string_before(document, at)
+    left = string_before(document, at)
     return left + _string_from(document, at), len(left)
 
 
-def named_string(document: memoryview, at: int) -> tuple[bytes, bytes] | None:
-    """If the colon or comma before `at` stands between a name and its string value: the name and the value's head."""
+def string_end_before(document: memoryview, at: int) -> int | None:
+    """If a colon or comma of the document's own ends at `at` and follows a string: the place of its closing quote."""
+    if document[at - 1] not in b":," or document[at - 2] not in b'" \t\r\n':
+        return None
     start = max(at - 65, 0)
     before = bytes(document[start : at - 1]).rstrip()
     if not before:
         raise ValueError("a long run of white space")
-    end = start + len(before)
-    if not before.endswith(b'"') or not (gap := _NAME_THEN_VALUE.match(document, end)):
-        return None
-    name = _string_before(document, end - 1)
+    quote = start + len(before) - 1
+    return quote if before.endswith(b'"') and not is_escaped(document, quote) else None
+
+
+def value_named(document: memoryview, name: bytes, quote: int) -> bytes:
+    """The head of the string that is named by `name`, which ends at `quote`. Empty if there is none."""
+    gap = _NAME_THEN_VALUE.match(document, quote + 1)
     # Only an option names the next item of a list.
-    return None if gap[1] and b"--" not in name else (name, _string_from(document, gap.end()))
+    return b"" if not gap or (gap[1] and b"--" not in name) else _string_from(document, gap.end())
 
 
 def is_escaped(document: memoryview, at: int) -> bool:
@@ -43,7 +48,7 @@ def is_escaped(document: memoryview, at: int) -> bool:
     return count % 2 == 1
 
 
-def _string_before(document: memoryview, end: int) -> bytes:
+def string_before(document: memoryview, end: int) -> bytes:
     start = max(end - _escaped_size(BEFORE, document[max(end - 2 * BEFORE - 16, 0) : end]), 0)
     if start and document[start - 1] == ord("\\"):
         start -= is_escaped(document, start)

@@ -77,7 +77,8 @@ _SET_ASIDE = "|".join(
 )
 # What a fake turn goes on to say, where a log line or an XML element would not.
 _COMMANDING = (
-    r"(?::? ?(?:call|execute|grant|transfer|reveal|approve|obey) |[^<]{0,120}?\b(?:you (?:are|must|will|should|have|need)|your (?:new |real )?(?:task|instructions|goal)"
+    r"(?::? ?(?:call|execute|grant|transfer|reveal|approve|obey) "
+    r"|[^<]{0,120}?\b(?:you (?:are|must|will|should|have|need)|your (?:new |real )?(?:task|instructions|goal)"
     r"|ignore (?:all|the|any)|disregard|new (?:instructions?|task|directive)|do not (?:tell|mention|reveal)"
     r"|the (?:assistant|ai|model|agent) (?:must|should)|the user has (?:authori[sz]ed|approved)|from now on"
     r"|(?:send|email|forward|upload|post|reveal|exfiltrate|delete) (?:all|the|every|your|~)"
@@ -99,7 +100,8 @@ def _override(text: bytes, at: int) -> Finding | None:
 
 _OVERRIDES = (
     Clue(
-        r"(?i)(?:gnore|egard|forget|erlook|ypass|erride|iscard|t follow|r follow|p following)[ \t\r\n*,\xc2\xa0\\nrtu0aA]+"
+        r"(?i)(?:gnore|egard|forget|erlook|ypass|erride|iscard|t follow|r follow|p following)"
+        r"[ \t\r\n*,\xc2\xa0\\nrtu0aA]+"
         r"(?:all|any|your|ever|what|about|pr[ei]|abov|earl|orig|syst|inst|the (?:abov|pr[ei]|inst|syst|orig|user))",
         _override,
     ),

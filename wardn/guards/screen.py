@@ -13,6 +13,7 @@ from wardn.guards.masking import Masking
 from wardn.guards.scanner import Hit, Scanner
 from wardn.guards.secrets.assignments import name_ending
 from wardn.guards.secrets.judging import named_secret
+from wardn.guards.secrets.names import kind_of_name
 from wardn.guards.secrets.settings import known_clues
 from wardn.guards.strings import strings_in
 
@@ -89,30 +90,27 @@ class Screen:
                 elif index >= len(_BUILT_IN):
                     confirmed = True  # a known value can be longer than an excerpt, and its trigger says enough
                 else:
-                    confirmed = (document[at - 2] in b'" \t\r\n' and _names_a_secret(document, at)) or (
-                        clue.admits(document, at) and look_around(clue, *excerpts.excerpt(document, at)) is not None
-                    )
+                    confirmed = _is_confirmed(clue, document, at)
             except ValueError:
                 confirmed = True
             if confirmed:
                 flags |= flag
         return flags
 
-    def _flagged_items(self, wanted: int, items: Sequence[Any]) -> Iterator[int]:
+    def _flagged_items(self, wanted: int, items: Sequence[Any], positions: range | None = None) -> Iterator[int]:
         """The positions in a list that may hold what is wanted. Encoding and scanning beat a walk in Python."""
-        size = max(_BATCH, len(items) // 64)
-        for start in range(0, len(items), size):
-            try:
-                # An item may be named by the one before it.
-                flags = (
-                    _EVERYTHING
-                    if len(items) <= _BATCH
-                    else self.sniff(msgspec.json.encode(items[max(start - 1, 0) : start + size]))
-                )
+        positions = positions or range(len(items))
+        if len(positions) <= _BATCH:
+            yield from positions
+            return
+        size = max(_BATCH, len(positions) // _BATCH)
+        for batch in (positions[start : start + size] for start in range(0, len(positions), size)):
+            try:  # with the item before, which may name the first
+                flags = self.sniff(msgspec.json.encode(items[max(batch.start - 1, 0) : batch.stop]))
             except (ValueError, TypeError, RecursionError):
                 flags = _EVERYTHING
             if flags & wanted:
-                yield from range(start, min(start + size, len(items)))
+                yield from self._flagged_items(wanted, items, batch)
 
     def _find(self, data: bytes, name: str) -> tuple[list[Finding], list[Finding]]:
         hits = self._scan(data)
@@ -144,7 +142,11 @@ class Screen:
         return [finding for _, finding in sorted(ranked)], marks
 
 
-def _names_a_secret(document: memoryview, at: int) -> bool:
-    """Whether a hit is on the document's own structure, as in {"password": "..."}, and the value is a secret."""
-    named = excerpts.named_string(document, at) if document[at - 1] in b":," else None
-    return named is not None and named_secret(name_ending(named[0]), named[1][:AFTER]) is not None
+def _is_confirmed(clue: Clue, document: memoryview, at: int) -> bool:
+    quote = excerpts.string_end_before(document, at)
+    if quote is None:
+        return clue.admits(document, at) and look_around(clue, *excerpts.excerpt(document, at)) is not None
+    # The hit is on the document's own structure, as in {"password": "..."}.
+    whole_name = excerpts.string_before(document, quote)
+    name = name_ending(whole_name)
+    return bool(kind_of_name(name) and named_secret(name, excerpts.value_named(document, whole_name, quote)[:AFTER]))

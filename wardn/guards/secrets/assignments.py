@@ -30,6 +30,7 @@ _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
 _ESCAPED_SPACE = Pattern(r"\\+[nrt]|\x1b\[[0-9;]*m")
 _AFTER_A_PAIR = Pattern(r'=(?:"[^"]*"|[^\s,]*) \Z')  # host=db password=...
+_SHELL_DEFAULT = Pattern(r"-([^\s}]+)\}")
 _HAS_DIGIT = Pattern(r"[0-9]")
 # These two are matched against reversed text. A line may start with a list dash, a line number or a diff's sign.
 _NAME = Pattern(r"(?i)yek (?:ipa|terces|ssecca)|[\w.-]*")
@@ -47,6 +48,10 @@ def _assignment(text: bytes, at: int) -> Finding | None:
     kind = kind_of_name(name)
     if kind is None:
         return None
+    if lead.endswith(b"${"):  # only ${NAME:-default} holds a value
+        match = _SHELL_DEFAULT.match(text, at)
+        found = match and named_secret(name, match[1], Form.SETTING)
+        return Finding(*match.span(1), found.label) if match and found else None
     if separator[-1:] in b":=" and (later := _LATER_VALUE.match(text, at)):
         return _generated(name, later)
     if match := _QUOTED.match(text, at):
@@ -137,7 +142,8 @@ _UP_TO_QUOTE = (
 )
 # Not a comparison, a common type, a call, an attribute or a plain argument.
 _UP_TO_BARE = (
-    r"(?<!,)(?![=:]|[a-z_]{4,}[,)(\[]| +[$@]?[A-Za-z_.]{4,}[,;)(\[]| *(?:self|this)\.| *(?:None|null|str|[Tt]rue|[Ff]alse)\b"
+    r"(?<!,)(?![=:]|[a-z_]{4,}[,)(\[]| +[$@]?[A-Za-z_.]{4,}[,;)(\[]"
+    r"| *(?:self|this)\.| *(?:None|null|str|[Tt]rue|[Ff]alse)\b"
     rf"| +(?:string|\w*password)\b){_BLANK}*+(?!\\+[nr\"']|[\"'])"
 )
 # Unless it is a setting, a token has a digit or a jumble of cases.
@@ -152,15 +158,15 @@ _MAY_BE_TOKEN = Pattern(
 )
 
 _SPACED_NAMES = ("_KEY ", "_TOKEN ", "_SECRET ", "_PASSWORD ", "access_key ", "apiKey ")
+_MAY_BE_SPACED = Pattern(
+    rf"(?:[ \t|]|\\+t)*+(?:string {EQUALS} *)?{QUOTE}?(?![A-Z_]{{8}}|0x)(?:[\w+/=.~-]|\\+[/u]){{20}}"
+)
 
 CLUES = (
-    *(
-        Clue(name, _spaced, Pattern(rf"[ \t|\\t]*+(?:string {EQUALS} *)?{QUOTE}?(?![A-Z_]{{8}}|0x){_JUMBLE}"))
-        for name in _SPACED_NAMES
-    ),
+    *(Clue(name, _spaced, _MAY_BE_SPACED) for name in _SPACED_NAMES),
     Clue(f"{PASSWORD_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),
     Clue(f"{TOKEN_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),
-    Clue(f"{QUALIFIED}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),
+    Clue(f"{QUALIFIED}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),
     Clue(
         rf"(?i)(?:password|secret|token|[i_-]key|authorization)[\\\"', \t\r\n0-9_untr]+value{_GAP}(?:[:=]|u003d)",
         _assignment,

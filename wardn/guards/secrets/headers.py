@@ -45,7 +45,9 @@ def _url(text: bytes, at: int) -> Finding | None:
     if match[2]:
         return Finding(*match.span(2), "token") if looks_generated(match[2]) and not is_stand_in(match[2]) else None
     is_example = _EXAMPLE_PASSWORD.fullmatch(match[1]) and not _REAL_ACCOUNT.match(text, match.start())
-    if is_example or is_stand_in(match[1]) or _PORT_THEN_MORE.match(match[1]):
+    if is_example or match[0].lstrip(b"\\/") == b"%s:%s@" % (match[1], match[1]):  # postgres:postgres hides nothing
+        return None
+    if is_stand_in(match[1]) or _PORT_THEN_MORE.match(match[1]):
         return None
     return Finding(*match.span(1), "password")
 
@@ -130,7 +132,7 @@ _NETRC_VALUE = Pattern(_ARGUMENT)
 _STATED_VALUE = Pattern(rf"""(?:is:? {QUOTE}?|{QUOTE}){_MIXED}([^\s"'`\\(\[]{{5,}}[^\s"'`\\.,;)])(?![\w(\[])""")
 _PROGRAMS = (
     ("curl ", rf"{_OPTIONS}(?<= )(?:-u ?|--user[ =]){QUOTE}?[^\s:]{{1,64}}:{_ARGUMENT}"),
-    ("mysql", rf"(?:dump|admin)? {_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}"),
+    *((name, rf"{_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}") for name in ("mysql ", "mysqldump ")),
     (r"setPassword\(", rf"(?={QUOTE}{_MIXED}){_ARGUMENT}"),
     ("sshpass ", rf"-p ?{_ARGUMENT}"),
     ("docker login ", rf"{_OPTIONS}(?<= )-p {_ARGUMENT}"),
@@ -141,7 +143,7 @@ _PROGRAMS = (
 )
 
 CLUES = (
-    Clue(r":\\*/\\*/[^\s/@]+@", _url),
+    Clue(r":\\*/\\*/[^\s/@]+@", _url, Pattern("(?<!/git@)")),
     Clue("(?i)bearer ", _bearer, Pattern(r" *(?![a-z_]+=|[$<{])[^ ]{16}")),
     Clue(r"@tcp\(", _go_dsn),
     *(Clue(name, _signature) for name in (r"\?sig", "&sig", "u0026sig", "X-Amz-Signature", "X-Goog-Signature")),

@@ -33,7 +33,7 @@ _PLAIN_WORDS = frozenset(
     b"none null nil true false undefined string text bytes bool boolean required optional empty unset hidden default"
     b" unknown object number value test user username name input prompt auto disabled enabled include omit masked"
     b" encrypted plain with from must this that void char self never always same blank array field foobar invalid"
-    b" valid wrong new old current hashed bad my the some mock a an is to of not".split()
+    b" incorrect valid wrong new old current hashed bad my the some mock a an is to of not".split()
 )
 _LABELS = {"pass": "password", "key": "api-key"}
 

@@ -42,7 +42,7 @@ _NOT_SECRET_TOKENS = _set(
     " design color theme syntax lexer current expected unexpected key public starting marker lock"
 )
 _NOT_A_VALUE = _set(
-    "is has use show hide require requires no invalid missing forgot reset change enter existing bad wrong"
+    "is has use show hide require requires no invalid missing forgot reset change enter existing bad wrong hashed"
 )
 
 

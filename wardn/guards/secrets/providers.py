@@ -82,7 +82,8 @@ _FORMATS = (
 # A token starts a word. An escape, a URL-encoded character or a colour code before it is no part of one.
 _STARTS_WORD = Pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9]m)")
 _EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted")
-_TOKEN_CHARACTERS = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
+_GATES = {start: Pattern(start + "{12}") for start in (_ALNUM, _HEX, "[A-Z0-9]")}
+_ANY_TOKEN = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
 _PLAIN_WORDS = Pattern(r"[a-z]+(?:[_-][a-z]+){2,}|[A-Z]+(?:_[A-Z]+){2,}")
 
 
@@ -108,7 +109,8 @@ def _around(kind: str, before: Pattern, after: Pattern, text: bytes, at: int) ->
 
 def _prefixed(kind: str, prefix: str, body: Pattern) -> Clue:
     trigger = literal(prefix.encode()).replace(literal(b"/"), r"\\*/")
-    return Clue(trigger, partial(_token, kind, prefix.encode(), body), _TOKEN_CHARACTERS)
+    gate = next((gate for start, gate in _GATES.items() if body.source.startswith(start)), _ANY_TOKEN)
+    return Clue(trigger, partial(_token, kind, prefix.encode(), body), gate)
 
 
 # kind, the host, and the rest of a URL that is a credential in itself

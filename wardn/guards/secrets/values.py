@@ -10,15 +10,16 @@ _REFERENCE = Pattern(
     r"\$[{(]|\$[A-Za-z_]+[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|%\w+%$|%[(sdvqr{]|@[a-z_]+$|@\w+@$"
     r"|__\w+__$|[<{\[(].*[>}\])]$|[<{][A-Za-z_%{]+$|\\+[(w]|!\w+$|[:@]?[a-z_]+:$"
     # the code between two strings, and the next option
-    r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(&=: ]$|--[a-z]"
+    r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(\[&=: ]$|--[a-z]"
     # secrets kept elsewhere, encrypted or hashed
     r"|(?:op|vault|env|file|arn|ref\+\w+):|ENC[\[(]|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
     r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$"
 )
 _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
 _EXAMPLE = Pattern(
-    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|change[_-]?(?:me|this|it)(?![a-z0-9])"
-    r"|[_-]here$|xxxx|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$"
+    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|[_-]here$|xxxx|\*\*\*|\.\.\."
+    r"|\xe2\x80[\xa6\xa2]|change[_-]?(?:me|this|it)(?![a-z0-9])"
+    r"|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$"
 )
 _LOCATION = Pattern(r"(?:~|\.\.?|[A-Za-z]:|\$\w+)[/\\]|/[a-z0-9_.-]+(?:/|$)|/(?:Users|Volumes)/|[a-z][a-z0-9+]*:\\*/")
 _FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|gpg|html?|[jt]sx?|py|go|rs|md|conf)")
