@@ -7,6 +7,7 @@ import msgspec
 from wardn.actors.tickets import Ticket
 from wardn.core import undo
 from wardn.core.commands import Ask
+from wardn.core.policy import listed
 from wardn.core.records import Approval, Attempt, Fact, Notice
 from wardn.core.screening import call_digest
 
@@ -25,6 +26,9 @@ class Hold(msgspec.Struct):
         call, ruling = ask.entry.call, ask.entry.ruling
         rule = None if call.hosted else ruling.rule
         args = undo.capture_args(rule.capture, call.args) if rule and rule.capture else None
+        tools = [step.tool for step in [rule.capture, *listed(rule.inverse)] if step] if rule else []
+        if any(map(ask.entry.handle.lacks, tools)):
+            rule = None
         return cls(
             ask.entry.handle,
             ask.attempt,

@@ -50,6 +50,10 @@ class Ticket(ABC):
         """Call `tool` on the same server, for a capture or a preview. None if no answer can come."""
         return None
 
+    def lacks(self, tool: str) -> bool:
+        """Whether the same server is known to have no such tool."""
+        return False
+
     def hold(self) -> None:  # noqa: B027
         """The call waits for a person, or behind a call that does."""
 

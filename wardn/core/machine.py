@@ -323,7 +323,8 @@ class Machine:
 
     def _state(self, entry: Entry, answer: Answer | None) -> undo.State:
         assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
-        return undo.read_state(answer, entry.ruling.rule.capture.absent, entry.capture_args)
+        again = entry.stage is Stage.RECHECKING
+        return undo.read_state(answer, entry.ruling.rule.capture.absent, entry.capture_args, to_compare=again)
 
     def _run(self, entry: Entry, state: undo.State | None) -> None:
         if state is not None:

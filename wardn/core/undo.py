@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wardn.base.jsontext import loads, strings
+from wardn.base.jsontext import dumps, loads, strings
 from wardn.core import templates
 from wardn.core.answers import Answer, is_text, text_of
 from wardn.core.patterns import as_bytes, compile_regex
@@ -16,6 +16,7 @@ from wardn.core.records import Step
 State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or why neither is known
 
 _LOSS = re.compile("[\ufffd\ud800-\udfff]")
+_FOLDER = r"(?i)EISDIR|is a directory"
 _MISSING_TOOL = r"(?i)\b(unknown|no such) (tool|method)|\b(tool|method)\W+(\S+\s+)?(not found|does not exist)"
 
 
@@ -37,23 +38,35 @@ def capture_args(spec: CaptureSpec, args: dict[str, Any]) -> dict[str, Any] | No
         return None
 
 
-def read_state(answer: Answer | None, absent: str, args: dict[str, Any]) -> State:
-    """What a capture's read, made with `args`, proves about its target."""
+def read_state(answer: Answer | None, absent: str, args: dict[str, Any], *, to_compare: bool = False) -> State:
+    """What a capture's read, made with `args`, proves about its target.
+
+    A state that is only `to_compare` is never written back, so a binary file or a folder has a value there too.
+    """
     if answer is None:
         return {"failed": "the server gave no answer"}
     try:
         if answer.failed:
-            return {"exists": False} if _says_absent(answer.text(), absent, args) else {"failed": answer.text()[:500]}
+            if _says(absent, answer.text(), args):
+                return {"exists": False}
+            message = answer.text()[:500]
+            is_folder = to_compare and _says(_FOLDER, message, args)
+            return {"exists": True, "value": message} if is_folder else {"failed": message}
         content = answer.get("content")
     except ValueError as error:
         return {"failed": str(error)}
     text = text_of(content)
-    if not isinstance(content, list) or not all(map(is_text, content)) or (not text.isascii() and _LOSS.search(text)):
-        return {"lossy": True}
-    return {"exists": True, "value": text}
+    if not isinstance(content, list) or not all(map(is_text, content)):
+        return {"exists": True, "value": dumps(content, sort=True).decode()} if to_compare else {"lossy": True}
+    return {"lossy": True} if not to_compare and is_lossy(text) else {"exists": True, "value": text}
 
 
-def _says_absent(message: str, pattern: str, args: dict[str, Any]) -> bool:
+def is_lossy(text: str) -> bool:
+    """Whether the text shows that bytes were lost in decoding it."""
+    return not text.isascii() and _LOSS.search(text) is not None
+
+
+def _says(pattern: str, message: str, args: dict[str, Any]) -> bool:
     # Errors quote their arguments, and "permission denied: not found.txt" proves no absence.
     says = compile_regex(pattern)
     for value in strings(args):

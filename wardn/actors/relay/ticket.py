@@ -106,9 +106,15 @@ class McpTicket(Ticket):
             self._errand.abandon()
             self._errand = None
 
+    def lacks(self, tool: str) -> bool:
+        upstream = self._upstream
+        return upstream is None or (upstream.spec.offers(tool) and tool not in upstream.tools)
+
     async def read(self, tool: str, args: dict[str, Any]) -> Answer | None:
         if self._upstream is None:
             return None
+        if self.lacks(tool):  # a recipe meant for another server; some would answer it without an error
+            return Answer.of({"message": f"unknown tool {tool}"}, error=True)
         reply, connection = Reply(self.seq), self._upstream.connection(self.request.modern)
         params = {"name": tool, "arguments": args}
         try:
