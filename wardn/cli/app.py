@@ -26,6 +26,7 @@ COMMANDS: dict[str, str] = {
     "status": "status:status",
     # Using a ledger
     "replay": "replay:replay",
+    "revert": "revert:revert",
     # Writing a policy
     "pin": "pin:pin",
     # Inside coding agents

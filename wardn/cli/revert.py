@@ -1,0 +1,97 @@
+"""`wardn revert`: undo a run from its ledger."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from wardn.base.errors import CANNOT
+from wardn.base.terminal import clipped, printable
+from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
+
+if TYPE_CHECKING:
+    from wardn.audit.revert.reverter import Outcome
+
+ARGS_WIDTH = 100
+NAMED_AT_THE_END = 20
+
+
+def revert(
+    *command: Command,
+    ledger: Path,
+    servers: ServerFlags = NO_SERVERS,
+    out: Path | None = None,
+    dry_run: bool = False,
+    first: Annotated[int, Parameter(name="--from", show_default=False)] = 0,
+    server: tuple[str, ...] = (),
+    force: bool = False,
+    json: bool = False,
+) -> int:
+    """Undo a run's writes, newest first. What has changed since is left alone. Exit 2 if any call remains.
+
+    Example: `wardn revert --ledger run.jsonl --servers servers.json --dry-run`
+
+    Parameters
+    ----------
+    ledger
+        The run's ledger; `wardn runs` lists them.
+    out
+        The revert ledger, from which a second revert continues. Default: LEDGER.revert.jsonl.
+    dry_run
+        Only read, and show what would be undone.
+    first
+        Undo only the call with this seq and those after it.
+    server
+        Undo only the calls to this server. May be repeated.
+    force
+        Also run undos that have no check. A target that is known to have drifted still stays.
+    json
+        Print one JSON object per call.
+    """
+    from wardn.audit.revert import run
+    from wardn.base.jsontext import dumps
+
+    out = (out or Path(f"{ledger}.revert.jsonl")).expanduser()
+    counts: Counter[str] = Counter()
+    remaining: list[str] = []
+
+    def tell(outcome: "Outcome") -> None:
+        counts[outcome.status] += 1
+        if outcome.status == "remains" and len(remaining) < NAMED_AT_THE_END:
+            remaining.append(f"seq {outcome.seq} ({clipped(outcome.tool, 48)})")
+        if json:
+            print(dumps(outcome).decode(), flush=True)
+        elif outcome.status != "earlier":
+            print(*_lines(outcome, dry_run), sep="\n", flush=True)
+
+    request = run.Request(ledger=ledger, out=out, first=first, servers=server, dry_run=dry_run, force=force)
+    run.revert(request, lambda named: servers.load(command, named), tell)
+    if not json:
+        if counts["earlier"]:
+            print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")
+        done = counts["undone"]
+        print(f"would apply {done} undo(s)" if dry_run else f"applied {done} undo(s) — revert ledger: {out}")
+    if left := counts["remains"]:
+        named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
+        print(f"wardn: {left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}", file=sys.stderr)
+    return CANNOT if left else 0
+
+
+def _lines(outcome: "Outcome", dry_run: bool) -> list[str]:
+    lines = [f"seq {outcome.seq}  {_call(f'{outcome.server}/{outcome.tool}', outcome.args)}"]
+    verb = "would undo with" if dry_run else "undone with"
+    lines += [f"  {verb} {_call(step.tool, step.args)}" for step in outcome.steps]
+    if outcome.why:
+        label = "NOT UNDONE" if outcome.status == "remains" else "nothing to undo"
+        lines.append(f"  {label}: {printable(outcome.why)}")
+    return lines
+
+
+def _call(tool: str, args: dict[str, Any]) -> str:
+    from wardn.base.jsontext import dumps
+
+    # Each value is cut by itself, so that a long content cannot push the path out of sight.
+    shown = (f"{clipped(name, 32)}={clipped(dumps(value).decode(), ARGS_WIDTH)}" for name, value in args.items())
+    return "  ".join([clipped(tool, 100), *shown])
