@@ -128,7 +128,7 @@ def test_uninstall_keeps_later_edits(name, project):
         'mcp_servers = { a = { command = "a" }, b = { command = "b", env = { X = "1" } } }\n',
         'mcp_servers.a.command = "a"\nmcp_servers.b.command = "b"\n[other]\nx = 1\n',
         '[mcp_servers]\na = { command = "a" }\nb.command = "b"\n',
-        '[mcp_servers.a]\ncommand = "a"\n[other]\nx = 1\n[mcp_servers."b"]\ncommand = "b"\n[mcp_servers.a.env]\nX = "1"',
+        '[mcp_servers.a]\ncommand = "a"\n[o]\nx = 1\n[mcp_servers."b"]\ncommand = "b"\n[mcp_servers.a.env]\nX = "1"',
     ],
 )
 def test_every_way_to_write_a_toml_table(text, project, home):

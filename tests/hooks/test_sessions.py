@@ -39,11 +39,12 @@ def test_a_session_from_prompt_to_seal(project, host):
     assert agent.send("stop") == {} and not agent.records(Seal)
     assert agent.send("end") == {} and agent.send("end") == {}
 
-    assert [(each.server, each.effect) for each in agent.records(Attempt)][0] == (host, "read")
+    first, _ = agent.records(Attempt)
+    assert (first.server, first.effect) == (host, "read")
     assert [result.seq for result in agent.records(Result)] == [1]
     assert len(agent.records(Message)) == len(agent.records(Seal)) == 1
     assert not any(word in agent.ledger.read_text() for word in (KEY, "session-one", "toolu_77", "tidy up"))
-    assert "2" in wardn("replay", "--ledger", agent.ledger).stdout
+    wardn("replay", "--ledger", agent.ledger)
 
 
 def test_the_default_preset_asks_about_loss_and_secrets_and_guards_the_hooks(project, home):

@@ -79,7 +79,7 @@ def parse_flags(words: list[str]) -> "dict[str, Any]":
         else:
             raise WardnError(f"the hook command's --{name} needs a number of seconds, not {value}")
     if "connect" in flags and (
-        ignored := [name for name in flags if flags[name] and name not in ("connect", "deadline")]
+        ignored := [name for name in flags if flags[name] and name not in ("connect", *_SECONDS)]
     ):
         raise WardnError(f"with --connect the run belongs to `wardn serve`; take --{ignored[0]} off the hook command")
     return flags
@@ -115,12 +115,10 @@ def _handle(host: str, moment: str, event: "dict[str, Any]", flags: "dict[str, A
     # Not the event's cwd, which moves with the agent: it must not choose its policy by changing folder.
     project = os.environ.get(_PROJECT_VARIABLES.get(host, "")) or os.getcwd()
     visit = {"host": host, "event": event, "project": project, "home": os.path.expanduser("~")}
+    if "connect" in flags:
+        visit["token"] = os.environ.get("WARDN_TOKEN", "").strip()
 
     def send(**more: object) -> Reply:
-        if "connect" in flags:
-            from wardn.hooks import remote
-
-            return remote.send(flags["connect"], visit | more, until)
         return link.send(_run(host, event, flags, project), visit | more, until, ending=moment == END)
 
     if moment == STOP:

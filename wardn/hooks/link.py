@@ -32,11 +32,11 @@ def socket_folder() -> str:
 
 
 def send(run: "dict[str, Any]", visit: "dict[str, Any]", until: float, *, ending: bool) -> Reply:
-    identity = [run["host"], run["session"], run["policy"], run.get("ledger"), visit["home"]]
+    identity = [run["host"], run["session"], run["policy"], run.get("ledger"), run.get("connect"), visit["home"]]
     key = blake2b(json.dumps(identity).encode(), digest_size=12).hexdigest()
     folder = _enter_folder()
     for _ in range(TRIES):
-        line = json.dumps({**visit, "wait_s": until - time.monotonic()}).encode() + b"\n"
+        line = json.dumps({**visit, "until": time.time() + until - time.monotonic()}).encode() + b"\n"
         connection = _connect(key) or _start(folder, {**run, "key": key, "ending": ending})
         try:
             answer = _exchange(connection, line)

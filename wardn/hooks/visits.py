@@ -15,7 +15,9 @@ class Visit(msgspec.Struct, omit_defaults=True):
     event: dict[str, Any]
     project: str
     home: str
-    wait_s: float = 0  # after this the hook must have its answer
+    until: float = 0  # when the hook must have its answer, by its own machine's clock
+    wait_s: float = 0  # how long that is from now
+    token: str = ""  # for a `wardn serve`; not in the arguments of a process, which anyone may read
     server: str = ""  # an MCP server's name as the host's settings spell it
     veto: str = ""  # why the hook's machine refuses the call under any policy
     own_files: list[str] = []  # from another machine: what no call may change there

@@ -7,6 +7,7 @@ import contextlib
 import os
 import socket
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -14,7 +15,8 @@ import msgspec
 import trio
 
 from wardn.actors.hook.awaited import Awaited
-from wardn.actors.hook.door import HookDoor, converse
+from wardn.actors.hook.door import HookDoor
+from wardn.actors.hook.lodge import Lodge
 from wardn.actors.hook.session import Session
 from wardn.actors.run import open_run
 from wardn.actors.settings import Presence, RunSettings
@@ -22,13 +24,14 @@ from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
 from wardn.hooks import workstation
-from wardn.hooks.events import END, MAX_EVENT_BYTES, Reply
-from wardn.hooks.visits import Visit, read_visit
+from wardn.hooks.events import END, Reply
+from wardn.hooks.visits import Visit
 from wardn.ledger.policy_file import load_policy
 
 IDLE_S = 300.0
-_LOOK_S = 1.0
 _FAREWELL_S = 2.0
+
+_Door = Callable[[Visit], Awaitable[Reply]]
 
 
 class Launch(msgspec.Struct, rename="kebab"):
@@ -47,6 +50,7 @@ class Launch(msgspec.Struct, rename="kebab"):
     run_id: str = "run"
     presence: Presence | None = None
     job: str = ""
+    connect: str = ""
     idle: float = IDLE_S
 
     def settings(self) -> RunSettings:
@@ -68,69 +72,10 @@ class Launch(msgspec.Struct, rename="kebab"):
         )
 
 
-class Lodge:
-    """The socket, and the hooks that are connected to it."""
-
-    def __init__(self, listener: socket.socket, path: str) -> None:
-        self.leave = trio.Event()
-        self._listener = trio.SocketListener(trio.socket.from_stdlib_socket(listener))
-        self._path, self._identity = Path(path), os.stat(path)
-        self._guests = 0
-        self._turning_away = False
-        self._last_guest = trio.current_time()
-
-    async def serve(self, work: Callable[[Visit], Awaitable[Reply]], nursery: trio.Nursery) -> None:
-        with contextlib.suppress(trio.ClosedResourceError):
-            while True:
-                stream = await self._listener.accept()
-                self._guests += 1
-                nursery.start_soon(self._receive, stream, work)
-
-    async def until_idle(self, idle_s: float) -> None:
-        while not self.leave.is_set() and self._reachable():
-            if not self._guests and trio.current_time() - self._last_guest >= idle_s:
-                return
-            with trio.move_on_after(min(_LOOK_S, idle_s)):
-                await self.leave.wait()
-
-    def close(self, *, turn_away: bool) -> None:
-        """Hooks that still queue get no byte, and start the next governor; with `turn_away`, all not yet heard."""
-        self._turning_away = turn_away
-        if self._reachable():
-            self._path.unlink()
-        self._listener.socket.close()
-
-    def _reachable(self) -> bool:
-        return self._path.exists() and os.path.samestat(self._path.stat(), self._identity)
-
-    async def _receive(self, stream: trio.SocketStream, work: Callable[[Visit], Awaitable[Reply]]) -> None:
-        line = bytearray()
-
-        async def send(data: bytes) -> None:
-            with contextlib.suppress(trio.BrokenResourceError):
-                await stream.send_all(data)
-
-        async def gone() -> None:
-            with contextlib.suppress(trio.BrokenResourceError):
-                await stream.receive_some(1)
-
-        try:
-            with contextlib.suppress(trio.BrokenResourceError), stream.socket:
-                while not line.endswith(b"\n"):  # JSON's escapes make an event up to six times as long
-                    if not (part := await stream.receive_some(1 << 20)) or len(line) > 7 * MAX_EVENT_BYTES:
-                        return
-                    line += part
-                if not self._turning_away:
-                    await converse(lambda: work(read_visit(loads(line))), send, gone)
-        finally:
-            self._guests -= 1
-            self._last_guest = trio.current_time()
-
-
-class SessionGovernor:
+class SessionProcess:
     def __init__(self, document: dict[str, object], lodge: Lodge) -> None:
         self._document, self._lodge = document, lodge
-        self._door: HookDoor | None = None
+        self._door: _Door | None = None
         self._failure = ""
         self._ending = False
         self._opened, self._closed = trio.Event(), trio.Event()
@@ -141,7 +86,7 @@ class SessionGovernor:
                 helpers.start_soon(self._lodge.serve, self._work, guests)
                 helpers.start_soon(self._leave_on_signal)
                 try:
-                    await self._govern()
+                    await self._attend()
                 except* (WardnError, OSError, msgspec.ValidationError) as errors:
                     self._failure = _first(errors)
                 self._door = None
@@ -150,37 +95,51 @@ class SessionGovernor:
                 helpers.cancel_scope.cancel()
             guests.cancel_scope.deadline = trio.current_time() + _FAREWELL_S
 
-    async def _govern(self) -> None:
+    async def _attend(self) -> None:
         try:
             launch = msgspec.convert(self._document, Launch)
-            session, settings = Session(launch.key), launch.settings()
-            with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
-                if launch.ending and not session.is_open:
-                    return
-                load_policy(settings.policy, settings.vars)  # a broken one must leave no empty ledger behind
-                settings.ledger = session.choose_ledger(settings.ledger)
-                async with open_run(settings) as governor:
-                    session.claim(governor.ledger_path)
-                    self._door = HookDoor(governor, Awaited(session.awaited))
-                    self._opened.set()
-                    await self._lodge.until_idle(launch.idle)
-                    self._door = None
-                    self._lodge.close(turn_away=True)
-                    settings.seal = self._ending
-                if self._ending:
-                    session.release()
+            await (self._relay(launch) if launch.connect else self._govern(launch))
         finally:
             if not self._opened.is_set():
                 await trio.sleep(0.05)  # take in the hooks that queue, so that each hears why there is no run
                 self._lodge.close(turn_away=False)
+
+    async def _govern(self, launch: Launch) -> None:
+        session, settings = Session(launch.key), launch.settings()
+        with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
+            if launch.ending and not session.is_open:
+                return
+            load_policy(settings.policy, settings.vars)  # a broken one must leave no empty ledger behind
+            settings.ledger = session.choose_ledger(settings.ledger)
+            async with open_run(settings) as governor:
+                session.claim(governor.ledger_path)
+                await self._keep_open(HookDoor(governor, Awaited(session.awaited)).answer, launch.idle)
+                settings.seal = self._ending
+            if self._ending:
+                session.release()
+
+    async def _relay(self, launch: Launch) -> None:
+        from wardn.actors.hook.remote import RemoteDoor
+
+        door = RemoteDoor(launch.connect, launch.project)
+        async with door.client:
+            await self._keep_open(door.answer, launch.idle)
+
+    async def _keep_open(self, door: _Door, idle_s: float) -> None:
+        self._door = door
+        self._opened.set()
+        await self._lodge.until_idle(idle_s)
+        self._door = None
+        self._lodge.close(turn_away=True)
 
     async def _work(self, visit: Visit) -> Reply:
         if visit.moment == END:  # before any waiting: a host gives this hook little time
             self._ending = True
             self._lodge.leave.set()
         await self._opened.wait()
+        visit.wait_s = visit.until - time.time()
         if self._door and visit.moment != END:
-            return await self._door.answer(visit) if workstation.prepare(visit) else {}
+            return await self._door(visit) if workstation.prepare(visit) else {}
         await self._closed.wait()
         if self._failure or visit.moment != END:
             raise WardnError(self._failure or "the session has ended; try again")
@@ -204,7 +163,7 @@ async def main(document: dict[str, object]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no child, such as a notifier, keeps the socket open
     with contextlib.suppress(OSError):
         os.chdir(str(document["project"]))
-    await SessionGovernor(document, Lodge(listener, path)).run()
+    await SessionProcess(document, Lodge(listener, path)).run()
     if not os.fstat(2).st_size:
         Path(path).with_suffix(".log").unlink(missing_ok=True)
 
