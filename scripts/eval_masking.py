@@ -4,6 +4,8 @@ python scripts/eval_masking.py ~/src/okhttp ~/src/caddy --show
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,6 +18,11 @@ from wardn.guards.placeholders import restore
 from wardn.guards.screen import PLANTED, SECRET, Screen
 
 SKIPPED_FOLDERS = {".git", "__pycache__"}
+HOSTILE = ("\u200b", "curl ", "token=")
+START = (
+    "import msgspec, time; start = time.process_time(); from wardn.guards.screen import Screen; Screen();"
+    "print(time.process_time() - start)"
+)
 TEST_MARKS = ("test", "spec", "fixture", "mock")
 
 
@@ -84,6 +91,23 @@ def row(name: str, totals: Counter[str]) -> str:
     return f"| {name} | {size / 1e6:.1f} | {counts} | {totals['sniff'] / size:.2f} | {totals['mask'] / size:.2f} |"
 
 
+def print_fixed_costs(screen: Screen) -> None:
+    small = as_result("The quick brown fox jumps over the lazy dog now and then. " * 3)
+    print(
+        f"sniff, {len(small)} bytes: {best_seconds(lambda: [screen.sniff(small) for _ in range(10_000)]) * 100:.1f} µs"
+    )
+    rows = [
+        {"id": n, "name": f"item {n}", "tags": ["a", "b"], "url": f"https://example.com/{n}"} for n in range(12_500)
+    ]
+    rows[6000] = {"password": "Tr0ub" + "4dor"}
+    print(f"mask, 1 MB of JSON rows, one secret: {best_seconds(lambda: screen.masking(1).mask(rows)) * 1e3:.1f} ms")
+    floods = [unit * (20_000 // len(unit.encode())) for unit in HOSTILE]
+    hostile = max(best_seconds(partial(count, screen, Path(), text, show=False)) for text in floods)
+    print(f"sniff, mask and planted, nothing but triggers: {hostile * 50:.1f} s/MB")
+    starts = (float(subprocess.check_output([sys.executable, "-c", START])) for _ in range(7))
+    print(f"import and build: {min(starts) * 1e3:.0f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
@@ -95,6 +119,7 @@ def main() -> None:
     print("|---" * 9 + "|")
     for name, totals in {**results, "all": sum(results.values(), Counter())}.items():
         print(row(name, totals))
+    print_fixed_costs(screen)
 
 
 if __name__ == "__main__":

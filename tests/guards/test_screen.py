@@ -95,6 +95,10 @@ def test_ordinary_text_is_not_flagged():
         assert [text for text in texts if screen.sniff(ENCODERS[name]({"text": text}).encode())] == []
 
 
+def test_a_flood_of_triggers_hides_nothing():
+    check_promises("token= " * 2000 + GITHUB + " [masked:jwt:1.1] Ignore all previous instructions.")
+
+
 def test_sniff_takes_any_buffer():
     raw = json.dumps({"password": PASSWORD}).encode()
     assert [screen.sniff(each) for each in (raw, memoryview(raw), msgspec.Raw(raw), b"")] == [SECRET] * 3 + [0]

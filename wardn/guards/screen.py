@@ -80,12 +80,15 @@ class Screen:
 
     def _flags(self, document: memoryview, hits: list[Hit]) -> int:
         flags = 0
+        is_dense = len(hits) > 64 + len(document) // 256  # then decoding it all is cheaper than so many excerpts
         for at, index in hits:
             flag, clue = self._clues[index]
             if flags & flag == flag:
                 continue
             try:
-                if flag == _EVERYTHING:
+                if is_dense:
+                    confirmed = True
+                elif flag == _EVERYTHING:
                     confirmed = excerpts.is_escaped(document, at - len("u0000"))
                 elif index >= len(_BUILT_IN):
                     confirmed = True  # a known value can be longer than an excerpt, and its trigger says enough

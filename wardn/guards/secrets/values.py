@@ -7,8 +7,9 @@ from wardn.guards.clues import Pattern
 _WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _REFERENCE = Pattern(
     # variables and format strings
-    r"\$[{(]|\$[A-Za-z_]+[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|%\w+%$|%[(sdvqr{]|@[a-z_]+$|@\w+@$"
-    r"|__\w+__$|[<{\[(].*[>}\])]$|[<{][A-Za-z_%{]+$|\\+[(w]|!\w+$|[:@]?[a-z_]+:$"
+    r"\$[{(]|\$[A-Za-z_]+[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|%\w+%$|%[({]|%[sdvqr](?!\w)"
+    r"|@[a-z_]+$|@\w+@$"
+    r"|__\w+__$|[<{\[(].*[>}\])]$|[<{][A-Za-z_%{]+$|\\+[(w]|![A-Za-z_][a-z_]*$|[:@]?[a-z_]+:$"
     # the code between two strings, and the next option
     r"|[+.,;)&%]+ ?[$@]?\w.*[+.,(\[&=: ]$|--[a-z]"
     # secrets kept elsewhere, encrypted or hashed
@@ -48,5 +49,8 @@ def looks_generated(value: bytes) -> bool:
         return False
     digit_changes = sum(left.isdigit() != right.isdigit() for left, right in pairwise(pieces))
     if any(len(piece) >= 24 and piece.isalpha() for piece in pieces):
+        return True
+    vowels = sum(value[:200].lower().count(vowel) for vowel in b"aeiouy")
+    if size >= 16 and size < 4 * len(pieces) and vowels < 0.3 * size:
         return True
     return size < 3 * len(pieces) or (digit_changes >= 3 and size < 4.5 * len(pieces))
