@@ -14,6 +14,7 @@ from wardn.mcp.transport import Peer, Transport
 
 LAST_OUTPUT_S = 0.2  # for the pipes of a process that has exited, which a descendant may keep open
 TERMINATE_S = 0.2
+UNSTARTED_TERMINATE_S = 3.0  # npx, killed while it rolls back a download, leaves a cache that never works again
 POLL_S = 0.05
 MAX_STDERR_LINE = 1 << 20
 
@@ -63,7 +64,7 @@ class StdioTransport(Transport):
         finally:
             self._close_input()
             tree.terminate()
-            with trio.move_on_after(TERMINATE_S, shield=True):
+            with trio.move_on_after(TERMINATE_S if self._peer.version else UNSTARTED_TERMINATE_S, shield=True):
                 await _exited(tree.child)
             tree.kill()
             with trio.move_on_after(TERMINATE_S, shield=True):

@@ -54,6 +54,7 @@ class Connection:
         self._failure = ""  # why the last start failed
         self._probe = True
         self._stopping = False
+        self._pause: trio.CancelScope | None = None  # between two lives
 
     def greet(self, greeting: Greeting) -> None:
         """The handshake waits for this, so that the server learns the true client's era and capabilities."""
@@ -61,7 +62,7 @@ class Connection:
         self._greeted.set()
 
     async def run(self) -> None:
-        backoff = FIRST_BACKOFF_S
+        backoff, told = FIRST_BACKOFF_S, ""
         while True:
             began, probed = trio.current_time(), self._probe
             why, was_ready = await self._live()
@@ -74,15 +75,24 @@ class Connection:
                 return
             if probed and not self._probe:
                 continue
-            if was_ready or why != self._failure:
-                self.upstream.went_down(why)
+            if was_ready or why != told:
+                self.upstream.went_down(told := why)
             self._failure = "" if was_ready else why
             self.settled.set()
             self._pump()
             if trio.current_time() - began > STEADY_S:
                 backoff = FIRST_BACKOFF_S
             backoff = min(backoff * 2, CRASH_BACKOFF_S if was_ready else FAILURE_BACKOFF_S)
-            await trio.sleep(backoff)
+            with trio.CancelScope() as self._pause:
+                await trio.sleep(backoff)
+            self._pause = None
+
+    def hasten(self) -> bool:
+        """Try a remote server that is down again now: that costs little, and it may be back or have its login."""
+        if self._pause is None or self.upstream.spec.transport == "stdio":
+            return False
+        self._pause.cancel()
+        return True
 
     async def hang_up(self) -> None:
         self._stopping = True
@@ -96,6 +106,8 @@ class Connection:
             return
         errand.since = trio.current_time()
         self._waiting.append(errand)
+        if self.hasten():
+            self._failure = ""  # so that it waits for this attempt
         if self.link or self._failure:
             self.gateway.cork.soon(self._pump)
         if not self._ticking:

@@ -1,5 +1,6 @@
 """What a server says unasked during one life, and which client, if any, is to hear it."""
 
+import math
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -154,7 +155,12 @@ class Hearing:
         if errand:
             errand.sender.progressed = True
         masked = errand.mask(question) if errand else gateway.governor.mask(question)
-        return await session.questions.ask(masked, errand.request if errand else None, self._progress_back)
+        if method == "roots/list":
+            session.roots.given_at = math.inf
+        answer = await session.questions.ask(masked, errand.request if errand else None, self._progress_back)
+        if method == "roots/list":
+            session.roots.given_at = trio.current_time()
+        return answer
 
     def _progress_back(self, params: Json) -> None:
         if link := self._connection.link:

@@ -1,6 +1,7 @@
 """A client's roots. A server may start a relative path from any of them, so they are learnt before judging."""
 
 import contextlib
+import math
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
@@ -21,11 +22,12 @@ QUESTION = {"method": "roots/list"}
 
 
 class Roots:
-    __slots__ = ("_answer", "_considered", "_known", "_places", "_session", "due", "just_asked", "uris")
+    __slots__ = ("_answer", "_considered", "_known", "_places", "_session", "due", "given_at", "just_asked", "uris")
 
     def __init__(self, session: "Session") -> None:
         self.uris: tuple[str, ...] = ()
         self.due = False  # the client is to be asked before its next call
+        self.given_at = -math.inf  # when a server last had them; infinite while one waits for them
         self.just_asked = False
         self._session = session
         self._considered = False
@@ -64,6 +66,8 @@ class Roots:
             self._session.gateway.tell_legacy_servers("notifications/roots/list_changed", {})
             await trio.sleep(ROOTS_SETTLE_S)
             self.just_asked = False
+        else:
+            await trio.sleep_until(min(self.given_at, trio.current_time()) + ROOTS_SETTLE_S)
 
     async def when_known(self) -> Json:
         """For a legacy server that asks outside any call, when a modern client can be asked only within one."""

@@ -98,6 +98,7 @@ class Upstream:
     def relist(self, connection: Connection) -> None:
         """Have the tool list read again. All who ask during one reading share the next."""
         self._lister = connection
+        connection.hasten()
         if connection.link and self._next_reading is None:
             self._next_reading = trio.Event()
             if self.relisted.is_set():
