@@ -63,6 +63,11 @@ def test_claude_gets_its_own_shape_back(tool, response):
     assert output == json.loads(json.dumps(response).replace(KEY, Screen().masking(1).mask(KEY)))
 
 
+def test_the_person_is_told_of_a_secret_that_claude_will_not_let_be_masked():
+    reply = masked_reply("claude", "Bash", None, hook_event_name="PostToolUseFailure", error=f"Exit code 1\n{KEY}")
+    assert reply.keys() == {"systemMessage"} and KEY not in reply["systemMessage"]
+
+
 def test_codex_and_gemini_get_a_masked_text_and_otherwise_silence():
     structured = {"content": [], "structuredContent": {"password": "v7Qm2xKp9Lr4"}}
     reply = masked_reply("codex", "mcp__a__b", structured)

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -206,6 +207,32 @@ def test_codex_and_vscode_forward_what_their_servers_need(project, home, monkeyp
     for name, value in entry["env"].items():
         monkeypatch.setenv(name, value.replace("${workspaceFolder}", "/ws").replace("${input:api-key}", "typed"))
     assert load_servers(servers_file(entry))[0].args == ("/ws/x", "typed")
+
+
+def test_installing_again_keeps_the_policy_and_flags_added_by_hand(project, home):
+    path = save(home / ".gemini/settings.json", {"mcpServers": {"a": {"command": "a"}}})
+    install("gemini", policy="observe")
+    path.write_text(path.read_text().replace("--policy observe", "--policy observe --run-id mine"))
+    local = save(project / ".gemini/settings.json", {"mcpServers": {"b": {"command": "b"}}})
+    before = path.read_text()
+    install("gemini")
+    assert path.read_text() == before and read(local)["mcpServers"]["wardn-2"]["args"][-2:] == ["--policy", "observe"]
+    install("gemini", policy="careful")
+    assert path.read_text() == before.replace("observe", "careful")
+
+
+def test_a_moved_project_gets_its_servers_back_and_a_lost_file_is_an_error(project, tmp_path, monkeypatch):
+    servers = {"mcpServers": {"a": {"command": "a"}}}
+    save(project / ".cursor/mcp.json", servers)
+    install("cursor")
+    shutil.copytree(project, tmp_path / "copy")
+    monkeypatch.chdir(tmp_path / "copy")
+    uninstall("cursor")
+    assert read(tmp_path / "copy/.cursor/mcp.json") == servers
+    monkeypatch.chdir(project)
+    servers_file(read(project / ".cursor/mcp.json")["mcpServers"]["wardn"]).unlink()
+    with pytest.raises(WardnError, match="backup"):
+        uninstall("cursor")
 
 
 def test_connect_adds_a_bridge_and_leaves_the_servers(project, home):

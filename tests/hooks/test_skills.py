@@ -75,6 +75,12 @@ def test_a_malformed_marker_is_an_error_that_names_its_line(project, marker):
         read_skill(write(project, f"# Title\n<!-- vigiles:{marker}\n"))
 
 
+@pytest.mark.parametrize("text", ['<!--\n  wardn:result "a"\n-->', '\n```sh\nmake\n<!-- wardn:result "a" -->'])
+def test_a_gate_is_never_lost_to_a_slip_of_markdown(project, text):
+    with pytest.raises(WardnError, match="line 2"):
+        read_skill(write(project, text))
+
+
 @pytest.mark.parametrize(
     ("files", "role", "command"),
     [

@@ -44,11 +44,11 @@ def install(
     client
         The client whose settings to change.
     policy
-        A policy file or preset, for both. Default: careful for servers, coding for hooks.
+        A policy file or preset, for both. Default: as installed before, else careful for servers and coding for hooks.
     connect
         The URL of a `wardn serve` that hooks and client then share. The client's own servers stay where they are.
     """
-    from wardn.hooks.install.wiring import Choices, plan_install
+    from wardn.hooks.install.wiring import plan_install
     from wardn.ledger.policy_file import load_policy, policy_file
 
     flags = []
@@ -63,7 +63,7 @@ def install(
         flags = ["--policy", str(policy_file(policy) or policy), *(word for pair in var for word in ("--var", pair))]
     elif var:
         raise WardnError("--var needs the --policy that declares it")
-    plan = plan_install(clients.client(client, Path.cwd()), Choices(_scopes(scope), flags, bool(connect)))
+    plan = plan_install(clients.client(client, Path.cwd()), _scopes(scope), flags)
     if _carry_out(plan, f"wardn is already installed in {client}", dry_run, yes):
         print(
             f"Installed. Restart {client}; `wardn status` checks the wiring, and `wardn uninstall {client}` undoes it."

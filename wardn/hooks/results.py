@@ -14,6 +14,7 @@ _NO_TEXT = re.compile(r"type|mimeType|media_type")
 _BOOKKEEPING = re.compile(r"mode|base64|returnDisplay|outputFile|\w+(?:Id|_id|Path)")
 _VOLATILE = re.compile(r"\n(?:Process Group PGID|Background PIDs|Wall time): [\d., ]+(?:seconds)?$", re.MULTILINE)
 _FAILED = re.compile(r"^Exit [Cc]ode: [1-9]", re.MULTILINE)
+_UNMASKED = "wardn: the model read a secret in a failed call's output, which Claude Code lets no hook replace"
 _UNTRUSTED = ("<untrusted_context>\n", "\n</untrusted_context>")  # Gemini's wrapping of what tools say
 
 
@@ -53,7 +54,8 @@ class Report:
         if changed and not self._broke:
             masked = iter(texts)
             specific["updatedToolOutput"] = self._each_text(self._response, lambda _: next(masked))
-        return {"hookSpecificOutput": {"hookEventName": self._name, **specific}} if specific else {}
+        reply = events.to_person(_UNMASKED) if changed and self._broke else {}
+        return reply | ({"hookSpecificOutput": {"hookEventName": self._name, **specific}} if specific else {})
 
     def answers(self) -> str:
         """What the person said, if the tool was the host's way of asking them."""

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wardn.base.errors import WardnError
 from wardn.hooks.events import BEFORE, END, MOMENTS, STOP
 from wardn.hooks.install.documents import Document
+from wardn.hooks.install.flags import Flags
 
 LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
@@ -23,19 +25,34 @@ def wardn_command() -> list[str]:
     return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "wardn"]
 
 
-def add(document: Document, host: str, flags: list[str]) -> None:
+def words_of(command: str) -> list[str]:
+    """A handler's words, from `hook` on."""
+    try:
+        words = shlex.split(command)
+        return words[words.index("hook") :]
+    except ValueError:
+        raise WardnError(f"cannot read the hook command {command}; correct it or remove it") from None
+
+
+def add(document: Document, host: str, flags: Flags) -> None:
     for event, moment in MOMENTS[host].items():
         seconds = {BEFORE: LONG_S, STOP: LONG_S, END: _END_S}.get(moment, SHORT_S)
         deadline = [] if moment == END else ["--deadline", str(seconds - 5)]
+        found, command = next((each for each in ours(document) if each[0][1] == event), (None, ""))
+        if re.search(r"[$`|&;<>~]", re.sub(r"'[^']*'", "", command)):
+            if flags.given:  # quoting it anew would break it
+                raise WardnError(f"the {event} hook in {document.path} has shell code of yours; change it by hand")
+            continue
+        old = words_of(command) if found else None
         handler: dict[str, Any] = {
             "type": "command",
-            "command": shlex.join([*wardn_command(), "hook", host, *flags, *deadline]),
+            "command": shlex.join([*wardn_command(), "hook", host, *flags.over(old), *deadline]),
             "timeout": seconds * 1000 if host == "gemini" else seconds,
         }
         if moment == BEFORE and host != "gemini":  # for when wardn itself is gone; Gemini then blocks anyway
             handler["onFailure"] = "block"
         groups = document.container(["hooks", event], list) if document.container(["hooks"], dict) else []
-        if found := next((keys for keys, _ in ours(document) if keys[1] == event), None):
+        if found:
             document.set(found, document.get(found) | handler)
         else:
             document.set(["hooks", event, len(groups)], {"hooks": [handler]})

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
@@ -15,7 +15,7 @@ from wardn.hooks import clients
 from wardn.hooks.client import parse_flags
 from wardn.hooks.clients import Client, ClientName
 from wardn.hooks.events import DEADLINES_S, END, MOMENTS
-from wardn.hooks.install import handlers
+from wardn.hooks.install import flags, handlers
 from wardn.hooks.install.documents import open_document
 
 _SWITCHES = ((["disableAllHooks"], True), (["features", "hooks"], False), (["hooksConfig", "enabled"], False))
@@ -65,13 +65,13 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
             wiring.hooks = list(dict.fromkeys([*wiring.hooks, str(document.path)]))
             try:
                 words = shlex.split(os.path.expandvars(command))
-                flags = parse_flags(words[words.index("hook") + 2 :])
+                given = parse_flags(list(takewhile(_no_shell_code, words[words.index("hook") + 2 :])))
             except (ValueError, WardnError) as error:
                 yield f"{document.path}: {error}"
                 continue
             yield from _startable(next(word for word in words if "=" not in word), words, loaders)
             timeout, scale = document.get([*keys, "timeout"]), 1000 if client.host == "gemini" else 1
-            deadline_s = flags.get("deadline", DEADLINES_S[client.host])
+            deadline_s = given.get("deadline", DEADLINES_S[client.host])
             timed = isinstance(timeout, int | float) and MOMENTS[client.host].get(event) != END
             if timed and timeout / scale <= deadline_s:
                 yield f"the host gives up on {event} before wardn does: pass --deadline below {timeout / scale:g}"
@@ -87,6 +87,10 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
                 yield f"hooks are switched off by {'.'.join(keys)} in {document.path}"
     if client.host == "codex" and not any(document.get(["hooks", "state"]) for document in documents):
         yield "Codex skips the hooks until you trust them: start codex and enter /hooks"
+
+
+def _no_shell_code(word: str) -> bool:
+    return not word.startswith(("|", "&", ";", ">", "2>"))
 
 
 def _servers(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
@@ -115,5 +119,5 @@ def _startable(program: str, words: list[str], loaders: Loaders) -> Iterator[str
 
 
 def _values(words: list[str], flag: str) -> list[str]:
-    spaced = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return [os.path.expanduser(value) for word, value in pairwise(spaced) if word == flag]
+    """Less those that only the client can expand."""
+    return [os.path.expanduser(value) for value in flags.values(words, flag) if "$" not in value or flag == "--var"]

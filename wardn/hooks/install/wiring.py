@@ -1,22 +1,17 @@
 """Planning an install and an uninstall."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
-from wardn.hooks.clients import Client, Scope, Table, runs_proxy
+from wardn.hooks.clients import GATE_NAME, Client, Scope, Table, runs_proxy
 from wardn.hooks.install import entries, handlers
 from wardn.hooks.install.documents import Document, open_document
+from wardn.hooks.install.flags import Flags, chosen, values
 from wardn.hooks.install.plan import History, Plan, short_hash
 
 _ALLOWED = ["mcp", "allowed"]  # Gemini starts only the servers in this list, if there is one
-
-
-class Choices(NamedTuple):
-    scopes: tuple[Scope, ...]
-    flags: list[str]  # for both the proxy and the hooks
-    connect: bool = False
 
 
 def servers_path(client: Client, table: Table) -> Path:
@@ -28,16 +23,22 @@ def servers_path(client: Client, table: Table) -> Path:
     )
 
 
-def plan_install(client: Client, choices: Choices) -> Plan:
+def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) -> Plan:
+    """`given` are flags for both the proxy and the hooks."""
     plan = Plan(installing=True)
-    tables = [table for table in client.tables if table.scope in choices.scopes]
-    if choices.connect:
-        _add_gate(plan, client, tables[0], choices.flags, {})
-    else:
+    tables = [table for table in client.tables if table.scope in scopes]
+    if not tables:
+        raise WardnError(f"{client.name} has no settings for a project here; leave out --scope")
+    earlier = [handlers.words_of(command) for _, path in client.hooks for _, command in handlers.ours(plan.open(path))]
+    earlier += [_words(entry) for entry in _entries(plan, client.tables) if runs_proxy(entry)]
+    flags = Flags(given, chosen(earlier[0]) if earlier else [])
+    if not values(flags.over(None), "--connect"):
         for table in tables:
-            _move_in(plan, client, table, choices.flags)
+            _move_in(plan, client, table, flags)
+    elif given:
+        _add_gate(plan, client, tables[0], flags, None)
     if client.host:
-        _add_hooks(plan, client, choices)
+        _add_hooks(plan, client, scopes, flags)
     elif not any(map(runs_proxy, _entries(plan, tables))):
         files = " or ".join(str(table.path) for table in tables)
         raise WardnError("\n".join([f"{client.name} has no servers to move in {files}", *plan.notes]))
@@ -60,19 +61,19 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
     return plan
 
 
-def _add_hooks(plan: Plan, client: Client, choices: Choices) -> None:
+def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Flags) -> None:
     """Hosts add up the hooks of all their files, so wardn's go into one only."""
     wired = [(scope, path) for scope, path in client.hooks if any(handlers.ours(plan.open(path)))]
-    scope, path = next(iter(wired or [each for each in client.hooks if each[0] in choices.scopes]))
-    if wired and (scope not in choices.scopes or path.suffix == ".toml"):
+    scope, path = next(iter(wired or [each for each in client.hooks if each[0] in scopes]))
+    if wired and (scope not in scopes or path.suffix == ".toml"):
         plan.notes.append(f"The hooks in {path} already apply here, and stay as they are.")
         return
-    handlers.add(plan.open(path), client.host, choices.flags)
+    handlers.add(plan.open(path), client.host, flags)
     if client.host == "codex":
         plan.notes.append("Codex skips new or changed hooks until you trust them: start codex and enter /hooks.")
 
 
-def _move_in(plan: Plan, client: Client, table: Table, flags: list[str]) -> None:
+def _move_in(plan: Plan, client: Client, table: Table, flags: Flags) -> None:
     document, behind = plan.open(table.path), plan.open(servers_path(client, table))
     settings = [plan.open(path) for path in client.files()]
     key = table.keys[-1]
@@ -86,15 +87,23 @@ def _move_in(plan: Plan, client: Client, table: Table, flags: list[str]) -> None
                 plan.notes.append(f"If {name} needs a sign-in: wardn login {name} --servers {behind.path}")
         elif why:
             plan.notes.append(f"Server {name} stays with the client: {why}.")
-    if servers := behind.container([key], dict):
-        _add_gate(plan, client, table, ["--servers", str(behind.path), *flags], servers)
+    if behind.container([key], dict):
+        _add_gate(plan, client, table, flags, behind)
         if table.scope == "project" and len(table.keys) == 1:
             plan.notes.append(f"{table.path} now names paths on this machine: do not commit that change.")
 
 
-def _add_gate(plan: Plan, client: Client, table: Table, words: list[str], servers: dict[str, Any]) -> None:
+def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Document | None) -> None:
+    """With no servers file behind it, the entry is a bridge to `wardn serve`."""
     document = plan.open(table.path)
-    name = _gate_in(document, table, words[:2] if servers else words[:1]) or _free_name(plan, client)
+    gates = _gates(document, table)
+    if behind:
+        mine = (name for name, words in gates.items() if values(words, "--servers") == [str(behind.path)])
+    else:
+        mine = (name for name, words in gates.items() if values(words, "--connect"))
+    name = next(mine, "") or _free_name(plan, client)
+    words = [*(["--servers", str(behind.path)] if behind else []), *flags.over(gates.get(name))]
+    servers = behind.get(table.keys[-1:]) if behind else {}
     keys = [*table.keys, name]
     document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}))
     if (allowed := document.container(_ALLOWED, list)) and name not in allowed:
@@ -102,28 +111,42 @@ def _add_gate(plan: Plan, client: Client, table: Table, words: list[str], server
 
 
 def _move_out(plan: Plan, client: Client, table: Table) -> None:
-    document, behind = plan.open(table.path), plan.open(servers_path(client, table))
-    original, key = open_document(History(table.path).original), table.keys[-1]
+    document, own = plan.open(table.path), plan.open(servers_path(client, table))
+    original = open_document(History(table.path).original)
+    _give_back(plan, table, own)
+    for gate, words in _gates(document, table).items():
+        file = Path("".join(values(words, "--servers")))
+        if file.match(f"servers/{client.name}-{table.scope}-????????.*"):
+            if not file.exists():
+                raise WardnError(f"{file} is gone, and with it the servers behind {gate}; restore it from a backup")
+            if file != own.path:  # the project was moved or copied, so another may still use that file
+                _give_back(plan, table, open_document(file))
+        elif not (values(words, "--connect") and GATE_NAME.fullmatch(gate)) or original.get([*table.keys, gate]):
+            continue  # wired by hand
+        document.remove([*table.keys, gate])
+        if gate in (allowed := document.container(_ALLOWED, list)) and len(allowed) > 1:
+            document.remove([*_ALLOWED, allowed.index(gate)])
+        if document.get(table.keys) == {} and original.get(table.keys) is None:
+            document.remove(table.keys)
+    own.text = ""
+
+
+def _give_back(plan: Plan, table: Table, behind: Document) -> None:
+    document, key = plan.open(table.path), table.keys[-1]
     for name, entry in behind.container([key], dict).items():
         if document.get([*table.keys, name]) is None:
             document.copy([*table.keys, name], behind, [key, name])
         elif document.get([*table.keys, name]) != entry:
             plan.notes.append(f"Server {name} was added again since, and stays so. The backups hold the older entry.")
-    behind.text = ""
-    bridge = _gate_in(document, table, ["--connect"])
-    for gate in (_gate_in(document, table, ["--servers", str(behind.path)]), bridge):
-        if gate and (gate != bridge or original.get([*table.keys, gate]) is None):
-            document.remove([*table.keys, gate])
-            if gate in (allowed := document.container(_ALLOWED, list)) and len(allowed) > 1:
-                document.remove([*_ALLOWED, allowed.index(gate)])
-            if document.get(table.keys) == {} and original.get(table.keys) is None:
-                document.remove(table.keys)
 
 
-def _gate_in(document: Document, table: Table, words: list[str]) -> str:
-    """The name of the entry that starts a proxy with these words."""
-    found = document.container(table.keys, dict).items()
-    return next((name for name, entry in found if runs_proxy(entry) and all(w in entry["args"] for w in words)), "")
+def _gates(document: Document, table: Table) -> dict[str, list[str]]:
+    """The entries that start a proxy, each with its flags."""
+    return {name: _words(entry) for name, entry in document.container(table.keys, dict).items() if runs_proxy(entry)}
+
+
+def _words(proxy: dict[str, Any]) -> list[str]:
+    return [str(word) for word in proxy["args"][proxy["args"].index("proxy") :]]
 
 
 def _free_name(plan: Plan, client: Client) -> str:

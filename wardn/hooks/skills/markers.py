@@ -19,6 +19,7 @@ _FENCE = re.compile(r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])[ \t]++)?(`{3,}+|~{3,}+)(.
 _STEP = re.compile(r" {0,3}#{1,6}\s++Step\s++(\d{1,9})", re.IGNORECASE)
 _NAME = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?name:[ \t]*+(\S.*)")
 _OPENING = re.compile(r"(`+)|<!--\s*+(?:wardn|vigiles)\s*+:", re.IGNORECASE)
+_UNOPENED = re.compile(r"(?:wardn|vigiles):(?:gate|result|purity)\b")
 _GATE = re.compile(
     r'(?P<marker>gate|result)\s+(?:"(?P<cmd>[^"\0]*)"|file:(?P<file>[^\s\0]+)|role:(?P<role>\w[\w-]*))'
     r"(?P<options>(?:\s+(?:retry:[1-9]\d{0,3}|timeout:\d{1,6}(?:\.\d{1,3})?s?))*)"
@@ -62,7 +63,7 @@ def read_skill(path: Path) -> Skill:
     skill = Skill(named[1].strip().strip("\"'") if named else unnamed, "unrestricted", [], None)
     purities: list[Any] = []
     step = 0
-    for number, line in _prose(text):
+    for number, line in _prose(text, path):
         if heading := _STEP.match(line):
             step = int(heading[1])
         try:
@@ -79,22 +80,27 @@ def read_skill(path: Path) -> Skill:
     return skill
 
 
-def _prose(text: str) -> Iterator[tuple[int, str]]:
+def _prose(text: str, path: Path) -> Iterator[tuple[int, str]]:
     """The numbered lines outside code fences."""
-    fence = ""
+    fence, opened, example = "", 0, False
     for number, line in enumerate(text.split("\n"), 1):
         found = _FENCE.match(line)
         if fence:
+            example = example or _UNOPENED.search(line) is not None
             if found and found[1].startswith(fence) and not found[2].strip():
                 fence = ""
         elif found and not (found[1][0] == "`" and "`" in found[2]):
-            fence = found[1]
+            fence, opened, example = found[1], number, False
         else:
             yield number, line
+    if fence and example:
+        raise WardnError(f"skill {path}, line {opened}: this code fence is never closed, and hides the markers below")
 
 
 def _markers(line: str) -> Iterator[str]:
     """What follows the prefix in each marker of a line. One inside backticks is an example."""
+    if _UNOPENED.match(line.lstrip()):
+        raise ValueError("write it on one line, between <!-- and -->")
     last_run = {run[0]: run.start() for run in re.finditer("`+", line)}
     at, span = 0, ""
     while found := _OPENING.search(line, at):
