@@ -22,6 +22,7 @@ _EXPRESSION = Pattern(
 )
 _CALL_OR_LOOKUP = Pattern(r"(?i)(?:self|this|os|process|settings|config|env|args|var|local|data)\.|[\w.$]*[(\[{]")
 _ATTRIBUTE = Pattern(r"[a-z_]{3,}\.[a-z_]{3}")
+_BRACKET = Pattern(r"[(){}\[\]]")
 _IDENTIFIER = Pattern(r"[*&!@$:+-]{0,2}[A-Za-z_]\w*[?!]?")
 _LETTERS = Pattern(r"[A-Za-z_.:/ \x80-\xff-]+[!?*]?")
 _NUMBER = Pattern(r"-?(?:0x[0-9a-fA-F]{1,8}|[0-9._]+)[uUlL]*|[\^~<>=v]*[0-9]+\.[0-9]+\.[0-9x]+(?:[ +-].*)?")
@@ -88,7 +89,7 @@ def _is_code(value: bytes, form: Form) -> bool:
     if form is Form.QUOTED:
         return False
     is_expression = (_CALL_OR_LOOKUP if form is Form.SETTING else _EXPRESSION).match(value)
-    if _ATTRIBUTE.match(value) and form is not Form.SETTING:
+    if (form is not Form.SETTING and _ATTRIBUTE.match(value)) or (form is Form.CODE and _BRACKET.search(value)):
         return True
     # A generated password may hold any punctuation, but source code closes its brackets or has none.
     is_random = form is not Form.CODE and len(value) >= 10 and not value.endswith((b")", b"]", b"(", b"[", b"{"))

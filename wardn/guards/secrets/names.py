@@ -30,6 +30,7 @@ HARMLESS_ENDINGS = _set(
     "id ids name names file path dir url uri host port user username email type mode method region version model"
     " bucket header scope scopes endpoint sock limit ttl timeout prefix provider sha commit hash project org arn"
     " fingerprint digest length size regex pattern chars alphabet field param env var alg algorithm format oid guid"
+    " info"
 )
 _NOT_SECRET_KEYS = _set(
     "public pub publishable anon site primary foreign sort partition cache hash idempotency gpg pgp object s3 routing"
@@ -70,6 +71,8 @@ def _kind_by_ending(name: bytes) -> str | None:
         return "password"
     if last in (b"pass", b"pwd", b"pw", b"pgpass", b"dbpass"):
         return "pass"
+    if parts == [b"auth"]:  # as often the name of a mechanism
+        return "key"
     if last.endswith(b"secret") or last in (b"credential", b"credentials", b"auth"):
         return "secret"
     if last.endswith(b"token"):
