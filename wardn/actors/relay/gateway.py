@@ -22,7 +22,7 @@ from wardn.actors.run import open_run
 from wardn.actors.settings import RunSettings
 from wardn.actors.tickets import Event
 from wardn.base import log
-from wardn.base.posix import ProcessTree
+from wardn.base.posix import ProcessTree, keep_freed_memory
 from wardn.core.calls import READ_ONLY
 from wardn.guards.secrets import secret_values
 from wardn.mcp import eras
@@ -249,6 +249,7 @@ async def open_gateway(
     policy = settings.policy
     pins_file = pins_path(Path(policy).absolute()) if not isinstance(policy, dict) and Path(policy).is_file() else None
     shelf = Shelf(pins_file)
+    keep_freed_memory()
     secrets = [secret for spec in specs for secret in (*spec.secrets(), *secret_values(spec.env | spec.headers))]
     settings = msgspec.structs.replace(
         settings,
