@@ -28,6 +28,9 @@ COMMANDS: dict[str, str] = {
     "replay": "replay:replay",
     "revert": "revert:revert",
     # Writing a policy
+    "init": "init:init",
+    "check": "check:check",
+    "explain": "explain:explain",
     "pin": "pin:pin",
     # Inside coding agents
     "install": "install:install",

@@ -28,7 +28,7 @@ class Upstream:
         self.gateway = gateway
         self.spec = spec
         self.name = spec.name
-        self.place = _place(spec)
+        self.place = place_of(spec)
         self.hello: Json = {}
         self.tools: dict[str, Json] = {}
         self.listed_at = 0.0
@@ -138,7 +138,7 @@ class Upstream:
         return True
 
 
-def _place(spec: ServerSpec) -> Place:
+def place_of(spec: ServerSpec) -> Place:
     """Where a local server may start a relative path: its own folder, and each folder that its command names."""
     if spec.transport != "stdio":
         return Place()

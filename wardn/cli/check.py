@@ -1,0 +1,92 @@
+"""`wardn check`: test a policy, or read a ledger through."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wardn.base.errors import DRIFT, WardnError
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import printable
+from wardn.cli.options import Vars, parse_vars
+from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
+
+_Report = tuple[dict[str, Any], list[str]]  # for machines, and for people
+
+
+def check(
+    *command: Command,
+    policy: str | None = None,
+    var: Vars = (),
+    ledger: Path | None = None,
+    servers: ServerFlags = NO_SERVERS,
+    schema: bool = False,
+    json: bool = False,
+) -> int:
+    """Validate a policy, run its examples and find rules that can never match. Exit 4 if there is a problem.
+
+    Example: `wardn check --policy policy.json --servers servers.json`
+
+    Parameters
+    ----------
+    policy
+        A policy file or preset. With servers, the tools and arguments that it names must exist.
+    ledger
+        A ledger, whose records and hash chain are checked.
+    schema
+        Only print the JSON Schema of policy files.
+    json
+        Print one JSON object.
+    """
+    if schema:
+        from wardn.audit.authoring.schema import schema_text
+
+        print(schema_text(), end="")
+        return 0
+    if policy is None and (ledger is None or servers.given(command)):
+        raise WardnError("check takes --policy and/or --ledger" if ledger is None else "servers need a --policy")
+    reports = {}
+    if policy is not None:
+        reports["policy"] = _check_policy(policy, parse_vars(var), servers, command)
+    if ledger is not None:
+        reports["ledger"] = _check_ledger(ledger)
+    if json:
+        print(dumps({name: facts for name, (facts, _) in reports.items()}).decode())
+    else:
+        print(*(printable(line) for _, lines in reports.values() for line in lines), sep="\n")
+    return DRIFT if policy is not None and reports["policy"][0]["problems"] else 0
+
+
+def _check_policy(source: str, values: dict[str, str], servers: ServerFlags, command: Sequence[str]) -> _Report:
+    from wardn.audit.authoring.checks import count_examples, findings
+    from wardn.core.identity import policy_lines
+    from wardn.ledger.policy_file import PRESETS, load_policy
+
+    loaded = load_policy(source, values)
+    policy, catalog = loaded.policy, {}
+    if servers.given(command):
+        from wardn.audit.authoring.survey import survey
+
+        catalog = survey(servers.load(command, (rule.match.server or "" for rule in policy.rules)))
+    problems = findings(policy, {} if source in PRESETS else catalog)  # a preset is written for any servers
+    if command:  # one server cannot say which others exist
+        others = {rule.id for rule in policy.rules if rule.match.server not in (None, *catalog)}
+        problems = [found for found in problems if found.kind != "tool" or found.rule not in others]
+    examples = count_examples(policy)
+    lines = [f"{source}: valid {policy.format} ({len(policy.rules)} rule(s))"]
+    lines += [f"  {line}" for line in [*policy_lines(policy, loaded.document), f"policy hash: {loaded.hash}"]]
+    lines += [f"PROBLEM: rule {found.rule}: {found.problem}" for found in problems]
+    if problems or examples or catalog:
+        tools = f", {sum(map(len, catalog.values()))} tool(s) on {len(catalog)} server(s)" if catalog else ""
+        lines.append(f"{len(problems)} problem(s); checked {examples} example(s){tools}")
+    return {"rules": len(policy.rules), "hash": loaded.hash, "examples": examples, "problems": problems}, lines
+
+
+def _check_ledger(path: Path) -> _Report:
+    from wardn.audit.calls import Ledger, RecordedCall
+
+    ledger = Ledger(path)
+    attempts = sum(isinstance(item, RecordedCall) for item in ledger.items())
+    events, notes = ledger.lines - 1 + ledger.journaled, ledger.caveats()
+    lines = [f"{path}: valid {ledger.header.format} ({events} event(s), {attempts} attempt(s))"]
+    facts = {"format": ledger.header.format, "events": events, "attempts": attempts, "notes": notes}
+    return facts, lines + [f"  note: {note}" for note in notes]

@@ -1,0 +1,136 @@
+"""`wardn explain`: how one call is decided."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
+from wardn.base.terminal import clipped
+from wardn.cli.options import Vars, parse_vars
+
+if TYPE_CHECKING:
+    from wardn.audit.authoring.explain import Explanation
+    from wardn.core.calls import Call
+    from wardn.core.policy import Policy
+
+WIDTH = 400
+
+
+def explain(
+    tool: str,
+    args: str = "{}",
+    *,
+    policy: str = "careful",
+    var: Vars = (),
+    server: str | None = None,
+    servers: Path | None = None,
+    agent: str = "",
+    read_only: bool = False,
+    destructive: bool = False,
+    tainted: bool = False,
+    json: bool = False,
+) -> None:
+    """Show how a policy decides one call, rule by rule. The call is not made.
+
+    Example: `wardn explain --policy policy.json write_file '{"path": "notes/a.md"}'`
+
+    Parameters
+    ----------
+    tool
+        The server's own name for the tool.
+    args
+        Its arguments, as a JSON object.
+    policy
+        A policy file, or a preset: careful, coding or observe.
+    server
+        The tool's server. Default: the one that has the tool, or that the policy names for it.
+    servers
+        A servers file, to take the tool's annotations and the server's folders from the real server.
+    agent
+        The agent that makes the call.
+    read_only
+        The tool is annotated as read-only.
+    destructive
+        The tool is annotated as destructive.
+    tainted
+        The agent has read untrusted text.
+    json
+        Print one JSON object.
+    """
+    from wardn.audit.authoring.explain import explain as explain_call
+    from wardn.core.calls import Call, Hints
+    from wardn.ledger.policy_file import load_policy
+
+    rules = load_policy(policy, parse_vars(var)).policy
+    call = Call(server or "", tool, _arguments(args), agent)
+    if servers:
+        _learn_from_server(call, servers)
+    elif server is None:
+        call.server = _named_server(rules, tool)
+    if read_only or destructive:
+        call.hints = Hints(read_only or None, destructive or None)
+    explanation = explain_call(rules, call, tainted)
+    if json:
+        print(dumps(explanation).decode())
+    else:
+        print(*(clipped(line, WIDTH) for line in _lines(explanation, rules.default)), sep="\n")
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    try:
+        value = loads(text.encode(errors="replace"))
+    except ValueError as error:
+        raise WardnError(f"the arguments are not valid JSON ({error})") from None
+    if not isinstance(value, dict) or too_deep(value):
+        raise WardnError(f"the arguments must be a JSON object, nested at most {MAX_DEPTH} levels deep")
+    return value
+
+
+def _named_server(policy: "Policy", tool: str) -> str:
+    from wardn.cli.server_flags import DEFAULT_NAME
+    from wardn.core.patterns import any_glob
+    from wardn.core.policy import listed
+
+    matches = [rule.match for rule in policy.rules if rule.match.server]
+    about_it = [match for match in matches if any_glob(listed(match.tool) or ["*"], tool)]
+    names = sorted({match.server or "" for match in about_it or matches})
+    if about_it and len(names) > 1:
+        raise WardnError(f"say with --server whose tool this is: {', '.join(names)}")
+    return names[0] if len(names) == 1 else DEFAULT_NAME
+
+
+def _learn_from_server(call: "Call", servers: Path) -> None:
+    from wardn.actors.relay.upstream import place_of
+    from wardn.audit.authoring.survey import survey
+    from wardn.mcp.servers_file import load_servers
+
+    specs = [spec for spec in load_servers(servers) if call.server in ("", spec.name)]
+    catalog = survey(specs)
+    owners = [spec for spec in specs if call.tool in catalog[spec.name]]
+    if not owners:
+        raise WardnError(f"no server {f'named {call.server} ' * bool(call.server)}in {servers} has a tool {call.tool}")
+    if len(owners) > 1:
+        raise WardnError(f"say with --server whose tool this is: {', '.join(spec.name for spec in owners)}")
+    call.server, call.place = owners[0].name, place_of(owners[0])
+    call.hints = catalog[call.server][call.tool].hints
+
+
+def _lines(found: "Explanation", default: str) -> Iterator[str]:
+    yield f"{found.server}/{found.tool}  {dumps(found.args).decode()}"
+    for part in found.parts:
+        command = "" if part.command is None else f"command `{part.command}`: "
+        yield f"{command}effect {part.effect} ({part.effect_source})"
+        width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)
+        for tried in part.rules:
+            outcome = f"MATCHES -> {tried.disposition}" if tried.outcome in ("decides", "warns") else tried.outcome
+            yield f"  {tried.rule:{width}}  {outcome}: {tried.why}"
+        if part.decider == "default":
+            yield f"  no rule decides, so the default applies -> {default}"
+    yield f"verdict: {found.disposition} (rule {found.matched_rule})" + f" — {found.reason}" * bool(found.reason)
+    facts = [f"effect {found.effect} ({found.effect_source})", *[f"cost {found.cost:g}"] * bool(found.cost)]
+    if found.effect != "read" and not found.refusal:
+        facts.append("has an undo" if found.undo else "cannot be undone")
+    yield "  " + ", ".join(facts)
+    if found.refusal:
+        yield f"  REFUSED: {found.refusal}"

@@ -1,0 +1,57 @@
+"""`wardn init`: draft a policy."""
+
+import json
+from pathlib import Path
+
+from wardn.base.errors import WardnError
+from wardn.base.terminal import printable
+from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
+
+
+def init(
+    *command: Command, out: Path, servers: ServerFlags = NO_SERVERS, ledger: Path | None = None, force: bool = False
+) -> None:
+    """Draft a policy from the servers' real tools, or from a run that went well.
+
+    Example: `wardn init --out policy.json --servers servers.json`
+
+    Example: `wardn init --out policy.json --ledger run.jsonl`
+
+    Parameters
+    ----------
+    out
+        The policy file to write.
+    ledger
+        Instead of servers: draft the tightest policy that allows the calls which this run let through.
+    force
+        Replace the policy file if it exists.
+    """
+    from wardn.core.validation import parse_policy
+
+    out = out.expanduser()
+    if out.exists() and not force:
+        raise WardnError(f"{out} exists — pass --force to overwrite")
+    for source in filter(None, (ledger, servers.servers)):
+        if out.resolve() == source.expanduser().resolve():
+            raise WardnError(f"--out {out} is the file that the draft is made from")
+    if ledger is None:
+        from wardn.audit.authoring.drafts import draft_from_tools
+        from wardn.audit.authoring.survey import survey
+
+        document = draft_from_tools(survey(servers.load(command)))
+        advice = "consider bounds and a budget"
+    elif servers.given(command):
+        raise WardnError("give either --ledger or servers, not both")
+    else:
+        from wardn.audit.authoring.observed import draft_from_ledger
+        from wardn.audit.calls import Ledger
+
+        document = draft_from_ledger(Ledger(ledger))
+        advice = "it allows little but this run's calls"
+    parse_policy(document, {})
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(json.dumps(document, indent=2) + "\n")
+    except OSError as error:
+        raise WardnError(f"cannot write policy {out}: {error.strerror}") from None
+    print(printable(f"wrote {out}: {len(document['rules'])} rule(s), default deny — review every rule; {advice}"))
