@@ -1,6 +1,7 @@
 """A ledger of either format as a stream of calls, each with all the records of its slot."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from wardn.core.records import (
     Header,
     Notice,
     Overtaken,
+    Record,
     Reload,
     Result,
     Seal,
@@ -25,6 +27,10 @@ from wardn.core.records import (
 )
 from wardn.core.validation import parse_policy
 from wardn.ledger.reader import LedgerReader
+
+PROGRESS_BYTES = 32 << 20
+
+_HOLD_ENDS = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled", "ask": "asked"}
 
 
 class RecordedCall(msgspec.Struct, gc=False):
@@ -47,6 +53,24 @@ class RecordedCall(msgspec.Struct, gc=False):
         """Whether it is known to have run without an error."""
         return self.result is not None and not self.result.is_error and self.committed
 
+    @property
+    def decision(self) -> str:
+        """In one word: allowed or refused; for a hold, how it ended."""
+        if self.attempt.refusal:
+            return "refused"
+        if self.approval:
+            return _HOLD_ENDS[self.approval.verdict]
+        return "allowed" if self.attempt.disposition == "allow" else "waiting"
+
+
+def outcome(result: Result | None) -> str:
+    """How a call that was let through ended."""
+    if result is None:
+        return "none recorded"
+    if result.outcome == "answered":
+        return "server error" if result.is_error else "ok"
+    return "unknown" if result.outcome == "unknown" else "not sent"
+
 
 Item = RecordedCall | Fact | Result | Seal | Tools  # a Result stands alone only if it came late
 
@@ -56,8 +80,10 @@ _FIELDS = {Approval: "approval", Overtaken: "overtaken", Capture: "capture", Res
 class Ledger(LedgerReader):
     """Read it once, through `calls`, `items` or `item_batches`. Notices are left out."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, progress: bool = False) -> None:
+        """With `progress`, a terminal shows how much of a long file has been read."""
         super().__init__(path.expanduser())
+        self._total = self.path.stat().st_size if progress and sys.stderr.isatty() else 0
 
     def calls(self) -> Iterator[RecordedCall]:
         return (item for item in self.items() if isinstance(item, RecordedCall))
@@ -68,7 +94,7 @@ class Ledger(LedgerReader):
     def item_batches(self) -> Iterator[list[Item]]:
         items: list[Item] = []
         call, seq = None, None  # the call whose slot is open
-        for records in self.batches():
+        for records in self._batches_with_progress() if self._total > PROGRESS_BYTES else self.batches():
             for record in records:
                 if type(record) is Attempt:
                     call, seq = RecordedCall(record), record.seq
@@ -90,6 +116,11 @@ class Ledger(LedgerReader):
                 del items[:-1]
         yield items
 
+    def read_through(self) -> "Ledger":
+        for _ in self.batches():
+            pass
+        return self
+
     def policy(self, source: Header | Reload, document: Any = None) -> Policy:
         """The policy that a `/2` record embeds, or `document` in its place, with the recorded variables."""
         try:
@@ -110,3 +141,12 @@ class Ledger(LedgerReader):
         if not self.legacy and self.seal is None:
             notes.append("unsealed: the run is still going, or it crashed, or the end of the file was cut off")
         return notes
+
+    def _batches_with_progress(self) -> Iterator[list[Record]]:
+        try:
+            for records in self.batches():
+                done = min(self.size / self._total, 1)
+                print(f"\rreading the ledger: {done:.0%}", end="", file=sys.stderr, flush=True)
+                yield records
+        finally:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

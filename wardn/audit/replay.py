@@ -21,8 +21,12 @@ FIELDS = ("matched_rule", "effect", "effect_source", "disposition", "reason", "c
 _recorded = operator.attrgetter(*FIELDS)
 
 
-def replay(ledger: Ledger, document: Any = None) -> int:
-    """The number of attempts. `document` is a policy that the run must have used. Raises WardnError on any fault."""
+def replay(ledger: Ledger, document: Any = None, values: dict[str, str] | None = None) -> int:
+    """The number of attempts. The run must have used the policy `document` and `values`. Raises WardnError."""
+    for name, value in (values or {}).items():
+        recorded = ledger.header.vars.get(name, value)
+        if recorded != value and not holds_placeholder(recorded):
+            raise WardnError(f"--var {name}: the run had {recorded!r}; to try another value, add --what-if")
     return (_LegacyReplay if ledger.legacy else _Replay)(ledger, document).run()
 
 

@@ -25,7 +25,10 @@ COMMANDS: dict[str, str] = {
     "holds": "holds:holds",
     "status": "status:status",
     # Using a ledger
+    "runs": "runs:runs",
     "replay": "replay:replay",
+    "diff": "diff:diff",
+    "report": "report:report",
     "revert": "revert:revert",
     # Writing a policy
     "init": "init:init",

@@ -1,17 +1,41 @@
 """`wardn replay`."""
 
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from wardn.audit import replay as replaying
+from cyclopts import Parameter
+
 from wardn.audit.calls import Ledger
-from wardn.ledger import signing
-from wardn.ledger.policy_file import read_document
+from wardn.audit.replay import check_signature
+from wardn.audit.replay import replay as replay_ledger
+from wardn.base.errors import DRIFT, WardnError
+from wardn.base.jsontext import dumps
+from wardn.cli.options import Vars, parse_vars
+from wardn.core.calls import NOWHERE, Place
+from wardn.ledger.policy_file import load_policy, read_document
+from wardn.ledger.signing import load_public_key
+
+if TYPE_CHECKING:
+    from wardn.audit.whatif import WhatIf
 
 
-def replay(*, ledger: Path, policy: str | None = None, public_key: Path | None = None) -> None:
-    """Decide every call in a ledger again, offline, and check the ledger's hash chain.
+def replay(
+    *,
+    ledger: Path,
+    policy: str | None = None,
+    public_key: Path | None = None,
+    what_if: bool = False,
+    var: Vars = (),
+    base: tuple[Path, ...] = (),
+    home: Path | None = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+) -> int:
+    """Decide every call in a ledger again, offline, and check that nothing in it was changed.
 
     Example: `wardn replay --policy policy.json --ledger run.jsonl`
+
+    Example: `wardn replay --what-if --policy stricter.json --ledger run.jsonl`
 
     Parameters
     ----------
@@ -20,13 +44,57 @@ def replay(*, ledger: Path, policy: str | None = None, public_key: Path | None =
     policy
         A policy file or preset that the run must have used. Default: the policy in the ledger.
     public_key
-        An Ed25519 public key that must have signed the seal.
+        An Ed25519 public key that must have signed the ledger's seal.
+    what_if
+        List the calls whose verdict --policy would change, and exit 4 if there are any.
+    base
+        For --what-if: a folder that relative paths start from, where the ledger does not say.
+    home
+        With --base: what `~` meant. Default: your home folder.
+    as_json
+        Print JSON.
     """
-    key = signing.load_public_key(public_key) if public_key else None
-    source = Ledger(ledger)
-    attempts = replaying.replay(source, None if policy is None else read_document(policy))
+    key = load_public_key(public_key) if public_key else None
+    source = Ledger(ledger, progress=not (what_if and sys.stdout.isatty()))
+    if what_if:
+        trial = _trial(source, policy, parse_vars(var), base, home)
+        from wardn.audit import whatif_forms
+
+        if key:  # first, so that no finding comes from a ledger that is then disowned
+            check_signature(Ledger(ledger).read_through(), key)
+        sys.stdout.writelines((whatif_forms.as_json if as_json else whatif_forms.as_text)(trial, source))
+        return DRIFT if trial.changed or trial.undecidable else 0
+    if base or home:
+        raise WardnError("--base and --home go with --what-if")
+    attempts = replay_ledger(source, None if policy is None else read_document(policy), parse_vars(var))
     if key:
-        replaying.check_signature(source, key)
+        check_signature(source, key)
+    if as_json:
+        found = {"attempts": attempts, "sealed": source.seal is not None, "signature_checked": key is not None}
+        print(dumps({"format": source.header.format, **found, "notes": source.caveats()}).decode())
+        return 0
     print(f"replayed {attempts} attempt(s) — every decision reproduced by this policy")
+    if key:
+        print("the seal is signed by this key: nothing was changed, added or cut off since")
+    elif source.seal and source.seal.signature:
+        print("note: the seal is signed; check it with --public-key")
     for note in source.caveats():
         print(f"note: the ledger is {note}")
+    return 0
+
+
+def _trial(
+    source: Ledger, policy: str | None, values: dict[str, str], bases: tuple[Path, ...], home: Path | None
+) -> "WhatIf":
+    from wardn.audit.whatif import WhatIf
+    from wardn.core.paths import normalise
+
+    if policy is None:
+        raise WardnError("--what-if needs the --policy to try")
+    if home and not bases:
+        raise WardnError("--home goes with --base")
+    place = NOWHERE
+    if bases:
+        *folders, own = (normalise(str(path.expanduser().absolute())) for path in (*bases, home or Path.home()))
+        place = Place(tuple(folders), own)
+    return WhatIf(source, load_policy(policy, source.header.vars | values).policy, place)

@@ -98,8 +98,9 @@ class _Candidates:
 class _Plan:
     """The rules that can apply to one tool, for one agent in one place."""
 
-    def __init__(self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, place: Place) -> None:
-        in_place = shortlist.search(dumps([*place.bases, place.home]))
+    def __init__(
+        self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, in_place: Found
+    ) -> None:
         self.everything = _Candidates(entries)
         self.shortlist = shortlist
         self.shell_argument = shell_argument
@@ -109,10 +110,10 @@ class _Plan:
 
 
 class Rulebook:
-    def __init__(self, policy: Policy, *, shortlists: bool = True) -> None:
-        """A shortlist trusts a call's place, so it must be off where that is not known."""
+    def __init__(self, policy: Policy, *, places_known: bool = True) -> None:
+        """Unless `places_known`, every rule is tried, since a call's true place may hold the words of any."""
         self.policy = policy
-        self._shortlists = shortlists
+        self._places_known = places_known
         self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
         self._heeds_taint = any(rule.match.tainted is not None for rule in policy.rules)
         self._by_tool: dict[str | None, list[_Entry]] = {}
@@ -189,7 +190,9 @@ class Rulebook:
                 entries.append(entry)
                 if entry.final and not entry.reads_call and not (shell_argument and entry.effects):
                     break
-        return _Plan(entries, self._shortlist(*entries), shell_argument, place)
+        shortlist = self._shortlist(*entries)
+        in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
+        return _Plan(entries, shortlist, shell_argument, in_place)
 
     def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
         choices: list[tuple[str | None, Effect, str, int | None]] = []

@@ -1,0 +1,117 @@
+"""Trying another policy on a recorded run: which calls would get another verdict?"""
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.doubts import Doubts
+from wardn.core.budgets import Budgets, window_seconds
+from wardn.core.calls import NO_HINTS, NOWHERE, Hints, Place
+from wardn.core.decider import Decider
+from wardn.core.policy import Policy
+from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
+from wardn.core.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from wardn.core.screening import Screening
+
+
+class Verdict(msgspec.Struct):
+    verdict: str  # allow, hold or refuse
+    rule: str
+    refusal: str
+
+    @classmethod
+    def of(cls, disposition: str, rule: str, refusal: str) -> "Verdict":
+        return cls("refuse" if refusal else "allow" if disposition == "allow" else "hold", rule, refusal)
+
+
+class Finding(msgspec.Struct):
+    seq: int
+    server: str
+    tool: str
+    agent: str
+    args: dict[str, Any]
+    was: Verdict
+    now: Verdict | None  # None if it is undecidable
+    doubt: str  # and why
+
+
+class WhatIf:
+    """Iterate once. The new policy stands for the whole run, in place of the first policy and of every reload."""
+
+    def __init__(self, ledger: Ledger, policy: Policy, place: Place = NOWHERE) -> None:
+        """`place` stands in where a record has none."""
+        self.attempts = self.changed = self.undecidable = self.new_holds = self.other_rule = 0
+        self._ledger = ledger
+        self._place = place
+        self._decider = Decider(policy)
+        self._decider.book = Rulebook(policy, places_known=place != NOWHERE)
+        self._hints: dict[str, dict[str, dict[str, Any]]] = {}
+        self._stopped = bytearray(1)  # by seq
+        self._untimed: set[float] = set()  # windows whose turns the run did not record
+        self._follow(None if ledger.legacy else ledger.policy(ledger.header))
+
+    def __iter__(self) -> Iterator[Finding]:
+        for item in self._ledger.items():
+            if isinstance(item, RecordedCall):
+                if finding := self._try(item):
+                    yield finding
+            elif isinstance(item, Reload):
+                self._follow(self._ledger.policy(item))
+            elif isinstance(item, Tools):
+                self._hints[item.server] = item.tools
+            elif isinstance(item, Turn) or (isinstance(item, Taint) and not self._was_stopped(item.source)):
+                self._decider.apply(item)
+
+    def _was_stopped(self, seq: int) -> bool:
+        return 0 < seq < len(self._stopped) and bool(self._stopped[seq])
+
+    def _follow(self, recorded: Policy | None) -> None:
+        self._doubts = Doubts(self._decider.book, recorded)
+        self._untimed |= self._decider.budgets.windows() - (Budgets(recorded).windows() if recorded else set())
+
+    def _try(self, call: RecordedCall) -> Finding | None:
+        attempt, decider = self._completed(call.attempt), self._decider
+        rulings, doubt = self._doubts.rule(attempt, decider.tainted(attempt.agent))
+        decision = decider.decide(attempt.seq, attempt.agent, rulings)
+        assert decision  # every earlier hold is settled
+        ruling, refusal = decision
+        was = Verdict.of(attempt.disposition, attempt.matched_rule, attempt.refusal)
+        now = Verdict.of(ruling.disposition, ruling.rule_id, refusal)
+        runs = now.verdict == "allow" or (now.verdict == "hold" and (was.verdict != "hold" or call.committed))
+        if now.verdict == "hold":
+            decider.settle(attempt.seq, runs)
+        self._stopped.append(not runs)
+        self.attempts += 1
+        if refusal.endswith(" window") and not ruling.refusal and window_seconds(refusal.split()[-2]) in self._untimed:
+            doubt = doubt or f"the ledger holds no times, so it does not show when this window turned ({refusal})"
+        if not doubt and now.verdict == was.verdict:
+            self.other_rule += now.rule != was.rule
+            return None
+        self.undecidable += bool(doubt)
+        self.changed += not doubt
+        self.new_holds += not doubt and now.verdict == "hold"
+        args = self._screening.mask(attempt.args, attempt.seq) if self._ledger.legacy else attempt.args
+        return Finding(
+            attempt.seq, attempt.server, attempt.tool, attempt.agent, args, was, None if doubt else now, doubt
+        )
+
+    @functools.cached_property
+    def _screening(self) -> "Screening":
+        """`/1` holds secrets in clear."""
+        from wardn.core.screening import Screening
+
+        return Screening(self._decider.book.policy, ())
+
+    def _completed(self, attempt: Attempt) -> Attempt:
+        if attempt.place == NOWHERE:
+            attempt.place = self._place
+        if self._ledger.legacy:
+            found = self._hints.get(attempt.server, {}).get(attempt.tool, {})
+            claims = [found.get("readOnlyHint"), found.get("destructiveHint")]
+            attempt.hints = Hints(*(None if claim is None else bool(claim) for claim in claims)) if found else NO_HINTS
+        return attempt

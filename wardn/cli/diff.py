@@ -1,0 +1,63 @@
+"""`wardn diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from wardn.audit import diff_forms
+from wardn.audit.calls import Ledger
+from wardn.audit.comparable import Criteria
+from wardn.audit.diff import compare
+from wardn.base.errors import DRIFT, WardnError
+from wardn.base.jsontext import dumps
+
+
+def diff(
+    a: Path,
+    b: Path,
+    /,
+    *,
+    order: bool = False,
+    results: bool = False,
+    ignore_arg: tuple[str, ...] = (),
+    writes_only: bool = False,
+    show_attempts: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    markdown: bool = False,
+) -> int:
+    """Compare two runs. Exit 0 for the same policy, calls and decisions, and 4 for drift.
+
+    Example: `wardn diff baseline.jsonl run.jsonl --writes-only --ignore-arg timestamp`
+
+    Parameters
+    ----------
+    a
+        The baseline's ledger.
+    b
+        The ledger to compare with it.
+    order
+        The calls must also come in the same order.
+    results
+        The calls must also have the same results.
+    ignore_arg
+        An argument to leave out, by its name or a dotted path. May be repeated.
+    writes_only
+        Leave reads out.
+    show_attempts
+        Also print this many of the differing attempts of each side in full.
+    as_json
+        Print JSON.
+    markdown
+        Print Markdown, for a pull request.
+    """
+    if as_json and markdown:
+        raise WardnError("give --json or --markdown, not both")
+    found = compare(
+        Ledger(a, progress=True), Ledger(b, progress=True), Criteria(order, results, ignore_arg, writes_only)
+    )
+    if as_json:
+        print(dumps(diff_forms.as_json(found)).decode())
+    else:
+        print("\n".join(diff_forms.as_markdown(found) if markdown else diff_forms.as_text(found, show_attempts)))
+    return DRIFT if found.drift else 0
