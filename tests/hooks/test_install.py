@@ -235,6 +235,15 @@ def test_a_moved_project_gets_its_servers_back_and_a_lost_file_is_an_error(proje
         uninstall("cursor")
 
 
+@pytest.mark.parametrize("text", ["", '{\r\n"a": 1\n}'])
+def test_an_empty_file_and_mixed_line_ends_come_back_as_they_were(text, project, home):
+    path = save(home / ".gemini/settings.json", text)
+    install("gemini")
+    assert "BeforeTool" in read(path)["hooks"]
+    uninstall("gemini")
+    assert path.read_bytes() == text.encode()
+
+
 def test_connect_adds_a_bridge_and_leaves_the_servers(project, home):
     path, key = sample("codex", project)
     before = files(home)

@@ -121,6 +121,10 @@ def test_a_hold_waits_for_a_reviewer_where_the_host_cannot_ask(project):
     assert [each.verdict for each in agent.records(Approval)] == ["approve", "cancelled", "timeout", "approve"]
 
 
+def test_claude_is_asked_nothing_in_a_job(project):
+    assert Agent(project, "claude", "--job", "nightly").shell("git reset --hard").startswith("deny:")
+
+
 def test_planted_instructions_and_repeats_reach_the_agent_as_context(project):
     agent = Agent(project)
     failure = {"hook_event_name": "PostToolUseFailure", "error": "Exit code 2"}

@@ -24,6 +24,7 @@ class Document(ABC):
         self.path = path
         self.text = self.text_before = read_text(path, "settings file").replace("\r\n", "\n") if path.exists() else ""
         self.before = path.read_bytes() if path.exists() else None
+        self._restored: bytes | None = None
         self._parsed: tuple[str, dict[str, Any]] = ("", {})
 
     @property
@@ -46,8 +47,13 @@ class Document(ABC):
             raise WardnError(f"settings file {self.path}, {'.'.join(map(str, keys))}: expected {expected}")
         return value or kind()
 
-    def encoded(self) -> bytes:
-        """The text with the encoding and line ends that the file had."""
+    def restore(self, original: "Document") -> None:
+        self.text, self._restored = original.text, original.before
+
+    def encoded(self) -> bytes | None:
+        """The text with the encoding and line ends that the file had. None if there is to be no file."""
+        if self._restored is not None or not self.text:
+            return self._restored
         before = self.before or b""
         encoding = json.detect_encoding(before)
         return (self.text.replace("\n", "\r\n") if "\r\n" in before.decode(encoding) else self.text).encode(encoding)

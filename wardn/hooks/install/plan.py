@@ -38,7 +38,7 @@ class History:
         write_private(backup, content)
         return backup
 
-    def installed(self, before: bytes | None, after: bytes) -> None:
+    def installed(self, before: bytes | None, after: bytes | None) -> None:
         state_folder("backups", self._name)
         first = not self._written.exists()
         if first and before is not None:
@@ -57,7 +57,6 @@ class Plan:
         self._documents: dict[Path, Document] = {}
 
     def open(self, path: Path) -> Document:
-        """A document left without text is deleted."""
         if path not in self._documents:
             self._documents[path] = open_document(path)
         return self._documents[path]
@@ -93,14 +92,14 @@ class Plan:
 
 def _write(document: Document) -> None:
     path = document.path.resolve()  # a link into a dotfiles folder stays a link
-    if not document.text:
+    if (content := document.encoded()) is None:
         path.unlink(missing_ok=True)
         return
     if _is_ours(document.path):
         state_folder("servers")
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
-    write_private(path, document.encoded())
+    write_private(path, content)
     path.chmod(mode)
 
 

@@ -57,7 +57,7 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
         history = History(document.path)
         original = open_document(history.original)
         if document.data == original.data and (history.untouched(document.before) or document.text.strip() == "{}"):
-            document.text = original.text
+            document.restore(original)
     return plan
 
 
