@@ -97,6 +97,8 @@ async def play(seed, ledger, one_at_a_time):
 
 def check_schedule(seed, folder):
     """Raises AssertionError if a promise is broken. Returns whether a hold was overtaken."""
+    trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = True  # as pytest-trio does: a seed must fix trio's choices too
+    trio._core._run._r.seed(seed)
     serial, racing = folder / f"serial-{seed}.jsonl", folder / f"racing-{seed}.jsonl"
     trio.run(play, seed, serial, True, clock=trio.testing.MockClock(autojump_threshold=0))
     document, tickets = trio.run(play, seed, racing, False, clock=trio.testing.MockClock(autojump_threshold=0))

@@ -70,7 +70,7 @@ class Restorer:
                 self.decider.recharge(self._held)
             self.steering.used[self._held.agent] += record.via == "steer"
         elif isinstance(record, Notice):
-            self.steering.used[record.agent] += record.delivered
+            self.steering.used[record.agent] += 1
         elif isinstance(record, Fact):
             self.decider.apply(record)
             if isinstance(record, Message):

@@ -356,9 +356,11 @@ class Machine:
         self._ready += entry.lane.leave(entry)
 
     def _refuse(self, entry: Entry, text: str, repeats: bool = True) -> None:
-        if repeats and not entry.withdrawn and not self.ending and (notice := self.results.repeat_notice(entry)):
-            self._write(entry, notice)
-            text += f"\n{wording.REPEAT}" * notice.delivered
+        records: list[Record] = []
+        if repeats and not entry.withdrawn and not self.ending and (notice := self.results.failed(entry, records)):
+            text += f"\n{notice}"
+        for record in records:
+            self._write(entry, record)
         self._close(entry)
         if not entry.withdrawn:
             self.commands.append(Refuse(entry, text))

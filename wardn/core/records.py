@@ -137,11 +137,13 @@ class Taint(_Record, tag="taint"):
 
 
 class Notice(_Record, tag="notice"):
-    """Something that the agent was told along with a call's result or refusal, or would have been."""
+    """Something that the agent was told along with a call's result or refusal, or would have been.
+
+    Which notices fit in the steer budget depends on which server was faster, so that is not recorded.
+    """
 
     seq: int
     about: Literal["repeat", "taint"]
-    delivered: bool
     agent: str = ""
 
 

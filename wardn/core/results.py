@@ -74,23 +74,21 @@ class Results:
             reason = untrusted or wording.TAINTS_RULE.format(rule=ruling.rule_id)
             if untrusted or not self._decider.tainted(entry.call.agent):
                 taint = Taint(entry.seq, reason, entry.call.agent)
-            text = wording.TAINT.format(reason=reason)
-            records.append(notice := self._notice(entry, "taint", text))
-            shown = shown.with_notice(text) if notice.delivered else shown
-        if result.is_error and (repeat := self.repeat_notice(entry)):
-            records.append(repeat)
-            shown = shown.with_notice(wording.REPEAT) if repeat.delivered else shown
+            if text := self._steer(entry, "taint", wording.TAINT.format(reason=reason), records):
+                shown = shown.with_notice(text)
+        if result.is_error and (text := self.failed(entry, records)):
+            shown = shown.with_notice(text)
         return records, taint, shown
 
-    def repeat_notice(self, entry: Entry) -> Notice | None:
-        """Note that the call failed or was refused."""
+    def failed(self, entry: Entry, records: list[Record]) -> str:
+        """Note that the call failed or was refused. Returns what to tell the agent, and adds to its `records`."""
         stuck = self.steering.repeats[entry.call.agent].failed(entry.arrival, call_digest(entry.call))
-        return self._notice(entry, "repeat", wording.REPEAT) if stuck else None
+        return self._steer(entry, "repeat", wording.REPEAT, records) if stuck else ""
 
-    def _notice(self, entry: Entry, about: Literal["repeat", "taint"], text: str) -> Notice:
+    def _steer(self, entry: Entry, about: Literal["repeat", "taint"], text: str, records: list[Record]) -> str:
+        records.append(Notice(entry.seq, about, entry.call.agent))
         self._commands.append(Warn(f"call {entry.seq} ({entry.call.tool}): {text.removeprefix('wardn notice: ')}"))
-        delivered = self.steering.spend(entry.call.agent, self._decider.book.policy.steer_budget)
-        return Notice(entry.seq, about, delivered, entry.call.agent)
+        return text if self.steering.spend(entry.call.agent, self._decider.book.policy.steer_budget) else ""
 
     def _undo_masking(self, entry: Entry) -> Masking | None:
         return self.masking(entry) if self.screening.wanted & SECRET else None
