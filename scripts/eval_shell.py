@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--rival", type=Path, help="a folder in which cc-safety-net is installed")
     parser.add_argument("--misses", action="store_true", help="print each labelled command that is misjudged")
     options = parser.parse_args()
-    for name in ("first", "second"):
+    for name in ("first", "second", "third"):
         labelled(name, options.rival, options.misses)
     speed([command for commands in load("first").values() for command in commands])
     if options.corpus:

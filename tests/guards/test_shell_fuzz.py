@@ -90,7 +90,9 @@ def test_mangled_commands_always_get_a_sound_answer():
         pieces = rng.choice(commands).split(" ")
         for _ in range(rng.randrange(1, 4)):
             position = rng.randrange(len(pieces) + 1)
-            pieces[position : position + rng.randrange(3)] = [rng.choice(words if rng.random() < 0.7 else [*NOISE, "\0"])]
+            pieces[position : position + rng.randrange(3)] = [
+                rng.choice(words if rng.random() < 0.7 else [*NOISE, "\0"])
+            ]
         check_invariants(" ".join(pieces))
 
 

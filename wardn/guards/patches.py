@@ -34,6 +34,8 @@ def _diff_targets(lines: list[str]) -> list[str]:
         if pair and (third.startswith("@@") or (old <= 0 and new <= 0)):
             targets += _without_prefixes(_header_path(line[4:]), _header_path(following[4:]))
             old = new = 0
+        elif line.startswith("*** ") and following.startswith("--- ") and third.startswith("****"):  # a context diff
+            targets += _without_prefixes(_header_path(line[4:]), _header_path(following[4:]))
         elif hunk := _HUNK.match(line):
             old, new = int(hunk[1] or 1), int(hunk[2] or 1)
         elif line.startswith("diff --git "):

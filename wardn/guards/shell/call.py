@@ -30,6 +30,7 @@ class Line(msgspec.Struct):
     budget: Budget
     files: dict[str, Stream] = {}
     """What earlier commands have put into files."""
+    aliases: dict[str, str] = {}
     scratch_holds_work: bool = False
     """Whether something that is not scratch has been moved or linked to where scratch lies."""
 

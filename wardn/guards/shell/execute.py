@@ -7,6 +7,7 @@ import msgspec
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
+from wardn.guards.shell.disguises import guess_program
 from wardn.guards.shell.judge import judge, judge_unfamiliar
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
@@ -135,6 +136,10 @@ class Executor(ABC):
             call.name = "the redirection"
             call.removes(list(truncated), "empties")
         text = self._judge(words, written, call, context) if words else ""
+        if truncated and call.effect == READ:
+            # The shell empties the target before the program reads it.
+            inputs = set(call.paths)
+            call.removes([path for path in truncated if inputs.issuperset(call.locate(path))], "empties its own input")
         call.aliases += (written, source)
         call.opaque |= any(isinstance(word, Open) for word in words)
         self._change_scope(call, scope)
@@ -167,6 +172,10 @@ class Executor(ABC):
             call.aliases += (bare, call.name + written[len(path) :])
         if not standard:
             run_file(call, path)
+        if type(path) is not str or path in self.line.aliases:
+            guess_program(words, call)
+        if program is None and name.startswith("git-"):
+            call.nested.append(Nested(["git", name[4:], *arguments], call.stdin, folded=True, guessed=True))
         if program is None:
             if not context.guessed:
                 judge_unfamiliar(arguments, call)

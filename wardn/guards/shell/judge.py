@@ -19,10 +19,11 @@ _SAYS = {
 }
 _UNSURE = "has an argument that is decided at run time and may be an option"
 _DESTROYS = (
-    r"(?i)(?:[\w-]{1,40}[:_-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
-    r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema)"
-    r"[:_-](?:reset|fresh|refresh|clean|setup|schema:load|migrate:reset)|reset[_-]?db"
+    r"(?i)(?:[\w-]{1,40}[:._-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
+    r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema|ecto)"
+    r"[:._ -](?:reset|fresh|refresh|clean|rollback|schema:load|migrate:reset)|reset[_-]?db"
 )
+_DROPS_SQL = r"(?i)\s*+(?:drop (?:table|database|schema)|truncate table|delete from) "
 
 
 def judge(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
@@ -48,6 +49,8 @@ def judge_unfamiliar(words: list[str], call: Call) -> None:
         [tail(word, word.find("=") + 1) if word[:1] == "-" else word for word in words if _may_be_path(word)]
     )
     suspect_verbs(words, call)
+    if any(re.match(_DROPS_SQL, word) for word in words):
+        call.found(DESTRUCTIVE, "is given a statement that drops or deletes data")
     suspect_tails(words, call)
 
 
@@ -57,7 +60,8 @@ def suspect_verbs(words: list[str], call: Call) -> None:
         return
     for before, word in zip(["", *words], words[:4], strict=False):
         is_value = before[:1] == "-" and "=" not in before
-        if not is_value and re.fullmatch(_DESTROYS, word) and not re.search("test|spec|check", word):
+        named = re.fullmatch(_DESTROYS, word) or re.fullmatch(_DESTROYS, f"{before} {word}")
+        if named and (word[:1] == "-" or not is_value) and not re.search("test|spec|check|^--no-", word):
             call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
 
 
@@ -78,7 +82,9 @@ def _only_explains(program: Program, option: str, call: Call) -> bool:
         return option in program.version.split()
     # After a subcommand the option may go to a project's script, or be an option that takes a version.
     if " " in call.name:
-        return option == "--help" and program.effect != UNKNOWN
+        return (
+            option == "--help" and program.effect != UNKNOWN and call.effect == READ and not call.name.endswith(" run")
+        )
     return call.name not in ("echo", "gradlew", "mvnw")
 
 
@@ -230,15 +236,8 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
         call.writes(operands)
     elif role == "last" and not arguments.has("-t --target-directory"):
         call.reads(operands[:-1])
+        call.may_change(_copies(operands))
         call.writes(operands[-1:], replacing=True)
-        # The last operand may be a folder, in which each source keeps its name.
-        call.may_change(
-            [
-                f"{operands[-1].rstrip('/')}/{path.rpartition('/')[2]}"
-                for path in operands[:-1][:64]
-                if len(operands[-1]) < 1024
-            ]
-        )
     elif role == "second":
         call.reads(operands[:1])
         call.writes([word for word in operands[1:] if word != "-"], replacing=True)
@@ -246,9 +245,19 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
         call.reads(operands)
 
 
+def _copies(operands: list[str]) -> list[str]:
+    """Where the sources end up if the last operand is a folder, which one source and an extension speak against."""
+    folder = operands[-1].rstrip("/") if operands else ""
+    if len(folder) > 1024 or (len(operands) == 2 and re.search(r"[^/.]\.\w++$", operands[-1])):
+        return []
+    return [f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in operands[:-1][:256]]
+
+
 def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
     if prints == "download":
         return DOWNLOAD
+    if prints == "names" and (arguments.values or arguments.has("-l -g -n")):
+        return UNSEEN
     if prints == "names":
         return Stream(names=("*", *map(str, call.paths)) if len(call.paths) <= 8 else ("/**",))
     # Options that cut, count or number lines make something other than the names that came in.

@@ -5,12 +5,14 @@ import re
 
 from wardn.guards.shell.words import Open, name_set, open_word
 
-_TEMP_FOLDERS = ("/tmp/", "/var/tmp/", "/private/tmp/", "/private/var/tmp/", "/dev/shm/", "/var/folders/", "~/.cache/")
+_TEMP_FOLDERS = ("/tmp/", "/var/tmp/", "/private/tmp/", "/private/var/tmp/", "/dev/shm/", "/var/folders/")
+_CACHE_FOLDERS = ("~/.cache/", "~/Library/Caches/", "~/.npm/_cacache", "/var/cache/", "/var/lib/apt/lists/")
 _GENERATED = name_set(
-    """node_modules bower_components __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .eggs .venv
-    .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular .docusaurus .astro .output .expo .sass-cache .nyc_output
-    .eslintcache .ipynb_checkpoints .coverage htmlcov .DS_Store Thumbs.db CMakeFiles CMakeCache.txt DerivedData
-    .dart_tool .stack-work dist-newstyle .zig-cache zig-out storybook-static playwright-report a.out nohup.out"""
+    """node_modules bower_components __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .eggs
+    .venv .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular .docusaurus .astro .output .expo .sass-cache
+    .nyc_output .eslintcache .ipynb_checkpoints .coverage htmlcov .DS_Store Thumbs.db CMakeFiles CMakeCache.txt
+    DerivedData .terraform .dart_tool .stack-work dist-newstyle .zig-cache zig-out storybook-static
+    playwright-report a.out nohup.out"""
 )
 # Names that mean build output inside a project, and may mean anything near the root or among sources.
 _OUTPUT_FOLDERS = name_set(
@@ -68,18 +70,20 @@ def is_scratch(path: str) -> bool:
         return False
     if ".git" in names and not path.startswith(_TEMP_FOLDERS):
         return path.endswith(".lock")
-    if path.startswith(_TEMP_FOLDERS) or re.match(r"(?i)[a-z]:\\(?:windows\\)?temp\\\w(?!.*\.\.)", path):
+    if path.startswith(_TEMP_FOLDERS + _CACHE_FOLDERS) or re.match(
+        r"(?i)[a-z]:\\(?:windows\\)?temp\\\w(?!.*\.\.)", path
+    ):
         return True
     if not names[0] and names[1] in _SYSTEM_FOLDERS and not path.startswith(("/usr/src/", "/var/www/")):
         return False
     if not _GENERATED.isdisjoint(names) or path.endswith(_GENERATED_SUFFIXES) or names[-1].startswith(".coverage."):
         return True
-    if names[0] in _TOP_OUTPUT_FOLDERS:
+    if names[0] in _TOP_OUTPUT_FOLDERS or re.search(r"(?<![^/])(?:bin|obj)/(?:Debug|Release)(?![^/])", path):
         return True
     depth = 0 if names[0] not in ("", "~") else 4 if path.startswith(("/home/", "/Users/")) else 2
     for index, name in enumerate(names):
         if name in _OUTPUT_FOLDERS:
-            return index >= depth and not {"src", "**", "*"} & set(names[max(index - 1, 0) : index])
+            return index >= depth and not {"src", "**"} & set(names[max(index - 1, 0) : index])
     return False
 
 

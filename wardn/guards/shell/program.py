@@ -165,7 +165,7 @@ def parse_arguments(spec: Spec, words: list[str], *, in_order: bool = False) -> 
                 _suspect(spec, value, arguments)
             if value is not None:
                 arguments.values.append((name, value))
-                arguments.unsure |= isinstance(value, Open) and value.splits
+                arguments.unsure |= isinstance(value, Open) and value.many
     return arguments
 
 

@@ -50,6 +50,8 @@ class Walker(Executor):
             self._words(command.words, scope, context)
         if command and command.redirects:
             context, _ = self._redirect(command, scope, context)
+        if shape.kind != "pipeline" and type(context.stdin.text) is str:  # each command inside may consume some of it
+            context = msgspec.structs.replace(context, stdin=self.roughly([context.stdin]))
         with self.budget:
             if shape.kind == "pipeline":
                 output = context.stdin
@@ -75,8 +77,6 @@ class Walker(Executor):
             if scope.exits_on_error and shape.kind == "command":
                 scope.otherwise = ()
             scope.settle()
-            if len(shapes) > 1 and context.stdin.text is not None:  # each command may consume some of it
-                context = msgspec.structs.replace(context, stdin=self.roughly([context.stdin]))
         return outputs[0] if len(outputs) == 1 else self.roughly(outputs)
 
     def _list(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
@@ -221,6 +221,9 @@ class Walker(Executor):
             if not all(self._is_numeric(value, scope) for value in values):
                 self.suspicion = "arithmetic on a value from elsewhere can run hidden code"
             return open_word(part.text, like=("0",))
+        if element := re.fullmatch(r"\$\{(\w++)\[[@*]\]\}", part.text):
+            array = scope.variables.get(element[1], "")
+            return open_word(part.text, splits=True, source=Stream(open_word(array[1:-1])) if array else None)
         is_pattern = part.text.startswith("(") and not part.quoted
         return open_word(part.text, splits="@" in part.text and not is_pattern, like=("*",) * is_pattern)
 
@@ -229,7 +232,7 @@ class Walker(Executor):
             return bool(value.like) and all(map(str.isdigit, value.like))
         names = re.findall(r"(?<![\w#])[A-Za-z_]\w*+", value)
         held = [self._variable(Part(VARIABLE, "$" + name, name=name), scope) for name in names]
-        return all(path.isdigit() for each in held for path in readings(each))
+        return "[" not in value and all(path.isdigit() for each in held for path in readings(each))
 
     def _variable(self, part: Part, scope: Scope) -> str:
         name = part.name
@@ -241,8 +244,8 @@ class Walker(Executor):
                 return open_word(part.text, lead=value.lead, like=value.like, source=value.source)
             if value is not None:
                 return value
-            if name == "HOME":
-                return "~"
+            if name in ("HOME", "IFS"):
+                return "~" if name == "HOME" else " \t\n"
             if name in _USUAL:
                 return open_word(part.text, like=(_USUAL[name],))
         return open_word(part.text, splits=name == "@")

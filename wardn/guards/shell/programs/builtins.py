@@ -114,6 +114,7 @@ def settings(call: Call, words: list[str]) -> None:
 def alias(call: Call, words: list[str]) -> None:
     if any("=" in word or type(word) is not str for word in words):
         call.found(UNKNOWN, "defines a name that can stand in for any program")
+        call.line.aliases |= {word.partition("=")[0]: word.partition("=")[2] for word in words}
 
 
 def trap(call: Call, words: list[str]) -> None:

@@ -46,7 +46,9 @@ def by_verb(call: Call, arguments: Arguments) -> None:
         if re.fullmatch(f"{_READS}|{_WRITES}", word) and word not in _GROUPS:
             break
     call.found(UNKNOWN, "may change remote resources")
-    for value in arguments.all_of("--command --sql"):
+    if "run" in operands[:2] and call.name != "gcloud":
+        suspect_tails(operands[operands.index("run") + 1 :], call)
+    for value in (*arguments.all_of("--command --sql"), *(word for word in operands[:6] if " " in word)):
         suspect_sql(call, value)
         suspect_tails(["-c", value], call)
 

@@ -3,6 +3,7 @@
 import re
 
 from wardn.guards.shell.call import Call
+from wardn.guards.shell.judge import suspect_verbs
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set
@@ -18,7 +19,8 @@ _HIDDEN_CHANGES = r"(?i)\b(?:into|insert|update|merge|create|call|exec\w*+|copy|
 _INSPECTS = (
     r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: [\w.*\"]++)?;?"
     r"|\.(?:tables|schema|fullschema|indexes|indices|databases|dbinfo|dump|headers?|mode)(?: [\w%]++)?;?"
-    r"|(?i:pragma (?:table_x?info|table_list|index_list|index_info|foreign_key_list|integrity_check)(?:\([\w'\"]++\))?;?)"
+    r"|(?i:pragma (?:table_x?info|(?:table|index|foreign_key)_list|index_info|integrity_check)"
+    r"(?:\((?:\w++|'\w++')\))?;?)"
 )
 # What may stand before a parenthesis in a query. Any other name is a function that could have effects.
 _PURE = name_set(
@@ -51,6 +53,7 @@ def embedded_sql(call: Call, arguments: Arguments) -> None:
 
 def any_sql(call: Call, arguments: Arguments) -> None:
     """A client whose options are not described: any argument may be a statement."""
+    suspect_verbs([word for word in arguments.operands if " " not in word], call)
     for text in (*arguments.operands, *(value for _, value in arguments.values), call.stdin.text or ""):
         suspect_sql(call, text)
 

@@ -48,9 +48,18 @@ def _on_system_roots(call: Call, words: list[str], verb: str) -> None:
             call.found(DESTRUCTIVE, f"{verb} all of {shorten(word)}")
 
 
+def remove_folder(call: Call, arguments: Arguments) -> None:
+    """`rmdir` takes only empty folders, except in cmd with `/s`."""
+    if any(word.lower() == "/s" for word in arguments.operands) or arguments.has("-R -r"):
+        call.removes([word for word in arguments.operands if word.lower() not in ("/s", "/q")])
+
+
 def truncate(call: Call, arguments: Arguments) -> None:
     sizes = arguments.all_of("-s --size")
     if sizes and all(size[:1] in ("+", ">", "%") for size in sizes):
+        call.writes(arguments.operands)
+    elif sizes and all(re.fullmatch(r"[1-9]\d*+[MGT]\w*+", size) for size in sizes):
+        call.found(UNKNOWN, "makes a large file, or cuts a larger one")
         call.writes(arguments.operands)
     else:
         call.removes(arguments.operands, "cuts")
@@ -150,6 +159,8 @@ def request(call: Call, arguments: Arguments) -> None:
     methods = arguments.all_of("-X --request --method") or arguments.operands[:1]
     if any(method.upper() == "DELETE" for method in methods):
         call.found(DESTRUCTIVE, "sends a DELETE request")
+    elif any("/_delete_by_query" in word for word in arguments.operands):
+        call.found(DESTRUCTIVE, "asks a search engine to delete documents")
     uploads = [
         value.partition("@")[2].partition(";")[0] for _, value in arguments.values if re.match(r"(?:\w++=)?@", value)
     ]

@@ -6,7 +6,17 @@ import msgspec
 
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.model import UNKNOWN
-from wardn.guards.shell.words import UNSEEN, Open, Stream, filled, may_be_option, name_set, open_word, readings
+from wardn.guards.shell.words import (
+    UNSEEN,
+    Open,
+    Stream,
+    filled,
+    may_be_many,
+    may_be_option,
+    name_set,
+    open_word,
+    readings,
+)
 
 _WITH_VALUE = name_set(
     """-amin -anewer -atime -cmin -cnewer -context -ctime -fstype -gid -group -ilname -iname -inum -ipath -iregex
@@ -20,6 +30,8 @@ _WITHOUT_VALUE = name_set(
 )
 _WRITES = {"-fprint": 1, "-fprint0": 1, "-fls": 1, "-fprintf": 2}
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_ACTIONS = frozenset(("-delete", *_RUNS, *_WRITES))
+_UNSURE = "has an argument that is decided at run time and may be an action"
 
 
 class _Group(msgspec.Struct):
@@ -43,7 +55,7 @@ def find(call: Call, words: list[str]) -> None:
     roots = words[start:end] or ["."]
     call.reads(roots)
     if any(map(may_be_option, roots)) or any(isinstance(word, Open) and word.splits for word in words):
-        call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+        call.found(UNKNOWN, _UNSURE)
     _Expression(call, roots).read(words, end)
 
 
@@ -57,13 +69,14 @@ class _Expression:
 
     def read(self, words: list[str], position: int) -> None:
         call, negated = self.call, False
+        may_shift = any(map(may_be_many, words))  # a word that vanishes makes a value of the next, and so on
         while position < len(words):
             word, group = words[position], self.groups[-1]
             position += 1
             value = words[position] if position < len(words) else ""
             if may_be_option(word):
-                call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
-            if word != word.strip() and word.strip() in (*_RUNS, "-delete"):  # a line break that was pasted as "\ "
+                call.found(UNKNOWN, _UNSURE)
+            if word != word.strip() and word.strip() in _ACTIONS:  # a line break that was pasted as "\ "
                 word = word.strip()
                 call.found(UNKNOWN, "has a mistyped action")
             if word in ("!", "-not"):
@@ -79,6 +92,8 @@ class _Expression:
                 group.names = ()
             elif word in _WITH_VALUE or re.fullmatch("-newer[aBcm][aBcmt]", word):
                 position += 1
+                if value in _ACTIONS and may_shift:
+                    call.found(UNKNOWN, _UNSURE)
                 if word in ("-name", "-iname", "-path") and not negated and not isinstance(value, Open):
                     group.names = group.names or (value.removeprefix("*/").removeprefix("./"),)
                 elif word == "-printf":
@@ -120,8 +135,8 @@ class _Expression:
             command[-1] = open_word(command[-1], like=names, many=True)
         # A word decided at run time may be the `;` that ends the command, and make an action of what follows.
         first = next((at for at in range(start, end) if may_be_option(words[at])), end)
-        if any(may_be_option(word) or word in (*_RUNS, *_WRITES, "-delete") for word in words[first + 1 : end]):
-            self.call.found(UNKNOWN, "has an argument that is decided at run time and may be an action")
+        if any(may_be_option(word) or word in _ACTIONS for word in words[first + 1 : end]):
+            self.call.found(UNKNOWN, _UNSURE)
         self.prints_more = True
         self.call.runs(command, open_word("$PWD") if action.endswith("dir") else "", UNSEEN)
         return end + 1
@@ -145,6 +160,8 @@ def fd(call: Call, words: list[str]) -> None:
     call.output = Stream(names=("./**", *(f"{folder}/**" for folder in operands[1:8])))
     if any(may_be_option(word) or re.match(r"-(?!-)\w*[xX]", word) for word in words[:start]):
         call.found(UNKNOWN, "has an argument that may be an action")
+    if any(word.startswith(("--format", "--path-sep")) for word in words[:start]):
+        call.output = UNSEEN
     if start == len(words):
         return
     command = words[start + 1 :]

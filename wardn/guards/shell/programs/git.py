@@ -5,7 +5,7 @@ import re
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.words import Glob, Open, Stream, may_be_many, tail
+from wardn.guards.shell.words import Open, Stream, may_be_many, tail
 
 _HARMLESS_SETTINGS = (
     r"(?i)(?:(?:color|advice|column|i18n)\.[\w.]++|user\.(?:name|email)|core\.(?:quotepath|abbrev|autocrlf|whitespace)"
@@ -13,6 +13,7 @@ _HARMLESS_SETTINGS = (
     r"|status\.\w++|safe\.directory)(?:=.*)?|(?:core\.pager|pager\.\w++)=(?:cat|false|)|core\.fsmonitor=(?:false|)"
     r"|(?:commit|tag)\.gpgsign=false|core\.editor=true"
 )
+_BRANCH_NAME = r"(?:origin|upstream|feat|feature|fix|bugfix|hotfix|release|chore|dependabot|renovate|refs)/."
 _FILE_NAME = (
     r"^\.{1,2}(?:/|$)|^[/:~.]|/$|[*?]|\.(?!x$)[A-Za-z]\w{0,9}$|(?:^|/)(?:Makefile|Dockerfile|Gemfile|LICENSE|README|src|lib)$"
     r"|^(?:src|lib)/"
@@ -39,7 +40,7 @@ def checkout(call: Call, arguments: Arguments) -> None:
     if arguments.has("-b -B --orphan -t --track") or not operands:
         return
     # Only the repository knows whether a lone name is a branch, so go by its looks.
-    is_file = isinstance(operands[0], Glob) or re.search(_FILE_NAME, operands[0][-256:])
+    is_file = re.search(_FILE_NAME, operands[0][-256:]) and not re.match(_BRANCH_NAME, operands[0])
     if (len(operands) > 1 or is_file or arguments.separator == 0) and arguments.separator != len(operands):
         call.found(DESTRUCTIVE, "discards uncommitted changes to files")
     elif isinstance(operands[0], Open):
@@ -89,5 +90,6 @@ def config(call: Call, arguments: Arguments) -> None:
 
 def prints_ref(call: Call, arguments: Arguments) -> None:
     """Let `git diff $(git merge-base a b)` stay a read: such output is never an option."""
-    if not arguments.unfamiliar and not arguments.unsure and arguments.separator is None:
+    echoed = arguments.separator is not None or any(len(word.split()) > 1 for word in arguments.operands)
+    if not (arguments.unfamiliar or arguments.unsure or echoed):
         call.output = Stream(names=("/**",) if arguments.has("--show-toplevel --git-dir") else ("*",))

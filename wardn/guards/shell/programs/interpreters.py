@@ -76,7 +76,15 @@ def judge_code(call: Call, text: str) -> None:
         listed = re.compile(_LIST_OF_STRINGS).match(code, position)
         return [strings[int(number)] for number in re.findall(r"\d++", listed[1])] if listed else []
 
+    if call.name == "perl":
+        text = re.sub(r"(?<!\w)s/(?:[^/\\]|\\.){0,200}+/(?:[^/\\]|\\.){0,200}+/[gimsx]*+(?!e)", "", text)
     code = re.sub(_STRING, set_aside, text.replace(_MARK, ""))
+    if re.search(r"from os import [\w, ]{0,80}remove", code):
+        code = re.sub(r"(?<![\w.])remove\(", "os.remove(", code)
+    if "array_map" in code and "unlink" in strings:
+        call.found(DESTRUCTIVE, "runs code that deletes: unlink")
+    for name, mode in re.findall(r"open\(\x00(\d++)\x00, ?\x00(\d++)\x00\)(?:\.close|\.truncate|$)", code):
+        call.removes([strings[int(name)]] if strings[int(mode)].startswith("w") else [], "empties")
     # Its strings may be the files that it opens.
     call.may_change([each for each in strings[:64] if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,256}", each)])
     for match in re.finditer(_DELETES, code):
@@ -101,6 +109,14 @@ def task_runner(call: Call, arguments: Arguments) -> None:
     suspect_verbs(arguments.operands, call)
 
 
+def package_script(call: Call, arguments: Arguments) -> None:
+    """`npm run` lists the scripts if it is given none."""
+    if arguments.operands or arguments.options:
+        call.found(UNKNOWN, "runs a script of the project")
+        call.may_change(arguments.operands[1:])
+        task_runner(call, arguments)
+
+
 def scheduled(call: Call, arguments: Arguments) -> None:
     """`at` and `batch` run their input later."""
     if call.stdin.text is not None:
@@ -112,3 +128,8 @@ def evaluates_options(call: Call, arguments: Arguments) -> None:
     for text in arguments.all_of("-e --eval"):
         call.found(UNKNOWN, "runs code")
         judge_code(call, text)
+
+
+def migrate(call: Call, arguments: Arguments) -> None:
+    if arguments.operands[1:] == ["zero"]:
+        call.found(DESTRUCTIVE, "drops all of an app's tables")

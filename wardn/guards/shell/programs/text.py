@@ -11,7 +11,7 @@ from wardn.guards.shell.words import Glob, Open, Stream, joined, open_word, read
 _BRACKET = r"\[\^?+\]?+(?:\[:\w++:\]|(?!\[[:.=])[^\]\n])*+\]"
 _SED_ADDRESS = r"[\s;]*+(?:[\d$,~+! \t]++|(?<=/)[IM]++)*+"
 _AWK_TOKEN = r'(?s)(?:[ \t\r]++|\\\n|#[^\n]*+)*+("(?:[^"\\\n]|\\.)*+"|[\w.]++|\|\||&&|\+\+|--|>>|.|\Z)'
-_AWK_REGEX = r"(?:\\.|\[\^?+\]?+(?:\[:\w++:\]|\\.|[^\]\n/])*+\]|[^/\\\[\n])*+/"
+_AWK_REGEX = r"(?:\\.|\[\^?+\]?+(?:\[:\w++:\]|\\.|[^\]\n])*+\]|[^/\\\[\n])*+/"
 _AWK_KEYWORDS = ("print", "printf", "return", "else", "do", "in", "case", "exit")
 
 
@@ -24,6 +24,8 @@ def sed(call: Call, arguments: Arguments) -> None:
     if not scripts and not arguments.has("-f --file"):
         scripts, files = files[:1], files[1:]
     (call.writes if in_place else call.reads)(files)
+    if in_place and scripts in (["d"], ["1,$d"], ["1,$ d"], ["/^/d"], ["/.*/d"]):
+        call.removes(files, "empties")
     if any(type(script) is not str for script in scripts):
         call.found(UNKNOWN, "has a script that is put together at run time")
     elif not _read_sed(call, "\n".join(scripts)):
@@ -174,6 +176,8 @@ def base64(call: Call, arguments: Arguments) -> None:
 def search(call: Call, arguments: Arguments) -> None:
     """What grep prints is a list of files if it is asked for one, or if it only picks lines from one."""
     files = arguments.operands[not arguments.has("-e -f --regexp --file --files") :]
+    if any(name.startswith(("--la", "--path-sep")) for name in arguments.options):  # these rename the files
+        return
     if arguments.has("-l --files-with-matches --files") or (call.name != "rg" and arguments.has("-L")):
         paths = [path + "/**" * (not isinstance(word, Open | Glob)) for word in files[:8] for path in readings(word)]
         call.output = Stream(names=(*paths, "./**") if not files or len(files) > 8 else tuple(paths))

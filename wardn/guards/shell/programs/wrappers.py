@@ -4,6 +4,7 @@ import re
 
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.environment import is_risky
+from wardn.guards.shell.judge import suspect_tails
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import UNSEEN, Open, filled, joined, may_be_many, open_word, readings, tail
@@ -51,15 +52,16 @@ def xargs(call: Call, arguments: Arguments) -> None:
     command = arguments.operands or ["echo"]
     source = UNSEEN if arguments.has("-a --arg-file") else call.stdin
     names, items = source.names, []
-    if source.text is not None and not re.search(r"""["'\\]""", source.text):
+    if source.text is not None and len(source.text) < 2048 and not re.search(r"""["'\\]""", source.text):
         items = source.text.split()
     if items and type(source.text) is str and not arguments.has("-d --delimiter"):
         names = tuple(items) if len(items) <= 16 and not any(item.startswith("-") for item in items) else ()
     call.opaque = True
     if arguments.has("-I -i -J --replace"):
         placeholder = (arguments.all_of("-I -i -J --replace") or ["{}"])[-1]
-        if isinstance(placeholder, Open):
-            call.found(UNKNOWN, "has a placeholder that is decided at run time")
+        # With a count as well, some versions append the input after all.
+        if isinstance(placeholder, Open) or (not names and arguments.has("-n -L -l --max-args --max-lines")):
+            call.found(UNKNOWN, "may put its input anywhere in the command")
         call.runs([filled(word, placeholder, names) for word in command], stdin=UNSEEN)
     elif items and type(source.text) is str and not arguments.options:
         call.runs(command + items, stdin=UNSEEN)
@@ -132,6 +134,9 @@ def shell(call: Call, words: list[str]) -> None:
         call.wraps = True
         call.runs_script(operands[0])
         call.may_change(operands[1:] if "$" in operands[0] else [])
+        if operands[1:] and re.match(r'(?:exec |eval )?"?\$', operands[0]):  # the script runs its arguments
+            call.wraps = False
+            suspect_tails(operands[1:], call)
         if call.name not in ("bash", "zsh") and re.search(_BASH_ONLY, operands[0]):
             call.found(UNKNOWN, "may read this bash syntax in another way")
     elif operands and "s" not in letters:

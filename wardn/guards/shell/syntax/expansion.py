@@ -72,9 +72,12 @@ def _word(pieces: list[tuple[str, bool]]) -> str:
         if len(like) > 16 or sum(map(len, like)) > MAX_PATTERN_TEXT:
             like = []
     source = unknown[0][0].source if text == unknown[0][0] else None
+    lead = "".join([value for value, _ in pieces[:first]]) + unknown[0][0].lead
+    # If the expansions in front turn out empty, the word starts with whatever follows them.
+    known = "".join([value.lead if isinstance(value, Open) else value for value, _ in pieces])
     return open_word(
         text,
-        lead="".join([value for value, _ in pieces[:first]]) + unknown[0][0].lead,
+        lead=lead or "-" * known.startswith("-"),
         splits=any(value.splits or not (quoted or value.like) for value, quoted in unknown),
         many=globs or any(value.many or not quoted for value, quoted in unknown),
         like=tuple(like),

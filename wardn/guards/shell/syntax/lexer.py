@@ -196,6 +196,7 @@ class Lexer(WordReader):
                 self.doubt = "a here-document ends in the middle of a line"
                 break
         body = self.source[start:end]
+        body = re.sub(r"(?m)^\t++", "", body) if redirect.operator == "<<-" else body
         if literal or not ("$" in body or "`" in body or "\\" in body):
             redirect.target = body
         else:

@@ -7,9 +7,8 @@ from wardn.guards.shell.model import DESTRUCTIVE
 from wardn.guards.shell.program import Program, index
 from wardn.guards.shell.tables import cloud, containers, databases, development, files, git, shell, system, windows
 
-PROGRAMS: dict[str, Program] = {}
-for _module in (shell, files, system, git, development, containers, cloud, databases, windows):
-    PROGRAMS |= index(_module.TABLE)
+MODULES = (shell, files, system, git, development, containers, cloud, databases, windows)
+PROGRAMS = {name: program for module in MODULES for name, program in index(module.TABLE).items()}
 
 _VERSIONED = r"(python|pypy|pip|perl|ruby|php|lua|node|gcc|clang)-?[\d.]++|(mkfs|newfs|fsck)[._]\w++"
 _ALARMING = """find git sh bash zsh dd rsync truncate drop delete destroy prune purge flushall rmtree rmsync

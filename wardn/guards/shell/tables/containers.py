@@ -130,8 +130,8 @@ TABLE: Table = {
             "apply": Program(
                 UNKNOWN,
                 "paths",
-                destructive="-destroy -replace -auto-approve",
-                why="may destroy infrastructure unasked",
+                destructive="-destroy -replace",
+                why="destroys infrastructure",
             ),
             "destroy": _PLANS,
             "state": Program(

@@ -83,7 +83,8 @@ TABLE: Table = {
             "config pkg": Program(WRITE, sub={"get list ls": _TEXT}),
             """install i ci add update up upgrade uninstall remove rm un prune dedupe link unlink pack publish
             cache store rebuild""": _INSTALLS,
-            "run run-script test t start": _TASKS,
+            "run run-script": Program(READ, "text", check=interpreters.package_script),
+            "test t start": _TASKS,
             "exec x dlx": _RUNS,
             "unpublish": _WITHDRAWS,
         },
@@ -158,7 +159,7 @@ TABLE: Table = {
         unknown="-toolexec -exec -vettool",
         sub={
             "version doc help": _TEXT,
-            "list": Program(READ, "text", values="-f", write="-mod -export -compiled"),
+            "list": Program(READ, "text", flags="-m -e", values="-f", write="-mod -export -compiled"),
             "env": Program(READ, "text", write="-w -u"),
             "mod": Program(WRITE, sub={"graph why verify": _TEXT}),
             "build install get fmt vet clean work": Program(WRITE, "text", outputs="-o"),
@@ -186,7 +187,8 @@ TABLE: Table = {
         },
     ),
     "java javac": Program(UNKNOWN, single_dash=True, read="-version", closed=True, in_order=True, most=0),
-    "make gmake just task rake invoke mvn mvnw gradle gradlew ant sbt mix ninja bazel turbo nx lerna": _TASKS,
+    "make gmake mvn gradle": Program(UNKNOWN, version="-v", check=interpreters.task_runner),
+    "just task rake invoke mvnw gradlew ant sbt mix ninja bazel turbo nx lerna": _TASKS,
     """pytest tox nox jest vitest mocha playwright cypress rspec phpunit ctest cmake meson mypy pyright pylint
     eslint vite webpack next swift coverage pre-commit hyperfine gdb jupyter ipython""": UNKNOWN,
     "gcc g++ cc c++ clang clang++ as ld": Program(
@@ -194,7 +196,7 @@ TABLE: Table = {
     ),
     "prettier black isort ruff rustfmt clang-format autopep8 venv virtualenv": WRITE,
     "gofmt goimports shfmt": Program(READ, single_dash=True, flags="-l -d -s -e", write="-w -write", closed=True),
-    "shellcheck hadolint yamllint pyflakes pycodestyle": READ,
+    "shellcheck yamllint pyflakes pycodestyle": READ,
     "rustc": Program(UNKNOWN, version="-V -vV"),
     "tsc": Program(UNKNOWN, version="-v"),
     "pkg-config": _TEXT,
@@ -202,6 +204,7 @@ TABLE: Table = {
         UNKNOWN,
         sub={
             "flush reset_db reset_schema": _DATABASE_RESETS,
+            "migrate": Program(UNKNOWN, check=interpreters.migrate),
             "shell tinker": Program(UNKNOWN, "text", check=interpreters.evaluates_operands),
             "test": UNKNOWN,
         },

@@ -9,13 +9,11 @@ _COMPRESS_READS = "-c --stdout --to-stdout -l --list -t --test"
 
 TABLE: Table = {
     # No option makes these write.
-    """tac rev nl wc od hexdump hd strings cmp comm diff3 fold fmt expand unexpand pr tsort sum cksum md5sum
+    """tac rev nl wc od hexdump hd strings cmp comm fold fmt expand unexpand pr tsort sum cksum md5sum
     sha1sum sha224sum sha256sum sha384sum sha512sum b2sum b3sum shasum md5 base32 basenc readlink realpath du df
-    dir vdir lsattr getfacl getfattr namei pathchk zcat gzcat bzcat xzcat lzcat zstdcat lz4cat zipinfo look col
+    dir vdir lsattr getfacl getfattr namei pathchk zcat gzcat bzcat xzcat lzcat zipinfo look col
     colrm eza exa lsd dust duf tokei readelf size otool mdls hexyl""": READ,
-    "basename dirname expr factor numfmt tr yes cal ncal figlet banner cowsay bc uuidgen envsubst": Program(
-        READ, "text"
-    ),
+    "basename dirname expr factor numfmt tr yes cal ncal figlet banner bc uuidgen envsubst": Program(READ, "text"),
     "ls": Program(READ, values="-I --ignore --hide --sort --time-style --format", prints="names"),
     "cat": Program(READ, check=text.cat),
     "head tail": Program(READ, values="-n -c --lines --bytes", prints="lines"),
@@ -25,7 +23,9 @@ TABLE: Table = {
     "column": Program(READ, values="-s -c -o -N"),
     "stat": Program(READ, values="-c --format --printf"),
     "diff colordiff": Program(READ, values="-x -I -U --exclude --label"),
-    "sdiff": Program(READ, values="-w", outputs="-o --output", unknown="--diff-program"),
+    "zstdcat lz4cat": Program(READ, closed=True, flags="-q -f"),
+    "cowsay": Program(READ, "text", closed=True),
+    "sdiff diff3": Program(READ, values="-w", outputs="-o --output", unknown="--diff-program"),
     "base64": Program(READ, values="-w --wrap", outputs="-o --output", check=text.base64),
     "sort": Program(
         READ,
@@ -85,7 +85,7 @@ TABLE: Table = {
     "rg": Program(
         READ,
         "pattern",
-        values=f"{_SEARCH_VALUES} -t -T -r -j -M -E -d --type --type-not --replace --max-depth --sort --color --type-add",
+        values=f"{_SEARCH_VALUES} -t -T -r -j -M -E -d --type --type-not --replace --max-depth --sort --color",
         inputs="-f --file -g --glob --iglob --ignore-file",
         scripts="--pre --hostname-bin",
         check=text.search,
@@ -122,7 +122,8 @@ TABLE: Table = {
     "tee": Program(READ, "text", check=text.tee),
     "mkdir mkfifo mknod": Program(WRITE, "changed", values="-m --mode"),
     "touch": Program(WRITE, "changed", values="-d -t --date", inputs="-r --reference"),
-    """rmdir sponge dos2unix unix2dos chattr setfacl setfattr xattr chflags chcon restorecon strip
+    "rmdir": Program(WRITE, "changed", check=files.remove_folder),
+    """sponge dos2unix unix2dos chattr setfacl setfattr xattr chflags chcon restorecon strip
     trash trash-put""": Program(WRITE, "changed"),
     "rename prename": UNKNOWN,
     "mktemp": Program(WRITE, "text", values="-p --suffix", attached="--tmpdir", check=files.temporary),
@@ -191,7 +192,11 @@ TABLE: Table = {
     "7z 7za 7zr unrar": Program(
         UNKNOWN, sub={"l t": READ, "a x e u": Program(WRITE, single_dash=True, destructive="-sdel"), "d": DESTRUCTIVE}
     ),
-    "cpio pax ar jar lz4 brotli": WRITE,
+    "cpio pax ar lz4 brotli": WRITE,
+    "jar": Program(WRITE, flags="-t -f -v", sub={"t tf tvf": Program(READ, closed=True)}),
+    "identify exiftool mediainfo": Program(
+        READ, single_dash=True, closed=True, flags="-verbose -json -s -a -G", values="-format"
+    ),
     "rsync": Program(
         WRITE,
         "last",

@@ -122,9 +122,10 @@ TABLE: Table = {
         check=wrappers.ssh,
     ),
     "sshpass": Program(UNKNOWN, "command", flags="-e", values="-p -d", inputs="-f"),
+    "wsl": Program(UNKNOWN, "command", flags="-e --exec", values="-d -u", destructive="--unregister"),
     "chroot": Program(UNKNOWN, "command", skip=1),
     """nsenter unshare systemd-run firejail bwrap proxychains proxychains4 torsocks xvfb-run valgrind numactl setpriv
-    prlimit eatmydata rlwrap entr wsl dotenv cross-env screen""": Program(UNKNOWN, "command"),
+    prlimit eatmydata rlwrap entr dotenv cross-env screen""": Program(UNKNOWN, "command"),
     "tmux": Program(
         UNKNOWN,
         values="-L -S",

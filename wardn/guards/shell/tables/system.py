@@ -15,6 +15,9 @@ TABLE: Table = {
     pinky whatis apropos whereis tput clear netstat dig nslookup host whois traceroute tracepath ping ping6
     modinfo getenforce sestatus runlevel atq dpkg-query systemd-detect-virt fc-list lsof""": _TEXT,
     "tldr info": Program(READ, "text", closed=True),
+    "lshw sensors dmidecode": Program(
+        READ, "text", single_dash=True, closed=True, flags="-short -json -f -u -j", values="-class -C -t"
+    ),
     "which": Program(READ, "text", check=files.prints_program),
     "man": Program(READ, "text", closed=True, flags="-k -f -w -a -K --path --where", values="-s"),
     "date": Program(
@@ -157,10 +160,13 @@ TABLE: Table = {
             "apfs": Program(UNKNOWN, sub={"list": READ, "deleteContainer deleteVolume eraseVolume": DESTRUCTIVE}),
         },
     ),
+    "btrfs": Program(
+        UNKNOWN, sub={"subvolume sub": Program(UNKNOWN, sub={"list show": READ, "delete del": DESTRUCTIVE})}
+    ),
     "tmutil": Program(UNKNOWN, sub={"delete deletelocalsnapshots": DESTRUCTIVE}),
     "zfs": Program(UNKNOWN, sub={"list get": _TEXT, "destroy rollback": Program(DESTRUCTIVE, "text", dry="-n")}),
     "zpool": Program(
-        UNKNOWN, sub={"list status get": Program(READ, "text", unknown="-c"), "destroy labelclear": DESTRUCTIVE}
+        UNKNOWN, sub={"list status get": Program(READ, "text", unknown="-c"), "destroy labelclear create": DESTRUCTIVE}
     ),
     "lvs vgs pvs lvdisplay vgdisplay pvdisplay": _TEXT,
     "restic borg": Program(
