@@ -2,6 +2,8 @@
 
 const WRONG_TOKEN = 4401;
 const RETRY_MS = 500;
+const FLOOD = 20;
+const GATHER_MS = 100;
 
 const awaited = new Map();
 let socket = null;
@@ -15,7 +17,7 @@ export function connect(listener) {
   }
   if (!sessionStorage.token) return listener({ type: "locked" });
   const attempt = new WebSocket(`ws://${location.host}/review`);
-  attempt.onmessage = async ({ data }) => {
+  const hear = async (data) => {
     const message = parse(data);
     if (message.type === "challenge") return attempt.send(await proof(message.nonce));
     if (message.type === "welcome") [socket, sessionStorage.token] = [attempt, message.token];
@@ -23,12 +25,28 @@ export function connect(listener) {
     if (message.type === "gone") fail("That run has ended.", message.run);
     listener(message);
   };
+  const inbox = gathering(hear);
+  attempt.onmessage = ({ data }) => inbox.add(data);
   attempt.onclose = ({ code }) => {
+    inbox.flush();
     socket = null;
     fail("The connection was lost before an answer came.");
     listener({ type: code === WRONG_TOKEN ? "locked" : "lost" });
     if (code !== WRONG_TOKEN) setTimeout(connect, RETRY_MS, listener);
   };
+}
+
+// Messages are heard at once, except in a flood: then in batches, which saves laying out the page for each.
+function gathering(hear) {
+  const waiting = [];
+  let [since, count] = [0, 0];
+  const flush = () => waiting.splice(0).forEach(hear);
+  const add = (data) => {
+    if (!waiting.length && performance.now() - since > 3 * GATHER_MS) [since, count] = [performance.now(), 0];
+    if (++count <= FLOOD) hear(data);
+    else if (waiting.push(data) === 1) setTimeout(flush, GATHER_MS);
+  };
+  return { add, flush };
 }
 
 export function ask(request) {
