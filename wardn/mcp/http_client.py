@@ -171,7 +171,7 @@ class HttpTransport(Transport):
         raise Trouble("forgets each session at once", sent=False, lasting=True)
 
     async def _post(self, post: _Post) -> None:
-        headers = self._headers(post)
+        headers = self._headers(post) | http_headers.trace_context(post.message)
         async with self._endpoint.request("POST", headers, post.text) as response:
             if post.method == "initialize" and response.is_success:
                 self._session.id = response.headers.get("mcp-session-id", "")
@@ -300,12 +300,16 @@ class HttpTransport(Transport):
         async with self._renewing:
             if generation != self._session.generation:
                 return
+            session_id = self._session.id
             try:
                 with trio.fail_after(NOTIFY_S):
                     for message in self._session.renewal():
                         await self._post(_Post(dumps(message), message, quiet=True))
+                session_id = self._session.id
             except (Trouble, _Forgotten, trio.TooSlowError) as error:
                 raise Trouble(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None
+            finally:
+                self._session.id = session_id  # half a handshake is of no use, so the next request begins again
             self._session.generation += 1
         self._peer.received(self._session.changes())
         self._start_listening()

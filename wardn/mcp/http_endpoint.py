@@ -63,7 +63,7 @@ class Endpoint:
         theirs = ours.join(target)
         if (theirs.scheme, theirs.host, theirs.port) != (ours.scheme, ours.host, ours.port):
             elsewhere = f"{theirs.scheme}://{theirs.netloc.decode()}"
-            raise Trouble(f"points to {elsewhere}; if you trust that, make it the url", sent=False, lasting=True)
+            raise Trouble(f"points to {elsewhere}; if you trust that, make it the url", sent=False)
         return str(theirs)
 
     async def close(self) -> None:

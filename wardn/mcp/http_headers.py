@@ -9,6 +9,7 @@ from wardn.mcp import eras
 from wardn.mcp.messages import Json, member
 
 HEADER_MISMATCH = -32020
+TRACE = ("traceparent", "tracestate", "baggage")
 
 _MARK = "x-mcp-header"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -22,6 +23,16 @@ _NAMING_KEYWORDS = ("properties", "patternProperties", "dependentSchemas", "$def
 def envelope_version(message: Json) -> Any:
     """The revision that a modern message names. None for a legacy one."""
     return member(member(message, "params"), "_meta").get(eras.VERSION)
+
+
+def trace_context(message: Json) -> dict[str, str]:
+    """The trace context in a message, as headers, for the proxies and libraries that look only there."""
+    meta = member(member(message, "params"), "_meta")
+    return {
+        name: text
+        for name in TRACE
+        if isinstance(text := meta.get(name), str) and 0 < len(text) < 2048 and wrap(text) == text
+    }
 
 
 def mirrored(message: Json, schema: Json) -> dict[str, str | None]:

@@ -172,6 +172,8 @@ def _entries(document: dict[str, Any], path: Path) -> dict[str, tuple[str, Any]]
         tables["mcp.servers"] = section["servers"]
     if "mcpServers" in project:
         tables["this folder's project, mcpServers"] = project["mcpServers"]
+    # In a bare map, one of those keys may be a server's name.
+    tables = {key: table for key, table in tables.items() if not isinstance(_object(table).get("command"), str)}
     entries: dict[str, tuple[str, Any]] = {}
     for key, table in tables.items():
         if not isinstance(table, dict):

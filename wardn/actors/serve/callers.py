@@ -10,6 +10,7 @@ from wardn.actors.serve.tokens import Holder, TokenStore, digest_of
 from wardn.base import log
 
 if TYPE_CHECKING:
+    from wardn.actors.relay.gateway import Gateway
     from wardn.actors.serve.sessions import HttpSession
 
 _SOON = (b"retry-after", b"1")
@@ -68,15 +69,25 @@ class Callers:
                 if session.idle and trio.current_time() > session.last_used + limits.IDLE_SESSION_S:
                     session.close()
 
-    async def watch_revocations(self) -> None:
+    async def watch_revocations(self, gateway: "Gateway") -> None:
         """A revoked token's next request is refused anyway. This ends what it already has open."""
+        seen, settled_at = -1, 0.0
         while True:
             await trio.sleep(0.1)
+            # File times are coarse, so a second change may hide behind one that we have only just seen.
+            if (stamp := self.store.stamp()) != seen:
+                seen, settled_at = stamp, trio.current_time() + 3
+            elif trio.current_time() > settled_at:
+                continue
             try:
                 revoked = self._known.keys() - self.store.digests()
             except OSError:  # such as no file descriptor to spare
+                seen = -1
                 continue
             for digest in revoked:
                 caller = self._known.pop(digest)
                 caller.cut_off()
+                for request in list(gateway.held):  # one that waits as a task has no connection to end
+                    if request.session.agent == caller.name:
+                        request.cancel()
                 log.info(f"the token of {caller.name} was revoked", agent=caller.name)

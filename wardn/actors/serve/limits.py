@@ -16,3 +16,6 @@ HANDSHAKE_S = 10  # TLS
 IDLE_CONNECTION_S = 75  # longer than clients and load balancers keep theirs, so that they close first
 STALL_S = 60  # to send a body, or to take the next part of a response
 IDLE_SESSION_S = 24 * 3600
+JSON_WITHIN_S = 5.0  # then a response becomes an event stream, since clients give up on one that does not begin
+KEEPALIVE_S = 15.0
+LAST_RESPONSES_S = 3.0  # to leave, when the gate stops

@@ -57,6 +57,14 @@ class Connection:
         self.scope.cancel()
 
 
+class _Conversation(TCPServer):
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        # The client has closed. Left alone, hypercorn would keep the socket for its whole idle time.
+        await self.idle_task.stop()
+        cast(Connection, self.stream).scope.relative_deadline = 1
+
+
 def parse_address(listen: str) -> tuple[str, int]:
     host, _, port = listen.rpartition(":")
     if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535) or "/" in host:
@@ -115,10 +123,10 @@ class Listener:
             self.connections.add(connection)
             try:
                 if hasattr(socket, "TCP_USER_TIMEOUT"):  # notices a machine that vanished without closing
-                    stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, limits.STALL_S * 1000)
+                    stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.STALL_S * 1000))
                 with connection.scope:
                     state: Any = {"connection": connection}
-                    await TCPServer(wrapped, self._config, self._context, state, cast(Any, connection))
+                    await _Conversation(wrapped, self._config, self._context, state, cast(Any, connection)).run()
             except* (OSError, trio.BrokenResourceError, trio.ClosedResourceError):
                 pass
             except* Exception as errors:

@@ -8,7 +8,7 @@ from wardn.actors.serve.exchange import Exchange, Refusal
 from wardn.actors.serve.sessions import HttpSession, session_of
 from wardn.actors.serve.streams import Stream
 from wardn.mcp import eras, http_headers, messages
-from wardn.mcp.messages import INVALID_PARAMS, Json, RpcError, member
+from wardn.mcp.messages import INVALID_PARAMS, Json, RpcError, member, objects
 
 _MODERN_STATUS = {
     messages.PARSE_ERROR: 400,
@@ -83,7 +83,20 @@ async def _read(exchange: Exchange) -> Any:
         raise Refusal(400, why, code=problem.code, id=messages.salvage_id(text)) from None
     if not (message and isinstance(message, dict | list)):
         raise Refusal(400, "the body is no JSON-RPC message")
+    if isinstance(message, dict) and not ("method" in message or "result" in message or "error" in message):
+        raise Refusal(400, "the message is neither a request nor a response", id=messages.salvage_id(text))
+    if exchange.header(b"traceparent"):
+        for item in objects(message if isinstance(message, list) else [message]):
+            _add_trace(exchange, member(item, "params"))
     return message
+
+
+def _add_trace(exchange: Exchange, params: Json) -> None:
+    """MCP carries trace context in `_meta`, on any transport. An HTTP library puts it in headers."""
+    meta = member(params, "_meta")
+    if "traceparent" not in meta:
+        trace = {name: value for name in http_headers.TRACE if (value := exchange.header(name.encode()))}
+        params["_meta"] = trace | meta
 
 
 async def _stateless(exchange: Exchange, message: Json) -> None:

@@ -21,8 +21,6 @@ from wardn.base.home import state_folder
 from wardn.ledger.opening import is_live
 from wardn.mcp.servers_file import ServerSpec
 
-LAST_RESPONSES_S = 3.0
-
 
 class ServeOptions(msgspec.Struct, kw_only=True):
     listen: str
@@ -55,7 +53,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
             async with open_gateway(specs, settings, shared=True) as gateway:
                 front = Front(gateway, doorway, callers, Origins(names, options.origins, loopback=loopback))
                 nursery.start_soon(doorway.run, front)
-                nursery.start_soon(callers.watch_revocations)
+                nursery.start_soon(callers.watch_revocations, gateway)
                 nursery.start_soon(callers.expire_sessions)
                 log.info(f"listening on {url}", url=url, ledger=str(gateway.governor.ledger_path))
                 if not (loopback or tls):
@@ -104,6 +102,6 @@ async def _see_out(callers: Callers) -> None:
     agents = [caller for caller in callers.all() if caller.role == "agent"]
     for stream in [exchange.stream for caller in agents for exchange in caller.exchanges if exchange.stream]:
         stream.reply(None)
-    with trio.move_on_after(LAST_RESPONSES_S):
+    with trio.move_on_after(limits.LAST_RESPONSES_S):
         while any(caller.exchanges for caller in agents):
             await trio.sleep(0.01)

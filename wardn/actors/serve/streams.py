@@ -7,9 +7,6 @@ import trio
 from wardn.actors.serve import limits
 from wardn.actors.serve.exchange import Exchange, Gone
 
-JSON_WITHIN_S = 5.0  # clients and proxies give up on a response that does not begin
-KEEPALIVE_S = 15.0
-
 _EVENT_STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -51,7 +48,7 @@ class Stream:
 
     async def settled(self) -> bool:
         """Wait a little for the reply. True if it came, and nothing before it: then `last` is the whole response."""
-        await self._wait(JSON_WITHIN_S if self.streams else math.inf)
+        await self._wait(limits.JSON_WITHIN_S if self.streams else math.inf)
         return self.ended and not self._queue and (self.last is not None or not self.streams)
 
     async def deliver(self) -> None:
@@ -61,7 +58,7 @@ class Stream:
             data, self._queue = b"".join(self._queue), []
             await self._exchange.write(data or b":\n\n")
             self.backlog -= len(data)
-            await self._wait(KEEPALIVE_S)
+            await self._wait(limits.KEEPALIVE_S)
         if self.last is not None:
             self._queue.append(_frame(b"message", self.last))
         await self._exchange.write(b"".join(self._queue), more=False)

@@ -60,6 +60,13 @@ class TokenStore:
         except (FileNotFoundError, NotADirectoryError):
             return set()
 
+    def stamp(self) -> int:
+        """It changes when a token is added or revoked."""
+        try:
+            return self.folder.stat().st_mtime_ns
+        except OSError:
+            return 0
+
     def holds(self, digest: str) -> bool:
         return os.access(f"{self.folder}/{digest}", os.F_OK)
 

@@ -1,0 +1,200 @@
+"""`wardn serve` as a process, and a raw HTTP agent that shows what is on the wire.
+
+with Served(tmp_path, {"kv": scripted()}) as gate:
+    assert text_of(gate.agent("ada").call("echo", a=1)) == '{"a": 1}'
+"""
+
+import http.client
+import itertools
+import json
+import os
+import subprocess
+import sys
+from unittest import mock
+from urllib.parse import urlsplit
+
+from tests.support.client import LEGACY, PATIENCE_S, allow_all, eventually
+from tests.support.command import wardn
+from tests.support.server import IO, MODERN
+from wardn.actors.serve.tokens import TokenStore
+
+_START = """
+import json, sys
+from wardn.__main__ import main
+from wardn.actors.serve import limits
+vars(limits).update(json.loads(sys.argv.pop(1)))
+main()
+"""
+
+
+class Served:
+    """`limits` lowers some of wardn.actors.serve.limits, so that a test can reach them."""
+
+    def __init__(self, folder, servers, *flags, policy=None, ledger="run.jsonl", limits=None):
+        self.folder, self.port, self.tls = folder, 0, None
+        self.env = os.environ | {"WARDN_HOME": str(folder / "state")}
+        self._tokens = {}
+        (folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+        (folder / "policy.json").write_text(json.dumps(policy or allow_all()))
+        self._command = [sys.executable, "-c", _START, json.dumps(limits or {}), "serve", *map(str, flags)]
+        self._command += [
+            "--servers",
+            "servers.json",
+            "--policy",
+            "policy.json",
+            *(["--ledger", ledger] if ledger else []),
+        ]
+
+    def start(self):
+        """Again after a stop, on the same port."""
+        with open(self.folder / "serve.log", "w") as log:
+            command = [*self._command, "--listen", f"127.0.0.1:{self.port}"]
+            self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
+        eventually(lambda: self.process.poll() is not None or "listening on" in self.log)
+        assert self.process.poll() is None, self.log
+        began = next(line for line in self.lines() if "url" in line)
+        self.url, self.ledger = began["url"], began["ledger"]
+        self.port = urlsplit(self.url).port
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_S) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return (self.folder / "serve.log").read_text()
+
+    def lines(self):
+        return [json.loads(line) for line in self.log.split("\n")[:-1]]
+
+    def records(self):
+        with open(self.ledger) as file:
+            return [json.loads(line) for line in file]
+
+    def wardn(self, *words, token="", **options):
+        return wardn(*words, cwd=self.folder, env=self.env | {"WARDN_TOKEN": token}, **options)
+
+    def token(self, name, role="agent"):
+        if name not in self._tokens:
+            with mock.patch.dict(os.environ, self.env):
+                self._tokens[name] = TokenStore().add(name, role)
+        return self._tokens[name]
+
+    def agent(self, name, version=LEGACY, **options):
+        return Agent(self, self.token(name), version, **options).start()
+
+    def connect(self):
+        if self.tls:
+            return http.client.HTTPSConnection("localhost", self.port, timeout=PATIENCE_S, context=self.tls)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
+
+    def http(self, method, path, body=None, headers=None):
+        return Pending(self.connect(), method, path, body, headers or {})
+
+    def metric(self, name):
+        lines = self.http("GET", "/metrics").response.read().decode().splitlines()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(f"wardn_{name} ")), 0)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, kind, *_):
+        try:
+            if kind:
+                print(self.log[-5000:])
+            elif self.process.poll() is None:
+                self.stop()
+        finally:
+            self.kill()
+        assert "Traceback" not in self.log and "Error(" not in self.log, self.log
+
+
+class Pending:
+    """A request that has been sent, on a connection of its own."""
+
+    def __init__(self, connection, method, path, body, headers):
+        self._connection, self._response = connection, None
+        connection.request(method, path, body, headers)
+
+    @property
+    def response(self):
+        self._response = self._response or self._connection.getresponse()
+        return self._response
+
+    @property
+    def status(self):
+        return self.response.status
+
+    def data(self):
+        """The text of the next message, from either kind of response. None at its end."""
+        if self.response.getheader("content-type") != "text/event-stream":
+            return self.response.read() or None
+        return next((line[6:].strip() for line in self.response if line.startswith(b"data: ")), None)
+
+    def next(self):
+        return json.loads(self.data() or "null")
+
+    def reply(self):
+        return next(message for message in iter(self.next, None) if "method" not in message)
+
+    def close(self):
+        if self._response:
+            self._response.close()
+        self._connection.close()
+
+
+class Agent:
+    def __init__(self, gate, token, version=LEGACY, capabilities=None):
+        self.gate, self.version, self.capabilities = gate, version, capabilities or {}
+        self.headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+        self.headers |= {"authorization": f"Bearer {token}"} if token else {}
+        self._ids = itertools.count(1)
+
+    def start(self):
+        if self.version != MODERN:
+            info = {"name": "raw", "version": "1"}
+            params = {"protocolVersion": self.version, "capabilities": self.capabilities, "clientInfo": info}
+            hello = self.send("initialize", params)
+            assert hello.reply()["result"]["protocolVersion"] == self.version
+            self.headers["mcp-session-id"] = hello.response.getheader("mcp-session-id")
+            assert self.post({"jsonrpc": "2.0", "method": "notifications/initialized"}).status == 202
+        self.headers["mcp-protocol-version"] = self.version
+        return self
+
+    def post(self, message, headers=None):
+        body = message if isinstance(message, bytes) else json.dumps(message).encode()
+        sent = {name: value for name, value in (self.headers | (headers or {})).items() if value is not None}
+        return self.gate.http("POST", "/mcp", body, sent)
+
+    def send(self, method, params=None, headers=None):
+        params, routing = dict(params or {}), {}
+        if self.version == MODERN:
+            envelope = {IO + "protocolVersion": MODERN, IO + "clientCapabilities": self.capabilities}
+            params["_meta"] = envelope | params.get("_meta", {})
+            routing = {"mcp-method": method, "mcp-name": params.get("name", params.get("uri"))}
+        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        return self.post(message, routing | (headers or {}))
+
+    def begin(self, tool, /, **args):
+        return self.send("tools/call", {"name": tool, "arguments": args, "_meta": {"progressToken": "p"}})
+
+    def call(self, tool, /, **args):
+        return self.begin(tool, **args).reply()["result"]
+
+    def tools(self):
+        return [tool["name"] for tool in self.send("tools/list").reply()["result"]["tools"]]
+
+    def listen(self):
+        """The stream for what belongs to no request, once it is open."""
+        if self.version == MODERN:
+            stream = self.send("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+            assert stream.next()["method"] == "notifications/subscriptions/acknowledged"
+        else:
+            stream = self.gate.http("GET", "/mcp", None, self.headers)
+        assert stream.status == 200
+        return stream
