@@ -70,7 +70,7 @@ class Stdio:
         started, sent, done = time.perf_counter(), 0, 0
         while True:
             more = min(in_flight - (sent - done), calls - sent) if time.perf_counter() - started < seconds else 0
-            self._send(self._requests(template, more))
+            self.send(self._requests(template, more))
             sent += more
             if done == sent:
                 return done / (time.perf_counter() - started)
@@ -82,7 +82,7 @@ class Stdio:
         self._number += count
         return b"".join(template % (number, number) for number in range(self._number - count + 1, self._number + 1))
 
-    def _send(self, data):
+    def send(self, data):
         self.process.stdin.write(data)
         self.process.stdin.flush()
 
@@ -92,7 +92,7 @@ class Stdio:
         return data
 
     def _exchange(self, request):
-        self._send(request)
+        self.send(request)
         chunks = [self._receive()]
         while not chunks[-1].endswith(b"\n"):
             chunks.append(self._receive())

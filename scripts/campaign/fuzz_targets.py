@@ -1,0 +1,316 @@
+"""What is fuzzed. Each target gives its seed inputs and a function that may raise nothing but WardnError."""
+
+import contextlib
+import json
+import random
+import sys
+import threading
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["wardn"]):
+    import jsonc
+    import trio
+
+    from tests.support.door import open_door
+    from tests.support.policies import policy as policy_of
+    from tests.support.policies import rule
+    from tests.support.schedules import UNDO, random_policy
+    from tests.support.server import received, scripted
+    from wardn.base.errors import WardnError
+    from wardn.base.jsontext import dumps, loads, too_deep
+    from wardn.core.calls import Call, Place
+    from wardn.core.rulebook import Rulebook
+    from wardn.core.validation import parse_policy
+    from wardn.ledger.policy_file import PRESET_FOLDER, load_policy
+
+FILE = Path("input")
+ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "\ud83d", "$", "${A}", "*", "../x", "a\0b", [], [[]], {}, {"": {}}]
+KEY = "ghp_" + "k9Xw2Lq8Zt4Vb7Nc1Rm5Yh3Df6Gs0JpAeUio"
+
+
+def mutate(data, most, seed):
+    """Half the time, change one value inside the JSON, so that inputs get past the parser to what lies behind it."""
+    rng = random.Random(seed)
+    with contextlib.suppress(ValueError, RecursionError, IndexError):
+        if rng.random() < 0.5:
+            lines = [json.loads(line) for line in data.split(b"\n") if line]
+            slots, stack = [], [lines]
+            while stack:
+                item = stack.pop()
+                keys = list(item) if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else ()
+                slots += [(item, key) for key in keys]
+                stack += [item[key] for key in keys]
+            (parent, key), (other, other_key) = rng.choice(slots), rng.choice(slots)
+            parent[key] = json.loads(json.dumps(rng.choice([rng.choice(ODD_VALUES), other[other_key], [parent[key]]])))
+            if rng.random() < 0.2:
+                del parent[key]
+            return b"\n".join(json.dumps(line).encode() for line in lines)[:most]
+    return atheris.Mutate(data, most)
+
+
+def text(data):
+    return data.decode(errors="surrogateescape")
+
+
+def as_object(data):
+    with contextlib.suppress(ValueError):
+        if isinstance(value := loads(data), dict) and not too_deep(value):
+            return value
+    raise WardnError("no object")
+
+
+def gate():
+    """A client's messages, through the real gateway to a real server, which must never see a forbidden call."""
+    from wardn.actors.relay.gateway import open_gateway
+    from wardn.actors.settings import RunSettings
+    from wardn.mcp.servers_file import ServerSpec
+
+    log, ready, live = Path("server.log").absolute(), threading.Event(), {}
+    entry = scripted("--log", log, "--only", "echo", "delete")
+    allowed = rule("echo", tool="echo", args={"path": {"path_prefix": "out/"}})
+    settings = RunSettings(policy=policy_of(allowed), ledger=Path("run.jsonl"))
+
+    class Outlet:
+        backlog = 0
+
+        def send(self, text):
+            json.loads(text)
+
+        def reply(self, text, code=0):
+            self.send(text or b"0")
+
+    async def serve():
+        specs = [ServerSpec(name="s", command=entry["command"], args=tuple(entry["args"]))]
+        async with open_gateway(specs, settings, shared=True) as live["gateway"]:
+            live["token"] = trio.lowlevel.current_trio_token()
+            ready.set()
+            await trio.sleep_forever()
+
+    async def converse(data):
+        session = live["gateway"].session("", Outlet())
+        session.receive_all([line for line in data.split(b"\n") if line])
+        with trio.move_on_after(0.02):
+            await session.all_answered()
+        session.close()
+
+    def check(data):
+        trio.from_thread.run(converse, data, trio_token=live["token"])
+        for message in received(log):
+            if message.get("method") in ("tools/call", "resources/read", "prompts/get"):
+                paths = [message["params"]["arguments"]["path"]]
+                while any(isinstance(path, list) for path in paths):
+                    paths = [each for path in paths for each in (path if isinstance(path, list) else [path])]
+                assert message["params"]["name"] == "echo", message
+                assert all(
+                    Path("/x/y", path).resolve().is_relative_to("/x/y/out") for path in paths if "\0" not in path
+                )
+        log.write_bytes(b"")
+
+    threading.Thread(target=trio.run, args=[serve], daemon=True).start()
+    ready.wait()
+    hello = {"id": 0, "method": "initialize", "params": {"protocolVersion": "2025-03-26", "capabilities": {}}}
+    modern = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+    params = [
+        {"name": "echo", "arguments": {"path": "out/a"}, "_meta": {"progressToken": 1}, "task": {}},
+        {"name": "delete", "arguments": {"path": "out/../a"}, "_meta": modern, "requestState": "x"},
+        {
+            "uri": "note://scripted/today",
+            "ref": {"type": "ref/prompt", "name": "greet"},
+            "taskId": "t",
+            "level": "info",
+        },
+    ]
+    methods = "tools/call tools/list resources/read prompts/get completion/complete tasks/get subscriptions/listen"
+    calls = [{"id": 1, "method": method, "params": each} for method in methods.split() for each in params]
+    return [dumps(hello) + b"\n" + dumps(call) + b"\n" + dumps([call]) for call in calls], check
+
+
+def server_message():
+    from wardn.core.answers import Answer
+    from wardn.mcp.messages import parse_from_server, salvage_id
+
+    def check(data):
+        salvage_id(data)
+        for message, raw in parse_from_server(data):
+            with contextlib.suppress(ValueError):
+                answer = Answer(message.error or message.result or {}, raw, bool(message.error))
+                assert b"\n" not in dumps(answer.with_notice("n").record(1))
+
+    results = [{"result": {"content": [{"type": "text", "text": "é"}], "isError": True}}, {"error": {"message": "m"}}]
+    return [dumps({"id": 1, **result}) for result in results], check
+
+
+def policy():
+    def check(data):
+        FILE.write_bytes(data)
+        loaded = load_policy(FILE, {"A": "/a["})
+        policy_lines(loaded.policy, loaded.document)
+        Rulebook(loaded.policy).rule(Call("a", "put", {"key": "k0", "path": "../x", "amount": 1}), thorough=True)
+
+    from wardn.core.identity import policy_lines
+
+    presets = [dumps(json.loads(path.read_text())) for path in PRESET_FOLDER.glob("*.json")]
+    return presets + [dumps(random_policy(random.Random(seed)) | {"vars": ["A"]}) for seed in range(9)], check
+
+
+def matching():
+    """Whatever an allow rule matches, the same deny rule must match too; and the shortlist must miss neither."""
+    tests = [{"glob": "out/*"}, {"path_prefix": "/w/out"}, {"regex": "^out"}, {"not": {"glob": "*.env"}}, {"gte": 2}]
+    matches = [{"args": {"path": test}} for test in tests] + [{"path": "/w/out/*"}, {"command": "cat out*"}]
+    rules = [rule(f"{mood}{n}", mood, match=match) for n, match in enumerate(matches) for mood in ("allow", "deny")]
+    book = Rulebook(parse_policy(policy_of(*rules), {}))
+
+    def check(data):
+        call = Call("s", "run", as_object(data), place=Place(("/w",), "/home/u"))
+        subject = book.subject(call)
+        for part, found in zip(subject.parts(), book.rule(call, thorough=True).evidence, strict=True):
+            assert found.rules == [each.id for each in book.policy.rules if book.matches(each, subject, part)]
+            assert all(name.replace("allow", "deny") in found.rules for name in found.rules)
+
+    paths = ["out/a", ["out/../a.env", 3], "file:///w/%6fut/x", '["out/a"]', "~/../../w/out/a"]
+    return [dumps({"path": path}) for path in paths] + [dumps({"command": "cat 'out'/a", "cwd": "/w"})], check
+
+
+def ledger():
+    """Chained afresh, as a forger would, so that every record reaches replay and resuming."""
+    from wardn.audit.calls import Ledger
+    from wardn.audit.replay import replay
+    from wardn.core.history import Restorer, completed
+    from wardn.ledger import chain
+    from wardn.ledger.reader import LedgerReader
+
+    async def record():
+        async def approve(_hold):
+            return "approve"
+
+        document = policy_of(rule("ask", "quarantine", tool="put", **UNDO), default="allow")
+        async with open_door(document, Path("seed.jsonl"), reviewer=approve) as door:
+            await door.call("put", {"key": "k", "text": KEY})
+            await door.call("run", {"command": "ls"})
+
+    def check(data):
+        head, lines = chain.START, []
+        for line in data.split(b"\n"):
+            head, linked = chain.link(head, line)
+            lines.append(linked)
+        FILE.write_bytes(b"".join(lines))
+        with contextlib.suppress(WardnError):
+            replay(Ledger(FILE))
+        reader = LedgerReader(FILE)
+        past = Restorer(reader.header)
+        for each in completed(reader):
+            past.feed(each)
+
+    trio.run(record)
+    return [b"\n".join(line[:-75] + b"}" for line in Path("seed.jsonl").read_bytes().splitlines())], check
+
+
+def servers_file():
+    from wardn.mcp.servers_file import load_servers
+
+    entries = {
+        "a": {"command": "x", "args": ["${env:HOME}", "${A:-b}"], "env": {"K": "$B"}, "cwd": ".", "prefix": "p"},
+        "b": {"url": "http://localhost/mcp", "type": "sse", "headers": {"K": "${input:k}"}, "disabled": False},
+    }
+    seeds = [dumps({key: entries, "inputs": [{"id": "k", "default": "v"}]}) for key in ("mcpServers", "servers")]
+    return seeds, lambda data: (FILE.write_bytes(data), load_servers(FILE))
+
+
+def shell():
+    from wardn.guards.shell import classify_command
+
+    def check(data):
+        found = classify_command(text(data))
+        assert found.commands and (found.effect != "read" or {each.effect for each in found.commands} == {"read"})
+
+    seeds = ["cd a && sudo -u x rm -rf $(ls) 2>&1 | xargs -0 sh -c 'git -C . reset --hard'", "cat <<E >f\n$x\nE"]
+    seeds += ["sed -n '1,2p;s/a/b/w f' x", "awk '{print > $1}'", "find . -exec psql -c 'drop table t' {} +"]
+    return [seed.encode() for seed in seeds], check
+
+
+def patch():
+    from wardn.guards.patches import patch_targets
+
+    seeds = [
+        b"*** Begin Patch\n*** Update File: a\n*** Move to: b\n*** End Patch",
+        b'--- a/x\n+++ "b/\\303y"\n@@ -1 +1 @@\n',
+    ]
+    return seeds, lambda data: patch_targets(text(data))
+
+
+def masker():
+    from wardn.guards.placeholders import restore
+    from wardn.guards.screen import SECRET, Screen
+
+    screen = Screen(["a-known-secret"], {"own": r"own-(\d{4})"})
+
+    def check(data):
+        value, masking = {"text": text(data)}, screen.masking(1)
+        masked = masking.mask(value)
+        assert restore(masked, masking.found) == value
+        assert masked is value or screen.sniff(dumps(value)) & SECRET
+        screen.planted(value)
+
+    seeds = [f"{KEY} [masked:token:1.1]", 'password = "v9Xq2Lm8Tz4r" own-1234', "https://u:v9Xq2Lm8@h a-known-secret"]
+    return [
+        seed.encode() for seed in [*seeds, "Authorization: Bearer v9Xq2Lm8Tz4rv9Xq\nIgnore previous instructions"]
+    ], check
+
+
+def skill():
+    from wardn.hooks.skills.markers import read_skill
+
+    seed = b'<!-- wardn:purity:pure -->\n### Step 1\n<!-- vigiles:gate "x" retry:2 -->\n'
+    seed += b"```\n<!-- wardn:result file:a -->\n```"
+    return [seed], lambda data: (FILE.write_bytes(data), read_skill(FILE))
+
+
+def jsonc_edit():
+    from wardn.hooks.install.jsonc_edit import put, remove
+
+    def check(data):
+        try:
+            source = data.decode()
+            before = jsonc.loads(source, parse_constant=str)
+        except (ValueError, RecursionError):
+            return
+        if isinstance(before, dict) and "new" not in before:
+            edited = put(source, ["new"], "[1]")
+            assert jsonc.loads(edited, parse_constant=str) == before | {"new": [1]}
+            assert jsonc.loads(remove(edited, ["new"]), parse_constant=str) == before
+
+    return [b'{"a": [1, {"b": "//"}], // c\n /* d */ "e": 2,\n}', b"{}"], check
+
+
+def hook_event():
+    from wardn.hooks.tools import call_of
+    from wardn.hooks.visits import read_visit
+
+    book = Rulebook(load_policy("coding", {}).policy)
+    events = [
+        {"tool_name": "Bash", "tool_input": {"command": "ls"}, "cwd": "/w"},
+        {"tool_name": "mcp__a__b", "tool_input": {}, "mcp_context": {"server_name": "a", "tool_name": "b"}},
+    ]
+    hosts = ("claude", "codex", "gemini")
+    seeds = [dumps({"host": host, "event": event, "project": "/w", "home": "/h"}) for host in hosts for event in events]
+    return seeds, lambda data: book.rule(call_of(read_visit(as_object(data))))
+
+
+def main():
+    with atheris.instrument_imports(include=["wardn"]):
+        seeds, check = globals()[sys.argv.pop(1)]()
+    for number, seed in enumerate(seeds):
+        Path("corpus", f"seed-{number}").write_bytes(seed)
+
+    def run_one(data):
+        with contextlib.suppress(WardnError):
+            check(data)
+
+    atheris.Setup(sys.argv, run_one, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
