@@ -65,6 +65,11 @@ class Ticket(ABC):
         return None
 
 
+def unknown_tool(tool: str) -> Answer:
+    """What `Ticket.read` answers for a tool that the server `lacks`."""
+    return Answer.of({"message": f"unknown tool {tool}"}, error=True)
+
+
 class Arrived(msgspec.Struct, gc=False):
     ticket: Ticket
 

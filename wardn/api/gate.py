@@ -23,6 +23,7 @@ from wardn.api.values import judged_arguments
 from wardn.base.errors import WardnError
 from wardn.core.calls import Call, Hints, Place
 from wardn.core.records import Message
+from wardn.ledger.policy_file import PRESETS
 
 F = TypeVar("F", bound=Callable[..., Any])
 AnyPath = str | os.PathLike[str]
@@ -200,7 +201,11 @@ class Gate:
             Place((os.getcwd(),), os.path.expanduser("~")),
             hosted=inside_call.get(),  # a call made by a running call must not queue behind it
         )
-        return PythonTicket(call, work, reader, self._post, self._governor.mask, self._on_notice)
+        ticket = PythonTicket(call, work, reader, self._post, self._governor.mask, self._on_notice)
+        if self._settings.policy in PRESETS:
+            # A preset's recipes name tools that the caller never did, and a `run` may ignore the name that it is given.
+            ticket.known_tools = self._functions
+        return ticket
 
     def _governed(self, function: Callable[..., Any], tool: str, about: dict[str, Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)

@@ -5,13 +5,13 @@ import contextvars
 import copy
 import inspect
 import queue
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Container, Generator
 from typing import Any
 
 import sniffio
 import trio
 
-from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Event, Reported, Ticket
+from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Event, Reported, Ticket, unknown_tool
 from wardn.api import values
 from wardn.core.calls import Call
 
@@ -54,6 +54,7 @@ class PythonTicket(Ticket):
         self._work, self._reader, self._post, self._mask, self._on_notice = work, reader, post, mask, on_notice
         self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._wake: Callable[[], object] | None = None
+        self.known_tools: Container[str] | None = None  # if set, captures may use no others
 
     # On the governor's thread.
 
@@ -66,7 +67,12 @@ class PythonTicket(Ticket):
     def refuse(self, text: str) -> None:
         self._deliver(Refused(text, self.seq))
 
+    def lacks(self, tool: str) -> bool:
+        return self.known_tools is not None and tool not in self.known_tools
+
     async def read(self, tool: str, args: dict[str, Any]) -> Answer | None:
+        if self.lacks(tool):
+            return unknown_tool(tool)
         read = _Read(tool, copy.deepcopy(args))
         self._deliver(read)
         await read.done.wait()

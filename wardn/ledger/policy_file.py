@@ -42,7 +42,8 @@ def read_document(source: PolicySource) -> Any:
 def load_policy(source: PolicySource, values: Mapping[str, str]) -> LoadedPolicy:
     document = read_document(source)
     try:
-        policy = parse_policy(document, values)
+        # The tests check the presets. To compile their templates at every start would only delay it.
+        policy = msgspec.convert(document, Policy) if source in PRESETS else parse_policy(document, values)
     except WardnError as error:
         raise WardnError(f"policy{'' if isinstance(source, dict) else f' {source}'}: {error}") from None
     return LoadedPolicy(policy, document, policy_hash(document), {name: values[name] for name in policy.vars})

@@ -8,7 +8,7 @@ from wardn.actors.relay.errand import Errand, Reply
 from wardn.actors.relay.request import Request
 from wardn.actors.relay.shelf import Tool
 from wardn.actors.relay.upstream import Upstream
-from wardn.actors.tickets import Answer, Answered, Cancelled, Lost, Ticket
+from wardn.actors.tickets import Answer, Answered, Cancelled, Lost, Ticket, unknown_tool
 from wardn.base.jsontext import loads
 from wardn.core.calls import Call
 from wardn.mcp import eras
@@ -114,7 +114,7 @@ class McpTicket(Ticket):
         if self._upstream is None:
             return None
         if self.lacks(tool):  # a recipe meant for another server; some would answer it without an error
-            return Answer.of({"message": f"unknown tool {tool}"}, error=True)
+            return unknown_tool(tool)
         reply, connection = Reply(self.seq), self._upstream.connection(self.request.modern)
         params = {"name": tool, "arguments": args}
         try:

@@ -12,6 +12,8 @@ from wardn.core.policy import Match, Policy, Rule, listed
 from wardn.core.records import Taint
 from wardn.core.subjects import AnyCall, Part, Subject
 
+MAX_SHOWN = 3  # of a list of patterns
+
 
 class Tried(msgspec.Struct):
     rule: str
@@ -84,7 +86,7 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
         return f"the server is not {_json(match.server)}"
     for key, globs, name in (("tool", match.tool, call.tool), ("agent", match.agent, call.agent)):
         if globs is not None and not any_glob(listed(globs), name):
-            return f"the {key} is not {' or '.join(map(_json, listed(globs)))}"
+            return f"the {key} is not {_some(globs)}"
     if match.effect and part.effect not in listed(match.effect):
         return f"the effect is {part.effect}, not {' or '.join(listed(match.effect))}"
     if match.tainted not in (None, tainted):
@@ -100,11 +102,17 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
             missing = name.partition(".")[0] not in call.args
             return f"the argument {name} {'is missing' if missing else f'fails {_json(constraint)}'}"
     if fails(Match(command=match.command)):
-        return f"the command is not {_json(match.command)}" if part.command else "the call is not a shell command"
+        return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
     if fails(Match(path=match.path)):
         some = "it names no path, or one that is not surely" if sure else "no path in it is"
-        return f"{some} {_json(match.path)}"
+        return f"{some} {_some(match.path)}"
     return ""
+
+
+def _some(globs: Any) -> str:
+    patterns = listed(globs)
+    more = len(patterns) - MAX_SHOWN
+    return " or ".join([*map(_json, patterns[:MAX_SHOWN]), *[f"{more} more"] * (more > 0)])
 
 
 def _json(value: Any) -> str:
