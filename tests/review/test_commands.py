@@ -151,6 +151,6 @@ def test_a_run_starts_without_the_heavy_imports(tmp_path):
     script = (
         "import sys, trio; from wardn.actors.run import open_run, RunSettings\n"
         "async def main():\n async with open_run(RunSettings()): pass\n"
-        "trio.run(main); print({'trio_websocket', 'wsproto', 'h11', 'sqlite3', 'rich', 'httpx'} & set(sys.modules))"
+        "trio.run(main); print({'trio_websocket', 'wsproto', 'h11', 'sqlite3', 'rich', 'httpx2'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -100,12 +100,12 @@ async def _run(command: Sequence[str], body: bytes) -> str:
 
 async def _post(url: str, body: bytes) -> str:
     def post() -> str:
-        import httpx
+        import httpx2
 
         # A webhook's address is its secret, so no message repeats it.
         try:
             headers = {"Content-Type": "application/json"}
-            with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_S) as response:
+            with httpx2.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_S) as response:
                 return "" if response.is_success else f"HTTP {response.status_code}"
         except Exception as error:
             return type(error).__name__
