@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.client import LEGACY, Client, allow_all, eventually, text_of
-from tests.support.command import WARDN
+from tests.support.client import LEGACY, allow_all, eventually, text_of
 from tests.support.npm import CACHE
 from tests.support.serve import Served
 from tests.support.server import MODERN, received, scripted
@@ -73,14 +72,10 @@ def test_the_typescript_sdk(gate):
     assert [json.loads(line) for line in done.stdout.splitlines()] == [seen, seen], done.stderr
 
 
-def bridge(gate, token, **options):
-    return Client([*WARDN, "proxy", "--connect", gate.url], env=gate.env | {"WARDN_TOKEN": token}, **options)
-
-
 @pytest.mark.parametrize("version", ["2025-03-26", MODERN])
 def test_the_bridge(gate, version):
     asking = {"capabilities": {"elicitation": {}}, "answer": lambda *_: {"action": "accept"}}
-    with bridge(gate, gate.token("bridged"), version=version, **asking).start() as client:
+    with gate.bridge(gate.token("bridged"), version=version, **asking).start() as client:
         assert "echo" in client.tools()
         assert json.loads(text_of(client.call("echo", text="żółć\n😀"))) == {"text": "żółć\n😀"}
         assert "accept" in text_of(client.call("ask", params=FORM))
@@ -101,7 +96,7 @@ def test_the_bridge(gate, version):
 
 @pytest.mark.parametrize(("token", "complaint"), [("", "set WARDN_TOKEN"), ("wardn_wrong", "refused our token")])
 def test_the_bridge_says_why_it_is_turned_away(gate, token, complaint):
-    with bridge(gate, token) as client:
+    with gate.bridge(token) as client:
         assert complaint in client.request("initialize")["error"]["message"]
         assert client.process.wait(30) == 2
         assert complaint in client.stderr
@@ -113,7 +108,7 @@ def test_the_bridge_takes_no_policy_of_its_own(gate):
 
 def test_the_bridge_outlives_a_restart_and_sends_no_call_twice(tmp_path):
     log = tmp_path / "kv.log"
-    with Served(tmp_path, {"kv": scripted("--log", log)}) as gate, bridge(gate, gate.token("ada")).start() as client:
+    with Served(tmp_path, {"kv": scripted("--log", log)}) as gate, gate.bridge(gate.token("ada")).start() as client:
         running = client.begin("put", seconds=3600)
         eventually(lambda: received(log, "tools/call"))
         gate.kill()

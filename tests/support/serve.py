@@ -13,8 +13,8 @@ import sys
 from unittest import mock
 from urllib.parse import urlsplit
 
-from tests.support.client import LEGACY, PATIENCE_S, allow_all, eventually
-from tests.support.command import wardn
+from tests.support.client import LEGACY, PATIENCE_S, Client, allow_all, eventually
+from tests.support.command import WARDN, wardn
 from tests.support.server import IO, MODERN
 from wardn.actors.serve.tokens import TokenStore
 
@@ -87,6 +87,10 @@ class Served:
 
     def agent(self, name, version=LEGACY, **options):
         return Agent(self, self.token(name), version, **options).start()
+
+    def bridge(self, token, **options):
+        """A stdio client, through `wardn proxy --connect`."""
+        return Client([*WARDN, "proxy", "--connect", self.url], env=self.env | {"WARDN_TOKEN": token}, **options)
 
     def connect(self):
         if self.tls:

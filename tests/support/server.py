@@ -265,31 +265,34 @@ class Server:
             self.write(b"Welcome to the scripted server!\n")
         time.sleep(self.flags.delay)
         for line in sys.stdin.buffer:
-            if self.flags.log:
-                with open(self.flags.log, "ab") as log:
-                    log.write(line)
-            message = json.loads(line)
-            method = message.get("method")
-            if method == "server/discover" and self.flags.probe != "answer":
-                if self.flags.probe == "crash":
-                    os._exit(1)
-            elif method is None:
-                self.answers.get(message["id"], queue.Queue()).put(message)
-            elif method == "notifications/cancelled":
-                self.streams.pop(message["params"]["requestId"], None)
-            elif method == "tools/call" and message["params"]["name"] == "freeze":
-                time.sleep(3600)
-            elif method in ("tools/call", "tasks/result") and "id" in message:
-                threading.Thread(target=self.reply, args=[message], daemon=True).start()
-            elif "id" in message:
-                self.reply(message)
+            self.take(line)
         os._exit(0)
+
+    def take(self, line):
+        if self.flags.log:
+            with open(self.flags.log, "ab") as log:
+                log.write(line)
+        message = json.loads(line)
+        method = message.get("method")
+        if method == "server/discover" and self.flags.probe != "answer":
+            if self.flags.probe == "crash":
+                os._exit(1)
+        elif method is None:
+            self.answers.get(message["id"], queue.Queue()).put(message)
+        elif method == "notifications/cancelled":
+            self.streams.pop(message["params"]["requestId"], None)
+        elif method == "tools/call" and message["params"]["name"] == "freeze":
+            time.sleep(3600)
+        elif method in ("tools/call", "tasks/result") and "id" in message:
+            threading.Thread(target=self.reply, args=[message], daemon=True).start()
+        elif "id" in message:
+            self.reply(message)
 
     def tool_freeze(self, call):
         """The server stops reading its input."""
 
 
-if __name__ == "__main__":
+def flags_of(words):
     parser = argparse.ArgumentParser()
     parser.add_argument("--name", default="scripted", help="shows in its resources, prompts and completions")
     parser.add_argument("--era", choices=["legacy", "modern", "both"], default="legacy")
@@ -303,4 +306,8 @@ if __name__ == "__main__":
     parser.add_argument("--banner", action="store_true")
     parser.add_argument("--tasks", action="store_true")
     parser.add_argument("folders", nargs="*", help="ignored")
-    Server(parser.parse_args()).run()
+    return parser.parse_args(words)
+
+
+if __name__ == "__main__":
+    Server(flags_of(sys.argv[1:])).run()
