@@ -150,6 +150,7 @@ class ProcessTree:
         assert self.child.stdin and self.child.stdout and self.child.stderr
         self.stdin, self.stdout, self.stderr = self.child.stdin, self.child.stdout, self.child.stderr
         os.set_blocking(self.stdin.fileno(), False)
+        os.set_blocking(self.stdout.fileno(), False)
 
     def terminate(self) -> None:
         with contextlib.suppress(OSError):

@@ -22,6 +22,7 @@ UNSUPPORTED_VERSION = -32022
 Json = dict[str, Any]
 Fields = dict[str, msgspec.Raw]
 RequestId = int | str
+OBJECT_OR_NONE = (dict, type(None))
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _ALWAYS_MEASURED_BYTES = 1 << 16
@@ -29,6 +30,7 @@ _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[ !#-\[\]-~]*")\s*'
 _LABEL = rb'\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*'
 _ID_FIRST = re.compile(rb"\A\s*\{(?:%b,)*\s*%b," % (_LABEL, _ID))
 _ID_LAST = re.compile(rb"%b(?:,%b)*\}\s*\Z" % (_ID, _LABEL))
+_NEWLINE, _RETURN = b"\n\r"  # as numbers, which are found five times as fast
 ENDS = 512
 
 
@@ -126,7 +128,7 @@ def objects(value: Any) -> list[Json]:
 
 def _is_plain(text: bytes) -> bool:
     """Whether the payloads can be passed on as they are. Raises ValueError for broken UTF-8."""
-    if len(text) > MAX_MESSAGE_BYTES or type(text) is Overlong or b"\n" in text or b"\r" in text:
+    if len(text) > MAX_MESSAGE_BYTES or type(text) is Overlong or _NEWLINE in text or _RETURN in text:
         return False
     if not text.isascii():
         text.decode()

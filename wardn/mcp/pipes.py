@@ -52,33 +52,42 @@ class LineSplitter:
 
 class LineReader:
     def __init__(self, fd: int, *, limit: int = MAX_MESSAGE_BYTES, burst: int = BURST_BYTES) -> None:
-        self._fd = fd
+        self.fd = fd
+        self.waiting = False  # its task is in `read`
+        self.flooded = False  # the last read emptied a full pipe
+        self.ended = False
         self._burst = burst
         self._splitter = LineSplitter(limit)
         self._buffer = bytearray(PIPE_BYTES)
-        self._ended = False
 
     async def read(self) -> list[bytes] | None:
         """All the lines that one read completes, which may be none. None once the input has ended."""
-        if self._ended:
+        if self.ended:
             return None
+        self.waiting = True
         try:
-            await trio.lowlevel.wait_readable(self._fd)
+            await trio.lowlevel.wait_readable(self.fd)
         except OSError:  # a regular file, which is always readable
             await trio.lowlevel.checkpoint()
+        finally:
+            self.waiting = False
+        return self.read_now()
+
+    def read_now(self) -> list[bytes]:
         try:
-            count = os.readv(self._fd, [self._buffer])
+            count = os.readv(self.fd, [self._buffer])
         except BlockingIOError:
             return []
         except OSError:
             count = 0
         if not count:
-            self._ended = True
+            self.ended = True
             return self._splitter.feed(b"\n", 1)
         lines = self._splitter.feed(self._buffer, count)
-        if count == PIPE_BYTES == len(self._buffer):
+        self.flooded = count >= PIPE_BYTES
+        if self.flooded and len(self._buffer) < self._burst:
             # Only on demand: each user may have only so many large pipes.
-            enlarge_pipe(self._fd, BURST_BYTES)
+            enlarge_pipe(self.fd, BURST_BYTES)
             self._buffer = bytearray(self._burst)
         return lines
 
@@ -91,13 +100,13 @@ class LineWriter:
         self.broken = trio.Event()
         self._fd = fd
         self._lines: list[bytes] = []
-        self._unwritten: deque[memoryview] = deque()
+        self._unwritten: deque[bytes | memoryview] = deque()
         self._stuck = trio.Event()
         self._moved = trio.lowlevel.ParkingLot()
 
     def write(self, line: bytes) -> None:
         if len(line) > PIPE_BYTES:  # too large to copy into a burst
-            self._unwritten += (memoryview(b"".join(self._lines)), memoryview(line))
+            self._unwritten += (b"".join(self._lines), line)
             self._lines = [b"\n"]
         else:
             self._lines += (line, b"\n")
@@ -105,9 +114,10 @@ class LineWriter:
 
     def flush(self) -> None:
         if self._lines:
-            self._unwritten.append(memoryview(b"".join(self._lines)))
+            stuck = bool(self._unwritten) and self._stuck.is_set()
+            self._unwritten.append(b"".join(self._lines))
             self._lines.clear()
-            if not self._stuck.is_set() and not self._push():
+            if not stuck and not self._push():
                 self._stuck.set()
 
     async def run(self) -> None:
@@ -129,18 +139,18 @@ class LineWriter:
 
     def _push(self) -> bool:
         """Write what fits. Whether that was all."""
-        while self._unwritten:
-            data = self._unwritten[0]
+        unwritten = self._unwritten
+        while unwritten:
+            data = unwritten.popleft()
             try:
-                count = len(data) if self.broken.is_set() or not data else os.write(self._fd, data)
+                count = len(data) if self.broken.is_set() else os.write(self._fd, data)
             except BlockingIOError:
-                return False
+                count = 0
             except OSError:
                 self.broken.set()
-                continue
+                count = len(data)
             self.backlog -= count
             if count < len(data):
-                self._unwritten[0] = data[count:]
+                unwritten.appendleft(memoryview(data)[count:])
                 return False
-            self._unwritten.popleft()
         return True

@@ -7,6 +7,7 @@ import trio
 
 from wardn.base.posix import ProcessTree, exit_fd
 from wardn.mcp.launch import launch
+from wardn.mcp.linger import watched
 from wardn.mcp.messages import Overlong
 from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
 from wardn.mcp.servers_file import ServerSpec
@@ -90,8 +91,8 @@ class StdioTransport(Transport):
 
     async def _read_output(self) -> None:
         reader, peer = LineReader(self._tree.stdout.fileno()), self._peer
-        while (lines := await reader.read()) is not None:
-            if lines:
+        with watched(reader, peer.received):
+            while (lines := await reader.read()) is not None:
                 peer.received(lines)
                 del lines
                 self._held_back = True

@@ -14,7 +14,16 @@ from wardn.actors.relay.upstream import Upstream
 from wardn.actors.tickets import Arrived
 from wardn.core.calls import READ_ONLY, Call
 from wardn.mcp import eras
-from wardn.mcp.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_METHOD, Json, RpcError, decoded, member
+from wardn.mcp.messages import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    NO_SUCH_METHOD,
+    OBJECT_OR_NONE,
+    Json,
+    RpcError,
+    decoded,
+    member,
+)
 
 GOVERNED = ("tools/call", "resources/read", "prompts/get")
 RELIST_WAIT_S = 2.0
@@ -32,7 +41,7 @@ def check(request: Request) -> None:
     if (key := _NEEDS.get(method)) and not isinstance(params.get(key), str):
         raise RpcError(INVALID_PARAMS, f"{method} needs `{key}`, a string.")
     if method in GOVERNED:
-        if not isinstance(params.get("arguments"), dict | None):
+        if not isinstance(params.get("arguments"), OBJECT_OR_NONE):
             raise RpcError(INVALID_PARAMS, "`arguments` must be an object.")
         # Some servers match keys in any case, and would act on a key that was never judged.
         if not params.keys() <= _PARAMS and any(key.casefold() in _FOLDED_PARAMS for key in params.keys() - _PARAMS):

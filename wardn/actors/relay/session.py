@@ -20,6 +20,7 @@ from wardn.mcp.messages import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
+    OBJECT_OR_NONE,
     UNSUPPORTED_VERSION,
     Json,
     RequestId,
@@ -91,7 +92,8 @@ class Session:
         """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
         while True:
             load = len(self.open) / BUSY_OPEN + self._open_bytes / BUSY_BYTES
-            self._stuck_load = min(self._stuck_load, load)
+            if load < self._stuck_load:
+                self._stuck_load = load
             if load - self._stuck_load <= 1:
                 return
             with trio.move_on_after(BUSY_PAUSE_S) as quiet:
@@ -160,7 +162,7 @@ class Session:
         if id is None:
             self._notified(method, params if isinstance(params, dict) else {})
             return False
-        if not isinstance(params, dict | None):
+        if not isinstance(params, OBJECT_OR_NONE):
             return _reject(outlet, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
         if id in self.open:
             return _reject(outlet, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))

@@ -9,6 +9,7 @@ from wardn.actors.relay.gateway import Gateway, open_gateway
 from wardn.actors.settings import RunSettings
 from wardn.base.posix import STOP_SIGNALS, ProcessTree
 from wardn.mcp.cork import Cork
+from wardn.mcp.linger import Linger, lingering, watched
 from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
 from wardn.mcp.servers_file import ServerSpec
 
@@ -58,13 +59,13 @@ async def serve_stdio(
         talking.cancel()
 
     try:
-        with trio.open_signal_receiver(*STOP_SIGNALS) as signals:
+        with trio.open_signal_receiver(*STOP_SIGNALS) as signals, lingering() as linger:
             async with trio.open_nursery() as nursery:
                 for job in (writer.run, stop_on_signal, stop_if_unheard):
                     nursery.start_soon(job)
                 async with open_gateway(specs, settings, started=started) as gateway:
                     with talking:
-                        await _talk(gateway, _Pipe(writer, gateway.cork))
+                        await _talk(gateway, _Pipe(writer, gateway.cork), linger)
                     gateway.hurried = flushing.cancel_called
                 with flushing:
                     await writer.drain()
@@ -73,15 +74,18 @@ async def serve_stdio(
         os.set_blocking(1, was_blocking)
 
 
-async def _talk(gateway: Gateway, pipe: _Pipe) -> None:
+async def _talk(gateway: Gateway, pipe: _Pipe, linger: Linger) -> None:
     gateway.backpressure = pipe.room
     session = gateway.session("", pipe)
     reader = LineReader(0, burst=4 * PIPE_BYTES)
-    while (lines := await reader.read()) is not None:
-        session.receive_all(lines)
-        del lines  # they may be large
-        await session.room()
-        await pipe.room()
+    with watched(reader, session.receive_all):
+        while (lines := await reader.read()) is not None:
+            session.receive_all(lines)
+            del lines  # they may be large
+            if not (reader.ended or reader.flooded):
+                linger.stay(reader)
+            await session.room()
+            await pipe.room()
     await session.end_input()
     await gateway.drain()
     with trio.move_on_after(LAST_REPLIES_S):
