@@ -257,3 +257,14 @@ def test_a_window_turns_once_across_restarts_and_clock_changes(ledger):
 
     assert [turned(3500, False), turned(3539), turned(3540), turned(3000), turned(3599)] == [[], [], [60], [], []]
     assert turned(3600) == [60, 3600]
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_what_is_posted_just_before_the_end_is_recorded(ledger, turns):
+    async with open_door(ALLOW, ledger) as door:
+        await settled()
+        door.governor.post_nowait([Happened(Message())])
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        door.governor.post_nowait([Happened(Message())])
+    assert story(ledger) == [("message", None), ("message", None), ("seal", None)]

@@ -93,19 +93,11 @@ class Governor:
     async def post(self, events: _Batch) -> None:
         while self._crowded is not None and events and isinstance(events[0], Arrived):
             await self._crowded.wait()
-        self._idle = False
-        try:
-            self._send.send_nowait(events)
-        except trio.WouldBlock:
-            await self._send.send(events)
+        await self._post_later(events)
 
     def post_nowait(self, events: _Batch) -> None:
-        self._idle = False
-        try:
-            self._send.send_nowait(events)
-        except trio.WouldBlock:
-            if not self._stopped:
-                self._nursery.start_soon(self._send.send, events)
+        if not self._offer(events) and not self._stopped:
+            self._nursery.start_soon(self._post_later, events)
 
     def take_now(self, events: _Batch) -> None:
         """`post_nowait`, for a caller that is ready to be called back: an idle governor acts in the caller's own turn.
@@ -170,19 +162,22 @@ class Governor:
             self._nursery.start_soon(self._tick_forever)
             task_status.started()
             while not self._stopped:
-                events = await self._receive.receive()
-                if not self._stopped:
+                await self._receive.receive()
+                while not self._stopped:
                     self._acting = True
-                    self._take(events)
+                    self._take()
                     self._carry_out()
                     self._acting = False
+                    if self._idle:
+                        break
+                    await trio.lowlevel.checkpoint()
 
     def stop(self) -> None:
         """End the run at once, without waiting for anyone."""
         self._stopped = self._machine.ending = True
         self.intercept = None
         try:
-            self._take([])
+            self._take()
             self._machine.stop(seal=self.settings.seal)
             self._carry_out()
         finally:
@@ -191,19 +186,32 @@ class Governor:
             except OSError as error:
                 raise WardnError(f"cannot finish ledger {self.ledger_path}: {error.strerror}") from None
 
-    def _take(self, events: _Batch) -> None:
-        """Handle a batch, and all that wait behind it: they then share one write and one sync."""
+    def _offer(self, events: _Batch) -> bool:
+        """Put a batch in the inbox, if it has room."""
+        if self._idle:
+            self._idle = False
+            self._send.send_nowait(())  # only this is handed to the waiting actor, so `stop` finds every event
+        try:
+            self._send.send_nowait(events)
+        except trio.WouldBlock:
+            return False
+        return True
+
+    async def _post_later(self, events: _Batch) -> None:
+        if not self._offer(events):
+            await self._send.send(events)
+
+    def _take(self) -> None:
+        """Handle all the batches that wait: they then share one write and one sync."""
         self._inputs_fresh = False
-        for _ in range(INBOX_BATCHES):
-            for event in events:
-                self._handle(event)
+        for _ in range(2 * INBOX_BATCHES):
             try:
                 events = self._receive.receive_nowait()
             except trio.WouldBlock:
                 self._idle = True
                 return
-        for event in events:
-            self._handle(event)
+            for event in events:
+                self._handle(event)
 
     def _handle(self, event: Any) -> None:
         if self.intercept and self.intercept(event):
@@ -302,7 +310,9 @@ class Governor:
                     self.desk.noted(record)  # type: ignore[arg-type]
             if not (machine.writes or machine.commands):
                 break
-        self._wake_waiters()
+        busy = len(machine.active) + len(machine.unnumbered)
+        if busy >= MAX_RUNNING or self._crowded is not None or self._drains:
+            self._tell_waiters(busy)
 
     def _flush(self, sync: bool) -> None:
         try:
@@ -320,36 +330,39 @@ class Governor:
 
     def _obey(self, order: Any) -> None:
         kind = type(order)
-        if kind is commands.Warn:
-            log.warning(order.message)
-            return
-        if kind is commands.Close:
-            self.desk.closed(order.approval)
-            return
-        entry: Entry = order.entry
-        ticket: Ticket = entry.handle
-        ticket.seq = entry.seq
         if kind is commands.Forward:
-            self._forward(entry, ticket)
+            self._forward(order.entry)
         elif kind is commands.Finish:
-            self._entries.pop(ticket, None)
-            ticket.finish(order.answer)
+            self._let_go(order.entry).finish(order.answer)
         elif kind is commands.Refuse:
-            self._entries.pop(ticket, None)
-            ticket.refuse(order.text)
+            self._let_go(order.entry).refuse(order.text)
+        elif kind is commands.Warn:
+            log.warning(order.message)
+        elif kind is commands.Close:
+            self.desk.closed(order.approval)
         elif kind is commands.Read:
+            order.entry.handle.seq = order.entry.seq
             if not self._stopped:
                 self._nursery.start_soon(self._read, order)
         elif kind is commands.Keep:
             self._keep(order)
         elif kind is commands.Ask:
-            self.desk.opened(Hold.of(order, self.tainted(entry.call.agent)))
+            self.desk.opened(Hold.of(order, self.tainted(order.entry.call.agent)))
         elif kind is commands.Abandon:
-            ticket.abandon()
-        elif not entry.withdrawn:
-            ticket.hold()
+            order.entry.handle.abandon()
+        elif not order.entry.withdrawn:
+            order.entry.handle.seq = order.entry.seq
+            order.entry.handle.hold()
 
-    def _forward(self, entry: Entry, ticket: Ticket) -> None:
+    def _let_go(self, entry: Entry) -> Ticket:
+        ticket: Ticket = entry.handle
+        ticket.seq = entry.seq
+        self._entries.pop(ticket, None)
+        return ticket
+
+    def _forward(self, entry: Entry) -> None:
+        ticket: Ticket = entry.handle
+        ticket.seq = entry.seq
         if entry.call.hosted:
             if self._entries.pop(ticket, None) and self._disk_problem:
                 ticket.refuse(wording.unrecordable(self._disk_problem))
@@ -377,8 +390,7 @@ class Governor:
             answer = await order.entry.handle.read(order.tool, order.args)
         await self.post([_Captured(order.entry, answer)])
 
-    def _wake_waiters(self) -> None:
-        busy = len(self._machine.active) + len(self._machine.unnumbered)
+    def _tell_waiters(self, busy: int) -> None:
         if busy >= MAX_RUNNING:
             self._crowded = trio.Event() if self._crowded is None else self._crowded
         elif self._crowded is not None:
