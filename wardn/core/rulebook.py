@@ -93,14 +93,18 @@ class _Candidates:
         self.entries = entries
         self.varies = any(entry.reads_call or entry.rule.cost_from for entry in entries)
         self.fixed: Rulings | None = None
+        # Unless a rule reads its cost from the call or only warns, the first rule to match settles everything.
+        self.simple = all(entry.final and not entry.rule.cost_from for entry in entries)
+        self.by_winner: dict[_Entry | None, Ruling] = {}
 
 
 class _Plan:
     """The rules that can apply to one tool, for one agent in one place."""
 
     def __init__(
-        self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, in_place: Found
+        self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, in_place: Found, part: Part
     ) -> None:
+        self.part = part  # the whole of a call that is no shell command
         self.everything = _Candidates(entries)
         self.shortlist = shortlist
         self.shell_argument = shell_argument
@@ -140,6 +144,9 @@ class Rulebook:
         if ordinary and candidates.fixed:
             return candidates.fixed
         subject = Subject(call, plan.shell_argument)
+        if ordinary and candidates.varies and candidates.simple:
+            ruling = self._first_match(candidates, subject, plan.part)
+            return Rulings(ruling, ruling, None, subject)
         thorough = thorough or subject.command is not None
         evidence = []
         for part in subject.parts():
@@ -180,6 +187,17 @@ class Rulebook:
                 return argument or None
         return SHELL_TOOLS.get(tool)
 
+    def _first_match(self, candidates: _Candidates, subject: Subject, part: Part) -> Ruling:
+        winner = None
+        for entry in candidates.entries:
+            if entry.matches(subject, part):
+                winner = entry
+                break
+        if (ruling := candidates.by_winner.get(winner)) is None:
+            evidence = Evidence(part.effect, part.source, [winner.rule.id] if winner else [])
+            ruling = candidates.by_winner[winner] = self._choose(subject.call, [evidence], False)
+        return ruling
+
     def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
         shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
         entries = []
@@ -192,7 +210,7 @@ class Rulebook:
                     break
         shortlist = self._shortlist(*entries)
         in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
-        return _Plan(entries, shortlist, shell_argument, in_place)
+        return _Plan(entries, shortlist, shell_argument, in_place, hinted(hints))
 
     def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
         choices: list[tuple[str | None, Effect, str, int | None]] = []
