@@ -1,5 +1,7 @@
 """A ledger of either format as a stream of calls, each with all the records of its slot."""
 
+import atexit
+import functools
 import itertools
 import sys
 from collections.abc import Iterator
@@ -74,38 +76,38 @@ def outcome(result: Result | None) -> str:
 
 Item = RecordedCall | Fact | Result | Seal | Tools  # a Result stands alone only if it came late
 
-_FIELDS = {Approval: "approval", Overtaken: "overtaken", Capture: "capture", Result: "result"}
-
 
 class Ledger(LedgerReader):
     """Read it once, through `calls`, `items` or `item_batches`. Notices are left out."""
 
     def __init__(self, path: Path, *, progress: bool = False) -> None:
         """With `progress`, a terminal shows how much of a long file has been read."""
-        super().__init__(path.expanduser())
-        self._total = self.path.stat().st_size if progress and sys.stderr.isatty() else 0
+        path = path.expanduser()
+        super().__init__(path, _copy_of_pipe(path) if path.is_fifo() else None)
+        self._total = self.file.stat().st_size if progress and sys.stderr.isatty() else 0
 
     def calls(self) -> Iterator[RecordedCall]:
         return (item for item in self.items() if isinstance(item, RecordedCall))
 
-    def items(self) -> Iterator[Item]:
-        return itertools.chain.from_iterable(self.item_batches())
+    def items(self, *, contents: bool = True) -> Iterator[Item]:
+        return itertools.chain.from_iterable(self.item_batches(contents=contents))
 
-    def item_batches(self) -> Iterator[list[Item]]:
+    def item_batches(self, *, contents: bool = True) -> Iterator[list[Item]]:
         items: list[Item] = []
         call, seq = None, None  # the call whose slot is open
-        for records in self._batches_with_progress() if self._total > PROGRESS_BYTES else self.batches():
+        batches = self.batches(contents=contents)
+        for records in self._with_progress(batches) if self._total > PROGRESS_BYTES else batches:
             for record in records:
                 if type(record) is Attempt:
                     call, seq = RecordedCall(record), record.seq
                     items.append(call)
-                elif type(record) is Result and record.seq == seq and call and not (call.result or record.late):
+                elif isinstance(record, Result) and record.seq == seq and call and not (call.result or record.late):
                     call.result = record
-                elif isinstance(record, Fact | Seal | Tools) or (type(record) is Result and record.late):
+                elif isinstance(record, Fact | Seal | Tools) or (isinstance(record, Result) and record.late):
                     call = seq = None
                     items.append(record)
                 elif not isinstance(record, Notice):
-                    field = _FIELDS[type(record)]
+                    field = str(record.__struct_config__.tag)
                     if call is None or record.seq != seq:
                         raise self.fault(record.seq, f"this {field} does not follow its attempt")
                     if call.result or getattr(call, field):
@@ -117,7 +119,7 @@ class Ledger(LedgerReader):
         yield items
 
     def read_through(self) -> "Ledger":
-        for _ in self.batches():
+        for _ in self.batches(contents=False):
             pass
         return self
 
@@ -142,11 +144,26 @@ class Ledger(LedgerReader):
             notes.append("unsealed: the run is still going, or it crashed, or the end of the file was cut off")
         return notes
 
-    def _batches_with_progress(self) -> Iterator[list[Record]]:
+    def _with_progress(self, batches: Iterator[list[Record]]) -> Iterator[list[Record]]:
+        shown = -1
         try:
-            for records in self.batches():
-                done = min(self.size / self._total, 1)
-                print(f"\rreading the ledger: {done:.0%}", end="", file=sys.stderr, flush=True)
+            for records in batches:
+                if shown < (percent := min(100 * self.size // self._total, 100)):
+                    shown = percent
+                    print(f"\rreading the ledger: {percent}%", end="", file=sys.stderr, flush=True)
                 yield records
         finally:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def _copy_of_pipe(path: Path) -> Path:
+    """A pipe such as `<(git show main:baseline.jsonl)` can be read only once, and only forwards."""
+    import shutil
+    import tempfile
+
+    descriptor, name = tempfile.mkstemp(prefix="wardn-")
+    atexit.register(Path(name).unlink, missing_ok=True)
+    with open(descriptor, "wb") as copy, path.open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+    return Path(name)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FIELDS = ("matched_rule", "effect", "effect_source", "disposition", "reason", "cost", "refusal")
 _recorded = operator.attrgetter(*FIELDS)
+_ruled = operator.attrgetter("rule_id", "effect", "source", "disposition", "reason", "cost")
 
 
 def replay(ledger: Ledger, document: Any = None, values: dict[str, str] | None = None) -> int:
@@ -56,7 +57,7 @@ class _Story:
 
     def run(self) -> int:
         decide, stopped = self.decide, self._stopped
-        for items in self.ledger.item_batches():
+        for items in self.ledger.item_batches(contents=False):
             for item in items:
                 if type(item) is not RecordedCall:
                     self._check_item(item)
@@ -124,11 +125,16 @@ class _Replay(_Story):
         rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
         # Every earlier hold is settled, so no verdict has to wait.
         ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
-        verdict = (
-            ruling.rule_id, ruling.effect, ruling.source, ruling.disposition, ruling.reason, ruling.cost, refusal
-        )  # fmt: skip
-        if verdict != _recorded(attempt):
-            raise self.differs(attempt, verdict)
+        if (
+            attempt.matched_rule != ruling.rule_id
+            or attempt.effect != ruling.effect
+            or attempt.effect_source != ruling.source
+            or attempt.disposition != ruling.disposition
+            or attempt.reason != ruling.reason
+            or attempt.cost != ruling.cost
+            or attempt.refusal != refusal
+        ):
+            raise self.differs(attempt, (*_ruled(ruling), refusal))
         if (ruling.warnings or attempt.warnings) and attempt.warnings != tuple(rule.id for rule in ruling.warnings):
             raise self.ledger.fault(attempt.seq, "its warnings are not those that the policy gives")
         if ruling.disposition == "quarantine" and not refusal:

@@ -56,7 +56,7 @@ class WhatIf:
         self._follow(None if ledger.legacy else ledger.policy(ledger.header))
 
     def __iter__(self) -> Iterator[Finding]:
-        for item in self._ledger.items():
+        for item in self._ledger.items(contents=False):
             if isinstance(item, RecordedCall):
                 if finding := self._try(item):
                     yield finding

@@ -1,60 +1,75 @@
 """Reading a ledger of either format as a stream, with its chain checked and its journal merged in."""
 
 import codecs
+import functools
 import itertools
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
-from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Seal, opens_slot
+from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Result, Seal, opens_slot
 from wardn.ledger import chain
 from wardn.ledger.journal import Snapshot, journal_path
 
-CHUNK_BYTES = 256 << 10
+CHUNK_BYTES = 64 << 10  # a batch of records then stays in the processor's cache
 MAX_HEADER_BYTES = 128 << 20
 
-_decode_lines = msgspec.json.Decoder(Record).decode_lines
+
+class _ResultUnread(Result, tag="result"):
+    content: msgspec.Raw
+    structured: msgspec.Raw = msgspec.Raw()
+
+
+_RecordUnread: Any = functools.reduce(operator.or_, [_ResultUnread, *set(get_args(Record)) - {Result}])
 
 
 class LedgerReader:
     """Iterate once. The attributes below `header` are final when the iteration has ended."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, copy: Path | None = None) -> None:
+        """The bytes come from `copy`, if there is one."""
         self.path = path
+        self.file = copy or path
         with self._open() as file:
             first = file.readline(MAX_HEADER_BYTES)
         line = first.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         self.header = self._parse_header(line)
         self.legacy = self.header.format == FORMAT_1
-        self.lines = 1  # whole lines of the file itself
+        self.lines = 0  # whole lines of the file itself
         self.size = len(first)  # their bytes
         self.head = chain.START  # the last line's hash
         self.torn = False  # a half-written last line was left out
         self.journaled = 0  # records that came from the journal
         self.seal: Seal | None = None  # if the last record is one
         self.sealed_head = chain.START  # the hash that the seal closes
-        self._check_chain([line], 0)
+        if not self.legacy:
+            self._check_chain([line])
+            self.head = chain.stored_hash(line)
+        self.lines = 1
 
     def __iter__(self) -> Iterator[Record]:
         return itertools.chain.from_iterable(self.batches())
 
-    def batches(self) -> Iterator[list[Record]]:
+    def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
+        """Without `contents`, a result's content may be left undecoded, which is quicker."""
         journal = Snapshot(journal_path(self.path))
         anchor = journal.anchor
         anchored = anchor is not None and (anchor.line, anchor.hash) == (1, self.head.decode())
         slot, index = -1, 0  # the ledger's last slot since the anchor, and how many records it has
-        for lines in self._whole_lines():
+        decode = msgspec.json.Decoder(Record if contents else _RecordUnread).decode_lines
+        for text in self._whole_lines():
             before = self.lines
-            records = self._parse(lines)
+            records = self._parse(text, decode)
             if anchor:
                 start = max(anchor.line - before, 0)
-                if 0 < start <= len(lines):
-                    anchored = chain.stored_hash(lines[start - 1]).decode() == anchor.hash
+                if 0 < start <= len(records):
+                    anchored = chain.stored_hash(text.split(b"\n")[start - 1]).decode() == anchor.hash
                 for record in records[start:]:
                     slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
             yield records
@@ -73,7 +88,8 @@ class LedgerReader:
             elif slot != last_slot:
                 return
 
-    def _whole_lines(self) -> Iterator[list[bytes]]:
+    def _whole_lines(self) -> Iterator[bytes]:
+        """Stretches of lines, each line ending in LF."""
         with self._open() as file:
             file.seek(self.size)
             while chunk := file.read(CHUNK_BYTES):
@@ -83,7 +99,8 @@ class LedgerReader:
                     chunk = self._without_ragged_end(chunk)
                 self.size += len(chunk)
                 if chunk:
-                    yield chunk.splitlines()
+                    chunk += b"\n" * (not chunk.endswith(b"\n"))
+                    yield chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
                 if at_end:
                     return
 
@@ -95,30 +112,35 @@ class LedgerReader:
         text = chunk.rstrip()
         return chunk[: chunk.find(b"\n", len(text)) + 1 or len(text)] if text else b""
 
-    def _parse(self, lines: list[bytes]) -> list[Record]:
-        before = self.head
-        self._check_chain(lines, self.lines)
+    def _parse(self, text: bytes, decode: Callable[[bytes], list[Record]]) -> list[Record]:
+        count = text.count(b"\n")
+        if not self.legacy:
+            if not chain.is_intact(self.head, text, count):
+                self._check_chain(text.split(b"\n")[:-1])
+            last = text.rfind(b"\n", 0, -1)
+            self.sealed_head = chain.stored_hash(text[:last]) if count > 1 else self.head
+            self.head = chain.stored_hash(text[last + 1 : -1])
         try:
-            records: list[Record] = _decode_lines(b"\n".join(lines))
+            records = decode(text)
         except (ValueError, RecursionError):
             records = []
-        if len(records) != len(lines):
-            numbered = enumerate(lines, self.lines + 1)
+        if len(records) != count:
+            numbered = enumerate(text.split(b"\n")[:-1], self.lines + 1)
             records = [self._record(line, f"ledger {self.path}, line {number}") for number, line in numbered]
-        self.lines += len(lines)
+        self.lines += count
         self.seal = records[-1] if isinstance(records[-1], Seal) else None
-        self.sealed_head = chain.stored_hash(lines[-2]) if len(lines) > 1 else before
         return records
 
-    def _check_chain(self, lines: list[bytes], lines_before: int) -> None:
-        if self.legacy:
+    def _check_chain(self, lines: list[bytes]) -> None:
+        if (broken := chain.first_break(self.head, lines)) is None:
             return
-        if (broken := chain.first_break(self.head, lines)) is not None:
-            self._fail(
-                f"line {lines_before + broken + 1}{_describe(lines[broken])}: the hash chain breaks here; "
-                "this record was edited, or one before it was dropped, added or moved"
-            )
-        self.head = chain.stored_hash(lines[-1])
+        line, place = lines[broken], f"line {self.lines + broken + 1}"
+        if not line.strip():
+            self._fail(f"{place}: a blank line was added, which breaks the hash chain")
+        self._fail(
+            f"{place}{_describe(line)}: the hash chain breaks here; "
+            "this record was edited or reformatted, or one before it was dropped, added or moved"
+        )
 
     def _record(self, line: bytes, place: str) -> Record:
         try:
@@ -136,7 +158,7 @@ class LedgerReader:
         fields: Any = loads(line) if _is_json(line) else None
         found = fields.get("format") if isinstance(fields, dict) else None
         if found not in (FORMAT, FORMAT_1):
-            self._fail(f"line 1: not a wardn ledger{f' (its format is {found!r})' if found else ''}")
+            self._fail(f"line 1: {_not_a_ledger(line, found)}")
         if found == FORMAT_1 and "hash" in fields:
             self._fail("line 1: the header was edited; a ledger with a hash chain is not `wardn-ledger/1`")
         try:
@@ -146,7 +168,7 @@ class LedgerReader:
 
     def _open(self) -> BufferedReader:
         try:
-            return self.path.open("rb")
+            return self.file.open("rb")
         except OSError as error:
             raise WardnError(f"cannot read ledger {self.path}: {error.strerror}") from None
 
@@ -160,6 +182,18 @@ def _is_json(line: bytes) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _not_a_ledger(line: bytes, found: object) -> str:
+    if found == "wardn-revert/1":
+        return "this is the record of a revert, which holds no decisions; give the ledger of the run itself"
+    if isinstance(found, str) and found.startswith("wardn-ledger/"):
+        return f"this release of wardn cannot read {found[:40]!r}; it reads {FORMAT_1} and {FORMAT}"
+    if b"\0" in line and b'"wardn-ledger/' in line[:200].replace(b"\0", b""):
+        return "the file was converted to UTF-16 or UTF-32; a ledger must stay UTF-8"
+    if b'"wardn-ledger/' in line[:40] and not found:
+        return "the header is damaged, or the line ends were changed"
+    return f"not a wardn ledger{f' (its format is {found!r:.60})' if found else ''}"
 
 
 def _describe(line: bytes) -> str:
