@@ -4,7 +4,8 @@ import contextlib
 import fcntl
 import os
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from _socket import AF_UNIX, socket  # `socket` would cost a hook a third of its time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -19,6 +20,34 @@ strays() { grep -lsxzF "$1=1" /proc/[0-9]*/environ | cut -d/ -f3; }
 read -r _ || { kill -s TERM 0 $(strays "$1"); sleep 0.4; }
 kill -s KILL $(strays "$1") 0
 """
+
+
+def heeded_stop_signals() -> list[signal.Signals]:
+    """Without the hang-up, if `nohup` asked for that."""
+    return [each for each in STOP_SIGNALS if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
+
+
+def interrupt_with(handler: Callable[[bool], object]) -> None:
+    """Have a stop signal, or the end of an `alarm`, call the handler. Its argument tells whether it was the alarm."""
+    for each in (signal.SIGALRM, *STOP_SIGNALS):
+        signal.signal(each, lambda number, _frame: handler(number == signal.SIGALRM))
+
+
+def alarm(seconds: float) -> None:
+    """0 turns it off."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def local_socket() -> socket:
+    return socket(AF_UNIX)
+
+
+def user_temp_folder(name: str) -> str:
+    return f"/tmp/{name}-{os.getuid()}"
+
+
+def is_private(found: os.stat_result) -> bool:
+    return found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 def try_lock(fd: int) -> bool:

@@ -4,12 +4,12 @@ A host starts this for every tool call, so the usual path imports only `json` an
 A host also runs the tool when its hook crashes or is late, so nothing may escape from `main`.
 """
 
-import _signal  # type: ignore[import-not-found]  # `signal` would build its enums first
 import json
 import os
 import sys
 import time
 
+from wardn.base import posix
 from wardn.base.errors import CANNOT, WardnError
 from wardn.hooks import events, link
 from wardn.hooks.events import BEFORE, END, MOMENTS, STOP, Reply
@@ -32,23 +32,22 @@ class Late(BaseException):
 def main(host: str, words: list[str]) -> int:
     started, moment = time.monotonic(), BEFORE  # an event that cannot be read may be a tool call
     try:
-        for number in (_signal.SIGALRM, _signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP):
-            _signal.signal(number, _interrupt)
+        posix.interrupt_with(_interrupt)
         try:
             flags, complaint = parse_flags(words), None
         except WardnError as error:
             flags, complaint = {}, error
         deadline_s = flags.get("deadline", events.DEADLINES_S[host])
-        _signal.setitimer(_signal.ITIMER_REAL, deadline_s)
+        posix.alarm(deadline_s)
         event = _read_event()
         moment = _moment(host, event["hook_event_name"])
         if complaint:
             raise complaint
         until = started + deadline_s - min(_LAST_WORDS_S, deadline_s / 3)
         reply = _handle(host, moment, event, flags, until) if moment else {}
-        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        posix.alarm(0)
     except BaseException as error:
-        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        posix.alarm(0)
         why = str(error) if isinstance(error, WardnError | Late) else f"the hook failed ({error!r}); see `wardn status`"
         if moment == BEFORE:
             sys.stderr.write(f"wardn blocked this call because it cannot decide it: {why}\n")
@@ -85,8 +84,8 @@ def parse_flags(words: list[str]) -> "dict[str, Any]":
     return flags
 
 
-def _interrupt(number: int, _frame: object) -> None:
-    if number == _signal.SIGALRM:
+def _interrupt(late: bool) -> None:
+    if late:
         raise Late("its deadline passed; try again, or raise both --deadline and the host's hook timeout")
     raise Late("the hook was stopped before it had an answer; try again")
 

@@ -5,18 +5,19 @@ with it only queue. A visit is one line of JSON. The governor sends a space befo
 then one line of JSON. A visit that got no byte was therefore not acted on, and can be made again.
 """
 
-import _socket  # `socket` costs a third of the whole hook
 import json
 import os
 import sys
 import time
 from _blake2 import blake2b  # `hashlib` would load OpenSSL
 
+from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.hooks.events import Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from _socket import socket
     from typing import Any
 
 GOVERNOR = "wardn.actors.hook.process"
@@ -28,7 +29,7 @@ TRIES = 3
 def socket_folder() -> str:
     """Finding the platform's state folder would double the hook's time, and a socket is no state."""
     home = os.environ.get("WARDN_HOME")
-    return os.path.abspath(os.path.expanduser(f"{home}/sockets")) if home else f"/tmp/wardn-{os.getuid()}"
+    return os.path.abspath(os.path.expanduser(f"{home}/sockets")) if home else posix.user_temp_folder("wardn")
 
 
 def send(run: "dict[str, Any]", visit: "dict[str, Any]", until: float, *, ending: bool) -> Reply:
@@ -72,14 +73,13 @@ def _enter_folder() -> str:
         os.chdir(folder)
     except OSError as error:
         raise WardnError(f"cannot use {folder}: {error.strerror}; set WARDN_HOME to a folder of yours") from None
-    found = os.stat(".")
-    if found.st_uid != os.getuid() or found.st_mode & 0o077 or os.path.islink(folder):
+    if not posix.is_private(os.stat(".")) or os.path.islink(folder):
         raise WardnError(f"{folder} is not private to this user; remove it, or set WARDN_HOME to a folder of yours")
     return folder
 
 
-def _connect(key: str) -> _socket.socket | None:
-    connection = _socket.socket(_socket.AF_UNIX)
+def _connect(key: str) -> "socket | None":
+    connection = posix.local_socket()
     try:
         connection.connect(f"{key}.sock")
     except (FileNotFoundError, ConnectionRefusedError):
@@ -88,16 +88,14 @@ def _connect(key: str) -> _socket.socket | None:
     return connection
 
 
-def _start(folder: str, run: "dict[str, Any]") -> _socket.socket:
-    from wardn.base import posix
-
+def _start(folder: str, run: "dict[str, Any]") -> "socket":
     name = f"{run['key']}.sock"
     with posix.folder_lock("."):
         if connection := _connect(run["key"]):
             return connection
         if os.path.lexists(name):  # its governor was killed
             os.unlink(name)
-        listener, connection = _socket.socket(_socket.AF_UNIX), _socket.socket(_socket.AF_UNIX)
+        listener, connection = posix.local_socket(), posix.local_socket()
         try:
             listener.bind(name)
             listener.listen(1024)
@@ -111,7 +109,7 @@ def _start(folder: str, run: "dict[str, Any]") -> _socket.socket:
     return connection
 
 
-def _exchange(connection: _socket.socket, line: bytes) -> bytes:
+def _exchange(connection: "socket", line: bytes) -> bytes:
     parts: list[bytes] = []
     try:
         connection.settimeout(FIRST_BYTE_S)

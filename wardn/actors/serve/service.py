@@ -44,11 +44,8 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
     doorway = listener.Listener(sockets, tls)
     settings = _lasting(settings, specs, options)
-    stops = [
-        number for number in posix.STOP_SIGNALS if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
-    ]
     log.use_json()
-    with trio.open_signal_receiver(*stops) as signals:
+    with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             async with open_gateway(specs, settings, shared=True) as gateway:
                 front = Front(gateway, doorway, callers, Origins(names, options.origins, loopback=loopback))
