@@ -1,5 +1,7 @@
 """`wardn proxy`: the gate on standard input and output."""
 
+import gc
+import threading
 from dataclasses import replace
 
 from wardn.base.errors import WardnError
@@ -26,17 +28,24 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
         run_bridge(connect)
         return
+    gc.disable()  # nothing that the imports make is garbage
     from wardn.mcp.launch import launch_early
 
     settings = (run or RunFlags()).settings()
     specs = servers.load(command, named_by_policy(settings.policy))
     started = launch_early(specs, strict=bool(command))  # they boot while the rest of wardn loads
 
-    import gc
+    from wardn.core.screening import given_secrets
+    from wardn.guards.screen import Screen
+
+    compiling = threading.Thread(target=Screen, args=[given_secrets(specs)])  # on another core; the run reuses it
+    compiling.start()
 
     import trio
 
     from wardn.actors.relay.stdio_door import serve_stdio
 
+    compiling.join()
     gc.freeze()
+    gc.enable()
     trio.run(serve_stdio, specs, settings, started)

@@ -1,8 +1,8 @@
 """Applying the text guards to a run."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,6 +11,22 @@ from wardn.core.answers import Answer
 from wardn.core.calls import Call
 from wardn.core.policy import Policy
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
+from wardn.guards.secrets import secret_values
+
+
+class ServerEntry(Protocol):
+    @property
+    def env(self) -> Mapping[str, str]: ...
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    def secrets(self) -> Iterable[str]: ...
+
+
+def given_secrets(servers: Iterable[ServerEntry]) -> list[str]:
+    """What a servers file hands its servers that must be masked wherever it turns up."""
+    return [secret for each in servers for secret in (*each.secrets(), *secret_values({**each.env, **each.headers}))]
 
 
 class Screening:

@@ -24,7 +24,7 @@ from wardn.actors.tickets import Event
 from wardn.base import log
 from wardn.base.posix import ProcessTree, keep_freed_memory
 from wardn.core.calls import READ_ONLY
-from wardn.guards.secrets import secret_values
+from wardn.core.screening import given_secrets
 from wardn.mcp import eras
 from wardn.mcp.client import HANG_UP_S
 from wardn.mcp.cork import Cork
@@ -250,11 +250,10 @@ async def open_gateway(
     pins_file = pins_path(Path(policy).absolute()) if not isinstance(policy, dict) and Path(policy).is_file() else None
     shelf = Shelf(pins_file)
     keep_freed_memory()
-    secrets = [secret for spec in specs for secret in (*spec.secrets(), *secret_values(spec.env | spec.headers))]
     settings = msgspec.structs.replace(
         settings,
         servers=tuple(spec.name for spec in specs),
-        secrets=tuple(dict.fromkeys([*settings.secrets, *secrets])),
+        secrets=tuple(dict.fromkeys([*settings.secrets, *given_secrets(specs)])),
         own_files=(*settings.own_files, *([pins_file] if pins_file else [])),
     )
     async with trio.open_nursery() as nursery:

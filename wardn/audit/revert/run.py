@@ -16,7 +16,7 @@ from wardn.audit.revert.servers import open_servers
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.core.policy import Policy, Secrets
-from wardn.core.screening import Screening
+from wardn.core.screening import Screening, given_secrets
 from wardn.mcp.servers_file import ServerSpec
 
 
@@ -57,7 +57,7 @@ async def _revert(
 ) -> None:
     secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
     policy = Policy(format="wardn-policy/1", default="deny", rules=[], secrets=secrets)
-    screening = Screening(policy, [secret for spec in specs for secret in spec.secrets()])
+    screening = Screening(policy, given_secrets(specs))
     async with open_servers(specs) as servers:
         reverter = Reverter(ledger.path, servers, progress, screening, dry_run=request.dry_run, force=request.force)
         for change in changes:
