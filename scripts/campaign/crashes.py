@@ -42,7 +42,7 @@ def check_ledger(folder, most):
 def kills(root, rng, count):
     effects = unknown = spent = 0
     for number in range(count // KILLS_PER_LEDGER):
-        folder, most = root / str(number), rng.randint(10, 120)
+        folder, most = root / str(number), rng.randint(3, 60)
         folder.mkdir()
         document = policy(
             rule("held", "quarantine", args={"key": {"equals": "k0"}}),

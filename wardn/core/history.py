@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from wardn.base.errors import WardnError
 from wardn.core.decider import Decider
 from wardn.core.records import (
     RELEASING,
@@ -64,10 +65,10 @@ class Restorer:
             if record.disposition == "quarantine":
                 self._held = record
             elif not record.refusal:
-                self.decider.recharge(record)
+                self._recharge(record)
         elif isinstance(record, Approval) and self._held:
             if record.verdict in RELEASING:
-                self.decider.recharge(self._held)
+                self._recharge(self._held)
             self.steering.used[self._held.agent] += record.via == "steer"
         elif isinstance(record, Notice):
             self.steering.used[record.agent] += 1
@@ -77,3 +78,9 @@ class Restorer:
                 self.steering.reset(record.agent)
             elif isinstance(record, Reload):
                 self.policy_hash, self.vars = record.policy_hash, record.vars
+
+    def _recharge(self, attempt: Attempt) -> None:
+        try:
+            self.decider.recharge(attempt)
+        except KeyError as rule:
+            raise WardnError(f"the ledger's call {attempt.seq} names rule {rule}, which its policy lacks") from None
