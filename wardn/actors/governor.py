@@ -21,7 +21,7 @@ from wardn.core.identity import embedded
 from wardn.core.machine import Machine
 from wardn.core.policy import Policy
 from wardn.core.records import Attempt, GateResult, Message, Notice, Reload, Taint, Turn
-from wardn.core.rulebook import Ruling
+from wardn.core.rulebook import Rulebook, Ruling
 from wardn.core.screening import Screening
 from wardn.guards.screen import Screen
 from wardn.ledger import vault
@@ -42,11 +42,11 @@ class _Tick(msgspec.Struct):
     pass
 
 
-class _Drain(msgspec.Struct):
+class Drain(msgspec.Struct):
     drained: trio.Event
 
 
-_Batch = Sequence[Event | _Captured | _Tick | _Drain]
+_Batch = Sequence[Event | _Captured | _Tick | Drain]
 
 
 class Governor:
@@ -61,9 +61,10 @@ class Governor:
         self.ledger_path = writer.path
         self.after_batch: list[Callable[[], object]] = []  # doors buffer what they send, and write it here
         self.on_reload: list[Callable[[], object]] = []
-        self.on_words: list[Callable[[str, str], object]] = []  # the person's words, and the agent they were for
+        self.on_words: list[Callable[[str, str, str], object]] = []  # they get the arguments of `hear`
         self.server_health: dict[str, str] = {}
-        self.intercept: Callable[[Event], bool] | None = None  # True: taken, to be posted again later
+        self.intercept: Callable[[Event], bool] | None = None  # True: taken, for `resume`
+        self.reclaim: Callable[[], _Batch] = list  # gives up what `intercept` still has
         self._watch = watch
         self._machine = machine
         self._writer = writer
@@ -85,6 +86,10 @@ class Governor:
     @property
     def policy(self) -> Policy:
         return self._machine.decider.book.policy
+
+    @property
+    def book(self) -> Rulebook:
+        return self._machine.decider.book
 
     @property
     def screen(self) -> Screen:
@@ -113,10 +118,22 @@ class Governor:
         self._acting = False
         return None
 
+    def resume(self, events: _Batch) -> None:
+        """Act on events that `intercept` took, ahead of all that came since. Not from within a callback."""
+        if self._stopped:
+            return
+        intercept, self.intercept = self.intercept, None
+        self._acting, self._inputs_fresh = True, False
+        for event in events:
+            self._handle(event)
+        self.intercept = intercept
+        self._carry_out()
+        self._acting = False
+
     async def drain(self) -> None:
         """Cancel the holds, refuse new calls, and wait for those that run."""
         drained = trio.Event()
-        await self.post([_Drain(drained)])
+        await self.post([Drain(drained)])
         await drained.wait()
 
     def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
@@ -128,6 +145,9 @@ class Governor:
     def tainted(self, agent: str) -> bool:
         return self._machine.decider.tainted(agent)
 
+    def spend_steer(self, agent: str) -> bool:
+        return self._machine.results.steering.spend(agent, self.policy.steer_budget)
+
     def ruling(self, ticket: Ticket) -> Ruling | None:
         """For a ticket's `hold`. None while the call only waits behind another's hold."""
         entry = self._entries.get(ticket)
@@ -138,10 +158,10 @@ class Governor:
         """Why the policy file, as it is now, is not in force."""
         return self._watch.problem
 
-    def hear(self, words: str, agent: str = "") -> None:
-        """Pass on what the person said. Never call this with an agent's or a server's text."""
+    def hear(self, words: str, agent: str = "", question: str = "") -> None:
+        """Pass on what the person said, and any `question` that it answers. `words` are never an agent's."""
         for listener in self.on_words:
-            listener(words, agent)
+            listener(words, agent, question)
 
     def status(self) -> dict[str, Any]:
         machine = self._machine
@@ -177,6 +197,8 @@ class Governor:
         self._stopped = self._machine.ending = True
         self.intercept = None
         try:
+            for event in self.reclaim():
+                self._handle(event)
             self._take()
             self._machine.stop(seal=self.settings.seal)
             self._carry_out()
@@ -238,7 +260,7 @@ class Governor:
             if isinstance(event.fact, GateResult):
                 event.fact.gate, event.fact.output = self.mask([event.fact.gate, event.fact.output])
             machine.note(event.fact)
-        elif kind is _Drain:
+        elif kind is Drain:
             self._drains.append(event.drained)
             machine.wind_down()
         else:
@@ -257,7 +279,7 @@ class Governor:
         if self._disk_problem:
             ticket.refuse(wording.unrecordable(self._disk_problem))
             return
-        host_asks = ticket.host_asks and self.settings.presence == "live"
+        host_asks = ticket.host_asks and self.settings.presence == "live" and not self.intercept  # the judge is first
         entry = self._entries[ticket] = Entry(ticket, ticket.call, ticket.encoded, host_asks)
         self._machine.arrive(entry)
         ticket.seq = entry.seq

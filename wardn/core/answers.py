@@ -22,6 +22,7 @@ class Answer(msgspec.Struct, gc=False):
     fields: dict[str, msgspec.Raw]  # the members of the JSON-RPC `result`, or of its `error`
     raw: bytes | memoryview  # any JSON text that contains all of `fields`, such as the line they came on
     error: bool = False  # whether `fields` are those of an `error`
+    planted: float | None = None  # the judge's score, if it found planted instructions
 
     @classmethod
     def of(cls, result: dict[str, Any], *, error: bool = False) -> "Answer":

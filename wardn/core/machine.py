@@ -96,8 +96,7 @@ class Machine:
         approval.reason = self.results.screening.mask(approval.reason, entry.seq)
         self.counts[approval.verdict] += 1
         self._write(entry, approval)
-        if approval.verdict != "ask":
-            self.commands.append(Close(approval))
+        self.commands.append(Close(approval))
         released = approval.verdict in RELEASING
         if released:
             self._release(entry)

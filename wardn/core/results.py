@@ -69,11 +69,14 @@ class Results:
             return self.screen(entry, Answer.of(failure), after)
         records: list[Record] = [result]
         shown, taint = answer if ruling.reveal else masked, None
+        if answer.planted is not None:
+            untrusted = untrusted or wording.JUDGED
         if untrusted or ruling.taints:
             # A rule has tainted the agent already, unless a reviewer cleared that while the call ran.
             reason = untrusted or wording.TAINTS_RULE.format(rule=ruling.rule_id)
             if untrusted or not self._decider.tainted(entry.call.agent):
-                taint = Taint(entry.seq, reason, entry.call.agent)
+                scores = None if answer.planted is None else {"planted": answer.planted}
+                taint = Taint(entry.seq, reason, entry.call.agent, scores=scores)
             if text := self._steer(entry, "taint", wording.TAINT.format(reason=reason), records):
                 shown = shown.with_notice(text)
         if result.is_error and (text := self.failed(entry, records)):
