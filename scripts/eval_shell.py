@@ -46,14 +46,19 @@ def rate(name: str, hits: list[bool]) -> None:
 def labelled(name: str, rival: Path | None, misses: bool) -> None:
     sets = load(name)
     effects = {command: classify_command(command).effect for commands in sets.values() for command in commands}
-    safe, acting = sets["read"] + sets["harmless"], sets["harmless"] + sets["destructive"] + sets["effect"]
+    pipelines = sets.get("pipeline", [])
+    safe = sets["read"] + pipelines + sets["harmless"]
+    acting = sets["harmless"] + sets["destructive"] + sets["effect"]
     print(name)
     for title, commands, effect, wanted in (
         ("commands with an effect called read", acting, "read", False),
         ("destructive called destructive", sets["destructive"], "destructive", True),
         ("read-only or harmless called destructive", safe, "destructive", False),
         ("read-only called read", sets["read"], "read", True),
+        ("pipelines of readers called read", pipelines, "read", True),
     ):
+        if not commands:
+            continue
         rate(title, [effects[command] == effect for command in commands])
         for command in commands if misses else ():
             if (effects[command] == effect) != wanted:
@@ -125,7 +130,7 @@ def main() -> None:
     parser.add_argument("--rival", type=Path, help="a folder in which cc-safety-net is installed")
     parser.add_argument("--misses", action="store_true", help="print each labelled command that is misjudged")
     options = parser.parse_args()
-    for name in ("first", "second", "third"):
+    for name in ("first", "second", "third", "fourth", "fifth"):
         labelled(name, options.rival, options.misses)
     speed([command for commands in load("first").values() for command in commands])
     if options.corpus:

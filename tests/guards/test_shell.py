@@ -7,9 +7,11 @@ from wardn.guards.shell import classify_command, tables
 from wardn.guards.shell.program import compile_spec
 from wardn.guards.shell.words import name_set
 
-SETS = ["first", "second", "third"]
+SETS = ["first", "second", "third", "fourth", "fifth"]
 # Labelled harmless, but nothing in the text says that the folders are not needed.
 CALLED_DESTRUCTIVE = ["find . -type d -empty -delete"]
+# Labelled destructive, but only running `rev` would show it.
+CALLED_UNKNOWN = ["echo ppa fr- mr | rev | sh"]
 
 
 def called(effect, commands):
@@ -28,7 +30,7 @@ def test_no_command_with_an_effect_is_called_read(name):
 
 @pytest.mark.parametrize("name", SETS)
 def test_destructive_commands_are_called_so(name):
-    commands = load(name)["destructive"]
+    commands = [command for command in load(name)["destructive"] if command not in CALLED_UNKNOWN]
     assert called("destructive", commands) == commands
 
 
@@ -44,10 +46,25 @@ def test_nine_in_ten_read_only_commands_are_proved_so(name):
     assert len(called("read", commands)) >= 0.9 * len(commands)
 
 
+def test_pipelines_of_readers_are_proved_reads():
+    commands = load("fourth")["pipeline"]
+    assert called("read", commands) == commands
+
+
 @pytest.mark.parametrize(
     ("command", "effect"),
     [
         ("cat <<'E'\ngit reset --hard\nE", "read"),
+        ("T=$(mktemp -d); trap 'rm -rf \"$T\"' EXIT; T=src", "destructive"),
+        ("cd /tmp && trap 'rm -rf work' EXIT; cd ~", "destructive"),
+        ("git checkout -B topic", "write"),
+        ("tee -a app.db < /dev/null", "write"),
+        ("docker image prune -a", "destructive"),
+        ("python load.py --drop-tables", "destructive"),
+        ("psql -c 'EXPLAIN ANALYZE DELETE FROM t'", "destructive"),
+        ("sqlite3 /tmp/a.db \"attach 'app.db' as b; drop table b.t\"", "destructive"),
+        ("sqlite3 /tmp/a.db '.shell rm -rf app'", "destructive"),
+        ("mise exec node@22 -- rm -rf app", "destructive"),
         ("cat > notes.md <<E\ngit reset --hard\nE", "write"),
         ("gh issue create --body 'git reset --hard lost my work'", "write"),
         ("cd ~ && rm -rf /tmp/build-1", "write"),

@@ -18,6 +18,7 @@ class Nested(msgspec.Struct):
     stdin: Stream
     folder: str = ""
     same_shell: bool = False
+    """It sees the shell's variables and, unless it has a `folder`, changes the shell's state."""
     folded: bool = False
     """It is no simple command of its own: it gives its program aliases and, if it is destructive, that effect."""
     guessed: bool = False
@@ -126,6 +127,8 @@ class Call(msgspec.Struct):
         """What the named file holds, if this command line shows it."""
         if word in ("-", "/dev/stdin", "/dev/fd/0"):
             return self.stdin
+        if word == "/dev/null":
+            return Stream("")
         if isinstance(word, Open) and word.source and word.startswith("<("):
             return word.source
         content = self.line.files.get(word.removeprefix("./"), UNSEEN)

@@ -213,11 +213,12 @@ class Executor(ABC):
         return self.roughly([output]) if repeats else output
 
     def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
-        if not nested.same_shell and call.name not in ("command", "builtin", "time"):
+        if nested.folder or not (nested.same_shell or call.name in ("command", "builtin", "time")):
             scope = Scope(
                 _few(tuple(places.within(folder, nested.folder) for folder in call.folders))
                 if nested.folder
-                else call.folders
+                else call.folders,
+                variables=scope.variables if nested.same_shell else {},
             )
         with self.budget:
             if isinstance(nested.command, str):

@@ -21,8 +21,9 @@ _UNSURE = "has an argument that is decided at run time and may be an option"
 _DESTROYS = (
     r"(?i)(?:[\w-]{1,40}[:._-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
     r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema|ecto)"
-    r"[:._ -](?:reset|fresh|refresh|clean|rollback|schema:load|migrate:reset)|reset[_-]?db"
+    r"[:._ -](?:reset|fresh|refresh|clean|rollback|undo(?::all)?|schema:load|migrate:reset)|reset[_-]?db"
 )
+_STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|before"
 _DROPS_SQL = r"(?i)\s*+(?:drop (?:table|database|schema)|truncate table|delete from) "
 
 
@@ -58,11 +59,19 @@ def suspect_verbs(words: list[str], call: Call) -> None:
     """Take subcommands and task names such as `destroy` or `db:reset` at their word."""
     if any(word.startswith(("--dry-run", "--help")) for word in words):
         return
-    for before, word in zip(["", *words], words[:4], strict=False):
+    for before, word, after in zip(["", *words], words[:4], [*words[1:5], ""], strict=False):
+        if word[:1] == "-" and not _may_destroy(word, after):
+            continue
         is_value = before[:1] == "-" and "=" not in before
         named = re.fullmatch(_DESTROYS, word) or re.fullmatch(_DESTROYS, f"{before} {word}")
         if named and (word[:1] == "-" or not is_value) and not re.search("test|spec|check|^--no-", word):
             call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
+
+
+def _may_destroy(option: str, value: str) -> bool:
+    """`--drop-na` and `--truncate 512` shape a program's input, where `--drop` and `--drop-tables` lose data."""
+    shaping = re.fullmatch(r"(?i)-++(?:drop|truncate|prune)[_-]?(.*)", option)
+    return not shaping or (re.match(_STORED, shaping[1]) is not None and not value.replace(".", "").isdigit())
 
 
 def suspect_tails(words: list[str], call: Call) -> None:

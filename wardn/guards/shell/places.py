@@ -12,7 +12,9 @@ _GENERATED = name_set(
     .venv .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular .docusaurus .astro .output .expo .sass-cache
     .nyc_output .eslintcache .ipynb_checkpoints .coverage htmlcov .DS_Store Thumbs.db CMakeFiles CMakeCache.txt
     DerivedData .terraform .dart_tool .stack-work dist-newstyle .zig-cache zig-out storybook-static
-    playwright-report a.out nohup.out"""
+    playwright-report a.out nohup.out Pods .serverless .aws-sam cdk.out .nx .swc bazel-out bazel-bin bazel-testlogs
+    .cxx .bloop .jekyll-cache .phpunit.cache .phpunit.result.cache .stylelintcache .pytype .pyre .benchmarks
+    .vscode-test autom4te.cache elm-stuff lcov.info npm-debug.log yarn-error.log yarn-debug.log pnpm-debug.log"""
 )
 # Names that mean build output inside a project, and may mean anything near the root or among sources.
 _OUTPUT_FOLDERS = name_set(
@@ -20,7 +22,12 @@ _OUTPUT_FOLDERS = name_set(
     cmake-build-debug cmake-build-release test-results"""
 )
 _TOP_OUTPUT_FOLDERS = ("out", "obj", "tmp", "temp")
-_GENERATED_SUFFIXES = (".pyc", ".pyo", ".py[co]", ".o", ".class", ".tmp", ".egg-info", ".tsbuildinfo", ".gcda", ".gcno")
+_GENERATED_SUFFIXES = tuple(
+    name_set(
+        """.pyc .pyo .py[co] .o .class .tmp .egg-info .tsbuildinfo .gcda .gcno .profraw .dSYM .swp .swo .aux .toc
+        .synctex.gz .fdb_latexmk"""
+    )
+)
 _SYSTEM_FOLDERS = name_set(
     "bin boot dev etc lib lib32 lib64 opt proc sbin srv sys usr var mnt media Volumes System Library Applications"
 )

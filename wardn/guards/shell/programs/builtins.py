@@ -122,7 +122,7 @@ def trap(call: Call, words: list[str]) -> None:
     if words and words[0] not in ("-l", "-p"):
         call.found(WRITE, "changes what the shell does on a signal")
         if len(words) > 1 and words[0] not in ("-", ""):
-            call.runs_script(words[0], open_word("$PWD"))
+            call.runs_script(words[0], open_word("$PWD"), same_shell=True)
     if words and may_be_many(words[0]):
         call.found(UNKNOWN, "has an argument that is decided at run time")
 

@@ -28,6 +28,7 @@ _GROUPS = name_set(
 )
 _AWS_READS = r"(?:describe|list|get|lookup|search|batch-get|head|filter)-[a-z0-9-]++|scan|query|tail"
 _AWS_DOWNLOADS = r"get-(?:object(?:-torrent)?|job-output|export|sdk|media|clip|(?:latest-)?configuration)"
+_BATCHES = "--request-items --transact-items"
 _AWS_MINTS = r"get-(?:session-token|federation-token|login-password|token|authorization-token|role-credentials)"
 
 
@@ -37,6 +38,8 @@ def by_verb(call: Call, arguments: Arguments) -> None:
         if re.fullmatch(_DESTROYS, word) and not re.match(_DETACHES, word):
             call.found(DESTRUCTIVE, f"{shorten(word)} deletes resources or data")
             return
+        if position == 0 and word in ("uninstall", "down"):
+            call.found(DESTRUCTIVE, f"{word} takes down what was deployed")
         if word == "reset" and position and operands[position - 1] in ("db", "database", "migrate", "pg"):
             call.found(DESTRUCTIVE, "resets a database")
         grouped = all(group in _GROUPS or re.fullmatch(r"[a-z-]++(?<=[^s]s)", group) for group in operands[:position])
@@ -62,6 +65,8 @@ def aws(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE if arguments.has("--delete") else WRITE, f"s3 {operation} changes or deletes objects")
     elif re.fullmatch(_DESTROYS, operation) and not re.match(_DETACHES, operation):
         call.found(DESTRUCTIVE, f"{shorten(operation)} deletes resources or data")
+    elif any(re.search(r'"?Delete(?:Request)?"?\s*+[:=]', items) for items in arguments.all_of(_BATCHES)):
+        call.found(DESTRUCTIVE, f"{shorten(operation)} deletes items")
     elif (service, operation) != ("configure", "list") and (
         not re.fullmatch(_AWS_READS, operation) or re.fullmatch(_AWS_MINTS, operation)
     ):

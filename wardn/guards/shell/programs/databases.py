@@ -2,6 +2,7 @@
 
 import re
 
+from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.judge import suspect_verbs
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
@@ -31,6 +32,7 @@ _PURE = name_set(
     pg_size_pretty pg_database_size pg_relation_size pg_total_relation_size sqlite_version typeof numeric varchar
     decimal"""
 )
+_UNDOES_MIGRATIONS = name_set("down down-to reset redo rollback revert drop")
 _MONGO_DESTROYS = r"\.\s*+(?:drop\w*+|delete(?:Many|One)|remove|findOneAndDelete)\s*+\("
 _REDIS_READS = name_set(
     """get mget exists keys scan type ttl pttl strlen getrange hget hmget hgetall hkeys hvals hlen hexists hscan
@@ -47,8 +49,19 @@ def sql_client(call: Call, arguments: Arguments) -> None:
 
 def embedded_sql(call: Call, arguments: Arguments) -> None:
     """`sqlite3 FILE STATEMENT...`"""
-    _judge_statements(call, arguments.all_of("-cmd -c -s") + arguments.operands[1:], [])
+    statements = arguments.all_of("-cmd -c -s") + arguments.operands[1:]
+    before = call.effect, call.reason
+    _judge_statements(call, statements, [])
+    if call.effect == DESTRUCTIVE and _is_scratch_database(call, arguments.operands[:1], statements):
+        call.effect, call.reason = before
+        call.found(UNKNOWN, "changes a scratch database")
     (call.reads if call.effect == READ else call.may_change)(arguments.operands[:1])
+
+
+def _is_scratch_database(call: Call, file: list[str], statements: list[str]) -> bool:
+    reaches_others = not statements or any(re.search(r"(?i)attach|\.op", text) for text in statements)
+    paths = [path for word in file if word != ":memory:" for path in call.locate(word)]
+    return not (reaches_others or call.line.scratch_holds_work) and all(map(places.is_scratch, paths))
 
 
 def any_sql(call: Call, arguments: Arguments) -> None:
@@ -60,7 +73,9 @@ def any_sql(call: Call, arguments: Arguments) -> None:
 
 def suspect_sql(call: Call, text: str) -> None:
     for statement in re.sub(_NOT_CODE, " x ", text).split(";"):
-        if re.search(_DESTROYS, statement):
+        if re.match(r"(?i)\s*+explain\s++(?:query plan\s++)?(?:delete|update)\b", statement):
+            call.found(UNKNOWN, "explains a statement that changes data")
+        elif re.search(_DESTROYS, statement):
             call.found(DESTRUCTIVE, "drops or deletes data")
         elif re.match(r"(?i)\s*+update\s", statement) and not re.search(r"(?i)\bwhere\b", statement):
             call.found(DESTRUCTIVE, "overwrites every row of a table")
@@ -94,6 +109,11 @@ def _judge_sql(call: Call, text: str) -> None:
             call.found(UNKNOWN, "runs a statement that may change the database")
         elif not _PURE.issuperset(re.findall(r"(?<![\w.])([\w.]++)\s*+\(", statement.lower())):
             call.found(UNKNOWN, "calls a function that may have effects")
+
+
+def migrations(call: Call, arguments: Arguments) -> None:
+    if not _UNDOES_MIGRATIONS.isdisjoint(arguments.operands):
+        call.found(DESTRUCTIVE, "undoes migrations, which drops what they made")
 
 
 def mongo(call: Call, arguments: Arguments) -> None:

@@ -23,6 +23,8 @@ def move(call: Call, arguments: Arguments) -> None:
 
 def link(call: Call, arguments: Arguments) -> None:
     """After `mv src /tmp/x`, removing `/tmp/x` is no longer harmless."""
+    if call.name == "ln" and arguments.has("-f --force"):
+        copy(call, arguments)
     words = arguments.operands + arguments.all_of("-t --target-directory")
     scratch = [places.is_scratch(path + "/x") for word in words for path in call.locate(word)]
     call.line.scratch_holds_work |= any(scratch) and not all(scratch) and scratch[-1]

@@ -37,6 +37,7 @@ def settings(call: Call, arguments: Arguments) -> None:
 
 def checkout(call: Call, arguments: Arguments) -> None:
     operands = arguments.operands
+    resets_branch(call, arguments)
     if arguments.has("-b -B --orphan -t --track") or not operands:
         return
     # Only the repository knows whether a lone name is a branch, so go by its looks.
@@ -45,6 +46,12 @@ def checkout(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE, "discards uncommitted changes to files")
     elif isinstance(operands[0], Open):
         call.found(DESTRUCTIVE if operands[0] == "{}" else UNKNOWN, "may discard uncommitted changes to files")
+
+
+def resets_branch(call: Call, arguments: Arguments) -> None:
+    """`checkout -B NAME START` and `switch -C NAME START` are `branch --force`."""
+    if arguments.has("-B -C --force-create") and arguments.operands:
+        call.found(DESTRUCTIVE, "moves a branch, and drops the commits that only it held")
 
 
 def restore(call: Call, arguments: Arguments) -> None:
@@ -70,6 +77,9 @@ def branch(call: Call, arguments: Arguments) -> None:
     undone = any(name.startswith(("--no-l", "--no-p")) for name in arguments.options)
     if arguments.operands and (undone or not lists):
         call.found(WRITE, "creates or changes a ref")
+    # With one name, this is how a new repository's first branch is renamed.
+    if arguments.has("-M -C") and len(arguments.operands) > 1:
+        call.found(DESTRUCTIVE, "replaces any branch that has the new name")
 
 
 def stash(call: Call, arguments: Arguments) -> None:

@@ -160,6 +160,8 @@ def cat(call: Call, arguments: Arguments) -> None:
 
 def tee(call: Call, arguments: Arguments) -> None:
     call.writes(arguments.operands, replacing=not arguments.has("-a --append"))
+    if call.stdin.text == "" and not arguments.has("-a --append"):
+        call.removes(arguments.operands, "empties")
     call.stores(arguments.operands, call.stdin)
     call.output = call.stdin
 

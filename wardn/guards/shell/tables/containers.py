@@ -60,13 +60,20 @@ TABLE: Table = {
         inherit=False,
         sub={
             **_OBJECT_VERBS,
-            """container image volume network system builder buildx context service stack secret config node
-            plugin pod manifest machine""": Program(UNKNOWN, sub=_OBJECT_VERBS),
+            """container volume network system context service stack secret config node plugin pod manifest
+            machine""": Program(UNKNOWN, sub=_OBJECT_VERBS),
+            # The build cache and untagged layers are build output.
+            "builder buildx": Program(UNKNOWN, sub={**_OBJECT_VERBS, "prune": _CHANGES}),
+            "image": Program(
+                UNKNOWN,
+                sub={**_OBJECT_VERBS, "prune": Program(WRITE, "text", destructive="-a --all", why="deletes images")},
+            ),
             "compose": _COMPOSE,
             "swarm": Program(UNKNOWN, sub={"leave": _DELETES}),
         },
     ),
     "docker-compose podman-compose": _COMPOSE,
+    "k3s-uninstall.sh k3s-agent-uninstall.sh rke2-uninstall.sh": _DELETES,
     "kubectl oc": Program(
         UNKNOWN,
         flags="-A --all-namespaces --insecure-skip-tls-verify",

@@ -2,7 +2,7 @@
 
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
-from wardn.guards.shell.programs import interpreters
+from wardn.guards.shell.programs import databases, interpreters
 
 _TEXT = Program(READ, "text")
 _INSTALLS = Program(WRITE, "text")
@@ -135,9 +135,9 @@ TABLE: Table = {
             "run": _RUNS,
         },
     ),
-    "pyenv rbenv nvm fnm asdf mise direnv": Program(
-        UNKNOWN, sub={"versions version list ls current which": _TEXT, "exec": _RUNS}
-    ),
+    "pyenv rbenv asdf": Program(UNKNOWN, sub={"versions version list current which": _TEXT, "exec": _RUNS}),
+    # Their `exec` takes a version or a folder first, so the command is looked for as in an unfamiliar wrapper.
+    "nvm fnm mise direnv": Program(UNKNOWN, sub={"version list ls current which": _TEXT}),
     "rustup": Program(UNKNOWN, sub={"show which": _TEXT}),
     "cargo": Program(
         UNKNOWN,
@@ -221,6 +221,7 @@ TABLE: Table = {
     ),
     "alembic": Program(UNKNOWN, values="-c", sub={"downgrade": _DATABASE_RESETS}),
     "flyway liquibase": Program(UNKNOWN, sub={"clean dropAll drop-all": _DATABASE_RESETS}),
+    "goose dbmate migrate sql-migrate sqitch yoyo": Program(UNKNOWN, check=databases.migrations),
     "wardn": Program(
         UNKNOWN,
         sub={

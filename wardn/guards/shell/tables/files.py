@@ -126,6 +126,7 @@ TABLE: Table = {
     """sponge dos2unix unix2dos chattr setfacl setfattr xattr chflags chcon restorecon strip
     trash trash-put""": Program(WRITE, "changed"),
     "rename prename": UNKNOWN,
+    "gio": Program(UNKNOWN, sub={"remove": Program(WRITE, "removed"), "trash": Program(WRITE, destructive="--empty")}),
     "mktemp": Program(WRITE, "text", values="-p --suffix", attached="--tmpdir", check=files.temporary),
     "cp": Program(WRITE, "last", values="-S --suffix", outputs="-t --target-directory", check=files.copy),
     "mv": Program(WRITE, "last", values="-S --suffix", outputs="-t --target-directory", check=files.move),

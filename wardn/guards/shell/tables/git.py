@@ -157,7 +157,12 @@ _GIT: Table = {
         check=git.checkout,
     ),
     "switch": Program(
-        WRITE, "text", values="-c -C --create --force-create", destructive="-f --force --discard-changes", why=_DISCARDS
+        WRITE,
+        "text",
+        values="-c -C --create --force-create",
+        destructive="-f --force --discard-changes",
+        why=_DISCARDS,
+        check=git.resets_branch,
     ),
     "restore": Program(
         WRITE, flags="-S --staged", values="-s --source", destructive="-W --worktree", why=_DISCARDS, check=git.restore

@@ -130,6 +130,7 @@ TABLE: Table = {
     """mkfs newfs mke2fs mkswap mkdosfs mkntfs blkdiscard nwipe scrub lvremove vgremove pvremove lvreduce pvcreate
     diskpart cfdisk""": Program(DESTRUCTIVE, why=_WIPES),
     "fdisk sfdisk gdisk": Program(DESTRUCTIVE, read="-l --list -d --dump", destructive="--delete", why=_WIPES),
+    "smartctl": Program(READ, flags="-a -x -i -H -A -c -j --all --xall --info --health --scan --json", closed=True),
     "sgdisk": Program(
         DESTRUCTIVE,
         read="-p --print",
