@@ -38,12 +38,16 @@ class _Script(Server):
         self.current.id = message["id"]
         super().reply(message)
 
-    def write(self, data):
-        message = json.loads(data)
+    def send(self, message):
         cause = message.get("params", {}).get("_meta", {}).get(IO + "subscriptionId", self.current.id)
         if not self.modern and message.get("method", "").endswith(("/updated", "/list_changed")):
             cause = None
-        self.responses.get(cause, self.unasked).put(data)
+        line = json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n"
+        self.responses.get(cause, self.unasked).put((line, "method" not in message))
+
+    def write(self, data):
+        """A reply, or a piece of one, from the `raw` tool."""
+        self.responses.get(self.current.id, self.unasked).put((data, True))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -76,13 +80,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
 
-    def relay(self, lines, until_reply=False):
+    def relay(self, pieces, until_reply=False):
         """False if the client left first."""
+        whole = True
         while not select.select([self.connection], [], [], 0)[0]:
             with contextlib.suppress(queue.Empty, ConnectionError):
-                line = lines.get(timeout=0.05)
-                self.wfile.write(b"data: %b\n" % line)
-                if until_reply and "method" not in json.loads(line):
+                piece, is_reply = pieces.get(timeout=0.05)
+                self.wfile.write(b"data: " * whole + piece + b"\n" * (whole := piece.endswith(b"\n")))
+                if until_reply and is_reply and whole:
                     return True
         return False
 

@@ -65,6 +65,9 @@ class Bridge:
                     self._schemas |= {str(tool.get("name")): member(tool, "inputSchema") for tool in tools}
             self._write(text.replace(b"\n", b" ").replace(b"\r", b" "))
 
+    def awaits(self, request: int) -> bool:
+        return request in self._open
+
     def failed(self, request: int, why: str, *, sent: bool = True) -> None:
         if (asked := self._close(request)) is None:
             return

@@ -6,26 +6,20 @@ session. After a broken connection its outcome is unknown, and it fails.
 
 import contextlib
 import math
-from contextlib import aclosing
-from typing import Any, cast
 
-import httpx2
-import msgspec
 import trio
 
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.mcp import eras, http_headers, messages
-from wardn.mcp.http_endpoint import Endpoint, Trouble, events, is_event_stream, whole_body
+from wardn.mcp.http_endpoint import Endpoint, Trouble, is_event_stream, whole_body
+from wardn.mcp.http_replies import MAX_RETRY_S, RETRY_S, Post, Replies
 from wardn.mcp.http_session import RemoteSession, is_forgotten
 from wardn.mcp.http_sse import SseChannel
 from wardn.mcp.messages import Json, RpcError, member
 from wardn.mcp.servers_file import ServerSpec
 from wardn.mcp.transport import Peer, Transport
 
-RETRY_S = 1.0  # before an event stream is reopened, unless the server names a time
-MAX_RETRY_S = 30.0
-MAX_FRUITLESS_RESUMES = 3
 NOTIFY_S = 10.0
 
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
@@ -37,27 +31,6 @@ class _Forgotten(Exception):
     pass
 
 
-class _Post(msgspec.Struct):
-    """One message on its way, and the event stream that answers it."""
-
-    text: bytes
-    message: Json
-    request: int | None = None  # the peer's number for it
-    quiet: bool = False  # ours alone: the peer does not hear the reply
-    answered: bool = False
-    last_event: str = ""
-    retry_s: float = RETRY_S
-    scope: trio.CancelScope = msgspec.field(default_factory=trio.CancelScope)
-
-    @property
-    def method(self) -> Any:
-        return self.message.get("method")
-
-
-def transport_for(spec: ServerSpec, peer: Peer) -> Transport:
-    return HttpTransport(spec, peer)
-
-
 class HttpTransport(Transport):
     """With `patient`, `run` outlasts a server that cannot be reached: each request fails, and the next tries again."""
 
@@ -67,9 +40,10 @@ class HttpTransport(Transport):
         self._peer, self._patient = peer, patient
         self._endpoint = Endpoint(spec)
         self._session = RemoteSession()
+        self._replies = Replies(self._endpoint, self._session, peer)
         self._sse: SseChannel | None = None
-        self._put, self._queue = trio.open_memory_channel[_Post](math.inf)
-        self._open: dict[bytes, _Post] = {}  # by the id on the wire
+        self._put, self._queue = trio.open_memory_channel[Post](math.inf)
+        self._open: dict[bytes, Post] = {}  # by the id on the wire
         self._unsent = 0
         self._modern = False
         self._renewing = trio.StrictFIFOLock()
@@ -85,7 +59,7 @@ class HttpTransport(Transport):
         self._unsent += len(text)
         if isinstance(message, list):
             message = {"method": "a batch"} | ({} if request is None else {"id": [request]})
-        self._put.send_nowait(_Post(text, message, request))
+        self._put.send_nowait(Post(text, message, request))
 
     async def run(self) -> str:
         try:
@@ -111,7 +85,7 @@ class HttpTransport(Transport):
                 async with self._endpoint.request("DELETE", self._session.headers()):
                     pass
 
-    async def _dispatch(self, post: _Post) -> None:
+    async def _dispatch(self, post: Post) -> None:
         self._unsent -= len(post.text)
         self._session.sending(post.message)
         if post.request is not None:
@@ -129,7 +103,7 @@ class HttpTransport(Transport):
         else:
             self._nursery.start_soon(self._carry, post)
 
-    async def _carry(self, post: _Post) -> None:
+    async def _carry(self, post: Post) -> None:
         if post.request is None:
             post.scope.relative_deadline = NOTIFY_S
         trouble = None
@@ -152,7 +126,7 @@ class HttpTransport(Transport):
     def _calls_running(self) -> bool:
         return any(post.method != "subscriptions/listen" and not post.answered for post in self._open.values())
 
-    async def _deliver(self, post: _Post) -> None:
+    async def _deliver(self, post: Post) -> None:
         if self._sse:
             if post.method == "server/discover":
                 raise Trouble("speaks only HTTP+SSE", sent=False)
@@ -170,13 +144,13 @@ class HttpTransport(Transport):
                 await self._renew(generation)
         raise Trouble("forgets each session at once", sent=False, lasting=True)
 
-    async def _post(self, post: _Post) -> None:
+    async def _post(self, post: Post) -> None:
         headers = self._headers(post) | http_headers.trace_context(post.message)
         async with self._endpoint.request("POST", headers, post.text) as response:
             if post.method == "initialize" and response.is_success:
                 self._session.id = response.headers.get("mcp-session-id", "")
             if is_event_stream(response):
-                await self._read_events(response, post)
+                await self._replies.read_events(response, post)
             else:
                 body = await whole_body(response)
                 if "mcp-session-id" in headers and is_forgotten(response.status_code, body):
@@ -184,12 +158,15 @@ class HttpTransport(Transport):
                 if not response.is_success:
                     return await self._turned_away(post, response.status_code, body)
                 if body.strip():
-                    self._hear(body, post)
+                    self._replies.hear(body, post)
         if post.method and "id" in post.message and not post.answered:
-            await self._resume(post, response.status_code)
+            if not self._modern:
+                await self._replies.resume(post)
+            if not post.answered:
+                raise Trouble(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
         return None
 
-    def _headers(self, post: _Post) -> dict[str, str]:
+    def _headers(self, post: Post) -> dict[str, str]:
         version = http_headers.envelope_version(post.message)
         if post.method == "initialize" or version is not None:
             self._modern = version is not None
@@ -200,7 +177,7 @@ class HttpTransport(Transport):
         mirrored["mcp-protocol-version"] = str(version or eras.MODERN)
         return _POST | {name: http_headers.wrap(value) for name, value in mirrored.items() if value is not None}
 
-    async def _turned_away(self, post: _Post, status: int, body: bytes) -> None:
+    async def _turned_away(self, post: Post, status: int, body: bytes) -> None:
         try:
             reply = messages.parse(body)
         except RpcError:
@@ -208,71 +185,13 @@ class HttpTransport(Transport):
         error = member(reply, "error") if isinstance(reply, dict) else {}
         ours = bool(error) and "id" in post.message and reply.get("id") == post.message["id"]
         if ours or (post.request is not None and error.get("code") in _MODERN_ERRORS):
-            self._hear(messages.response(post.message.get("id"), error, error=True), post)
+            self._replies.hear(messages.response(post.message.get("id"), error, error=True), post)
         elif post.method == "initialize" and status in (400, 404, 405) and not (post.quiet or self._patient):
             await self._use_sse().post(post.text)
         else:
             said = f": {clipped(str(error['message']), 200)}" if error.get("message") else ""
             lasting = post.method in _HANDSHAKE and status in (403, 421, 429, 502, 503, 504)
             raise Trouble(f"answered HTTP {status}{said}", sent=status >= 500, lasting=lasting)
-
-    async def _read_events(self, response: httpx2.Response, post: _Post) -> None:
-        """Read until the stream ends or breaks. Raises only if it cannot be resumed."""
-        try:
-            async with aclosing(cast(Any, aiter(events(response)))) as stream:
-                with trio.CancelScope() as reading:
-                    async for event in stream:
-                        post.last_event = event.id if event.id and event.id.isascii() else post.last_event
-                        if event.retry is not None:
-                            post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
-                        if event.data and event.event == "message":
-                            self._hear(event.data.encode(), post)
-                            if post.answered:  # its end follows at once, and frees the connection for another call
-                                reading.relative_deadline = 1.0
-                            await self._peer.room()
-        except httpx2.TransportError as error:
-            if isinstance(error, httpx2.SSEError) or not (post.last_event or post.answered):
-                raise
-
-    def _hear(self, text: bytes, post: _Post) -> None:
-        try:
-            heard = [message for message, _ in messages.parse_from_server(text)]
-        except RpcError:
-            heard = []
-        for message in heard:
-            if message.method is None and (len(heard) > 1 or message.id is not None) and post.message:
-                post.answered = True
-                if post.method == "initialize" and message.result is not None:
-                    self._session.began(messages.decoded(message.result))
-        if not (post.quiet and post.answered):
-            self._peer.received([text], post.request)
-
-    async def _resume(self, post: _Post, status: int) -> None:
-        """Ask for the rest of a stream that closed early. This runs nothing again."""
-        fruitless = 0
-        while post.last_event and not self._modern and fruitless < MAX_FRUITLESS_RESUMES:
-            await trio.sleep(post.retry_s)
-            with contextlib.suppress(Trouble):
-                fruitless += 1
-                if await self._get(post) != 200:
-                    break
-                fruitless = 0
-            if post.answered:
-                return
-        raise Trouble(f"ended its response (HTTP {status}) without an answer", sent=True)
-
-    async def _get(self, stream: _Post) -> int:
-        headers = {"accept": "text/event-stream", **self._session.headers()}
-        if stream.last_event:
-            headers["last-event-id"] = stream.last_event
-        async with self._endpoint.request("GET", headers) as response:
-            if is_event_stream(response):
-                with contextlib.suppress(httpx2.ReadError, httpx2.RemoteProtocolError):
-                    await self._read_events(response, stream)
-                return 200
-            if self._session.id and is_forgotten(response.status_code, await whole_body(response)):
-                return 404
-            return 405 if response.is_success else response.status_code
 
     def _start_listening(self) -> None:
         if not self._sse:
@@ -282,11 +201,11 @@ class HttpTransport(Transport):
 
     async def _listen(self, scope: trio.CancelScope) -> None:
         """Keep the session's stream for unsolicited messages open, if the server has one."""
-        stream, worked, generation = _Post(b"", {}), False, self._session.generation
+        stream, worked, generation = Post(b"", {}), False, self._session.generation
         with scope:
             while True:
                 with contextlib.suppress(Trouble):
-                    status = await self._get(stream)
+                    status = await self._replies.get(stream)
                     if status == 200:
                         worked, stream.retry_s = True, min(stream.retry_s, RETRY_S) / 2
                     elif status == 404 and worked:  # some servers say 404 to any GET
@@ -304,7 +223,7 @@ class HttpTransport(Transport):
             try:
                 with trio.fail_after(NOTIFY_S):
                     for message in self._session.renewal():
-                        await self._post(_Post(dumps(message), message, quiet=True))
+                        await self._post(Post(dumps(message), message, quiet=True))
                 session_id = self._session.id
             except (Trouble, _Forgotten, trio.TooSlowError) as error:
                 raise Trouble(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None

@@ -1,7 +1,9 @@
 """A remote server's address, with the entry's headers and wardn's own login on every request."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -29,8 +31,15 @@ class Trouble(Exception):
 
 def client_options(url: str, transport: type[Any]) -> dict[str, Any]:
     """For an httpx2 client. A proxy in the environment is for other machines, so this one is reached directly."""
-    options: dict[str, Any] = {"headers": {"user-agent": f"wardn/{__version__}"}, "limits": _POOL}
-    return options | ({"transport": transport(limits=_POOL)} if is_loopback(httpx2.URL(url).host) else {})
+    options: dict[str, Any] = {"headers": {"user-agent": f"wardn/{__version__}"}}
+    pool = {"limits": _POOL, "verify": _authorities()}
+    return options | ({"transport": transport(**pool)} if is_loopback(httpx2.URL(url).host) else pool)
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    """Loading them takes 25 ms, which each server and each attempt to reconnect would block all calls for."""
+    return httpx2.create_ssl_context()
 
 
 class Endpoint:
@@ -54,6 +63,8 @@ class Endpoint:
                 await response.aclose()
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL) as error:
             raise Trouble(f"cannot be reached ({_cause(error)})", sent=False, lasting=True) from None
+        except httpx2.SSEError:  # `is_event_stream` has ruled out its other cause
+            raise _too_large() from None
         except (httpx2.HTTPError, OSError) as error:
             raise Trouble(f"lost its connection ({_cause(error)})", sent=True) from None
 
@@ -113,7 +124,8 @@ class Endpoint:
 
 
 def is_event_stream(response: httpx2.Response) -> bool:
-    return response.status_code == 200 and response.headers.get("content-type", "").lower().startswith("text/event-s")
+    kind = response.headers.get("content-type", "").partition(";")[0]
+    return response.status_code == 200 and kind.strip().lower() == "text/event-stream"
 
 
 def events(response: httpx2.Response) -> httpx2.EventSource:
@@ -122,12 +134,16 @@ def events(response: httpx2.Response) -> httpx2.EventSource:
 
 
 async def whole_body(response: httpx2.Response) -> bytes:
-    body = bytearray()
+    parts, size = [], 0
     async for part in response.aiter_bytes():
-        body += part
-        if len(body) > MAX_MESSAGE_BYTES:
-            raise Trouble(f"sent a reply larger than {MAX_MESSAGE_BYTES >> 20} MB", sent=True)
-    return bytes(body)
+        parts.append(part)
+        if (size := size + len(part)) > MAX_MESSAGE_BYTES:
+            raise _too_large()
+    return b"".join(parts)
+
+
+def _too_large() -> Trouble:
+    return Trouble(f"sent a reply larger than {MAX_MESSAGE_BYTES >> 20} MB", sent=True)
 
 
 def _cause(error: BaseException) -> str:

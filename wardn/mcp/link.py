@@ -95,9 +95,9 @@ class Link:
         if spec.transport == "stdio":
             self.transport = StdioTransport(spec, self, started)
         else:
-            from wardn.mcp.http_client import transport_for
+            from wardn.mcp.http_client import HttpTransport
 
-            self.transport = transport_for(spec, self)
+            self.transport = HttpTransport(spec, self)
 
     async def run(self) -> str:
         """Serve the connection until it is over, and say why it is."""
@@ -210,6 +210,9 @@ class Link:
                 else:
                     exchange.lost("sent a reply with neither a result nor an error", True)
         self._cork.release()
+
+    def awaits(self, request: int) -> bool:
+        return request in self.open
 
     def failed(self, request: int, why: str, *, sent: bool = True) -> None:
         if (exchange := self.open.pop(request, None)) is not None:

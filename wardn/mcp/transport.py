@@ -1,7 +1,7 @@
 """What a connection to one server offers, whether it is a process on stdio or a URL.
 
 A transport moves JSON texts and nothing more. Handshakes, eras, ids and restarts belong to `wardn.mcp.link`, which
-makes a new transport for each attempt. For a `url` entry it calls `wardn.mcp.http_client.transport_for(spec, peer)`.
+makes a new transport for each attempt. For a `url` entry that is a `wardn.mcp.http_client.HttpTransport`.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +16,9 @@ class Peer(Protocol):
 
     def received(self, texts: Iterable[bytes], about: int | None = None) -> None:
         """Whole messages (or batches) from the server. `about` is the request on whose response stream they came."""
+
+    def awaits(self, request: int) -> bool:
+        """Whether this request has yet to be answered, failed or given up."""
 
     def failed(self, request: int, why: str, *, sent: bool = True) -> None:
         """This request will never be answered; ignored if it has been. `sent` is False if it certainly did not run.
