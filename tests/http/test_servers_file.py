@@ -59,6 +59,13 @@ def test_claude_code(tmp_path):
     assert (specs["shell"].args[1], specs["shell"].env) == ("echo $KEY ${UNSET}", {"PASSWORD": "pa$KEY"})
 
 
+def test_null_is_the_same_as_left_out():
+    remote = {"url": "https://a.example", "oauth": {"clientId": "abc"}}
+    nulls = {"cwd": None, "headers": {"X-Team": None}, "oauth": {"clientId": "abc", "callbackPort": None}}
+    plain = load({"remote": remote, "local": {"command": "x"}})
+    assert load({"remote": remote | nulls, "local": {"command": "x", "args": None, "env": {"A": None}}}) == plain
+
+
 def test_gemini(tmp_path):
     local = {"command": "x", "args": ["--key=$KEY"], "env": {"A": "$UNSET"}, "cwd": "sub", "trust": True}
     remote = {"httpUrl": "https://a.example", "includeTools": ["a", "b(x)"], "excludeTools": ["a"]}

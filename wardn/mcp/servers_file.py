@@ -87,7 +87,7 @@ class _Entry(msgspec.Struct):
     transport: str = ""
     command: str = ""
     args: list[_Scalar] = []
-    env: dict[str, _Scalar | None] = {}
+    env: dict[str, _Scalar] = {}
     env_vars: list[str | dict[str, str]] = []
     envFile: str = ""
     cwd: str = ""
@@ -203,8 +203,12 @@ def _object(value: Any) -> dict[str, Any]:
 
 def _parse(raw: Any) -> _Entry:
     if isinstance(raw, dict):
-        raw = {key: value for key, value in raw.items() if value is not None}
+        raw = {key: _without_nulls(value) for key, value in raw.items() if value is not None}
     return msgspec.convert(raw, _Entry, strict=False)
+
+
+def _without_nulls(value: Any) -> Any:
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
 def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> ServerSpec:
@@ -240,7 +244,7 @@ def _process(entry: _Entry, variables: Variables) -> dict[str, Any]:
     env = read_env_file(variables.path(entry.envFile)) if entry.envFile else {}
     asked = (each if isinstance(each, str) else each.get("name", "") for each in entry.env_vars)
     env |= {name: os.environ[name] for name in asked if name in os.environ}
-    env |= {name: variables.expand(value, env=True) for name, value in entry.env.items() if value is not None}
+    env |= {name: variables.expand(value, env=True) for name, value in entry.env.items()}
     command = os.path.expanduser(variables.expand(entry.command).strip())
     args = tuple(map(variables.expand, entry.args))
     cwd = str(variables.path(entry.cwd)) if entry.cwd else None
