@@ -270,3 +270,14 @@ def test_metrics_need_a_token_from_afar(gate):
     assert gate.http("GET", "/metrics", None, afar).status == 401
     assert gate.http("GET", "/metrics", None, {"x-forwarded-for": "192.0.2.1"}).status == 401
     assert gate.http("GET", "/metrics", None, afar | {"authorization": f"Bearer {gate.token('ada')}"}).status == 200
+
+
+def test_status_shows_servers_budgets_and_holds_here_and_from_afar(gate):
+    held = gate.agent("ada").begin("delete", key="shown")
+    held.next()
+    afar = gate.wardn("status", "--connect", gate.url, token=gate.token("rita", "reviewer")).stdout
+    assert all(part in afar for part in ("kv: up", "of 100000 left", "shown"))
+    [run] = json.loads(gate.wardn("status", "--json").stdout)["runs"]
+    assert (run["door"], run["servers"], run["holds"][0]["agent"]) == ("serve", {"kv": "up"}, "ada")
+    held.close()
+    eventually(lambda: gate.metric("open_holds") == 0)

@@ -43,6 +43,8 @@ def test_the_documented_budgets_hold_across_restarts_clean_or_not(tmp_path):
     with Served(tmp_path, {"shop": scripted("--only", "refund", "echo")}, policy=policy, ledger=None) as gate:
         assert ran(gate.agent("ada").call("refund", amount=300))
         gate.stop()
+        (tmp_path / "servers.json").rename(tmp_path / "release-2.json")
+        (tmp_path / "servers.json").symlink_to("release-2.json")
         bob = gate.start().agent("bob")
         assert [ran(bob.call("refund", amount=amount)) for amount in (200.01, 199.9)] == [False, True]
         assert all(ran(bob.call("echo")) for _ in range(60))
@@ -73,6 +75,63 @@ def test_sigterm_lets_running_calls_end_and_nothing_new_begin(tmp_path):
         assert gate.process.wait(30) == 0
     assert [call["params"]["name"] for call in received(tmp_path / "kv.log", "tools/call")] == ["ask"]
     assert gate.records()[-1]["kind"] == "seal"
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_a_call_that_is_away_between_rounds_may_end_during_the_drain(tmp_path, era):
+    with Served(tmp_path, {"kv": scripted("--era", era)}) as gate:
+        agent = gate.agent("ada", MODERN, capabilities={"elicitation": {}})
+        reply = agent.begin("ask", times=2).reply()["result"]
+        gate.process.terminate()
+        eventually(lambda: gate.http("GET", "/healthz").status == 503)
+        for _ in range(2):
+            answers = {key: {"action": "accept"} for key in reply["inputRequests"]}
+            retry = {"requestState": reply["requestState"], "inputResponses": answers}
+            reply = agent.send("tools/call", {"name": "ask", "arguments": {"times": 2}} | retry).reply()["result"]
+        assert json.loads(text_of(reply)) == [{"action": "accept"}] * 2
+        assert gate.process.wait(30) == 0
+
+
+def test_taint_and_placeholders_stay_with_their_agent_across_a_crash(tmp_path):
+    secret = "hunter2-and-then-some"
+    policy = allow_all(
+        {"match": {"tool": "get"}, "disposition": "allow", "taints": True},
+        {"match": {"tool": "delete", "tainted": True}, "disposition": "deny"},
+    )
+    with Served(tmp_path, {"kv": scripted("--log", "kv.log", env={"TOKEN": secret})}, policy=policy) as gate:
+        gate.agent("ada").call("get")
+        placeholder = text_of(gate.agent("ada").call("env", name="TOKEN"))
+        assert placeholder.startswith("[masked:")
+        for restart in (True, False):
+            ada, bob = gate.agent("ada", MODERN), gate.agent("bob")
+            assert [ran(agent.call("delete")) for agent in (ada, bob)] == [False, True]
+            assert json.loads(text_of(bob.call("echo", text=placeholder))) == {"text": placeholder}
+            assert not ran(bob.call("put", value=placeholder))
+            if restart:
+                gate.kill()
+                gate.start()
+    assert secret not in (tmp_path / "kv.log").read_text()
+    gate.wardn("replay", "--ledger", gate.ledger)
+
+
+def test_a_window_turns_for_each_agent_and_the_ledger_replays(tmp_path):
+    policy = allow_all(budget={"per_agent": {"max_calls": 1, "window": "1s"}})
+    with Served(tmp_path, {"kv": scripted()}, policy=policy) as gate:
+        ada = gate.agent("ada")
+        eventually(lambda: not ran(ada.call("echo")))
+        assert ran(gate.agent("bob").call("echo"))
+        eventually(lambda: ran(ada.call("echo")))
+    assert "every decision reproduced" in gate.wardn("replay", "--ledger", gate.ledger).stdout
+
+
+def test_a_connection_is_closed_when_idle_but_not_during_a_call(tmp_path):
+    with Served(tmp_path, {"kv": scripted()}, limits={"IDLE_CONNECTION_S": 1}) as gate:
+        agent = gate.agent("ada")
+        with socket.create_connection(("127.0.0.1", gate.port), timeout=30) as silent:
+            slow = agent.begin("sleep", seconds=1.5)
+            assert text_of(slow.reply()["result"]) == "awake"
+            assert silent.recv(1) == b""
+        assert slow.socket.recv(1) == b""
 
 
 def test_neither_a_stuck_call_nor_a_stuck_reader_outlasts_the_drain(tmp_path):

@@ -124,6 +124,7 @@ class Pending:
     def __init__(self, connection, method, path, body, headers):
         self._connection, self._response = connection, None
         connection.request(method, path, body, headers)
+        self.socket = connection.sock
 
     @property
     def response(self):

@@ -56,6 +56,7 @@ def serve(
         raise WardnError("--tls-cert and --tls-key go together")
     options = service.ServeOptions(
         listen=listen,
+        servers_file=servers.servers,
         auth=not no_auth,
         tls=(tls_cert, tls_key) if tls_cert and tls_key else None,
         hosts=allow_host,

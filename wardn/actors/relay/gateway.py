@@ -81,7 +81,8 @@ class Gateway:
     async def drain(self) -> None:
         """Cancel holds, end subscriptions, refuse new calls, and return once the running ones have been answered."""
         self.ending.set()
-        self.rounds.close()
+        if not self.shared:  # an agent on HTTP can still come back with its answers
+            self.rounds.close()
         await self.governor.drain()
 
     def spawn(self, job: Callable[..., Awaitable[Any]], *args: Any) -> None:

@@ -14,6 +14,7 @@ from typing import Any, cast
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
+from hypercorn.events import Event, RawData
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 
@@ -39,10 +40,14 @@ class Connection:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
-    async def send_all(self, data: bytes) -> None:
+    def keep_back(self, data: bytes) -> bool:
+        """Whether `data` needs no write of its own."""
         if self.corked:
             self.corked, self._held = False, data
-            return
+            return True
+        return not (data or self._held)
+
+    async def send_all(self, data: bytes) -> None:
         whole, self._held = memoryview(self._held + data), b""
         for start in range(0, len(whole), _PIECE):
             with trio.move_on_after(limits.STALL_S) as patience:
@@ -57,12 +62,32 @@ class Connection:
         self.scope.cancel()
 
 
+class _IdleDeadline:
+    """In place of hypercorn's idle timer, which starts a task and takes two locks for each request."""
+
+    def __init__(self, scope: trio.CancelScope) -> None:
+        self._scope = scope
+
+    async def restart(self, *_: Any) -> None:
+        self._scope.relative_deadline = limits.IDLE_CONNECTION_S
+
+    async def stop(self) -> None:
+        self._scope.deadline = math.inf
+
+
 class _Conversation(TCPServer):
+    async def run(self) -> None:
+        with trio.CancelScope() as idle:
+            self.idle_task = cast(Any, _IdleDeadline(idle))
+            await super().run()
+
+    async def protocol_send(self, event: Event) -> None:
+        if not (isinstance(event, RawData) and cast(Connection, self.stream).keep_back(event.data)):
+            await super().protocol_send(event)
+
     async def _read_data(self) -> None:
         await super()._read_data()
-        # The client has closed. Left alone, hypercorn would keep the socket for its whole idle time.
-        await self.idle_task.stop()
-        cast(Connection, self.stream).scope.relative_deadline = 1
+        cast(Connection, self.stream).scope.relative_deadline = 1  # the client has closed
 
 
 def parse_address(listen: str) -> tuple[str, int]:
@@ -103,7 +128,6 @@ class Listener:
         config.errorlog = None
         config.h11_max_incomplete_size = limits.HEAD_BYTES
         config.ssl_handshake_timeout = limits.HANDSHAKE_S
-        config.keep_alive_timeout = limits.IDLE_CONNECTION_S
         config.keep_alive_max_requests = 1 << 62
         config.websocket_max_message_size = MAX_REQUEST_BYTES
         config.websocket_ping_interval = 20

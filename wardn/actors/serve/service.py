@@ -1,6 +1,7 @@
 """The life of `wardn serve`: listen, open the run, and end in good order."""
 
 import hashlib
+import os
 import signal
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -24,6 +25,7 @@ from wardn.mcp.servers_file import ServerSpec
 
 class ServeOptions(msgspec.Struct, kw_only=True):
     listen: str
+    servers_file: Path | None = None
     auth: bool = True
     tls: tuple[Path, Path] | None = None  # certificate and key
     hosts: tuple[str, ...] = ()
@@ -67,7 +69,8 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
 
 def _lasting(settings: RunSettings, specs: list[ServerSpec], options: ServeOptions) -> RunSettings:
     """A service's budget lives in its ledger, so each start must find the same one."""
-    source = specs[0].source or repr((specs[0].command, specs[0].args))
+    # Links are not followed: a deployment often points the same name at a new folder.
+    source = os.path.abspath(options.servers_file) if options.servers_file else repr((specs[0].command, specs[0].args))
     key = hashlib.sha256(f"{source}\0{settings.run_id}".encode(errors="replace")).hexdigest()[:12]
     ledger = settings.ledger or state_folder("ledgers") / f"serve-{key}.jsonl"
     if ledger.is_file() and is_live(ledger):
