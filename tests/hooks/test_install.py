@@ -318,3 +318,8 @@ def test_json_edits_agree_with_edits_of_the_value():
             holder.update(new=[1]) if isinstance(holder, dict) else holder.append([1])
             assert edited.count(" c") == text.count(" c")
         assert jsonc.loads(edited) == document, text
+
+
+@pytest.mark.parametrize("text", ["{,}", "{ /* a, b */ , }", "{// note\u00a0\n}"])
+def test_odd_empty_objects_take_a_member(text):
+    assert jsonc.loads(jsonc_edit.put(text, ["new"], "1")) == {"new": 1}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 Keys = Sequence[str | int]
 
+_SPACE = " \t\r\n"  # all that JSON allows; any other belongs to a comment
 _TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|(?P<token>"(?:[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+)', re.DOTALL)
 
 
@@ -30,11 +31,14 @@ def put(text: str, keys: Keys, value: str) -> str:
     members, closing = _members(text, opening)
     if old := next((member for member in reversed(members) if member.key == keys[-1]), None):
         return text[: old.value] + value.replace("\n", "\n" + _indent(text, old.start)) + text[old.end :]
+    if not members:  # lenient readers take `{,}` for empty
+        inside = _TOKEN.sub(lambda found: "" if found["token"] else found[0], text[opening + 1 : closing])
+        text, closing = text[: opening + 1] + inside + text[closing:], opening + 1 + len(inside)
     outer = _indent(text, opening)
     own_lines = members and "\n" in text[opening : members[0].start]
     inner = _indent(text, members[0].start) if own_lines else outer + unit(text)
     name = f"{json.dumps(keys[-1], ensure_ascii=False)}: " if isinstance(keys[-1], str) else ""
-    head = text[:closing].rstrip()
+    head = text[:closing].rstrip(_SPACE)
     gap = text[len(head) : closing]
     new = f"\n{name}{value}".replace("\n", "\n" + inner)
     if members and members[-1].comma is None:
@@ -56,8 +60,8 @@ def remove(text: str, keys: Keys) -> str:
         head = head[:comma] + head[comma + 1 :]
     if head.rstrip(" \t").endswith("\n") and tail.lstrip(" \t").startswith("\n"):
         head, tail = head.rstrip(" \t"), tail.lstrip(" \t")[1:]
-    if len(head.rstrip()) == opening + 1 and tail.lstrip().startswith(("}", "]")):
-        return head.rstrip() + tail.lstrip()
+    if len(head.rstrip(_SPACE)) == opening + 1 and tail.lstrip(_SPACE).startswith(("}", "]")):
+        return head.rstrip(_SPACE) + tail.lstrip(_SPACE)
     return head + tail
 
 
