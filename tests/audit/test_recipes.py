@@ -123,6 +123,20 @@ def test_calls_that_failed_leave_nothing_to_undo(site, root, tmp_path):
     assert tree(root) == START
 
 
+def test_nested_folders_and_long_names_are_moved_aside(site, root):
+    site.record(careful_approved(), [mkdir("x"), mkdir("x/y/z"), write("x/y/z/f"), write("é" * 125), mkdir("kept")])
+    (root / "kept" / "theirs").mkdir()
+    assert site.foresee_and_revert() == {5: "remains"} | dict.fromkeys(range(1, 5), "undone")
+    assert tree(root) == START and not (root / "x").exists()
+
+
+def test_a_move_of_unknown_outcome_whose_file_is_gone_is_not_called_harmless(site, root):
+    site.record(careful_approved(), [move("plain.txt", "b.txt")])
+    site.ledger.write_text("".join(site.ledger.read_text().splitlines(keepends=True)[:3]))
+    (root / "b.txt").rename(root / "elsewhere.txt")
+    assert site.revert()[1].status == "remains"
+
+
 def test_a_random_run_on_files_reverts_as_foreseen(site, root):
     chance = random.Random(1)
     names = ["plain.txt", "crlf.txt", "bom.txt", "new.txt", "folder/inner.txt", "other/inner.txt", "other/new.txt"]
@@ -223,6 +237,16 @@ def test_what_a_person_added_to_the_graph_stays(memory, graph):
     assert load_graph(graph) == [*entities, relation("a", "awaited"), relation("linked", "a")]
 
 
+def test_a_revert_against_another_graph_undoes_nothing_and_can_be_tried_again(tmp_path, memory, graph):
+    save_graph(graph, *(start := [entity("a"), entity("b")]))
+    memory.record(careful_approved(), [observe("a", "new"), ("create_relations", {"relations": [relation("a", "b")]})])
+    graph.rename(tmp_path / "right")
+    assert memory.foresee_and_revert() == {2: "remains", 1: "remains"}
+    save_graph(graph, *load_graph(tmp_path / "right"), relation("b", "a"))  # a person's relation is not in the way
+    assert {outcome.status for outcome in memory.revert().values()} == {"undone"}
+    assert load_graph(graph) == [*start, relation("b", "a")]
+
+
 def held(queue):
     return eventually(
         lambda: json.loads(wardn("review", "list", "--json", "--queue", queue, expect=None).stdout or "[]")
@@ -238,6 +262,9 @@ def test_with_no_policy_a_hold_says_whether_it_can_be_undone(tmp_path, root):
         client.tools()
         sent = [client.begin(f"{name}__write_file", path="plain.txt", content="new") for name in ("files", "other")]
         assert [item["undoable"] for item in held(queue)] == [True, False]
+        client.begin("files__write_file", path="photo.png", content="new")
+        eventually(lambda: len(held(queue)) == 3)
+        assert "cannot be undone" in wardn("review", "show", "q3", "--queue", queue).stdout
         for seq, id in enumerate(sent, 1):
             wardn("review", "approve", f"q{seq}", "--queue", queue, "--by", "reviewer")
             assert not client.reply(id)["result"].get("isError")

@@ -68,11 +68,21 @@ def test_run_then_revert_restores_the_state(tmp_path, seed):
 
     site.record(document, [play])
     assert records(site.ledger, "overtaken")
+    attempts = {each["seq"]: each for each in records(site.ledger, "attempt")}
+    changed = {
+        attempt["args"]["key"]
+        for capture in records(site.ledger, "capture")
+        if (attempt := attempts[capture["seq"]])["server"] == "s"
+        and capture["state"].get("value") != attempt["args"].get("text")
+    }
     edited = dict.fromkeys(chance.sample("abcd", seed % 3), "mine")
     site.edit(**edited)
-    statuses = site.foresee_and_revert()
+    site.foresee_and_revert()
     assert (site.data("s"), site.data("t")) == (start["s"] | edited, start["t"])
-    assert ("remains" in statuses.values()) == bool(edited)
+    remaining = [outcome for outcome in site.outcomes.values() if outcome.status == "remains"]
+    assert all(outcome.server == "s" and outcome.args["key"] in edited for outcome in remaining)
+    # An edited key that the run never changed, as with a drop of what was not there, has nothing to refuse.
+    assert {outcome.args["key"] for outcome in remaining} == changed & edited.keys()
 
 
 def test_it_undoes_all_that_it_can_and_names_the_rest(tmp_path):
@@ -186,6 +196,44 @@ def test_a_capture_that_misses_the_effect_does_not_hide_the_undo(tmp_path):
     )
     assert site.foresee_and_revert() == {1: "undone"}
     assert site.data() == {"other": "0"}
+
+
+FAULTY = """
+    import runpy, sys
+    script, data, fault = sys.argv[1:]
+    server = runpy.run_path(script)
+    real = server["call"]
+    def call(store, tool, args):
+        if (tool, fault) == ("get", "unreadable"):
+            return {"content": [{"type": "text", "text": "permission denied"}], "isError": True}
+        return real({} if (tool, fault) == ("put", "forgetful") else store, tool, args)
+    server["main"].__globals__["call"] = call
+    server["main"](data)
+"""
+
+
+def give_fault(site, fault):
+    args = ["-Sc", textwrap.dedent(FAULTY), KV_SERVER[-1], str(site.files["s"]), fault]
+    Site(site.folder, {"s": {"command": sys.executable, "args": args}})
+
+
+def test_an_undo_that_the_server_accepts_and_ignores_is_no_success(tmp_path):
+    site = KvSite(tmp_path, s={"a": "0"})
+    site.record(kv_policy(), [put("a", "1")])
+    give_fault(site, "forgetful")
+    assert "does not read as it did" in site.revert()[1].why
+    give_fault(site, "none")
+    assert site.foresee_and_revert() == {1: "undone"}
+    assert site.data() == {"a": "0"}
+
+
+def test_a_target_that_was_never_readable_does_not_clear_a_write_of_unknown_outcome(tmp_path):
+    site = KvSite(tmp_path, s={"a": "0"})
+    give_fault(site, "unreadable")
+    site.record(kv_policy(), [put("a", "1")])
+    rewrite(site.ledger, 3)
+    assert site.foresee_and_revert(force=True) == {1: "remains"}
+    assert site.data() == {"a": "1"}
 
 
 STALLING = """

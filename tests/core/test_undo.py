@@ -29,7 +29,11 @@ def test_what_a_capture_proves(answer, state):
 
 @pytest.mark.parametrize(
     "message",
-    ["permission denied", "EACCES: open 'not found.txt'", "Tool read_text_file not found", "Method not found"],
+    [
+        *("permission denied", "EACCES: open 'not found.txt'", "EACCES: open '/srv/no such thing/a'"),
+        *("Tool read_text_file not found", "Method not found", "Session not found", "sh: psql: command not found"),
+        *("dial tcp: lookup db: no such host", "spawn git ENOENT", "API key not found"),
+    ],
 )
 def test_a_mere_failure_is_not_absence(message):
     assert "exists" not in undo.read_state(said(message, error=True), DEFAULT_ABSENT, {"path": "not found.txt"})

@@ -12,6 +12,7 @@ from wardn.core.policy import DEFAULT_ABSENT
 from wardn.core.records import Approval, Taint
 from wardn.review import escalations
 from wardn.review.board import Board
+from wardn.review.items import brief
 from wardn.review.protocol import LAPSED, About, Approve, ClearTaint, Deny, Preview, Reply, Request, Revoke, Show
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class RunBoard(Board):
         status = self._governor.status() | problems
         if disk_problem := status.pop("disk_problem"):
             status["problem"] = f"{self.about.name} refuses all calls: its ledger cannot be written ({disk_problem})"
+        if self._queue.judge and (problem := self._queue.judge.problem):
+            status.setdefault("problem", f"the judge of {self.about.name} is unavailable: {problem}")
         servers = self._governor.mask(dict(self._governor.server_health))
         return status | {"servers": servers, "allowances": self._queue.permissions.allowances}
 
@@ -106,6 +109,11 @@ class RunBoard(Board):
             answer = await hold.ticket.read(tool, where)
         capture = next((rule.capture for rule in rules if rule.id == case.item.rule), None)
         state = undo.read_state(answer, capture.absent if capture else DEFAULT_ABSENT, where)
+        undoable = hold.undoable and "exists" in state
+        if answer is not None and case.undecided and case.item.undoable != undoable:
+            case.item.undoable = undoable  # as with a binary file: only the capture can show that there will be no undo
+            if case.item.id in self.items:
+                self.put(brief(case.item))
         if "exists" not in state:
             return Preview("failed", problem=self._governor.mask(state.get("failed", "what is there now is not text")))
         addressing = [name for name, value in args.items() if value in where.values()]

@@ -10,7 +10,7 @@ from wardn.base.jsontext import dumps, loads, strings
 from wardn.core import templates
 from wardn.core.answers import Answer, is_text, text_of
 from wardn.core.patterns import as_bytes, compile_regex
-from wardn.core.policy import CaptureSpec, InverseSpec, Rule, listed
+from wardn.core.policy import DEFAULT_ABSENT, CaptureSpec, InverseSpec, Rule, listed
 from wardn.core.records import Step
 
 State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or why neither is known
@@ -18,6 +18,12 @@ State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or
 _LOSS = re.compile("[\ufffd\ud800-\udfff]")
 _FOLDER = r"(?i)EISDIR|is a directory"
 _MISSING_TOOL = r"(?i)\b(unknown|no such) (tool|method)|\b(tool|method)\W+(\S+\s+)?(not found|does not exist)"
+# Something else is missing, on the way to the target. A rule that names its own `absent` pattern knows better.
+_MISSING_WAY = (
+    r"(?i)no such (host|device|process|module)|\bspawn \S+ ENOENT|\b(host|server|session|command|module|token|"
+    r"credentials?|api key)( \S+)? (not found|does not exist)"
+)
+_QUOTED_PATH = re.compile("'/[^'\n]*'|\"/[^\"\n]*\"")
 
 
 class Plan(msgspec.Struct):
@@ -72,6 +78,9 @@ def _says(pattern: str, message: str, args: dict[str, Any]) -> bool:
     for value in strings(args):
         if says(value):
             message = message.replace(value, " ")
+    message = _QUOTED_PATH.sub(" ", message)  # a server may quote the path that it resolved the argument to
+    if pattern == DEFAULT_ABSENT and compile_regex(_MISSING_WAY)(message):
+        return False
     return bool(says(message)) and not compile_regex(_MISSING_TOOL)(message)
 
 

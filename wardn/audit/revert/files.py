@@ -10,11 +10,13 @@ from typing import Any
 
 from wardn.audit.revert.servers import Server
 from wardn.base.errors import WardnError
+from wardn.core.patterns import as_bytes
 from wardn.core.records import Step
 from wardn.core.undo import State
 
 ASIDE = ".wardn-reverted"
 MAX_ASIDES = 1000
+MAX_STEM_BYTES = 255 - len(f"{ASIDE}.{MAX_ASIDES}")  # file systems take names of 255 bytes
 MOVE, INFO, LIST = "move_file", "get_file_info", "list_directory"
 TEXT_READS = ("read_text_file", "read_file")
 
@@ -34,11 +36,18 @@ def path_read(tool: str, args: dict[str, Any]) -> str | None:
     return path if tool in (*TEXT_READS, INFO, LIST) and isinstance(path, str) else None
 
 
-def without_asides(read: Step, state: State) -> State:
-    """A folder's listing, less what a revert has moved aside in it."""
-    if read.tool != LIST or not state.get("exists"):
-        return state
-    return state | {"value": "\n".join(line for line in state["value"].split("\n") if not _ASIDE_NAME.search(line))}
+async def holds_only_asides(read: Step, state: State, server: Server, look: Look) -> bool:
+    """Whether a folder's listing shows nothing but what a revert has moved aside, at any depth."""
+    if read.tool != LIST or (folder := path_read(read.tool, read.args)) is None or not state.get("value"):
+        return False
+    for line in state["value"].split("\n"):
+        kind, _, name = line.partition(" ")
+        if _ASIDE_NAME.search(name):
+            continue
+        inner = Step(LIST, {"path": posixpath.join(folder, name)})
+        if kind != "[DIR]" or not await holds_only_asides(inner, await look(server, inner), server, look):
+            return False
+    return True
 
 
 async def is_there(path: str, server: Server, look: Look) -> bool | None:
@@ -62,7 +71,8 @@ async def without_overwriting(step: Step, server: Server, look: Look) -> Step:
         if await is_there(destination, server, look):
             raise WardnError(f"drifted: {destination} exists again, and moving back would overwrite it")
         return step
-    stem = posixpath.normpath(source) + ASIDE  # `new/` would otherwise be moved into itself
+    folder, name = posixpath.split(posixpath.normpath(source))  # `new/` would otherwise be moved into itself
+    stem = posixpath.join(folder, as_bytes(name)[:MAX_STEM_BYTES].decode(errors="ignore") + ASIDE)
     for number in range(1, MAX_ASIDES + 1):
         name = stem if number == 1 else f"{stem}.{number}"
         if not await is_there(name, server, look):

@@ -7,7 +7,7 @@ import msgspec
 
 from wardn.audit.revert.changes import Change
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import loads, strings
+from wardn.base.jsontext import dumps, loads, strings
 from wardn.core.patterns import as_bytes
 from wardn.core.policy import DEFAULT_ABSENT, listed
 from wardn.core.records import Capture, Reversal, Step
@@ -15,7 +15,7 @@ from wardn.core.undo import State, fingerprint, is_lossy
 from wardn.guards.placeholders import restore
 from wardn.ledger import vault
 
-OTHER_KEYS = "..."  # in an expected object: the keys that it does not name may hold anything
+OTHER_KEYS = "..."  # set to true in an expected object: there may be more, as other keys or further items of lists
 
 Check = dict[str, Any]
 
@@ -29,9 +29,13 @@ class Recipe(msgspec.Struct):
     secrets: dict[str, str] = {}
 
     def is_as_before(self, now: State) -> bool:
-        if "failed" in self.before:  # a target that could not be reached then, and cannot now
-            return bool(self.before["failed"] == now.get("failed", now.get("value")))
         return "exists" in self.before and self.before == now
+
+    def fails_as_before(self, now: State) -> bool:
+        return "failed" in self.before and bool(self.before["failed"] == now.get("failed", now.get("value")))
+
+    def writes_back(self, step: Step) -> bool:
+        return "value" in self.before and self.before["value"] in strings(step.args)
 
     def is_idle(self, change: Change) -> bool:
         """Whether the ledger itself shows that the call changed nothing, as a dry run or a repeat does."""
@@ -42,7 +46,7 @@ class Recipe(msgspec.Struct):
 
     def _restates(self, step: Step, change: Change) -> bool:
         return (
-            ("value" in self.before and self.before["value"] in strings(step.args))
+            self.writes_back(step)
             or step == Step(change.tool, change.args)
             or (bool(step.args) and all(value == [] for value in step.args.values()))
         )
@@ -83,8 +87,20 @@ def holds(check: Check, state: State) -> bool:
         found = loads(as_bytes(state["value"]))
     except ValueError:
         return False
-    if isinstance(expected, dict) and isinstance(found, dict) and expected.get(OTHER_KEYS) is True:
-        return all(found.get(key) == value for key, value in expected.items() if key != OTHER_KEYS)
+    if isinstance(expected, dict) and expected.get(OTHER_KEYS) is True:
+        return _contains(found, {key: value for key, value in expected.items() if key != OTHER_KEYS})
+    return bool(found == expected)
+
+
+def _contains(found: Any, expected: Any) -> bool:
+    if isinstance(expected, dict):
+        return isinstance(found, dict) and all(_contains(found.get(key), value) for key, value in expected.items())
+    if isinstance(expected, list):
+        if not isinstance(found, list):
+            return False
+        whole = {dumps(item, sort=True) for item in found}
+        partial = (item for item in expected if dumps(item, sort=True) not in whole)
+        return all(any(_contains(each, item) for each in found) for item in partial)
     return bool(found == expected)
 
 

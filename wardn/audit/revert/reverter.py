@@ -90,6 +90,9 @@ class Reverter:
         if later := self._standing[change.server].above(change, server):
             raise WardnError(f"seq {later} changed the same target later, and is not undone")
         now = await self._look(server, recipe.read, recipe.absent) if recipe.read else None
+        if now and recipe.read and recipe.check and not holds(recipe.check, now):
+            emptied = await files.holds_only_asides(recipe.read, now, server, self._look)
+            now = now | {"value": ""} if emptied else now
         partway = self._progress.partway.get(change.seq)
         if partway:
             self._verify_rest(change, recipe, now, partway)
@@ -108,9 +111,14 @@ class Reverter:
             outcome.steps.append(shown)
 
     async def _notice_no_effect(self, change: Change, recipe: Recipe, now: State | None, server: Server) -> None:
-        if now and (change.ended != "well" or not recipe.steps) and recipe.is_as_before(now):
-            raise _NothingToUndo("its target is as it was before the call")
         move = files.moved(change.tool, change.args)
+        if now and (change.ended != "well" or not recipe.steps) and recipe.is_as_before(now):
+            if move and change.ended == "unknown" and await files.is_there(move[0], server, self._look) is False:
+                raise WardnError("its outcome is unknown, and both its source and its destination are gone")
+            raise _NothingToUndo("its target is as it was before the call")
+        # A read that fails twice shows nothing by itself: only the server's own refusal says that the call did nothing.
+        if now and change.ended == "error" and recipe.fails_as_before(now):
+            raise _NothingToUndo("it failed, and its target is as much out of reach as before")
         if move and change.ended == "error" and not recipe.steps and await files.is_there(move[0], server, self._look):
             raise _NothingToUndo("the move failed, and its source is still there")
 
@@ -130,14 +138,14 @@ class Reverter:
             if not (change.legacy and recipe.check.get("expect_absent")):  # to 0.3.0, any failure was absence
                 raise WardnError(unreadable)
             self._need_force(f"{unreadable}, which may or may not mean that it is absent")
-        elif not _passes(recipe, recipe.check, now):
+        elif not holds(recipe.check, now):
             state = "has changed since the run" if now["exists"] else "is gone"
             raise WardnError(f"drifted: its target {state}")
 
     def _verify_rest(self, change: Change, recipe: Recipe, now: State | None, partway: Partway) -> None:
         """The same, where an earlier revert had begun this undo."""
         check = partway.check if partway.steps_done else recipe.check
-        untouched = bool(now and check and _passes(recipe, check, now))
+        untouched = bool(now and check and holds(check, now))
         restored = bool(now and recipe.is_as_before(now))
         if restored and not untouched and partway.steps_done == len(recipe.steps) - 1:
             raise _NothingToUndo("an interrupted revert had already undone it")
@@ -158,6 +166,11 @@ class Reverter:
             if index + 1 < len(recipe.steps) and not failed:
                 fields["more"] = True
                 fields["check"] = await self._check_between_steps(change, recipe, server)
+            elif not failed and recipe.read and recipe.writes_back(step):
+                fields["is_error"] = True  # until it is seen to be back; to write it again does no harm
+                if not recipe.is_as_before(await server.look(recipe.read, recipe.absent)):
+                    raise WardnError(f"its undo {step.tool} was accepted, but its target does not read as it did")
+                fields["is_error"] = False
         finally:
             self._progress.write("undo", change.seq, **fields)
         if failed:
@@ -193,10 +206,6 @@ class Reverter:
             return text if len(text) <= HEAD_CHARS else f"{text[:HEAD_CHARS]}… ({len(text)} characters)"
 
         return rewrite_strings(self._masked(value, change, recipe), cut)
-
-
-def _passes(recipe: Recipe, check: Check, now: State) -> bool:
-    return holds(check, now) or bool(recipe.read and holds(check, files.without_asides(recipe.read, now)))
 
 
 def _no_undo(change: Change, recipe: Recipe) -> str:
