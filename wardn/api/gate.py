@@ -1,32 +1,39 @@
 """`wardn.Gate`: the same policy, budgets, review and ledger, around functions in this process."""
 
-import contextlib
 import copy
-import functools
-import inspect
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 import trio
 
-from wardn.actors.governor import Governor
 from wardn.actors.run import open_run
 from wardn.actors.settings import Presence, RunSettings
-from wardn.actors.tickets import Arrived, Event, Happened
-from wardn.api.tickets import PythonTicket, Runner, inside_call, off_the_loop
+from wardn.actors.tickets import Happened
+from wardn.api.functions import Function, Tool, is_async, name_of
+from wardn.api.line import Line
+from wardn.api.tickets import PythonTicket, Runner, off_the_loop
 from wardn.api.values import judged_arguments
 from wardn.base.errors import WardnError
 from wardn.core.calls import Call, Hints, Place
 from wardn.core.records import Message
 from wardn.ledger.policy_file import PRESETS
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Function)
 AnyPath = str | os.PathLike[str]
+
+
+class About(TypedDict, total=False):
+    """Who makes a call, and what its tool claims of itself."""
+
+    server: str
+    agent: str
+    read_only: bool
+    destructive: bool
 
 
 class Gate:
@@ -37,7 +44,7 @@ class Gate:
         policy: AnyPath | dict[str, Any] = "careful",
         ledger: AnyPath | None = None,
         *,
-        vars: Mapping[str, str] | None = None,
+        vars: Mapping[str, AnyPath] | None = None,
         server: str = "server",
         run_id: str = "run",
         resume: bool = False,
@@ -51,11 +58,13 @@ class Gate:
         sign_key: AnyPath | None = None,
         on_notice: Callable[[str], object] = lambda _notice: None,
     ) -> None:
+        if not all(isinstance(name, str) for name in (server, run_id, job, task)):
+            raise WardnError("server, run_id, job and task are strings")
         if presence not in (None, "live", "job", "internal"):
             raise WardnError(f"presence {presence!r} is not one of live, job, internal")
         self._settings = RunSettings(
             policy=policy if isinstance(policy, str | dict) else Path(policy),
-            vars=dict(vars or {}),
+            vars={name: str(value) for name, value in (vars or {}).items()},
             ledger=Path(ledger) if ledger else None,
             resume=resume,
             run_id=run_id,
@@ -64,17 +73,15 @@ class Gate:
             presence=presence or ("job" if job else "live"),
             job=job,
             task=task,
-            skills=tuple(map(Path, skills)),
+            skills=tuple(map(Path, [skills] if isinstance(skills, str | os.PathLike) else skills)),
             sign_key=Path(sign_key) if sign_key else None,
             door="python",
             servers=(server,),
-            secrets=tuple(secrets),
+            secrets=(secrets,) if isinstance(secrets, str) else tuple(secrets),
         )
         self._on_notice = on_notice
-        self._functions: dict[str, Callable[..., Any]] = {}
-        self._lock = threading.Lock()
-        self._open = False
-        self._opened: Future[tuple[Governor, trio.lowlevel.TrioToken]] = Future()
+        self._tools: dict[str, dict[str, Tool]] = {}  # by server
+        self._opened: Future[Line] = Future()
         self._ended: Future[None] = Future()
         self._closing = trio.Event()
         self._hurry = trio.CancelScope()
@@ -82,55 +89,59 @@ class Gate:
     @property
     def ledger(self) -> Path:
         """Where the run is being written."""
-        return self._governor.ledger_path
+        return self._line.governor.ledger_path
 
-    def govern_call(self, tool: str, arguments: Mapping[str, Any], run: Runner, **about: Any) -> Any:
+    def govern_call(self, tool: str, arguments: Mapping[str, Any], run: Runner, **about: Unpack[About]) -> Any:
         """Decide the call; if it may run, return `run(tool, arguments)`, and otherwise raise `Refused`.
 
-        `run` also serves the reads of a rule's `capture`. If it is async, so is this. `about` may hold `server`,
-        `agent`, `read_only` and `destructive`.
+        `run` also serves the reads of a rule's `capture`. If it is async, so is this.
         """
-        if inspect.iscoroutinefunction(run):
-            return self.govern_call_async(tool, arguments, run, **about)
-        return self._call_ticket(tool, arguments, run, about).run()
+        ticket = self._call_ticket(tool, arguments, run, about)
+        return ticket.run_async() if is_async(run) else ticket.run()
 
-    async def govern_call_async(self, tool: str, arguments: Mapping[str, Any], run: Runner, **about: Any) -> Any:
+    async def govern_call_async(
+        self, tool: str, arguments: Mapping[str, Any], run: Runner, **about: Unpack[About]
+    ) -> Any:
         """`govern_call` that never blocks the event loop while the call is held."""
         return await self._call_ticket(tool, arguments, run, about).run_async()
 
     @overload
-    def govern(self, function: F, /) -> F: ...
+    def govern(self, function: F, /, *, omit: Iterable[str] = (), **about: Unpack[About]) -> F: ...
 
     @overload
-    def govern(self, tool: str | None = None, /, **about: Any) -> Callable[[F], F]: ...
+    def govern(
+        self, tool: str | None = None, /, *, omit: Iterable[str] = (), **about: Unpack[About]
+    ) -> Callable[[F], F]: ...
 
-    def govern(self, target: Any = None, /, **about: Any) -> Any:
-        """Decorate a function, sync or async, as the tool of its name. Its parameters are the call's arguments."""
-        if not callable(target):
-            return lambda function: self._governed(function, target or about.pop("tool", function.__name__), about)
-        return self._governed(target, target.__name__, about)
+    def govern(self, target: Any = None, /, *, omit: Iterable[str] = (), **about: Unpack[About]) -> Any:
+        """Decorate a function as the tool of its name. Its parameters, but for `omit`, are the call's arguments."""
+        omitted = (omit,) if isinstance(omit, str) else tuple(omit)
+        if callable(target):
+            return self._governed(Tool(target, omitted), name_of(target), about)
+        return lambda function: self._governed(Tool(function, omitted), target or name_of(function), about)
 
     def hear(self, words: str, agent: str = "") -> None:
         """Pass on what the person said to the agent: it resets steers and repeats, and informs the judge."""
-        self._post(Happened(Message(agent)))
-        self._soon(self._governor.hear, words, agent)
+        if not (isinstance(words, str) and isinstance(agent, str)):
+            raise WardnError("hear takes the person's words, and the agent's name, as strings")
+        self._line.post(Happened(Message(agent)))
+        self._line.soon(self._line.governor.hear, words, agent)
 
     def __enter__(self) -> Self:
         if self._opened.done():
             raise WardnError("a Gate is one run and opens once; make another, with resume=True to continue its ledger")
         threading.Thread(target=self._live, name="wardn-governor", daemon=True).start()
         self._opened.result()
-        self._open = True
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         """Cancel the holds, wait for running calls (unless an exception is passing), and seal the ledger."""
-        with self._lock:
-            self._open = False
-        self._soon(self._closing.set if error is None else self._hurry.cancel)
-        self._ended.result()
+        if not self._line.forked:
+            self._line.close()
+            self._line.soon(self._closing.set if error is None else self._hurry.cancel)
+            self._ended.result()
 
     async def __aenter__(self) -> Self:
         await off_the_loop(self.__enter__)
@@ -140,10 +151,10 @@ class Gate:
         await off_the_loop(lambda: self.__exit__(*details))
 
     @property
-    def _governor(self) -> Governor:
+    def _line(self) -> Line:
         if not self._opened.done():
             raise WardnError("this Gate is not open; use it inside `with` or `async with`")
-        return self._opened.result()[0]
+        return self._opened.result()
 
     def _live(self) -> None:
         try:
@@ -154,83 +165,76 @@ class Gate:
             (self._ended if self._opened.done() else self._opened).set_exception(error)
         else:
             self._ended.set_result(None)
-        finally:
-            self._open = False
+        if self._opened.exception() is None:
+            self._line.cut()
 
     async def _serve(self) -> None:
         async with open_run(self._settings) as governor:
-            self._opened.set_result((governor, trio.lowlevel.current_trio_token()))
+            self._opened.set_result(Line(governor))
             with self._hurry:
                 await self._closing.wait()
                 await governor.drain()
 
-    def _soon(self, function: Callable[..., object], *arguments: Any) -> None:
-        with contextlib.suppress(trio.RunFinishedError):
-            self._opened.result()[1].run_sync_soon(function, *arguments)
-
-    def _post(self, event: Event) -> None:
-        with self._lock:  # so that no call slips in behind the end of the run, to wait for ever
-            if isinstance(event, Arrived) and not self._open:
-                raise WardnError("this Gate is closed")
-            self._soon(self._governor.post_nowait, [event])
-
-    def _call_ticket(self, tool: str, arguments: Mapping[str, Any], run: Runner, about: dict[str, Any]) -> PythonTicket:
+    def _call_ticket(self, tool: str, arguments: Mapping[str, Any], run: Runner, about: About) -> PythonTicket:
+        _check(tool, about)
         own: dict[str, Any] = {}  # a copy, so that nothing changes the arguments while the call is held
-        ticket = self._ticket(tool, arguments, lambda: run(tool, own), run, **about)
+        ticket = self._ticket(tool, arguments, lambda: run(tool, own), run, about)
         own.update(copy.deepcopy(dict(arguments)))
+        if self._settings.policy in PRESETS:
+            # A preset's recipes name tools that the caller never did, and a `run` may ignore the name that it is given.
+            ticket.known_tools = ()
         return ticket
 
     def _ticket(
-        self,
-        tool: str,
-        arguments: Mapping[str, Any],
-        work: Callable[[], Any],
-        reader: Runner,
-        *,
-        server: str | None = None,
-        agent: str = "",
-        read_only: bool | None = None,
-        destructive: bool | None = None,
+        self, tool: str, arguments: Mapping[str, Any], work: Callable[[], Any], reader: Runner, about: About
     ) -> PythonTicket:
         call = Call(
-            server or self._settings.servers[0],
+            self._server(about),
             tool,
             judged_arguments(tool, arguments),
-            agent,
-            Hints(read_only, destructive),
+            about.get("agent") or "",
+            Hints(about.get("read_only"), about.get("destructive")),
             Place((os.getcwd(),), os.path.expanduser("~")),
-            hosted=inside_call.get(),  # a call made by a running call must not queue behind it
         )
-        ticket = PythonTicket(call, work, reader, self._post, self._governor.mask, self._on_notice)
-        if self._settings.policy in PRESETS:
-            # A preset's recipes name tools that the caller never did, and a `run` may ignore the name that it is given.
-            ticket.known_tools = self._functions
-        return ticket
+        return PythonTicket(call, work, reader, self._line, self._on_notice)
 
-    def _governed(self, function: Callable[..., Any], tool: str, about: dict[str, Any]) -> Callable[..., Any]:
-        signature = inspect.signature(function)
-        self._functions[tool] = function
+    def _server(self, about: About) -> str:
+        return about.get("server") or self._settings.servers[0]
+
+    def _governed(self, tool: Tool, name: str, about: About) -> Function:
+        _check(name, about)
+        siblings = self._tools.setdefault(self._server(about), {})
+        siblings[name] = tool
 
         def ticket(positional: tuple[Any, ...], keywords: dict[str, Any]) -> PythonTicket:
-            bound = signature.bind(*positional, **keywords)
-            bound.apply_defaults()
-            owner = [bound.arguments[name] for name in list(signature.parameters)[:1] if name in ("self", "cls")]
-            arguments: dict[str, Any] = {}
-            for name, parameter in list(signature.parameters.items())[len(owner) :]:
-                value = bound.arguments[name]
-                arguments |= value if parameter.kind is parameter.VAR_KEYWORD else {name: value}
-            reader = functools.partial(self._read, owner)
-            return self._ticket(tool, arguments, lambda: function(*positional, **keywords), reader, **about)
+            arguments, rest = tool.bind(positional, keywords)
 
-        async def governed_async(*positional: Any, **keywords: Any) -> Any:
-            return await ticket(positional, keywords).run_async()
+            def work() -> Any:
+                # The function gets the caller's own objects, which other code may have changed meanwhile.
+                if made.held and judged_arguments(name, arguments) != made.call.args:
+                    raise WardnError(f"the arguments of {name} changed while it was held, so it did not run")
+                return tool.work(positional, keywords)
 
-        def governed(*positional: Any, **keywords: Any) -> Any:
-            return ticket(positional, keywords).run()
+            def read(other: str, where: dict[str, Any]) -> Any:
+                if other not in siblings:
+                    raise WardnError(f"unknown tool {other}: a capture needs a function that this Gate governs")
+                if is_async(siblings[other].function) and not is_async(tool.function):
+                    raise WardnError(f"{other} is async, so it cannot capture for {name}, which is not")
+                return siblings[other].read(where, rest)
 
-        return functools.wraps(function)(governed_async if inspect.iscoroutinefunction(function) else governed)
+            made = self._ticket(name, arguments, work, read, about)
+            if self._settings.policy in PRESETS:
+                made.known_tools = siblings
+            return made
 
-    def _read(self, owner: list[Any], tool: str, arguments: dict[str, Any]) -> Any:
-        if tool not in self._functions:
-            raise WardnError(f"unknown tool {tool}: a capture needs a function that this Gate governs")
-        return self._functions[tool](*owner, **arguments)
+        return tool.stand_in(ticket)
+
+
+def _check(tool: object, about: Mapping[str, object]) -> None:
+    if not isinstance(tool, str):
+        raise WardnError(f"a tool's name is a string, not {type(tool).__name__}")
+    for key, value in about.items():
+        if (kind := About.__annotations__.get(key)) is None:
+            raise WardnError(f"unknown keyword {key!r}; there are {', '.join(About.__annotations__)}")
+        if value is not None and not isinstance(value, kind):
+            raise WardnError(f"{key} must be a {kind.__name__}, not {type(value).__name__}")

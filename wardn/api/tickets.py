@@ -11,14 +11,14 @@ from typing import Any
 import sniffio
 import trio
 
-from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Event, Reported, Ticket, unknown_tool
+from wardn.actors.tickets import Answer, Answered, Cancelled, Reported, Ticket, unknown_tool
 from wardn.api import values
+from wardn.api.line import Line
 from wardn.core.calls import Call
 
 Runner = Callable[[str, dict[str, Any]], Any]
-Post = Callable[[Event], None]
 
-inside_call = contextvars.ContextVar("inside_call", default=False)
+_enclosing: contextvars.ContextVar[tuple["PythonTicket", ...]] = contextvars.ContextVar("enclosing", default=())
 
 _WAIT = None  # a step that wants the governor's next message; any other is a function to call
 _Steps = Generator[Callable[[], Any] | None, Any, Any]
@@ -47,11 +47,14 @@ class _Read:
 
 class PythonTicket(Ticket):
     def __init__(
-        self, call: Call, work: Callable[[], Any], reader: Runner, post: Post, mask: Callable[[Any, int], Any],
-        on_notice: Callable[[str], object],
-    ) -> None:  # fmt: skip
+        self, call: Call, work: Callable[[], Any], reader: Runner, line: Line, on_notice: Callable[[str], object]
+    ) -> None:
         super().__init__(call)
-        self._work, self._reader, self._post, self._mask, self._on_notice = work, reader, post, mask, on_notice
+        self._work, self._reader, self._line, self._on_notice = work, reader, line, on_notice
+        self.held = False
+        self._over = False
+        # A call made by a running call must not queue behind it. A task that outlives the call that began it may.
+        call.hosted = any(not ticket._over for ticket in _enclosing.get())
         self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._wake: Callable[[], object] | None = None
         self.known_tools: Container[str] | None = None  # if set, captures may use no others
@@ -66,6 +69,9 @@ class PythonTicket(Ticket):
 
     def refuse(self, text: str) -> None:
         self._deliver(Refused(text, self.seq))
+
+    def hold(self) -> None:
+        self.held = True
 
     def lacks(self, tool: str) -> bool:
         return self.known_tools is not None and tool not in self.known_tools
@@ -88,6 +94,7 @@ class PythonTicket(Ticket):
 
     def run(self) -> Any:
         """Block until done. If a function turns out to be async, return a coroutine that does the rest."""
+        self.call.hosted |= self._line.would_jam()
         steps = self._steps()
         try:
             step = next(steps)
@@ -98,22 +105,22 @@ class PythonTicket(Ticket):
                     step = steps.throw(error)
                     continue
                 if inspect.isawaitable(outcome):
-                    return self._drive(steps, _returning(outcome))
+                    return self._drive(steps, _returning(outcome), self._line.awaiting())
                 step = steps.send(outcome)
         except StopIteration as end:
             return end.value
 
     async def run_async(self) -> Any:
         steps = self._steps()
-        return await self._drive(steps, next(steps))
+        return await self._drive(steps, next(steps), self._line.awaiting())
 
-    async def _drive(self, steps: _Steps, step: Callable[[], Any] | None) -> Any:
+    async def _drive(self, steps: _Steps, step: Callable[[], Any] | None, done: Callable[[], None]) -> Any:
         try:
             while True:
                 try:
                     outcome = await self._next_message() if step is _WAIT else step()
                     if inspect.isawaitable(outcome):
-                        with _marked():
+                        with self._inside():
                             outcome = await outcome
                 except BaseException as error:
                     step = steps.throw(error)
@@ -121,6 +128,8 @@ class PythonTicket(Ticket):
                     step = steps.send(outcome)
         except StopIteration as end:
             return end.value
+        finally:
+            done()
 
     async def _next_message(self) -> Any:
         while self._mail.empty():
@@ -131,48 +140,52 @@ class PythonTicket(Ticket):
 
     def _steps(self) -> _Steps:
         """The whole call, written once for blocking and async callers alike."""
-        self._post(Arrived(self))
+        line, mask = self._line, self._line.governor.mask
+        line.bring(self)
         try:
             if isinstance(verdict := (yield from self._await_governor()), Refused):
                 raise verdict
             value = failure = None
             try:
-                value = yield _marked()(self._work)
+                value = yield self._inside()(self._work)
             except Exception as error:
                 failure = error
-            given = values.as_failure(failure) if failure else values.as_answer(value)
-            self._post(Reported(self, given) if self.call.hosted else Answered(self, given))
+            given = values.as_answer(value) if failure is None else values.as_failure(failure)
+            line.post(Reported(self, given) if self.call.hosted else Answered(self, given))
             returned = yield from self._await_governor()
         except BaseException:
-            self._post(Cancelled(self))
+            line.post(Cancelled(self))
             raise
+        finally:
+            self._over = True
+            line.forget(self)
         if isinstance(returned, Refused):  # it outlasted its timeout or the run, and is on record as unknown
-            returned = Answer.of(self._mask(given.decoded(), self.seq))
-        value, notices = values.screened(given.text() if failure else value, given, returned)
+            returned = Answer.of(mask(given.decoded(), self.seq))
+        value, notices = values.screened(value if failure is None else given.text(), given, returned)
         for notice in notices:
             self._on_notice(notice)
         if failure is None:
             return value
         if value != given.text():
-            failure.args = tuple(self._mask(list(failure.args), self.seq))
+            values.mask_failure(failure, lambda part: mask(part, self.seq))
         raise failure
 
     def _await_governor(self) -> _Steps:
         while isinstance(message := (yield _WAIT), _Read):
             try:
-                message.settle(values.as_capture((yield _marked()(lambda: self._reader(message.tool, message.args)))))
+                found = yield self._inside()(lambda: self._reader(message.tool, message.args))
+                message.settle(values.as_capture(found))
             except Exception as error:
                 message.settle(values.as_failure(error))
         return message
 
-
-@contextlib.contextmanager
-def _marked() -> Generator[None]:
-    token = inside_call.set(True)
-    try:
-        yield
-    finally:
-        inside_call.reset(token)
+    @contextlib.contextmanager
+    def _inside(self) -> Generator[None]:
+        token = _enclosing.set((*(ticket for ticket in _enclosing.get() if not ticket._over), self))
+        try:
+            yield
+        finally:
+            _enclosing.reset(token)
 
 
 def _returning(pending: Awaitable[Any]) -> Callable[[], Any]:

@@ -1,8 +1,10 @@
 """Between Python values and the JSON that policies and ledgers speak of."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -26,22 +28,34 @@ def as_answer(value: Any) -> Answer:
     if isinstance(value, str | bytes):
         return _text(value)
     plain = _recordable(value)
-    return Answer.of(plain if _is_tool_result(value) else {"content": [], "structuredContent": plain})
+    return Answer.of(
+        plain if _is_tool_result(value) and isinstance(plain, dict) else {"content": [], "structuredContent": plain}
+    )
 
 
 def as_capture(value: Any) -> Answer:
     """A capture is text. None might mean "absent" or "empty", so the rule's `absent` pattern must say."""
     if value is None:
         return _text("returned None", isError=True)
-    return (
-        as_answer(value)
-        if isinstance(value, str | bytes) or _is_tool_result(value)
-        else _text(dumps(_recordable(value)))
-    )
+    if isinstance(value, str | bytes) or _is_tool_result(value):
+        return as_answer(value)
+    try:
+        return _text(dumps(json.loads(json.dumps(value, default=_plain))))
+    except (TypeError, ValueError, RecursionError):  # a stand-in such as `<Row>` must never be written back
+        return _text(f"returned a {type(value).__name__} that has no JSON form", isError=True)
 
 
 def as_failure(error: BaseException) -> Answer:
     return _text(f"{type(error).__name__}: {error}", isError=True)
+
+
+def mask_failure(error: BaseException, mask: Callable[[Any], Any]) -> None:
+    """Mask the parts that an exception's text is usually made of."""
+    error.args = tuple(mask(list(error.args)))
+    for name in ("strerror", "filename", "filename2", "cmd", "message", "msg"):
+        if isinstance(part := getattr(error, name, None), str | list):
+            with contextlib.suppress(AttributeError):
+                setattr(error, name, mask(part))
 
 
 def screened(value: Any, given: Answer, returned: Answer) -> tuple[Any, list[str]]:
@@ -50,7 +64,7 @@ def screened(value: Any, given: Answer, returned: Answer) -> tuple[Any, list[str
         return value, []
     content, count = returned.get("content"), len(given.get("content"))
     notices = [block["text"] for block in content[count:]]
-    if _is_tool_result(value):
+    if _is_tool_result(value) and given.get("structuredContent") != f"<{type(value).__name__}>":
         return returned.decoded(), notices
     if isinstance(value, str | bytes):
         text = content[0]["text"]
@@ -72,6 +86,8 @@ def _text(text: str | bytes, **fields: Any) -> Answer:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes | bytearray | os.PathLike):
         return os.fsdecode(value if isinstance(value, os.PathLike) else bytes(value))
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
+        return float(value)  # so that limits and costs apply to it
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)  # a set's own order differs from run to run
     if hasattr(value, "model_dump"):  # pydantic
@@ -95,6 +111,9 @@ def _recordable(value: Any) -> Any:
             return f"<{type(item).__name__}>"
 
     try:
-        return json.loads(json.dumps(value, default=plain))
+        recorded = json.loads(json.dumps(value, default=plain))
+        if not too_deep([[recorded]]):  # a result's own fields add to the depth
+            return recorded
     except (TypeError, ValueError, RecursionError):
-        return f"<{type(value).__name__}>"
+        pass
+    return f"<{type(value).__name__}>"
