@@ -1,5 +1,6 @@
 """Drafting the tightest policy that allows the calls which a run let through."""
 
+import itertools
 import posixpath
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ import msgspec
 
 from wardn.audit.authoring.drafts import RECIPE_KEYS, Document, denying_all_but, preset_recipe
 from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.masking import masked_batches
 from wardn.base.jsontext import dumps, loads
 from wardn.core import paths
 from wardn.core.patterns import escape_glob
@@ -103,7 +105,7 @@ class _Group:
         match: Document = {"server": self.first.server, "tool": escape_glob(self.first.tool)}
         if any(self.agents):
             match["agent"] = sorted(map(escape_glob, self.agents))
-        if args := {key: test for key, test in args.items() if "." not in key}:  # a rule cannot name such a key
+        if args:
             match["args"] = args
         count = self.effects.total()
         rule = {"id": name, "match": match, "effect": self.effect, "disposition": "allow"}
@@ -115,12 +117,14 @@ def draft_from_ledger(ledger: Ledger) -> Document:
     document = ledger.header.policy or denying_all_but([])
     book, recipes = _in_force(document, ledger.header.vars)
     groups: dict[tuple[str, str], dict[tuple[frozenset[str], str], _Group]] = {}
-    for item in ledger.items():
+    for item in itertools.chain.from_iterable(masked_batches(ledger)):
         if isinstance(item, Reload):
             document = item.policy
             book, recipes = _in_force(document, item.vars)
         elif isinstance(item, RecordedCall) and item.committed:
             attempt = item.attempt
+            # To a rule, a dot in a name is a step inward, so such an argument cannot be tested.
+            attempt.args = {name: value for name, value in attempt.args.items() if "." not in name}
             shell_argument = book.shell_argument(attempt.tool)
             names, command = frozenset(attempt.args), _command_pattern(attempt.args.get(shell_argument or ""))
             shapes = groups.setdefault((attempt.server, attempt.tool), {})
