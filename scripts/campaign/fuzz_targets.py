@@ -276,7 +276,8 @@ def jsonc_edit():
             before = jsonc.loads(source, parse_constant=str)
         except (ValueError, RecursionError):
             return
-        if isinstance(before, dict) and "new" not in before:
+        odd_space = any(each.isspace() and each not in " \t\r\n" for each in source)  # no JSON, but the reader takes it
+        if isinstance(before, dict) and "new" not in before and not odd_space:
             edited = put(source, ["new"], "[1]")
             assert jsonc.loads(edited, parse_constant=str) == before | {"new": [1]}
             assert jsonc.loads(remove(edited, ["new"]), parse_constant=str) == before

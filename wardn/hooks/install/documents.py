@@ -86,7 +86,7 @@ class JsonDocument(Document):
             self._put(keys, json.dumps(value, indent=jsonc_edit.unit(self.text), ensure_ascii=False))
 
     def remove(self, keys: Keys) -> None:
-        self.text = jsonc_edit.remove(self.text, keys)
+        self._accept(jsonc_edit.remove(self.text, keys))
 
     def copy(self, keys: Keys, origin: Document, origin_keys: Keys) -> None:
         self._put(keys, jsonc_edit.source(origin.text, origin_keys))
@@ -96,7 +96,14 @@ class JsonDocument(Document):
         kind = list if isinstance(keys[-1], int) else dict
         if len(keys) > 1 and not self.container(keys[:-1], kind):
             self.set(keys[:-1], kind())
-        self.text = jsonc_edit.put(self.text, keys, source)
+        self._accept(jsonc_edit.put(self.text, keys, source))
+
+    def _accept(self, edited: str) -> None:
+        try:
+            self._parsed = edited, jsonc.loads(edited)
+        except ValueError:  # the reader forgives some faults that an edit beside them lays bare
+            raise WardnError(f"settings file {self.path} is not quite valid JSON, so it is left as it is") from None
+        self.text = edited
 
 
 class TomlDocument(Document):

@@ -38,7 +38,7 @@ def put(text: str, keys: Keys, value: str) -> str:
     own_lines = members and "\n" in text[opening : members[0].start]
     inner = _indent(text, members[0].start) if own_lines else outer + unit(text)
     name = f"{json.dumps(keys[-1], ensure_ascii=False)}: " if isinstance(keys[-1], str) else ""
-    head = text[:closing].rstrip(_SPACE)
+    head = text[: max(found.end() for found in _TOKEN.finditer(text, opening, closing))]
     gap = text[len(head) : closing]
     new = f"\n{name}{value}".replace("\n", "\n" + inner)
     if members and members[-1].comma is None:
