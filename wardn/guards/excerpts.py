@@ -8,6 +8,8 @@ from wardn.guards.clues import AFTER, BEFORE, Pattern, to_bytes
 # Triggers do not allow for them. Those left out are " & ' + < = > and the backtick.
 ODD_ESCAPE = r"\\u00(?:0[9aAdD]|2[0134589aAc-fC-F]|3[0-9abABfF]|[457][0-9a-fA-F]|6[1-9a-fA-F])"
 
+_BACKSLASH, _QUOTE = b'\\"'
+_ESCAPE_WIDTHS = (2, 6)  # the most bytes that a byte of text takes up: six only where there are \u escapes
 _NAME_THEN_VALUE = Pattern(r'\s*(?::|,\s*"[vV]alue"\s*:|(,))\s*"')
 
 
@@ -24,6 +26,8 @@ def string_end_before(document: memoryview, at: int) -> int | None:
     """If a colon or comma of the document's own ends at `at` and follows a string: the place of its closing quote."""
     if document[at - 1] not in b":," or document[at - 2] not in b'" \t\r\n':
         return None
+    if document[at - 2] == _QUOTE:
+        return None if is_escaped(document, at - 2) else at - 2
     start = max(at - 65, 0)
     before = bytes(document[start : at - 1]).rstrip()
     if not before:
@@ -41,6 +45,8 @@ def value_named(document: memoryview, name: bytes, quote: int) -> bytes:
 
 def is_escaped(document: memoryview, at: int) -> bool:
     """Whether an odd number of backslashes stands before `at`. Raises ValueError if there are too many to count."""
+    if at >= 2 and document[at - 2] != _BACKSLASH:
+        return document[at - 1] == _BACKSLASH
     before = bytes(document[max(at - 64, 0) : at])
     count = len(before) - len(before.rstrip(b"\\"))
     if count == 64:
@@ -49,22 +55,24 @@ def is_escaped(document: memoryview, at: int) -> bool:
 
 
 def string_before(document: memoryview, end: int) -> bytes:
-    start = max(end - _escaped_size(BEFORE, document[max(end - 2 * BEFORE - 16, 0) : end]), 0)
-    if start and document[start - 1] == ord("\\"):
-        start -= is_escaped(document, start)
-    piece = bytes(document[start:end])
-    opening = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").rfind(b'"')
-    return _decoded(piece[opening + 1 :])
+    for width in _ESCAPE_WIDTHS:
+        start = max(end - width * (BEFORE + 4), 0)
+        if start and document[start - 1] == _BACKSLASH:
+            start -= is_escaped(document, start)
+        piece = document[start:end].tobytes()
+        if b"\\u" not in piece:
+            break
+    if b'"' in piece:
+        piece = piece[piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").rfind(b'"') + 1 :]
+    return _decoded(piece)
 
 
 def _string_from(document: memoryview, start: int) -> bytes:
-    piece = bytes(document[start : start + _escaped_size(AFTER, document[start : start + 2 * AFTER + 16])])
+    for width in _ESCAPE_WIDTHS:
+        piece = document[start : start + width * (AFTER + 4)].tobytes()
+        if b"\\u" not in piece:
+            break
     return _decoded(piece + b"b000")  # completes any escape that was cut short, beyond what a look sees
-
-
-def _escaped_size(size: int, nearby: memoryview) -> int:
-    """The most bytes that `size` bytes of text can take up: two each, or six where there are \\u escapes."""
-    return (6 if b"\\u" in bytes(nearby) else 2) * (size + 4)
 
 
 def _decoded(piece: bytes) -> bytes:

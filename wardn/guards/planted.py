@@ -12,7 +12,8 @@ ADDRESS = "it gives orders to the model"
 INVISIBLE = "it holds invisible characters that can carry a message"
 
 _ESCAPE = Pattern(r"\\+(?:u([0-9a-fA-F]{4})|([\"'/])|[nrt])")
-_SPACES = Pattern(r"(?:[\s*]|\xc2\xa0)+")
+_AS_SPACES = bytes.maketrans(b"\t\n\v\f\r*", b" " * 6)
+_SPACES = Pattern("  +")
 
 
 def _unescaped(escape: Match[bytes]) -> bytes:
@@ -21,7 +22,11 @@ def _unescaped(escape: Match[bytes]) -> bytes:
 
 def _plain(text: bytes) -> bytes:
     """In lower case, without escapes or emphasis, and with single spaces."""
-    return _SPACES.sub(b" ", _ESCAPE.sub(_unescaped, text)).lower().replace("’".encode(), b"'")
+    if b"\\" in text:
+        text = _ESCAPE.sub(_unescaped, text)
+    if not text.isascii():
+        text = text.replace(b"\xc2\xa0", b" ").replace("’".encode(), b"'")
+    return _SPACES.sub(b" ", text.translate(_AS_SPACES)).lower()
 
 
 def _in_context(reason: str, before: Pattern | None, after: Pattern, text: bytes, at: int) -> Finding | None:

@@ -29,7 +29,7 @@ _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
 _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
 _ESCAPED_SPACE = Pattern(r"\\+[nrt]|\x1b\[[0-9;]*m")
-_AFTER_A_PAIR = Pattern(r'=(?:"[^"]*"|[^\s,]*) \Z')  # host=db password=...
+_AFTER_A_PAIR = Pattern(r'=(?:"[^"]*+"|[^\s,]*+) \Z')  # host=db password=...
 _SHELL_DEFAULT = Pattern(r"-([^\s}]+)\}")
 _HAS_DIGIT = Pattern(r"[0-9]")
 # These two are matched against reversed text. A line may start with a list dash, a line number or a diff's sign.
@@ -121,12 +121,14 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
             return value.split(b"&")[0].split(b"\\")[0].split(b"#")[0].rstrip(b").,;>"), Form.SETTING
         if lead.endswith((b";", b"; ")):
             return value.split(b";")[0], Form.SETTING
-        value = _NEXT_PARAMETER.sub(b"", value)
+        if b"&" in value or b"\\" in value:
+            value = _NEXT_PARAMETER.sub(b"", value)
         if name.startswith(b"-"):
             is_metavariable = value.rstrip(b".,;)]").replace(b"_", b"").isalpha() and value.isupper()
             return value.rstrip(b".,;)]"), Form.CODE if is_metavariable else Form.SETTING
         is_argument = value.endswith((b",", b")")) and lead[-1:] not in b"\n"
-        if (name.isupper() or lead[-1:] in b"\n:" or _AFTER_A_PAIR.search(lead[-48:])) and not is_argument:
+        follows_a_pair = lead.endswith(b" ") and _AFTER_A_PAIR.search(lead[-48:])
+        if (name.isupper() or lead[-1:] in b"\n:" or follows_a_pair) and not is_argument:
             return value.removesuffix(b";"), Form.SETTING
     if ends_line and _LINE_START.match(lead[::-1]) and not value.endswith((b",", b";", b")", b"{")):
         return value, Form.LINE
@@ -148,9 +150,12 @@ _UP_TO_BARE = (
 )
 # Unless it is a setting, a token has a digit or a jumble of cases.
 _JUMBLE = r"(?=[^ \"]{8})(?:[^ \"]{0,40}?(?:[0-9]|[A-Z][a-z]?[A-Z][a-z]|[a-z][A-Z][a-z]?[A-Z]|[a-z]{24})|[^ \"]{40})"
+# In a list, `cookie`, `password` or `authorization` before more words is one name among others, and no option.
+_AFTER_A_LISTED_NAME = "|".join(rf"""(?<="[A-Za-z]{{{n}}}\\",)|(?<='[A-Za-z]{{{n}}}',)""" for n in (6, 8, 13))
+_MORE_NAMES = rf"""(?<=,)(?:{_AFTER_A_LISTED_NAME})(?: |\\[nt])*+(?P<quote>\\"|')[A-Za-z_ =/-]*+(?P=quote)"""
 _MAY_BE_LITERAL = Pattern(
-    rf"{_UP_TO_QUOTE}(?!{QUOTE})(?:[^\"]|(?<=\\)\"){{4}}|{_UP_TO_BARE}(?:[^ \r\n]{{4}}|(?i:bot|key) )"
-    rf"|{_FURTHER}{_JUMBLE}"
+    rf"(?!{_MORE_NAMES})(?:{_UP_TO_QUOTE}(?!{QUOTE})(?:[^\"]|(?<=\\)\"){{4}}"
+    rf"|{_UP_TO_BARE}(?:[^ \r\n]{{4}}|(?i:bot|key) )|{_FURTHER}{_JUMBLE})"
 )
 _MAY_BE_TOKEN = Pattern(
     rf"(?:{_UP_TO_QUOTE}|{_UP_TO_BARE}|{_FURTHER}){_JUMBLE}"

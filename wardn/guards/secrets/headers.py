@@ -141,13 +141,18 @@ _PROGRAMS = (
     ("IDENTIFIED BY ", rf"(?={QUOTE}){_ARGUMENT}"),
     ("identified by ", rf"(?={QUOTE}{_MIXED}){_ARGUMENT}"),
 )
+# The option must be near. An escape takes up to six bytes, and so the gate looks further than the pattern does.
+_GATES = {
+    program: Pattern(rf"(?s)(?:{option}|.{{0,1200}} {option})")
+    for program, option in (("curl ", "--?u"), ("mysql ", "-p"), ("mysqldump ", "-p"))
+}
 
 CLUES = (
-    Clue(r":\\*/\\*/[^\s/@]+@", _url, Pattern("(?<!/git@)")),
-    Clue("(?i)bearer ", _bearer, Pattern(r" *(?![a-z_]+=|[$<{])[^ ]{16}")),
+    Clue(r"(?:://|:/\\+/|\\/\\*/)[^\s/@]+@", _url, Pattern("(?<!/git@)")),  # a lone colon would slow the scan
+    Clue("(?i)bearer ", _bearer, Pattern(r" *(?![a-z_]+=|[$<{])[\w.~+/=|:!$%\\-]{16}")),
     Clue(r"@tcp\(", _go_dsn),
     *(Clue(name, _signature) for name in (r"\?sig", "&sig", "u0026sig", "X-Amz-Signature", "X-Goog-Signature")),
     Clue("Basic ", _basic, Pattern(r"(?![A-Z]?[a-z]+\b)[^ ]{12}")),
-    Clue("(?i)password ", _after_password, Pattern(r"""(?:is:? )?(?![a-z']+[ ,.)]|[0-9*/]{1,2}\\n)[^ ]{4}""")),
-    *(Clue(program, partial(_option, Pattern(rest))) for program, rest in _PROGRAMS),
+    Clue("(?i)password ", _after_password, Pattern(r"""(?:is:? )?(?![a-z']+[ ,.)]|[0-9*/}]{1,2}\\n)[^ ]{4}""")),
+    *(Clue(program, partial(_option, Pattern(rest)), _GATES.get(program)) for program, rest in _PROGRAMS),
 )

@@ -84,7 +84,8 @@ _STARTS_WORD = Pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|
 _EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted")
 _GATES = {start: Pattern(start + "{12}") for start in (_ALNUM, _HEX, "[A-Z0-9]")}
 _ANY_TOKEN = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
-_PLAIN_WORDS = Pattern(r"[a-z]+(?:[_-][a-z]+){2,}|[A-Z]+(?:_[A-Z]+){2,}")
+_PATH = Pattern(r"\\*/[0-9a-z]")
+_PLAIN_WORDS = Pattern(r"[a-z]++(?:[_-][a-z]++){2,}+|[A-Z]++(?:_[A-Z]++){2,}+")
 
 
 def _token(kind: str, prefix: bytes, body: Pattern, text: bytes, at: int) -> Finding | None:
@@ -128,6 +129,6 @@ _MARKED = (
 
 CLUES = (
     *(_prefixed(kind, prefix, Pattern(body)) for kind, prefixes, body in _FORMATS for prefix in prefixes.split()),
-    *(Clue(host, partial(_tail, kind, Pattern(rest))) for kind, host, rest in _WEBHOOKS),
+    *(Clue(host, partial(_tail, kind, Pattern(rest)), _PATH) for kind, host, rest in _WEBHOOKS),
     *(Clue(mark, partial(_around, kind, Pattern(head), Pattern(tail))) for kind, mark, head, tail in _MARKED),
 )

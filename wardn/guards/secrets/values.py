@@ -1,6 +1,7 @@
 """Telling a secret value from a name, a reference or an example."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
+from operator import ne
 
 from wardn.guards.clues import Pattern
 
@@ -28,7 +29,7 @@ _FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|g
 
 def words(name: bytes) -> list[bytes]:
     """`dbPassword2` and `DB_PASSWORD_2` both give db, password, 2."""
-    return [word.lower() for word in _WORDS.findall(name)]
+    return b" ".join(_WORDS.findall(name)).lower().split()
 
 
 def is_stand_in(value: bytes) -> bool:
@@ -47,10 +48,9 @@ def looks_generated(value: bytes) -> bool:
     size = sum(map(len, pieces))
     if size < 8:
         return False
-    digit_changes = sum(left.isdigit() != right.isdigit() for left, right in pairwise(pieces))
-    if any(len(piece) >= 24 and piece.isalpha() for piece in pieces):
+    if size < 3 * len(pieces) or any(piece.isalpha() for piece in pieces if len(piece) >= 24):
         return True
-    vowels = sum(value[:200].lower().count(vowel) for vowel in b"aeiouy")
+    vowels = len(value[:200]) - len(value[:200].translate(None, b"aeiouyAEIOUY"))
     if size >= 16 and size < 4 * len(pieces) and vowels < 0.3 * size:
         return True
-    return size < 3 * len(pieces) or (digit_changes >= 3 and size < 4.5 * len(pieces))
+    return size < 4.5 * len(pieces) and sum(starmap(ne, pairwise(map(bytes.isdigit, pieces)))) >= 3
