@@ -18,7 +18,9 @@ def message(method, params=None, number=None):
 
 
 def call_template(tool, **arguments):
-    params = json.dumps({"name": tool, "arguments": {"path": "src/app/module_#.py", **arguments}}).encode()
+    """For `%`, with a number twice: as the id, and in place of the first `#`, so that no call repeats."""
+    path = "src/app/module_1.py" if "command" in arguments else "src/app/module_#.py"
+    params = json.dumps({"name": tool, "arguments": {"path": path, **arguments}}).encode()
     template = b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":' + params.replace(b"%", b"%%") + b"}\n"
     return template.replace(b"#", b"%d", 1)
 

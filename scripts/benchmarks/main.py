@@ -9,9 +9,12 @@ import tempfile
 from pathlib import Path
 
 import wardn
+from benchmarks import features
+from benchmarks import rows as targets
 from benchmarks.chart import draw, number
 from benchmarks.contenders import Setups
-from benchmarks.rows import ROWS
+
+ROWS = targets.ROWS | features.ROWS
 
 
 def line(row):

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 DELAY_S = 0.02
-PREFIX = sys.argv[1] if len(sys.argv) > 1 else ""
-READS = {"get": True, "slow_get": True, "source": True, "table": True, "put": False, "slow_put": False}
+PREFIX = sys.argv[1] if __name__ == "__main__" and len(sys.argv) > 1 else ""
+READS = dict.fromkeys(["get", "slow_get", "source", "table"], True) | dict.fromkeys(["put", "slow_put", "run"], False)
 
 
 def megabyte(kind):
