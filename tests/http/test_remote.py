@@ -230,3 +230,7 @@ async def test_an_address_where_nothing_answers_is_named(faulty):
 
 def test_a_server_that_wants_no_login_says_so(faulty):
     assert "asks for no login" in wardn("login", faulty.spec.url, expect=2).stderr
+
+
+def test_a_login_to_a_malformed_address_is_refused():
+    assert "no address of a server" in wardn("login", "http://127.0.0.1:99999/mcp", expect=2).stderr

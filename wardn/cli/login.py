@@ -67,9 +67,13 @@ def _read_pasted(arrived: Callable[[str], bool]) -> None:
 
 
 def _find(server: str, path: Path | None) -> "ServerSpec":
-    from wardn.mcp.servers_file import ServerSpec, load_servers
+    from wardn.mcp.servers_file import ServerSpec, checked_url, load_servers
 
     if server.startswith(("https://", "http://")):
+        try:
+            checked_url(server)
+        except ValueError:
+            raise WardnError(f"{server} is no address of a server; write it as https://HOST/PATH") from None
         return ServerSpec(name=server, transport="http", url=server)
     path = path or next((Path(name) for name in _USUAL_FILES if Path(name).is_file()), None)
     if path is None:
