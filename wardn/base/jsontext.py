@@ -4,6 +4,7 @@ msgspec does the work. It refuses lone surrogates, `NaN` and broken UTF-8, all o
 standard library takes over for those texts alone.
 """
 
+import gc
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -40,14 +41,12 @@ def dumps(value: Any, *, sort: bool = False) -> bytes:
 
 
 def too_deep(value: Any) -> bool:
-    """Whether lists and objects nest more than MAX_DEPTH levels."""
+    """Whether lists and objects nest more than MAX_DEPTH levels in plain JSON data."""
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
-        if not level:
+    for _ in range(MAX_DEPTH):
+        if not (level := gc.get_referents(*level)):  # the items of them all, without a loop in Python
             return False
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return True
+    return any(isinstance(item, dict | list) for item in level)
 
 
 def strings(value: Any) -> Iterator[str]:

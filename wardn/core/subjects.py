@@ -144,9 +144,15 @@ class Subject:
             elif paths.is_path_name(key):
                 named.append(value)
                 stack.extend((key, item) for item in embedded_list(value) or ())
-            elif len(value) <= MAX_PATH or len(value := paths.normalise(value)) <= MAX_PATH:
+            elif len(value) <= MAX_PATH or (_may_shrink(value) and len(value := paths.normalise(value)) <= MAX_PATH):
                 others.append((key, value))
         return named, others
+
+
+def _may_shrink(text: str) -> bool:
+    """Whether a long text may be a short path, padded. What follows its last `..` can lose only dots and slashes."""
+    tail = text[-2 * MAX_PATH :].rpartition("/..")[2]
+    return len(tail) - 2 * tail.count("/") - 2 <= MAX_PATH
 
 
 def _patch_targets(text: str) -> list[str]:
