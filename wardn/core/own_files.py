@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from wardn.core import paths
 from wardn.core.calls import Call, Place
-from wardn.core.patterns import as_bytes, compile_glob, is_glob
+from wardn.core.patterns import as_bytes, compile_glob, escape_glob, is_glob
 from wardn.core.rulebook import Rulebook, Rulings
 from wardn.core.subjects import Subject, classify
 
@@ -26,21 +26,25 @@ TEXT_ARGUMENTS = frozenset({"content", "contents", "text", "body", "message", "d
     "pattern", "old_string", "new_string", "oldText", "newText", "new_source", "observations", "title",
 }  # fmt: skip
 _TAKES_FOLDERS = re.compile(r"(?i)move|rename|delete|remove|trash|(?<![a-z])(rm|rmdir|mv)(?![a-z])")
-_FOLDER_PROGRAMS = frozenset({"rm", "rmdir", "mv", "trash", "trash-put"})
+_CODE_ARGUMENTS = frozenset({"command", "cmd", "script", "code", "input", "chars", "keys"})
+_FOLDER_PROGRAMS = frozenset({"rm", "rmdir", "mv", "trash", "trash-put", "rimraf", "rd", "remove-item"})
 _DESTINATIONS = ("destination", "dest", "dst", "target", "to")
 _OWN_COMMAND = re.compile(
-    r"wardn\b\W{1,8}(review\b(?!\W+list\b)|token\W+(add|revoke)|pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
+    r"wardn(\.\w+|(@|==)[\w.]+)?\b\W{1,8}"
+    r"(review\b(?!\W+list\b)|token\W+(add|revoke)|pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
 )
-_HARMLESS_COMMAND = re.compile(r"(\S*/)?wardn (check|explain|replay|diff|status|runs|holds|report(?!.*--html))\b")
+_ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 
 
 class OwnFiles:
     def __init__(self, files: Iterable[str], state_folders: Iterable[str]) -> None:
         """Both are absolute, and hold each spelling that is known, such as before and after symlinks."""
-        self._files = frozenset(files)
-        self._state = frozenset(state_folders)
+        # All is compared in lower case, since the usual file systems of macOS and Windows ignore case.
+        self._files = frozenset(map(str.lower, files))
+        self._state = frozenset(map(str.lower, state_folders))
         self._names = {posixpath.basename(path) for path in self._files}
-        names = {posixpath.basename(path) for path in self._files | self._state}
+        names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
+        names = {max(re.findall(r"[ -~]*", name), key=len) for name in names}  # bytes have a lower case only in ASCII
         shortest = [name for name in names if not any(other in name for other in names - {name})]
         self._clues = [b"%", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
@@ -51,7 +55,7 @@ class OwnFiles:
         subject = rulings.subject
         if subject is not None and subject.command is not None:
             return self._shell(subject, subject.command)
-        if max(map(encoded.find, self._clues)) < 0 and not self._needs_no_name(call.tool, call.place):
+        if max(map(encoded.lower().find, self._clues)) < 0 and not self._needs_no_name(call.tool, call.place):
             return ""
         subject = subject or book.subject(call)
         named = self._resolve(subject.named_paths, call.place)
@@ -60,6 +64,9 @@ class OwnFiles:
             return STATE
         if rulings.effects == {"read"}:
             return ""
+        for key, text in subject.other_strings:
+            if key in _CODE_ARGUMENTS and (reason := self._aim(text)):
+                return reason
         if _TAKES_FOLDERS.search(call.tool):
             kept = [value for key in _DESTINATIONS if isinstance(value := call.args.get(key), str)]
             if any(map(self._contains_own, set(named) - set(self._resolve(kept, call.place)))):
@@ -67,33 +74,41 @@ class OwnFiles:
         return CHANGES if self._files.intersection(named + others) else ""
 
     def _reaches_without_naming(self, tool: str, place: Place) -> bool:
-        return bool(_TAKES_FOLDERS.search(tool)) or any(map(self._in_state, place.bases))
+        return bool(_TAKES_FOLDERS.search(tool)) or any(self._in_state(base.lower()) for base in place.bases)
 
     def _shell(self, subject: Subject, line: str) -> str:
         place = subject.call.place
         for command in classify(line).commands:
             if any(map(self._in_state, self._resolve(subject.operands(command.paths), place))):
                 return STATE
-            if command.opaque and ("WARDN_HOME" in line or any(folder in line for folder in self._state)):
+            if command.opaque and self._mentions_state(line):
                 return STATE
-            if command.effect == "read" or _HARMLESS_COMMAND.match(command.text):
+            if command.effect == "read":
                 continue
             changed = self._resolve(subject.operands(command.changes), place)
             if any(self._names_own_file(path) for path in changed) or self._takes_own_folder(command, subject):
                 return CHANGES
-            if command.effect == "unknown":
-                # Code handed to an interpreter, or to a shell on its input, shows its aim only as text.
-                for text in (line,) if command.opaque else (command.text, *command.aliases):
-                    if _OWN_COMMAND.search(text):
-                        return COMMANDS
-                    if any(folder in text for folder in self._state):
-                        return STATE
-                if any(self._mention.search(word) for word in command.text.split() if re.search(r"['\"(]", word)):
-                    return CHANGES
+            if command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text):
+                texts = (command.text, *command.aliases, *[line] * command.opaque)
+                if reason := self._aim(*texts):
+                    return reason
         return ""
 
+    def _aim(self, code: str, *readings: str) -> str:
+        """Code handed to an interpreter, or to a shell on its input, shows its aim only as text."""
+        for text in (code, *readings):
+            if _OWN_COMMAND.search(text):
+                return COMMANDS
+            if self._mentions_state(text):
+                return STATE
+        quoted = (word for word in code.lower().split() if re.search(r"['\"(]", word))
+        return CHANGES if any(map(self._mention.search, quoted)) else ""
+
+    def _mentions_state(self, text: str) -> bool:
+        return "WARDN_HOME" in text or any(map(text.lower().__contains__, self._state))
+
     def _takes_own_folder(self, command: "SimpleCommand", subject: Subject) -> bool:
-        programs = {text.partition(" ")[0] for text in (command.text, *command.aliases)}
+        programs = {text.partition(" ")[0].lower() for text in (command.text, *command.aliases)}
         if not programs & _FOLDER_PROGRAMS:
             return False
         taken = command.changes
@@ -104,13 +119,17 @@ class OwnFiles:
 
     def _resolve(self, written: list[str], place: Place) -> list[str]:
         spelled = (paths.local(path) for text in written if text for path in paths.spellings(text))
-        return [found.rstrip("/") or "/" for path in spelled for found in paths.absolute(path, place)]
+        return [found.lower().rstrip("/") or "/" for path in spelled for found in paths.absolute(path, place)]
 
     def _in_state(self, path: str) -> bool:
-        return any(paths.is_within(path, folder) for folder in self._state)
+        return any(paths.is_within(path, folder) or _expands_into(path, folder) for folder in self._state)
 
     def _names_own_file(self, path: str) -> bool:
-        return path in self._files or (is_glob(path) and any(_expands_to(path, own) for own in self._files))
+        if ("$" in path or "`" in path) and posixpath.basename(path) in self._names:
+            return True  # its folder is known only at run time, and may be ours
+        # `/**` is what the classifier makes of a path of which it knows nothing.
+        is_pattern = is_glob(path) and path != "/**"
+        return path in self._files or (is_pattern and any(_expands_to(path, own) for own in self._files))
 
     def _contains_own(self, folder: str) -> bool:
         depth = folder.count("/")
@@ -121,9 +140,20 @@ class OwnFiles:
         )
 
 
+def _expands_into(glob: str, folder: str) -> bool:
+    """Whether a pattern spells out the way to something inside the folder."""
+    depth = folder.count("/") + 1
+    head = glob.split("/", depth)
+    return len(head) > depth and is_glob(glob) and "**" not in head and _expands_to("/".join(head[:depth]), folder)
+
+
 def _expands_to(glob: str, path: str) -> bool:
-    """As a shell expands: name by name, and `*` passes over hidden ones."""
+    """As a shell expands: name by name, and `*` passes over hidden ones. `**` is any folders, as `find` walks them."""
     patterns, names = glob.split("/"), path.split("/")
+    if "**" in patterns:
+        start = patterns.index("**")
+        rest = [pattern for pattern in patterns[start:] if pattern != "**"]
+        patterns = [*patterns[:start], *map(escape_glob, names[start : len(names) - len(rest)]), *rest]
     return len(patterns) == len(names) and all(
         compile_glob(pattern)(name) and (pattern.startswith(".") or not name.startswith("."))
         for pattern, name in zip(patterns, names, strict=True)

@@ -226,9 +226,9 @@ TABLE: Table = {
         UNKNOWN,
         sub={
             "check explain runs replay diff holds cards status": Program(
-                READ, inputs="--policy --ledger", unknown="--servers"
+                READ, "paths", inputs="--policy --ledger --servers", unknown="--servers"
             ),
-            "report": Program(READ, inputs="--policy --ledger", outputs="--html"),
+            "report": Program(READ, "paths", inputs="--policy --ledger", outputs="--html"),
             "review": Program(UNKNOWN, sub={"list": READ}),
         },
     ),
