@@ -1,5 +1,6 @@
 """The command table. A command's module is imported only when it runs, or when help lists it."""
 
+import io
 import os
 import sys
 from typing import NoReturn
@@ -24,6 +25,8 @@ COMMANDS: dict[str, str] = {
     "review": "review:review",
     "holds": "holds:holds",
     "status": "status:status",
+    "cards": "cards:cards",
+    "card": "cards:card",
     # Using a ledger
     "runs": "runs:runs",
     "replay": "replay:replay",
@@ -59,6 +62,8 @@ def build() -> App:
 
 def run() -> NoReturn:
     code = CANNOT
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal need not know every character
     try:
         code = build()(exit_on_error=False, print_error=False)
         sys.stdout.flush()
