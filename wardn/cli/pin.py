@@ -53,6 +53,7 @@ async def _survey(specs: "list[ServerSpec]") -> "tuple[Pins, list[str]]":
     """The tools of the servers that answer, and why the others do not."""
     import trio
 
+    from wardn.core.screening import without_given_secrets
     from wardn.mcp.client import open_server
     from wardn.mcp.pins import essence
 
@@ -62,7 +63,8 @@ async def _survey(specs: "list[ServerSpec]") -> "tuple[Pins, list[str]]":
     async def look(spec: "ServerSpec") -> None:
         try:
             async with open_server(spec, surveying=True) as server:
-                found[spec.name] = {tool["name"]: essence(tool) for tool in await server.list_tools()}
+                tools = without_given_secrets(await server.list_tools(), spec)
+                found[spec.name] = {tool["name"]: essence(tool) for tool in tools}
         except WardnError as error:
             failures.append(str(error))
 

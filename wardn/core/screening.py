@@ -10,8 +10,10 @@ from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.core.calls import Call
 from wardn.core.policy import Policy
+from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets import secret_values
+from wardn.guards.strings import rewrite_strings
 
 
 class ServerEntry(Protocol):
@@ -27,6 +29,18 @@ class ServerEntry(Protocol):
 def given_secrets(servers: Iterable[ServerEntry]) -> list[str]:
     """What a servers file hands its servers that must be masked wherever it turns up."""
     return [secret for each in servers for secret in (*each.secrets(), *secret_values({**each.env, **each.headers}))]
+
+
+def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:
+    """Tool definitions without the server's own secrets in their prose and defaults, since pins get committed."""
+    secrets = sorted(filter(None, given_secrets([server])), key=len, reverse=True)
+
+    def rewritten(text: str, name: str) -> str:
+        for secret in secrets if name in ("description", "title", "default") else ():
+            text = text.replace(secret, placeholder("configured", 0, 0))
+        return text
+
+    return rewrite_strings(tools, rewritten) if secrets else tools
 
 
 class Screening:

@@ -97,6 +97,7 @@ def _call_tool(request: Request) -> None:
     if tool and tool.hold and gateway.reread_pins():
         tool = gateway.shelf.tools.get(name)
     if tool is None:
+        name = gateway.governor.mask(name)  # it is the agent's own text, and goes into the ledger
         ticket = McpTicket(Call("", name, args, session.agent, veto="no server offers this tool"), request, None)
     else:
         upstream, roots = tool.upstream, session.roots
@@ -168,12 +169,15 @@ async def _list_tools(request: Request) -> None:
 
 async def _list(request: Request) -> None:
     gateway = request.session.gateway
-    capability, key, _ = LISTS[request.method]
+    capability, key, label = LISTS[request.method]
     _refuse_cursor(request)
     governed_as = "prompts/get" if capability == "prompts" else "resources/read"
     entries = await gateway.library.fetch(request.method, request.modern)
     hidden = {upstream for upstream in gateway.upstreams if gateway.hides(upstream, governed_as, request.session)}
-    request.reply({key: [entry for upstream, entry in entries if upstream not in hidden]})
+    shown = [entry for upstream, entry in entries if upstream not in hidden]
+    # An entry keeps the name or URI by which it is asked for.
+    masked = gateway.governor.mask(shown)
+    request.reply({key: [new | {label: old[label]} for new, old in zip(masked, shown, strict=True)]})
 
 
 def _refuse_cursor(request: Request) -> None:

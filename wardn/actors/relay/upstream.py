@@ -9,6 +9,7 @@ from wardn.actors.relay.connection import Connection
 from wardn.base import log
 from wardn.base.posix import ProcessTree
 from wardn.core.calls import Place
+from wardn.core.screening import without_given_secrets
 from wardn.mcp import eras
 from wardn.mcp.client import list_tools
 from wardn.mcp.eras import Greeting
@@ -128,6 +129,7 @@ class Upstream:
 
     def _take(self, listed: list[Json]) -> bool:
         """Whether the tools differ from those known."""
+        listed = without_given_secrets(listed, self.spec)
         tools = {tool["name"]: tool for tool in listed if self.spec.offers(tool["name"])}
         self.listed_at = trio.current_time()
         if tools == self.tools:
