@@ -9,14 +9,17 @@ from typing import Any
 import msgspec
 
 from wardn.audit.calls import Ledger, RecordedCall, outcome
+from wardn.audit.masking import DEFAULTS
 from wardn.audit.totals import effect_of
 from wardn.base.jsontext import dumps
 from wardn.core.answers import stored, text_of
 from wardn.core.records import Result
+from wardn.core.rulebook import Rulebook
 from wardn.guards.placeholders import without_numbers
 from wardn.guards.strings import rewrite_strings
 
 RESULT_HEAD = 80
+UNSEEN_IN_1 = ("resources/read", "prompts/get")  # 0.3.0 passed these on without a record
 
 
 class Criteria(msgspec.Struct):
@@ -77,6 +80,22 @@ class Rows:
         self._ledger = ledger
         self._criteria = criteria
         self._structured = not (ledger.legacy or other.legacy)  # `/1` never recorded structured content
+        self._mixed = ledger.legacy != other.legacy
+        older, newer = (ledger, other) if ledger.legacy else (other, ledger)
+        servers = older.header.provenance.servers
+        self._only_server = servers[0] if len(servers) == 1 else ""  # where 0.3.0 sent a tool that nobody offers
+        self.policy = newer.policy(newer.header) if self._mixed else DEFAULTS  # says what to mask in `/1`
+        self._is_shell = functools.lru_cache(1024)(Rulebook(self.policy).shell_argument)
+
+    def compared(self, calls: list[RecordedCall]) -> list[RecordedCall]:
+        """The calls that count. Against `/1`, what 0.3.0 could not know is left out on both sides."""
+        if self._mixed:
+            calls = [call for call in calls if call.attempt.tool not in UNSEEN_IN_1 or not call.committed]
+            for call in calls:
+                call.attempt.server = call.attempt.server or self._only_server
+                if self._is_shell(call.attempt.tool):  # 0.3.0 did not classify commands
+                    call.attempt.effect, call.attempt.effect_source = "unknown", "unclassified"
+        return [call for call in calls if call.attempt.effect != "read"] if self._criteria.writes_only else calls
 
     def lines(self, calls: list[RecordedCall]) -> list[bytes]:
         """Each call's row as JSON, equal exactly where the calls count as equal."""

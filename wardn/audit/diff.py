@@ -1,21 +1,21 @@
-"""Comparing two runs. Memory holds two numbers for each call, and the calls that differ; the rest waits on disk."""
+"""Comparing two runs. Memory holds a hash of each call, and a few numbers for each that differs. Rows wait on disk."""
 
-import hashlib
+import contextlib
+import heapq
+import itertools
 import tempfile
-from array import array
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from typing import IO, Literal
 
 import msgspec
 
-from wardn.audit.alignment import unmatched
+from wardn.audit.alignment import marked, numbers, pairs, unmatched
 from wardn.audit.calls import Ledger, RecordedCall
 from wardn.audit.comparable import Criteria, Row, Rows, Variables
-from wardn.audit.masking import DEFAULTS, masked_batches
+from wardn.audit.masking import masked_batches
 from wardn.audit.totals import Totals, alike
 from wardn.base.jsontext import dumps, loads
-from wardn.core.policy import Policy
 from wardn.core.records import Reload
 
 Change = Literal["added", "dropped", "changed", "moved"]
@@ -31,6 +31,12 @@ class Difference(msgspec.Struct, gc=False):
     a: Sighting | None
     b: Sighting | None
 
+    @property
+    def latest(self) -> Sighting:
+        sighting = self.b or self.a
+        assert sighting
+        return sighting
+
 
 class Side:
     """One of the two runs."""
@@ -39,17 +45,16 @@ class Side:
         self.ledger = ledger
         self.totals = Totals()
         self.policies = [ledger.header.provenance.policy_hash]  # in the order in which the run used them
-        self.prints = array("q")  # Python's hash of each row: 64 bits of SipHash
-        self._seqs = array("q")
-        self._spool = spool
+        self.prints = numbers()  # Python's hash of each row: 64 bits of SipHash
+        self._spool = spool  # a line for each row, after its seq
+        self._offsets = numbers()
 
-    def read(self, rows: Rows, criteria: Criteria, secrets_from: Policy) -> None:
-        for items in masked_batches(self.ledger, secrets_from, results=criteria.results):
+    def read(self, rows: Rows, criteria: Criteria) -> None:
+        for items in masked_batches(self.ledger, rows.policy, results=criteria.results):
             calls: list[RecordedCall] = []
             for item in items:
                 if type(item) is RecordedCall:
-                    if not criteria.writes_only or item.attempt.effect != "read":
-                        calls.append(item)
+                    calls.append(item)
                 elif isinstance(item, Reload):
                     self._add(calls, rows)
                     calls = []
@@ -57,78 +62,77 @@ class Side:
                     self.policies += {item.policy_hash} - {self.policies[-1]}
             self._add(calls, rows)
 
-    def sightings(self, places: list[int]) -> Iterator[Sighting]:
-        wanted = set(places)
+    def keep(self, wanted: bytes) -> None:
+        """Forget every call but those with a mark in `wanted`."""
+        self.prints = numbers(itertools.compress(self.prints, wanted))
         self._spool.seek(0)
-        for place, line in zip(range(max(places, default=-1) + 1), self._spool, strict=False):
-            if place in wanted:
-                yield Sighting(self._seqs[place], msgspec.convert(loads(line), Row))
+        offsets = itertools.accumulate(map(len, self._spool), initial=0)
+        self._offsets = numbers(itertools.compress(offsets, wanted.rstrip(b"\0")))
+
+    def sighting(self, place: int) -> Sighting:
+        """One of the calls that were kept."""
+        self._spool.seek(self._offsets[place])
+        seq, _, row = self._spool.readline().partition(b" ")
+        return Sighting(int(seq), msgspec.convert(loads(row), Row))
+
+    def identity(self, place: int) -> int:
+        """A hash of what was asked, whatever became of it."""
+        row = self.sighting(place).call
+        return hash(dumps([row.server, row.tool, row.agent, row.args], sort=True))
 
     def _add(self, calls: list[RecordedCall], rows: Rows) -> None:
+        calls = rows.compared(calls)
         for call, times in alike(calls):
             self.totals.add(call, times)
         lines = rows.lines(calls)
         self.prints.extend(map(hash, lines))
-        self._seqs.extend([call.attempt.seq for call in calls])
-        self._spool.write(b"\n".join([*lines, b""]))
+        numbered = zip(calls, lines, strict=True)
+        self._spool.write(b"".join([b"%d %b\n" % (call.attempt.seq, line) for call, line in numbered]))
 
 
-class Comparison(msgspec.Struct):
-    a: Side
-    b: Side
-    criteria: Criteria
-    differences: list[Difference]
+class Comparison:
+    def __init__(self, a: Side, b: Side, criteria: Criteria) -> None:
+        self.a, self.b, self.criteria = a, b, criteria
+        self.policy_drift = a.policies != b.policies
+        for side, wanted in zip((a, b), unmatched(a.prints, b.prints, in_order=criteria.order), strict=True):
+            side.keep(wanted)
+        self._dropped, self._added = bytearray(b"\1") * len(a.prints), bytearray(b"\1") * len(b.prints)
+        self._partners = numbers([0]) * len(b.prints)  # the places in A of B's moved and changed calls
+        self.counts: Counter[Change] = Counter()
+        self.counts["moved"] = self._join(pairs(a.prints, b.prints))
+        xs, ys = marked(self._dropped), marked(self._added)
+        if xs and ys:
+            same_calls = pairs(numbers(map(a.identity, xs)), numbers(map(b.identity, ys)))
+            self.counts["changed"] = self._join((xs[x], ys[y]) for x, y in same_calls)
+        self.counts["dropped"], self.counts["added"] = self._dropped.count(1), self._added.count(1)
+        self.drift = self.policy_drift or bool(self.counts.total())
 
-    @property
-    def policy_drift(self) -> bool:
-        return self.a.policies != self.b.policies
+    def differences(self) -> Iterator[Difference]:
+        """In the order of their seq: B's, or A's for a call that B lacks."""
+        dropped = (Difference("dropped", self.a.sighting(x), None) for x in marked(self._dropped))
+        others = map(self._difference, range(len(self._added)))
+        return heapq.merge(dropped, others, key=lambda found: found.latest.seq)
 
-    @property
-    def drift(self) -> bool:
-        return self.policy_drift or bool(self.differences)
+    def _difference(self, y: int) -> Difference:
+        if self._added[y]:
+            return Difference("added", None, self.b.sighting(y))
+        x = self._partners[y]
+        change: Change = "moved" if self.a.prints[x] == self.b.prints[y] else "changed"
+        return Difference(change, self.a.sighting(x), self.b.sighting(y))
+
+    def _join(self, found: Iterator[tuple[int, int]]) -> int:
+        count = 0
+        for x, y in found:
+            self._dropped[x] = self._added[y] = 0
+            self._partners[y] = x
+            count += 1
+        return count
 
 
-def compare(first: Ledger, second: Ledger, criteria: Criteria) -> Comparison:
+@contextlib.contextmanager
+def compare(first: Ledger, second: Ledger, criteria: Criteria) -> Iterator[Comparison]:
     with tempfile.TemporaryFile() as spool_a, tempfile.TemporaryFile() as spool_b:
         a, b = Side(first, spool_a), Side(second, spool_b)
         for side, other in ((a, second), (b, first)):
-            rows = Rows(side.ledger, other, criteria, Variables(first.header.vars, second.header.vars))
-            masks_alike = side.ledger.legacy and not other.legacy
-            side.read(rows, criteria, other.policy(other.header) if masks_alike else DEFAULTS)
-        places_a, places_b = unmatched(a.prints, b.prints, in_order=criteria.order)
-        return Comparison(a, b, criteria, _explain(list(a.sightings(places_a)), list(b.sightings(places_b))))
-
-
-def _explain(only_a: list[Sighting], only_b: list[Sighting]) -> list[Difference]:
-    differences: list[Difference] = []
-    only_a, only_b = _pair(only_a, only_b, lambda row: row, "moved", differences)
-    only_a, only_b = _pair(
-        only_a, only_b, lambda row: [row.server, row.tool, row.agent, row.args], "changed", differences
-    )
-    differences += [Difference("dropped", sighting, None) for sighting in only_a]
-    differences += [Difference("added", None, sighting) for sighting in only_b]
-    return sorted(differences, key=lambda found: (next(side.seq for side in (found.b, found.a) if side), bool(found.b)))
-
-
-def _pair(
-    only_a: list[Sighting],
-    only_b: list[Sighting],
-    trait: Callable[[Row], object],
-    change: Change,
-    into: list[Difference],
-) -> tuple[list[Sighting], list[Sighting]]:
-    """Pair off the calls that share a trait, first with first. Returns the rest."""
-
-    def key(sighting: Sighting) -> bytes:
-        return hashlib.sha256(dumps(trait(sighting.call), sort=True)).digest()
-
-    waiting: defaultdict[bytes, deque[Sighting]] = defaultdict(deque)
-    for sighting in only_a:
-        waiting[key(sighting)].append(sighting)
-    rest_b = []
-    for sighting in only_b:
-        if partners := waiting.get(key(sighting)):
-            into.append(Difference(change, partners.popleft(), sighting))
-        else:
-            rest_b.append(sighting)
-    return [sighting for partners in waiting.values() for sighting in partners], rest_b
+            side.read(Rows(side.ledger, other, criteria, Variables(first.header.vars, second.header.vars)), criteria)
+        yield Comparison(a, b, criteria)

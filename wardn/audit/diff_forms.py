@@ -1,23 +1,22 @@
 """A comparison as text, as JSON, and as Markdown for a pull request."""
 
+import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import asdict
 
 from wardn.audit.comparable import Row
-from wardn.audit.diff import Comparison, Difference, Side, Sighting
-from wardn.audit.naming import call_name, shown_args
+from wardn.audit.diff import Change, Comparison, Difference, Side, Sighting
+from wardn.audit.naming import call_name, json_text, shown_args
 from wardn.audit.totals import RuleCount
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 
 MATCH = "ledgers match: same policy, same attempts, same decisions"
 MARKDOWN_CHARS = 25_000  # for the calls, and again for the totals; GitHub takes 65,536 in one comment
 
-_MARKS = {"added": "+", "dropped": "-", "changed": "!", "moved": ">"}
+_MARKS: dict[Change, str] = {"added": "+", "dropped": "-", "changed": "!", "moved": ">"}
 
 
 def as_text(found: Comparison, show_attempts: int) -> Iterator[str]:
@@ -27,21 +26,23 @@ def as_text(found: Comparison, show_attempts: int) -> Iterator[str]:
     yield from (f"  note: {note}" for note in _notes(found))
     yield f"  attempts: {found.a.totals.attempts} -> {found.b.totals.attempts}"
     yield from (f"  {'~' if changed else ' '} {printable(name)}: {text}" for name, text, changed in _totals(found))
-    for difference in found.differences:
+    for difference in found.differences():
         yield from (f"  {line}" for line in _describe(difference))
     if not found.drift:
         yield f"  {MATCH}"
         return
-    unequal = [difference for difference in found.differences if difference.change != "moved"]
-    only_a, only_b = [each.a for each in unequal if each.a], [each.b for each in unequal if each.b]
-    moved = len(found.differences) - len(unequal)
-    yield f"  attempts only in A: {len(only_a)}; only in B: {len(only_b)}" + (f"; moved: {moved}" if moved else "")
-    for side, sightings in (("A", only_a), ("B", only_b)):
-        for sighting in sightings[:show_attempts]:
-            yield f"    only in {side}: {printable(dumps(sighting.call, sort=True).decode())}"
+    counts = found.counts
+    only_a, only_b = counts["dropped"] + counts["changed"], counts["added"] + counts["changed"]
+    yield f"  attempts only in A: {only_a}; only in B: {only_b}" + f"; moved: {counts['moved']}" * bool(counts["moved"])
+    for side in "AB":
+        unequal = (each.a if side == "A" else each.b for each in found.differences() if each.change != "moved")
+        for sighting in itertools.islice(filter(None, unequal), show_attempts):
+            yield f"    only in {side}: {json_text(sighting.call, sort=True)}"
 
 
-def as_json(found: Comparison) -> dict[str, Any]:
+def as_json(found: Comparison) -> Iterator[str]:
+    """Pieces of one line."""
+
     def side(run: Side) -> dict[str, Any]:
         totals = run.totals
         about = {"ledger": str(run.ledger.path), "run_id": run.ledger.header.run_id, "policies": run.policies}
@@ -55,19 +56,16 @@ def as_json(found: Comparison) -> dict[str, Any]:
     def call(sighting: Sighting | None) -> dict[str, Any] | None:
         return {"seq": sighting.seq, **asdict(sighting.call)} if sighting else None
 
-    return {
-        "match": not found.drift,
-        "policy_drift": found.policy_drift,
-        "a": side(found.a),
-        "b": side(found.b),
-        "differences": [{"change": each.change, "a": call(each.a), "b": call(each.b)} for each in found.differences],
-        "notes": list(_notes(found)),
-    }
+    verdict = {"match": not found.drift, "policy_drift": found.policy_drift}
+    about = verdict | {"a": side(found.a), "b": side(found.b), "notes": list(_notes(found))}
+    yield json_text(about)[:-1] + ',"differences":['
+    for count, each in enumerate(found.differences()):
+        yield "," * bool(count) + json_text({"change": each.change, "a": call(each.a), "b": call(each.b)})
+    yield "]}\n"
 
 
 def as_markdown(found: Comparison) -> Iterator[str]:
-    counts = Counter(difference.change for difference in found.differences)
-    headline = [f"{counts[change]} {change}" for change in _MARKS if change in counts]  # type: ignore[index]
+    headline = [f"{found.counts[change]} {change}" for change in _MARKS if found.counts[change]]
     headline += ["the policy changed"] * found.policy_drift
     yield f"### wardn: drift ({', '.join(headline)})" if found.drift else f"### wardn: {MATCH}"
     yield ""
@@ -75,21 +73,21 @@ def as_markdown(found: Comparison) -> Iterator[str]:
     yield f"B is {_plain(str(found.b.ledger.path))}, with {found.b.totals.attempts}."
     if found.drift:
         # An agent wrote these lines, so they stay in a code block. None can close it, as each starts with a mark.
-        lines = [f"! {_policy_drift(found)}"] * found.policy_drift
-        lines += ("\n".join(_describe(difference)) for difference in found.differences)
-        yield from ("", "```diff", *_fitting(lines, "  … and {} more"), "```")
+        policy = [clipped(f"! {_policy_drift(found)}", 1000)] * found.policy_drift
+        lines = ("\n".join(_describe(difference)) for difference in found.differences())
+        yield from ("", "```diff", *policy, *_fitting(lines, found.counts.total(), "  … and {} more"), "```")
     if rows := [f"| {_plain(name)} | {text} |" for name, text, changed in _totals(found) if changed]:
-        yield from ("", "| total | A -> B |", "|---|---|", *_fitting(rows, "| … and {} more | |"))
+        yield from ("", "| total | A -> B |", "|---|---|", *_fitting(rows, len(rows), "| … and {} more | |"))
     for note in _notes(found):
         yield from ("", f"Note: {_plain(note)}")
 
 
-def _fitting(lines: list[str], more: str) -> Iterator[str]:
+def _fitting(lines: Iterable[str], total: int, more: str) -> Iterator[str]:
     room = MARKDOWN_CHARS
     for count, line in enumerate(lines):
         room -= len(line) + 1
         if room < 0:
-            yield more.format(len(lines) - count)
+            yield more.format(total - count)
             return
         yield line
 
@@ -110,6 +108,8 @@ def _notes(found: Comparison) -> Iterator[str]:
         yield "reads are left out"
     if found.criteria.ignored_args:
         yield printable(f"ignored arguments: {', '.join(found.criteria.ignored_args)}")
+    if found.a.ledger.legacy != found.b.ledger.legacy:
+        yield "one ledger is wardn-ledger/1, so shell effects, and resources and prompts that passed, are left out"
     for name, side in (("A", found.a), ("B", found.b)):
         yield from (f"{name} is {note}" for note in side.ledger.caveats())
 
@@ -129,7 +129,7 @@ def _totals(found: Comparison) -> Iterator[tuple[str, str, bool]]:
 
 def _describe(difference: Difference) -> Iterator[str]:
     a, b = difference.a, difference.b
-    row = next(side.call for side in (b, a) if side)
+    row = difference.latest.call
     where = ", ".join(f"{name} seq {side.seq}" for name, side in (("A", a), ("B", b)) if side)
     call = f"{call_name(row.server, row.tool, row.agent)}  {shown_args(row.args, 300)}"
     line = f"{_MARKS[difference.change]} {difference.change} ({where})  {call}"

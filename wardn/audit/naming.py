@@ -1,9 +1,18 @@
-"""How a recorded call is named in a line of text."""
+"""How recorded text is shown: as a call's name, its arguments, or JSON."""
 
+import re
 from typing import Any
 
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
+
+# JSON escapes only the first 32 control characters. These also act on a terminal, or turn a line around.
+_ACTIVE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def json_text(value: Any, *, sort: bool = False) -> str:
+    text = dumps(value, sort=sort).decode()
+    return text if text.isascii() and "\x7f" not in text else _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def call_name(server: str, tool: str, agent: str) -> str:

@@ -8,9 +8,8 @@ import msgspec
 
 from wardn.audit.calls import Item, Ledger, RecordedCall, outcome
 from wardn.audit.masking import masked_batches
-from wardn.audit.naming import call_name, shown_args
+from wardn.audit.naming import call_name, json_text, shown_args
 from wardn.audit.summary import Summary, budget_name
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.core.policy import listed
 from wardn.core.records import Approval, GateResult, Message, Reload, Result, Taint, Turn
@@ -36,7 +35,7 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
     header, summary = ledger.header, Summary(ledger)
     about = header.provenance
     yield f"wardn ledger report — run_id {header.run_id!r}\n"
-    yield printable(f"  wardn {about.wardn_version}, server(s): {', '.join(about.servers)}") + "\n"
+    yield printable(f"  wardn {about.wardn_version}, server(s): {', '.join(about.servers) or '-'}") + "\n"
     yield printable(f"  policy hash: {about.policy_hash}") + "\n\n"
     for items in masked_batches(ledger):
         summary.add(items)
@@ -48,14 +47,14 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
 def as_json(ledger: Ledger, selection: Selection) -> Iterator[str]:
     header, summary = ledger.header, Summary(ledger)
     about = {"format": header.format, "run_id": header.run_id, **msgspec.structs.asdict(header.provenance)}
-    yield dumps(about).decode()[:-1] + ',"items":['
+    yield json_text(about)[:-1] + ',"items":['
     comma = ""
     for items in masked_batches(ledger):
         summary.add(items)
         if entries := [entry for item in selection.of(items) if (entry := _entry(item))]:
-            yield comma + dumps(entries).decode()[1:-1]
+            yield comma + json_text(entries)[1:-1]
             comma = ","
-    yield "]," + dumps(summary.as_json()).decode()[1:] + "\n"
+    yield "]," + json_text(summary.as_json())[1:] + "\n"
 
 
 def reviewed(approval: Approval) -> str:

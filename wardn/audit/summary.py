@@ -24,6 +24,7 @@ class Summary:
         self._ledger = ledger
         self._stride = 1 if sampled else 0
         self._declared: dict[str, tuple[str, str, int | None]] = {}  # each rule's disposition, reason and bound
+        self._default = ""
         self._charged: Counter[str] = Counter()  # by rule; a compound command charges one for each of its parts
         self._warned: Counter[str] = Counter()
         self._decider: Decider | None = None
@@ -79,7 +80,7 @@ class Summary:
         rows = []
         for name in self._declared | self.totals.rules:
             count = self.totals.rules.get(name, RuleCount())
-            disposition, reason, bound = self._declared.get(name, ("", "", None))
+            disposition, reason, bound = self._declared.get(name, (self._default * (name == "default"), "", None))
             used = self._charged[name] if self._decider else count.committed
             rows.append(
                 {"id": name, "disposition": disposition, "reason": reason}
@@ -126,6 +127,7 @@ class Summary:
     def _declare(self, policy: Policy) -> Policy:
         for rule in policy.rules:
             self._declared[rule.id] = rule.disposition, rule.reason, rule.bound.max_calls if rule.bound else None
+        self._default = policy.default
         return policy
 
     def _read_policy_lines(self, lines: list[str]) -> None:
@@ -133,6 +135,8 @@ class Summary:
         for line in lines:
             if rule := _LEGACY_RULE.fullmatch(line):
                 self._declared[rule[1]] = rule[2], rule[4], int(rule[3]) if rule[3] else None
+            elif line.startswith("default: "):
+                self._default = line.removeprefix("default: ")
             elif line.startswith("budget: "):
                 self._limits = {name: int(n) if n.isdigit() else float(n) for name, n in _LEGACY_LIMIT.findall(line)}
 

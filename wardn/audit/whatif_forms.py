@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from wardn.audit.calls import Ledger
-from wardn.audit.naming import call_name, shown_args
+from wardn.audit.naming import call_name, json_text, shown_args
 from wardn.audit.whatif import Verdict, WhatIf
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
 
 
@@ -22,9 +21,9 @@ def as_text(trial: WhatIf, ledger: Ledger) -> Iterator[str]:
 def as_json(trial: WhatIf, ledger: Ledger) -> Iterator[str]:
     yield '{"calls":['
     for count, found in enumerate(trial):
-        yield "," * bool(count) + dumps(found).decode()
+        yield "," * bool(count) + json_text(found)
     counts = {"attempts": trial.attempts, "changed": trial.changed, "undecidable": trial.undecidable}
-    yield "]," + dumps({**counts, "notes": list(_notes(trial, ledger))}).decode()[1:] + "\n"
+    yield "]," + json_text({**counts, "notes": list(_notes(trial, ledger))})[1:] + "\n"
 
 
 def _verdict(verdict: Verdict) -> str:

@@ -1,5 +1,6 @@
 """`wardn diff`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,6 @@ from wardn.audit.calls import Ledger
 from wardn.audit.comparable import Criteria
 from wardn.audit.diff import compare
 from wardn.base.errors import DRIFT, WardnError
-from wardn.base.jsontext import dumps
 
 
 def diff(
@@ -53,11 +53,11 @@ def diff(
     """
     if as_json and markdown:
         raise WardnError("give --json or --markdown, not both")
-    found = compare(
-        Ledger(a, progress=True), Ledger(b, progress=True), Criteria(order, results, ignore_arg, writes_only)
-    )
-    if as_json:
-        print(dumps(diff_forms.as_json(found)).decode())
-    else:
-        print("\n".join(diff_forms.as_markdown(found) if markdown else diff_forms.as_text(found, show_attempts)))
+    criteria = Criteria(order, results, ignore_arg, writes_only)
+    with compare(Ledger(a, progress=True), Ledger(b, progress=True), criteria) as found:
+        if as_json:
+            sys.stdout.writelines(diff_forms.as_json(found))
+        else:
+            lines = diff_forms.as_markdown(found) if markdown else diff_forms.as_text(found, show_attempts)
+            sys.stdout.writelines(f"{line}\n" for line in lines)
     return DRIFT if found.drift else 0

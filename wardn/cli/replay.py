@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from wardn.audit.calls import Ledger
+from wardn.audit.naming import json_text
 from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
-from wardn.base.jsontext import dumps
 from wardn.cli.options import Vars, parse_vars
 from wardn.core.calls import NOWHERE, Place
 from wardn.ledger.policy_file import load_policy, read_document
@@ -71,13 +71,15 @@ def replay(
         check_signature(source, key)
     if as_json:
         found = {"attempts": attempts, "sealed": source.seal is not None, "signature_checked": key is not None}
-        print(dumps({"format": source.header.format, **found, "notes": source.caveats()}).decode())
+        print(json_text({"format": source.header.format, **found, "notes": source.caveats()}))
         return 0
     print(f"replayed {attempts} attempt(s) — every decision reproduced by this policy")
     if key:
-        print("the seal is signed by this key: nothing was changed, added or cut off since")
+        print(f"the seal is signed by this key: the ledger is as wardn left it after {attempts} attempt(s)")
     elif source.seal and source.seal.signature:
         print("note: the seal is signed; check it with --public-key")
+    elif source.legacy:
+        print("note: wardn-ledger/1 has no hash chain, so an edit that keeps every decision does not show")
     for note in source.caveats():
         print(f"note: the ledger is {note}")
     return 0

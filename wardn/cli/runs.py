@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wardn.base.jsontext import dumps
+from wardn.audit.naming import json_text
 from wardn.base.terminal import printable
 from wardn.ledger.opening import is_live
 from wardn.ledger.runs import Run, list_runs
@@ -37,7 +37,7 @@ def runs(
             | {"started": _stamp(run.started), "ended": run.ended and _stamp(run.ended)}
             for run in found
         ]
-        print(dumps(rows).decode())
+        print(json_text(rows))
         return
     if not found:
         print("no runs yet")
