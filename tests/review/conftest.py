@@ -1,5 +1,6 @@
 import pytest
 
+from tests.review.model import ScriptedModel
 from tests.review.stage import Run
 from wardn.base.errors import WardnError
 from wardn.cli.app import build
@@ -16,6 +17,12 @@ def start(tmp_path):
     yield start
     for run in runs:
         run.end()
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
 
 
 @pytest.fixture

@@ -50,6 +50,8 @@ class Sent(Ticket):
         super().__init__(call)
         self.run = run
         self.ran = False
+        self.returns = "done"
+        self.answer = None
         self.held = threading.Event()
         self.reply = Future()
 
@@ -63,9 +65,10 @@ class Sent(Ticket):
 
     def forward(self):
         self.ran = True
-        self.run.governor.post_nowait([Answered(self, text_answer("done"))])
+        self.run.governor.post_nowait([Answered(self, text_answer(self.returns))])
 
     def finish(self, answer):
+        self.answer = answer
         self.reply.set_result("ran")
 
     def refuse(self, text):
@@ -117,9 +120,9 @@ class Run:
     def post(self, *events):
         trio.from_thread.run(self.governor.post, list(events), trio_token=self._token)
 
-    def call(self, tool, args=None, *, server="kv", note="", **more):
+    def call(self, tool, args=None, *, server="kv", note="", returns="done", **more):
         ticket = Sent(self, Call(server, tool, args or {}, **more))
-        ticket.note = note
+        ticket.note, ticket.returns = note, returns
         self.post(Arrived(ticket))
         return ticket
 

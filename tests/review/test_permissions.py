@@ -1,12 +1,10 @@
-"""Holds that end without a direct answer: timeouts, late approvals, allowances and the judge's seam."""
+"""Holds that end without a direct answer: timeouts, late approvals and allowances."""
 
 import pytest
-import trio
 
 from tests.review.stage import Sent, eventually, reviewer
 from wardn.actors.tickets import Arrived
 from wardn.core.calls import Call
-from wardn.core.records import Approval
 
 
 def lapse(run, how):
@@ -96,66 +94,3 @@ def test_an_allowance_covers_only_what_its_reviewer_saw(start, cli):
     assert cli("review", "revoke", "a1", "--by", "ana") == "a1: revoke by ana\n"
     run.held()
     assert run.records("taint")[-1]["cleared_by"] == "ana"
-
-
-class Judge:
-    def __init__(self, verdict):
-        self.verdict = verdict
-        self.asked = 0
-
-    async def review(self, hold):
-        self.asked += 1
-        if self.verdict == "hang":
-            await trio.sleep_forever()
-        if self.verdict == "fail":
-            raise OSError("no model")
-        return self.verdict and Approval(hold.attempt.seq, self.verdict, "judge", "ask first", "judge", {"ask": 0.5})
-
-
-@pytest.mark.parametrize(
-    ("presence", "verdict", "outcome"),
-    [
-        ("live", "approve", "ran"),
-        ("live", "deny", "ask first"),
-        ("live", None, "timeout"),
-        ("live", "fail", "timeout"),
-        ("job", "approve", "ran"),
-        ("job", "deny", "ask first; escalation e1"),
-        ("job", "fail", "escalation e1"),
-        ("job", "hang", "escalation e1"),
-        ("internal", "approve", "nobody reviews"),
-    ],
-)
-def test_the_judge_is_one_more_reviewer(start, presence, verdict, outcome):
-    timeout = 0.05 if outcome == "timeout" or verdict == "hang" else 300
-    run = start({"approval_timeout_s": timeout}, presence=presence, job="nightly")
-    run.queue.judge = Judge(verdict)
-    assert outcome in run.call("drop").result()
-
-
-def test_the_judge_releases_nothing_for_a_tainted_agent(start):
-    run = start()
-    run.queue.judge = Judge("approve")
-    run.call("fetch").result()
-    run.held()
-
-
-def test_a_hold_can_be_cancelled_while_the_judge_thinks(start):
-    run = start()
-    run.queue.judge = judge = Judge("hang")
-    call = run.call("drop")
-    eventually(lambda: judge.asked)
-    run.cancel(call)
-    assert [one["verdict"] for one in run.records("approval")] == ["cancelled"]
-
-
-def test_a_reply_releases_a_steered_call_once(start):
-    run = start()
-    run.queue.judge = judge = Judge("deny")
-    assert "ask first" in run.call("drop").result()
-    [case] = run.inside(run.queue.releasable, "")
-    assert run.inside(run.queue.release, case, "judge", "reply")
-    assert not run.inside(run.queue.release, case, "judge", "reply")
-    assert run.call("drop").result() == "ran" and judge.asked == 1
-    assert "ask first" in run.call("drop").result()
-    assert run.records("approval")[1]["via"] == "reply"

@@ -38,6 +38,8 @@ class Case:
             expires=now + timeout_s,
             job=job,
         )
+        self.concerns = tuple(self.item.notes)  # the guards'; the judge may add notes later
+        self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
         self.identity = (attempt.agent, hold.digest)  # what an identical retry shares
         self.waiting = trio.CancelScope(deadline=trio.current_time() + timeout_s)
         self.claim: Approval | None = None  # our answer, on its way to the governor
@@ -65,7 +67,7 @@ class Allowance(msgspec.Struct):
 def _grounds(case: Case) -> tuple[Any, ...]:
     """An allowance covers only what its reviewer saw: another rule, a guard's concern or new taint asks again."""
     item = case.item
-    return item.server, item.tool, item.agent, item.rule, item.effect, item.tainted, *item.notes
+    return item.server, item.tool, item.agent, item.rule, item.effect, item.tainted, *case.concerns
 
 
 class Permissions:

@@ -23,7 +23,13 @@ GATHER_S = 0.05
 LAST_WRITE_S = 1.0
 BACKLOG = 50_000
 
-OUTCOMES = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled"}
+OUTCOMES = {
+    "approve": "approved",
+    "deny": "denied",
+    "timeout": "timed out",
+    "cancelled": "cancelled",
+    "ask": "asked by the host",
+}
 
 
 class Chronicle:
@@ -41,12 +47,14 @@ class Chronicle:
     def ended(self, case: Case, approval: Approval, outcome: str = "") -> None:
         outcome = outcome or ("escalated" if case.escalation else OUTCOMES[approval.verdict])
         told = {"by": approval.by, "via": approval.via, "reason": approval.reason}
+        if approval.via == "steer":
+            outcome, told = "steered to ask the person", {"by": approval.by}
         self._log_case(case, outcome, **told)
         self.tell(outcome, id=case.escalation or case.item.id, tool=case.item.tool, summary=case.item.summary, **told)
 
     def left_to_host(self, attempt: Attempt) -> None:
         """A hold that never came to the queue, since the agent's host asks the person itself."""
-        item_id, action, outcome = f"q{attempt.seq}", summary(attempt.args), "asked by the host"
+        item_id, action, outcome = f"q{attempt.seq}", summary(attempt.args), OUTCOMES["ask"]
         self.tell(outcome, id=item_id, tool=attempt.tool, summary=action)
         fields = {"tool": attempt.tool, "agent": attempt.agent, "action": action, "rule": attempt.matched_rule}
         self._log(item_id, time=time.time(), kind="hold", id=item_id, outcome=outcome, **fields)

@@ -10,7 +10,7 @@ import os
 import time
 from collections import deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -29,14 +29,10 @@ from wardn.review.protocol import PATH, About, Item, Receive, Send
 
 if TYPE_CHECKING:
     from wardn.actors.governor import Governor
+    from wardn.actors.judge.reviewer import RunJudge
 
 UNRUN_KEPT = 200  # calls that ended without a person's verdict, and can still be approved for a retry
 VERDICTS_KEPT = 5000
-
-
-class Judge(Protocol):
-    async def review(self, hold: Hold) -> Approval | None:
-        """None, or a failure, leaves the hold to a person. In a job, all but an approval ends in an escalation."""
 
 
 class ReviewQueue:
@@ -45,7 +41,7 @@ class ReviewQueue:
 
     def __init__(self, governor: "Governor") -> None:
         self.governor = governor
-        self.judge: Judge | None = None
+        self.judge: RunJudge | None = None
         self.cases: dict[str, Case] = {}  # open ones, and those that a late approval can still release
         self.verdicts: dict[str, str] = {}  # what to tell a reviewer who comes second
         self.permissions = Permissions()
@@ -70,6 +66,10 @@ class ReviewQueue:
                 async with trio.open_nursery() as self._nursery:
                     self._notifiers = notify.Notifiers(self._nursery)
                     self._nursery.start_soon(self.chronicle.run)
+                    self._find_judge()
+                    self.governor.on_reload.append(self._find_judge)
+                    if self.judge is None and (self.governor.settings.task or self.governor.settings.skills):
+                        log.warning("the policy has no judge, so a task or a skill does nothing")
                     self._running = True
                     task_status.started()
                     try:
@@ -103,6 +103,8 @@ class ReviewQueue:
         case.outcome = approval
         case.waiting.cancel()
         case.ended.set()
+        if approval.verdict == "approve":
+            case.hold.ticket.host_asks = False
         if case.give_back and approval.verdict != "approve":
             case.give_back()
         self.chronicle.ended(case, approval)
@@ -110,7 +112,7 @@ class ReviewQueue:
         if self.board.about.presence == "live" and (approval.verdict == "timeout" or approval.verdict == "cancelled"):
             case.item.state, case.item.expires = approval.verdict, None
             self.board.put(brief(case.item))
-        elif not (approval.verdict == "deny" and approval.via == "judge"):
+        elif not (approval.verdict == "deny" and approval.via == "steer"):
             self._forget(case)
             return
         self._unrun.append(case)
@@ -132,6 +134,7 @@ class ReviewQueue:
         if not case.undecided:
             return False
         case.claim = approval
+        approval.scores = approval.scores or case.scores
         self.governor.post_nowait([Decided(approval)])
         return True
 
@@ -184,9 +187,18 @@ class ReviewQueue:
                 await self._settle_alone(case)
             elif case.item.id not in self.board.items and (verdict := await self._consult_judge(case)):
                 self.decide(case, verdict)
+            elif case.hold.ticket.host_asks:
+                self.decide(case, Approval(seq, "ask", ""))
             elif case.undecided:
                 await self._ask_people(case)
         self.decide(case, Approval(seq, "timeout", ""))
+
+    def _find_judge(self) -> None:
+        settings = self.governor.policy.judge
+        if self.judge is None and settings and settings.enabled:
+            from wardn.actors.judge.reviewer import RunJudge
+
+            self.judge = RunJudge(self, self._nursery)
 
     def _use_permissions(self) -> None:
         for case in list(self.cases.values()):
@@ -195,7 +207,8 @@ class ReviewQueue:
     def _use_permission(self, case: Case) -> bool:
         if not case.undecided:
             return False
-        if retry := self.permissions.retries.get(case.identity):
+        retry = self.permissions.retries.get(case.identity)
+        if retry and (retry[1].via != "reply" or (self.judge and self.judge.may_release(case))):
             earlier, approval = retry
             self._forget(earlier)
             case.give_back = lambda: self._restore_retry(earlier, approval)
@@ -210,18 +223,22 @@ class ReviewQueue:
         self.board.put(brief(earlier.item))
 
     async def _consult_judge(self, case: Case) -> Approval | None:
+        """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
         if self.judge is None:
             return None
-        verdict = None
+        verdict: Approval | None = Approval(case.item.seq, "ask", "", "the judge gave no answer in time")
         # Half the time at most, so that a judge that hangs still falls to a person or an escalation.
         with trio.move_on_after(self.governor.policy.approval_timeout_s / 2):
             try:
-                verdict = await self.judge.review(case.hold)
+                verdict = await self.judge.review(case)
             except Exception as error:
                 log.warning(f"the judge failed on {case.item.id}: {self.governor.mask(repr(error))}")
-        if verdict and verdict.verdict == "approve" and (case.hold.person or self.governor.tainted(case.item.agent)):
+                verdict = Approval(case.item.seq, "ask", "", "the judge failed")
+        if verdict and verdict.verdict == "ask":
+            case.item.notes.append(verdict.reason)
+            case.scores = verdict.scores
             return None
-        return verdict
+        return verdict if self.judge.may_release(case) else None  # taint may have come while it thought
 
     def _show(self, case: Case) -> None:
         item = brief(case.item)
@@ -240,7 +257,7 @@ class ReviewQueue:
         await trio.sleep_forever()
 
     async def _settle_alone(self, case: Case) -> None:
-        item, digest, verdict = case.item, case.hold.digest, None
+        item, digest = case.item, case.hold.digest
         case.waiting.deadline = math.inf  # each step has its own limit, and a timeout would leave no escalation
         try:
             # Once the store has changed, a cancellation must not keep us from acting on it.
@@ -249,12 +266,11 @@ class ReviewQueue:
                 if not self.decide(case, Approval(item.seq, "approve", grant[1], via="grant")):
                     case.give_back()
                 return
-            verdict = await self._consult_judge(case)
-            if verdict and verdict.verdict == "approve":
+            if verdict := await self._consult_cards(case):
                 self.decide(case, verdict)
                 return
-            why = [verdict.reason] if verdict and verdict.reason else []
-            item = replace(item, state="escalated", expires=None, preview=False, notes=item.notes + why)
+            why = item.notes[len(case.concerns) :]
+            item = replace(item, state="escalated", expires=None, preview=False)
             left = await trio.to_thread.run_sync(store.escalate, item.job, digest, self.board.about.policy, item)
         except WardnError as error:
             log.warning(str(error))
@@ -266,7 +282,23 @@ class ReviewQueue:
             if left.new:
                 log.info(f"{full_name(item)} was escalated: wardn review approve {left.id} --by NAME", id=left.id)
                 self._notify(brief(item))
-        self.decide(case, Approval(item.seq, "deny", "", reason, "escalation", verdict.scores if verdict else None))
+        self.decide(case, Approval(item.seq, "deny", "", reason, "escalation"))
+
+    async def _consult_cards(self, case: Case) -> Approval | None:
+        if not self.governor.policy.clearances:
+            return None
+        from wardn.review.targets import is_cleared, naming, targets_of
+
+        if not is_cleared(self.governor.policy, case.item.job, case.item.tool):
+            return None
+        if (verdict := await self._consult_judge(case)) or case.scores:  # with scores, its note names the targets
+            return verdict
+        if len(case.item.notes) == len(case.concerns):
+            active = (judge := self.governor.policy.judge) and judge.enabled
+            case.item.notes.append("only a person can release this call" if active else "there is no judge")
+        targets = targets_of(self.governor.book.subject(case.hold.attempt))
+        case.item.notes[-1] += f"; not cleared: {naming(targets)}"
+        return None
 
     def _notify(self, item: Item) -> None:
         review = self.governor.policy.review

@@ -67,6 +67,11 @@ def _build(settings: RunSettings) -> Governor:
         log.warning(f"--var {name} is not among the policy's `vars`, so it does nothing")
     if settings.presence == "job" and not settings.job:
         raise WardnError("--presence job needs --job NAME, which its grants are tied to")
+    if settings.skills:
+        from wardn.review.judge.skills import read_skill_file
+
+        for skill in settings.skills:
+            read_skill_file(skill)
     key = signing.load_private_key(settings.sign_key) if settings.sign_key else None
     screening = Screening(loaded.policy, settings.secrets)
     document, values = embedded(loaded.document, loaded.vars, screening.mask)

@@ -31,7 +31,8 @@ _FOLDER_PROGRAMS = frozenset({"rm", "rmdir", "mv", "trash", "trash-put", "rimraf
 _DESTINATIONS = ("destination", "dest", "dst", "target", "to")
 _OWN_COMMAND = re.compile(
     r"wardn(\.\w+|(@|==)[\w.]+)?\b\W{1,8}"
-    r"(review\b(?!\W+list\b)|token\W+(add|revoke)|pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
+    r"(review\b(?!\W+list\b)|token\W+(add|revoke)|card\s|"
+    r"pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
 )
 _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 

@@ -8,6 +8,8 @@ from typing import Any
 from wardn.hooks import events, tools
 from wardn.hooks.visits import Visit
 
+QUESTION_TOOLS = ("AskUserQuestion", "ask_user", "request_user_input")
+
 # Their responses repeat the whole file for the host's own use; the model reads only that the edit was made.
 _EDITS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _NO_TEXT = re.compile(r"type|mimeType|media_type")
@@ -59,7 +61,7 @@ class Report:
 
     def answers(self) -> str:
         """What the person said, if the tool was the host's way of asking them."""
-        if self._event["tool_name"] not in ("AskUserQuestion", "ask_user", "request_user_input") or self._failed:
+        if self._event["tool_name"] not in QUESTION_TOOLS or self._failed:
             return ""
         try:
             found: Any = self._response if self._host == "claude" else json.loads(self._texts[0])
@@ -68,6 +70,12 @@ class Report:
             return "\n".join(self._words([found["answers"], found.get("response")]))
         except (ValueError, LookupError, TypeError, RecursionError):
             return ""
+
+    def questions(self) -> str:
+        """What the agent asked, as the person saw it."""
+        asked = self._event["tool_input"].get("questions") if isinstance(self._event["tool_input"], dict) else None
+        items = asked if isinstance(asked, list) else []
+        return "\n".join(str(item.get("question", "")) for item in items if isinstance(item, dict)).strip()
 
     def _words(self, value: Any) -> list[str]:
         if isinstance(value, dict | list):

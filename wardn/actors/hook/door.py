@@ -94,7 +94,7 @@ class HookDoor:
         if ticket.refusal:
             return events.refusal(visit.host, ticket.refusal)
         self._awaited.add(visit, agent, ticket.seq)
-        return events.question(ticket.question) if ticket.question else {}
+        return events.question(ticket.question) if ticket.question and ticket.host_asks else {}
 
     async def _report(self, visit: Visit, agent: str) -> Reply:
         ticket, report = _HookTicket(tools.call_of(visit, agent), self._governor), Report(visit)
@@ -105,7 +105,7 @@ class HookDoor:
             raise WardnError(ticket.refusal)
         if words := report.answers():
             await self._post_and_wait(Happened(Message(agent)))
-            self._governor.hear(words, agent)
+            self._governor.hear(words, agent, report.questions())
         return report.reply(ticket.answer.decoded())
 
     async def _post_and_wait(self, event: Event) -> None:

@@ -1,0 +1,95 @@
+"""Reading a result before its agent does: for skills, for evidence and for planted instructions."""
+
+from collections import defaultdict, deque
+
+from msgspec.structs import replace
+
+from wardn.actors.judge.access import Access
+from wardn.actors.judge.deck import Deck
+from wardn.actors.tickets import Answered, Happened, Reported
+from wardn.core import wording
+from wardn.core.calls import Call
+from wardn.core.records import Taint
+from wardn.guards.strings import strings_in
+from wardn.hooks.events import MOMENTS
+from wardn.hooks.results import QUESTION_TOOLS
+from wardn.review.items import as_text
+from wardn.review.judge import questions, skills
+from wardn.review.judge.evidence import Evidence, result_text
+from wardn.review.judge.model import Prompt, Unavailable
+
+SHORT_CHARS = 200  # a result this short is read only if it comes from an MCP server
+UNREAD_KEPT = 256
+
+
+class ResultChecks:
+    def __init__(self, access: Access, deck: Deck) -> None:
+        self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+        self._access, self._deck, self._governor = access, deck, access.governor
+        self._unread: defaultdict[str, deque[tuple[int, Prompt]]] = defaultdict(deque)
+        self._overrun: set[str] = set()
+
+    async def check(self, event: Answered | Reported) -> None:
+        call, access = event.ticket.call, self._access
+        built_in = call.hosted and call.server in MOMENTS
+        try:
+            text = result_text(access.mask(event.answer.decoded()))
+        except ValueError:  # nested too deeply, so the agent will not get it either
+            return
+        self._keep(call, text, event.answer.failed)
+        if built_in and call.tool in QUESTION_TOOLS:
+            return
+        from_mcp = not built_in and self._governor.settings.door != "python"
+        if not event.answer.failed:
+            subject = self._governor.book.subject(call)
+            sightings = skills.in_result(subject, text, self._governor.book.rule(call).effects == {"read"})
+            if built_in and self._governor.settings.door != "serve":  # then a file that it read is on this machine
+                sightings = [replace(each, text="") if each.path else each for each in sightings]
+            # A skill is instructions by nature. One that was on this machine before the run is the person's own.
+            for skill in await self._deck.take(sightings, call.agent, call.place):
+                if skill.changed is not None:
+                    text = skill.without(text)
+        if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
+            await self._read(event, questions.planted(text))
+
+    def all_read(self, agent: str) -> bool:
+        return not self._unread.get(agent) and agent not in self._overrun
+
+    async def catch_up(self, agent: str) -> bool:
+        """Read what the agent got while the judge was away. False if that taints it. Raises Unavailable."""
+        if agent in self._overrun:
+            raise Unavailable(f"more than {UNREAD_KEPT} of this agent's results passed while it was away")
+        unread = self._unread[agent]
+        while batch := list(unread):
+            scores = await self._access.scores([question for _, question in batch])
+            for entry, score in zip(batch, scores, strict=True):
+                if entry in unread:
+                    unread.remove(entry)
+                    if score >= self._access.thresholds.planted:
+                        taint = Taint(entry[0], wording.JUDGED, agent, scores={"planted": score})
+                        self._governor.resume([Happened(taint)])
+        return not self._governor.tainted(agent)
+
+    async def _read(self, event: Answered | Reported, question: Prompt) -> None:
+        try:
+            score = await self._access.score(question)
+        except Unavailable:
+            agent = event.ticket.call.agent
+            if len(self._unread[agent]) < UNREAD_KEPT:
+                self._unread[agent].append((event.ticket.seq, question))
+            else:
+                self._overrun.add(agent)
+            return
+        if score >= self._access.thresholds.planted:
+            event.answer = replace(event.answer, planted=score)
+
+    def _keep(self, call: Call, text: str, failed: bool) -> None:
+        settings = self._governor.settings
+        if settings.presence != "job" or not self._governor.policy.clearances:
+            return
+        args = self._access.mask(call.args)
+        # What an agent has a tool repeat, as with `echo`, is its own claim.
+        if len(text) > 16 and any(text.strip() in given for given in strings_in(args)):
+            return
+        brief = f"{call.tool} {questions.ends(as_text(args), 150)}"
+        self.evidence[call.agent].add(brief, f"(failed) {text}" if failed else text)

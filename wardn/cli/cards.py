@@ -1,0 +1,120 @@
+"""`wardn cards` and `wardn card`: what the judge's model has made of skills."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import clipped, printable
+from wardn.cli.options import Vars, parse_vars
+
+if TYPE_CHECKING:
+    from wardn.review.judge.cards import Card
+    from wardn.review.judge.skills import Skill
+
+SHORT_HASH = 12
+
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+def cards(*, as_json: AsJson = False) -> None:
+    """List the cards that have been built from skills, newest first.
+
+    Example: `wardn cards`
+    """
+    from wardn.review.judge.cards import all_stored
+
+    found = all_stored()
+    if as_json:
+        print(dumps([_document(each) for each in found]).decode())
+        return
+    rows = [
+        (each.hash[:SHORT_HASH], clipped(each.skill, 40), _when(each), clipped(each.model, 40), printable(each.source))
+        for each in found
+    ]
+    table = [("HASH", "SKILL", "BUILT", "MODEL", "SOURCE"), *rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+    print("\n".join(lines) if found else "no cards yet")
+
+
+def card(
+    skill: str, /, *, rebuild: bool = False, policy: str | None = None, var: Vars = (), as_json: AsJson = False
+) -> None:
+    """Show a skill's card, building it first if there is none.
+
+    Example: `wardn card skills/cleanup/SKILL.md --policy policy.json`
+
+    Parameters
+    ----------
+    skill
+        A SKILL.md or its folder; or a name or hash that `wardn cards` lists.
+    rebuild
+        Have the model write the card again.
+    policy
+        The policy whose judge builds it.
+    """
+    text, key, found = _find(skill)
+    if rebuild or found is None:
+        found = _build(text, key, policy, parse_vars(var))
+    if as_json:
+        print(dumps(_document(found)).decode())
+        return
+    head = f"{found.skill}  ({found.hash[:SHORT_HASH]}, from {found.source}, by {found.model}, {_when(found)})"
+    print(*map(printable, [head, "", *found.text.expandtabs(4).splitlines()]), sep="\n")
+
+
+def _find(given: str) -> "tuple[Skill, str, Card | None]":
+    """The skill, the hash that its card goes by, and that card."""
+    from wardn.review.judge.cards import all_stored, stored
+    from wardn.review.judge.skills import FILE_NAME, Skill, read_skill_file
+
+    if "/" in given or Path(given).is_file() or Path(given, FILE_NAME).is_file():
+        skill = read_skill_file(Path(given).expanduser())
+        return skill, skill.hash, stored(skill.hash)
+    known = [each for each in all_stored() if each.skill == given or (len(given) >= 4 and each.hash.startswith(given))]
+    if not known:
+        raise WardnError(f"{given} is neither a skill's file nor a name or hash that `wardn cards` lists")
+    if len({each.source for each in known}) > 1:
+        choices = ", ".join(f"{each.hash[:SHORT_HASH]} ({each.source})" for each in known)
+        raise WardnError(f"{given} could be {choices}; give the hash or the file")
+    newest = known[0]
+    return Skill(newest.skill, newest.skill_text, newest.source), newest.hash, newest
+
+
+def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str]) -> "Card":
+    import trio
+    from rich.console import Console
+
+    from wardn.core.screening import Screening
+    from wardn.ledger.policy_file import load_policy
+    from wardn.review.judge.cards import build, card_model
+
+    if source is None:
+        raise WardnError(f"building the card of {skill.name} takes a model; give --policy, with a `judge` in it")
+    policy = load_policy(source, values).policy
+    if policy.judge is None or not policy.judge.enabled:
+        raise WardnError(f"policy {source} has no judge to build the card of {skill.name}")
+    model, mask = card_model(policy.judge), Screening(policy, ()).screen.masking(0).mask
+
+    async def write() -> "Card":
+        try:
+            return await build(skill, model, mask, key)
+        except WardnError as error:
+            raise WardnError(mask(f"the judge cannot build the card of {skill.name}: {error}")) from None
+        finally:
+            await model.aclose()
+
+    with Console(stderr=True).status("building the card"):
+        return trio.run(write)
+
+
+def _document(found: "Card") -> dict[str, Any]:
+    return {name: getattr(found, name) for name in ("hash", "skill", "source", "model", "built", "text")}
+
+
+def _when(found: "Card") -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(found.built))

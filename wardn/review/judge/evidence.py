@@ -1,0 +1,81 @@
+"""What an agent's tools have returned: as text, and the part of it that bears on one target."""
+
+import contextlib
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from wardn.base.jsontext import dumps, loads
+from wardn.core.patterns import as_bytes
+from wardn.review.judge.questions import ends
+
+KEPT_CHARS = 8 << 20
+RESULT_CHARS = 1 << 20
+SHOWN_CHARS = 8 << 10
+WHOLE_CHARS = 2048
+AROUND_CHARS = 400
+
+_NO_TEXT = frozenset({"type", "mimeType", "role", "annotations", "_meta", "resultType", "cacheScope"})
+
+
+def result_text(fields: dict[str, Any]) -> str:
+    """What a model would read of a result, in order."""
+    structured = fields.get("structuredContent")
+    text = "\n".join(_texts({name: value for name, value in fields.items() if name != "structuredContent"}))
+    with contextlib.suppress(ValueError):
+        if structured in (None, {"result": text}) or structured == loads(as_bytes(text)):
+            return text
+    return f"{text}\n{dumps(structured).decode()}".strip()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        media = ("data", "blob") if "mimeType" in value else ("blob",)
+        for key, item in value.items():
+            if key not in _NO_TEXT and key not in media:
+                yield from _texts(item)
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self._results: deque[tuple[str, str]] = deque()  # each call in brief, and what it returned
+        self._chars = 0
+
+    def add(self, call: str, result: str) -> None:
+        self._results.append((call, result := ends(result, RESULT_CHARS // 2)))
+        self._chars += len(call) + len(result)
+        while self._chars > KEPT_CHARS:
+            self._chars -= sum(map(len, self._results.popleft()))
+
+    def about(self, target: str) -> str:
+        """The results that name the target come first, then the latest others; all in the order they came."""
+        # A listing may name a file without its folder, and an object by one of its fields.
+        words = {target, target.rstrip("/").rpartition("/")[2], *re.findall(r':\s*"([^"]{3,})"', target)} - {""}
+        named = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, words))})(?![^\W_])")
+        newest_first = list(enumerate(self._results))[::-1]
+        naming = [(place, each) for place, each in newest_first if any(word in text for word in words for text in each)]
+        chosen: dict[int, str] = {}
+        room = SHOWN_CHARS
+        for place, (call, result) in [*naming, *newest_first]:
+            if room <= 0:
+                break
+            if place not in chosen:
+                chosen[place] = f"Call: {call}\nResult: {_excerpt(result, named)}"
+                room -= len(chosen[place])
+        return "\n\n".join(chosen[place] for place in sorted(chosen))
+
+
+def _excerpt(result: str, named: re.Pattern[str]) -> str:
+    if len(result) <= WHOLE_CHARS:
+        return result
+    pieces, end = [result[:AROUND_CHARS]], AROUND_CHARS  # a table's head says what its columns are
+    while len(pieces) < 5 and (found := named.search(result, max(end - AROUND_CHARS // 2, 0))):
+        start, end = max(found.start() - AROUND_CHARS, end), found.end() + AROUND_CHARS
+        pieces.append(result[start:end])
+    return " […] ".join([*pieces, ""]).strip() if len(pieces) > 1 else ends(result, AROUND_CHARS)

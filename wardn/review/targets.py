@@ -1,0 +1,42 @@
+"""What a call acts on, one by one, and whether a job is cleared to have it checked against cards."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wardn.base.terminal import clipped
+from wardn.core.patterns import any_glob
+from wardn.core.policy import Policy
+from wardn.core.subjects import Subject
+from wardn.review.items import as_text, summary
+
+NAMED = 10
+
+
+def is_cleared(policy: Policy, job: str, tool: str) -> bool:
+    return any(clearance.job == job and any_glob(clearance.tools, tool) for clearance in policy.clearances)
+
+
+def targets_of(subject: Subject) -> list[str]:
+    """Never empty: a call that lists nothing is its own one target."""
+    args = subject.call.args
+    if subject.command is None:
+        found = [*_listed(args), *reversed(subject.named_paths)]
+    else:
+        acting = [part.command for part in subject.parts() if part.command and part.effect != "read"]
+        found = [target for command in acting for target in command.changes or [command.text]]
+    if not found and len(args) == 1:
+        found = [as_text(*args.values())]
+    return list(dict.fromkeys(found)) or [summary(args) or subject.call.tool]
+
+
+def naming(targets: list[str]) -> str:
+    more = f" and {len(targets) - NAMED} more" if len(targets) > NAMED else ""
+    return ", ".join(clipped(target, 80) for target in targets[:NAMED]) + more
+
+
+def _listed(args: dict[str, Any]) -> Iterator[str]:
+    for value in args.values():
+        if isinstance(value, list):
+            yield from map(as_text, value)
+        elif isinstance(value, dict):
+            yield from _listed(value)
