@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.policies import policy, rule
 from wardn.core.calls import Call, Hints, Place
+from wardn.core.matching import names_absolute_path
 from wardn.core.rulebook import Rulebook
 from wardn.core.validation import parse_policy
 from wardn.ledger.policy_file import load_policy
@@ -62,6 +63,15 @@ def moods(match, args, tool="t"):
         ({"gte": 1, "lte": 5}, [0, 9], NONE),
         ({"equals": 1}, 1.0, SURE),
         ({"equals": True}, "true", DOUBT),
+        ({"equals": True}, "Yes", DOUBT),
+        ({"equals": False}, "off", DOUBT),
+        ({"equals": None}, "null", DOUBT),
+        ({"equals": {"a": 1}}, '{"a": 1}', DOUBT),
+        ({"glob": "*.env"}, ' {"name": "a.env"}', DOUBT),
+        ({"path_prefix": "café/"}, "cafe\u0301/a", DOUBT),
+        ({"path_prefix": "cafe\u0301/"}, "café/a", DOUBT),
+        ({"path_prefix": "cafe\u0301/"}, "cafe\u0301/a", SURE),
+        ({"glob": "Keys/*"}, "\N{KELVIN SIGN}eys/a", DOUBT),
         ({"equals": None}, None, SURE),
         ({"equals": ["a", "b"]}, ["a", "b"], SURE),
         ({"equals": {"a": 1}}, {"a": 1}, SURE),
@@ -92,6 +102,48 @@ def test_a_dotted_path_goes_through_objects_and_lists():
     assert moods(match, {"edits": {"to": "ab"}}) == SURE
     assert moods(match, {"edits": [{"to": "ab"}, {"to": "x"}]}) == DOUBT
     assert moods(match, {"edits": [{"to": "ab"}, {}]}) == DOUBT
+    assert moods(match, {"edits": '{"to": "ab"}'}) == DOUBT
+    assert moods(match, {"edits": '[{"to": "ab"}]'}) == DOUBT
+    assert moods({"args": {"edits.to": {"not": {"glob": "a*"}}}}, {"edits": '{"to": "ab"}'}) == DOUBT
+
+
+@pytest.mark.parametrize(
+    ("constraint", "value", "expected"),
+    [
+        ({"regex": "^/data/"}, "a", DOUBT),
+        ({"regex": "^/(etc|root)/"}, "../etc/passwd", DOUBT),
+        ({"regex": "^/"}, "a", NONE),
+        ({"regex": "/work/private/"}, "private/a", DOUBT),
+        ({"regex": "work"}, "a", NONE),
+        ({"glob": "*/work/private/*"}, "private/a", DOUBT),
+        ({"equals": "café"}, "cafe\u0301", DOUBT),
+        ({"path_prefix": "./"}, '["/etc/passwd"]', DOUBT),
+        ({"not": {"path_prefix": "./"}}, '["/etc/passwd"]', DOUBT),
+        ({"path_prefix": "./"}, "[id]/page.tsx", SURE),
+    ],
+)
+def test_the_readings_of_a_path_named_argument(constraint, value, expected):
+    assert moods({"args": {"path": constraint}}, {"path": value}) == expected
+
+
+@pytest.mark.parametrize(
+    "match",
+    [{"path": "app/private/*"}, {"path": "**/app/private/*"}, {"args": {"path": {"path_prefix": "app/private"}}}],
+)
+def test_a_refusal_may_span_a_base_and_only_then_needs_the_place(match):
+    book = Rulebook(parse_policy(policy(rule("r", "deny", match=match)), {}))
+    for path, refused in [("private/a", True), ("public/private/a", False)]:
+        rulings = book.rule(Call("s", "t", {"path": path}, place=Place(("/srv", "/srv/app"))))
+        assert (rulings.clean.rule_id == "r", rulings.subject.used_place) == (refused, refused)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "expected"),
+    [({"glob": "/a/*"}, True), ({"not": {"in": ["~/a"]}}, True), ({"regex": "^/a/"}, True), ({"glob": "*.env"}, False)],
+)
+def test_which_rules_need_the_clients_roots(constraint, expected):
+    [parsed] = parse_policy(policy(rule("r", args={"path": constraint})), {}).rules
+    assert names_absolute_path(parsed.match) == expected
 
 
 def test_a_path_named_argument_equals_its_other_spellings_for_a_refusal():
@@ -111,6 +163,11 @@ def test_a_path_named_argument_equals_its_other_spellings_for_a_refusal():
         ("src/*", "t", {"file_path": "/work/src/a.py"}, SURE),
         ("src/*", "t", {"file_path": "/elsewhere/src/a.py"}, NONE),
         ("**/.env", "t", {"path": ".env"}, SURE),
+        ("**/.env", "t", {"options": '{"files": ["a/.env"]}'}, DOUBT),
+        ("**/.env", "t", {"items": '["a/.env"]'}, DOUBT),
+        ("**/.env", "t", {"path": "launch.json", "content": '{"envFile": "a/.env"}'}, NONE),
+        ("**/work/*", "t", {"title": "hello"}, NONE),
+        ("*work*", "t", {"path": "a"}, NONE),
         ("/work/*", "Bash", {"command": "cp /work/a /work/b"}, SURE),
         ("/work/*", "Bash", {"command": "cp /work/a $X"}, DOUBT),
         ("/etc/ssh/*", "Bash", {"command": "cat ssh/key", "cwd": "/etc"}, DOUBT),
@@ -186,6 +243,7 @@ def test_hide_holds_for_its_agent_and_yields_to_an_earlier_rule():
 def test_the_shortlist_never_changes_a_verdict():
     rng = random.Random(1)
     words = ["out", "work", "data", "a.env", "..", ".", "~", "u", "home", "12", "true", "żó", "%6fut", "", "git", 'q"']
+    words += ["z\u0307o\u0301", "K", "\N{KELVIN SIGN}"]
 
     def text():
         return rng.choice(["", "", "/", "file:///"]) + "/".join(rng.choices(words, k=rng.randint(1, 3)))

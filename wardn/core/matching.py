@@ -9,19 +9,26 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from wardn.base.jsontext import dumps, strings
 from wardn.core import paths
 from wardn.core.patterns import TextTest, any_glob, compile_glob, compile_regex, is_glob, literal_runs
 from wardn.core.policy import Constraint, Match, listed
-from wardn.core.subjects import Part, Subject, embedded_list
+from wardn.core.subjects import Part, Subject, spelled
 
 Test = Callable[[Subject, Part], bool]
 ValueTest = Callable[[Any, Subject], bool]
 
 MISSING: Any = object()
-_MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[]|(?i:true|false|inf|nan))")
+_MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[{]|(?i:inf|nan))")
+_TYPED_WORDS: dict[str, bool | None] = {  # as pydantic reads them
+    **dict.fromkeys(("true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off"), False),
+    "null": None,
+}
+_NAMES_ABSOLUTE_PATH = re.compile(r"\^/[\w(]")  # a bare `^/` asks how a path is written, not where it leads
+_NAMES_FOLDER = re.compile(r"\w/")
 
 
 def compile_tests(match: Match, sure: bool) -> list[Test]:
@@ -38,25 +45,48 @@ def values_at(args: Any, keys: list[str]) -> list[Any]:
     """What a dotted path leads to: one value, or one for each item of a list on the way."""
     values = [args]
     for key in keys:
+        values += [inner for value in values if (inner := spelled(value))]
         values = [item.get(key, MISSING) if isinstance(item, dict) else MISSING for item in _flatten(values)]
     return values
 
 
+def names_absolute_path(match: Match) -> bool:
+    """Whether the verdict on a relative path hangs on the folder that it starts from."""
+    patterns: list[Any] = listed(match.path).copy()
+    for name, outer in match.args.items():
+        constraint: Constraint | UnsetType = outer
+        while constraint is not UNSET:
+            patterns += [constraint.path_prefix, constraint.glob]
+            if paths.is_path_name(name.rpartition(".")[2]):
+                patterns += [constraint.equals, *(constraint.in_ or ())]
+                if constraint.regex and _NAMES_ABSOLUTE_PATH.match(constraint.regex):
+                    return True
+            constraint = constraint.not_
+    return any(isinstance(pattern, str) and pattern.startswith(("/", "~")) for pattern in patterns)
+
+
 def _flatten(values: list[Any]) -> list[Any]:
-    while any(isinstance(value, list) for value in values):
-        values = [item for value in values for item in ((value or [MISSING]) if isinstance(value, list) else [value])]
-    return values
+    flat, stack = [], values[::-1]
+    while stack:
+        if isinstance(value := stack.pop(), list):
+            stack += value[::-1] or [MISSING]
+        else:
+            flat.append(value)
+    return flat
 
 
 def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
     keys = name.split(".")
-    holds = _value_test(constraint, sure, paths.is_path_name(keys[-1]))
+    is_path = paths.is_path_name(keys[-1])
+    holds = _value_test(constraint, sure, is_path)
     whole = _takes_lists_whole(constraint)
     quantifier = all if sure else any
 
     def test(subject: Subject, _part: Part) -> bool:
         args = subject.call.args
         values = [args.get(name, MISSING)] if len(keys) == 1 else values_at(args, keys)
+        if is_path and not whole:
+            values += [inner for value in values if (inner := spelled(value))]
         if len(values) == 1 and not isinstance(values[0], list):
             return holds(values[0], subject)
         return quantifier(holds(value, subject) for value in (values if whole else _flatten(values)))
@@ -102,22 +132,23 @@ def _retyped(value: Any) -> list[Any]:
         return [value, dumps(value).decode()]
     if not isinstance(value, str):
         return [value]
+    if len(word := value.strip()) <= 5 and word.lower() in _TYPED_WORDS:
+        return [value, _TYPED_WORDS[word.lower()]]
     if not _MAY_BE_TYPED.match(value):
         return [value]
-    if items := embedded_list(value):
-        return [value, items, *_flatten(items)]
+    if (inner := spelled(value)) is not None:
+        return [value, inner, *(_flatten(inner) if isinstance(inner, list) else ())]
     try:
         return [value, float(value)]
     except ValueError:
-        truth = {"true": True, "false": False}.get(value.lower()) if len(value) <= 5 else None
-        return [value] if truth is None else [value, truth]
+        return [value]
 
 
 def _equality(operands: list[Any], sure: bool, is_path: bool) -> ValueTest:
     if sure:
         return lambda value, _: value in operands
     texts = [operand for operand in operands if isinstance(operand, str)] if is_path else []
-    same_path = _on_text(_any_of([_on_readings(text, paths.normalise(text).__eq__, sure) for text in texts]), sure)
+    same_path = _on_text(_any_of([_on_readings(text, _normal(text, sure).__eq__, sure) for text in texts]), sure)
     return lambda value, subject: (
         any(reading in operands for reading in _retyped(value)) or (bool(texts) and same_path(value, subject))
     )
@@ -145,13 +176,18 @@ def _any_of(tests: list[ValueTest]) -> ValueTest:
 
 def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     search = compile_regex(pattern)
-    quantifier = all if sure else any
-    return lambda text, _: quantifier(map(search, {text, *paths.spellings(text)} if is_path else (text,)))
+    if not is_path:
+        return lambda text, _: bool(search(text))
+    if sure:
+        return lambda text, _: all(map(search, {text, *paths.spellings(text, compose=False)}))
+    like = "/" if _NAMES_ABSOLUTE_PATH.match(pattern) else "*/*" if _NAMES_FOLDER.search(pattern) else "*"
+    as_path = _on_readings(like, search, sure, from_bases=True)
+    return lambda text, subject: bool(search(text)) or as_path(text, subject)
 
 
 def _glob(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     as_text = compile_glob(pattern)
-    as_path = _path_glob(pattern, sure)
+    as_path = _path_glob(pattern, sure, from_bases=is_path and not sure)
     if is_path:
         return as_path
     # The value may be a path, or any other text.
@@ -160,8 +196,12 @@ def _glob(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     return lambda text, subject: bool(as_text(text)) or as_path(text, subject)
 
 
+def _normal(pattern: str, sure: bool) -> str:
+    return paths.normalise(pattern if sure else paths.composed(pattern))
+
+
 def _prefix(prefix: str, sure: bool) -> ValueTest:
-    folder = paths.normalise(prefix)
+    folder = _normal(prefix, sure)
     start = folder.rstrip("/") + "/"
 
     def test(path: str) -> bool:
@@ -169,11 +209,11 @@ def _prefix(prefix: str, sure: bool) -> ValueTest:
             return not (path + "/").startswith(("/", "../", "~/"))
         return not prefix or path.startswith(start) or path == (folder if sure else start[:-1])
 
-    return _on_readings(folder, test, sure)
+    return _on_readings(folder, test, sure, from_bases=not sure)
 
 
 def _path_glob(pattern: str, sure: bool, from_bases: bool = False) -> ValueTest:
-    pattern = paths.normalise(pattern)
+    pattern = _normal(pattern, sure)
     forms = [pattern]
     if pattern.startswith("**/") or (not sure and pattern.startswith("*/")):
         forms.append(pattern.partition("/")[2])  # no folder at all
@@ -182,12 +222,20 @@ def _path_glob(pattern: str, sure: bool, from_bases: bool = False) -> ValueTest:
     tests = [compile_glob(form) for form in forms if form]
     if sure:
         return _on_readings(pattern, lambda path: any(test(path) for test in tests), sure, from_bases)
-    return _on_readings(pattern, lambda path: any(test(path) or test(path.rstrip("/")) for test in tests), sure)
+    return _on_readings(
+        pattern, lambda path: any(test(path) or test(path.rstrip("/")) for test in tests), sure, from_bases
+    )
 
 
 def _on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = False) -> ValueTest:
-    """Apply `test` to a path's readings, each put in the same terms as the pattern: absolute, `~` or relative."""
+    """Apply `test` to a path's readings, each put in the same terms as the pattern: absolute, `~` or relative.
+
+    `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
+    """
     floating = pattern.startswith("*") or paths.is_url(pattern)
+    anchored = pattern.startswith("/") or paths.is_homely(pattern) or paths.is_url(pattern)
+    names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
+    may_span_a_base = from_bases and not (sure or anchored or names_only)
 
     def readings(path: str, subject: Subject) -> list[str]:
         if floating:
@@ -209,16 +257,33 @@ def _on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fa
         return [path]
 
     def holds(text: str, subject: Subject) -> bool:
-        found = []
-        for path in paths.spellings(text):
+        found, written = [], paths.spellings(text, compose=not sure)
+        for path in written:
             found += readings(path, subject)
-        return bool(found) and all(map(test, found)) if sure else any(map(test, found))
+        if sure:
+            return bool(found) and all(map(test, found))
+        return any(map(matches, found)) or (may_span_a_base and any(spans_a_base(path, subject) for path in written))
+
+    def matches(path: str) -> object:
+        return test(path) or (not path.isascii() and test(paths.composed(path)))  # a base may be decomposed
+
+    def spans_a_base(path: str, subject: Subject) -> bool:
+        """`gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place."""
+        if path.startswith("/") or paths.is_url(path):
+            return False
+        place = subject.call.place
+        found = paths.absolute(path, place)
+        if not any(map(matches, found if floating else paths.beneath(found, place.bases))):
+            return False
+        subject.used_place = True
+        return True
 
     return holds
 
 
 def _path_test(patterns: list[str], sure: bool) -> Test:
     holds = _any_of([_path_glob(pattern, sure, from_bases=True) for pattern in patterns])
+    holds_for_text = _any_of([_path_glob(pattern, sure) for pattern in patterns])
     file_names = [posixpath.basename(pattern).strip("*") for pattern in patterns]
 
     def test(subject: Subject, part: Part) -> bool:
@@ -227,9 +292,10 @@ def _path_test(patterns: list[str], sure: bool) -> Test:
         if sure:
             known = bool(found) and not (part.command and part.command.opaque)
             return known and all(holds(path, subject) for path in found)
-        found += [text for _, text in subject.other_strings]
         found += [guess for operand in operands if is_glob(operand) for guess in _expansions(operand, file_names)]
-        return any(holds(path, subject) for path in found)
+        return any(holds(path, subject) for path in found) or any(
+            holds_for_text(text, subject) for _, text in subject.other_strings
+        )
 
     return test
 

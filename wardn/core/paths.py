@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable
 from urllib.parse import unquote
 
@@ -36,11 +37,19 @@ def normalise(path: str) -> str:
     return clean + "/" if path.endswith("/") and clean != "/" else clean
 
 
-def spellings(path: str) -> list[str]:
-    """The normal form; and for a URL, also what its percent escapes stand for."""
+def composed(path: str) -> str:
+    """To macOS and to the reference filesystem server, `é` and `e` with an accent after it name the same file."""
+    return path if path.isascii() else unicodedata.normalize("NFC", path)
+
+
+def spellings(path: str, compose: bool = True) -> list[str]:
+    """The normal form; for a URL, also what its percent escapes stand for; and the `composed` form of each."""
+    found = [normalise(path)]
     if "%" in path and "://" in path[:40]:
-        return [normalise(path), normalise(unquote(path))]
-    return [normalise(path)]
+        found.append(normalise(unquote(path)))
+    if compose and not found[-1].isascii():
+        found += [form for each in found if (form := composed(each)) != each]
+    return found
 
 
 def local(path: str) -> str:

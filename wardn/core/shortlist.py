@@ -5,9 +5,11 @@ far less than matching, and a thousand rules cost about as much as three. The ru
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 
+from wardn.core.paths import composed
 from wardn.core.patterns import as_bytes, literal_runs, quiet_options
 from wardn.core.policy import Match, listed
 
@@ -40,6 +42,8 @@ class Shortlist:
         """`text` is JSON."""
         if (_BACKSLASH in text and (b"\\\\" in text or b"\\u" in text)) or (_PERCENT in text and b"://" in text):
             return None  # escapes may spell a word that does not stand there
+        if not text.isascii() and not unicodedata.is_normalized("NFC", text.decode(errors="replace")):
+            return None  # and so may letters that compose
         if self._search_all:
             return self._search_all(text)
         found: tuple[int, ...] = ()
@@ -94,4 +98,5 @@ def _needs(match: Match) -> list[list[str]]:
 def _words(runs: list[str]) -> list[str]:
     if any(".." in run for run in runs):
         return []  # `a/../b` does not need the word `a`
-    return [word for run in runs for word in _SEPARATORS.split(run) if not _COULD_BE_RETYPED.fullmatch(word)]
+    words = (word for run in runs for word in _SEPARATORS.split(composed(run)))
+    return [word for word in words if not _COULD_BE_RETYPED.fullmatch(word)]

@@ -1,12 +1,13 @@
 """A call taken apart for matching: its simple commands, their effects, and the paths that it names."""
 
 import functools
+import re
 import shlex
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from wardn.base.jsontext import loads
+from wardn.base.jsontext import loads, strings
 from wardn.core import paths
 from wardn.core.calls import Call, Effect, Hints, Place
 from wardn.core.records import Attempt
@@ -31,7 +32,9 @@ SHELL_TOOLS = {
 PATCH_ARGUMENTS = ("patch", "diff")
 PATCH_TOOL_ARGUMENTS = ("command", "input")
 FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_directory")
+FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
 MAX_PATH = 4096
+_OPENS_JSON = re.compile(r"\s*[\[{]")
 
 
 class Part(msgspec.Struct, gc=False):
@@ -72,14 +75,15 @@ def classify(command: str) -> "Classification":
     return classify_command(command)
 
 
-def embedded_list(text: str) -> list[Any] | None:
-    """Servers built on the Python SDK read a string such as '["a"]' as the list that it spells."""
-    if text.lstrip()[:1] != "[":
+def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
+    """Servers built on the Python SDK read a string such as '["a"]' as the list or object that it spells."""
+    if not isinstance(value, str) or not _OPENS_JSON.match(value):
         return None
     try:
-        return list(loads(text.encode(errors="replace")))
+        found: list[Any] | dict[str, Any] = loads(value.encode(errors="replace"))
     except ValueError:
         return None
+    return found
 
 
 class Subject:
@@ -143,10 +147,30 @@ class Subject:
                 named.extend(targets)
             elif paths.is_path_name(key):
                 named.append(value)
-                stack.extend((key, item) for item in embedded_list(value) or ())
-            elif len(value) <= MAX_PATH or (_may_shrink(value) and len(value := paths.normalise(value)) <= MAX_PATH):
-                others.append((key, value))
+                if inner := spelled(value):
+                    stack.append((key, inner))
+            else:
+                inner = None if key in FILE_TEXT_ARGUMENTS else spelled(value)
+                for text in [value, *_paths_in(inner)] if inner else [value]:
+                    if len(text) <= MAX_PATH or (_may_shrink(text) and len(text := paths.normalise(text)) <= MAX_PATH):
+                        others.append((key, text))
         return named, others
+
+
+def _paths_in(value: Any) -> list[str]:
+    """Of JSON in a string, which may be mere text, only a list's own strings, and path-named members."""
+    found = [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+    stack = [value]
+    while stack:
+        if isinstance(item := stack.pop(), list):
+            stack += item
+        elif isinstance(item, dict):
+            for key, member in item.items():
+                if paths.is_path_name(key):
+                    found += strings(member)
+                else:
+                    stack.append(member)
+    return found
 
 
 def _may_shrink(text: str) -> bool:

@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 import trio
 
 from wardn.core.calls import Place
-from wardn.core.policy import Rule
+from wardn.core.matching import names_absolute_path
+from wardn.core.policy import Policy
 from wardn.mcp.client import ROOTS_SETTLE_S
 from wardn.mcp.messages import Json, RpcError, objects
 
@@ -30,7 +31,7 @@ class Roots:
         self.given_at = -math.inf  # when a server last had them; infinite while one waits for them
         self.just_asked = False
         self._session = session
-        self._considered = False
+        self._considered: Policy | None = None
         self._answer: Json | None = None
         self._known: trio.Event | None = None
         self._places: dict[Upstream, Place] = {}
@@ -52,9 +53,10 @@ class Roots:
 
     def consider(self) -> None:
         """Asking a modern client costs a round trip within a call, so it is done once, and only if a rule needs it."""
-        if not self._considered:
-            self._considered = True
-            self.due = self.due or any(map(_names_absolute_path, self._session.gateway.governor.policy.rules))
+        policy = self._session.gateway.governor.policy
+        if policy is not self._considered and self._answer is None:
+            self._considered = policy
+            self.due = self.due or any(names_absolute_path(rule.match) for rule in policy.rules)
 
     async def fetch(self, request: "Request") -> None:
         """Ask the client, on the way to its call."""
@@ -77,12 +79,6 @@ class Roots:
                 self._known = trio.Event()
             await self._known.wait()
         return self._answer or {}
-
-
-def _names_absolute_path(rule: Rule) -> bool:
-    paths = rule.match.path or []
-    patterns = [*([paths] if isinstance(paths, str) else paths), *(arg.path_prefix for arg in rule.match.args.values())]
-    return any(isinstance(pattern, str) and pattern.startswith(("/", "~")) for pattern in patterns)
 
 
 def _folder(uri: str) -> str:
