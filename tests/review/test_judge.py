@@ -111,6 +111,12 @@ def test_presence_effect_and_judge(tmp_path, cli, presence, effect, judge, outco
     assert not cli("replay", "--ledger", run.ledger).startswith("error")
 
 
+@pytest.mark.parametrize(("command", "declared"), [("rm -rf old; ./tidy.sh", {}), ("./tidy.sh", {"effect": "write"})])
+def test_no_other_effect_hides_an_unknown_command_from_a_job(start, command, declared):
+    run = start({"rules": [rule("all", **declared)]}, presence="job", job="nightly")
+    assert "unjudged" in run.call("Bash", {"command": command}).result()
+
+
 def test_the_table_is_whole():
     assert {cell[:3] for cell in CELLS} == set(itertools.product(("live", "job", "internal"), CALLS, JUDGES))
 

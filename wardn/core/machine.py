@@ -234,9 +234,8 @@ class Machine:
             call.veto = veto
         elif (
             self._job
-            and "unknown" in rulings.effects
             and call.scores is None
-            and book.subject(call).command is not None
+            and any(part.effect == "unknown" and part.source == "shell" for part in rulings.evidence or ())
         ):
             call.hold = call.hold or wording.UNJUDGED
         else:
