@@ -3,13 +3,14 @@
 import json
 import shutil
 import sys
+import time
 
 import pytest
 
 import wardn
 from tests.hooks.agent import Agent
 from tests.support import kv_server
-from tests.support.client import proxy, text_of
+from tests.support.client import eventually, proxy, text_of
 from tests.support.command import wardn as command
 from tests.support.policies import policy, rule
 from tests.support.serve import Served
@@ -81,6 +82,14 @@ def test_claude_code_asks_only_what_the_judge_leaves(agent, model, cli):
     assert verdicts == [("approve", "judge"), ("deny", "steer"), ("approve", "reply"), ("ask", "")]
     assert cli("holds").count("asked by the host") == 1
     assert not cli("replay", "--ledger", claude.ledger).startswith("error")
+
+
+def test_a_session_stays_for_the_reply_to_a_steer(agent):
+    claude = agent("claude", "--idle", "1.5")
+    eventually(lambda: claude.send("prompt", prompt="tidy") or "ask_user_question" in claude.shell("rm -rf a"))
+    time.sleep(2.1)
+    claude.send("prompt", prompt="Yes")
+    eventually(lambda: "approved late" in command("holds").stdout)
 
 
 def test_a_hooks_job_takes_its_skill_from_the_skill_tool(agent, tmp_path, model):

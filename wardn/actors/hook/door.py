@@ -6,6 +6,7 @@ import trio
 
 from wardn.actors.governor import Governor
 from wardn.actors.hook.awaited import Awaited
+from wardn.actors.review_queue import ReviewQueue
 from wardn.actors.tickets import Answer, Arrived, Cancelled, Decided, Event, Happened, Reported, Ticket
 from wardn.base import log
 from wardn.base.errors import WardnError
@@ -51,6 +52,11 @@ class HookDoor:
         self._governor = governor
         self._awaited = awaited
         self._policy_problem = ""
+
+    @property
+    def awaits_reply(self) -> bool:
+        desk = self._governor.desk
+        return isinstance(desk, ReviewQueue) and desk.judge is not None and desk.judge.awaits_reply
 
     async def answer(self, visit: Visit, agent: str = "") -> Reply:
         """Cancelling it withdraws a held call."""

@@ -32,8 +32,9 @@ class Lodge:
                 self._guests += 1
                 nursery.start_soon(self._receive, stream, work)
 
-    async def until_idle(self, idle_s: float) -> None:
+    async def until_idle(self, patience_s: Callable[[], float]) -> None:
         while not self.leave.is_set() and self._reachable():
+            idle_s = patience_s()
             if not self._guests and trio.current_time() - self._last_guest >= idle_s:
                 return
             with trio.move_on_after(min(_LOOK_S, idle_s)):

@@ -29,6 +29,7 @@ from wardn.hooks.visits import Visit
 from wardn.ledger.policy_file import load_policy
 
 IDLE_S = 300.0
+REPLY_S = 4 * 3600.0  # instead, while the agent has been told to ask: the answer needs this process's memory
 _FAREWELL_S = 2.0
 
 _Door = Callable[[Visit], Awaitable[Reply]]
@@ -113,7 +114,8 @@ class SessionProcess:
             settings.ledger = session.choose_ledger(settings.ledger)
             async with open_run(settings) as governor:
                 session.claim(governor.ledger_path)
-                await self._keep_open(HookDoor(governor, Awaited(session.awaited)).answer, launch.idle)
+                door = HookDoor(governor, Awaited(session.awaited))
+                await self._keep_open(door.answer, lambda: REPLY_S if door.awaits_reply else launch.idle)
                 settings.seal = self._ending
             if self._ending:
                 session.release()
@@ -123,12 +125,12 @@ class SessionProcess:
 
         door = RemoteDoor(launch.connect, launch.project)
         async with door.client:
-            await self._keep_open(door.answer, launch.idle)
+            await self._keep_open(door.answer, lambda: launch.idle)
 
-    async def _keep_open(self, door: _Door, idle_s: float) -> None:
+    async def _keep_open(self, door: _Door, patience_s: Callable[[], float]) -> None:
         self._door = door
         self._opened.set()
-        await self._lodge.until_idle(idle_s)
+        await self._lodge.until_idle(patience_s)
         self._door = None
         self._lodge.close(turn_away=True)
 

@@ -1,5 +1,7 @@
 """The card check: whether a job's held call may run with nobody there."""
 
+import trio
+
 from wardn.actors.judge.access import NAME, Access
 from wardn.actors.judge.deck import Deck
 from wardn.core.records import Approval, Attempt
@@ -25,7 +27,8 @@ async def check_cards(access: Access, deck: Deck, evidence: Evidence, attempt: A
         return Approval(attempt.seq, "ask", NAME, f"no card governs {attempt.tool}")
 
     call, cards = access.call_text(attempt), [(await deck.card(skill)).text for skill in skills]
-    cases = [(card, about, call, target) for target in targets for about in [evidence.about(target)] for card in cards]
+    abouts = await trio.to_thread.run_sync(lambda: list(map(evidence.about, targets)), abandon_on_cancel=True)
+    cases = [(card, about, call, target) for target, about in zip(targets, abouts, strict=True) for card in cards]
     found = await access.scores([ask(*case) for case in cases for ask in (questions.meets, questions.escalates)])
 
     scores: dict[str, float] = {}

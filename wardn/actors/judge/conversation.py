@@ -41,6 +41,10 @@ class Conversation:
         self._listening = trio.Event()  # unset while a reply is being weighed
         self._listening.set()
 
+    @property
+    def awaits_reply(self) -> bool:
+        return self._turn in self._steered.values()
+
     def hear(self, words: str, question: str) -> None:
         """`question` is the agent's, if the words answer its question tool. It can only count against a call."""
         self._turn += 1
@@ -57,7 +61,7 @@ class Conversation:
     async def review(self, case: Case) -> Approval | None:
         """Raises Unavailable."""
         seq, call = case.item.seq, self._access.call_text(case.hold.attempt)
-        turn = score = -1.0
+        turn, score = -1, 0.0
         while turn != self._turn:  # the person may take it back while the judge thinks
             turn = self._turn
             await self._listening.wait()

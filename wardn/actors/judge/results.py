@@ -36,9 +36,9 @@ class ResultChecks:
             text = result_text(access.mask(event.answer.decoded()))
         except ValueError:  # nested too deeply, so the agent will not get it either
             return
-        self._keep(call, text, event.answer.failed)
         if built_in and call.tool in QUESTION_TOOLS:
             return
+        evidence = text
         from_mcp = not built_in and self._governor.settings.door != "python"
         if not event.answer.failed:
             subject = self._governor.book.subject(call)
@@ -47,8 +47,10 @@ class ResultChecks:
                 sightings = [replace(each, text="") if each.path else each for each in sightings]
             # A skill is instructions by nature. One that was on this machine before the run is the person's own.
             for skill in await self._deck.take(sightings, call.agent, call.place):
+                evidence = skill.without(evidence)
                 if skill.changed is not None:
                     text = skill.without(text)
+        self._keep(call, evidence, event.answer.failed)
         if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
             await self._read(event, questions.planted(text))
 

@@ -48,6 +48,10 @@ class RunJudge:
     def problem(self) -> str:
         return self._access.problem if self._access.enabled else ""
 
+    @property
+    def awaits_reply(self) -> bool:
+        return any(conversation.awaits_reply for conversation in self._conversations.values())
+
     def may_release(self, case: Case) -> bool:
         return self._is_ours(case) and self._results.all_read(case.item.agent)
 

@@ -54,11 +54,14 @@ class Evidence:
             self._chars -= sum(map(len, self._results.popleft()))
 
     def about(self, target: str) -> str:
-        """The results that name the target come first, then the latest others; all in the order they came."""
+        """The results that name the target come first, then the latest others; all in the order they came.
+
+        Safe to call from another thread.
+        """
         # A listing may name a file without its folder, and an object by one of its fields.
         words = {target, target.rstrip("/").rpartition("/")[2], *re.findall(r':\s*"([^"]{3,})"', target)} - {""}
         named = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, words))})(?![^\W_])")
-        newest_first = list(enumerate(self._results))[::-1]
+        newest_first = list(enumerate(self._results.copy()))[::-1]
         naming = [(place, each) for place, each in newest_first if any(word in text for word in words for text in each)]
         chosen: dict[int, str] = {}
         room = SHOWN_CHARS
