@@ -26,6 +26,7 @@ from wardn.core.screening import Screening
 from wardn.ledger import runs, signing
 from wardn.ledger.journal import journal_path
 from wardn.ledger.opening import open_ledger
+from wardn.mcp.pins import pins_path
 
 
 @contextlib.asynccontextmanager
@@ -101,7 +102,7 @@ def _build(settings: RunSettings) -> Governor:
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:
-    files = [policy, settings.queue, settings.sign_key, *settings.own_files]
+    files = [policy, policy and pins_path(policy), settings.queue, settings.sign_key, *settings.own_files]
     for ledger in ledgers:
         files += [ledger, journal_path(ledger), Path(f"{ledger}.queue.json")]
 

@@ -255,7 +255,6 @@ async def open_gateway(
         settings,
         servers=tuple(spec.name for spec in specs),
         secrets=tuple(dict.fromkeys([*settings.secrets, *given_secrets(specs)])),
-        own_files=(*settings.own_files, *([pins_file] if pins_file else [])),
     )
     async with trio.open_nursery() as nursery:
         async with open_run(settings) as governor:
