@@ -10,6 +10,7 @@ from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.core.calls import Call
 from wardn.core.policy import Policy
+from wardn.guards.blobs import masked_as_text
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets import secret_values
@@ -60,7 +61,7 @@ class Screening:
         """The answer with its secrets masked, and why it seems to address the model, if it does."""
         fields = answer.decoded()
         planted = self.screen.planted(fields) if flags & PLANTED else None
-        masked = masking.mask(fields) if flags & SECRET else fields
+        masked = masked_as_text(masking.mask(fields), masking.mask) if flags & SECRET else fields
         if masked is fields:
             return answer, planted
         encoded = {

@@ -42,13 +42,13 @@ class Masking:
         spelled = {mark: to_text(data[mark.start : mark.end]) for mark in marks}
         clashes = [mark for mark in marks if spelled[mark] in self.found]
         self._taken.update(spelled.values())
-        view, pieces, position = memoryview(data), [], 0
+        view, pieces, position = memoryview(data), list[bytes | memoryview](), 0
         for start, end, kind in sorted([*_outside(_merged(found, data), marks), *clashes]):
-            pieces += [to_text(view[position:start]), self._placeholder_for(to_text(view[start:end]), kind)]
+            pieces += [view[position:start], self._placeholder_for(to_text(view[start:end]), kind).encode()]
             position = end
         if not pieces:
             return text
-        masked = "".join([*pieces, to_text(view[position:])])
+        masked = to_text(b"".join([*pieces, view[position:]]))
         self._produced[id(masked)] = masked
         return masked
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from wardn.guards import excerpts, placeholders, planted, secrets
+from wardn.guards import blobs, excerpts, placeholders, planted, secrets
 from wardn.guards.clues import AFTER, Clue, Finding, Pattern, literal, look_around, to_bytes, whole_finding
 from wardn.guards.masking import Masking
 from wardn.guards.scanner import Hit, Scanner
@@ -31,7 +31,9 @@ def _placeholder(text: bytes, at: int) -> Finding | None:
     return match and Finding(*match.span(), "text")
 
 
+_BLOB = Clue(blobs.TRIGGER, lambda text, at: None)
 _BUILT_IN = (
+    (SECRET, _BLOB),
     (_EVERYTHING, Clue(excerpts.ODD_ESCAPE, lambda text, at: None)),  # anything may hide behind one
     (PLACEHOLDER, Clue(literal(placeholders.OPENING.encode()), _placeholder)),
     *((SECRET, clue) for clue in secrets.CLUES),
@@ -90,6 +92,8 @@ class Screen:
                     confirmed = True
                 elif flag == _EVERYTHING:
                     confirmed = excerpts.is_escaped(document, at - len("u0000"))
+                elif clue is _BLOB:
+                    confirmed = blobs.may_hold_text(document, at)
                 elif index >= len(_BUILT_IN):
                     confirmed = True  # a known value can be longer than an excerpt, and its trigger says enough
                 else:
