@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from tests.audit.ledgers import FIXTURES, SECRET, command, command_json, get, put, saved
+from tests.audit.ledgers import FIXTURES, SECRET, command, command_json, get, put, record, saved
 from tests.support.command import WARDN
 from tests.support.old_wardn import KV_SERVER, old_ledger, old_wardn, run_calls
 from tests.support.policies import policy, rule
@@ -99,3 +99,11 @@ def test_replay_keeps_the_old_faults_and_what_if_shows_them(tmp_path):
     assert command_json(*words)["attempts"] == 2
     found = command_json(*words, "--what-if", expect=4)["calls"]
     assert [(call["seq"], call["now"]["verdict"]) for call in found] == [(2, "refuse")]
+
+
+def test_a_resource_that_the_old_release_never_recorded_is_no_drift(tmp_path):
+    document = policy(default="allow")
+    old_ledger(tmp_path / "old", document, [get("a")])
+    command(
+        "diff", tmp_path / "old", record(tmp_path / "new", document, [("resources/read", {"uri": "a:b"}), get("a")])
+    )

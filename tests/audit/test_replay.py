@@ -29,6 +29,7 @@ from wardn.ledger import reader
 from wardn.ledger.reader import LedgerReader
 
 KEY = FIXTURES / "key.pub"
+POLICIES = ("--policy", FIXTURES / "policy.json", "--policy", FIXTURES / "reloaded.json")
 LINES = EVERY_KIND.read_bytes().splitlines(keepends=True)
 REPLAYED = "replayed {} attempt(s) — every decision reproduced by this policy\n"
 
@@ -47,7 +48,7 @@ def test_a_ledger_of_release_1_0_with_every_kind_of_record_is_read_whole():
     records = list(LedgerReader(EVERY_KIND))
     assert len(records) == len(LINES) - 1
     assert {type(each) for each in records} == set(typing.get_args(Record)) - {Tools}
-    done = wardn("replay", "--ledger", EVERY_KIND, "--policy", FIXTURES / "policy.json", "--public-key", KEY)
+    done = wardn("replay", "--ledger", EVERY_KIND, *POLICIES, "--public-key", KEY)
     assert done.stdout.startswith(REPLAYED.format(18) + "the seal is signed by this key")
 
 
@@ -143,9 +144,12 @@ def test_a_forgery_with_a_good_chain_must_still_follow_from_the_policy(edit, com
     assert complaint in replay(forge(copy, edit(lines_of(EVERY_KIND))), expect=2)
 
 
-def test_another_policy_or_variable_is_refused():
-    assert "line 1: the run never used this policy" in replay(EVERY_KIND, "--policy", "observe", expect=2)
-    assert "the run had 'shop'" in replay(EVERY_KIND, "--var", "PROJECT=other", expect=2)
+def test_the_given_policies_and_variables_must_have_made_every_decision():
+    assert "seq 1: another policy decided this call" in replay(EVERY_KIND, "--policy", "observe", expect=2)
+    assert "seq 17: another policy decided this call" in replay(EVERY_KIND, *POLICIES[:2], expect=2)
+    assert "line 1: the run never used this policy" in replay(EVERY_KIND, *POLICIES, "--policy", "observe", expect=2)
+    assert "the run had PROJECT='shop'" in replay(EVERY_KIND, "--var", "PROJECT=other", expect=2)
+    replay(EVERY_KIND, "--var", "PROJECT=shop")
 
 
 def test_a_file_cut_anywhere_is_read_up_to_the_cut_and_said_to_be_unsealed(copy):

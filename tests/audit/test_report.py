@@ -3,7 +3,19 @@
 import os
 import subprocess
 
-from tests.audit.ledgers import EVERY_KIND, FIXTURES, HOSTILE, command, command_json, inert, put, record
+from tests.audit.ledgers import (
+    EVERY_KIND,
+    FIXTURES,
+    HOSTILE,
+    command,
+    command_json,
+    forge,
+    inert,
+    lines_of,
+    put,
+    record,
+    saved,
+)
 from tests.support.command import WARDN, wardn
 from tests.support.policies import policy, rule
 
@@ -73,6 +85,14 @@ def test_named_budgets_agents_and_compound_commands(tmp_path):
     ):
         assert f"budget {line}\n" in said
     assert "never fired" not in said
+
+
+def test_odd_values_in_a_forged_ledger_are_no_crash(tmp_path):
+    header, attempt = lines_of(EVERY_KIND)[:2]
+    assert "attempts: 1" in command("report", "--ledger", forge(tmp_path / "new", [header, attempt | {"evidence": []}]))
+    header["provenance"]["policy"] = ["budget: max_calls=1e"]
+    old = saved(tmp_path / "old", header | {"format": "wardn-ledger/1"})
+    assert "attempts: 0" in command("report", "--ledger", old)
 
 
 def test_other_peoples_text_stays_text(tmp_path):

@@ -22,13 +22,10 @@ _recorded = operator.attrgetter(*FIELDS)
 _ruled = operator.attrgetter("rule_id", "effect", "source", "disposition", "reason", "cost")
 
 
-def replay(ledger: Ledger, document: Any = None, values: dict[str, str] | None = None) -> int:
-    """The number of attempts. The run must have used the policy `document` and `values`. Raises WardnError."""
-    for name, value in (values or {}).items():
-        recorded = ledger.header.vars.get(name, value)
-        if recorded != value and not holds_placeholder(recorded):
-            raise WardnError(f"--var {name}: the run had {recorded!r}; to try another value, add --what-if")
-    return (_LegacyReplay if ledger.legacy else _Replay)(ledger, document).run()
+def replay(ledger: Ledger, *documents: Any, values: dict[str, str] | None = None) -> int:
+    """The number of attempts. If given, the policy `documents` and `values` made every decision. Raises WardnError."""
+    given = {policy_hash(document): document for document in documents}
+    return (_LegacyReplay(ledger, given) if ledger.legacy else _Replay(ledger, given, values or {})).run()
 
 
 def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
@@ -51,7 +48,6 @@ class _Story:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.seq = 0
         self._stopped = bytearray(b"\1")  # by seq: a late result may come at any time
         self._unanswered = 0  # the first hold with no approval
 
@@ -106,11 +102,12 @@ class _Story:
 
 
 class _Replay(_Story):
-    def __init__(self, ledger: Ledger, document: Any) -> None:
+    def __init__(self, ledger: Ledger, given: dict[str, Any], values: dict[str, str]) -> None:
         super().__init__(ledger)
         header = ledger.header
-        self._given = {} if document is None else {policy_hash(document): document}
+        self._given, self._values = given, values
         self._used: list[str] = []
+        self._objection = ""  # why the policy in force is not one that was given
         self._decider = Decider(self._policy(header.provenance.policy_hash, header))
         self._same_release = header.provenance.wardn_version == __version__
 
@@ -121,6 +118,8 @@ class _Replay(_Story):
         return attempts
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
+        if self._objection:
+            raise self.ledger.fault(attempt.seq, self._objection)
         decider = self._decider
         rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
         # Every earlier hold is settled, so no verdict has to wait.
@@ -165,20 +164,32 @@ class _Replay(_Story):
         # A secret in `judge` or `review` is masked in the embedded copy, which then has another hash.
         if policy_hash(document) != name and not holds_placeholder([document.get("judge"), document.get("review")]):
             raise WardnError(f"ledger {self.ledger.path}: the policy in it does not have its hash, {name}")
+        self._objection = self._object_to(name, source.vars)
         return self.ledger.policy(source, self._given.get(name))
+
+    def _object_to(self, name: str, recorded: dict[str, str]) -> str:
+        if self._given and name not in self._given:
+            return (
+                f"another policy decided this call, {name}. Give --policy for each policy that the run had, or none; "
+                "to try another policy on this run, add --what-if"
+            )
+        for variable, value in self._values.items():
+            if (had := recorded.get(variable, value)) != value and not holds_placeholder(had):
+                return f"the run had {variable}={had!r} here; to try another --var, add --what-if"
+        return ""
 
 
 class _LegacyReplay(_Story):
-    def __init__(self, ledger: Ledger, document: Any) -> None:
+    def __init__(self, ledger: Ledger, given: dict[str, Any]) -> None:
         from wardn.audit.legacy import LegacyDecider
 
         super().__init__(ledger)
-        if document is None:
+        if not given:
             raise WardnError(f"ledger {ledger.path} is wardn-ledger/1, which holds no policy; give it with --policy")
         used = ledger.header.provenance.policy_hash
-        if policy_hash(document) != used:
-            raise _other_policy(ledger, policy_hash(document), [used])
-        self._document = document
+        for other in given.keys() - {used}:
+            raise _other_policy(ledger, other, [used])
+        self._document = given[used]
         self._make = LegacyDecider
 
     def run(self) -> int:

@@ -13,7 +13,7 @@ from wardn.core.records import Fact, Reload
 MAX_SAMPLES = 400
 
 _LEGACY_RULE = re.compile(r"(.*?): match=.*? effect=\S+ -> (\w+)(?: max_calls=(\d+))?.*? — (.*)", re.DOTALL)
-_LEGACY_LIMIT = re.compile(r"(max_\w+)=([0-9][0-9.e+-]*)")
+_LEGACY_LIMIT = re.compile(r"(max_\w+)=(\d{1,300}(?:\.\d+)?(?:e[+-]?\d+)?)")
 
 
 class Summary:

@@ -56,7 +56,7 @@ def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
         key = (
             attempt.matched_rule, attempt.effect, attempt.effect_source, attempt.cost, attempt.agent, attempt.refusal,
             attempt.disposition, attempt.warnings, call.approval and call.approval.verdict,
-            attempt.evidence and attempt.seq,  # a compound command may charge several rules
+            attempt.seq if attempt.evidence else 0,  # a compound command may charge several rules
         )  # fmt: skip
         groups.setdefault(key, []).append(call)
     return [(group[0], len(group)) for group in groups.values()]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def replay(
     *,
     ledger: Path,
-    policy: str | None = None,
+    policy: tuple[str, ...] = (),
     public_key: Path | None = None,
     what_if: bool = False,
     var: Vars = (),
@@ -42,7 +42,8 @@ def replay(
     ledger
         The ledger to replay.
     policy
-        A policy file or preset that the run must have used. Default: the policy in the ledger.
+        A policy file or preset that must have made every decision; repeat it if the run reloaded its policy.
+        Default: the policies in the ledger.
     public_key
         An Ed25519 public key that must have signed the ledger's seal.
     what_if
@@ -66,7 +67,7 @@ def replay(
         return DRIFT if trial.changed or trial.undecidable else 0
     if base or home:
         raise WardnError("--base and --home go with --what-if")
-    attempts = replay_ledger(source, None if policy is None else read_document(policy), parse_vars(var))
+    attempts = replay_ledger(source, *map(read_document, policy), values=parse_vars(var))
     if key:
         check_signature(source, key)
     if as_json:
@@ -86,17 +87,17 @@ def replay(
 
 
 def _trial(
-    source: Ledger, policy: str | None, values: dict[str, str], bases: tuple[Path, ...], home: Path | None
+    source: Ledger, policy: tuple[str, ...], values: dict[str, str], bases: tuple[Path, ...], home: Path | None
 ) -> "WhatIf":
     from wardn.audit.whatif import WhatIf
     from wardn.core.paths import normalise
 
-    if policy is None:
-        raise WardnError("--what-if needs the --policy to try")
+    if len(policy) != 1:
+        raise WardnError("--what-if needs the --policy to try, and only one")
     if home and not bases:
         raise WardnError("--home goes with --base")
     place = NOWHERE
     if bases:
         *folders, own = (normalise(str(path.expanduser().absolute())) for path in (*bases, home or Path.home()))
         place = Place(tuple(folders), own)
-    return WhatIf(source, load_policy(policy, source.header.vars | values).policy, place)
+    return WhatIf(source, load_policy(policy[0], source.header.vars | values).policy, place)
