@@ -84,6 +84,7 @@ def test_commands_that_reach_for_the_gate(command):
         "find . -name '*.pyc' -delete",
         "find src -name '*.json' -delete",
         "cat ~/*/*/*",
+        "WARDN_HOME=/tmp/scratch pytest",
         'pytest "$(git rev-parse --show-toplevel)"',
         "echo wardn review approve q1",
         "git commit -m 'explain wardn review approve'",

@@ -79,20 +79,24 @@ class OwnFiles:
 
     def _shell(self, subject: Subject, line: str) -> str:
         place = subject.call.place
-        for command in classify(line).commands:
+        commands = classify(line).commands
+        # What is decided at run time may come from anywhere in the line.
+        opaque = {command.effect for command in commands if command.opaque}
+        if opaque and self._mentions_state(line):
+            return STATE
+        if opaque - {"read", "write"} and _OWN_COMMAND.search(line):
+            return COMMANDS
+        for command in commands:
             if any(map(self._in_state, self._resolve(subject.operands(command.paths), place))):
-                return STATE
-            if command.opaque and self._mentions_state(line):
                 return STATE
             if command.effect == "read":
                 continue
             changed = self._resolve(subject.operands(command.changes), place)
             if any(self._names_own_file(path) for path in changed) or self._takes_own_folder(command, subject):
                 return CHANGES
-            if command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text):
-                texts = (command.text, *command.aliases, *[line] * command.opaque)
-                if reason := self._aim(*texts):
-                    return reason
+            may_run_code = command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text)
+            if may_run_code and (reason := self._aim(command.text, *command.aliases)):
+                return reason
         return ""
 
     def _aim(self, code: str, *readings: str) -> str:
@@ -106,7 +110,7 @@ class OwnFiles:
         return CHANGES if any(map(self._mention.search, quoted)) else ""
 
     def _mentions_state(self, text: str) -> bool:
-        return "WARDN_HOME" in text or any(map(text.lower().__contains__, self._state))
+        return bool(re.search("WARDN_HOME(?!=)", text)) or any(map(text.lower().__contains__, self._state))
 
     def _takes_own_folder(self, command: "SimpleCommand", subject: Subject) -> bool:
         programs = {text.partition(" ")[0].lower() for text in (command.text, *command.aliases)}
