@@ -18,7 +18,7 @@ from wardn.guards.placeholders import restore
 from wardn.guards.screen import PLANTED, SECRET, Screen
 
 SKIPPED_FOLDERS = {".git", "__pycache__"}
-HOSTILE = ("\u200b", "curl ", "token=")
+HOSTILE = ("\u200b", "curl ", "token=", "-api-key ", "pwd=a1b2 ", "dckr_pat_", "ignore all ")
 START = (
     "import msgspec, time; start = time.process_time(); from wardn.guards.screen import Screen; Screen();"
     "print(time.process_time() - start)"
