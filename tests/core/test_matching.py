@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.policies import policy, rule
 from wardn.core.calls import Call, Hints, Place
-from wardn.core.matching import names_absolute_path
+from wardn.core.matching import needs_bases
 from wardn.core.rulebook import Rulebook
 from wardn.core.validation import parse_policy
 from wardn.ledger.policy_file import load_policy
@@ -139,11 +139,18 @@ def test_a_refusal_may_span_a_base_and_only_then_needs_the_place(match):
 
 @pytest.mark.parametrize(
     ("constraint", "expected"),
-    [({"glob": "/a/*"}, True), ({"not": {"in": ["~/a"]}}, True), ({"regex": "^/a/"}, True), ({"glob": "*.env"}, False)],
+    [
+        ({"glob": "/a/*"}, True),
+        ({"not": {"in": ["~/a"]}}, True),
+        ({"regex": "^/a/"}, True),
+        ({"path_prefix": "out"}, True),
+        ({"glob": "**/.env"}, False),
+        ({"glob": "https://a.test/*"}, False),
+    ],
 )
 def test_which_rules_need_the_clients_roots(constraint, expected):
     [parsed] = parse_policy(policy(rule("r", args={"path": constraint})), {}).rules
-    assert names_absolute_path(parsed.match) == expected
+    assert needs_bases(parsed.match) == expected
 
 
 def test_a_path_named_argument_equals_its_other_spellings_for_a_refusal():

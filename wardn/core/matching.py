@@ -50,19 +50,20 @@ def values_at(args: Any, keys: list[str]) -> list[Any]:
     return values
 
 
-def names_absolute_path(match: Match) -> bool:
-    """Whether the verdict on a relative path hangs on the folder that it starts from."""
+def needs_bases(match: Match) -> bool:
+    """Whether a verdict may hang on the folders that relative paths start from."""
     patterns: list[Any] = listed(match.path).copy()
     for name, outer in match.args.items():
         constraint: Constraint | UnsetType = outer
         while constraint is not UNSET:
-            patterns += [constraint.path_prefix, constraint.glob]
+            patterns += [constraint.path_prefix and f"{constraint.path_prefix}/", constraint.glob]
             if paths.is_path_name(name.rpartition(".")[2]):
                 patterns += [constraint.equals, *(constraint.in_ or ())]
-                if constraint.regex and _NAMES_ABSOLUTE_PATH.match(constraint.regex):
-                    return True
+                patterns.append(constraint.regex)
             constraint = constraint.not_
-    return any(isinstance(pattern, str) and pattern.startswith(("/", "~")) for pattern in patterns)
+    return any(
+        isinstance(each, str) and "/" in each.removeprefix("**/") and not paths.is_url(each) for each in patterns
+    )
 
 
 def _flatten(values: list[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import trio
 
 from wardn.core.calls import Place
-from wardn.core.matching import names_absolute_path
+from wardn.core.matching import needs_bases
 from wardn.core.policy import Policy
 from wardn.mcp.client import ROOTS_SETTLE_S
 from wardn.mcp.messages import Json, RpcError, objects
@@ -56,7 +56,7 @@ class Roots:
         policy = self._session.gateway.governor.policy
         if policy is not self._considered and self._answer is None:
             self._considered = policy
-            self.due = self.due or any(names_absolute_path(rule.match) for rule in policy.rules)
+            self.due = self.due or any(needs_bases(rule.match) for rule in policy.rules)
 
     async def fetch(self, request: "Request") -> None:
         """Ask the client, on the way to its call."""
