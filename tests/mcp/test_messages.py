@@ -105,6 +105,13 @@ def test_an_unusable_result_fails_its_call_alone(client, body):
     assert text_of(client.call("echo")) == "{}"
 
 
+@pytest.mark.parametrize("code", ["9" * 5000, '"E42"', "null"], ids=["huge", "text", "null"])
+def test_an_error_with_an_unusable_code_is_still_answered(client, code):
+    line = f'{{"id":$ID,"error":{{"code":{code},"message":"no"}}}}'
+    reply = client.request("tools/call", {"name": "raw", "arguments": {"latin1": line}})
+    assert reply["error"] == {"code": -32603, "message": "no"}
+
+
 def test_a_large_result_nested_just_short_of_the_parsers_limit_gets_an_answer(client):
     for depth in (300, 900, 960):
         nested = b"[" * depth + b'"%b"' % SECRET.encode() + b"]" * depth

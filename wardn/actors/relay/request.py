@@ -1,8 +1,10 @@
 """A client's request, from its arrival to its reply, however many round trips that takes."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
 import trio
 
 from wardn.actors.relay.outlet import Outlet
@@ -91,7 +93,8 @@ class Request:
         code = 0
         if error:
             given = body.get("code", INTERNAL_ERROR)
-            given = given if isinstance(given, int) else loads(given)
+            with contextlib.suppress(ValueError):  # the request is done, so nothing may keep its reply back
+                given = loads(given) if isinstance(given, msgspec.Raw) else given
             code = given if type(given) is int else INTERNAL_ERROR
             code = INVALID_PARAMS if self.modern and code == NO_SUCH_RESOURCE else code
             body = {"message": "The server gave no reason.", **body, "code": code}
