@@ -12,6 +12,7 @@ from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
 from wardn.ledger import runs, shelf, signing, writer
 from wardn.ledger.journal import journal_path
+from wardn.ledger.opening import open_ledger
 from wardn.ledger.reader import LedgerReader
 
 POLICY = policy(rule("ask", "quarantine", tool="drop"), default="allow", budget={"max_writes": 3})
@@ -52,6 +53,21 @@ async def test_no_ledger_means_a_new_one_in_the_state_folder(wardn_home):
 async def test_a_live_ledger_is_left_to_its_run(ledger):
     async with open_door(POLICY, ledger), open_door(POLICY, ledger) as second:
         assert second.governor.ledger_path.name == "run.1.jsonl"
+
+
+async def test_a_ledger_deleted_mid_run_is_saved_and_its_successor_left_alone(ledger, wardn_home):
+    async with open_door(POLICY, ledger) as door:
+        await door.call("echo", {"say": "before"})
+        header = LedgerReader(ledger).header
+        ledger.unlink()
+        await door.call("echo", {"say": "after"})
+        successor, _ = open_ledger(ledger, header, resume=False)
+    assert journal_path(ledger).exists()
+    successor.close()
+    [kept] = (wardn_home / "ledgers").iterdir()
+    assert [record.args["say"] for record in LedgerReader(kept) if isinstance(record, Attempt)] == ["before", "after"]
+    assert records(kept)[-1]["kind"] == "seal"
+    assert kept.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("content", [b"notes\n", b'{"format":"other"}\n', b"\xff\xfe\x00"])

@@ -2,17 +2,18 @@
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from wardn.base import posix
-from wardn.base.files import write_private
+from wardn.base import log, posix
+from wardn.base.files import private_opener, write_private
 from wardn.base.jsontext import dumps
 from wardn.core.commands import DRAFT, Write
 from wardn.core.records import Header, Record, Seal
-from wardn.ledger import chain, journal
+from wardn.ledger import chain, journal, runs
 from wardn.ledger.shelf import Shelf
 from wardn.ledger.signing import signed
 
@@ -57,6 +58,13 @@ class AppendFile:
         if self._unsynced:
             posix.sync_data(self.fd)
             self._unsynced = False
+
+    def is_named(self, path: Path) -> bool:
+        """False once someone has deleted or moved it. The name may by now be another run's."""
+        try:
+            return os.path.samestat(os.fstat(self.fd), path.stat())
+        except OSError:
+            return False
 
 
 class LedgerWriter:
@@ -132,7 +140,8 @@ class LedgerWriter:
             self._journal.sync()
         if self._journal.size > self._compact_at and not self._shelf.spilled:
             with contextlib.suppress(OSError):  # a long journal is no harm
-                self._rewrite_journal()
+                if self._ledger.is_named(self.path):
+                    self._rewrite_journal()
             self._compact_at = self._journal.size + JOURNAL_BYTES
 
     def close(self) -> None:
@@ -143,10 +152,21 @@ class LedgerWriter:
             while self.behind:
                 self.flush()
             self._ledger.sync()
-            journal.journal_path(self.path).unlink(missing_ok=True)
+            if not os.fstat(self._ledger.fd).st_nlink:
+                self._rescue()
+            if self._journal.is_named(path := journal.journal_path(self.path)):
+                path.unlink(missing_ok=True)
         finally:
             os.close(self._journal.fd)
             os.close(self._ledger.fd)
+
+    def _rescue(self) -> None:
+        """The file was deleted or replaced during the run, by `git clean` or an editor, and only we still have it."""
+        kept = runs.new_ledger_path()
+        with open(self._ledger.fd, "rb", closefd=False) as source, open(kept, "xb", opener=private_opener) as copy:
+            source.seek(0)
+            shutil.copyfileobj(source, copy)
+        log.warning(f"ledger {self.path} was deleted or replaced during the run; it is kept as {kept}")
 
     def _catch_up(self) -> None:
         while self._allowance:
