@@ -1,11 +1,13 @@
 """The `wardn` command."""
 
+import os
 import sys
 
 _HOSTS = ("claude", "codex", "gemini")
 
 
 def main() -> None:
+    _fill_closed_streams()
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "hook" and words[1] in _HOSTS and not {"-h", "--help"} & set(words):
         from wardn.hooks import client  # runs before each of an agent's tools, so it cannot wait for cyclopts
@@ -15,6 +17,13 @@ def main() -> None:
     from wardn.cli.app import run
 
     run()
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened, such as a ledger, would take a closed stream's number and get its output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Servers that fail, clients that leave, and what is left running afterwards."""
 
 import json
+import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,3 +120,55 @@ def test_a_held_call_sends_progress_and_is_cancelled_at_the_end_of_input(tmp_pat
 )
 def test_bad_command_lines(words, complaint):
     assert complaint in wardn("proxy", *words, expect=2, stdin=subprocess.DEVNULL).stderr
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-"])
+def test_a_closed_stream_is_not_mistaken_for_another_file(tmp_path, closed):
+    server = scripted()
+    calls = [("stderr", {"line": "hello"}), ("sleep", {"seconds": 0.3})]
+    lines = [{"id": name, "method": "tools/call", "params": {"name": name, "arguments": args}} for name, args in calls]
+    words = [*WARDN, "proxy", "--policy", "observe", "--ledger", "run.jsonl", "--", server["command"], *server["args"]]
+    text = "\n".join(map(json.dumps, lines))
+    subprocess.run(["sh", "-c", f'exec "$@" {closed}', "sh", *words], input=text, text=True, cwd=tmp_path, check=True)
+    results = [record["is_error"] for record in records(tmp_path) if record.get("kind") == "result"]
+    assert results == ([] if closed == "<&-" else [False, False])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_folder_whose_name_is_not_utf_8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    with proxy(
+        folder, {"a": scripted()}, policy=allow_all({"match": {"path": "/*/x"}, "disposition": "quarantine"})
+    ) as client:
+        held = client.begin("echo", path="x")
+        eventually(lambda: "q1" in wardn("review", "list").stdout)
+        wardn("review", "approve", "q1", "--by", "ana")
+        assert text_of(client.reply(held)["result"]) == '{"path": "x"}'
+    wardn("replay", "--ledger", "run.jsonl", cwd=folder)
+
+
+def test_a_tool_that_a_server_adds_is_announced_listed_and_callable(tmp_path):
+    with proxy(tmp_path, {"a": scripted()}) as client:
+        assert "fresh" not in client.tools()
+        client.call("define", tool={"name": "fresh", "inputSchema": {"type": "object"}})
+        client.heard("notifications/tools/list_changed")
+        assert "fresh" in client.tools()
+        assert text_of(client.call("fresh", a=1)) == '{"a": 1}'
+
+
+def test_an_editors_servers_file_runs_as_saved(tmp_path):
+    entries = {
+        "my notes v1.2": scripted("--only", "env", env={"WHERE": "${env:HOME}"}),
+        "other": scripted("--only", "env"),
+        "off": {"command": "touch", "args": ["started"], "disabled": True},
+    }
+    text = '\ufeff{\r\n// mine\r\n"servers": {' + "".join(
+        f'"{name}": {json.dumps(entry)},' for name, entry in entries.items()
+    )
+    (tmp_path / "mcp.json").write_text(text + "},\r\n}")
+    env = os.environ | {"HOME": str(tmp_path)}
+    with Client([*WARDN, "proxy", "--servers", "mcp.json"], cwd=tmp_path, env=env).start() as client:
+        found = [text_of(client.call(name, name="WHERE")) for name in client.tools()]
+    assert found == [str(tmp_path), ""]
+    assert not (tmp_path / "started").exists()

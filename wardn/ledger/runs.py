@@ -11,6 +11,7 @@ import msgspec
 from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder, state_path
+from wardn.base.jsontext import dumps, loads
 
 LOG_NAME = "runs.log"
 
@@ -51,7 +52,7 @@ def list_runs() -> list[Run]:
     path = state_path() / LOG_NAME
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
-            event = msgspec.json.decode(line, type=_Event)
+            event = msgspec.convert(loads(line), _Event)
         except ValueError:
             continue  # torn by a crash or a full disk
         run = runs.get(event.ledger)
@@ -68,4 +69,4 @@ def list_runs() -> list[Run]:
 def _log(event: _Event) -> None:
     # A convenience: no run fails for want of it.
     with contextlib.suppress(OSError, WardnError), open(state_folder() / LOG_NAME, "ab", opener=private_opener) as file:
-        file.write(msgspec.json.encode(event) + b"\n")
+        file.write(dumps(event) + b"\n")
