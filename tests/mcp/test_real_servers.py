@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult, ListRootsResult, Root
 
 from tests.support import npm
-from tests.support.client import allow_all
+from tests.support.client import allow_all, eventually, proxy, text_of
 from tests.support.command import WARDN, wardn
 from tests.support.npm import npm_server
 from tests.support.server import scripted
@@ -69,6 +69,63 @@ def test_the_official_client_with_real_servers(tmp_path, mode):
     assert progress == [(1, 2)]
     assert [path.name for path in project.rglob("*.txt")] == ["a.txt"]
     assert (project / "a.txt").read_text() == "żółć"
+
+
+def test_the_demos_story_on_real_servers_twice_gives_the_same_ledger(tmp_path):
+    rules = [
+        {"match": {"effect": "read"}, "disposition": "allow"},
+        {"match": {"tool": "write_file"}, "disposition": "allow", "bound": {"max_calls": 2}},
+        {"match": {"server": "memory"}, "disposition": "allow"},
+        {"match": {"tool": "move_file"}, "disposition": "quarantine"},
+    ]
+    entity = {"name": "wardn", "entityType": "gate", "observations": []}
+
+    async def story(folder):
+        words = ["proxy", "--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl"]
+        gate = StdioServerParameters(command=WARDN[0], args=[*WARDN[1:], *words], cwd=folder, env=dict(os.environ))
+
+        def approve():
+            eventually(lambda: "q7" in wardn("review", "list").stdout)
+            wardn("review", "approve", "q7", "--by", "ana", "--queue", folder / "run.jsonl.queue.json")
+
+        async with Client(gate) as client:
+            together = [("read_text_file", {"path": "notes.txt"}), ("read_graph", {})]
+            results = await asyncio.gather(*(client.call_tool(*call) for call in together))
+            results += [await client.call_tool("write_file", {"path": name, "content": name}) for name in "abc"]
+            results.append(await client.call_tool("create_entities", {"entities": [entity]}))
+            move = client.call_tool("move_file", {"source": "a", "destination": "moved"})
+            results.append((await asyncio.gather(move, asyncio.to_thread(approve)))[0])
+        return [bool(result.is_error) for result in results]
+
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        (folder / "files").mkdir(parents=True)
+        (folder / "files" / "notes.txt").write_text("żółć")
+        memory = npm_server("memory", env={"MEMORY_FILE_PATH": str(folder / "memory.jsonl")})
+        servers = {"files": npm_server("filesystem", "files"), "memory": memory}
+        (folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+        (folder / "policy.json").write_text(json.dumps(allow_all(*rules, default="deny")))
+        assert asyncio.run(story(folder)) == [False, False, False, False, True, False, False]
+        assert sorted(path.name for path in (folder / "files").iterdir()) == ["b", "moved", "notes.txt"]
+    assert (tmp_path / "first" / "run.jsonl").read_bytes() == (tmp_path / "second" / "run.jsonl").read_bytes()
+    assert (
+        "replayed 7 attempt(s)"
+        in wardn("replay", "--policy", "policy.json", "--ledger", "run.jsonl", cwd=folder).stdout
+    )
+
+
+def test_no_spelling_that_the_filesystem_server_accepts_gets_past_a_deny(tmp_path):
+    project = tmp_path / "project"
+    for name in ("café", "private"):
+        (project / name).mkdir(parents=True)
+        (project / name / "a").write_text("hidden")
+    spellings = ["cafe\u0301/a", "private/a", "x/../private//a", f"{project}/./private/a", "~/private/a"]
+    deny = {"match": {"path": [f"{project}/café/*", "**/project/private/*"]}, "disposition": "deny"}
+    servers = {"files": npm_server("filesystem", project, env={"HOME": str(project)})}
+    for policy, expected in [(allow_all(), "hidden"), (allow_all(deny), "wardn refused")]:
+        with proxy(tmp_path, servers, policy=policy) as client:
+            for path in spellings:
+                assert expected in text_of(client.call("read_text_file", path=path)), path
+                assert expected in text_of(client.call("read_multiple_files", paths=[path])), path
 
 
 def test_the_example_file_names_the_versions_that_are_tested():
