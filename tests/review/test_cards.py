@@ -82,7 +82,9 @@ def test_one_card_may_clear_and_any_may_object(job, skill, model, tmp_path):
     assert drop(run, "k1") == "ran" and "says to escalate: k2" in drop(run, "k2")
 
 
-@pytest.mark.parametrize("card", ["x" * 8193, completion("Tool: drop", finish="length"), "", (500, b"")], ids=range(4))
+@pytest.mark.parametrize(
+    "card", ["x" * 8193, completion("Tool: drop", finish="length"), "", (500, b""), lambda form: form], ids=range(5)
+)
 def test_a_card_is_whole_or_absent(job, skill, model, card):
     model.answers["card"] = card
     assert "skill cleanup has no card" in drop(job(skills=(skill,)), "k1")

@@ -43,6 +43,8 @@ async def build(skill: Skill, model: Model, mask: Callable[[str], str], key: str
     text = await model.write(questions.card(masked), MAX_CARD_TOKENS)
     if len(as_bytes(text)) > MAX_CARD_BYTES:
         raise Unavailable(f"{model.name} wrote a card longer than {MAX_CARD_BYTES >> 10} KiB")
+    if questions.BLANK in text:
+        raise Unavailable(f"{model.name} copied the form instead of filling it in; set `judge.card_model`")
     card = Card(key or skill.hash, mask(skill.name), mask(skill.source), model.name, time.time(), text, masked)
     try:
         write_private(state_folder("cards") / f"{card.hash}.json", dumps(card))
