@@ -105,6 +105,13 @@ def test_an_unusable_result_fails_its_call_alone(client, body):
     assert text_of(client.call("echo")) == "{}"
 
 
+@pytest.mark.parametrize("stray", ['saved user {"name":"a","id":$ID}', '{"level":"error","id":$ID,"msg":"saved"}'])
+def test_a_stray_print_with_an_id_in_it_is_no_reply(client, stray):
+    reply = '{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}'
+    assert client.call("raw", latin1=f"{stray}\n{reply}") == {"content": []}
+    eventually(lambda: stray[:12] in client.stderr)
+
+
 @pytest.mark.parametrize("code", ["9" * 5000, '"E42"', "null"], ids=["huge", "text", "null"])
 def test_an_error_with_an_unusable_code_is_still_answered(client, code):
     line = f'{{"id":$ID,"error":{{"code":{code},"message":"no"}}}}'

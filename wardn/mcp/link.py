@@ -201,6 +201,8 @@ class Link:
                     self.respond(message.id, {})
                 elif message.method is not None:
                     self._listener.heard(self, message, about)
+                elif message.result is None and message.error is None and b'"jsonrpc"' not in text:
+                    self._skip(text, "it is no JSON-RPC message")  # a log line in JSON may have an `id` too
                 elif (exchange := self.open.pop(_our_id(message.id), None)) is None:
                     continue
                 elif message.error is not None:
@@ -251,9 +253,13 @@ class Link:
 
     def _unreadable(self, text: bytes, problem: RpcError) -> None:
         id = _our_id(messages.salvage_id(text))
-        if id in self.open and b'"method"' not in text[:64]:
+        if id in self.open and text[:64].lstrip().startswith(b"{") and b'"method"' not in text[:64]:
             self.failed(id, f"sent a reply that cannot be used: {problem}")
-        elif len(text) < messages.ENDS:
+        else:
+            self._skip(text, str(problem))
+
+    def _skip(self, text: bytes, problem: str) -> None:
+        if len(text) < messages.ENDS:
             self.complained(text.decode(errors="replace"))  # a banner or a stray print
         else:
             self.complained(f"a line of output was skipped: {problem}")
