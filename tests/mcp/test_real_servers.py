@@ -128,6 +128,21 @@ def test_no_spelling_that_the_filesystem_server_accepts_gets_past_a_deny(tmp_pat
                 assert expected in text_of(client.call("read_multiple_files", paths=[path])), path
 
 
+def test_a_root_that_the_client_withdraws_and_the_server_keeps_still_counts(tmp_path):
+    (tmp_path / "project").mkdir()
+    for name in ("public", "private"):
+        (tmp_path / "project" / name).write_text(name)
+    roots = [{"uri": (tmp_path / "project").as_uri()}]
+    deny = {"match": {"path": f"{tmp_path}/project/private"}, "disposition": "deny"}
+    options = {"capabilities": {"roots": {"listChanged": True}}, "answer": lambda *_: {"roots": roots}}
+    with proxy(tmp_path, {"files": npm_server("filesystem")}, policy=allow_all(deny), **options) as client:
+        eventually(lambda: text_of(client.call("read_text_file", path="public")) == "public")
+        roots.clear()
+        client.notify("roots/list_changed")
+        assert text_of(client.call("read_text_file", path="public")) == "public"
+        assert "wardn refused" in text_of(client.call("read_text_file", path="private"))
+
+
 def test_the_example_file_names_the_versions_that_are_tested():
     servers = json.loads((Path(__file__).parents[2] / "servers.example.json").read_text())["mcpServers"]
     tested = {f"@modelcontextprotocol/server-{name}@{version}" for name, version in npm.VERSIONS.items()}

@@ -23,7 +23,18 @@ QUESTION = {"method": "roots/list"}
 
 
 class Roots:
-    __slots__ = ("_answer", "_considered", "_known", "_places", "_session", "due", "given_at", "just_asked", "uris")
+    __slots__ = (
+        "_answer",
+        "_considered",
+        "_folders",
+        "_known",
+        "_places",
+        "_session",
+        "due",
+        "given_at",
+        "just_asked",
+        "uris",
+    )
 
     def __init__(self, session: "Session") -> None:
         self.uris: tuple[str, ...] = ()
@@ -33,20 +44,21 @@ class Roots:
         self._session = session
         self._considered: Policy | None = None
         self._answer: Json | None = None
+        self._folders: dict[str, None] = {}  # of earlier roots too, since a server may keep those
         self._known: trio.Event | None = None
         self._places: dict[Upstream, Place] = {}
 
     def place(self, upstream: "Upstream") -> Place:
-        if not self.uris:
+        if not self._folders:
             return upstream.place
         if upstream not in self._places:
-            folders = [folder for uri in self.uris if (folder := _folder(uri))]
-            bases = tuple(dict.fromkeys([*upstream.place.bases, *folders]))
+            bases = tuple(dict.fromkeys([*upstream.place.bases, *self._folders]))
             self._places[upstream] = Place(bases, upstream.place.home)
         return self._places[upstream]
 
     def learn(self, answer: Json) -> None:
         self.uris = tuple(root["uri"] for root in objects(answer.get("roots")) if isinstance(root.get("uri"), str))
+        self._folders |= dict.fromkeys(filter(None, map(_folder, self.uris)))
         self._answer, self._places = answer, {}
         if self._known is not None:
             self._known.set()
