@@ -1,14 +1,16 @@
 """The budget/ledger actor. It alone touches the core and the ledger: events in, records to disk, then commands out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 import trio
 
 from wardn.actors.holds import Desk, Hold
+from wardn.actors.inbox import Inbox
 from wardn.actors.policy_watch import PolicyWatch
 from wardn.actors.settings import RunSettings
+from wardn.actors.silence import Silence
 from wardn.actors.tickets import Answered, Arrived, Cancelled, Decided, Event, Happened, Lost, Reported, Ticket
 from wardn.actors.windows import Windows
 from wardn.base import log
@@ -27,7 +29,6 @@ from wardn.guards.screen import Screen
 from wardn.ledger import vault
 from wardn.ledger.writer import LedgerWriter
 
-INBOX_BATCHES = 256
 MAX_RUNNING = 20_000  # past this, doors wait before they bring more
 TICK_S = 1.0
 _NOTED = frozenset({Attempt, Notice, Taint, Message, Reload, Turn, GateResult})
@@ -46,7 +47,8 @@ class Drain(msgspec.Struct):
     drained: trio.Event
 
 
-_Batch = Sequence[Event | _Captured | _Tick | Drain]
+_Input = Event | _Captured | _Tick | Drain
+_Batch = Sequence[_Input]
 
 
 class Governor:
@@ -63,20 +65,19 @@ class Governor:
         self.on_reload: list[Callable[[], object]] = []
         self.on_words: list[Callable[[str, str, str], object]] = []  # they get the arguments of `hear`
         self.server_health: dict[str, str] = {}
-        self.intercept: Callable[[Event], bool] | None = None  # True: taken, for `resume`
+        self.intercept: Callable[[Any], bool] | None = None  # True: taken, for `resume`
         self.reclaim: Callable[[], _Batch] = list  # gives up what `intercept` still has
         self._watch = watch
         self._machine = machine
         self._writer = writer
         self._windows = windows
-        self._send, self._receive = trio.open_memory_channel[_Batch](INBOX_BATCHES)
+        self._inbox = Inbox[_Input]()
         self._entries: dict[Ticket, Entry] = {}
-        self._quiet_since: dict[Entry, float] = {}
+        self._silence = Silence()
         self._crowded: trio.Event | None = None
         self._drains: list[trio.Event] = []
         self._disk_problem = ""
         self._inputs_fresh = False
-        self._idle = True  # nothing is in the inbox
         self._acting = False
         self._stopped = False
         windows.follow(machine.decider.budgets.windows())
@@ -98,37 +99,26 @@ class Governor:
     async def post(self, events: _Batch) -> None:
         while self._crowded is not None and events and isinstance(events[0], Arrived):
             await self._crowded.wait()
-        await self._post_later(events)
+        await self._inbox.put(events)
 
     def post_nowait(self, events: _Batch) -> None:
-        if not self._offer(events) and not self._stopped:
-            self._nursery.start_soon(self._post_later, events)
+        if not self._inbox.offer(events) and not self._stopped:
+            self._nursery.start_soon(self._inbox.put, events)
 
     def take_now(self, events: _Batch) -> None:
         """`post_nowait`, for a caller that is ready to be called back: an idle governor acts in the caller's own turn.
 
         A trip through the scheduler costs more than judging a call does.
         """
-        if not self._idle or self._stopped or self._acting:
-            return self.post_nowait(events)
-        self._acting, self._inputs_fresh = True, False
-        for event in events:
-            self._handle(event)
-        self._carry_out()
-        self._acting = False
-        return None
+        if self._inbox.empty and not (self._stopped or self._acting):
+            self._act(events)
+        else:
+            self.post_nowait(events)
 
     def resume(self, events: _Batch) -> None:
         """Act on events that `intercept` took, ahead of all that came since. Not from within a callback."""
-        if self._stopped:
-            return
-        intercept, self.intercept = self.intercept, None
-        self._acting, self._inputs_fresh = True, False
-        for event in events:
-            self._handle(event)
-        self.intercept = intercept
-        self._carry_out()
-        self._acting = False
+        if not self._stopped:
+            self._act(events, resumed=True)
 
     async def drain(self) -> None:
         """Cancel the holds, refuse new calls, and wait for those that run."""
@@ -182,24 +172,18 @@ class Governor:
             self._nursery.start_soon(self._tick_forever)
             task_status.started()
             while not self._stopped:
-                await self._receive.receive()
-                while not self._stopped:
-                    self._acting = True
-                    self._take()
-                    self._carry_out()
-                    self._acting = False
-                    if self._idle:
-                        break
-                    await trio.lowlevel.checkpoint()
+                await self._inbox.wait()
+                if not self._stopped:
+                    self._act(self._inbox.take())
 
     def stop(self) -> None:
         """End the run at once, without waiting for anyone."""
         self._stopped = self._machine.ending = True
+        self._inputs_fresh = False
         self.intercept = None
         try:
-            for event in self.reclaim():
+            for event in [*self.reclaim(), *self._inbox.take()]:
                 self._handle(event)
-            self._take()
             self._machine.stop(seal=self.settings.seal)
             self._carry_out()
         finally:
@@ -208,36 +192,16 @@ class Governor:
             except OSError as error:
                 raise WardnError(f"cannot finish ledger {self.ledger_path}: {error.strerror}") from None
 
-    def _offer(self, events: _Batch) -> bool:
-        """Put a batch in the inbox, if it has room."""
-        if self._idle:
-            self._idle = False
-            self._send.send_nowait(())  # only this is handed to the waiting actor, so `stop` finds every event
-        try:
-            self._send.send_nowait(events)
-        except trio.WouldBlock:
-            return False
-        return True
-
-    async def _post_later(self, events: _Batch) -> None:
-        if not self._offer(events):
-            await self._send.send(events)
-
-    def _take(self) -> None:
-        """Handle all the batches that wait: they then share one write and one sync."""
-        self._inputs_fresh = False
-        for _ in range(2 * INBOX_BATCHES):
-            try:
-                events = self._receive.receive_nowait()
-            except trio.WouldBlock:
-                self._idle = True
-                return
-            for event in events:
+    def _act(self, events: Iterable[_Input], resumed: bool = False) -> None:
+        """Handle the events together: they then share one write and one sync."""
+        self._acting, self._inputs_fresh = True, False
+        for event in events:
+            if resumed or not (self.intercept and self.intercept(event)):
                 self._handle(event)
+        self._carry_out()
+        self._acting = False
 
     def _handle(self, event: Any) -> None:
-        if self.intercept and self.intercept(event):
-            return
         machine, kind = self._machine, type(event)
         if kind is Arrived:
             self._arrive(event.ticket)
@@ -302,13 +266,9 @@ class Governor:
             callback()
 
     def _expire_quiet_calls(self) -> None:
-        now, limit = trio.current_time(), self.policy.call_timeout_s
-        earlier, self._quiet_since = self._quiet_since, {}
-        for entry in [entry for entry in self._machine.active if entry.stage is Stage.RUNNING]:
-            since = self._quiet_since[entry] = now if entry.handle.progressed else earlier.get(entry, now)
-            entry.handle.progressed = False
-            if now - since >= limit:
-                self._machine.cancel(entry, f"the call timed out: its server was silent for {limit:g} s")
+        limit = self.policy.call_timeout_s
+        for entry in self._silence.overdue(self._machine.active, limit):
+            self._machine.cancel(entry, f"the call timed out: its server was silent for {limit:g} s")
 
     async def _tick_forever(self) -> None:
         while True:
