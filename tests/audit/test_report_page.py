@@ -88,6 +88,11 @@ def test_markup_and_escapes_stay_text(visit, tmp_path):
     assert not set(page.content()) & set("\x1b\x07\x9b\u202e")
 
 
+def test_a_row_starts_with_the_path(visit, tmp_path):
+    ledger = record(tmp_path / "run", policy(), [("write", {"content": "x" * 5000, "path": "a.txt"})])
+    expect(visit(ledger).locator("#rows .args")).to_contain_text('{"path":"a.txt","content":"xxx')
+
+
 def test_a_run_with_no_calls(visit, tmp_path):
     expect(visit(record(tmp_path / "run", policy(), [])).locator("#rows")).to_have_text("No calls to show.")
 

@@ -19,15 +19,15 @@ def call_name(server: str, tool: str, agent: str) -> str:
     return clipped(f"{server}/{tool}", 200) + (f" by {clipped(agent, 100)}" if agent else "")
 
 
-def shown_args(args: dict[str, Any], width: int) -> str:
-    """Sorted, compact JSON. If that is too wide, long values are cut first, so that a path still shows after them."""
-    text = dumps(args, sort=True).decode()
+def shown_args(args: dict[str, Any], width: int, *, sort: bool = True) -> str:
+    """Compact JSON. If that is too wide, long values are cut first, so that a path still shows after them."""
+    text = dumps(args, sort=sort).decode()
     if len(text) <= width and text.isprintable():
         return text
     if len(text) > width:
         room = max(width // len(args) - 16, 40)
         cut = {name: _cut(value, room) for name, value in args.items()}
-        text = dumps(cut, sort=True).decode()
+        text = dumps(cut, sort=sort).decode()
     return clipped(text, width)
 
 

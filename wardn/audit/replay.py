@@ -1,7 +1,7 @@
 """Deciding every recorded call again, and checking that the ledger is a story that wardn could have written."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn import __version__
 from wardn.audit.calls import Item, Ledger, RecordedCall
@@ -22,9 +22,14 @@ _recorded = operator.attrgetter(*FIELDS)
 _ruled = operator.attrgetter("rule_id", "effect", "source", "disposition", "reason", "cost")
 
 
-def replay(ledger: Ledger, *documents: Any, values: dict[str, str] | None = None) -> int:
-    """The number of attempts. If given, the policy `documents` and `values` made every decision. Raises WardnError."""
-    given = {policy_hash(document): document for document in documents}
+class _Given(NamedTuple):
+    name: str
+    document: Any
+
+
+def replay(ledger: Ledger, policies: dict[str, Any] | None = None, values: dict[str, str] | None = None) -> int:
+    """The number of attempts. If given, `policies` (documents by name) and `values` must have made every decision."""
+    given = {policy_hash(document): _Given(name, document) for name, document in (policies or {}).items()}
     return (_LegacyReplay(ledger, given) if ledger.legacy else _Replay(ledger, given, values or {})).run()
 
 
@@ -102,7 +107,7 @@ class _Story:
 
 
 class _Replay(_Story):
-    def __init__(self, ledger: Ledger, given: dict[str, Any], values: dict[str, str]) -> None:
+    def __init__(self, ledger: Ledger, given: dict[str, _Given], values: dict[str, str]) -> None:
         super().__init__(ledger)
         header = ledger.header
         self._given, self._values = given, values
@@ -113,8 +118,7 @@ class _Replay(_Story):
 
     def run(self) -> int:
         attempts = super().run()
-        for given in self._given.keys() - self._used:
-            raise _other_policy(self.ledger, given, self._used)
+        _check_used(self.ledger, self._given, self._used)
         return attempts
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
@@ -165,13 +169,14 @@ class _Replay(_Story):
         if policy_hash(document) != name and not holds_placeholder([document.get("judge"), document.get("review")]):
             raise WardnError(f"ledger {self.ledger.path}: the policy in it does not have its hash, {name}")
         self._objection = self._object_to(name, source.vars)
-        return self.ledger.policy(source, self._given.get(name))
+        return self.ledger.policy(source, self._given[name].document if name in self._given else None)
 
     def _object_to(self, name: str, recorded: dict[str, str]) -> str:
         if self._given and name not in self._given:
+            names = " or ".join(each.name for each in self._given.values())
             return (
-                f"another policy decided this call, {name}. Give --policy for each policy that the run had, or none; "
-                "to try another policy on this run, add --what-if"
+                f"another policy decided this call ({name}), not {names}. "
+                "Give --policy for each policy that the run had, or none; to try another policy, add --what-if"
             )
         for variable, value in self._values.items():
             if (had := recorded.get(variable, value)) != value and not holds_placeholder(had):
@@ -180,16 +185,15 @@ class _Replay(_Story):
 
 
 class _LegacyReplay(_Story):
-    def __init__(self, ledger: Ledger, given: dict[str, Any]) -> None:
+    def __init__(self, ledger: Ledger, given: dict[str, _Given]) -> None:
         from wardn.audit.legacy import LegacyDecider
 
         super().__init__(ledger)
         if not given:
             raise WardnError(f"ledger {ledger.path} is wardn-ledger/1, which holds no policy; give it with --policy")
         used = ledger.header.provenance.policy_hash
-        for other in given.keys() - {used}:
-            raise _other_policy(ledger, other, [used])
-        self._document = given[used]
+        _check_used(ledger, given, [used])
+        self._document = given[used].document
         self._make = LegacyDecider
 
     def run(self) -> int:
@@ -209,8 +213,10 @@ class _LegacyReplay(_Story):
             self._decider.learn(item)
 
 
-def _other_policy(ledger: Ledger, given: str, used: list[str]) -> WardnError:
-    return WardnError(
-        f"ledger {ledger.path}, line 1: the run never used this policy (its hash is {given}; the run had "
-        f"{', '.join(dict.fromkeys(used))}). To try another policy on this run, add --what-if"
-    )
+def _check_used(ledger: Ledger, given: dict[str, _Given], used: list[str]) -> None:
+    for digest, policy in given.items():
+        if digest not in used:
+            raise WardnError(
+                f"ledger {ledger.path}, line 1: the run never used this policy, {policy.name} (its hash is {digest}; "
+                f"the run had {', '.join(dict.fromkeys(used))}). To try another policy on this run, add --what-if"
+            )

@@ -67,7 +67,7 @@ def replay(
         return DRIFT if trial.changed or trial.undecidable else 0
     if base or home:
         raise WardnError("--base and --home go with --what-if")
-    attempts = replay_ledger(source, *map(read_document, policy), values=parse_vars(var))
+    attempts = replay_ledger(source, {name: read_document(name) for name in policy}, parse_vars(var))
     if key:
         check_signature(source, key)
     if as_json:

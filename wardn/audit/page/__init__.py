@@ -20,6 +20,7 @@ from wardn.base.files import private_opener
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.core.answers import text_of
+from wardn.core.paths import is_path_name
 from wardn.core.records import Result
 
 ARGS_WIDTH = 2000
@@ -91,7 +92,7 @@ def _batch(items: list[Item]) -> dict[str, Any]:
                 ", ".join(attempt.warnings), ", ".join(undo_tools(item)) if attempt.effect != "read" else "",
             )  # fmt: skip
             kind = kinds.setdefault(traits, len(kinds))
-            calls.append((attempt.seq, kind, shown_args(attempt.args, ARGS_WIDTH), _head(item.result), attempt.cost))
+            calls.append((attempt.seq, kind, _paths_first(attempt.args), _head(item.result), attempt.cost))
         elif isinstance(item, Result):
             late.append((item.seq, outcome(item), _head(item)))
         elif text := event(item):
@@ -99,6 +100,13 @@ def _batch(items: list[Item]) -> dict[str, Any]:
     names = (*_TRAITS, "warnings", "undo")
     shown = [{name: clipped(text, ARGS_WIDTH) for name, text in zip(names, traits, strict=True)} for traits in kinds]
     return {"kinds": shown, "calls": calls, "late": late, "events": events}
+
+
+def _paths_first(args: dict[str, Any]) -> str:
+    """A row has room only for the start of the arguments, and a path says most."""
+    if len(args) > 1:
+        args = {name: value for name, value in args.items() if is_path_name(name)} | args
+    return shown_args(args, ARGS_WIDTH, sort=False)
 
 
 def _head(result: Result | None) -> str:

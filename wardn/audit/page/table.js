@@ -75,7 +75,7 @@ function details({ seq, kind, args, result, cost }) {
     [`seq ${seq}`, `${kind.server}/${kind.tool}`],
     ["agent", kind.agent],
     ["arguments", args, "code"],
-    ["decision", `${kind.decision}, by rule ${kind.rule}`],
+    ["decision", `${kind.decision} (rule ${kind.rule})`],
     ["reason", kind.reason],
     ["refusal", kind.refusal],
     ["review", kind.review],
