@@ -11,7 +11,7 @@ from wardn import __version__
 from wardn.actors.governor import Governor
 from wardn.actors.holds import Desk
 from wardn.actors.policy_watch import PolicyWatch
-from wardn.actors.review_queue import ReviewQueue
+from wardn.actors.review.queue import ReviewQueue
 from wardn.actors.settings import RunSettings
 from wardn.actors.windows import Windows
 from wardn.base import log

@@ -6,7 +6,7 @@ import trio
 
 from wardn.actors.governor import Governor
 from wardn.actors.hook.awaited import Awaited
-from wardn.actors.review_queue import ReviewQueue
+from wardn.actors.review.queue import ReviewQueue
 from wardn.actors.tickets import Answer, Arrived, Cancelled, Decided, Event, Happened, Reported, Ticket
 from wardn.base import log
 from wardn.base.errors import WardnError

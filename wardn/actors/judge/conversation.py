@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from wardn.actors.judge.access import NAME, Access
-from wardn.actors.review_cases import Case
+from wardn.actors.review.cases import Case
 from wardn.core.records import Approval
 from wardn.review.judge import questions
 from wardn.review.judge.model import Unavailable
 
 if TYPE_CHECKING:
-    from wardn.actors.review_queue import ReviewQueue
+    from wardn.actors.review.queue import ReviewQueue
 
 MESSAGES_KEPT = 4
 REPLY_CANDIDATES = 8

@@ -11,7 +11,7 @@ from wardn.actors.judge.clearance import check_cards
 from wardn.actors.judge.conversation import Conversation
 from wardn.actors.judge.deck import Deck
 from wardn.actors.judge.results import ResultChecks
-from wardn.actors.review_cases import Case
+from wardn.actors.review.cases import Case
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.calls import Place
@@ -20,7 +20,7 @@ from wardn.review.judge import skills
 from wardn.review.judge.model import Unavailable
 
 if TYPE_CHECKING:
-    from wardn.actors.review_queue import ReviewQueue
+    from wardn.actors.review.queue import ReviewQueue
 
 
 class RunJudge:

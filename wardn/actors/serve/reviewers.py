@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from wardn.actors.review_queue import ReviewQueue
+from wardn.actors.review.queue import ReviewQueue
 from wardn.actors.serve.exchange import Exchange
 
 

@@ -4,8 +4,6 @@ In order: the retry of a call approved late, an allowance, a job's grant, the ju
 there a refusal. The governor is the arbiter, since a cancellation may beat any of them: `closed` says what stood.
 """
 
-import functools
-import math
 import os
 import time
 from collections import deque
@@ -16,14 +14,14 @@ import trio
 from msgspec.structs import replace
 
 from wardn.actors.holds import Hold
-from wardn.actors.review_cases import Allowance, Case, Permissions
-from wardn.actors.review_log import OUTCOMES, Chronicle
-from wardn.actors.review_requests import RunBoard
+from wardn.actors.review import jobs
+from wardn.actors.review.cases import Allowance, Case, Permissions
+from wardn.actors.review.chronicle import OUTCOMES, Chronicle
+from wardn.actors.review.requests import RunBoard
 from wardn.actors.tickets import Decided
 from wardn.base import log
-from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt, Fact, Notice
-from wardn.review import live, loopback, notify, store
+from wardn.review import live, loopback, notify
 from wardn.review.items import brief, full_name
 from wardn.review.protocol import PATH, About, Item, Receive, Send
 
@@ -184,8 +182,8 @@ class ReviewQueue:
             if presence == "internal":
                 self.decide(case, Approval(seq, "deny", "", "nobody reviews this run's calls", "presence"))
             elif presence == "job":
-                await self._settle_alone(case)
-            elif case.item.id not in self.board.items and (verdict := await self._consult_judge(case)):
+                await jobs.settle(self, case)
+            elif case.item.id not in self.board.items and (verdict := await self.consult_judge(case)):
                 self.decide(case, verdict)
             elif case.hold.ticket.host_asks:
                 self.decide(case, Approval(seq, "ask", ""))
@@ -222,7 +220,7 @@ class ReviewQueue:
         self.permissions.retries[earlier.identity] = earlier, approval
         self.board.put(brief(earlier.item))
 
-    async def _consult_judge(self, case: Case) -> Approval | None:
+    async def consult_judge(self, case: Case) -> Approval | None:
         """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
         if self.judge is None:
             return None
@@ -244,7 +242,7 @@ class ReviewQueue:
         item = brief(case.item)
         self.board.put(item)
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
-        self._notify(item)
+        self.notify(item)
 
     async def _ask_people(self, case: Case) -> None:
         if case.item.id not in self.board.items:
@@ -256,51 +254,7 @@ class ReviewQueue:
                 self.decide(case, Approval(item.seq, "approve" if answer else "deny", "client", via="elicitation"))
         await trio.sleep_forever()
 
-    async def _settle_alone(self, case: Case) -> None:
-        item, digest = case.item, case.hold.digest
-        case.waiting.deadline = math.inf  # each step has its own limit, and a timeout would leave no escalation
-        try:
-            # Once the store has changed, a cancellation must not keep us from acting on it.
-            if grant := await trio.to_thread.run_sync(store.take_grant, item.job, digest):
-                case.give_back = functools.partial(_return_grant, *grant)
-                if not self.decide(case, Approval(item.seq, "approve", grant[1], via="grant")):
-                    case.give_back()
-                return
-            if verdict := await self._consult_cards(case):
-                self.decide(case, verdict)
-                return
-            why = item.notes[len(case.concerns) :]
-            item = replace(item, state="escalated", expires=None, preview=False)
-            left = await trio.to_thread.run_sync(store.escalate, item.job, digest, self.board.about.policy, item)
-        except WardnError as error:
-            log.warning(str(error))
-            reason = "nobody is here to approve it, and no escalation could be saved"
-        else:
-            case.escalation = item.id = left.id
-            reason = f"escalation {left.id} waits for a person; once approved, job {item.job} may make this exact call"
-            reason = "; ".join(filter(None, [*why, left.last_denial, reason]))
-            if left.new:
-                log.info(f"{full_name(item)} was escalated: wardn review approve {left.id} --by NAME", id=left.id)
-                self._notify(brief(item))
-        self.decide(case, Approval(item.seq, "deny", "", reason, "escalation"))
-
-    async def _consult_cards(self, case: Case) -> Approval | None:
-        if not self.governor.policy.clearances:
-            return None
-        from wardn.review.targets import is_cleared, naming, targets_of
-
-        if not is_cleared(self.governor.policy, case.item.job, case.item.tool):
-            return None
-        if (verdict := await self._consult_judge(case)) or case.scores:  # with scores, its note names the targets
-            return verdict
-        if len(case.item.notes) == len(case.concerns):
-            active = (judge := self.governor.policy.judge) and judge.enabled
-            case.item.notes.append("only a person can release this call" if active else "there is no judge")
-        targets = targets_of(self.governor.book.subject(case.hold.attempt))
-        case.item.notes[-1] += f"; not cleared: {naming(targets)}"
-        return None
-
-    def _notify(self, item: Item) -> None:
+    def notify(self, item: Item) -> None:
         review = self.governor.policy.review
         if review.command or review.webhook:
             body = notify.event(self.board.key, self.board.about, item)
@@ -319,14 +273,6 @@ class ReviewQueue:
             self._unrun.remove(case)
         if case.released_by:
             self.permissions.retries.pop(case.identity, None)
-
-
-def _return_grant(escalation: str, reviewer: str) -> None:
-    """Rare and brief enough to do on the event loop, which may be ending."""
-    try:
-        store.move(escalation, "used", "granted", reviewer)
-    except WardnError as error:
-        log.warning(str(error))
 
 
 def _about(governor: "Governor") -> About:

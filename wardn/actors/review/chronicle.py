@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from wardn.actors.review_cases import Case
+from wardn.actors.review.cases import Case
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Taint

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from wardn.actors.review_cases import Case
+from wardn.actors.review.cases import Case
 from wardn.actors.tickets import Happened
 from wardn.base.errors import WardnError
 from wardn.core import undo
@@ -16,7 +16,7 @@ from wardn.review.items import brief
 from wardn.review.protocol import LAPSED, About, Approve, ClearTaint, Deny, Preview, Reply, Request, Revoke, Show
 
 if TYPE_CHECKING:
-    from wardn.actors.review_queue import ReviewQueue
+    from wardn.actors.review.queue import ReviewQueue
 
 PREVIEW_S = 5
 

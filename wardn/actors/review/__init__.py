@@ -1,0 +1,1 @@
+"""The review-queue actor, and what only it uses."""
