@@ -1,5 +1,6 @@
 import codecs
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization as formats
@@ -8,11 +9,11 @@ from trio.testing import wait_all_tasks_blocked as settled
 
 from tests.support.door import open_door, records
 from tests.support.policies import policy, rule
+from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
-from wardn.ledger import runs, shelf, signing, writer
+from wardn.ledger import opening, runs, shelf, signing, writer
 from wardn.ledger.journal import journal_path
-from wardn.ledger.opening import open_ledger
 from wardn.ledger.reader import LedgerReader
 
 POLICY = policy(rule("ask", "quarantine", tool="drop"), default="allow", budget={"max_writes": 3})
@@ -55,13 +56,22 @@ async def test_a_live_ledger_is_left_to_its_run(ledger):
         assert second.governor.ledger_path.name == "run.1.jsonl"
 
 
+async def test_a_command_that_looks_at_a_ledger_is_not_taken_for_its_run(ledger, monkeypatch):
+    await run(ledger, "first")
+    with ledger.open("rb") as looking:
+        assert posix.try_lock(looking.fileno())
+        monkeypatch.setattr(opening, "time", SimpleNamespace(sleep=lambda _: looking.close()))
+        await run(ledger, "second", resume=True)
+    assert len(records(ledger, "attempt")) == 2
+
+
 async def test_a_ledger_deleted_mid_run_is_saved_and_its_successor_left_alone(ledger, wardn_home):
     async with open_door(POLICY, ledger) as door:
         await door.call("echo", {"say": "before"})
         header = LedgerReader(ledger).header
         ledger.unlink()
         await door.call("echo", {"say": "after"})
-        successor, _ = open_ledger(ledger, header, resume=False)
+        successor, _ = opening.open_ledger(ledger, header, resume=False)
     assert journal_path(ledger).exists()
     successor.close()
     [kept] = (wardn_home / "ledgers").iterdir()

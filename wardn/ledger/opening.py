@@ -3,6 +3,7 @@
 import itertools
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _SEAL_BYTES = 1024
+_LOCK_PAUSES_S = (0.005, 0.02, 0.05)
 
 
 def open_ledger(
@@ -50,13 +52,22 @@ def is_live(path: Path) -> bool:
         return not posix.try_lock(file.fileno())
 
 
+def _try_lock_patiently(fd: int) -> bool:
+    """`is_live` holds the lock for a moment too. Taking that for a run would start a new ledger and budget."""
+    for pause in _LOCK_PAUSES_S:
+        if posix.try_lock(fd):
+            return True
+        time.sleep(pause)
+    return posix.try_lock(fd)
+
+
 def _lock(path: Path) -> tuple[Path, int]:
     while True:
         fd = os.open(path, _FLAGS, 0o600)
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             os.close(fd)
             raise WardnError(f"ledger {path} is not a regular file")
-        if not posix.try_lock(fd):
+        if not _try_lock_patiently(fd):
             os.close(fd)
             other, fd = _next_free(path)
             log.info(f"{path} belongs to a live run; writing {other} instead", ledger=str(other))
