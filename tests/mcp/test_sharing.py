@@ -160,6 +160,7 @@ async def test_a_mute_server_is_passed_over_and_a_late_one_announced(tmp_path, m
     async with shared(late={"command": "sh", "args": gated}, mute=scripted("--delay", 600), a=prompt) as gateway:
         agent = Agent(gateway, "")
         assert [tool["name"] for tool in (await agent.request("tools/list"))["tools"]] == ["echo"]
+        assert "still starting: late, mute" in str(await agent.call("get"))
         (tmp_path / "go").touch()
         await agent.take("notifications/tools/list_changed")
         assert [tool["name"] for tool in (await agent.request("tools/list"))["tools"]] == ["late__echo", "get", "echo"]

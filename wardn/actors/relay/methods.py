@@ -98,7 +98,10 @@ def _call_tool(request: Request) -> None:
         tool = gateway.shelf.tools.get(name)
     if tool is None:
         name = gateway.governor.mask(name)  # it is the agent's own text, and goes into the ledger
-        ticket = McpTicket(Call("", name, args, session.agent, veto="no server offers this tool"), request, None)
+        veto = "no server offers this tool"
+        if starting := [up.name for up in gateway.upstreams if not up.main.settled.is_set()]:
+            veto += f" yet; still starting: {', '.join(starting)}"
+        ticket = McpTicket(Call("", name, args, session.agent, veto=veto), request, None)
     else:
         upstream, roots = tool.upstream, session.roots
         call = Call(upstream.name, tool.own_name, args, session.agent, tool.hints, roots.place(upstream), roots.uris)
