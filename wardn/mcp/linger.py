@@ -63,7 +63,7 @@ def watched(reader: LineReader, take: Take) -> Iterator[None]:
     """While its own task waits in `read`, a lingering one may give this reader's lines to `take`."""
     with contextlib.ExitStack() as stack:
         if linger := _current.get():
-            with contextlib.suppress(PermissionError):  # a regular file
+            with contextlib.suppress(OSError):  # a file or a device that cannot be watched
                 linger.selector.register(reader.fd, selectors.EVENT_READ, (reader, take))
                 stack.callback(linger.selector.unregister, reader.fd)
         yield
