@@ -86,10 +86,10 @@ def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
     def test(subject: Subject, _part: Part) -> bool:
         args = subject.call.args
         values = [args.get(name, MISSING)] if len(keys) == 1 else values_at(args, keys)
+        if len(values) == 1 and not isinstance(values[0], list) and not (is_path and spelled(values[0])):
+            return holds(values[0], subject)
         if is_path and not whole:
             values += [inner for value in values if (inner := spelled(value))]
-        if len(values) == 1 and not isinstance(values[0], list):
-            return holds(values[0], subject)
         return quantifier(holds(value, subject) for value in (values if whole else _flatten(values)))
 
     return test
