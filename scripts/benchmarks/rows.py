@@ -178,23 +178,37 @@ def hook(setups, rounds):
     yield Row("one hook call", "ms", figures, [("cc-safety-net", "≤", 0.5)])
 
 
+def peak_mb(*words):
+    """One wardn command's peak memory. It must exit 0."""
+    # A child's peak counts its parent's size at the fork, so a small interpreter starts and measures it.
+    watch = (
+        "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
+        "print(usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))"
+    )
+    command = [sys.executable, "-S", "-c", watch, *WARDN, *words]
+    return int(subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE).stderr) / 1024
+
+
 def memory(setups, _rounds):
-    # A child's peak counts its parent's size at the fork, so a small interpreter starts and measures replay.
-    watch = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
-    peaks = {"proxy": [], "replay": []}
+    peaks = []
     for calls in (100_000, 1_000_000):
         ledger, megabytes = recorded_run(setups, "wardn", calls)
-        peaks["proxy"].append(megabytes)
-        printed = timed([sys.executable, "-S", "-c", watch, *WARDN, "replay", "--ledger", ledger])[1]
-        if f"replayed {calls} " not in printed:
+        if f"replayed {calls} " not in (printed := timed([*WARDN, "replay", "--ledger", ledger])[1]):
             raise RuntimeError(printed)
-        peaks["replay"].append(int(printed.split()[-1]) / 1024)
-        os.unlink(ledger)
-    for name, (tenth, whole) in peaks.items():
-        figures = {"wardn": whole, "100,000 calls": tenth}
-        yield Row(
-            f"{name}'s peak memory, 1,000,000 calls", "MB", figures, [(None, "≤", 60), ("100,000 calls", "≤", 1.05)]
+        peaks.append(
+            {
+                "proxy": megabytes,
+                "replay": peak_mb("replay", "--ledger", ledger),
+                "what-if": peak_mb("replay", "--what-if", "--policy", "observe", "--ledger", ledger),
+                "report": peak_mb("report", "--ledger", ledger),
+                "diff": peak_mb("diff", ledger, ledger),
+            }
         )
+        os.unlink(ledger)
+    for name, tenth in peaks[0].items():
+        flat = [("100,000 calls", "≤", 1.05)] * (name in ("proxy", "replay"))
+        figures = {"wardn": peaks[1][name], "100,000 calls": tenth}
+        yield Row(f"{name}'s peak memory, 1,000,000 calls", "MB", figures, [(None, "≤", 60), *flat])
 
 
 ROWS = {row.__name__: row for row in (small, busy, slow, large, start, scale, serve, audit, hook, memory)}

@@ -77,6 +77,20 @@ def outcome(result: Result | None) -> str:
 Item = RecordedCall | Fact | Result | Seal | Tools  # a Result stands alone only if it came late
 
 
+class SeqSet:
+    """A set of calls, at one bit each."""
+
+    def __init__(self) -> None:
+        self._bits = bytearray()
+
+    def add(self, seq: int) -> None:
+        self._bits += bytes(max(seq // 8 + 1 - len(self._bits), 0))
+        self._bits[seq // 8] |= 1 << seq % 8
+
+    def __contains__(self, seq: int) -> bool:
+        return 0 <= seq // 8 < len(self._bits) and bool(self._bits[seq // 8] & 1 << seq % 8)
+
+
 class Ledger(LedgerReader):
     """Read it once, through `calls`, `items` or `item_batches`. Notices are left out."""
 

@@ -4,7 +4,7 @@ import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn import __version__
-from wardn.audit.calls import Item, Ledger, RecordedCall
+from wardn.audit.calls import Item, Ledger, RecordedCall, SeqSet
 from wardn.base.errors import WardnError
 from wardn.core.decider import Decider
 from wardn.core.identity import policy_hash
@@ -53,27 +53,27 @@ class _Story:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._stopped = bytearray(b"\1")  # by seq: a late result may come at any time
+        self._stopped = SeqSet()  # a late result may come at any time
         self._unanswered = 0  # the first hold with no approval
 
     def run(self) -> int:
-        decide, stopped = self.decide, self._stopped
+        decide, seq = self.decide, 0
         for items in self.ledger.item_batches(contents=False):
             for item in items:
                 if type(item) is not RecordedCall:
-                    self._check_item(item)
+                    self._check_item(item, seq)
                     self.note(item)
                     continue
                 attempt = item.attempt
-                if attempt.seq != len(stopped):
-                    raise self.ledger.fault(attempt.seq, f"expected seq {len(stopped)}; a call was dropped or moved")
-                plain = attempt.disposition == "allow" and not (attempt.refusal or item.approval)
-                committed = plain or item.committed
-                decide(attempt, committed)
-                if not plain:
+                seq += 1
+                if attempt.seq != seq:
+                    raise self.ledger.fault(attempt.seq, f"expected seq {seq}; a call was dropped or moved")
+                if attempt.disposition == "allow" and not (attempt.refusal or item.approval):
+                    decide(attempt, True)
+                else:
+                    decide(attempt, item.committed)
                     self._check_slot(item)
-                stopped.append(not committed)
-        return len(stopped) - 1
+        return seq
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
         raise NotImplementedError
@@ -93,12 +93,13 @@ class _Story:
             raise self.ledger.fault(attempt.seq, "there is an approval, but the call was not held")
         if not call.committed and (call.result or call.capture or call.overtaken):
             raise self.ledger.fault(attempt.seq, "the call was not let through, yet there is a record of it running")
+        if not call.committed:
+            self._stopped.add(attempt.seq)
         if held and not call.approval:
             self._unanswered = self._unanswered or attempt.seq
 
-    def _check_item(self, item: Item) -> None:
-        attempts = len(self._stopped) - 1
-        if isinstance(item, Result) and (not 0 < item.seq <= attempts or self._stopped[item.seq]):
+    def _check_item(self, item: Item, attempts: int) -> None:
+        if isinstance(item, Result) and (not 0 < item.seq <= attempts or item.seq in self._stopped):
             raise self.ledger.fault(item.seq, "there is a result, but no such call was let through")
         if isinstance(item, Seal) and item.attempts != attempts:
             raise self.ledger.fault(attempts, f"the seal that follows counts {item.attempts} attempt(s)")

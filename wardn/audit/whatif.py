@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.calls import Ledger, RecordedCall, SeqSet
 from wardn.audit.doubts import Doubts
 from wardn.core.budgets import Budgets, window_seconds
 from wardn.core.calls import NO_HINTS, NOWHERE, Hints, Place
@@ -51,7 +51,7 @@ class WhatIf:
         self._decider = Decider(policy)
         self._decider.book = Rulebook(policy, places_known=place != NOWHERE)
         self._hints: dict[str, dict[str, dict[str, Any]]] = {}
-        self._stopped = bytearray(1)  # by seq
+        self._stopped = SeqSet()
         self._untimed: set[float] = set()  # windows whose turns the run did not record
         self._follow(None if ledger.legacy else ledger.policy(ledger.header))
 
@@ -64,11 +64,8 @@ class WhatIf:
                 self._follow(self._ledger.policy(item))
             elif isinstance(item, Tools):
                 self._hints[item.server] = item.tools
-            elif isinstance(item, Turn) or (isinstance(item, Taint) and not self._was_stopped(item.source)):
+            elif isinstance(item, Turn) or (isinstance(item, Taint) and item.source not in self._stopped):
                 self._decider.apply(item)
-
-    def _was_stopped(self, seq: int) -> bool:
-        return 0 < seq < len(self._stopped) and bool(self._stopped[seq])
 
     def _follow(self, recorded: Policy | None) -> None:
         self._doubts = Doubts(self._decider.book, recorded)
@@ -85,8 +82,9 @@ class WhatIf:
         runs = now.verdict == "allow" or (now.verdict == "hold" and (was.verdict != "hold" or call.committed))
         if now.verdict == "hold":
             decider.settle(attempt.seq, runs)
-        self._stopped.append(not runs)
         self.attempts += 1
+        if not runs:
+            self._stopped.add(self.attempts)
         if refusal.endswith(" window") and not ruling.refusal and window_seconds(refusal.split()[-2]) in self._untimed:
             doubt = doubt or f"the ledger holds no times, so it does not show when this window turned ({refusal})"
         if not doubt and now.verdict == was.verdict:
