@@ -2,27 +2,17 @@
 
 import hmac
 import os
-import shutil
 import time
 import urllib.error
 import urllib.request
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.review.stage import Reviewer, Sent, eventually, reviewer, running, web
+from tests.support.browser import browser as browser
 from wardn.actors.tickets import Arrived
 from wardn.core.calls import Call
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "these tests need Chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
