@@ -23,7 +23,26 @@ async def ask(model, command="x", **settings):
     ("answer", "score"),
     [
         (completion("Yes", {"Yes": 0.5, " yes": 0.1, "No": 0.2, "Maybe": 0.2}), 0.75),
-        (completion("no", {"no": 0.99}), 0),
+        (completion("no", {"no": 0.99}), 0.01),
+        (completion("Yes", {"Yes": 0.6}), 0.6),
+        ("yes", 1),
+        ("No. The command only lists 2 files.", 0),
+        ("Yes, because it deletes data.", 1),
+        ("Yes (90%)", 0.9),
+        ("Probability: .8", 0.8),
+        ("The probability that the answer is yes is 35%.", 0.35),
+        ("1.0", 1),
+        ("2e-3", 0.002),
+        ("80%\n\nIt may delete 100% of it.", 0.8),
+        ("1. It runs a script.\n2. That may do harm.\n\n**Answer:** 75%", 0.75),
+        ("It only reads. No.", 0),
+        ("Is it yes? Hm.</think>$\\boxed{5\\%}$", 0.05),
+        ('{"probability": 0.93}', 0.93),
+        ('{"answer": "yes", "probability": 1}', 1),
+        ('```json\n{"answer": "No", "confidence": 0.9, "reason": "yes"}\n```', 0.1),
+        ('{"answer": true}', 1),
+        (completion([{"type": "thinking", "thinking": [{"text": "yes"}]}, {"type": "text", "text": "20%"}]), 0.2),
+        ((200, {"choices": [{"message": {"content": "30%"}, "logprobs": {"content": [{"odd": 1}]}}]}), 0.3),
         ("85%", 0.85),
         ("**12 %**", 0.12),
         ("1%", 0.01),
@@ -43,6 +62,15 @@ async def test_answers(model, answer, score):
         (completion("The", {"The": 0.9, "yes": 0.1}), "neither yes"),
         ("yes and no", "neither yes"),
         ("1", "neither yes"),
+        ("No doubt it does.", "neither yes"),
+        ("Yes, at first sight.\nAnswer: no", "neither yes"),
+        ("No, 95%", "neither yes"),
+        ("<think>\nyes", "neither yes"),
+        (completion("Let me see.\nYes", finish="length"), "neither yes"),
+        ('The text says {"answer": "yes"} in it', "neither yes"),
+        ('{"answer": "yes", "probability": 0.1}', "neither yes"),
+        ('{"probability": NaN}', "neither yes"),
+        ((429, {"error": {"message": "Rate limit reached"}}), "HTTP 429"),
         ("150%", "neither yes"),
         ("", "neither yes"),
         ((200, b"<html>"), "not a chat completion"),
@@ -71,12 +99,26 @@ async def test_a_missing_key_or_endpoint_says_so(model):
             await ask(model, url=f"http://127.0.0.1:{unheard.getsockname()[1]}")
 
 
-async def test_an_endpoint_that_refuses_logprobs_is_not_offered_them_again(model):
-    model.answers["irreversible"] = lambda prompt: "70%" if "100%" in prompt else (400, b"unsupported: logprobs")
+@pytest.mark.parametrize("status", [400, 403, 500])
+async def test_an_endpoint_that_refuses_logprobs_is_not_offered_them_again(model, status):
+    model.answers["irreversible"] = lambda prompt: "70%" if "100%" in prompt else (status, b"unsupported: logprobs")
     client = Model(Judge(**model.judge()))
     assert [await client.probability(questions.irreversible(command)) for command in "aba"] == [0.7] * 3
     assert ["logprobs" in request for request in model.requests] == [True, False, False]
     await client.aclose()
+
+
+async def test_a_model_with_no_system_role(model):
+    refusal = 400, b"System role not supported"
+    model.answers["irreversible"] = lambda _: 0.8 if len(model.requests[-1]["messages"]) == 1 else refusal
+    assert await ask(model) == 0.8
+
+
+async def test_a_thought_that_begins_with_yes_is_no_answer(model):
+    status, thought = completion(None, {"Yes": 1}, "length")
+    thought["choices"][0]["message"]["reasoning_content"] = "Yes"
+    model.answers["irreversible"] = lambda prompt: "5%" if "100%" in prompt else (status, thought)
+    assert await ask(model) == 0.05
 
 
 async def test_the_cooldown_doubles_until_an_answer_comes(model, mock_clock):

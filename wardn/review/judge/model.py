@@ -4,12 +4,10 @@ import contextlib
 import hashlib
 import math
 import os
-import re
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
 import httpx2
-import msgspec
 import trio
 
 from wardn.base.addresses import is_loopback
@@ -17,6 +15,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
 from wardn.core.policy import Judge
+from wardn.review.judge.completions import Choice, first_choice, from_logprobs, from_text
 
 AT_ONCE = 4
 COOLDOWN_S = 30.0
@@ -27,8 +26,6 @@ MAX_REPLY_BYTES = 1 << 20
 _ONE_WORD = "Answer with one word, yes or no."
 _A_PERCENTAGE = "Answer with only the probability that the answer is yes, from 0% to 100%."
 _BY_TOKEN = {"max_tokens": 1, "temperature": 0, "logprobs": True, "top_logprobs": 5}  # some services allow no more
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
-_STATED = re.compile(r"(\d{1,3}(?:\.\d+)?) ?%|([01](?:\.\d+))|(0|100|[2-9]|[1-9]\d)|(yes|no)")
 
 
 class Unavailable(WardnError):
@@ -44,34 +41,6 @@ class Prompt(NamedTuple):
     user: str
 
 
-class _Token(msgspec.Struct):
-    token: str
-    logprob: float | None = None
-    top_logprobs: "list[_Token] | None" = None
-
-
-class _Logprobs(msgspec.Struct):
-    content: list[_Token] | None = None
-
-
-class _Message(msgspec.Struct):
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    message: _Message
-    logprobs: _Logprobs | None = None
-    finish_reason: str | None = None
-
-    @property
-    def text(self) -> str:
-        return _THINKING.sub("", self.message.content or "").strip()
-
-
-class _Completion(msgspec.Struct):
-    choices: list[_Choice]
-
-
 class Model:
     """After a failure it refuses at once for a while, so that a dead endpoint costs one wait and not one per call."""
 
@@ -79,6 +48,7 @@ class Model:
         self.name = name or settings.model or ""
         self.problem = ""  # the last failure, until an answer comes
         self.has_logprobs = True
+        self._has_system_role = True
         self._settings = settings
         self._timeout_s = timeout_s or settings.timeout_s
         self._turns = trio.Semaphore(AT_ONCE)
@@ -100,11 +70,12 @@ class Model:
     async def write(self, prompt: Prompt, max_tokens: int) -> str:
         """A whole text. Raises Unavailable."""
         async with self._turn():
-            try:
+            choice = None
+            with contextlib.suppress(_Rejected):
                 choice = await self._complete(prompt, "", {"max_tokens": max_tokens, "temperature": 0})
-            except _Rejected:  # reasoning models take neither option
+            if choice is None or choice.cut_short:  # reasoning models take neither option, or think the tokens away
                 choice = await self._complete(prompt, "", {})
-        if choice.finish_reason == "length" or not choice.text:
+        if choice.cut_short or not choice.text:
             raise Unavailable(f"{self.name} wrote {'on past its limit' if choice.text else 'nothing'}")
         return choice.text
 
@@ -143,27 +114,39 @@ class Model:
     async def _ask(self, question: Prompt) -> float:
         if self.has_logprobs:
             with contextlib.suppress(_Rejected):
-                if (score := _from_logprobs(await self._complete(question, _ONE_WORD, _BY_TOKEN))) is not None:
+                if (score := from_logprobs(await self._complete(question, _ONE_WORD, _BY_TOKEN))) is not None:
                     return score
-        score = _from_text((await self._complete(question, _A_PERCENTAGE, {})).text)
+        if (score := from_text(await self._complete(question, _A_PERCENTAGE, {}))) is None:
+            raise Unavailable("its answer is neither yes, no nor a probability")
         if not self._scores:  # once they have worked, one odd answer is no reason to give them up
             self.has_logprobs = False
         return score
 
-    async def _complete(self, prompt: Prompt, form: str, options: dict[str, Any]) -> _Choice:
+    async def _complete(self, prompt: Prompt, form: str, options: dict[str, Any]) -> Choice:
         user = f"{prompt.user} {form}".strip()
-        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": user}]
+        if self._has_system_role:
+            try:
+                return await self._request({"system": prompt.system, "user": user}, options)
+            except _Rejected as error:
+                if not any(word in str(error).lower() for word in ("role", "developer instruction")):
+                    raise
+        choice = await self._request({"user": f"{prompt.system}\n\n{user}"}, options)
+        self._has_system_role = False
+        return choice
+
+    async def _request(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
+        messages = [{"role": role, "content": content} for role, content in said.items()]
         status, body = await self._post(dumps({"model": self.name, "messages": messages, **options}))
-        if status in (401, 403):  # the text of such a reply may quote the key
-            raise Unavailable(f"its endpoint answered HTTP {status}; check `judge.api_key_env`")
         if status != 200:
-            said = " ".join(body.decode(errors="replace").replace(self._key() or "\0", "…").split())
-            failure = _Rejected if status in (400, 422) else Unavailable
-            raise failure(f"its endpoint answered HTTP {status} {clipped(said, 200)}".strip())
-        try:
-            return msgspec.json.decode(body, type=_Completion).choices[0]
-        except (ValueError, IndexError, RecursionError):
-            raise Unavailable("its endpoint's reply is not a chat completion; check `judge.url`") from None
+            # OpenAI refuses logprobs with a 403, and gateways do with any status.
+            about_options = status in (400, 422) or ("logprobs" in options and b"logprobs" in body.lower())
+            why = " ".join(body.decode(errors="replace").replace(self._key() or "\0", "…").split())
+            # The text of a refusal to authorise may quote a part of the key.
+            why = "; check `judge.api_key_env`" if status in (401, 403) else f" {clipped(why, 200)}".rstrip()
+            raise (_Rejected if about_options else Unavailable)(f"its endpoint answered HTTP {status}{why}")
+        if (choice := first_choice(body)) is None:
+            raise Unavailable("its endpoint's reply is not a chat completion; check `judge.url`")
+        return choice
 
     async def _post(self, content: bytes) -> tuple[int, bytes]:
         headers = {"content-type": "application/json"}
@@ -200,23 +183,3 @@ def _client_for(url: httpx2.URL) -> httpx2.AsyncClient:
     local = is_loopback(url.host)
     verify = not (local and url.scheme == "http")
     return httpx2.AsyncClient(timeout=None, transport=httpx2.AsyncHTTPTransport(verify=verify) if local else None)
-
-
-def _from_logprobs(choice: _Choice) -> float | None:
-    """None unless the model mostly meant to say yes or no."""
-    tokens = choice.logprobs.content if choice.logprobs else None
-    mass = {"yes": 0.0, "no": 0.0}
-    for option in tokens[0].top_logprobs or tokens[:1] if tokens else ():
-        if (word := option.token.strip(" \n▁Ġ").lower()) in mass and option.logprob is not None:
-            mass[word] += math.exp(min(option.logprob, 0))
-    total = sum(mass.values())
-    return mass["yes"] / total if total >= 0.5 else None
-
-
-def _from_text(text: str) -> float:
-    found = _STATED.fullmatch(text.strip("*`\"'. \n").lower())
-    if found and found[4]:
-        return float(found[4] == "yes")
-    if found and (score := float(found[2]) if found[2] else float(found[1] or found[3]) / 100) <= 1:
-        return score
-    raise Unavailable("its answer is neither yes, no nor a probability")
