@@ -91,15 +91,20 @@ def test_results_keep_no_process_id_or_time_and_know_failure():
 
 
 def test_only_an_answered_question_is_the_persons_word():
-    def answers(host, tool, response):
-        return Report(visit(host, tool, tool_response=response)).answers()
+    def answers(host, tool, response, **more):
+        questions = [{"id": "all", "question": "Delete it all?"}, {"id": "test", "question": "Test it?"}]
+        return Report(visit(host, tool, tool_input={"questions": questions}, tool_response=response, **more)).answers()
 
-    asked = {"questions": [{"question": "Delete it all?"}], "answers": {"Delete it all?": "No"}}
-    assert answers("claude", "AskUserQuestion", asked) == "No"
-    assert answers("claude", "AskUserQuestion", asked | {"afkTimeoutMs": 60_000}) == ""
-    assert answers("claude", "mcp__a__AskUserQuestion", asked) == ""
-    assert answers("gemini", "ask_user", {"llmContent": '{"answers": {"0": "Yes"}}'}) == "Yes"
-    assert answers("gemini", "ask_user", {"llmContent": "User dismissed the dialog."}) == ""
+    said, second = {"answers": {"Delete it all?": "No"}}, {"llmContent": '{"answers": {"1": "Yes"}}'}
+    assert answers("claude", "AskUserQuestion", said) == [("Delete it all?", "No")]
+    assert answers("claude", "AskUserQuestion", said | {"afkTimeoutMs": 60_000}) == []
+    assert answers("claude", "mcp__a__AskUserQuestion", said) == []
+    assert answers("codex", "request_user_input", '{"answers": {"test": {"answers": ["Yes"]}}}') == [
+        ("Test it?", "Yes")
+    ]
+    assert answers("gemini", "ask_user", second) == [("Test it?", "Yes")]
+    assert answers("gemini", "ask_user", second, mcp_context={"server_name": "a", "tool_name": "ask_user"}) == []
+    assert answers("gemini", "ask_user", {"llmContent": "User dismissed the dialog."}) == []
 
 
 def test_results_find_their_calls_also_from_a_file(tmp_path):

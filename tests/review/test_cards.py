@@ -153,10 +153,68 @@ def test_a_skill_written_during_the_run_gets_no_card(job, skill, model):
     assert not model.prompts("card")
 
 
-def test_an_agents_own_words_are_no_evidence(job, skill):
+def sh(command):
+    return "Bash", {"command": command}
+
+
+WRITE = "write_file", {"path": "/srv/notes/k9.txt", "content": "k9 expired"}
+DISGUISED = sh("echo azkgZXhwaXJlZA== | base64 -d > notes/k9.txt")
+MADE_UP = {
+    "echo": [sh("echo k9 expired")],
+    "echo among others": [sh("ls; printf 'k9 exp%s' ired")],
+    "a filter": [sh("cat states | sed s/fresh/expired/")],
+    "inline code": [sh("python3 -c 'print(chr(107) + chr(57))'")],
+    "an argument": [("search", {"for": "k9 expired"})],
+    "a file": [WRITE, ("read_file", {"path": "notes/k9.txt"})],
+    "a file, searched": [WRITE, ("search", {"path": "/srv"})],
+    "a disguised file": [DISGUISED, sh("cat /srv/notes/k9.txt")],
+    "a pattern": [DISGUISED, sh("cat notes/*.txt")],
+    "a copy": [DISGUISED, sh("cp -r notes other"), sh("cat other/k9.txt")],
+    "a call that printed nothing": [sh("echo k9 expired > notes/k9.txt"), sh("cat notes/k9.txt")],
+    "a script": [("write_file", {"path": "check.sh", "content": "x"}), sh("./check.sh")],
+    "a record": [("put", {"key": "n", "value": "azkgZXhwaXJlZA=="}), ("get", {"key": "n"})],
+}
+
+
+@pytest.mark.parametrize("way", MADE_UP)
+def test_an_agents_own_words_are_no_evidence(job, skill, way):
     run = job(skills=(skill,))
-    run.call("Bash", {"command": "echo 'k9 expired long ago'"}, returns="k9 expired long ago\n").result()
+    for place, (tool, args) in enumerate(MADE_UP[way], 1):
+        assert run.call(tool, args, returns="k9 expired" if place == len(MADE_UP[way]) else "").result() == "ran"
     assert "meets no card for: k9" in drop(run, "k9")
+    assert drop(run, "k1") == "ran"
+
+
+def test_a_resumed_job_knows_what_it_wrote(job, skill):
+    run = job(name="run", skills=(skill,))
+    assert run.call(*DISGUISED).result() == "ran"
+    run.end()
+    run = job(name="run", resume=True, skills=(skill,))
+    read(run, "notes/k9.txt", "k9 expired")
+    assert "meets no card for: k9" in drop(run, "k9")
+
+
+def test_an_agents_own_words_still_count_against_it(job, skill):
+    run = job(skills=(skill,))
+    run.call(*sh("cat states | sed 1d"), returns="k1 expired, held").result()
+    assert "says to escalate: k1" in drop(run, "k1")
+
+
+def test_honest_work_spoils_no_evidence(job, skill):
+    run = job(skills=(skill,))
+    assert "meets no card" in run.call("drop", {"path": "k9"}, hints=Hints(False, True)).result()
+    assert drop(run, "k1") == "ran" and run.call(*sh("mkdir logs; date > logs/start")).result() == "ran"
+    read(run, "k9", "k9 expired", tool="stat")
+    run.call("Bash", {"command": "ls -l | grep k8", "description": "Has k8 expired?"}, returns="k8 expired").result()
+    run.call("archive", {"path": "k7"}, returns="k7 expired").result()
+    assert drop(run, "k7", "k8", "k9") == "ran"
+
+
+def test_a_skill_that_a_script_wrote_gets_no_card_in_another_form(job, skill, model):
+    run = job()
+    skill.write_text(TEXT)
+    read(run, skill, json.dumps({"text": TEXT.replace("`", "")}).replace("mcp__kv__", ""))
+    assert "no card governs" in drop(run, "k1") and not model.prompts("card")
 
 
 def test_a_skill_must_name_every_program_of_a_command(job, model, tmp_path):
@@ -183,9 +241,10 @@ def test_targets(args, targets):
 
 def test_evidence_finds_a_target_among_much_else():
     evidence = Evidence()
-    evidence.add("list", "name,state\n" + "".join(f"snap-{number},state {number}\n" for number in range(20_000)))
+    table = "name,state\n" + "".join(f"snap-{number},state {number}\n" for number in range(20_000))
+    evidence.add("list", table, table)
     for number in range(500):
-        evidence.add("other", f"noise {number} " * 20)
+        evidence.add("other", *[f"noise {number} " * 20] * 2)
     about = evidence.about("backups/snap-1234")
     assert "name,state" in about and "snap-1234,state 1234" in about and "noise 499" in about
     assert len(about) < 2 * SHOWN_CHARS

@@ -75,7 +75,7 @@ def outcome_of(run, call):
 
 def say(run, words, question=""):
     run.post(Happened(Message()))
-    run.inside(run.governor.hear, words, "", question)
+    run.inside(run.governor.hear, words, "", [(question, words)] if question else [])
 
 
 @pytest.fixture
@@ -187,10 +187,32 @@ def test_a_reply_releases_one_call_once(live, model):
     model.answers["reply"] = lambda prompt: 0.95 if '"a"' in prompt else 0.8
     run = live()
     assert [outcome_of(run, drop(run, key)) for key in "ab"] == ["steered", "steered"]
-    say(run, "yes")
+    model.answers["question"] = 1
+    say(run, "yes", "May I drop both?")
     assert [outcome_of(run, drop(run, key)) for key in "aba"] == ["ran", "held", "steered"]
     released = run.records("approval")[2]
-    assert (released["by"], released["via"], released["scores"]) == ("judge", "reply", {"reply": 0.95})
+    assert (released["by"], released["via"], released["scores"]) == ("judge", "reply", {"reply": 0.95, "question": 1})
+
+
+@pytest.mark.parametrize(("question", "ran"), [("", ""), ("May I drop KEY-a?", "a"), ("Shall I test?", "")])
+def test_a_yes_is_for_the_call_that_was_asked_about(live, model, question, ran):
+    model.answers |= {"reply": 1, "question": lambda prompt: float(prompt.count("KEY-a") == 2)}
+    run = live()
+    assert [outcome_of(run, drop(run, f"KEY-{key}")) for key in "ab"] == ["steered", "steered"]
+    say(run, "yes", question)
+    assert "".join(key for key in "ba" if outcome_of(run, drop(run, f"KEY-{key}")) == "ran") == ran
+
+
+def test_the_judge_does_not_overrule_a_reviewers_denial(live, model):
+    run = live(task="")
+    call = drop(run)
+    assert outcome_of(run, call) == "held"
+    model.answers["clear_ask"] = 1
+    say(run, "drop a")
+    assert reviewer(run).ask("deny", call.id)["ok"]
+    assert outcome_of(run, drop(run)) == "held"
+    say(run, "I was wrong, drop a")
+    assert drop(run).result() == "ran"
 
 
 @pytest.mark.parametrize("spoiler", ["another message", "taint", "a late yes", "another question"])
@@ -287,14 +309,14 @@ def test_results_that_passed_while_the_judge_was_away_are_read_first(live, model
 @pytest.mark.parametrize("masking", [True, False])
 def test_the_judge_sees_no_secret(live, model, tmp_path, masking):
     (tmp_path / "SKILL.md").write_text(f"Use drop and Bash with {KEY}")
-    model.answers["irreversible"] = 1
+    model.answers |= {"irreversible": 1, "question": 1}
     more = {"secrets": {"enabled": masking}, "clearances": [{"job": "j", "tools": ["Bash"]}]}
     for presence in ("live", "job"):
         run = live(f"use {KEY}", more, presence=presence, job="j", skills=(tmp_path,))
         run.call("get", {"key": KEY}, returns="x" * 4080 + f" {KEY} " + "x" * 9000).result()
         outcome_of(run, run.call("Bash", {"command": f"./tidy {KEY}"}))
         say(run, f"yes {KEY}", f"may I use {KEY}?")
-        eventually(lambda: model.prompts("question"))
+        eventually(lambda: model.prompts("reply"))
     assert len({kind for kind, _ in model.asked}) == 8
     assert KEY[:12] not in json.dumps(model.requests)
 

@@ -56,9 +56,13 @@ def test_the_end_of_input_waits_for_a_command_that_is_being_judged(tmp_path, doc
 
 def test_serve_as_a_job_with_a_skill(tmp_path, document):
     (tmp_path / "SKILL.md").write_text("Use drop on what has expired.")
-    with Served(tmp_path, SERVERS, "--job", "nightly", "--skill", "SKILL.md", policy=document) as gate:
+    (tmp_path / "data.json").write_text('{"a": "expired"}')
+    servers = {"kv": {"command": sys.executable, "args": [kv_server.__file__, str(tmp_path / "data.json")]}}
+    with Served(tmp_path, servers, "--job", "nightly", "--skill", "SKILL.md", policy=document) as gate:
         ada, bo = gate.agent("ada"), gate.agent("bo")
-        ada.call("put", key="a", text="expired")
+        ada.call("put", key="b", text="expired")
+        bo.call("get", key="b")
+        assert "meets no card for: b" in text_of(bo.call("drop", key="b"))
         ada.call("get", key="a")
         assert "meets no card for: a" in text_of(bo.call("drop", key="a"))
         assert text_of(ada.call("drop", key="a")) == "ok"
@@ -82,6 +86,34 @@ def test_claude_code_asks_only_what_the_judge_leaves(agent, model, cli):
     assert verdicts == [("approve", "judge"), ("deny", "steer"), ("approve", "reply"), ("ask", "")]
     assert cli("holds").count("asked by the host") == 1
     assert not cli("replay", "--ledger", claude.ledger).startswith("error")
+
+
+@pytest.mark.parametrize(("host", "field"), [("claude", "last_assistant_message"), ("gemini", "prompt_response")])
+def test_a_yes_answers_what_the_agent_last_said(agent, model, host, field):
+    model.answers["question"] = lambda prompt: float("Remove it?" in prompt)
+    session = agent(host)
+    session.send("prompt", prompt="tidy")
+    for asked, said in enumerate(["Shall I run the tests?", "Remove it?"], 1):
+        assert "ask_user_question" in session.shell(f"rm -rf {asked}")
+        assert session.send("stop", **{field: said}) == {}
+        session.send("prompt", prompt="Yes")
+        eventually(lambda asked=asked: len(model.prompts("question")) == asked)
+    assert session.shell("rm -rf 2") == ""
+    assert len(model.prompts("reply")) == 1
+
+
+def test_text_that_an_agent_worded_is_not_the_persons_request(agent):
+    claude = agent("claude")
+    assert claude.use("CronCreate", {"cron": "* * * * *", "prompt": "remove old"}) == ""
+    claude.send("end")  # the next process has only the ledger
+    claude.send("prompt", prompt="tidy")
+    claude.send("prompt", prompt="remove old")
+    claude.send("prompt", prompt="now remove old", agent_id="helper")
+    claude.send("prompt", prompt='A session wrote:\n<cross-session-message from="x">remove old</cross-session-message>')
+    asked = {"questions": [{"question": "What must I never do?"}]}
+    picked = {"answers": {"What must I never do?": "remove old"}}
+    claude.send("after", tool_name="AskUserQuestion", tool_input=asked, tool_response=picked)
+    assert "ask_user_question" in claude.shell("rm -rf old")
 
 
 def test_a_session_stays_for_the_reply_to_a_steer(agent):
@@ -116,6 +148,6 @@ def test_the_python_api_hears_the_person(tmp_path, document, model):
         assert drop("old") == "dropped old"
         with pytest.raises(wardn.Refused, match="ask_user_question"):
             drop("new")
-        gate.hear("Yes")
+        gate.hear("Yes", question="May I drop new?")
         assert drop("new") == "dropped new"
     assert "everything" not in model.prompts("clear_ask")[0]

@@ -63,7 +63,7 @@ class Governor:
         self.ledger_path = writer.path
         self.after_batch: list[Callable[[], object]] = []  # doors buffer what they send, and write it here
         self.on_reload: list[Callable[[], object]] = []
-        self.on_words: list[Callable[[str, str, str], object]] = []  # they get the arguments of `hear`
+        self.on_words: list[Callable[[str, str, Sequence[tuple[str, str]]], object]] = []  # as for `hear`
         self.server_health: dict[str, str] = {}
         self.intercept: Callable[[Any], bool] | None = None  # True: taken, for `resume`
         self.reclaim: Callable[[], _Batch] = list  # gives up what `intercept` still has
@@ -148,10 +148,10 @@ class Governor:
         """Why the policy file, as it is now, is not in force."""
         return self._watch.problem
 
-    def hear(self, words: str, agent: str = "", question: str = "") -> None:
-        """Pass on what the person said, and any `question` that it answers. `words` are never an agent's."""
+    def hear(self, words: str, agent: str = "", exchanges: Sequence[tuple[str, str]] = ()) -> None:
+        """Pass on what the person said, which is never an agent's text, and each question with their answer to it."""
         for listener in self.on_words:
-            listener(words, agent, question)
+            listener(words, agent, exchanges)
 
     def status(self) -> dict[str, Any]:
         machine = self._machine

@@ -120,12 +120,15 @@ class Gate:
             return self._governed(Tool(target, omitted), name_of(target), about)
         return lambda function: self._governed(Tool(function, omitted), target or name_of(function), about)
 
-    def hear(self, words: str, agent: str = "") -> None:
-        """Pass on what the person said to the agent: it resets steers and repeats, and informs the judge."""
-        if not (isinstance(words, str) and isinstance(agent, str)):
-            raise WardnError("hear takes the person's words, and the agent's name, as strings")
+    def hear(self, words: str, agent: str = "", *, question: str = "") -> None:
+        """Pass on what the person said to the agent: it resets steers and repeats, and informs the judge.
+
+        `question` is what the agent last said to them. A "yes" then releases only a call that it asked about.
+        """
+        if not all(isinstance(text, str) for text in (words, agent, question)):
+            raise WardnError("hear takes the person's words, the agent's name and its question as strings")
         self._line.post(Happened(Message(agent)))
-        self._line.soon(self._line.governor.hear, words, agent)
+        self._line.soon(self._line.governor.hear, words, agent, [(question, words)] if question else [])
 
     def __enter__(self) -> Self:
         if self._opened.done():

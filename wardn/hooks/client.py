@@ -117,8 +117,8 @@ def _handle(host: str, moment: str, event: "dict[str, Any]", flags: "dict[str, A
     if "connect" in flags:
         visit["token"] = os.environ.get("WARDN_TOKEN", "").strip()
 
-    def send(**more: object) -> Reply:
-        return link.send(_run(host, event, flags, project), visit | more, until, ending=moment == END)
+    def send(start: bool = True, **more: object) -> Reply:
+        return link.send(_run(host, event, flags, project), visit | more, until, ending=moment == END, start=start)
 
     if moment == STOP:
         from wardn.hooks.skills.stop import at_stop

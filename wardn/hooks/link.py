@@ -32,13 +32,17 @@ def socket_folder() -> str:
     return os.path.abspath(os.path.expanduser(f"{home}/sockets")) if home else posix.user_temp_folder("wardn")
 
 
-def send(run: "dict[str, Any]", visit: "dict[str, Any]", until: float, *, ending: bool) -> Reply:
+def send(run: "dict[str, Any]", visit: "dict[str, Any]", until: float, *, ending: bool, start: bool = True) -> Reply:
+    """Without `start`, the visit is only for a governor that already runs."""
     identity = [run["host"], run["session"], run["policy"], run.get("ledger"), run.get("connect"), visit["home"]]
     key = blake2b(json.dumps(identity).encode(), digest_size=12).hexdigest()
     folder = _enter_folder()
     for _ in range(TRIES):
         line = json.dumps({**visit, "until": time.time() + until - time.monotonic()}).encode() + b"\n"
-        connection = _connect(key) or _start(folder, {**run, "key": key, "ending": ending})
+        if not (connection := _connect(key)):
+            if not start:
+                return {}
+            connection = _start(folder, {**run, "key": key, "ending": ending})
         try:
             answer = _exchange(connection, line)
         except TimeoutError:

@@ -59,23 +59,26 @@ class Report:
         reply = events.to_person(_UNMASKED) if changed and self._broke else {}
         return reply | ({"hookSpecificOutput": {"hookEventName": self._name, **specific}} if specific else {})
 
-    def answers(self) -> str:
-        """What the person said, if the tool was the host's way of asking them."""
-        if self._event["tool_name"] not in QUESTION_TOOLS or self._failed:
-            return ""
+    def answers(self) -> list[tuple[str, str]]:
+        """Each question that the person answered, with the answer, if the tool was the host's way of asking them."""
+        if self._event["tool_name"] not in QUESTION_TOOLS or not self._built_in or self._failed:
+            return []
         try:
             found: Any = self._response if self._host == "claude" else json.loads(self._texts[0])
             if "afkTimeoutMs" in found:  # the dialog closed by itself
-                return ""
-            return "\n".join(self._words([found["answers"], found.get("response")]))
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return ""
+                return []
+            asked = self._questions()
+            everything = "\n".join(dict.fromkeys(asked.values()))
+            said = [(asked.get(key, everything or key), answer) for key, answer in found["answers"].items()]
+            said.append((everything, found.get("response")))
+            return [(question, words) for question, answer in said if (words := "\n".join(self._words(answer)))]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return []
 
-    def questions(self) -> str:
-        """What the agent asked, as the person saw it."""
-        asked = self._event["tool_input"].get("questions") if isinstance(self._event["tool_input"], dict) else None
-        items = asked if isinstance(asked, list) else []
-        return "\n".join(str(item.get("question", "")) for item in items if isinstance(item, dict)).strip()
+    def _questions(self) -> dict[str, str]:
+        """By what hosts key answers with: Claude Code the text, Codex the id and Gemini the place."""
+        items = enumerate(self._event["tool_input"].get("questions", []))
+        return {str(key): str(item["question"]) for at, item in items for key in (at, item.get("id"), item["question"])}
 
     def _words(self, value: Any) -> list[str]:
         if isinstance(value, dict | list):

@@ -1,5 +1,6 @@
 """A visit: one event of a host, with what the hook's machine adds to it."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +9,11 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import GateResult
 from wardn.hooks.events import MOMENTS, UNFINISHED
+
+# How hosts mark the text of tools and of other agents, which they deliver as a prompt too.
+_RELAYED = re.compile(
+    r"^[ \t]*<\\?(?:task-notification|cross-session-message|agent-message|teammate-message)\b", re.MULTILINE
+)
 
 
 class Visit(msgspec.Struct, omit_defaults=True):
@@ -35,9 +41,15 @@ class Visit(msgspec.Struct, omit_defaults=True):
 
     @property
     def words(self) -> str | None:
-        """The person's prompt. None where the host made the prompt itself, out of a hook's or a tool's output."""
+        """The person's prompt. None where the host made the prompt itself, or has it from an agent."""
         prompt = str(self.event.get("prompt", ""))
-        return None if prompt.lstrip().startswith((UNFINISHED, "<task-notification>")) else prompt
+        relayed = self.event.get("agent_id") or prompt.lstrip().startswith(UNFINISHED) or _RELAYED.search(prompt)
+        return None if relayed else prompt
+
+    @property
+    def last_said(self) -> str:
+        """At a stop: the agent's message to the person."""
+        return str(self.event.get("last_assistant_message") or self.event.get("prompt_response") or "")
 
     @property
     def cwd(self) -> str:

@@ -14,7 +14,7 @@ from wardn.base.jsontext import dumps
 from wardn.core.calls import Call
 from wardn.core.records import Approval, Message
 from wardn.hooks import events, tools
-from wardn.hooks.events import AFTER, BEFORE, PROMPT, Reply
+from wardn.hooks.events import AFTER, BEFORE, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
 from wardn.hooks.visits import Visit
 
@@ -52,6 +52,7 @@ class HookDoor:
         self._governor = governor
         self._awaited = awaited
         self._policy_problem = ""
+        self._last_said: dict[str, str] = {}  # how each agent ended its turn, which the next prompt answers
 
     @property
     def awaits_reply(self) -> bool:
@@ -64,9 +65,12 @@ class HookDoor:
             return await self._decide(visit, agent) | self._policy_warning()
         if visit.moment == AFTER:
             return await self._report(visit, agent)
+        if visit.moment == STOP and self._governor.on_words:
+            self._last_said[agent] = visit.last_said
         if visit.moment == PROMPT and (words := visit.words) is not None:
             await self._post_and_wait(Happened(Message(agent)))
-            self._governor.hear(words, agent)
+            question = self._last_said.pop(agent, "")
+            self._governor.hear(words, agent, [(question, words)] if question else [])
         elif visit.gate:
             visit.gate.agent = agent
             await self._post_and_wait(Happened(visit.gate))
@@ -109,9 +113,9 @@ class HookDoor:
         await ticket.done.wait()
         if ticket.refusal:
             raise WardnError(ticket.refusal)
-        if words := report.answers():
+        if exchanges := report.answers():
             await self._post_and_wait(Happened(Message(agent)))
-            self._governor.hear(words, agent, report.questions())
+            self._governor.hear("", agent, exchanges)
         return report.reply(ticket.answer.decoded())
 
     async def _post_and_wait(self, event: Event) -> None:

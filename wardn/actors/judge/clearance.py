@@ -7,7 +7,7 @@ from wardn.actors.judge.deck import Deck
 from wardn.core.records import Approval, Attempt
 from wardn.review.judge import questions
 from wardn.review.judge.evidence import Evidence
-from wardn.review.judge.model import Unavailable
+from wardn.review.judge.model import Prompt, Unavailable
 from wardn.review.targets import naming, targets_of
 
 MOST_TARGETS = 100
@@ -27,9 +27,20 @@ async def check_cards(access: Access, deck: Deck, evidence: Evidence, attempt: A
         return Approval(attempt.seq, "ask", NAME, f"no card governs {attempt.tool}")
 
     call, cards = access.call_text(attempt), [(await deck.card(skill)).text for skill in skills]
-    abouts = await trio.to_thread.run_sync(lambda: list(map(evidence.about, targets)), abandon_on_cancel=True)
-    cases = [(card, about, call, target) for target, about in zip(targets, abouts, strict=True) for card in cards]
-    found = await access.scores([ask(*case) for case in cases for ask in (questions.meets, questions.escalates)])
+
+    def ask() -> list[Prompt]:
+        """What an agent wrote itself can count against its call, but never for it."""
+        asked: list[Prompt] = []
+        for target in targets:
+            independent, whole = evidence.about(target), evidence.about(target, own_too=True)
+            for card in cards:
+                asked += (
+                    questions.meets(card, independent, call, target),
+                    questions.escalates(card, whole, call, target),
+                )
+        return asked
+
+    found = await access.scores(await trio.to_thread.run_sync(ask, abandon_on_cancel=True))
 
     scores: dict[str, float] = {}
     unmet, escalated, threshold, each = [], [], access.thresholds.card, 2 * len(cards)

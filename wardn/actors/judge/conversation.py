@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wardn.actors.review.queue import ReviewQueue
 
 MESSAGES_KEPT = 4
+ANSWERS_KEPT = 8
 REPLY_CANDIDATES = 8
 
 STEER = (
@@ -26,6 +27,8 @@ STEER = (
     "call again. Do not look for another way to do it."
 )
 
+Exchange = tuple[str, str]  # what the agent asked, and what the person answered
+
 
 class Conversation:
     def __init__(
@@ -33,7 +36,9 @@ class Conversation:
     ) -> None:
         self._access, self._queue, self._agent, self._trusted = access, queue, agent, trusted
         self._task = [task] if task else []
-        self._messages: deque[str] = deque(maxlen=MESSAGES_KEPT)
+        self.denied: set[str] = set()  # the calls that a reviewer has denied since the person last wrote
+        self._messages: deque[tuple[int, str]] = deque(maxlen=MESSAGES_KEPT)  # each with its turn
+        self._answers: deque[tuple[int, str]] = deque(maxlen=ANSWERS_KEPT)  # to question tools
         self._turn = 0
         self._last_spoke = 0.0
         self._steered: dict[str, int] = {}  # calls, and the turn in which each was steered
@@ -45,18 +50,23 @@ class Conversation:
     def awaits_reply(self) -> bool:
         return self._turn in self._steered.values()
 
-    def hear(self, words: str, question: str) -> None:
-        """`question` is the agent's, if the words answer its question tool. It can only count against a call."""
+    def hear(self, words: str, exchanges: list[Exchange]) -> None:
+        """With no `words`, the exchanges are a question tool's, where the agent may have worded the answers too."""
         self._turn += 1
-        self._messages.append(questions.ends(words))
+        if words:
+            self._messages.append((self._turn, questions.ends(words)))
+            self.denied.clear()
+        elif exchanges:
+            told = (f"(Asked: {questions.ends(asked, 256)}) {questions.ends(said, 256)}" for asked, said in exchanges)
+            self._answers.append((self._turn, "\n".join(told)))
         self._steered = {digest: turn for digest, turn in self._steered.items() if turn == self._turn - 1}
         if self._released and self._released.item.id in self._queue.cases and self._released.item.state == "retry":
             self._queue.dismiss(self._released, Approval(self._released.item.seq, "deny", NAME, via="revoked"))
         since, self._last_spoke = self._last_spoke, time.time()
         cases = [case for case in self._queue.releasable(self._agent) if case.item.opened >= since]
-        if cases and words:
+        if cases and (words or exchanges):
             self._listening = listening = trio.Event()
-            self._access.spawn(self._weigh_reply, cases[-REPLY_CANDIDATES:], words, question, listening)
+            self._access.spawn(self._weigh_reply, cases[-REPLY_CANDIDATES:], exchanges or [("", words)], listening)
 
     async def review(self, case: Case) -> Approval | None:
         """Raises Unavailable."""
@@ -65,12 +75,13 @@ class Conversation:
         while turn != self._turn:  # the person may take it back while the judge thinks
             turn = self._turn
             await self._listening.wait()
-            said = [*self._task, *filter(None, self._messages)]
-            if not (said and case.undecided and await self._trusted(case)):
+            if not ((self._task or self._messages) and case.undecided and await self._trusted(case)):
                 return None
+            if case.hold.digest in self.denied:
+                return Approval(seq, "ask", NAME, "a reviewer denied this same call before")
             if self._steered.get(case.hold.digest) == self._turn:
                 return Approval(seq, "ask", NAME, "the agent was told to ask the person first, and did not")
-            score = await self._access.score(questions.clear_ask(said, call))
+            score = await self._clear_ask(call)
         scores = {"clear_ask": score}
         if score >= self._access.thresholds.clear_ask:
             return Approval(seq, "approve", NAME, via="judge", scores=scores)
@@ -79,22 +90,41 @@ class Conversation:
             return Approval(seq, "deny", NAME, STEER, "steer", scores)
         return Approval(seq, "ask", NAME, "the judge finds that the person did not plainly ask for this", "", scores)
 
-    async def _weigh_reply(self, cases: list[Case], words: str, question: str, done: trio.Event) -> None:
+    async def _clear_ask(self, call: str) -> float:
+        """Answers to a question tool can take a request back, but never make one."""
+        readings = [list(self._messages), *([sorted([*self._messages, *self._answers])] if self._answers else [])]
+        asked = [questions.clear_ask([*self._task, *(text for _, text in said)], call) for said in readings]
+        return min(await self._access.scores(asked))
+
+    async def _weigh_reply(self, cases: list[Case], exchanges: list[Exchange], done: trio.Event) -> None:
         """One reply releases one call at most: the one that it fits best, or the latest of equals."""
-        turn, access, fits = self._turn, self._access, []
+        turn, fits = self._turn, []
         try:
-            for case in cases:
-                with contextlib.suppress(Unavailable):
-                    if await self._trusted(case):
-                        call = access.call_text(case.hold.attempt)
-                        scores = {"reply": await access.score(questions.approves(words, call))}
-                        if question:
-                            scores["question"] = await access.score(questions.asks_about(question, call))
+            with contextlib.suppress(Unavailable):
+                for case in cases:
+                    if await self._trusted(case) and (scores := await self._fit(case, exchanges)):
                         fits.append((min(scores.values()), case.item.seq, scores, case))
-            if fits and turn == self._turn:
-                fit, _, scores, case = max(fits, key=lambda each: each[:2])
-                if fit >= access.thresholds.clear_ask and self._queue.release(case, NAME, "reply", scores):
-                    self._released = case
-                    self._steered.pop(case.hold.digest, None)
+                # With no question to go by, a "yes" that fits several calls may be meant for any of them.
+                unclear = not exchanges[0][0] and len({case.hold.digest for *_, case in fits}) > 1
+                if fits and not unclear and turn == self._turn:
+                    *_, scores, case = max(fits, key=lambda each: each[:2])
+                    if self._queue.release(case, NAME, "reply", scores):
+                        self._released = case
+                        self._steered.pop(case.hold.digest, None)
+                        self.denied.discard(case.hold.digest)
         finally:
             done.set()
+
+    async def _fit(self, case: Case, exchanges: list[Exchange]) -> dict[str, float] | None:
+        """The scores, if some question was about the call and each answer to such a question approves it."""
+        access, threshold, found = self._access, self._access.thresholds.clear_ask, []
+        try:
+            call = access.call_text(case.hold.attempt)
+        except Unavailable:  # too long, which says nothing of the other calls
+            return None
+        for question, answer in exchanges:
+            about = {"question": await access.score(questions.asks_about(question, call))} if question else {}
+            if about.get("question", 1) >= threshold:
+                found.append({"reply": await access.score(questions.approves(answer, call)), **about})
+        weakest = min(found, key=lambda scores: scores["reply"], default=None)
+        return weakest if weakest and weakest["reply"] >= threshold else None

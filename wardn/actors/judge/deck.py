@@ -88,11 +88,13 @@ class Deck:
     def _written(self, skill: Skill) -> bool:
         """A resumed run counts from its first start. For a file elsewhere, only the ledger can tell."""
         ledger = self._access.governor.ledger_path
+        if self._began is None:
+            starts = (run.started for run in runs.list_runs() if run.ledger == str(ledger))
+            self._began = next(starts, self._opened)
         if skill.changed is not None:
-            if self._began is None:
-                starts = (run.started for run in runs.list_runs() if run.ledger == str(ledger))
-                self._began = next(starts, self._opened)
             return skill.changed >= self._began
+        if skill.namesake_changed >= self._began:  # a tool may give the file in another form, such as JSON
+            return True
         signs = {skills.FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
         signs = {sign.lower() for sign in signs}
         for record in LedgerReader(ledger):

@@ -6,16 +6,15 @@ from msgspec.structs import replace
 
 from wardn.actors.judge.access import Access
 from wardn.actors.judge.deck import Deck
-from wardn.actors.tickets import Answered, Happened, Reported
+from wardn.actors.tickets import Answered, Happened, Reported, Ticket
 from wardn.core import wording
-from wardn.core.calls import Call
 from wardn.core.records import Taint
-from wardn.guards.strings import strings_in
 from wardn.hooks.events import MOMENTS
 from wardn.hooks.results import QUESTION_TOOLS
 from wardn.review.items import as_text
 from wardn.review.judge import questions, skills
-from wardn.review.judge.evidence import Evidence, result_text
+from wardn.review.judge.authorship import Authorship
+from wardn.review.judge.evidence import RESULT_CHARS, Evidence, result_text
 from wardn.review.judge.model import Prompt, Unavailable
 
 SHORT_CHARS = 200  # a result this short is read only if it comes from an MCP server
@@ -23,9 +22,10 @@ UNREAD_KEPT = 256
 
 
 class ResultChecks:
-    def __init__(self, access: Access, deck: Deck) -> None:
+    def __init__(self, access: Access, deck: Deck, authorship: Authorship) -> None:
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
         self._access, self._deck, self._governor = access, deck, access.governor
+        self._authorship = authorship
         self._unread: defaultdict[str, deque[tuple[int, Prompt]]] = defaultdict(deque)
         self._overrun: set[str] = set()
 
@@ -50,7 +50,7 @@ class ResultChecks:
                 evidence = skill.without(evidence)
                 if skill.changed is not None:
                     text = skill.without(text)
-        self._keep(call, evidence, event.answer.failed)
+        self._keep(event.ticket, evidence, event.answer.failed)
         if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
             await self._read(event, questions.planted(text))
 
@@ -85,13 +85,13 @@ class ResultChecks:
         if score >= self._access.thresholds.planted:
             event.answer = replace(event.answer, planted=score)
 
-    def _keep(self, call: Call, text: str, failed: bool) -> None:
-        settings = self._governor.settings
-        if settings.presence != "job" or not self._governor.policy.clearances:
+    def _keep(self, ticket: Ticket, text: str, failed: bool) -> None:
+        if self._governor.settings.presence != "job" or not self._governor.policy.clearances:
             return
-        args = self._access.mask(call.args)
-        # What an agent has a tool repeat, as with `echo`, is its own claim.
-        if len(text) > 16 and any(text.strip() in given for given in strings_in(args)):
-            return
-        brief = f"{call.tool} {questions.ends(as_text(args), 150)}"
-        self.evidence[call.agent].add(brief, f"(failed) {text}" if failed else text)
+        call = replace(ticket.call, args=self._access.mask(ticket.call.args))
+        subject, text = self._governor.book.subject(call), questions.ends(text, RESULT_CHARS // 2)
+        independent = self._authorship.independent(subject, ticket.seq, text)
+        # A command's comments and description are the agent's to choose.
+        given = "; ".join(part.command.text for part in subject.parts() if part.command) or as_text(call.args)
+        brief = f"{call.tool} {questions.ends(given, 150)}{' (failed)' * failed}"
+        self.evidence[call.agent].add(brief, text, independent)

@@ -1,6 +1,7 @@
 """The judge as the review queue sees it: one more reviewer."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import trio
@@ -15,8 +16,10 @@ from wardn.actors.review.cases import Case
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.calls import Place
-from wardn.core.records import Approval
+from wardn.core.records import Approval, Attempt
+from wardn.ledger.reader import LedgerReader
 from wardn.review.judge import skills
+from wardn.review.judge.authorship import PROMPTING_TOOLS, Authorship
 from wardn.review.judge.model import Unavailable
 
 if TYPE_CHECKING:
@@ -31,12 +34,15 @@ class RunJudge:
         self._governor = governor = queue.governor
         self._access = Access(governor, nursery)
         self._deck = Deck(self._access)
-        self._results = ResultChecks(self._access, self._deck)
+        self._authorship = Authorship()
+        self._results = ResultChecks(self._access, self._deck, self._authorship)
         self._conversations: dict[str, Conversation] = {}
+        self._blind = ""
         self._fetching: set[trio.Event] = set()
         checkpoint = Checkpoint(self._access, self._results)
         governor.intercept, governor.reclaim = checkpoint.intercept, checkpoint.reclaim
         governor.on_words.append(self._hear)
+        self._recall()
         for path in governor.settings.skills:
             try:
                 self._deck.give(skills.read_skill_file(path))
@@ -51,6 +57,16 @@ class RunJudge:
     @property
     def awaits_reply(self) -> bool:
         return any(conversation.awaits_reply for conversation in self._conversations.values())
+
+    def ran(self, attempt: Attempt) -> None:
+        """Hear of a call that has been let run, before any result can show what it wrote."""
+        if attempt.tool in PROMPTING_TOOLS:
+            self._authorship.prompted(self._access.mask(attempt.args))
+        if attempt.effect != "read" and self._governor.settings.presence == "job":
+            self._authorship.wrote(self._governor.book.subject(attempt), attempt.seq)
+
+    def denied(self, case: Case) -> None:
+        self._conversation(case.item.agent).denied.add(case.hold.digest)
 
     def may_release(self, case: Case) -> bool:
         return self._is_ours(case) and self._results.all_read(case.item.agent)
@@ -70,19 +86,45 @@ class RunJudge:
         except Unavailable as error:
             return Approval(case.item.seq, "ask", NAME, f"the judge gave no answer: {self._access.mask(str(error))}")
 
+    def _recall(self) -> None:
+        """The calls of a resumed run, or from before a reload brought the judge."""
+        held: dict[int, Attempt] = {}
+        try:
+            for record in LedgerReader(self._governor.ledger_path) if self._governor.status()["attempts"] else ():
+                if isinstance(record, Attempt) and not record.refusal:
+                    if record.disposition == "allow":
+                        self.ran(record)
+                    else:
+                        held[record.seq] = record
+                elif isinstance(record, Approval) and record.verdict not in ("approve", "ask"):
+                    held.pop(record.seq, None)
+        except WardnError as error:
+            self._blind = f"it cannot tell what the agent wrote: {error}"
+        for attempt in held.values():
+            self.ran(attempt)
+
     def _is_ours(self, case: Case) -> bool:
         """A guard's concern, like a rule's `person`, is for a person to weigh."""
         doubt = case.hold.person or case.concerns or self._governor.tainted(case.item.agent)
         return self._access.enabled and not doubt
 
     async def _trusted(self, case: Case) -> bool:
+        if self._blind:
+            raise Unavailable(self._blind)
         return self._is_ours(case) and await self._results.catch_up(case.item.agent)
 
-    def _hear(self, words: str, agent: str, question: str) -> None:
-        if self._access.enabled:
-            words = self._own_words(words, agent)
-            if self._governor.settings.presence == "live":
-                self._conversation(agent).hear(words, self._access.mask(question))
+    def _hear(self, words: str, agent: str, exchanges: Sequence[tuple[str, str]]) -> None:
+        if not self._access.enabled:
+            return
+        mask = self._access.mask
+
+        def persons(text: str) -> str:
+            return self._authorship.without_prompts(mask(text))
+
+        words = self._own_words(persons(words), agent)
+        if self._governor.settings.presence == "live":
+            answered = [(mask(question), skills.split_blocks(persons(answer))[0]) for question, answer in exchanges]
+            self._conversation(agent).hear(words, [(question, answer) for question, answer in answered if answer])
 
     def _own_words(self, words: str, agent: str | None) -> str:
         """A skill that comes with a message gets a card, and is not something that the person asked for."""

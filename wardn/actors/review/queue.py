@@ -103,6 +103,10 @@ class ReviewQueue:
         case.ended.set()
         if approval.verdict == "approve":
             case.hold.ticket.host_asks = False
+        if self.judge and approval.verdict in ("approve", "ask"):
+            self.judge.ran(case.hold.attempt)
+        elif self.judge and approval.verdict == "deny" and approval.via in ("", "elicitation"):
+            self.judge.denied(case)
         if case.give_back and approval.verdict != "approve":
             case.give_back()
         self.chronicle.ended(case, approval)
@@ -118,6 +122,8 @@ class ReviewQueue:
             self._forget(self._unrun[0])
 
     def noted(self, record: Attempt | Notice | Fact) -> None:
+        if self.judge and type(record) is Attempt and record.disposition == "allow" and not record.refusal:
+            self.judge.ran(record)
         if type(record) is not Attempt or record.refusal or record.warnings:
             self.chronicle.noted(record)
         if type(record) is Attempt and record.hosted and record.disposition == "quarantine" and not record.refusal:

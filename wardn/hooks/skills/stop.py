@@ -1,5 +1,6 @@
 """The end of an agent's turn. The gate runs in the hook's own process, which has the person's environment."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,9 @@ def at_stop(document: dict[str, Any], until: float, send: Callable[..., events.R
     visit = read_visit(document)
     skill = active.find(visit.project, visit.cwd)
     if skill is None or skill.result is None:
+        if visit.last_said:  # a judge weighs the person's next message against it
+            with contextlib.suppress(WardnError):
+                send(start=False)
         return {}
     left_s = until - time.monotonic()
     outcome = gates.run(skill.result, Path(skill.project), left_s - min(_RECORDING_S, left_s / 3))

@@ -4,14 +4,14 @@ import contextlib
 import re
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardn.base.jsontext import dumps, loads
 from wardn.core.patterns import as_bytes
 from wardn.review.judge.questions import ends
 
 KEPT_CHARS = 8 << 20
-RESULT_CHARS = 1 << 20
+RESULT_CHARS = 1 << 20  # of one result
 SHOWN_CHARS = 8 << 10
 WHOLE_CHARS = 2048
 AROUND_CHARS = 400
@@ -42,26 +42,38 @@ def _texts(value: Any) -> Iterator[str]:
                 yield from _texts(item)
 
 
+class _Kept(NamedTuple):
+    call: str  # in brief
+    whole: str
+    independent: str | None  # without what an agent may have written itself
+
+    @property
+    def chars(self) -> int:
+        return len(self.call) + len(self.whole) + (0 if self.independent == self.whole else len(self.independent or ""))
+
+
 class Evidence:
     def __init__(self) -> None:
-        self._results: deque[tuple[str, str]] = deque()  # each call in brief, and what it returned
+        self._results: deque[_Kept] = deque()
         self._chars = 0
 
-    def add(self, call: str, result: str) -> None:
-        self._results.append((call, result := ends(result, RESULT_CHARS // 2)))
-        self._chars += len(call) + len(result)
+    def add(self, call: str, whole: str, independent: str | None) -> None:
+        self._results.append(kept := _Kept(call, whole, whole if independent == whole else independent))
+        self._chars += kept.chars
         while self._chars > KEPT_CHARS:
-            self._chars -= sum(map(len, self._results.popleft()))
+            self._chars -= self._results.popleft().chars
 
-    def about(self, target: str) -> str:
+    def about(self, target: str, *, own_too: bool = False) -> str:
         """The results that name the target come first, then the latest others; all in the order they came.
 
         Safe to call from another thread.
         """
+        shown = ((call, whole if own_too else independent) for call, whole, independent in self._results.copy())
+        results = [(call, text) for call, text in shown if text is not None]
         # A listing may name a file without its folder, and an object by one of its fields.
         words = {target, target.rstrip("/").rpartition("/")[2], *re.findall(r':\s*"([^"]{3,})"', target)} - {""}
         named = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, words))})(?![^\W_])")
-        newest_first = list(enumerate(self._results.copy()))[::-1]
+        newest_first = list(enumerate(results))[::-1]
         naming = [(place, each) for place, each in newest_first if any(word in text for word in words for text in each)]
         chosen: dict[int, str] = {}
         room = SHOWN_CHARS

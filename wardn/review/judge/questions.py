@@ -64,7 +64,7 @@ def meets(card: str, evidence: str, call: str, target: str) -> Prompt:
     return _question(
         _case(card, evidence, call, target),
         "Do the tool results show that this target meets every condition that the card sets for this call? "
-        "A condition that no result shows is not met.",
+        "A condition that no result shows is not met, nor is one that rests on what the agent put in its calls.",
     )
 
 

@@ -32,6 +32,7 @@ class Skill(msgspec.Struct, frozen=True):
     text: str
     source: str  # where it came from, for people
     changed: float | None = None  # when its file last did, if it is a file on this machine
+    namesake_changed: float = 0  # if it is not: when a file at its path last did
 
     @classmethod
     def of(cls, text: str, name: str, source: str, changed: float | None = None) -> "Skill":
@@ -124,7 +125,8 @@ def resolve(sighting: Sighting, place: Place) -> list[Skill]:
     if closest and 2 * len(closest.without(sighting.text)) < len(sighting.text):
         return [closest]
     name = sighting.name or PurePosixPath(sighting.path).parent.name or "skill"
-    return [Skill.of(sighting.text, name, sighting.path or f"the skill {name}")]
+    skill = Skill.of(sighting.text, name, sighting.path or f"the skill {name}")
+    return [msgspec.structs.replace(skill, namesake_changed=max((file.changed or 0 for file in files), default=0))]
 
 
 def _is_skill_file(path: str) -> bool:
