@@ -152,6 +152,16 @@ def test_the_given_policies_and_variables_must_have_made_every_decision():
     replay(EVERY_KIND, "--var", "PROJECT=shop")
 
 
+def test_one_call_among_many_alike_is_still_matched_by_itself(copy, monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK_BYTES", 3000)
+    document = policy(rule("env", "deny", args={"key": {"glob": "*.env"}}), default="allow")
+    record(copy, document, [put("a.env" if n == 30 else "a") for n in range(1, 41)])
+    record(copy, policy(rule("new")), [put("a")] * 20, resume=True)
+    assert replay(copy) == REPLAYED.format(60)
+    forge(copy, changed("attempt", 20, args={"key": "b.env"})(lines_of(copy)))
+    assert "seq 20: the decision on put is not reproduced" in replay(copy, expect=2)
+
+
 def test_a_file_cut_anywhere_is_read_up_to_the_cut_and_said_to_be_unsealed(copy):
     whole = b"".join(LINES[:9])
     for size in range(len(LINES[0]), len(whole), 37):

@@ -1,6 +1,7 @@
 """Deciding every recorded call again, and checking that the ledger is a story that wardn could have written."""
 
 import operator
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn import __version__
@@ -59,6 +60,7 @@ class _Story:
     def run(self) -> int:
         decide, seq = self.decide, 0
         for items in self.ledger.item_batches(contents=False):
+            self.preview(items)
             for item in items:
                 if type(item) is not RecordedCall:
                     self._check_item(item, seq)
@@ -74,6 +76,9 @@ class _Story:
                     decide(attempt, item.committed)
                     self._check_slot(item)
         return seq
+
+    def preview(self, items: list[Item]) -> None:
+        """A chance to do for a whole batch what would cost more call by call."""
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
         raise NotImplementedError
@@ -113,6 +118,7 @@ class _Replay(_Story):
         header = ledger.header
         self._given, self._values = given, values
         self._used: list[str] = []
+        self._foreseen: dict[int, Rulings] = {}  # by the id of an attempt in this batch
         self._objection = ""  # why the policy in force is not one that was given
         self._decider = Decider(self._policy(header.provenance.policy_hash, header))
         self._same_release = header.provenance.wardn_version == __version__
@@ -122,11 +128,23 @@ class _Replay(_Story):
         _check_used(self.ledger, self._given, self._used)
         return attempts
 
+    def preview(self, items: list[Item]) -> None:
+        groups: defaultdict[object, list[Attempt]] = defaultdict(list)
+        for item in items:
+            if type(item) is RecordedCall and not ((call := item.attempt).evidence or call.hold or call.veto):
+                groups[call.server, call.tool, call.agent, call.hints, call.place].append(call)
+        self._foreseen = {}
+        for calls in groups.values():
+            if len(calls) > 1 and (rulings := self._decider.book.shared(calls)):
+                self._foreseen |= dict.fromkeys(map(id, calls), rulings)
+
     def decide(self, attempt: Attempt, committed: bool) -> None:
         if self._objection:
             raise self.ledger.fault(attempt.seq, self._objection)
         decider = self._decider
-        rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
+        rulings = self._foreseen.get(id(attempt))
+        if rulings is None:
+            rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
         # Every earlier hold is settled, so no verdict has to wait.
         ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
         if (
@@ -147,6 +165,7 @@ class _Replay(_Story):
     def note(self, item: Any) -> None:
         if isinstance(item, Reload):
             self._decider.follow(self._policy(item.policy_hash, item))
+            self._foreseen = {}
         else:
             self._decider.apply(item)
 

@@ -1,7 +1,7 @@
 """What a policy says about one call, budgets aside."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -159,6 +159,18 @@ class Rulebook:
         else:
             rulings.subject, rulings.evidence = subject, evidence if thorough else None
         return rulings
+
+    def shared(self, calls: Sequence[AnyCall]) -> Rulings | None:
+        """What `rule` gives for each of these calls, if one look at them all shows that their arguments play no part.
+
+        They have the same server, tool, agent, hints and place, and no guard has held or refused any.
+        """
+        call = calls[0]
+        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
+        candidates = plan.everything
+        if candidates.varies:
+            candidates = plan.narrowed(plan.shortlist.search(dumps([each.args for each in calls])))
+        return candidates.fixed
 
     def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
         """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
