@@ -293,9 +293,12 @@ def _path_test(patterns: list[str], sure: bool) -> Test:
         if sure:
             known = bool(found) and not (part.command and part.command.opaque)
             return known and all(holds(path, subject) for path in found)
-        found += [guess for operand in operands if is_glob(operand) for guess in _expansions(operand, file_names)]
+        globs = subject.globs
+        found += globs + [
+            guess for each in operands + globs if is_glob(each) for guess in _expansions(each, file_names)
+        ]
         return any(holds(path, subject) for path in found) or any(
-            holds_for_text(text, subject) for _, text in subject.other_strings
+            holds_for_text(text, subject) for text in subject.possible_paths
         )
 
     return test
@@ -306,6 +309,8 @@ def _expansions(operand: str, file_names: list[str]) -> list[str]:
     folder, name = posixpath.split(operand)
     if sum(map(len, literal_runs(name))) < 2:
         return []
+    if name.startswith("*."):  # nor does `*.json` aim at `service-account*.json`
+        file_names = [each for each in file_names if not is_glob(each)]
     return [posixpath.join(folder, each) for each in file_names if compile_glob(name)(each)]
 
 

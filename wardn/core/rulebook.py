@@ -14,7 +14,7 @@ from wardn.core.patterns import any_glob, compile_glob, is_glob
 from wardn.core.policy import Policy, Rule, listed
 from wardn.core.records import Disposition, Evidence
 from wardn.core.shortlist import Found, Shortlist
-from wardn.core.subjects import SHELL_TOOLS, AnyCall, Part, Subject, hinted
+from wardn.core.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, AnyCall, Part, Subject, hinted
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
@@ -137,7 +137,7 @@ class Rulebook:
         plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
         candidates = plan.everything
         found = None
-        if candidates.varies:
+        if candidates.varies and not (call.hosted and _has_glob(call)):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
         ordinary = not (thorough or call.hold or call.veto or plan.shell_argument)
@@ -168,7 +168,7 @@ class Rulebook:
         call = calls[0]
         plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
         candidates = plan.everything
-        if candidates.varies:
+        if candidates.varies and not any(_has_glob(each) for each in calls if each.hosted):
             candidates = plan.narrowed(plan.shortlist.search(dumps([each.args for each in calls])))
         return candidates.fixed
 
@@ -270,6 +270,11 @@ class Rulebook:
         else:
             ruling.costs = ((rule, cost),)
         return ruling
+
+
+def _has_glob(call: AnyCall) -> bool:
+    """A search's file glob can stand for any word of a rule."""
+    return not GLOB_ARGUMENTS.isdisjoint(call.args)
 
 
 def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:

@@ -9,7 +9,7 @@ import msgspec
 
 from wardn.base.jsontext import loads, strings
 from wardn.core import paths
-from wardn.core.calls import Call, Effect, Hints, Place
+from wardn.core.calls import NO_HINTS, Call, Effect, Hints, Place
 from wardn.core.records import Attempt
 
 if TYPE_CHECKING:
@@ -33,6 +33,12 @@ PATCH_ARGUMENTS = ("patch", "diff")
 PATCH_TOOL_ARGUMENTS = ("command", "input")
 FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_directory")
 FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
+# Of a coding agent's built-in tools: the arguments that choose files to read, and all that hold no plain path.
+GLOB_ARGUMENTS = frozenset({"glob", "include", "include_pattern"})
+_NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
+    "description", "prompt", "query", "pattern", "exclude", "exclude_pattern", "instruction", "message", "plan", "step",
+    "explanation", "subject", "activeForm", "question", "label", "summary", "title",
+}  # fmt: skip
 MAX_PATH = 4096
 _OPENS_JSON = re.compile(r"\s*[\[{]")
 
@@ -127,6 +133,20 @@ class Subject:
     def other_strings(self) -> list[tuple[str, str]]:
         """Every other string that is short enough to be a path, with the name of its argument."""
         return self._strings[1]
+
+    @property
+    def possible_paths(self) -> list[str]:
+        """The other strings, less those that a coding agent's built-in tool is known to take as mere text."""
+        call = self.call
+        if not call.hosted or (call.hints == NO_HINTS and self.command is None) or call.tool == "web_fetch":
+            return [text for _, text in self.other_strings]  # Gemini's fetch finds its URLs in its prompt
+        return [text for key, text in self.other_strings if key not in _NOT_PATHS]
+
+    @property
+    def globs(self) -> list[str]:
+        """The patterns by which a coding agent's search chooses the files that it shows."""
+        texts = strings([self.call.args.get(key) for key in GLOB_ARGUMENTS]) if self.call.hosted else ()
+        return [glob for text in texts for glob in re.split(r"[\s,]+", text) if not glob.startswith("!")]
 
     @functools.cached_property
     def _strings(self) -> tuple[list[str], list[tuple[str, str]]]:
