@@ -50,15 +50,18 @@ def install(
     """
     from wardn.hooks.install.wiring import plan_install
     from wardn.ledger.policy_file import load_policy, policy_file
+    from wardn.mcp.servers_file import checked_url
 
     flags = []
-    if connect:
+    if connect is not None:
         if policy or var:
             raise WardnError("with --connect the policy is that of `wardn serve`; leave out --policy and --var")
-        if not connect.startswith(("http://", "https://")):
-            raise WardnError(f"--connect {connect}: write the gate's URL, such as http://127.0.0.1:8000/mcp")
+        try:
+            checked_url(connect)
+        except ValueError:
+            raise WardnError(f"--connect {connect}: write the gate's URL, such as http://127.0.0.1:8848/mcp") from None
         flags = ["--connect", connect]
-    elif policy:
+    elif policy is not None:
         load_policy(policy, parse_vars(var))
         flags = ["--policy", str(policy_file(policy) or policy), *(word for pair in var for word in ("--var", pair))]
     elif var:
@@ -112,7 +115,7 @@ def _carry_out(plan: "Plan", nothing_to_do: str, dry_run: bool, yes: bool) -> bo
     from wardn.guards.screen import Screen
 
     if not plan.changed():
-        print(f"{nothing_to_do}; nothing to change.")
+        print(f"{nothing_to_do}; nothing to change.", *map(printable, plan.notes), sep="\n")
         return False
     diff = Screen().masking(0).mask("\n".join(plan.diff()))  # people paste this output
     for line in [*diff.split("\n"), "", *plan.notes]:

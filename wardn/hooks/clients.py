@@ -23,6 +23,7 @@ class Table(NamedTuple):
 
 class Client(NamedTuple):
     name: ClientName
+    project: Path
     tables: list[Table]
     host: str = ""  # its name in `wardn hook`, if wardn has hooks for it
     hooks: tuple[tuple[Scope, Path], ...] = ()  # every file that it reads hooks from; install uses a scope's first
@@ -53,22 +54,26 @@ def client(name: ClientName, project: Path) -> Client:
             state, folder = Path(chosen or home, ".claude.json"), Path(chosen or home / ".claude")
             private = Table("project", state, ("projects", str(project), "mcpServers"))
             files = hooks([folder / "settings.json"], ".claude/settings.local.json", ".claude/settings.json")
-            return Client(name, [*tables(state, ".mcp.json"), private], "claude", files)
+            return Client(name, project, [*tables(state, ".mcp.json"), private], "claude", files)
         case "codex":
             folder = Path(os.environ.get("CODEX_HOME") or home / ".codex")
             files = hooks([folder / "hooks.json", folder / "config.toml"], ".codex/hooks.json", ".codex/config.toml")
-            return Client(name, tables(folder / "config.toml", ".codex/config.toml", "mcp_servers"), "codex", files)
+            return Client(
+                name, project, tables(folder / "config.toml", ".codex/config.toml", "mcp_servers"), "codex", files
+            )
         case "gemini":
             local = ".gemini/settings.json"
             user = Path(os.environ.get("GEMINI_CLI_HOME") or home, local)
-            return Client(name, tables(user, local), "gemini", hooks([user], local))
+            return Client(name, project, tables(user, local), "gemini", hooks([user], local))
         case "cursor":
-            return Client(name, tables(home / ".cursor/mcp.json", ".cursor/mcp.json"))
+            return Client(name, project, tables(home / ".cursor/mcp.json", ".cursor/mcp.json"))
         case "vscode":
             user = platformdirs.user_config_path("Code") / "User/mcp.json"
-            return Client(name, tables(user, ".vscode/mcp.json", "servers"))
+            return Client(name, project, tables(user, ".vscode/mcp.json", "servers"))
         case "claude-desktop":
-            return Client(name, tables(platformdirs.user_config_path("Claude") / "claude_desktop_config.json", ""))
+            return Client(
+                name, project, tables(platformdirs.user_config_path("Claude") / "claude_desktop_config.json", "")
+            )
 
 
 def runs_proxy(entry: Any) -> bool:
@@ -77,3 +82,9 @@ def runs_proxy(entry: Any) -> bool:
         return False
     program = [entry.get("command"), *args][args.index("proxy")]
     return re.fullmatch(r"wardn(?:[@=].*)?", os.path.basename(str(program))) is not None
+
+
+def is_gate(name: str, entry: Any) -> bool:
+    """Whether wardn decides this server's calls. Its name is trusted unless its entry starts some other program."""
+    starts = str([entry["command"], entry.get("args")]) if isinstance(entry, dict) and entry.get("command") else "wardn"
+    return runs_proxy(entry) or (GATE_NAME.fullmatch(name) is not None and "wardn" in starts)

@@ -1,4 +1,4 @@
-"""The server entry that stands for all the others: what it must carry over, and which servers cannot go behind it."""
+"""The server entry that stands for all the others, and what it must carry over."""
 
 import os
 import re
@@ -8,8 +8,7 @@ from typing import Any
 
 from wardn.base.home import state_path
 from wardn.base.jsontext import strings
-from wardn.hooks.clients import GATE_NAME, Client, runs_proxy
-from wardn.hooks.install.documents import Document
+from wardn.hooks.clients import Client
 from wardn.hooks.install.handlers import wardn_command
 
 HOLD_S = 900  # a client must wait longer than a held call does
@@ -54,40 +53,6 @@ def gate_entry(client: Client, words: list[str], servers: dict[str, Any], old: d
     if private := sorted(private):
         env["WARDN_FORWARDED"] = ",".join(private)
     return entry | ({"env": env} if env else {})
-
-
-def reason_to_stay(name: str, entry: Any, settings: list[Document]) -> str | None:
-    """Why moving this server would break it or loosen something. Empty for wardn itself, None if it can move."""
-    if GATE_NAME.fullmatch(name) or runs_proxy(entry):
-        return ""
-    if not isinstance(entry, dict) or not entry.keys() & {"command", "url", "httpUrl", "serverUrl"}:
-        return "it has no command or url"
-    if entry.get("disabled") is True or entry.get("enabled") is False or _switched_off(name, settings):
-        return "it is switched off"
-    if entry.get("type") in ("ws", "sdk"):
-        return f"wardn does not speak {entry['type']}"
-    for key in ("headersHelper", "sandboxEnabled", "authProviderType", "tools"):
-        if entry.get(key):
-            return f"only the client can apply its {key}"
-    mention = re.compile(rf"mcp_(_?){re.escape(name)}(?:$|_\1)")
-    for document in settings:
-        for keys in (["permissions", "deny"], ["permissions", "ask"], ["tools", "exclude"]):
-            if any(map(mention.match, strings(document.get(keys)))):
-                return f"{'.'.join(keys)} in {document.path} names it"
-    return None
-
-
-def _switched_off(name: str, settings: list[Document]) -> bool:
-    for document in settings:
-        allowed = document.get(["mcp", "allowed"])
-        off = [document.get(["mcp", "excluded"]), document.get(["disabledMcpjsonServers"])]
-        for project in document.container(["projects"], dict):
-            off += [
-                document.get(["projects", project, key]) for key in ("disabledMcpServers", "disabledMcpjsonServers")
-            ]
-        if name in strings(off) or (allowed and name not in strings(allowed)):
-            return True
-    return False
 
 
 def _codex_variables(server: dict[str, Any]) -> Iterable[str]:

@@ -27,10 +27,14 @@ class History:
         self._folder = state_path() / "backups" / self._name
         self.original = self._folder / f"original{path.suffix}"  # missing if install made the file
         self._written = self._folder / "written.sha256"  # of what install wrote; empty once someone else had a hand
+        self._project = self._folder / "project"  # the folder that install ran in
 
     def untouched(self, content: bytes | None) -> bool:
         """Whether install alone has changed the file since `original`."""
         return self._written.exists() and self._written.read_text() == _digest(content)
+
+    def project(self) -> str:
+        return os.fsdecode(self._project.read_bytes()) if self._project.exists() else ""
 
     def back_up(self, content: bytes) -> Path:
         folder = state_folder("backups", self._name)
@@ -38,8 +42,9 @@ class History:
         write_private(backup, content)
         return backup
 
-    def installed(self, before: bytes | None, after: bytes | None) -> None:
+    def installed(self, before: bytes | None, after: bytes | None, project: Path) -> None:
         state_folder("backups", self._name)
+        write_private(self._project, os.fsencode(project))
         first = not self._written.exists()
         if first and before is not None:
             write_private(self.original, before)
@@ -51,7 +56,8 @@ class History:
 
 
 class Plan:
-    def __init__(self, *, installing: bool) -> None:
+    def __init__(self, project: Path, *, installing: bool) -> None:
+        self.project = project
         self.installing = installing
         self.notes: list[str] = []
         self._documents: dict[Path, Document] = {}
@@ -84,7 +90,7 @@ class Plan:
             if document.before is not None:
                 yield history.back_up(document.before)
             if self.installing:
-                history.installed(document.before, document.encoded())
+                history.installed(document.before, document.encoded(), self.project)
             _write(document)
             if not self.installing:
                 history.forget()

@@ -14,7 +14,7 @@ from wardn.base.errors import WardnError
 from wardn.hooks import clients
 from wardn.hooks.client import parse_flags
 from wardn.hooks.clients import Client, ClientName
-from wardn.hooks.events import DEADLINES_S, END, MOMENTS
+from wardn.hooks.events import BEFORE, DEADLINES_S, END, MOMENTS
 from wardn.hooks.install import flags, handlers
 from wardn.hooks.install.documents import open_document
 
@@ -70,6 +70,11 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
                 yield f"{document.path}: {error}"
                 continue
             yield from _startable(next(word for word in words if "=" not in word), words, loaders)
+            if MOMENTS[client.host].get(event) == BEFORE:
+                if (matcher := document.get([*keys[:3], "matcher"])) not in (None, "", "*", ".*"):
+                    yield f"only the tools that match {matcher} are governed: remove that matcher in {document.path}"
+                if document.get([*keys, "async"]):
+                    yield f"the host does not wait for wardn's verdict: remove async in {document.path}"
             timeout, scale = document.get([*keys, "timeout"]), 1000 if client.host == "gemini" else 1
             deadline_s = given.get("deadline", DEADLINES_S[client.host])
             timed = isinstance(timeout, int | float) and MOMENTS[client.host].get(event) != END

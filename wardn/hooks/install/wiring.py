@@ -10,8 +10,7 @@ from wardn.hooks.install import entries, handlers
 from wardn.hooks.install.documents import Document, open_document
 from wardn.hooks.install.flags import Flags, chosen, values
 from wardn.hooks.install.plan import History, Plan, short_hash
-
-_ALLOWED = ["mcp", "allowed"]  # Gemini starts only the servers in this list, if there is one
+from wardn.hooks.install.staying import ALLOWED, Ties
 
 
 def servers_path(client: Client, table: Table) -> Path:
@@ -25,7 +24,7 @@ def servers_path(client: Client, table: Table) -> Path:
 
 def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) -> Plan:
     """`given` are flags for both the proxy and the hooks."""
-    plan = Plan(installing=True)
+    plan = Plan(client.project, installing=True)
     tables = [table for table in client.tables if table.scope in scopes]
     if not tables:
         raise WardnError(f"{client.name} has no settings for a project here; leave out --scope")
@@ -33,8 +32,9 @@ def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) ->
     earlier += [_words(entry) for entry in _entries(plan, client.tables) if runs_proxy(entry)]
     flags = Flags(given, chosen(earlier[0]) if earlier else [])
     if not values(flags.over(None), "--connect"):
+        ties = Ties(client)
         for table in tables:
-            _move_in(plan, client, table, flags)
+            _move_in(plan, client, table, flags, ties)
     elif given:
         _add_gate(plan, client, tables[0], flags, None)
     if client.host:
@@ -46,7 +46,7 @@ def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) ->
 
 
 def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
-    plan = Plan(installing=False)
+    plan = Plan(client.project, installing=False)
     for table in client.tables:
         if table.scope in scopes:
             _move_out(plan, client, table)
@@ -58,6 +58,11 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
         original = open_document(history.original)
         if document.data == original.data and (history.untouched(document.before) or document.text.strip() == "{}"):
             document.restore(original)
+    here = [servers_path(client, table) for table in client.tables]
+    for file in sorted((state_path() / "servers").glob(f"{client.name}-project-*")):
+        if file not in here:
+            folder = History(file).project() or "its folder"
+            plan.notes.append(f"Another project's servers are still behind the gate: uninstall in {folder} too.")
     return plan
 
 
@@ -73,12 +78,11 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
         plan.notes.append("Codex skips new or changed hooks until you trust them: start codex and enter /hooks.")
 
 
-def _move_in(plan: Plan, client: Client, table: Table, flags: Flags) -> None:
+def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:
     document, behind = plan.open(table.path), plan.open(servers_path(client, table))
-    settings = [plan.open(path) for path in client.files()]
     key = table.keys[-1]
     for name, entry in document.container(table.keys, dict).items():
-        why = entries.reason_to_stay(name, entry, settings)
+        why = ties.reason_to_stay(table, name, entry)
         if why is None:
             behind.copy([key, name], document, [*table.keys, name])
             document.remove([*table.keys, name])
@@ -101,13 +105,13 @@ def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Do
         mine = (name for name, words in gates.items() if values(words, "--servers") == [str(behind.path)])
     else:
         mine = (name for name, words in gates.items() if values(words, "--connect"))
-    name = next(mine, "") or _free_name(plan, client)
+    name = next(mine, "") or _free_name(plan, client, table.scope)
     words = [*(["--servers", str(behind.path)] if behind else []), *flags.over(gates.get(name))]
     servers = behind.get(table.keys[-1:]) if behind else {}
     keys = [*table.keys, name]
     document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}))
-    if (allowed := document.container(_ALLOWED, list)) and name not in allowed:
-        document.set([*_ALLOWED, len(allowed)], name)
+    if (allowed := document.container(ALLOWED, list)) and name not in allowed:
+        document.set([*ALLOWED, len(allowed)], name)
 
 
 def _move_out(plan: Plan, client: Client, table: Table) -> None:
@@ -124,8 +128,8 @@ def _move_out(plan: Plan, client: Client, table: Table) -> None:
         elif not (values(words, "--connect") and GATE_NAME.fullmatch(gate)) or original.get([*table.keys, gate]):
             continue  # wired by hand
         document.remove([*table.keys, gate])
-        if gate in (allowed := document.container(_ALLOWED, list)) and len(allowed) > 1:
-            document.remove([*_ALLOWED, allowed.index(gate)])
+        if gate in (allowed := document.container(ALLOWED, list)) and len(allowed) > 1:
+            document.remove([*ALLOWED, allowed.index(gate)])
         if document.get(table.keys) == {} and original.get(table.keys) is None:
             document.remove(table.keys)
     own.text = ""
@@ -149,10 +153,11 @@ def _words(proxy: dict[str, Any]) -> list[str]:
     return [str(word) for word in proxy["args"][proxy["args"].index("proxy") :]]
 
 
-def _free_name(plan: Plan, client: Client) -> str:
-    """A project's entry would hide the user's entry of the same name, and with it all the servers behind that."""
+def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
+    """A project's entry would hide a user's entry of the same name, even a later one, with all its servers."""
     taken = {name for table in client.tables for name in plan.open(table.path).container(table.keys, dict)}
-    return next(name for name in ("wardn", *(f"wardn-{number}" for number in range(2, 10))) if name not in taken)
+    names = ["wardn", *(f"wardn-{number}" for number in range(2, 10))]
+    return next(name for name in names[scope == "project" :] if name not in taken)
 
 
 def _entries(plan: Plan, tables: list[Table]) -> list[Any]:
