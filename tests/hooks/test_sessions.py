@@ -150,6 +150,14 @@ def test_tools_of_wardns_own_proxy_are_left_alone_and_others_keep_their_names(pr
     assert [(each.server, each.tool) for each in agent.records(Attempt)] == [("my-notes", "drop")]
 
 
+def test_neither_the_proxy_nor_a_borrowed_name_is_a_way_round_the_hooks(project):
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"wardn-2": {"command": "other"}}}))
+    agent = Agent(project, policy=allow_all({"match": {"tool": "drop"}, "disposition": "deny"}))
+    assert agent.use("mcp__wardn-2__drop", {}).startswith("deny:")
+    assert agent.use("mcp__wardn__write_file", {"path": "notes.md"}) == ""
+    assert "wardn's own" in agent.use("mcp__wardn__write_file", {"path": ".claude/settings.local.json"})
+
+
 def test_whatever_cannot_be_decided_is_blocked(project):
     agent = Agent(project)
     before = agent.event("before")

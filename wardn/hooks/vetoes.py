@@ -1,8 +1,13 @@
 """What an agent may not do under any policy: go above its skill's floor, or switch the hooks and the skill off."""
 
 import re
+from functools import lru_cache
 
+from wardn.base.jsontext import dumps
 from wardn.core.calls import NO_HINTS, READ_ONLY, Call
+from wardn.core.own_files import CHANGES, OwnFiles
+from wardn.core.policy import Policy
+from wardn.core.rulebook import Rulebook
 from wardn.core.subjects import classify, command_of
 from wardn.hooks import tools
 from wardn.hooks.skills.active import ActiveSkill
@@ -10,6 +15,10 @@ from wardn.hooks.visits import Visit
 
 _HOOK = re.compile(r"wardn\b\S{0,16}\W{1,8}hook\W{1,8}(?:claude|codex|gemini)\b")
 _SKILL = re.compile(r"wardn\b[^\s/]{0,16}\W{1,8}skill(?![\w./])(?!\W{1,8}(?:status|run|help)\b)")
+_HOST_SETTINGS = re.compile(
+    r"(?:^|[\s/'\"])(?:claude(?:-code)?|codex|gemini(?:-cli)?)(?:@\S{1,32})? "
+    r"(?:mcp (?:add|remove|enable|disable)|features (?:enable|disable)|hooks migrate)\b(?!\S{0,32} (?:--help|-h)$)"
+)
 _ALLOWS = {
     "pure": "only built-in tools that read, and shell commands that provably only read",
     "bounded": "only built-in tools, and shell commands that provably only read",
@@ -33,12 +42,28 @@ def veto(visit: Visit, call: Call, skill: ActiveSkill | None) -> str:
     )
 
 
+def touches(call: Call, files: tuple[str, ...], state: tuple[str, ...] = ()) -> str:
+    """The guard on wardn's own files, for a call that is decided by a governor which does not know these."""
+    book = _effects_only()
+    return _own_files(files, state).veto(call, dumps(call.args), book.rule(call), book)
+
+
+_own_files = lru_cache(maxsize=256)(OwnFiles)
+
+
+@lru_cache(maxsize=1)
+def _effects_only() -> Rulebook:
+    return Rulebook(Policy(format="wardn-policy/1", default="allow", rules=[]))
+
+
 def _tampering(command: str, skill: ActiveSkill | None) -> str:
     for simple in classify(command).commands:
         # Code handed to an interpreter shows its aim only as text. `echo` and `git commit` merely mention it.
         texts = (simple.text, *simple.aliases, *[command] * simple.opaque) if simple.effect == "unknown" else ()
         if any(map(_HOOK.search, texts)):
             return "only the host may run `wardn hook`, which speaks for the person"
+        if any(map(_HOST_SETTINGS.search, texts)):
+            return CHANGES
         if skill and any(map(_SKILL.search, texts)):
             return f"only the person may end or replace the active skill {skill.name}; make its result gate pass"
     return ""

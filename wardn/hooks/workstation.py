@@ -26,16 +26,23 @@ def prepare(visit: Visit) -> bool:
         spelled = (name for name in servers if re.sub(r"\W", "_", name) == call.server)  # as Codex spells names
         visit.server = call.server if call.server in servers else next(spelled, call.server)
         entry = visit.event.get("mcp_context") or servers.get(visit.server)
-        proxied = clients.runs_proxy(entry) or bool(clients.GATE_NAME.fullmatch(visit.server))
+        proxied = clients.is_gate(visit.server, entry)
     if visit.moment == BEFORE:
         visit.veto = vetoes.veto(visit, call, active.find(visit.project, visit.cwd))
-    return bool(visit.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill
+        if proxied and not visit.veto:
+            visit.veto = vetoes.touches(call, _settings_files(visit.project))
+    return bool(visit.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
 
 
 def own_files(project: str) -> tuple[Path, ...]:
     """The files through which an agent could take any host's hooks or proxy away."""
     found = [path for name in clients.CLIENT_OF_HOST.values() for path in clients.client(name, Path(project)).files()]
     return (*found, Path(socket_folder()))
+
+
+@lru_cache(maxsize=1)
+def _settings_files(project: str) -> tuple[str, ...]:
+    return tuple(str(each) for path in own_files(project) for each in {path, path.resolve()})
 
 
 @lru_cache(maxsize=1)
