@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 from typing import get_args
@@ -17,6 +18,7 @@ from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
 from wardn.cli.install import install, uninstall, wiring
+from wardn.demo import story
 from wardn.hooks import clients
 from wardn.hooks.install import jsonc_edit
 from wardn.mcp.servers_file import load_servers
@@ -160,6 +162,64 @@ def test_claudes_three_scopes_do_not_hide_each_other_or_lose_a_permission(projec
     assert files(home, project) == before
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "text"),
+    [
+        ("claude-code", "home/.claude/settings.json", {"permissions": {"ask": ["mcp__my_db*"]}}),
+        ("claude-code", "home/.claude/settings.json", {"hooks": {"PreToolUse": [{"matcher": "Bash|mcp__my.db__.*"}]}}),
+        ("claude-code", "other/.claude/settings.json", {"permissions": {"deny": ["mcp__my_db__drop"]}}),
+        ("claude-code", "project/.mcp.json", {"mcpServers": {"my.db": {"command": "staging"}}}),
+        ("gemini", "home/.gemini/mcp-server-enablement.json", {"my.db": {"enabled": False}}),
+        ("gemini", "home/.gemini/policies/a.toml", '[[rule]]\nmcpName = "my.db"\ndecision = "deny"'),
+        ("gemini", "home/.gemini/policies/a.toml", '[[rule]]\ntoolName = ["mcp_my.db_drop"]\ndecision = "ask_user"'),
+    ],
+)
+def test_a_server_stays_if_moving_it_would_lift_a_restriction(name, file, text, project, tmp_path):
+    servers = {"my.db": {"command": "live"}, "notes": {"command": "notes"}}
+    path = clients.client(name, project).tables[0].path
+    save(path, {"mcpServers": servers, "projects": {str(tmp_path / "other"): {}}})
+    save(tmp_path / file, text)
+    install(name)
+    assert list(read(path)["mcpServers"]) == ["my.db", "wardn"]
+
+
+def test_a_project_never_hides_the_users_gate_and_uninstall_names_it(project, home, monkeypatch, capsys):
+    own = save(project / ".cursor/mcp.json", {"mcpServers": {"a": {"command": "a"}}})
+    install("cursor")
+    users = save(home / ".cursor/mcp.json", {"mcpServers": {"b": {"command": "b"}}})
+    monkeypatch.chdir(home)
+    install("cursor")
+    assert not read(own)["mcpServers"].keys() & read(users)["mcpServers"].keys()
+    uninstall("cursor")
+    assert f"uninstall in {project} too" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flags", [{"connect": "http://"}, {"connect": ""}, {"policy": ""}])
+def test_an_unusable_flag_installs_nothing(flags, project, home):
+    with pytest.raises(WardnError):
+        install("codex", **flags)
+    assert not files(home)
+
+
+def test_revert_finds_the_servers_of_an_installed_run(project, home):
+    source = Path(story.__file__).with_name("servers.py")
+    path = save(
+        home / ".cursor/mcp.json",
+        {"mcpServers": {"files": {"command": sys.executable, "args": [str(source), "files"]}}},
+    )
+    plan = save(project / "files/plan.txt", "old")
+    install("cursor", policy=str(source.with_name("policy.json")))
+    entry = read(path)["mcpServers"]["wardn"]
+    with Client([entry["command"], *entry["args"]]).start() as client:
+        client.call("write_file", path="plan.txt", content="new")
+    assert plan.read_text() == "new"
+    (run,) = json.loads(wardn("runs", "--json").stdout)
+    wardn("revert", "--ledger", run["ledger"], cwd=home)
+    assert plan.read_text() == "old"
+    uninstall("cursor")
+    assert "is gone; name the servers" in wardn("revert", "--ledger", run["ledger"], expect=2).stderr
+
+
 def test_what_is_installed_runs_and_each_server_gets_only_its_own_variables(project, home):
     servers = {"a": scripted(env={"A_TOKEN": "$A_TOKEN"}, prefix="a_"), "b": scripted(excludeTools=["put"])}
     servers["a"]["env"]["GREETING"] = "hello $WHO"
@@ -203,7 +263,7 @@ def test_codex_and_vscode_forward_what_their_servers_need(project, home, monkeyp
     server = {"command": "a", "args": ["${workspaceFolder}/x", "${input:api-key}"]}
     path = save(project / ".vscode/mcp.json", {"servers": {"a": server}, "inputs": [{"id": "api-key"}]})
     install("vscode")
-    entry = read(path)["servers"]["wardn"]
+    entry = read(path)["servers"]["wardn-2"]
     for name, value in entry["env"].items():
         monkeypatch.setenv(name, value.replace("${workspaceFolder}", "/ws").replace("${input:api-key}", "typed"))
     assert load_servers(servers_file(entry))[0].args == ("/ws/x", "typed")
@@ -230,7 +290,7 @@ def test_a_moved_project_gets_its_servers_back_and_a_lost_file_is_an_error(proje
     uninstall("cursor")
     assert read(tmp_path / "copy/.cursor/mcp.json") == servers
     monkeypatch.chdir(project)
-    servers_file(read(project / ".cursor/mcp.json")["mcpServers"]["wardn"]).unlink()
+    servers_file(read(project / ".cursor/mcp.json")["mcpServers"]["wardn-2"]).unlink()
     with pytest.raises(WardnError, match="backup"):
         uninstall("cursor")
 
@@ -274,10 +334,12 @@ def test_the_shown_change_holds_no_secret(project, home, capsys):
 
 
 def test_status_names_what_is_broken(project, home):
-    handler = {"type": "command", "command": "/gone/wardn hook claude", "timeout": 20}
-    save(home / ".claude/settings.json", {"hooks": {"PreToolUse": [{"hooks": [handler]}]}, "disableAllHooks": True})
+    handler = {"type": "command", "command": "/gone/wardn hook claude", "timeout": 20, "async": True}
+    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [handler]}]}
+    save(home / ".claude/settings.json", {"hooks": hooks, "disableAllHooks": True})
     problems = "\n".join(wiring()[0].problems)
     assert all(words in problems for words in ("/gone/wardn is gone", "below 20", "no hook for", "disableAllHooks"))
+    assert "match Bash" in problems and "remove async" in problems
 
 
 def test_json_edits_agree_with_edits_of_the_value():

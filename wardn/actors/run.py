@@ -84,7 +84,7 @@ def _build(settings: RunSettings) -> Governor:
     writer, past = open_ledger(path, header, resume=settings.resume, key=key)
     if settings.ledger is None:
         log.info(f"writing the ledger to {path}", ledger=str(path))
-    runs.started(writer.path, settings.door, resumed=past is not None)
+    runs.started(writer.path, settings.door, resumed=past is not None, servers=settings.servers_file)
 
     machine = Machine(
         past.decider if past else Decider(loaded.policy),

@@ -23,6 +23,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     sign_key: Path | None = None
     door: str = "proxy"  # for `wardn runs` and `wardn status`; never in the ledger
     servers: tuple[str, ...] = ()
+    servers_file: str = ""  # for `wardn revert`; never in the ledger
     secrets: tuple[str, ...] = ()  # values to mask wherever they appear
     own_files: tuple[Path, ...] = ()  # further files that no call may change
     seal: bool = True  # False: leave the ledger open at the end, for a later process to continue

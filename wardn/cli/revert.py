@@ -1,5 +1,6 @@
 """`wardn revert`: undo a run from its ledger."""
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -7,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from wardn.base.errors import CANNOT
+from wardn.base.errors import CANNOT, WardnError
 from wardn.base.terminal import clipped, printable
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
     from wardn.audit.revert.reverter import Outcome
+    from wardn.mcp.servers_file import ServerSpec
 
 ARGS_WIDTH = 100
 NAMED_AT_THE_END = 20
@@ -31,7 +33,9 @@ def revert(
 ) -> int:
     """Undo a run's writes, newest first. What has changed since is left alone. Exit 2 if any call remains.
 
-    Example: `wardn revert --ledger run.jsonl --servers servers.json --dry-run`
+    Without `--servers` or a command, it starts the servers as the run did.
+
+    Example: `wardn revert --ledger run.jsonl --dry-run`
 
     Parameters
     ----------
@@ -66,8 +70,9 @@ def revert(
         elif outcome.status != "earlier":
             print(*_lines(outcome, dry_run), sep="\n", flush=True)
 
-    request = run.Request(ledger=ledger, out=out, first=first, servers=server, dry_run=dry_run, force=force)
-    run.revert(request, lambda named: servers.load(command, named), tell)
+    ledger = ledger.expanduser().absolute()
+    request = run.Request(ledger=ledger, out=out.absolute(), first=first, servers=server, dry_run=dry_run, force=force)
+    run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(ledger), tell)
     if not json:
         if counts["earlier"]:
             print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")
@@ -77,6 +82,25 @@ def revert(
         named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
         print(f"wardn: {left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}", file=sys.stderr)
     return CANNOT if left else 0
+
+
+def _as_run(ledger: Path) -> "list[ServerSpec]":
+    """The run's own servers. This moves to the run's folder, where their relative paths start."""
+    from wardn.ledger.runs import list_runs
+    from wardn.mcp.servers_file import load_servers
+
+    found = next((run for run in reversed(list_runs()) if os.path.realpath(run.ledger) == str(ledger.resolve())), None)
+    if found and found.door.startswith("hook"):
+        return []
+    advice = "name the servers: --servers FILE, or a single server's command after --"
+    if not found or not found.servers:
+        raise WardnError(f"no servers file is on record for this run; {advice}")
+    for what, path in (("servers file", found.servers), ("folder", found.folder)):
+        if not os.path.exists(path):
+            raise WardnError(f"the run's {what} {path} is gone; {advice}")
+    os.chdir(found.folder)
+    print(printable(f"using the servers in {found.servers}"), file=sys.stderr)
+    return load_servers(Path(found.servers))
 
 
 def _lines(outcome: "Outcome", dry_run: bool) -> list[str]:

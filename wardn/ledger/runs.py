@@ -21,6 +21,8 @@ class Run(msgspec.Struct):
     door: str
     started: float
     ended: float | None = None
+    servers: str = ""  # its servers file, if it had one
+    folder: str = ""  # where it started those servers
 
 
 class _Event(msgspec.Struct, omit_defaults=True):
@@ -28,14 +30,19 @@ class _Event(msgspec.Struct, omit_defaults=True):
     ledger: str
     time: float
     detail: str = ""  # the door, or where the ledger went
+    servers: str = ""
+    folder: str = ""
 
 
 def new_ledger_path() -> Path:
     return state_folder("ledgers") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl"
 
 
-def started(ledger: Path, door: str, *, resumed: bool) -> None:
-    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door))
+def started(ledger: Path, door: str, *, resumed: bool, servers: str = "") -> None:
+    folder = ""
+    with contextlib.suppress(OSError):
+        folder = servers and os.getcwd()
+    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door, servers, folder))
 
 
 def ended(ledger: Path) -> None:
@@ -63,6 +70,8 @@ def list_runs() -> list[Run]:
             runs[event.detail] = runs.pop(event.ledger)
         elif run:
             run.ended = event.time if event.what == "ended" else None
+        if event.what in ("started", "resumed"):
+            runs[event.ledger].servers, runs[event.ledger].folder = event.servers, event.folder
     return sorted(runs.values(), key=lambda run: run.started)
 
 

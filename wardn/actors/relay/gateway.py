@@ -254,6 +254,7 @@ async def open_gateway(
     settings = msgspec.structs.replace(
         settings,
         servers=tuple(spec.name for spec in specs),
+        servers_file=specs[0].source if specs else "",
         secrets=tuple(dict.fromkeys([*settings.secrets, *given_secrets(specs)])),
     )
     async with trio.open_nursery() as nursery:
