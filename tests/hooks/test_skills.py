@@ -196,3 +196,10 @@ def test_the_stop_hook_holds_the_agent_to_the_gate_as_it_was_at_the_start(projec
     assert "wardn skill done" in agent.shell("ls")
     wardn("skill", "done")
     assert agent.shell("ls") == "" and active.find(project) is None
+
+
+def test_gates_are_utf8_in_any_locale(project, monkeypatch):
+    (project / "SKILL.md").write_text('<!-- wardn:gate "touch café" -->\n<!-- wardn:result file:café -->', "utf-8")
+    for name, value in {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert "2 gate(s) passed" in wardn("skill", "run", "SKILL.md").stdout

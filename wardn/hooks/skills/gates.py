@@ -52,13 +52,14 @@ def resolve(gate: Gate, project: Path, timeout_s: float = TIMEOUT_S) -> Check:
 def run(check: Check, project: Path, limit_s: float = float("inf")) -> Outcome:
     subject = check.gate.subject
     if check.gate.kind == "file":
-        return Outcome(True) if os.path.exists(project / subject) else Outcome(False, f"{subject} does not exist")
+        found = os.path.exists(project / os.fsdecode(subject.encode()))  # UTF-8, whatever the locale
+        return Outcome(True) if found else Outcome(False, f"{subject} does not exist")
     if not check.command:
         files = ", ".join(["package.json", *_ECOSYSTEMS])
         return Outcome(False, f"cannot resolve the role {subject}: none of {files} offers it in this project")
     if check.script and _npm_script(project, subject) != check.script:
         return Outcome(False, f"the {subject} script in package.json has changed; put back: {check.script}")
-    return _shell(check.command, project, min(check.timeout_s, limit_s))
+    return _shell(check.command.encode(), project, min(check.timeout_s, limit_s))
 
 
 def _npm_script(project: Path, name: str) -> str:
@@ -69,7 +70,7 @@ def _npm_script(project: Path, name: str) -> str:
     return script if isinstance(script, str) else ""
 
 
-def _shell(command: str, project: Path, timeout_s: float) -> Outcome:
+def _shell(command: bytes, project: Path, timeout_s: float) -> Outcome:
     # A file, not a pipe: a child left in the background must not keep the gate open, nor a flood fill memory.
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
