@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from wardn import __version__
 from wardn.base.errors import CANNOT, WardnError
@@ -14,36 +14,37 @@ from wardn.base.terminal import printable
 INTERRUPTED = 130
 
 # Each value names a function that returns its exit code (None is 0), or an App of further commands.
-COMMANDS: dict[str, str] = {
-    # Running the gate
-    "demo": "demo:demo",
-    "proxy": "proxy:proxy",
-    "serve": "serve:serve",
-    "token": "token:app",
-    "login": "login:login",
-    # Deciding held calls
-    "review": "review:review",
-    "holds": "holds:holds",
-    "status": "status:status",
-    "cards": "cards:cards",
-    "card": "cards:card",
-    # Using a ledger
-    "runs": "runs:runs",
-    "replay": "replay:replay",
-    "diff": "diff:diff",
-    "report": "report:report",
-    "revert": "revert:revert",
-    # Writing a policy
-    "init": "init:init",
-    "check": "check:check",
-    "explain": "explain:explain",
-    "pin": "pin:pin",
-    # Inside coding agents
-    "install": "install:install",
-    "uninstall": "install:uninstall",
-    "hook": "hook:hook",
-    "skill": "skill:app",
+SECTIONS = {
+    "Running the gate": {
+        "demo": "demo:demo",
+        "proxy": "proxy:proxy",
+        "serve": "serve:serve",
+        "token": "token:app",
+        "login": "login:login",
+    },
+    "Inside coding agents": {
+        "install": "install:install",
+        "uninstall": "install:uninstall",
+        "hook": "hook:hook",
+        "skill": "skill:app",
+    },
+    "Deciding held calls": {
+        "review": "review:review",
+        "holds": "holds:holds",
+        "status": "status:status",
+        "cards": "cards:cards",
+        "card": "cards:card",
+    },
+    "Using a ledger": {
+        "runs": "runs:runs",
+        "replay": "replay:replay",
+        "diff": "diff:diff",
+        "report": "report:report",
+        "revert": "revert:revert",
+    },
+    "Writing a policy": {"init": "init:init", "check": "check:check", "explain": "explain:explain", "pin": "pin:pin"},
 }
+COMMANDS = {name: target for section in SECTIONS.values() for name, target in section.items()}
 
 
 def build() -> App:
@@ -51,13 +52,23 @@ def build() -> App:
         name="wardn",
         help="The gate between AI agents and their tools.\n\nExample: `wardn demo`",
         version=f"wardn {__version__}",
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=_shown_default),
+        group_commands="Options",
         result_action="return_int_as_exit_code_else_zero",
     )
-    for place, (name, target) in enumerate(COMMANDS.items()):
-        app.command(f"wardn.cli.{target}", name=name, sort_key=place)
+    for title, section in SECTIONS.items():
+        group = Group.create_ordered(title)
+        for place, (name, target) in enumerate(section.items()):
+            app.command(f"wardn.cli.{target}", name=name, group=group, sort_key=place)
     app.register_install_completion_command()
+    if not COMMANDS.keys() & sys.argv[1:2] and sys.argv[1:] != ["--version"]:
+        for name in COMMANDS:
+            app[name]  # help describes only the commands that are loaded
     return app
+
+
+def _shown_default(value: object) -> str | None:
+    return str(value) if value and isinstance(value, str | int | float) else None
 
 
 def run() -> NoReturn:

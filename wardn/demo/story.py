@@ -61,7 +61,7 @@ class Story:
         self._console.quiet = False
         await self._command("diff run.jsonl again.jsonl", expect=DRIFT)
 
-        self._heading("Next, your own servers: wardn proxy --servers servers.json")
+        self._heading("Next: wardn install claude-code (or another client), or wardn proxy --servers servers.json")
 
     def _set_up(self) -> None:
         (self._folder / "files").mkdir(parents=True)
