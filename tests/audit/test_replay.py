@@ -144,9 +144,15 @@ def test_a_forgery_with_a_good_chain_must_still_follow_from_the_policy(edit, com
     assert complaint in replay(forge(copy, edit(lines_of(EVERY_KIND))), expect=2)
 
 
-def test_the_given_policies_and_variables_must_have_made_every_decision():
-    assert "seq 1: another policy decided this call" in replay(EVERY_KIND, "--policy", "observe", expect=2)
-    assert "seq 17: another policy decided this call" in replay(EVERY_KIND, *POLICIES[:2], expect=2)
+def test_either_version_of_an_edited_policy_replays_unless_only_it_may_have_decided():
+    assert "reproduced, 2 of them by other versions" in replay(EVERY_KIND, *POLICIES[:2])
+    assert "reproduced, 16 of them by other versions" in replay(EVERY_KIND, *POLICIES[2:])
+    assert "seq 17: another policy decided this call" in replay(EVERY_KIND, *POLICIES[:2], "--only", expect=2)
+    assert replay(EVERY_KIND, *POLICIES, "--only").startswith(REPLAYED.format(18))
+
+
+def test_the_run_must_have_had_the_given_policies_and_variables():
+    assert "line 1: the run never used this policy" in replay(EVERY_KIND, "--policy", "observe", expect=2)
     assert "line 1: the run never used this policy" in replay(EVERY_KIND, *POLICIES, "--policy", "observe", expect=2)
     assert "the run had PROJECT='shop'" in replay(EVERY_KIND, "--var", "PROJECT=other", expect=2)
     replay(EVERY_KIND, "--var", "PROJECT=shop")

@@ -28,10 +28,20 @@ class _Given(NamedTuple):
     document: Any
 
 
-def replay(ledger: Ledger, policies: dict[str, Any] | None = None, values: dict[str, str] | None = None) -> int:
-    """The number of attempts. If given, `policies` (documents by name) and `values` must have made every decision."""
+class Replayed(NamedTuple):
+    attempts: int
+    by_others: int = 0  # decided while a live edit had put another policy than those given in force
+
+
+def replay(
+    ledger: Ledger, policies: dict[str, Any] | None = None, values: dict[str, str] | None = None, only: bool = False
+) -> Replayed:
+    """The run must have had each of `policies` (documents by name) and `values`; with `only`, no other policy."""
     given = {policy_hash(document): _Given(name, document) for name, document in (policies or {}).items()}
-    return (_LegacyReplay(ledger, given) if ledger.legacy else _Replay(ledger, given, values or {})).run()
+    if ledger.legacy:
+        return Replayed(_LegacyReplay(ledger, given).run())
+    story = _Replay(ledger, given, values or {}, only)
+    return Replayed(story.run(), story.by_others)
 
 
 def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
@@ -113,10 +123,12 @@ class _Story:
 
 
 class _Replay(_Story):
-    def __init__(self, ledger: Ledger, given: dict[str, _Given], values: dict[str, str]) -> None:
+    def __init__(self, ledger: Ledger, given: dict[str, _Given], values: dict[str, str], only: bool) -> None:
         super().__init__(ledger)
         header = ledger.header
-        self._given, self._values = given, values
+        self.by_others = 0
+        self._given, self._values, self._only = given, values, only
+        self._is_other = False
         self._used: list[str] = []
         self._foreseen: dict[int, Rulings] = {}  # by the id of an attempt in this batch
         self._objection = ""  # why the policy in force is not one that was given
@@ -141,6 +153,8 @@ class _Replay(_Story):
     def decide(self, attempt: Attempt, committed: bool) -> None:
         if self._objection:
             raise self.ledger.fault(attempt.seq, self._objection)
+        if self._is_other:
+            self.by_others += 1
         decider = self._decider
         rulings = self._foreseen.get(id(attempt))
         if rulings is None:
@@ -188,16 +202,14 @@ class _Replay(_Story):
         # A secret in `judge` or `review` is masked in the embedded copy, which then has another hash.
         if policy_hash(document) != name and not holds_placeholder([document.get("judge"), document.get("review")]):
             raise WardnError(f"ledger {self.ledger.path}: the policy in it does not have its hash, {name}")
+        self._is_other = bool(self._given) and name not in self._given
         self._objection = self._object_to(name, source.vars)
         return self.ledger.policy(source, self._given[name].document if name in self._given else None)
 
     def _object_to(self, name: str, recorded: dict[str, str]) -> str:
-        if self._given and name not in self._given:
+        if self._only and self._is_other:
             names = " or ".join(each.name for each in self._given.values())
-            return (
-                f"another policy decided this call ({name}), not {names}. "
-                "Give --policy for each policy that the run had, or none; to try another policy, add --what-if"
-            )
+            return f"another policy decided this call ({name}), not {names}"
         for variable, value in self._values.items():
             if (had := recorded.get(variable, value)) != value and not holds_placeholder(had):
                 return f"the run had {variable}={had!r} here; to try another --var, add --what-if"

@@ -24,6 +24,7 @@ def replay(
     *,
     ledger: Path,
     policy: tuple[str, ...] = (),
+    only: bool = False,
     public_key: Path | None = None,
     what_if: bool = False,
     var: Vars = (),
@@ -42,8 +43,9 @@ def replay(
     ledger
         The ledger to replay.
     policy
-        A policy file or preset that must have made every decision; repeat it if the run reloaded its policy.
-        Default: the policies in the ledger.
+        A policy file or preset that the run must have had. Default: the policies in the ledger.
+    only
+        Fail if any call was decided by another policy than those given, as after a live edit.
     public_key
         An Ed25519 public key that must have signed the ledger's seal.
     what_if
@@ -67,14 +69,23 @@ def replay(
         return DRIFT if trial.changed or trial.undecidable else 0
     if base or home:
         raise WardnError("--base and --home go with --what-if")
-    attempts = replay_ledger(source, {name: read_document(name) for name in policy}, parse_vars(var))
+    if only and not policy:
+        raise WardnError("--only goes with --policy")
+    attempts, by_others = replay_ledger(source, {name: read_document(name) for name in policy}, parse_vars(var), only)
     if key:
         check_signature(source, key)
     if as_json:
         found = {"attempts": attempts, "sealed": source.seal is not None, "signature_checked": key is not None}
-        print(json_text({"format": source.header.format, **found, "notes": source.caveats()}))
+        print(
+            json_text(
+                {"format": source.header.format, **found, "by_other_policies": by_others, "notes": source.caveats()}
+            )
+        )
         return 0
-    print(f"replayed {attempts} attempt(s) — every decision reproduced by this policy")
+    whose = (
+        f", {by_others} of them by other versions of the policy that the run had" if by_others else " by this policy"
+    )
+    print(f"replayed {attempts} attempt(s) — every decision reproduced{whose}")
     if key:
         print(f"the seal is signed by this key: the ledger is as wardn left it after {attempts} attempt(s)")
     elif source.seal and source.seal.signature:
