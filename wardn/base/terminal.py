@@ -1,4 +1,8 @@
-"""Keeping other people's text from acting on a terminal."""
+"""Keeping other people's text from acting on a terminal, and showing that work goes on."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
 
 
 def printable(text: str) -> str:
@@ -12,3 +16,12 @@ def clipped(text: str, width: int) -> str:
     """`printable`, cut to `width` characters with a mark where it was cut."""
     shown = printable(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+@contextlib.contextmanager
+def waiting(text: str) -> Iterator[None]:
+    """A spinner, on a terminal only."""
+    from rich.console import Console
+
+    with Console(stderr=True).status(text) if sys.stderr.isatty() else contextlib.nullcontext():
+        yield

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
-from wardn.cli.options import Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars, parse_vars
 
 if TYPE_CHECKING:
     from wardn.review.judge.cards import Card
@@ -42,7 +42,7 @@ def cards(*, as_json: AsJson = False) -> None:
 
 
 def card(
-    skill: str, /, *, rebuild: bool = False, policy: str | None = None, var: Vars = (), as_json: AsJson = False
+    skill: str, /, *, rebuild: bool = False, policy: PolicyName | None = None, var: Vars = (), as_json: AsJson = False
 ) -> None:
     """Show a skill's card, building it first if there is none.
 

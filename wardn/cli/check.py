@@ -7,7 +7,7 @@ from typing import Any
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
-from wardn.cli.options import Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars, parse_vars
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 _Report = tuple[dict[str, Any], list[str]]  # for machines, and for people
@@ -15,7 +15,7 @@ _Report = tuple[dict[str, Any], list[str]]  # for machines, and for people
 
 def check(
     *command: Command,
-    policy: str | None = None,
+    policy: PolicyName | None = None,
     var: Vars = (),
     ledger: Path | None = None,
     servers: ServerFlags = NO_SERVERS,

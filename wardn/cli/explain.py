@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
-from wardn.cli.options import Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars, parse_vars
 
 if TYPE_CHECKING:
     from wardn.audit.authoring.explain import Explanation
@@ -21,7 +21,7 @@ def explain(
     tool: str,
     args: str = "{}",
     *,
-    policy: str = "careful",
+    policy: PolicyName = "careful",
     var: Vars = (),
     server: str | None = None,
     servers: Path | None = None,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from wardn.cli.options import Vars
+from wardn.cli.options import PolicyName, Vars
 from wardn.hooks import client
 
 
@@ -11,7 +11,7 @@ def hook(
     host: Literal["claude", "codex", "gemini"],
     /,
     *,
-    policy: str | None = None,
+    policy: PolicyName | None = None,
     var: Vars = (),
     ledger: Path | None = None,
     connect: str | None = None,

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
-from wardn.cli.options import Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars, parse_vars
 from wardn.hooks import clients
 from wardn.hooks.clients import ClientName, Scope
 
@@ -28,7 +28,7 @@ def install(
     client: ClientName,
     /,
     *,
-    policy: str | None = None,
+    policy: PolicyName | None = None,
     var: Vars = (),
     connect: str | None = None,
     scope: Where = "all",

@@ -11,6 +11,10 @@ from wardn.base.errors import WardnError
 if TYPE_CHECKING:
     from wardn.actors.settings import RunSettings
 
+    PolicyName = str
+else:
+    PolicyName = str | Path  # always read as text, since it may be a preset; Path makes the shell complete files
+
 Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
 
 
@@ -24,7 +28,7 @@ def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class RunFlags:
-    policy: str = "careful"
+    policy: PolicyName = "careful"
     "A policy file, or a preset: careful, coding or observe."
     var: Vars = ()
     ledger: Path | None = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from wardn.base.errors import CANNOT, DRIFT, WardnError
-from wardn.base.terminal import printable
+from wardn.base.terminal import printable, waiting
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ def pin(
     path = pins_path(policy)
     specs = servers.load(command, named_by_policy(policy))
     old = read_pins(path) or {}
-    found, failures = trio.run(_survey, specs)
+    with waiting("asking the servers for their tools"):
+        found, failures = trio.run(_survey, specs)
     changes = [line for server, tools in found.items() for line in _changes(server, old.get(server), tools)]
     for line in changes:
         print(printable(line))

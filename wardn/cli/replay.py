@@ -11,7 +11,7 @@ from wardn.audit.naming import json_text
 from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
-from wardn.cli.options import Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars, parse_vars
 from wardn.core.calls import NOWHERE, Place
 from wardn.ledger.policy_file import load_policy, read_document
 from wardn.ledger.signing import load_public_key
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def replay(
     *,
     ledger: Path,
-    policy: tuple[str, ...] = (),
+    policy: tuple[PolicyName, ...] = (),
     only: bool = False,
     public_key: Path | None = None,
     what_if: bool = False,
