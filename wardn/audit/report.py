@@ -108,7 +108,7 @@ def _block(call: RecordedCall) -> str:
         tools = clipped(", ".join(undo_tools(call)), TEXT_WIDTH)
         undo = f"undo recorded: {tools}" if tools else "undo not recorded — irreversible"
         text += f"    {'captured pre-state; ' * bool(call.capture)}{undo}\n"
-    return f"{text}    {'run by the host' if attempt.hosted else 'result: ' + outcome(call.result)}\n"
+    return f"{text}    {'left to the host' if attempt.hosted else 'result: ' + outcome(call.result)}\n"
 
 
 @functools.lru_cache(maxsize=1024)
