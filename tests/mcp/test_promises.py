@@ -103,4 +103,4 @@ def test_replay_names_the_place_of_any_tampering(tmp_path):
         assert f"line {place}" in wardn("replay", "--ledger", "changed.jsonl", cwd=tmp_path, expect=2).stderr
     (tmp_path / "other.json").write_text(json.dumps(allow_all(HOLD)))
     swapped = wardn("replay", "--policy", "other.json", "--ledger", "run.jsonl", cwd=tmp_path, expect=2)
-    assert "seq 1" in swapped.stderr and "other.json" in swapped.stderr
+    assert "line 1: the run never used this policy" in swapped.stderr and "other.json" in swapped.stderr

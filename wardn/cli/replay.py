@@ -75,16 +75,11 @@ def replay(
     if key:
         check_signature(source, key)
     if as_json:
-        found = {"attempts": attempts, "sealed": source.seal is not None, "signature_checked": key is not None}
-        print(
-            json_text(
-                {"format": source.header.format, **found, "by_other_policies": by_others, "notes": source.caveats()}
-            )
-        )
+        found = {"attempts": attempts, "by_other_policies": by_others, "sealed": source.seal is not None}
+        found["signature_checked"] = key is not None
+        print(json_text({"format": source.header.format, **found, "notes": source.caveats()}))
         return 0
-    whose = (
-        f", {by_others} of them by other versions of the policy that the run had" if by_others else " by this policy"
-    )
+    whose = f", {by_others} of them by other versions of the run's policy" if by_others else " by this policy"
     print(f"replayed {attempts} attempt(s) — every decision reproduced{whose}")
     if key:
         print(f"the seal is signed by this key: the ledger is as wardn left it after {attempts} attempt(s)")
