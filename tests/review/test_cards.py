@@ -185,6 +185,11 @@ def test_an_agents_own_words_are_no_evidence(job, skill, way):
     assert drop(run, "k1") == "ran"
 
 
+@pytest.mark.parametrize("filler", " \\")
+def test_a_long_run_of_one_character_does_not_stall_a_job(job, filler):
+    assert job().call("get", {"key": "x"}, returns="x" + filler * 200_000 + "y").result() == "ran"
+
+
 def test_a_resumed_job_knows_what_it_wrote(job, skill):
     run = job(name="run", skills=(skill,))
     assert run.call(*DISGUISED).result() == "ran"

@@ -12,6 +12,11 @@ from wardn.base.errors import WardnError
 SECRET = "ghp_" + "k3Jd8sLq0ZxVb7Nm2Rt5Wy9Ac4Ef6Gh1IoPu"
 
 
+def test_a_rule_with_no_reason_is_listed_without_a_dash(start, cli):
+    start().held("other")
+    assert "rule=default  [" in cli("review", "list")
+
+
 def test_the_command_lines_of_0_3_0(start):
     run = start()
     queue = f"{run.ledger}.queue.json"

@@ -36,6 +36,7 @@ async def ask(model, command="x", **settings):
         ("80%\n\nIt may delete 100% of it.", 0.8),
         ("1. It runs a script.\n2. That may do harm.\n\n**Answer:** 75%", 0.75),
         ("It only reads. No.", 0),
+        ("It is yes or no.\nSo the answer is yes.", 1),
         ("Is it yes? Hm.</think>$\\boxed{5\\%}$", 0.05),
         ('{"probability": 0.93}', 0.93),
         ('{"answer": "yes", "probability": 1}', 1),

@@ -9,9 +9,8 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.review import protocol
-from wardn.review.protocol import About, Entry, Item, Receive, Reply, Request, Send, Update, encode
+from wardn.review.protocol import FEED_LENGTH, About, Entry, Item, Receive, Reply, Request, Send, Update, encode
 
-FEED_LENGTH = 100
 BACKLOG = 2000  # updates that a reviewer may fall behind before a new snapshot replaces them
 REQUESTS_AT_ONCE = 16
 POLL_S = 0.25

@@ -20,7 +20,9 @@ PREVIEW_TITLES = {
 
 def listed(item: Item, run: str = "") -> str:
     """The line of `wardn review list`. What follows the reason is in brackets."""
-    line = f"{item.id}  {item.tool}  {dumps(item.args).decode()}  rule={item.rule}  — {item.reason}"
+    line = f"{item.id}  {item.tool}  {dumps(item.args).decode()}  rule={item.rule}" + (
+        item.reason and f"  — {item.reason}"
+    )
     marks = [
         state(item),
         item.agent and f"agent {item.agent}",

@@ -2,9 +2,7 @@
 
 import time
 
-from wardn.review.protocol import Changed, Entry, Fed, Gone, Item, Removed, Snapshot, Status, Update
-
-FEED_LENGTH = 100
+from wardn.review.protocol import FEED_LENGTH, Changed, Entry, Fed, Gone, Item, Removed, Snapshot, Status, Update
 
 Key = tuple[str, str]  # a run and an item's id
 

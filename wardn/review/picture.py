@@ -111,7 +111,7 @@ class Picture:
         item = self._mirror.items.get(console.selected or ("", ""))
         by_state = {
             None: [],
-            "open": ["a approve", "d deny", "r reason", "n allow"],
+            "open": ["a approve", "d deny", "r reason", "n allow more"],
             "escalated": ["a grant once", "d deny", "r reason"],
             "retry": ["d revoke"],
             "granted": ["d revoke"],
@@ -121,9 +121,11 @@ class Picture:
         for field, key in (("tainted", "c untaint"), ("allowances", "u revoke")):
             keys += [key] * any(shot.status.get(field) for shot in self._mirror.runs.values())
         hints = Text()
-        for hint in [*keys, "q quit"]:
+        keys.append("q quit")
+        roomy = len("  ".join(keys)) < width - 1
+        for hint in keys:
             key, _, meaning = hint.partition(" ")
-            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' * (width >= 80)}")
+            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' * roomy}")
         text, well = console.message
         return [_rule(printable(text), width, "green" if well else "bold red"), hints]
 

@@ -10,7 +10,7 @@ from wardn.review.protocol import Preview
 CONTEXT = 3
 MOST_COMPARED = 3000  # lines between the first and last change; difflib is quadratic, so more show as one block
 
-_CONTENT = ("content", "contents", "text", "value", "body", "data", "file_text", "new_content")
+CONTENT_ARGUMENTS = ("content", "contents", "text", "value", "body", "data", "file_text", "new_content")
 _EDITS = (("oldText", "newText"), ("old_string", "new_string"), ("old_str", "new_str"), ("old_text", "new_text"))
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -31,7 +31,7 @@ def _proposed(before: str, args: dict[str, Any]) -> str | None:
         for edit in edits if isinstance(edits, list) else [args]:
             after = _edited(after, edit) if after is not None and isinstance(edit, dict) else None
         return after
-    return next((args[name] for name in _CONTENT if isinstance(args.get(name), str)), None)
+    return next((args[name] for name in CONTENT_ARGUMENTS if isinstance(args.get(name), str)), None)
 
 
 def _edited(text: str, edit: dict[str, Any]) -> str | None:

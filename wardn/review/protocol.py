@@ -10,6 +10,7 @@ from wardn.base.jsontext import dumps, loads
 PROTOCOL = "wardn-review/1"
 PATH = "/review"
 MAX_REQUEST_BYTES = 64 << 10
+FEED_LENGTH = 100
 MAX_UPDATE_BYTES = 512 << 20
 
 # All that the protocol needs of a transport. `Receive` gives None once the other side has gone.

@@ -10,13 +10,15 @@ from wardn.core import paths
 from wardn.core.subjects import FILE_TEXT_ARGUMENTS, Subject
 from wardn.guards.placeholders import without_numbers
 from wardn.guards.strings import strings_in
+from wardn.review.judge.skills import LINE_NUMBER
+from wardn.review.preview import CONTENT_ARGUMENTS
 
 MOST_KEPT = 1_000_000  # words, paths and addresses; past this, no result is evidence
 
 # A host later delivers their text as a prompt, through the same hook as the person's.
 PROMPTING_TOOLS = frozenset({"CronCreate", "ScheduleWakeup", "SendMessage", "send_input", "spawn_agent"})
 
-_CONTENT = frozenset({*FILE_TEXT_ARGUMENTS, "value", "body", "data", "file_text", "new_content"})
+_CONTENT = frozenset({*FILE_TEXT_ARGUMENTS, *CONTENT_ARGUMENTS})
 _WORDLESS = frozenset({"rm", "rmdir", "unlink", "mkdir"})
 _COMPOSING = re.compile(
     r"(?:echo|printf|print|yes|[gmn]?awk|sed|tr|rev|base(?:32|64)|xxd|paste|envsubst)(?: |\Z)"
@@ -25,8 +27,7 @@ _COMPOSING = re.compile(
     re.DOTALL,
 )
 _WORD = re.compile(r"[^\W_]+")
-_LINE_NUMBER = re.compile(r"\s*L?\d+[:\t→|]")
-_QUOTE = re.compile(r'"|\\+[nrt]')
+_QUOTE = re.compile(r'"|\\[nrt]')
 
 _Path = tuple[str, ...]
 
@@ -91,7 +92,10 @@ class Authorship:
             name, colon, _ = line.partition(":")  # as grep names the file of each line
             if colon and self._is_written(_parts(name), seq, within=False):
                 return True
-            line = _LINE_NUMBER.sub("", line, count=1)
+            words = _WORD.findall(line.lower().replace("\\n", " "))
+            if given.isdisjoint(words) and self._words.isdisjoint(words):
+                return False
+            line = LINE_NUMBER.sub("", line)
             return repeats(line) or any(len(piece.split()) > 1 and repeats(piece) for piece in _QUOTE.split(line))
 
         rest = "\n".join(line for line in result.split("\n") if not is_own(line))

@@ -15,7 +15,9 @@ _VERDICT_KEYS = ("answer", "verdict", "decision", "result", "response", "yes")
 _CHANCE_KEYS = ("probability", "probability_yes", "yes_probability", "p_yes", "prob", "p", "score", "yes")
 
 _NUMBER = r"(?:\d{1,3}(?:\.\d+)?|\.\d+)(?:e-\d{1,3})?"
-_LABEL = r"(?:(?:the |my |final )*(?:answer|verdict|probability)[a-z ]{0,30}(?::|=| is) *)?(?:about |~)?"
+_LABEL = (
+    r"(?:(?:so,? |therefore,? |the |my |final )*(?:answer|verdict|probability)[a-z ]{0,30}(?::|=| is) *)?(?:about |~)?"
+)
 _CHANCE = re.compile(rf"({_NUMBER}) ?(%|percent)?")
 # An answer ends its sentence or clause: "No doubt" and "2 files match" are none.
 _ANSWER = re.compile(rf"{_LABEL}(yes|no|true|false|{_NUMBER}(?: ?%| percent)?)(?:\Z|[.,:;!](?: |\Z)| [-\u2013—] | ?\()")

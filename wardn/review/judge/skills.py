@@ -24,7 +24,7 @@ _NAME = r"\w[\w.:-]{0,127}"
 _TITLE = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?name:[ \t]*+(\S.*)")
 _OPENING = re.compile(r"<(skill|activated_skill)(\s[^<>]{0,2048})?>")
 _INVOKED = re.compile(rf"(?:\A\s*/|(?<!\S)\$)({_NAME})(?<![.:])")
-_LINE_NUMBER = re.compile(r"\A\s*(?:L?\d+[:\t→|])?\s*")
+LINE_NUMBER = re.compile(r"\A\s*(?:L?\d+[:\t→|])?\s*")
 
 
 class Skill(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Skill(msgspec.Struct, frozen=True):
         """The lines of a result that are not this skill's, whatever line numbers a tool gave them."""
         own = {line.strip() for line in self.text.split("\n")}
         lines = (line for line in result.splitlines() if line.strip().removeprefix("\ufeff") not in own)
-        return "\n".join(line for line in lines if _LINE_NUMBER.sub("", line).strip() not in own)
+        return "\n".join(line for line in lines if LINE_NUMBER.sub("", line).strip() not in own)
 
 
 class Sighting(msgspec.Struct, frozen=True):

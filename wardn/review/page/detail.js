@@ -72,8 +72,9 @@ function asJson(value) {
 
 function longText(text, folded) {
   const head = text.slice(0, folded ? 300 : FIRST_CHARS).split("\n", folded ? 3 : 40).join("\n");
-  const box = el("div", "text", text.length - head.length > 1 ? head : text);
-  if (text.length - head.length <= 1) return box;
+  // A button would take as much room as one more short line.
+  if (!text.slice(head.length + 1).trimEnd().includes("\n") && text.length - head.length <= 80) return el("div", "text", text);
+  const box = el("div", "text", head);
   const expand = () => box.replaceChildren(...Array.from(blocks(text), (block) => el("div", "block", block)));
   return [box, more(`Show all ${number(text.length)} characters`, expand)];
 }
