@@ -1,5 +1,6 @@
 """The budget/ledger actor. It alone touches the core and the ledger: events in, records to disk, then commands out."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -64,6 +65,7 @@ class Governor:
         self.after_batch: list[Callable[[], object]] = []  # doors buffer what they send, and write it here
         self.on_reload: list[Callable[[], object]] = []
         self.on_words: list[Callable[[str, str, Sequence[tuple[str, str]]], object]] = []  # as for `hear`
+        self.sync_s = 0.0  # how long the disk last took
         self.server_health: dict[str, str] = {}
         self.intercept: Callable[[Any], bool] | None = None  # True: taken, for `resume`
         self.reclaim: Callable[[], _Batch] = list  # gives up what `intercept` still has
@@ -298,7 +300,12 @@ class Governor:
 
     def _flush(self, sync: bool) -> None:
         try:
-            self._writer.flush(sync=sync or bool(self._disk_problem))
+            if sync or self._disk_problem:
+                began = time.monotonic()
+                self._writer.flush(sync=True)
+                self.sync_s = time.monotonic() - began
+            else:
+                self._writer.flush()
         except OSError as error:
             if not self._disk_problem:
                 log.warning(f"cannot write ledger {self.ledger_path}: {error.strerror}; refusing calls until it can")

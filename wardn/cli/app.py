@@ -52,6 +52,7 @@ def build() -> App:
         name="wardn",
         help="The gate between AI agents and their tools.\n\nExample: `wardn demo`",
         version=f"wardn {__version__}",
+        version_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=_shown_default),
         group_commands="Options",
         result_action="return_int_as_exit_code_else_zero",

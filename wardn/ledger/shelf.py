@@ -13,6 +13,7 @@ _NOTHING: dict[int, bytes] = {}
 
 class Shelf:
     def __init__(self) -> None:
+        self.last_slot = -1  # the highest that was ever put
         self._memory: dict[int, dict[int, bytes]] = {}
         self._size = 0
         self._disk: sqlite3.Connection | None = None
@@ -27,6 +28,8 @@ class Shelf:
         lines = self._memory.get(slot)
         if lines is None:
             self._memory[slot] = {index: line}
+            if slot > self.last_slot:
+                self.last_slot = slot
         else:
             lines[index] = line
         self._size += len(line) + _OVERHEAD

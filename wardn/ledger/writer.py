@@ -107,7 +107,8 @@ class LedgerWriter:
             if record is None:
                 if due:
                     self._turn += 1
-                    self._catch_up()
+                    if self._turn <= self._shelf.last_slot:
+                        self._catch_up()
                 else:
                     self._shelf.put(slot, index, _CLOSED)
                 continue

@@ -4,7 +4,6 @@ A message is parsed whole and built anew for its server, so duplicate keys and o
 """
 
 from collections import deque
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -37,6 +36,9 @@ BUSY_PAUSE_S = 0.5
 MAX_OPEN = 10_000
 MAX_OPEN_BYTES = 256 << 20
 MAX_BATCH = 1000
+SMALLEST_BATCH = 8
+BATCHES = 8
+SLOW_SYNC_S = 0.002
 _UNINTRODUCED = Greeting()
 
 
@@ -72,12 +74,19 @@ class Session:
             return _reject(outlet, id, RpcError(problem.code, f"The message was refused: {problem}."))
         return self.receive_parsed(message, outlet, len(text))
 
-    def receive_all(self, texts: Iterable[bytes]) -> None:
-        """Take all the lines of one read, and hand them on as one batch."""
-        self.gateway.cork.held = True
-        for text in texts:
-            self.receive(text)
-        self.gateway.cork.release()
+    def receive_all(self, texts: list[bytes]) -> None:
+        """Take all the lines of one read, and hand them on in a few batches, each with one write and one sync.
+
+        The server starts on one while the next is judged, and calls that are sent as replies come stop travelling
+        in one convoy, where each waits for all. A slow disk outweighs that.
+        """
+        cork, batches = self.gateway.cork, 1 if self.gateway.governor.sync_s > SLOW_SYNC_S else BATCHES
+        size = SMALLEST_BATCH + len(texts) // batches
+        for start in range(0, len(texts), size):
+            cork.held = True
+            for text in texts[start : start + size]:
+                self.receive(text)
+            cork.release()
 
     def receive_parsed(self, message: Any, outlet: Outlet, size: int = 0) -> bool:
         """`receive`, for a transport that has used `wardn.mcp.messages.parse` itself."""
