@@ -1,5 +1,6 @@
 """The `wardn` command."""
 
+import gc
 import os
 import sys
 
@@ -8,6 +9,7 @@ _HOSTS = ("claude", "codex", "gemini")
 
 def main() -> None:
     _fill_closed_streams()
+    gc.set_threshold(20_000)  # imports and batches make many objects, and next to no cycles
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "hook" and words[1] in _HOSTS and not {"-h", "--help"} & set(words):
         from wardn.hooks import client  # runs before each of an agent's tools, so it cannot wait for cyclopts

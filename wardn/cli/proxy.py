@@ -28,7 +28,6 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
         run_bridge(connect)
         return
-    gc.disable()  # nothing that the imports make is garbage
     from wardn.mcp.launch import launch_early
 
     settings = (run or RunFlags()).settings()
@@ -47,5 +46,4 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
     compiling.join()
     gc.freeze()
-    gc.enable()
     trio.run(serve_stdio, specs, settings, started)

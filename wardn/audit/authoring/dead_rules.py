@@ -11,32 +11,50 @@ from typing import Any
 
 from msgspec import UNSET
 
+from wardn.base.jsontext import dumps
 from wardn.core import paths
 from wardn.core.calls import Call
 from wardn.core.matching import compile_tests
 from wardn.core.patterns import compile_glob, escape_glob, is_glob
 from wardn.core.policy import Constraint, Match, Rule, listed
 from wardn.core.rulebook import Rulebook
+from wardn.core.shortlist import Shortlist
 from wardn.core.subjects import Part, Subject
 
 _BRACKETS = re.compile(r"\[!?\]?[^\]]*\]")
 _OPERATORS = Constraint.__struct_fields__
 
 
+class _Rivals:
+    """Finds the few earlier rules that could take a rule's calls: their tool and their words must stand in it."""
+
+    def __init__(self, rules: list[Rule]) -> None:
+        self._rules = rules
+        self._by_start: defaultdict[str, list[int]] = defaultdict(list)
+        for place, rule in enumerate(rules):
+            if rule.disposition != "warn":
+                for start in {re.split(r"[*?[]", tool)[0] for tool in listed(rule.match.tool) or [""]}:
+                    self._by_start[start].append(place)
+        self._shortlist = functools.cache(lambda start: Shortlist([rules[at].match for at in self._by_start[start]]))
+
+    def before(self, place: int, tool: str) -> list[Rule]:
+        text, found = dumps(self._rules[place].match), set[int]()
+        for start in self._by_start.keys() & {tool[:end] for end in range(len(tool) + 1)}:
+            shortlist = self._shortlist(start)
+            found.update(self._by_start[start][index] for index in shortlist.select(shortlist.search(text)))
+        return [self._rules[at] for at in sorted(found) if at < place]
+
+
 def dead_rules(book: Rulebook) -> Iterator[tuple[Rule, str]]:
-    earlier: defaultdict[str | None, list[Rule]] = defaultdict(list)  # by each plain tool name; None for patterns
-    for rule in book.policy.rules:
-        tools = listed(rule.match.tool) or ["*"]
+    rivals = _Rivals(book.policy.rules)
+    for place, rule in enumerate(book.policy.rules):
         if why := _contradiction(rule, book):
             yield rule, f"can never match: {why}"
         elif not rule.hide:  # a rule hides its tools wherever it stands
-            takers = [_taker(rule, tool, earlier[tool] + earlier[None]) for tool in tools]
+            takers = [_taker(rule, tool, rivals.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]]
             if all(takers):
                 names = " and ".join(dict.fromkeys(filter(None, takers)))
                 yield rule, f"can never match: it is shadowed by {names}, earlier in the list"
-        if rule.disposition != "warn":
-            for tool in {None if is_glob(tool) else tool for tool in tools}:
-                earlier[tool].append(rule)
 
 
 def _contradiction(rule: Rule, book: Rulebook) -> str:
