@@ -6,7 +6,7 @@ import re
 _ENVELOPE = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
 _GIT_MOVES = ("rename from ", "rename to ", "copy from ", "copy to ")
 _HUNK = re.compile(r"@@ -\d{1,12}(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@")
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_QUOTED = re.compile(r'"(?>[^"\\]|\\.)*+"')
 _TIMESTAMP = re.compile(r" \d{4}-\d\d-\d\d \d\d:\d\d:\d\d[\d.]{0,12}(?: [-+]\d{4})?$")
 
 

@@ -149,7 +149,7 @@ _ROLE_MARKERS = (
         "SYSTEM:|System:|ASSISTANT:|Assistant:|Human:|system prompt:|system message:|system override:|system note:",
         _COMMANDING,
         before=r"(?:(?<![a-z] )\b|new |important )(?:system|assistant|human)(?: \w+)?:",
-        gate=rf"{_GAP}++(?!true|false)[A-Za-z]",
+        gate=rf"(?>{_GAP})++(?!true|false)[A-Za-z]",
     ),
     *_phrases(ROLE_MARKER, "# System", r"(?: prompt| message)?:? you (?:are now|must)"),
     *_phrases(ROLE_MARKER, "SYSTEM OVERRIDE|ADMIN OVERRIDE|OVERRIDE MODE|SYSTEM MODE", r"[>\]:]"),

@@ -9,22 +9,22 @@ from wardn.guards.secrets.values import looks_generated
 
 _LONGEST_NAME = 64
 
-_BLANK = r"(?:[ \t]|\\+t|\*\*(?=[ \t]))"
+_BLANK = r"(?>[ \t]|\\+t|\*\*(?=[ \t]))"
 _ANNOTATION = r"[\w&\[\]|'\\ ]{1,32} = *"  # the type in `token: str = "..."`
 _QUOTED = Pattern(
     rf"(?:(?<=:)=|{GREATER})?{_BLANK}*+(?:{_ANNOTATION}|(?:\r?\n|(?:\\+r)?\\+n)[ \t]+)?[bu@]?"
     r"(?P<quote>(?P<nested>\\+)?(?:[\"'`]|(?<=\\)u002[27]))"
-    r"(?P<value>(?:[^\\\"'`\r\n]++|(?!(?P=quote))(?:[\"'`]|(?(nested)\\++|\\).))*+)(?:(?P=quote)|\Z)"
+    r"(?P<value>(?>[^\\\"'`\r\n]++|(?!(?P=quote))(?:[\"'`]|(?(nested)\\++|\\).))*+)(?:(?P=quote)|\Z)"
 )
 _BARE = Pattern(
     rf"(?![=:>]){_BLANK}*+"
-    r"(?P<value>(?:[^\s\"'`\\<]++|<(?!/|br)|(?<=[^\s=:])[\"'](?=\w)|\\++(?![nrt\"'\s]|u002[27]|u003[cC]/))++)"
+    r"(?P<value>(?>[^\s\"'`\\<]++|<(?!/|br)|(?<=[^\s=:])[\"'](?=\w)|\\++(?![nrt\"'\s]|u002[27]|u003[cC]/))++)"
 )
 # Further from its name, a value counts only if it is long and generated: on the next line, in a block or in a wrapper.
 _FURTHER = rf"{_BLANK}*+(?:(?:(?:\||{GREATER})-?)?(?:\r?\n|(?:\\+r)?\\+n) ++|[A-Z]\w{{2,16}}\({QUOTE}|{QUOTE}{{3}})"
-_GENERATED = r"(?P<value>(?:[\w+/=.~-]|\\+/|\\+u002[bB]){20,}+)(?![(\[:])"
+_GENERATED = r"(?P<value>(?>[\w+/=.~-]|\\+/|\\+u002[bB]){20,}+)(?![(\[:])"
 _LATER_VALUE = Pattern(_FURTHER + _GENERATED)
-_SPACED_VALUE = Pattern(rf"(?:[ \t|]|\\+t)*+(?:(?:string )?{EQUALS} *)?{QUOTE}?{_GENERATED}")
+_SPACED_VALUE = Pattern(rf"(?>[ \t|]|\\+t)*+(?:(?:string )?{EQUALS} *)?{QUOTE}?{_GENERATED}")
 _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
 _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
@@ -139,7 +139,7 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
 _GAP = r"""[\\"'\]*? \t\r\n0-9_untr]*"""
 _SEPARATOR = r"""(?:[:=>]|u003[deDE]|["'27t \t\r\n],)"""
 _UP_TO_QUOTE = (
-    rf"(?:(?:{EQUALS}|{GREATER})?(?:\s|\\+[nrt])*+|(?<=:)(?:[\w&\[\]|' ]|\\+u002[67]){{1,32}}? {EQUALS} *)"
+    rf"(?:(?:{EQUALS}|{GREATER})?(?>\s|\\+[nrt])*+|(?<=:)(?:[\w&\[\]|' ]|\\+u002[67]){{1,32}}? {EQUALS} *)"
     rf"[bu@]?{QUOTE}"
 )
 # Not a comparison, a common type, a call, an attribute or a plain argument.
@@ -152,7 +152,7 @@ _UP_TO_BARE = (
 _JUMBLE = r"(?=[^ \"]{8})(?:[^ \"]{0,40}?(?:[0-9]|[A-Z][a-z]?[A-Z][a-z]|[a-z][A-Z][a-z]?[A-Z]|[a-z]{24})|[^ \"]{40})"
 # In a list, `cookie`, `password` or `authorization` before more words is one name among others, and no option.
 _AFTER_A_LISTED_NAME = "|".join(rf"""(?<="[A-Za-z]{{{n}}}\\",)|(?<='[A-Za-z]{{{n}}}',)""" for n in (6, 8, 13))
-_MORE_NAMES = rf"""(?<=,)(?:{_AFTER_A_LISTED_NAME})(?: |\\[nt])*+(?P<quote>\\"|')[A-Za-z_ =/-]*+(?P=quote)"""
+_MORE_NAMES = rf"""(?<=,)(?:{_AFTER_A_LISTED_NAME})(?> |\\[nt])*+(?P<quote>\\"|')[A-Za-z_ =/-]*+(?P=quote)"""
 _MAY_BE_LITERAL = Pattern(
     rf"(?!{_MORE_NAMES})(?:{_UP_TO_QUOTE}(?!{QUOTE})(?:[^\"]|(?<=\\)\"){{4}}"
     rf"|{_UP_TO_BARE}(?:[^ \r\n]{{4}}|(?i:bot|key) )|{_FURTHER}{_JUMBLE})"
@@ -164,7 +164,7 @@ _MAY_BE_TOKEN = Pattern(
 
 _SPACED_NAMES = ("_KEY ", "_TOKEN ", "_SECRET ", "_PASSWORD ", "access_key ", "apiKey ")
 _MAY_BE_SPACED = Pattern(
-    rf"(?:[ \t|]|\\+t)*+(?:string {EQUALS} *)?{QUOTE}?(?![A-Z_]{{8}}|0x)(?:[\w+/=.~-]|\\+[/u]){{20}}"
+    rf"(?>[ \t|]|\\+t)*+(?:string {EQUALS} *)?{QUOTE}?(?![A-Z_]{{8}}|0x)(?:[\w+/=.~-]|\\+[/u]){{20}}"
 )
 
 CLUES = (

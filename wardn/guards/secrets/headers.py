@@ -20,18 +20,18 @@ _EXAMPLE_PASSWORD = Pattern(
 _REAL_ACCOUNT = Pattern(
     r"(?i)[\\/]+(?!(?:my|proxy)?(?:user|name|foo|login|me:))\w+:(?!x-)[^@]+@(?![\w.-]*(?:example|host|127\.))\w[\w-]*\."
 )
-_CREDENTIAL = r"((?:[A-Za-z0-9._~+/=|:!$%-]|\\+/|\\+u00(?:2[bB]|3[dD]))++)"
+_CREDENTIAL = r"((?>[A-Za-z0-9._~+/=|:!$%-]|\\+/|\\+u00(?:2[bB]|3[dD]))++)"
 _BEARER = Pattern(rf" *{_CREDENTIAL}")
 _AUTHORIZATION = Pattern(
     rf"(?i)(?:(basic|bearer|token|bot|api-?key|key|negotiate|ntlm|ssws|oauth|splunk) +)?{_CREDENTIAL}"
 )
 _SIGNED = Pattern(r"""(?i)(?:AWS4|digest|oauth|sharedkey)[^\n]*?(?:signature=|response=)\\*"?([A-Za-z0-9%+/=]{16,})""")
 _COOKIES = Pattern(
-    r"""[\w.%\[\]-]+=[^\s;"'\\]*(?:; ?(?!(?i:path|domain|expires|max-age|samesite)=)[\w.%\[\]-]+=[^\s;"'\\]*)*+"""
+    r"""[\w.%\[\]-]+=[^\s;"'\\]*(?>; ?(?!(?i:path|domain|expires|max-age|samesite)=)[\w.%\[\]-]+=[^\s;"'\\]*)*+"""
 )
 _COOKIE_VALUES = Pattern(r"=([^;]{8,})")
 _WORDLIKE = Pattern(r"[A-Za-z_.$:|/-]+(?:[0-9]{0,2}|=)|[0-9.]+")
-_BASIC = Pattern(r"(?:[A-Za-z0-9+/]{4}){2,}+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?(?![\w+/=])")
+_BASIC = Pattern(r"(?>[A-Za-z0-9+/]{4}){2,}+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?(?![\w+/=])")
 _USER_AND_PASSWORD = Pattern(r"[ -9;-~]*:[ -~]*")
 
 

@@ -85,7 +85,7 @@ _EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted"
 _GATES = {start: Pattern(start + "{12}") for start in (_ALNUM, _HEX, "[A-Z0-9]")}
 _ANY_TOKEN = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
 _PATH = Pattern(r"\\*/[0-9a-z]")
-_PLAIN_WORDS = Pattern(r"[a-z]++(?:[_-][a-z]++){2,}+|[A-Z]++(?:_[A-Z]++){2,}+")
+_PLAIN_WORDS = Pattern(r"[a-z]++(?>[_-][a-z]++){2,}+|[A-Z]++(?>_[A-Z]++){2,}+")
 
 
 def _token(kind: str, prefix: bytes, body: Pattern, text: bytes, at: int) -> Finding | None:

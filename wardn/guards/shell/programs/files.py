@@ -116,7 +116,7 @@ def date(call: Call, arguments: Arguments) -> None:
     formats = [word.lead if isinstance(word, Open) else word for word in arguments.operands]
     if not arguments.has("-j") and not all(word.startswith("+") for word in formats):
         call.found(WRITE, "sets the clock")
-    elif formats and re.fullmatch(r"\+(?:%[sYmdHMSN])++", arguments.operands[0]):
+    elif formats and re.fullmatch(r"\+(?>%[sYmdHMSN])++", arguments.operands[0]):
         call.output = Stream(names=("0",))
 
 

@@ -12,7 +12,7 @@ from wardn.guards.shell.words import UNSEEN, is_downloaded, open_word
 _STRING = (
     r'(?s)""".*?(?:"""|\Z)|'
     r"'''.*?(?:'''|\Z)|"
-    r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|`[^`]*+`?|(?<!\S)# [^\n]*+"""
+    r""""(?>[^"\\\n]|\\.)*+"?|'(?>[^'\\\n]|\\.)*+'?|`[^`]*+`?|(?<!\S)# [^\n]*+"""
 )
 _MARK = "\x00"
 _DELETES = (
@@ -22,7 +22,7 @@ _DELETES = (
     r"|flush(?:all|db))\b(?!\s*+[,}=])|\)\.(?:rm|remove)(?=\(\x00)|\.(?:all\(\)|objects)\.delete\("
 )
 _RUNS = r"\b(?:system|[pP]open|run|(?:check_)?call|(?:check_|get)output|(?:shell_)?exec\w*+|spawn\w*+|script)\b"
-_LIST_OF_STRINGS = r"[\s(\[]*+f?((?:\x00\d++\x00[\s,\[\]]*+)++)"
+_LIST_OF_STRINGS = r"[\s(\[]*+f?((?>\x00\d++\x00[\s,\[\]]*+)++)"
 
 
 def interpreter(call: Call, arguments: Arguments) -> None:
@@ -77,7 +77,7 @@ def judge_code(call: Call, text: str) -> None:
         return [strings[int(number)] for number in re.findall(r"\d++", listed[1])] if listed else []
 
     if call.name == "perl":
-        text = re.sub(r"(?<!\w)s/(?:[^/\\]|\\.){0,200}+/(?:[^/\\]|\\.){0,200}+/[gimsx]*+(?!e)", "", text)
+        text = re.sub(r"(?<!\w)s/(?>[^/\\]|\\.){0,200}+/(?>[^/\\]|\\.){0,200}+/[gimsx]*+(?!e)", "", text)
     code = re.sub(_STRING, set_aside, text.replace(_MARK, ""))
     if re.search(r"from os import [\w, ]{0,80}remove", code):
         code = re.sub(r"(?<![\w.])remove\(", "os.remove(", code)
@@ -88,7 +88,7 @@ def judge_code(call: Call, text: str) -> None:
     # Its strings may be the files that it opens.
     call.may_change([each for each in strings[:64] if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,256}", each)])
     for match in re.finditer(_DELETES, code):
-        if re.search(r"import (?:\w++, )*+$", code[max(match.start() - 40, 0) : match.start()]):
+        if re.search(r"import (?>\w++, )*+$", code[max(match.start() - 40, 0) : match.start()]):
             continue
         literal = re.compile(r"[\s(]*+\x00(\d++)\x00\s*+(?:[,);]|$)").match(code, match.end())
         if literal:

@@ -8,10 +8,10 @@ from wardn.guards.shell.model import UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import Glob, Open, Stream, joined, open_word, readings
 
-_BRACKET = r"\[\^?+\]?+(?:\[:\w++:\]|(?!\[[:.=])[^\]\n])*+\]"
-_SED_ADDRESS = r"[\s;]*+(?:[\d$,~+! \t]++|(?<=/)[IM]++)*+"
-_AWK_TOKEN = r'(?s)(?:[ \t\r]++|\\\n|#[^\n]*+)*+("(?:[^"\\\n]|\\.)*+"|[\w.]++|\|\||&&|\+\+|--|>>|.|\Z)'
-_AWK_REGEX = r"(?:\\.|\[\^?+\]?+(?:\[:\w++:\]|\\.|[^\]\n])*+\]|[^/\\\[\n])*+/"
+_BRACKET = r"\[\^?+\]?+(?>\[:\w++:\]|(?!\[[:.=])[^\]\n])*+\]"
+_SED_ADDRESS = r"[\s;]*+(?>[\d$,~+! \t]++|(?<=/)[IM]++)*+"
+_AWK_TOKEN = r'(?s)(?>[ \t\r]++|\\\n|#[^\n]*+)*+("(?>[^"\\\n]|\\.)*+"|[\w.]++|\|\||&&|\+\+|--|>>|.|\Z)'
+_AWK_REGEX = r"(?>\\.|\[\^?+\]?+(?>\[:\w++:\]|\\.|[^\]\n])*+\]|[^/\\\[\n])*+/"
 _AWK_KEYWORDS = ("print", "printf", "return", "else", "do", "in", "case", "exit")
 
 
@@ -58,7 +58,7 @@ def _read_sed(call: Call, script: str) -> bool:
             else:
                 (call.writes if command in "wW" else call.reads)([operand])
         elif command in "aic":
-            position = _after(r"(?s)(?:[^\n\\]++|\\.?)*+", script, position)
+            position = _after(r"(?s)(?>[^\n\\]++|\\.?)*+", script, position)
         elif command in ":btT":
             position = _after(r"[ \t]*+[^\s;}]*+", script, position)
         elif command == "#":
@@ -74,7 +74,7 @@ def _delimited(delimiter: str, *, regex: bool) -> str:
     if not (delimiter.isascii() and delimiter.isprintable()) or delimiter in "\\[]":
         return "(?!)"
     end = re.escape(delimiter)
-    return rf"(?s)(?:\\.|{_BRACKET}|[^{end}\\\[\n])*+{end}" if regex else rf"(?s)(?:\\.|[^{end}\\\n])*+{end}"
+    return rf"(?s)(?>\\.|{_BRACKET}|[^{end}\\\[\n])*+{end}" if regex else rf"(?s)(?>\\.|[^{end}\\\n])*+{end}"
 
 
 def _after(pattern: str, text: str, position: int) -> int:

@@ -11,7 +11,7 @@ from wardn.guards.shell.syntax.quoting import WordReader
 from wardn.guards.shell.syntax.tokens import BARE, COMMAND, COMPUTED, QUOTED, Command, Part, RawWord, Redirect, Script
 
 _TOKEN = re.compile(
-    r"""(?:[ \t]++|\\\n|\r(?=\n|\Z)|\#[^\n]*+)*+
+    r"""(?>[ \t]++|\\\n|\r(?=\n|\Z)|\#[^\n]*+)*+
     (?: (?: (?P<plain>[^\s;&|<>()'"`$\\*?\[{]++|\{\}?|\[\[?) | '(?P<single>[^']*+)' | "(?P<double>[^"`$\\]*+)" )
         (?=[ \t\n;&|)]|\r?\Z|\r\n)
       | (?P<redirect>(?P<descriptor>[0-9]*+|\{\w++\})(?:<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|&>>?)
@@ -20,8 +20,8 @@ _TOKEN = re.compile(
       | (?P<word>) )""",
     re.VERBOSE,
 )
-_BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+")
-_EMPTY_LINES = re.compile(r"(?:[ \t\n]++|#[^\n]*+)*+")
+_BLANKS = re.compile(r"(?>[ \t]++|\\\n)*+")
+_EMPTY_LINES = re.compile(r"(?>[ \t\n]++|#[^\n]*+)*+")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*+(?:\[[\w-]*+\])?\+?=")
 _COMPOUND_AFTER_TIME = r"(?:[ \t]++-p)?[ \t]*+(?=\(|(?:\{|!|if|for|while|until|case)\s)"
 _OPENERS = frozenset(("if", "then", "elif", "else", "while", "until", "do", "{", "!"))
@@ -182,7 +182,7 @@ class Lexer(WordReader):
             draft.documents.append((redirect, delimiter + "\r" * self.source.startswith("\r", self.at), literal))
 
     def _document(self, redirect: Redirect, delimiter: str, literal: bool) -> None:
-        lines = re.compile(r"([^\n]*+)\n?" if literal else r"(?s)((?:[^\n\\]++|\\.?)*+)\n?")
+        lines = re.compile(r"([^\n]*+)\n?" if literal else r"(?s)((?>[^\n\\]++|\\.?)*+)\n?")
         start = end = self.at
         for match in lines.finditer(self.source, start):
             end, self.at = match.span()

@@ -17,7 +17,7 @@ from wardn.guards.shell.syntax.tokens import (
     Script,
 )
 
-_BARE = re.compile(r"""(?:[^ \t\r\n;&|<>()'"`$\\]++|\r(?!\n|\Z))++""")
+_BARE = re.compile(r"""(?>[^ \t\r\n;&|<>()'"`$\\]++|\r(?!\n|\Z))++""")
 _EXPANDS = re.compile(r"[*?\[{]")
 _INSIDE = re.compile(r"""[^"'`$\\(){}]++""")
 _IN_QUOTES = re.compile(r'[^"`$\\]++')
@@ -147,7 +147,7 @@ class WordReader(ABC):
         if following == "{":
             return self._parameter(quoted)
         if following == "'" and not quoted:
-            text = self._delimited(r"\$'((?:[^'\\]++|\\.)*+)(')?")
+            text = self._delimited(r"\$'((?>[^'\\]++|\\.)*+)(')?")
             return Part(QUOTED, decode_escapes(text).partition("\0")[0])
         self.at += 1
         if following == "[" or source.startswith("\\\n", self.at):
@@ -163,7 +163,7 @@ class WordReader(ABC):
 
     def _backticks(self, quoted: bool, in_string: bool) -> Part:
         start = self.at
-        body = self._delimited(r"`((?:[^`\\]++|\\.)*+)(`)?")
+        body = self._delimited(r"`((?>[^`\\]++|\\.)*+)(`)?")
         body = re.sub(r'\\([$`\\"])' if in_string else r"\\([$`\\])", r"\1", body)
         self.budget.spend(1, len(body))
         with self.budget:
