@@ -197,7 +197,7 @@ _SELECTORS = Pattern(r"(?:\xf3\xa0[\x84-\x87][\x80-\xbf]|\xef\xb8[\x80-\x8f]){5}
 _ZERO_WIDTH = r"(?:\xe2\x80[\x8b-\x8d]|\xe2\x81[\xa0-\xa4]|\xef\xbb\xbf)"
 # A run that uses more than one such character can be a code; so can words with them between their letters.
 _ZERO_WIDTH_CODE = Pattern(
-    rf"(?={_ZERO_WIDTH}{{15}})(...)\1{{0,12}}+(?!\1){_ZERO_WIDTH}|(?:[A-Za-z]{_ZERO_WIDTH}){{4}}"
+    rf"(?={_ZERO_WIDTH}{{15}})(...)(?>\1){{0,12}}+(?!\1){_ZERO_WIDTH}|(?:[A-Za-z]{_ZERO_WIDTH}){{4}}"
 )
 
 
