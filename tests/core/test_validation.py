@@ -65,7 +65,7 @@ def test_a_policy_reads_as_editors_save_it(tmp_path, encode):
         ('// a\n/* b\nc */\n{"format": 1\n"default": 2}', "line 5: not valid JSON"),
         ('{"regex":\n"\\d"}', "line 2: not valid JSON (Invalid \\escape)"),
         ("", "line 1: not valid JSON"),
-        ("[" * 5000, "nested more than"),
+        ("[" * 5000 + "]" * 5000, "nested more than"),
     ],
 )
 def test_broken_json_names_its_line(tmp_path, text, message):

@@ -1,8 +1,9 @@
 """Presence, escalations, grants, the hold log, and the other ways to be asked."""
 
+import contextlib
 import http.server
 import json
-import multiprocessing
+import subprocess
 import sys
 import threading
 import time
@@ -72,22 +73,25 @@ def test_a_job_offers_its_own_escalations_on_its_socket(start, cli):
     assert client.ask("approve", "e2")["ok"] and run.call("drop").result() == "ran"
 
 
-def _race(barrier, winners):
-    for turn in range(20):
-        barrier.wait()
-        winners.put(store.take_grant("nightly", str(turn)))
+RACER = """
+import sys
+from wardn.review import store
+for turn in sys.stdin:
+    print(*store.take_grant("nightly", turn.strip()) or (), flush=True)
+"""
 
 
 def test_processes_racing_for_a_grant():
     item = Item(id="", seq=1, server="kv", tool="drop", args={}, rule="ask", reason="", effect="write")
     for turn in range(20):
         store.move(store.escalate("nightly", str(turn), "", item).id, "escalated", "granted", "ana")
-    context = multiprocessing.get_context("fork")
-    barrier, winners = context.Barrier(3), context.Queue()
-    for _ in range(3):
-        context.Process(target=_race, args=(barrier, winners), daemon=True).start()
-    won = [winners.get(timeout=60) for _ in range(60)]
-    assert sorted(filter(None, won)) == sorted((f"e{n + 1}", "ana") for n in range(20))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with contextlib.ExitStack() as stack:
+        racers = [stack.enter_context(subprocess.Popen([sys.executable, "-c", RACER], **pipes)) for _ in range(3)]
+        for turn in range(20):
+            for racer in racers:
+                print(turn, file=racer.stdin, flush=True)
+            assert sorted(racer.stdout.readline() for racer in racers) == ["\n", "\n", f"e{turn + 1} ana\n"]
 
 
 def test_internal_refuses_without_an_escalation(start, cli):
