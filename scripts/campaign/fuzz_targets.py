@@ -299,6 +299,42 @@ def hook_event():
     return seeds, lambda data: book.rule(call_of(read_visit(as_object(data))))
 
 
+def judge_answer():
+    from wardn.review.judge.completions import first_choice, from_logprobs, from_text
+
+    def check(data):
+        for body in (data, dumps({"choices": [{"message": {"content": text(data)}}]})):
+            if choice := first_choice(body):
+                assert all(score is None or 0 <= score <= 1 for score in (from_logprobs(choice), from_text(choice)))
+
+    options = [{"token": "Yes", "logprob": -0.1}, {"token": "no", "logprob": -3}]
+    choice = {"message": {"content": "Yes"}, "logprobs": {"content": [options[0] | {"top_logprobs": options}]}}
+    return [dumps({"choices": [choice]}), b"**No.** (10%)", b'{"answer": "yes", "confidence": 0.9}'], check
+
+
+def http_headers():
+    from wardn.mcp.http_headers import agrees, mirrored, misplaced_mark, trace_context, wrap
+
+    def check(data):
+        message = as_object(data)
+        schema = message["schema"] if isinstance(message.get("schema"), dict) else {}
+        misplaced_mark(schema)
+        agrees(text(data), "a")
+        sent = [wrap(value) for value in mirrored(message, schema).values() if value is not None]
+        assert all(value.isascii() and value.isprintable() for value in [*sent, *trace_context(message).values()])
+
+    params = {"name": "é", "arguments": {"a": {"b": 1}}, "_meta": {"traceparent": "00-1"}}
+    schema = {"properties": {"a": {"properties": {"b": {"type": "integer", "x-mcp-header": "B"}}}}}
+    return [dumps({"method": "tools/call", "params": params, "schema": schema})], check
+
+
+def review_request():
+    from wardn.review.protocol import encode, parse_request
+
+    seeds = [{"type": "approve", "id": "q1", "by": "a", "ref": 1}, {"type": "deny", "id": "q1", "reason": "no"}]
+    return list(map(dumps, seeds)), lambda data: encode(parse_request(data.decode(errors="replace")))
+
+
 def main():
     with atheris.instrument_imports(include=["wardn"]):
         seeds, check = globals()[sys.argv.pop(1)]()

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+SHORT_RUNS = 300
 TARGETS = (
     *("gate", "server_message", "policy", "matching", "ledger", "servers_file"),
     *("shell", "patch", "masker", "skill", "jsonc_edit", "hook_event"),
+    *("judge_answer", "http_headers", "review_request"),
 )
 
 
@@ -16,9 +18,10 @@ def fuzz(folder, rng, seconds):
     scripts = Path(__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [scripts, scripts.parent]))}
     runs = {}
+    length = f"-max_total_time={seconds}" if seconds else f"-runs={SHORT_RUNS}"  # a count repeats on any machine
     for target in os.environ.get("WARDN_FUZZ", "").split() or TARGETS:
         (folder / target / "corpus").mkdir(parents=True)
-        limits = [f"-max_total_time={seconds}", "-timeout=20", "-max_len=4096", f"-seed={rng.randrange(1, 2**31)}"]
+        limits = [length, "-timeout=20", "-max_len=4096", f"-seed={rng.randrange(1, 2**31)}"]
         command = [sys.executable, "-m", "campaign.fuzz_targets", target, "corpus", "-print_final_stats=1", *limits]
         done = subprocess.run(command, cwd=folder / target, env=environment, capture_output=True)
         said = (done.stdout + done.stderr).decode(errors="replace")
@@ -30,6 +33,4 @@ def fuzz(folder, rng, seconds):
         assert done.returncode == 0, f"{target} fails on {inputs}\n{done.stdout.decode()[-3000:]}{said[-600:]}"
         runs[target] = int(re.search(r"number_of_executed_units: (\d+)", said)[1])
     counts = ", ".join(f"{target} {count:,}" for target, count in runs.items())
-    return (
-        f"{seconds} s for each of {len(runs)} targets; no crash, hang or call past the gate in these inputs: {counts}"
-    )
+    return f"no crash, hang or call past the gate in {sum(runs.values()):,} inputs: {counts}"

@@ -17,7 +17,7 @@ PARTS = {
     "peers": (peers.misbehave, 30, 3),
     "schedules": (endurance.schedules, 10_000, 100),
     "million": (endurance.many_calls, 1_000_000, 100_000),
-    "fuzz": (fuzzing.fuzz, 60, 1),
+    "fuzz": (fuzzing.fuzz, 60, 0),
 }
 
 
