@@ -4,6 +4,7 @@ def check(*command: Command, servers: ServerFlags = NO_SERVERS):
     specs = servers.load(command, named=[the server names that the policy or ledger uses])
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -64,8 +65,8 @@ def named_by_policy(policy: object) -> Iterator[str]:
     from wardn.base.files import read_jsonc
     from wardn.mcp.messages import member, objects
 
-    if isinstance(policy, str | Path) and Path(policy).is_file():
-        document = read_jsonc(Path(policy), "policy")
+    if isinstance(policy, str | Path) and (path := Path(os.path.expanduser(policy))).is_file():
+        document = read_jsonc(path, "policy")
         for rule in objects(document.get("rules") if isinstance(document, dict) else None):
             if isinstance(name := member(rule, "match").get("server"), str):
                 yield name

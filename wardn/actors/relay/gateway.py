@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,6 +24,7 @@ from wardn.base import log
 from wardn.base.posix import ProcessTree, keep_freed_memory
 from wardn.core.calls import READ_ONLY
 from wardn.core.screening import given_secrets
+from wardn.ledger.policy_file import policy_file
 from wardn.mcp import eras
 from wardn.mcp.client import HANG_UP_S
 from wardn.mcp.cork import Cork
@@ -247,9 +247,8 @@ async def open_gateway(
     started: Sequence[ProcessTree | None] | None = None,
 ) -> AsyncIterator[Gateway]:
     """Open the run and start the servers, unless `launch_early` has. Raises WardnError for bad input."""
-    policy = settings.policy
-    pins_file = pins_path(Path(policy).absolute()) if not isinstance(policy, dict) and Path(policy).is_file() else None
-    shelf = Shelf(pins_file)
+    policy = policy_file(settings.policy)
+    shelf = Shelf(pins_path(policy) if policy and policy.is_file() else None)
     keep_freed_memory()
     settings = msgspec.structs.replace(
         settings,
