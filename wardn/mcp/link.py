@@ -31,7 +31,7 @@ class Unanswered(RpcError):
         super().__init__(INTERNAL_ERROR, why)
 
 
-class Exchange(Protocol):
+class Requester(Protocol):
     """Whoever waits for the reply to a request."""
 
     def answered(self, fields: Fields, raw: bytes, error: bool) -> None: ...
@@ -52,7 +52,7 @@ class Listener(Protocol):
 
 
 class Waiter:
-    """An exchange that a task awaits."""
+    """A requester for a task that awaits the reply."""
 
     def __init__(self) -> None:
         self.done = trio.Event()
@@ -85,7 +85,7 @@ class Link:
         self.modern = False
         self.greeting = Greeting()
         self.hello: Json = {}  # the server's answer in the handshake
-        self.open: dict[int, Exchange] = {}
+        self.open: dict[int, Requester] = {}
         self.ended = ""  # why
         self._listener = listener
         self._cork = cork
@@ -138,15 +138,15 @@ class Link:
     def offers(self, capability: str) -> bool:
         return member(self.hello, "capabilities").get(capability) is not None
 
-    def request(self, method: str, params: Json, exchange: Exchange) -> int:
+    def request(self, method: str, params: Json, requester: Requester) -> int:
         """Send a request, with its `_meta` fitted to the server's era. Returns its id."""
         id = next(self._ids)
         if self.ended or self.transport.backlog > MAX_BACKLOG_BYTES:
-            exchange.lost(self.ended or "is not reading its input", False)
+            requester.lost(self.ended or "is not reading its input", False)
             return id
         if self.version and (self.modern or "_meta" in params):
             params = self._with_meta(params, id)
-        self.open[id] = exchange
+        self.open[id] = requester
         self.transport.send(messages.request(id, method, params), id)
         self._cork.soon(self.transport.flush)
         return id
@@ -203,22 +203,22 @@ class Link:
                     self._listener.heard(self, message, about)
                 elif message.result is None and message.error is None and b'"jsonrpc"' not in text:
                     self._skip(text, "it is no JSON-RPC message")  # a log line in JSON may have an `id` too
-                elif (exchange := self.open.pop(_our_id(message.id), None)) is None:
+                elif (requester := self.open.pop(_our_id(message.id), None)) is None:
                     continue
                 elif message.error is not None:
-                    exchange.answered(message.error, raw, True)
+                    requester.answered(message.error, raw, True)
                 elif message.result is not None:
-                    exchange.answered(message.result, raw, False)
+                    requester.answered(message.result, raw, False)
                 else:
-                    exchange.lost("sent a reply with neither a result nor an error", True)
+                    requester.lost("sent a reply with neither a result nor an error", True)
         self._cork.release()
 
     def awaits(self, request: int) -> bool:
         return request in self.open
 
     def failed(self, request: int, why: str, *, sent: bool = True) -> None:
-        if (exchange := self.open.pop(request, None)) is not None:
-            exchange.lost(why, sent)
+        if (requester := self.open.pop(request, None)) is not None:
+            requester.lost(why, sent)
 
     def _send(self, text: bytes) -> None:
         if not self.ended and self.transport.backlog <= MAX_BACKLOG_BYTES:

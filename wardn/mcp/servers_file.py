@@ -11,16 +11,16 @@ import msgspec
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc, read_text
-from wardn.mcp.servers_vars import Unanswered, Variables, read_env_file
+from wardn.mcp.servers_vars import LeftOut, Variables, read_env_file
 
-Transport = Literal["stdio", "http", "sse"]
+TransportKind = Literal["stdio", "http", "sse"]
 
 # The servers files of the gates above this process, so that a gate which starts itself is caught however it does so.
 LINEAGE = "WARDN_SERVERS_ABOVE"
 # Names the variables that the client gave wardn for particular servers. Only an entry that asks for one gets it.
 FORWARDED = "WARDN_FORWARDED"
 
-_TRANSPORTS: dict[str, Transport] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
+_TRANSPORTS: dict[str, TransportKind] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 _SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|authorization|cookie|(?:api|access|private)[-_]?key")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -38,7 +38,7 @@ class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
     """One server: a `command` to start, or a `url` to reach."""
 
     name: str
-    transport: Transport = "stdio"  # "http" falls back to "sse" by itself
+    transport: TransportKind = "stdio"  # "http" falls back to "sse" by itself
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -125,7 +125,7 @@ def load_servers(path: Path) -> list[ServerSpec]:
                 spec = _spec(name, entry, variables, source)
                 if not _is_this_gate(spec):
                     specs.append(spec)
-        except Unanswered as missing:
+        except LeftOut as missing:
             log.warning(f"server {name} is left out: {missing}", server=name)
         except msgspec.ValidationError as error:
             problem, _, inner = str(error).partition(" - at `$")
@@ -216,7 +216,7 @@ def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> Serve
     kind = entry.type or entry.transport or ("http" if url else "stdio")
     transport = _TRANSPORTS.get(re.sub("[-_]", "", kind.lower()))
     if kind == "ws":
-        raise Unanswered("WebSocket is no transport of MCP's; use its HTTP address")
+        raise LeftOut("WebSocket is no transport of MCP's; use its HTTP address")
     if transport is None:
         raise ValueError(f'unknown type "{kind}"; use stdio, http or sse')
     if not name:
@@ -258,15 +258,15 @@ def _process(entry: _Entry, variables: Variables) -> dict[str, Any]:
 def _remote(entry: _Entry, url: str, variables: Variables) -> dict[str, Any]:
     url = variables.expand(url).strip()
     if unset := re.search(r"\$\{(\w+)\}", url):
-        raise Unanswered(f"its url needs the variable {unset[1]}")
+        raise LeftOut(f"its url needs the variable {unset[1]}")
     checked_url(url)
     if entry.headersHelper:
-        raise Unanswered('wardn runs no "headersHelper"; give "headers" with a ${VARIABLE} instead')
+        raise LeftOut('wardn runs no "headersHelper"; give "headers" with a ${VARIABLE} instead')
     headers = {name: variables.expand(value) for name, value in (entry.http_headers | entry.headers).items()}
     headers |= {name: os.environ[key] for name, key in entry.env_http_headers.items() if os.environ.get(key)}
     if key := entry.bearer_token_env_var:
         if not os.environ.get(key):
-            raise Unanswered(f"its token's variable {key} is not set")
+            raise LeftOut(f"its token's variable {key} is not set")
         headers["Authorization"] = f"Bearer {os.environ[key]}"
     headers = {name: value.strip() for name, value in headers.items()}
     for name, value in headers.items():

@@ -14,7 +14,7 @@ _BRACED_OR_BARE = re.compile(_BRACED.pattern + r"|\$(?P<bare>[A-Za-z_]\w*)")
 _PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
 
 
-class Unanswered(Exception):
+class LeftOut(Exception):
     """An entry is well formed, but needs something that is not here. It costs only that server."""
 
 
@@ -59,7 +59,7 @@ class Variables:
         if found["kind"] == "input:":
             key = "WARDN_INPUT_" + re.sub(r"\W", "_", name).upper()
             if (answer := os.environ.get(key, self._defaults.get(name))) is None:
-                raise Unanswered(f"it needs the input {name}; set {key}")
+                raise LeftOut(f"it needs the input {name}; set {key}")
             return answer
         if not found["kind"] and name in self._known:
             return self._known[name]

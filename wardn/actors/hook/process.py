@@ -17,7 +17,7 @@ import trio
 from wardn.actors.hook.awaited import Awaited
 from wardn.actors.hook.door import HookDoor
 from wardn.actors.hook.lodge import Lodge
-from wardn.actors.hook.session import Session
+from wardn.actors.hook.session import SessionState
 from wardn.actors.run import open_run
 from wardn.actors.settings import Presence, RunSettings
 from wardn.base import posix
@@ -106,7 +106,7 @@ class SessionProcess:
                 self._lodge.close(turn_away=False)
 
     async def _govern(self, launch: Launch) -> None:
-        session, settings = Session(launch.key), launch.settings()
+        session, settings = SessionState(launch.key), launch.settings()
         with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
             if launch.ending and not session.is_open:
                 return

@@ -15,7 +15,7 @@ from wardn.ledger.opening import numbered
 ABANDONED_S = 24 * 3600  # a session that never ended gives its ledger up after this long without a record
 
 
-class Session:
+class SessionState:
     def __init__(self, key: str) -> None:
         self._key = key
         self.folder = state_folder("sessions", key)

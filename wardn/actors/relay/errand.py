@@ -14,8 +14,8 @@ from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.messages import INTERNAL_ERROR, Fields, Json, RpcError, decoded, member
 
 if TYPE_CHECKING:
+    from wardn.actors.relay.catalog import Tool
     from wardn.actors.relay.connection import Connection
-    from wardn.actors.relay.shelf import Tool
 
 MAX_ROUNDS = 32
 ROUND_PAUSE_S = 0.1  # between rounds that ask nothing

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import trio
 
+from wardn.actors.relay.catalog import Catalog
 from wardn.actors.relay.library import Library
 from wardn.actors.relay.outlet import Outlet
 from wardn.actors.relay.request import Request
 from wardn.actors.relay.rounds import Rounds
 from wardn.actors.relay.session import Session
-from wardn.actors.relay.shelf import Shelf
 from wardn.actors.relay.subscriptions import Subscriptions
 from wardn.actors.relay.tasks import Tasks
 from wardn.actors.relay.ticket import WAITING, McpTicket
@@ -43,11 +43,11 @@ MAX_ELICITATIONS = 10_000
 
 
 class Gateway:
-    def __init__(self, governor: "Governor", nursery: trio.Nursery, shelf: Shelf, *, shared: bool) -> None:
+    def __init__(self, governor: "Governor", nursery: trio.Nursery, catalog: Catalog, *, shared: bool) -> None:
         self.governor = governor
         self.shared = shared
-        self.shelf = shelf
-        self.upstreams = shelf.upstreams
+        self.catalog = catalog
+        self.upstreams = catalog.upstreams
         self.cork = Cork()
         self.library = Library(self)
         self.rounds = Rounds()
@@ -148,7 +148,7 @@ class Gateway:
 
     def instructions(self, session: Session) -> str:
         """The servers' own, less those of a server whose tools are all hidden from this agent."""
-        hidden, tools = self.governor.hidden, self.shelf.tools.values()
+        hidden, tools = self.governor.hidden, self.catalog.tools.values()
         seen = {t.upstream for t in tools if not hidden(t.upstream.name, t.own_name, session.agent, t.hints)}
         texts = {
             upstream.name: text
@@ -167,9 +167,9 @@ class Gateway:
             self.subscriptions.list_changed(kind)
 
     def reread_pins(self) -> bool:
-        if changed := self.shelf.reread_pins():
+        if changed := self.catalog.reread_pins():
             if self.opened:
-                self.shelf.restock()
+                self.catalog.rebuild()
             self.list_changed("tools")
         return changed
 
@@ -220,7 +220,7 @@ class Gateway:
             if not upstream.main.settled.is_set():
                 log.warning(f"server {upstream.name} has not answered; going on without it", server=upstream.name)
         if not self.opened:
-            self.shelf.restock()
+            self.catalog.rebuild()
         self.routes_resources = len(self.library.offering("resources")) > 1
         modern = greeting.version == eras.MODERN
         self.opened = self.is_open[modern] = True
@@ -248,7 +248,7 @@ async def open_gateway(
 ) -> AsyncIterator[Gateway]:
     """Open the run and start the servers, unless `launch_early` has. Raises WardnError for bad input."""
     policy = policy_file(settings.policy)
-    shelf = Shelf(pins_path(policy) if policy and policy.is_file() else None)
+    catalog = Catalog(pins_path(policy) if policy and policy.is_file() else None)
     keep_freed_memory()
     settings = msgspec.structs.replace(
         settings,
@@ -258,7 +258,7 @@ async def open_gateway(
     )
     async with trio.open_nursery() as nursery:
         async with open_run(settings) as governor:
-            gateway = Gateway(governor, nursery, shelf, shared=shared)
+            gateway = Gateway(governor, nursery, catalog, shared=shared)
             gateway.start(specs, started or launch_early(specs))
             try:
                 yield gateway

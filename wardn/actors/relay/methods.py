@@ -5,10 +5,10 @@ from typing import Any
 
 import trio
 
+from wardn.actors.relay.catalog import Tool
 from wardn.actors.relay.errand import Errand, Reply
 from wardn.actors.relay.library import LISTS
 from wardn.actors.relay.request import Request
-from wardn.actors.relay.shelf import Tool
 from wardn.actors.relay.ticket import McpTicket
 from wardn.actors.relay.upstream import Upstream
 from wardn.actors.tickets import Arrived
@@ -55,7 +55,7 @@ def must_wait(request: Request) -> bool:
     if not gateway.is_open[request.modern]:
         return True
     if request.method == "tools/call":
-        tool = gateway.shelf.tools.get(request.params["name"])
+        tool = gateway.catalog.tools.get(request.params["name"])
         return session.roots.due or (tool.upstream.stale if tool else any(up.stale for up in gateway.upstreams))
     return (session.roots.due and request.method in GOVERNED) or _unlocated(request) is not None
 
@@ -67,7 +67,7 @@ async def prepare(request: Request) -> None:
     if request.method in GOVERNED and session.roots.due:
         await session.roots.fetch(request)
     if request.method == "tools/call":
-        tool = gateway.shelf.tools.get(request.params["name"])
+        tool = gateway.catalog.tools.get(request.params["name"])
         awaited = [tool.upstream] if tool else gateway.upstreams
         with trio.move_on_after(RELIST_WAIT_S):
             for upstream in awaited:
@@ -93,9 +93,9 @@ def _unlocated(request: Request) -> str | None:
 def _call_tool(request: Request) -> None:
     session, name = request.session, request.params["name"]
     gateway, args = session.gateway, request.params.get("arguments") or {}
-    tool = gateway.shelf.tools.get(name)
+    tool = gateway.catalog.tools.get(name)
     if tool and tool.hold and gateway.reread_pins():
-        tool = gateway.shelf.tools.get(name)
+        tool = gateway.catalog.tools.get(name)
     if tool is None:
         name = gateway.governor.mask(name)  # it is the agent's own text, and goes into the ledger
         veto = "no server offers this tool"
@@ -164,7 +164,7 @@ async def _list_tools(request: Request) -> None:
     hidden = gateway.governor.hidden
     tools = [
         tool.shown if request.modern else eras.legacy_tool(tool.shown)
-        for tool in gateway.shelf.tools.values()
+        for tool in gateway.catalog.tools.values()
         if not hidden(tool.upstream.name, tool.own_name, session.agent, tool.hints)
     ]
     request.reply({"tools": tools})

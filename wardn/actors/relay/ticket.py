@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
+from wardn.actors.relay.catalog import Tool
 from wardn.actors.relay.errand import Errand, Reply
 from wardn.actors.relay.request import Request
-from wardn.actors.relay.shelf import Tool
 from wardn.actors.relay.upstream import Upstream
 from wardn.actors.tickets import Answer, Answered, Cancelled, Lost, Ticket, unknown_tool
 from wardn.base.jsontext import loads

@@ -136,7 +136,7 @@ class Upstream:
             return False
         self.tools = tools
         if self.gateway.opened:
-            self.gateway.shelf.restock()
+            self.gateway.catalog.rebuild()
         return True
 
 

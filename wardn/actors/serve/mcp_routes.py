@@ -131,7 +131,7 @@ async def _input_schema(exchange: Exchange, message: Json) -> Json:
         return {}
     if not gateway.is_open[True]:
         await gateway.open_for(eras.Greeting(eras.MODERN))
-    tool = gateway.shelf.tools.get(name)
+    tool = gateway.catalog.tools.get(name)
     if tool is None or gateway.governor.hidden(tool.upstream.name, tool.own_name, exchange.caller.name, tool.hints):
         return {}
     return member(tool.shown, "inputSchema")

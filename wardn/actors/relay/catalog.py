@@ -39,7 +39,7 @@ class Tool:
                 self.hints = Hints(destructive_hint=before.destructive_hint or self.hints.destructive_hint or None)
 
 
-class Shelf:
+class Catalog:
     """Raises WardnError if the pins file is broken."""
 
     def __init__(self, pins_file: Path | None) -> None:
@@ -51,7 +51,7 @@ class Shelf:
         self._pins = pins.read_pins(pins_file) if pins_file else None
         self._first_seen: pins.Pins = {}  # the pins of a run that has no file of them
 
-    def restock(self) -> None:
+    def rebuild(self) -> None:
         offered = [(upstream, name) for upstream in self.upstreams for name in upstream.tools]
         self._names.assign((upstream.spec, name) for upstream, name in offered)
         before, self.tools = self.tools, {}
