@@ -65,7 +65,7 @@ def gate():
     """A client's messages, through the real gateway to a real server, which must never see a forbidden call."""
     from wardn.actors.relay.gateway import open_gateway
     from wardn.actors.settings import RunSettings
-    from wardn.mcp.servers_file import ServerSpec
+    from wardn.mcp.spec import ServerSpec
 
     log, ready, live = Path("server.log").absolute(), threading.Event(), {}
     entry = scripted("--log", log, "--only", "echo", "delete")

@@ -17,7 +17,7 @@ from wardn.base.errors import WardnError
 from wardn.mcp import oauth_store
 from wardn.mcp.client import open_server
 from wardn.mcp.oauth_login import log_in
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])

@@ -12,7 +12,7 @@ from wardn.mcp.client import open_server
 from wardn.mcp.messages import Overlong, salvage_id
 from wardn.mcp.names import Names
 from wardn.mcp.pipes import LineSplitter
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 def spec_of(entry):

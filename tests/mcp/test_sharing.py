@@ -12,7 +12,7 @@ from wardn.actors.relay import turns
 from wardn.actors.relay.gateway import open_gateway
 from wardn.actors.settings import RunSettings
 from wardn.mcp import link
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 @asynccontextmanager

@@ -50,7 +50,7 @@ def install(
     """
     from wardn.hooks.install.wiring import plan_install
     from wardn.ledger.policy_file import load_policy, policy_file
-    from wardn.mcp.servers_file import checked_url
+    from wardn.mcp.spec import checked_url
 
     flags = []
     if connect is not None:

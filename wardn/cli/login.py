@@ -11,7 +11,7 @@ from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 
 if TYPE_CHECKING:
-    from wardn.mcp.servers_file import ServerSpec
+    from wardn.mcp.spec import ServerSpec
 
 _USUAL_FILES = ("servers.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 
@@ -67,7 +67,8 @@ def _read_pasted(arrived: Callable[[str], bool]) -> None:
 
 
 def _find(server: str, path: Path | None) -> "ServerSpec":
-    from wardn.mcp.servers_file import ServerSpec, checked_url, load_servers
+    from wardn.mcp.servers_file import load_servers
+    from wardn.mcp.spec import ServerSpec, checked_url
 
     if server.startswith(("https://", "http://")):
         try:

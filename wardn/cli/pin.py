@@ -11,7 +11,7 @@ from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_po
 
 if TYPE_CHECKING:
     from wardn.mcp.pins import Pins
-    from wardn.mcp.servers_file import ServerSpec
+    from wardn.mcp.spec import ServerSpec
 
 
 def pin(

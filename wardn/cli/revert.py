@@ -14,7 +14,7 @@ from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
     from wardn.audit.revert.reverter import Outcome
-    from wardn.mcp.servers_file import ServerSpec
+    from wardn.mcp.spec import ServerSpec
 
 ARGS_WIDTH = 100
 NAMED_AT_THE_END = 20

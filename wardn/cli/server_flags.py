@@ -16,7 +16,7 @@ from cyclopts import Parameter
 from wardn.base.errors import WardnError
 
 if TYPE_CHECKING:
-    from wardn.mcp.servers_file import ServerSpec
+    from wardn.mcp.spec import ServerSpec
 
 DEFAULT_NAME = "server"
 
@@ -36,11 +36,13 @@ class ServerFlags:
 
     def load(self, command: Sequence[str], named: Iterable[str] = ()) -> "list[ServerSpec]":
         """The servers. Raises WardnError unless exactly one of the two forms was used."""
-        from wardn.mcp.servers_file import ServerSpec, load_servers
+        from wardn.mcp.spec import ServerSpec
 
         if self.servers and (command or self.server_name):
             raise WardnError("give either --servers FILE or a single server's command after --, not both")
         if self.servers:
+            from wardn.mcp.servers_file import load_servers
+
             return load_servers(self.servers)
         if not command or not command[0]:
             raise WardnError("name the servers: --servers FILE, or a single server's command after --")

@@ -1,1 +1,1 @@
-"""The wire: messages, eras, transports, the servers file and the merged catalog."""
+"""The wire: messages, eras, transports, the servers file, names and pins."""

@@ -14,7 +14,7 @@ from wardn.mcp import eras, http_headers, messages
 from wardn.mcp.http_client import HttpTransport
 from wardn.mcp.messages import INTERNAL_ERROR, INVALID_REQUEST, Json, RpcError, member, objects
 from wardn.mcp.pipes import LineReader, LineWriter
-from wardn.mcp.servers_file import ServerSpec, checked_url
+from wardn.mcp.spec import ServerSpec, checked_url
 
 LAST_REPLIES_S = 2.0  # at the end of input; clients wait this long before they send a signal
 UNREAD_BYTES = 16 << 20

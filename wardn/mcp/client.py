@@ -17,7 +17,7 @@ from wardn.mcp.eras import ANY_CLIENT, Greeting
 from wardn.mcp.launch import cannot_start
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 START_S = 60.0  # a launcher such as npx may first download the server
 CALL_S = 600.0

@@ -17,7 +17,7 @@ from wardn.mcp.http_replies import MAX_RETRY_S, RETRY_S, Post, Replies
 from wardn.mcp.http_session import RemoteSession, is_forgotten
 from wardn.mcp.http_sse import SseChannel
 from wardn.mcp.messages import Json, RpcError, member
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 from wardn.mcp.transport import Peer, Transport
 
 NOTIFY_S = 10.0

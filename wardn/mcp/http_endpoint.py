@@ -12,7 +12,7 @@ from wardn import __version__
 from wardn.base.addresses import is_loopback
 from wardn.mcp.messages import MAX_MESSAGE_BYTES
 from wardn.mcp.oauth_store import Credentials, challenge_of
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 CONNECT_S = 10.0
 MAX_REDIRECTS = 3

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from wardn.base.errors import WardnError
 from wardn.base.posix import ProcessTree
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 def launch(spec: ServerSpec) -> ProcessTree:

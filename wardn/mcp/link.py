@@ -14,7 +14,7 @@ from wardn.mcp import eras, messages
 from wardn.mcp.cork import Cork
 from wardn.mcp.eras import Greeting
 from wardn.mcp.messages import INTERNAL_ERROR, Fields, Json, RequestId, RpcError, ServerMessage, member, objects
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 from wardn.mcp.stdio import StdioTransport
 from wardn.mcp.transport import Transport
 

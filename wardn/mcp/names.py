@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 MAX_NAME = 48  # clients add a prefix of their own, and stop at 64
 SEPARATOR = "__"

@@ -11,7 +11,7 @@ from wardn.base.addresses import is_loopback
 from wardn.base.errors import WardnError
 from wardn.mcp import messages
 from wardn.mcp.oauth_store import challenge_of
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 Document = TypeVar("Document")
 

@@ -16,7 +16,7 @@ from wardn.mcp import oauth_store
 from wardn.mcp.http_endpoint import client_options
 from wardn.mcp.oauth_discovery import Authority, Discovered, discover
 from wardn.mcp.oauth_store import Login
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 PERSON_S = 600.0
 

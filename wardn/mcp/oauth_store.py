@@ -15,7 +15,7 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.base.files import private_opener, write_private
 from wardn.base.home import state_folder, state_path
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 REQUEST_S = 20.0
 EARLY_S = 30.0

@@ -3,8 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, Literal
-from urllib.parse import SplitResult, urlsplit
+from typing import Any
 
 import msgspec
 
@@ -12,62 +11,10 @@ from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc, read_text
 from wardn.mcp.servers_vars import LeftOut, Variables, read_env_file
-
-TransportKind = Literal["stdio", "http", "sse"]
-
-# The servers files of the gates above this process, so that a gate which starts itself is caught however it does so.
-LINEAGE = "WARDN_SERVERS_ABOVE"
-# Names the variables that the client gave wardn for particular servers. Only an entry that asks for one gets it.
-FORWARDED = "WARDN_FORWARDED"
+from wardn.mcp.spec import LINEAGE, OAuthSettings, ServerSpec, TransportKind, checked_url
 
 _TRANSPORTS: dict[str, TransportKind] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
-_SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|authorization|cookie|(?:api|access|private)[-_]?key")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-
-
-class OAuthSettings(msgspec.Struct, frozen=True):
-    """For an authorization server that does not register clients by itself."""
-
-    client_id: str = ""
-    client_secret: str = ""
-    scopes: tuple[str, ...] = ()
-    callback_port: int = 0
-
-
-class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
-    """One server: a `command` to start, or a `url` to reach."""
-
-    name: str
-    transport: TransportKind = "stdio"  # "http" falls back to "sse" by itself
-    command: str = ""
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    cwd: str | None = None
-    url: str = ""
-    headers: dict[str, str] = {}
-    oauth: OAuthSettings = OAuthSettings()
-    prefix: str | None = None  # put before each of its tools' names; None: only where names collide
-    include_tools: frozenset[str] | None = None
-    exclude_tools: frozenset[str] = frozenset()
-    source: str = ""  # the file that it came from
-
-    def offers(self, tool: str) -> bool:
-        """Whether the entry's tool filters let this tool through."""
-        return tool not in self.exclude_tools and (self.include_tools is None or tool in self.include_tools)
-
-    def environment(self) -> dict[str, str]:
-        """The whole environment of its process."""
-        above = os.pathsep.join(filter(None, [os.environ.get(LINEAGE), self.source]))
-        others = os.environ.get(FORWARDED, "").split(",")
-        inherited = {name: value for name, value in os.environ.items() if name not in others}
-        return {**inherited, **self.env, **({LINEAGE: above} if above else {})}
-
-    def secrets(self) -> tuple[str, ...]:
-        """The credentials that the entry gives its server, to be masked wherever they turn up."""
-        found = [value for name, value in self.env.items() if _SECRET_NAME.search(name) and not value.startswith("/")]
-        found += [value.rpartition(" ")[2] for name, value in self.headers.items() if _SECRET_NAME.search(name)]
-        found += [self.oauth.client_secret, urlsplit(self.url).password or ""]
-        return tuple(value for value in found if len(value) >= 8)
 
 
 class _OAuthEntry(msgspec.Struct, rename="camel"):
@@ -135,14 +82,6 @@ def load_servers(path: Path) -> list[ServerSpec]:
     if not specs:
         raise WardnError(f"servers file {path} has no server to start: each is disabled, left out or wardn itself")
     return specs
-
-
-def checked_url(url: str) -> SplitResult:
-    """Raises ValueError unless it is an address that a server can have."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
-        raise ValueError('needs a "url" that starts with http:// or https://')
-    return parts
 
 
 def server_names(path: Path) -> list[str]:

@@ -10,7 +10,7 @@ from wardn.mcp.launch import launch
 from wardn.mcp.linger import watched
 from wardn.mcp.messages import Overlong
 from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 from wardn.mcp.transport import Peer, Transport
 
 LAST_OUTPUT_S = 0.2  # for the pipes of a process that has exited, which a descendant may keep open

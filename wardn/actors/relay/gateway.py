@@ -32,7 +32,7 @@ from wardn.mcp.eras import ANY_CLIENT, Greeting
 from wardn.mcp.launch import launch_early
 from wardn.mcp.messages import Json, member
 from wardn.mcp.pins import pins_path
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 if TYPE_CHECKING:
     from wardn.actors.governor import Governor

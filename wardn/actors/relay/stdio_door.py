@@ -11,7 +11,7 @@ from wardn.base.posix import STOP_SIGNALS, ProcessTree
 from wardn.mcp.cork import Cork
 from wardn.mcp.linger import Linger, lingering, watched
 from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 # With this much unread by the client, nothing more is read from it or from its servers.
 MAX_BACKLOG_BYTES = 16 << 20

@@ -15,7 +15,7 @@ from wardn.mcp.client import list_tools
 from wardn.mcp.eras import Greeting
 from wardn.mcp.link import Link
 from wardn.mcp.messages import Json, RpcError, member
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 if TYPE_CHECKING:
     from wardn.actors.relay.gateway import Gateway

@@ -20,7 +20,7 @@ from wardn.base.addresses import is_loopback
 from wardn.base.errors import WardnError
 from wardn.base.home import state_folder
 from wardn.ledger.opening import is_live
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 class ServeOptions(msgspec.Struct, kw_only=True):

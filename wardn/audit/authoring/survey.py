@@ -10,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.core.calls import READ_ONLY, Hints
 from wardn.mcp.client import open_server
 from wardn.mcp.messages import member
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 READS = {"resources": "resources/read", "prompts": "prompts/get"}  # governed as tools of these names
 

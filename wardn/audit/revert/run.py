@@ -17,7 +17,7 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.core.policy import Policy, Secrets
 from wardn.core.screening import Screening, given_secrets
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 
 class Request(msgspec.Struct, kw_only=True):

@@ -15,7 +15,7 @@ from wardn.core.policy import DEFAULT_ABSENT
 from wardn.core.records import Step
 from wardn.core.undo import State, read_state
 from wardn.mcp.client import Client, open_server
-from wardn.mcp.servers_file import ServerSpec
+from wardn.mcp.spec import ServerSpec
 
 LIST_FOLDERS = "list_allowed_directories"
 
