@@ -4,21 +4,17 @@ Doubt favours refusal, so every test is built in one of two moods. A `sure` test
 every reading of the value passes. The other kind holds if any reading does. `not` swaps the two.
 """
 
-import posixpath
 import re
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET, UnsetType
 
 from wardn.base.jsontext import dumps, strings
 from wardn.core import paths
-from wardn.core.patterns import TextTest, any_glob, compile_glob, compile_regex, is_glob, literal_runs
+from wardn.core.path_matching import Test, ValueTest, any_of, on_readings, path_glob, path_prefix, path_test, same_path
+from wardn.core.patterns import any_glob, compile_glob, compile_regex
 from wardn.core.policy import Constraint, Match, listed
 from wardn.core.subjects import Part, Subject, spelled
-
-Test = Callable[[Subject, Part], bool]
-ValueTest = Callable[[Any, Subject], bool]
 
 MISSING: Any = object()
 _MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[{]|(?i:inf|nan))")
@@ -37,7 +33,7 @@ def compile_tests(match: Match, sure: bool) -> list[Test]:
     if match.command is not None:
         tests.append(_command_test(listed(match.command), sure))
     if match.path is not None:
-        tests.append(_path_test(listed(match.path), sure))
+        tests.append(path_test(listed(match.path), sure))
     return tests
 
 
@@ -118,7 +114,7 @@ def _value_test(constraint: Constraint, sure: bool, is_path: bool) -> ValueTest:
     if constraint.glob is not UNSET:
         tests.append(_on_text(_glob(constraint.glob, sure, is_path), sure))
     if constraint.path_prefix is not UNSET:
-        tests.append(_on_text(_prefix(constraint.path_prefix, sure), sure))
+        tests.append(_on_text(path_prefix(constraint.path_prefix, sure), sure))
     if constraint.regex is not UNSET:
         tests.append(_on_text(_regex(constraint.regex, sure, is_path), sure))
     if constraint.not_ is not UNSET:
@@ -149,9 +145,9 @@ def _equality(operands: list[Any], sure: bool, is_path: bool) -> ValueTest:
     if sure:
         return lambda value, _: value in operands
     texts = [operand for operand in operands if isinstance(operand, str)] if is_path else []
-    same_path = _on_text(_any_of([_on_readings(text, _normal(text, sure).__eq__, sure) for text in texts]), sure)
+    as_path = _on_text(any_of([same_path(text) for text in texts]), sure)
     return lambda value, subject: (
-        any(reading in operands for reading in _retyped(value)) or (bool(texts) and same_path(value, subject))
+        any(reading in operands for reading in _retyped(value)) or (bool(texts) and as_path(value, subject))
     )
 
 
@@ -171,10 +167,6 @@ def _on_text(test: ValueTest, sure: bool) -> ValueTest:
     return lambda value, subject: any(test(text, subject) for text in strings(_retyped(value)))
 
 
-def _any_of(tests: list[ValueTest]) -> ValueTest:
-    return lambda text, subject: any(test(text, subject) for test in tests)
-
-
 def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     search = compile_regex(pattern)
     if not is_path:
@@ -182,136 +174,19 @@ def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     if sure:
         return lambda text, _: all(map(search, {text, *paths.spellings(text, compose=False)}))
     like = "/" if _NAMES_ABSOLUTE_PATH.match(pattern) else "*/*" if _NAMES_FOLDER.search(pattern) else "*"
-    as_path = _on_readings(like, search, sure, from_bases=True)
+    as_path = on_readings(like, search, sure, from_bases=True)
     return lambda text, subject: bool(search(text)) or as_path(text, subject)
 
 
 def _glob(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     as_text = compile_glob(pattern)
-    as_path = _path_glob(pattern, sure, from_bases=is_path and not sure)
+    as_path = path_glob(pattern, sure, from_bases=is_path and not sure)
     if is_path:
         return as_path
     # The value may be a path, or any other text.
     if sure:
         return lambda text, subject: bool(as_text(text)) and as_path(text, subject)
     return lambda text, subject: bool(as_text(text)) or as_path(text, subject)
-
-
-def _normal(pattern: str, sure: bool) -> str:
-    return paths.normalise(pattern if sure else paths.composed(pattern))
-
-
-def _prefix(prefix: str, sure: bool) -> ValueTest:
-    folder = _normal(prefix, sure)
-    start = folder.rstrip("/") + "/"
-
-    def test(path: str) -> bool:
-        if start == "./":
-            return not (path + "/").startswith(("/", "../", "~/"))
-        return not prefix or path.startswith(start) or path == (folder if sure else start[:-1])
-
-    return _on_readings(folder, test, sure, from_bases=not sure)
-
-
-def _path_glob(pattern: str, sure: bool, from_bases: bool = False) -> ValueTest:
-    pattern = _normal(pattern, sure)
-    forms = [pattern]
-    if pattern.startswith("**/") or (not sure and pattern.startswith("*/")):
-        forms.append(pattern.partition("/")[2])  # no folder at all
-    if not sure:
-        forms += [form.rstrip("*").rstrip("/") for form in forms if form.endswith(("/*", "/**"))]  # the folder itself
-    tests = [compile_glob(form) for form in forms if form]
-    if sure:
-        return _on_readings(pattern, lambda path: any(test(path) for test in tests), sure, from_bases)
-    return _on_readings(
-        pattern, lambda path: any(test(path) or test(path.rstrip("/")) for test in tests), sure, from_bases
-    )
-
-
-def _on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = False) -> ValueTest:
-    """Apply `test` to a path's readings, each put in the same terms as the pattern: absolute, `~` or relative.
-
-    `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
-    """
-    floating = pattern.startswith("*") or paths.is_url(pattern)
-    anchored = pattern.startswith("/") or paths.is_homely(pattern) or paths.is_url(pattern)
-    names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
-    may_span_a_base = from_bases and not (sure or anchored or names_only)
-
-    def readings(path: str, subject: Subject) -> list[str]:
-        if floating:
-            return [path]
-        path = paths.local(path)
-        if pattern.startswith("/"):
-            return [path] if path.startswith("/") else paths.absolute(path, subject.place) or [path]
-        if paths.is_homely(pattern):
-            home = subject.place.home
-            if not home:
-                return [path]
-            found = paths.absolute(path, subject.place)
-            return [
-                paths.normalise(f"~/{rest[0]}") if (rest := paths.beneath([each], [home])) else each for each in found
-            ]
-        if path.startswith(("/", "../", "~")) and (from_bases or not sure):
-            found = paths.beneath(paths.absolute(path, subject.place), subject.place.bases)
-            return found if sure and path.startswith("/") else [path, *found]
-        return [path]
-
-    def holds(text: str, subject: Subject) -> bool:
-        found, written = [], paths.spellings(text, compose=not sure)
-        for path in written:
-            found += readings(path, subject)
-        if sure:
-            return bool(found) and all(map(test, found))
-        return any(map(matches, found)) or (may_span_a_base and any(spans_a_base(path, subject) for path in written))
-
-    def matches(path: str) -> object:
-        return test(path) or (not path.isascii() and test(paths.composed(path)))  # a base may be decomposed
-
-    def spans_a_base(path: str, subject: Subject) -> bool:
-        """`gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place."""
-        if path.startswith("/") or paths.is_url(path):
-            return False
-        place = subject.call.place
-        found = paths.absolute(path, place)
-        if not any(map(matches, found if floating else paths.beneath(found, place.bases))):
-            return False
-        subject.used_place = True
-        return True
-
-    return holds
-
-
-def _path_test(patterns: list[str], sure: bool) -> Test:
-    holds = _any_of([_path_glob(pattern, sure, from_bases=True) for pattern in patterns])
-    holds_for_text = _any_of([_path_glob(pattern, sure) for pattern in patterns])
-    file_names = [posixpath.basename(pattern).strip("*") for pattern in patterns]
-
-    def test(subject: Subject, part: Part) -> bool:
-        operands = subject.operands(part.command.paths) if part.command else []
-        found = subject.named_paths + operands
-        if sure:
-            known = bool(found) and not (part.command and part.command.opaque)
-            return known and all(holds(path, subject) for path in found)
-        globs = subject.globs
-        found += globs + [
-            guess for each in operands + globs if is_glob(each) for guess in _expansions(each, file_names)
-        ]
-        return any(holds(path, subject) for path in found) or any(
-            holds_for_text(text, subject) for text in subject.possible_paths
-        )
-
-    return test
-
-
-def _expansions(operand: str, file_names: list[str]) -> list[str]:
-    """The names in a rule that a shell glob such as `.en*` spells out. A bare `*` says too little to count."""
-    folder, name = posixpath.split(operand)
-    if sum(map(len, literal_runs(name))) < 2:
-        return []
-    if name.startswith("*."):  # nor does `*.json` aim at `service-account*.json`
-        file_names = [each for each in file_names if not is_glob(each)]
-    return [posixpath.join(folder, each) for each in file_names if compile_glob(name)(each)]
 
 
 def _command_test(patterns: list[str], sure: bool) -> Test:

@@ -9,7 +9,8 @@ import msgspec
 from wardn.base.jsontext import dumps
 from wardn.core import money
 from wardn.core.calls import NOWHERE, Effect, Hints, Place
-from wardn.core.matching import Test, compile_tests, values_at
+from wardn.core.matching import compile_tests, values_at
+from wardn.core.path_matching import Test
 from wardn.core.patterns import any_glob, compile_glob, is_glob
 from wardn.core.policy import Policy, Rule, listed
 from wardn.core.records import Disposition, Evidence
