@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import trio
 
-from wardn.actors.relay.catalog import Catalog
+from wardn.actors.relay.catalog import Catalog, Tool
 from wardn.actors.relay.library import Library
 from wardn.actors.relay.outlet import Outlet
 from wardn.actors.relay.request import Request
@@ -120,43 +120,14 @@ class Gateway:
         """How much longer the first tool list may wait."""
         return max(0.5, min(2.0, self._opened_by - trio.current_time()))
 
-    def capabilities(self, *, modern: bool) -> Json:
-        # A server that is not up yet may offer anything, and a client asks only once.
-        unknown = any(not up.hello and not up.main.settled.is_set() for up in self.upstreams)
-        theirs = [member(upstream.hello, "capabilities") for upstream in self.upstreams]
-        ours: Json = {"tools": {"listChanged": True}}
-        for name in ("prompts", "resources", "completions", "logging"):
-            if unknown or self.library.offering(name):
-                ours[name] = {"listChanged": True} if name in ("prompts", "resources") else {}
-        if unknown or any(member(offered, "resources").get("subscribe") for offered in theirs):
-            ours["resources"]["subscribe"] = True
-        for name in ("experimental", "extensions"):
-            merged = {key: value for offered in theirs for key, value in member(offered, name).items()}
-            if merged := {key: value for key, value in merged.items() if key != eras.TASKS}:
-                ours[name] = merged
-        if self.offers_tasks() and modern:
-            ours["extensions"] = member(ours, "extensions") | {eras.TASKS: {}}
-        elif self.offers_tasks():
-            ours["tasks"] = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
-        return ours
-
     def offers_tasks(self) -> bool:
         return any(
             upstream.offers("tasks") or eras.TASKS in member(member(upstream.hello, "capabilities"), "extensions")
             for upstream in self.upstreams
         )
 
-    def instructions(self, session: Session) -> str:
-        """The servers' own, less those of a server whose tools are all hidden from this agent."""
-        hidden, tools = self.governor.hidden, self.catalog.tools.values()
-        seen = {t.upstream for t in tools if not hidden(t.upstream.name, t.own_name, session.agent, t.hints)}
-        texts = {
-            upstream.name: text
-            for upstream in self.upstreams
-            if isinstance(text := upstream.hello.get("instructions"), str) and (upstream in seen or not upstream.tools)
-        }
-        named = [text if len(self.upstreams) == 1 else f"## {name}\n\n{text}" for name, text in texts.items() if text]
-        return str(self.governor.mask("\n\n".join(named))) if named else ""
+    def shows(self, tool: Tool, agent: str) -> bool:
+        return not self.governor.hidden(tool.upstream.name, tool.own_name, agent, tool.hints)
 
     def hides(self, upstream: Upstream, method: str, session: Session) -> bool:
         return self.governor.hidden(upstream.name, method, session.agent, READ_ONLY)

@@ -1,34 +1,25 @@
-"""What is done with each method that a client may call. Nothing else reaches a server."""
+"""The methods that a client may call, what each waits for, and who handles it. Nothing else reaches a server."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
-from wardn.actors.relay.catalog import Tool
-from wardn.actors.relay.errand import Errand, Reply
+from wardn.actors.relay import offers
 from wardn.actors.relay.library import LISTS
 from wardn.actors.relay.request import Request
-from wardn.actors.relay.ticket import McpTicket
-from wardn.actors.relay.upstream import Upstream
-from wardn.actors.tickets import Arrived
-from wardn.core.calls import READ_ONLY, Call
+from wardn.actors.relay.ticket import call_tool, read_resource_or_prompt
 from wardn.mcp import eras
 from wardn.mcp.messages import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     NO_SUCH_METHOD,
     OBJECT_OR_NONE,
-    Json,
     RpcError,
-    decoded,
     member,
 )
 
 GOVERNED = ("tools/call", "resources/read", "prompts/get")
-RELIST_WAIT_S = 2.0
-FRESH_S = 1.0
-COMPLETE_S = 30.0
 _PARAMS = frozenset({"name", "arguments", "uri", "_meta", "task", "inputResponses", "requestState"})
 _FOLDED_PARAMS = frozenset(name.casefold() for name in _PARAMS)
 
@@ -69,7 +60,7 @@ async def prepare(request: Request) -> None:
     if request.method == "tools/call":
         tool = gateway.catalog.tools.get(request.params["name"])
         awaited = [tool.upstream] if tool else gateway.upstreams
-        with trio.move_on_after(RELIST_WAIT_S):
+        with trio.move_on_after(offers.RELIST_WAIT_S):
             for upstream in awaited:
                 if upstream.stale:
                     await upstream.relisted.wait()
@@ -88,125 +79,6 @@ def _unlocated(request: Request) -> str | None:
     if request.method in ("resources/read", "resources/subscribe") or named.get("type") == "ref/resource":
         return None if library.resource(str(named.get("uri"))) else "resources"
     return None
-
-
-def _call_tool(request: Request) -> None:
-    session, name = request.session, request.params["name"]
-    gateway, args = session.gateway, request.params.get("arguments") or {}
-    tool = gateway.catalog.tools.get(name)
-    if tool and tool.hold and gateway.reread_pins():
-        tool = gateway.catalog.tools.get(name)
-    if tool is None:
-        name = gateway.governor.mask(name)  # it is the agent's own text, and goes into the ledger
-        veto = "no server offers this tool"
-        if starting := [up.name for up in gateway.upstreams if not up.main.settled.is_set()]:
-            veto += f" yet; still starting: {', '.join(starting)}"
-        ticket = McpTicket(Call("", name, args, session.agent, veto=veto), request, None)
-    else:
-        upstream, roots = tool.upstream, session.roots
-        call = Call(upstream.name, tool.own_name, args, session.agent, tool.hints, roots.place(upstream), roots.uris)
-        call.hold = tool.hold
-        if not args.keys() <= tool.arguments:
-            call.veto = _case_variant(tool, args)
-        ticket = McpTicket(call, request, upstream, tool)
-        ticket.note = tool.note
-    gateway.post(Arrived(ticket))
-
-
-def _case_variant(tool: Tool, args: Json) -> str:
-    """A server that matches keys in any case would take `Path` for `path`, past every rule about `path`."""
-    spellings = {name.casefold(): name for name in tool.arguments}
-    for name in args:
-        if name not in tool.arguments and spellings.setdefault(name.casefold(), name) != name:
-            return "an argument's name differs from another only in case; spell it as the tool's schema does"
-    return ""
-
-
-def _read(request: Request) -> None:
-    session, args = request.session, {key: value for key, value in request.params.items() if key != "_meta"}
-    library = session.gateway.library
-    upstream: Upstream | None
-    if request.method == "prompts/get":
-        upstream, args["name"] = library.prompt(args["name"]) or (None, args["name"])
-    else:
-        upstream = library.resource(args["uri"], guess=True)
-    call = Call(upstream.name if upstream else "", request.method, args, session.agent, READ_ONLY)
-    if upstream:
-        call.place, call.roots = session.roots.place(upstream), session.roots.uris
-    else:
-        call.veto = f"no server offers this {request.method.partition('s/')[0]}"
-    session.gateway.post(Arrived(McpTicket(call, request, upstream)))
-
-
-def _hello(request: Request) -> None:
-    gateway = request.session.gateway
-    told: Json = {"capabilities": gateway.capabilities(modern=request.modern)}
-    if instructions := gateway.instructions(request.session):
-        told["instructions"] = instructions
-    if request.modern:
-        request.reply(told | {"supportedVersions": [eras.MODERN], "_meta": {eras.SERVER_INFO: eras.WARDN_INFO}})
-    else:
-        request.reply(told | {"protocolVersion": request.greeting.version, "serverInfo": eras.WARDN_INFO})
-
-
-async def _list_tools(request: Request) -> None:
-    session = request.session
-    gateway = session.gateway
-    _refuse_cursor(request)
-    for upstream in gateway.upstreams:  # not every server announces a change
-        if gateway.has_listed or upstream.listed_at + FRESH_S < trio.current_time():
-            upstream.relist(upstream.connection(request.modern))
-    with trio.move_on_after(RELIST_WAIT_S if gateway.has_listed else gateway.first_list_s()):
-        for upstream in gateway.upstreams:
-            await upstream.relisted.wait()
-    gateway.has_listed = True
-    gateway.reread_pins()
-    hidden = gateway.governor.hidden
-    tools = [
-        tool.shown if request.modern else eras.legacy_tool(tool.shown)
-        for tool in gateway.catalog.tools.values()
-        if not hidden(tool.upstream.name, tool.own_name, session.agent, tool.hints)
-    ]
-    request.reply({"tools": tools})
-
-
-async def _list(request: Request) -> None:
-    gateway = request.session.gateway
-    capability, key, label = LISTS[request.method]
-    _refuse_cursor(request)
-    governed_as = "prompts/get" if capability == "prompts" else "resources/read"
-    entries = await gateway.library.fetch(request.method, request.modern)
-    hidden = {upstream for upstream in gateway.upstreams if gateway.hides(upstream, governed_as, request.session)}
-    shown = [entry for upstream, entry in entries if upstream not in hidden]
-    # An entry keeps the name or URI by which it is asked for.
-    masked = gateway.governor.mask(shown)
-    request.reply({key: [new | {label: old[label]} for new, old in zip(masked, shown, strict=True)]})
-
-
-def _refuse_cursor(request: Request) -> None:
-    if request.params.get("cursor"):
-        raise RpcError(INVALID_PARAMS, "No such cursor: every list comes in one page.")
-
-
-async def _complete(request: Request) -> None:
-    gateway, ref = request.session.gateway, member(request.params, "ref")
-    upstream: Upstream | None
-    if ref.get("type") == "ref/prompt":
-        upstream, name = gateway.library.prompt(str(ref.get("name"))) or (None, "")
-        ref, governed_as = ref | {"name": name}, "prompts/get"
-    else:
-        upstream, governed_as = gateway.library.resource(str(ref.get("uri")), guess=True), "resources/read"
-    if upstream is None and len(completing := gateway.library.offering("completions")) == 1:
-        upstream, ref = completing[0], member(request.params, "ref")
-    if upstream is None or gateway.hides(upstream, governed_as, request.session):
-        raise RpcError(INVALID_PARAMS, "No server has the prompt or resource in `ref`.")
-    reply, connection = Reply(), upstream.connection(request.modern)
-    with trio.move_on_after(COMPLETE_S):
-        answer = await reply.of(Errand(connection, request, reply, request.method, request.params | {"ref": ref}))
-        if answer.error and not upstream.offers("completions"):  # we offer them if any server does
-            return request.reply({"completion": {"values": []}})
-        return request.reply(gateway.governor.mask(decoded(answer.fields)), answer.error)
-    raise RpcError(INTERNAL_ERROR, f"Server {upstream.name} did not answer within {COMPLETE_S:g} s.")
 
 
 def _set_log_level(request: Request) -> None:
@@ -243,14 +115,14 @@ def _tasks(request: Request) -> None:
 
 
 HANDLERS: dict[str, Callable[[Request], Any]] = {
-    "initialize": _hello,
-    "server/discover": _hello,
-    "tools/call": _call_tool,
-    "resources/read": _read,
-    "prompts/get": _read,
-    "tools/list": _in_task(_list_tools),
-    **dict.fromkeys(LISTS, _in_task(_list)),
-    "completion/complete": _in_task(_complete),
+    "initialize": offers.hello,
+    "server/discover": offers.hello,
+    "tools/call": call_tool,
+    "resources/read": read_resource_or_prompt,
+    "prompts/get": read_resource_or_prompt,
+    "tools/list": _in_task(offers.list_tools),
+    **dict.fromkeys(LISTS, _in_task(offers.list_library)),
+    "completion/complete": _in_task(offers.complete),
     "logging/setLevel": _set_log_level,
     "resources/subscribe": _in_task(lambda request: request.session.gateway.subscriptions.subscribe(request)),
     "resources/unsubscribe": lambda request: request.session.gateway.subscriptions.unsubscribe(request),

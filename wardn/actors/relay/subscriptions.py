@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from wardn.actors.relay.offers import capabilities
 from wardn.actors.relay.request import Request
 from wardn.actors.relay.tasks import Task, status_notice
 from wardn.mcp import eras, messages
@@ -79,7 +80,7 @@ class Subscriptions:
                 with contextlib.suppress(RpcError):
                     await self._add(listener, uri, modern=True)
                     granted.setdefault("resourceSubscriptions", []).append(uri)
-            agent, offered = request.session.agent, self._gateway.capabilities(modern=True)
+            agent, offered = request.session.agent, capabilities(self._gateway, modern=True)
             listener.kinds = tuple(kind for kind in KINDS if kind in offered and wanted.get(f"{kind}ListChanged"))
             listener.tasks = tuple(id for id in _strings(wanted.get("taskIds")) if self._gateway.tasks.owned(id, agent))
             granted |= {f"{kind}ListChanged": True for kind in listener.kinds}

@@ -1,4 +1,4 @@
-"""A governed MCP request as the governor sees it."""
+"""A governed MCP request as the governor sees it: the ticket, and how a request becomes one."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from wardn.actors.relay.catalog import Tool
 from wardn.actors.relay.errand import Errand, Reply
 from wardn.actors.relay.request import Request
 from wardn.actors.relay.upstream import Upstream
-from wardn.actors.tickets import Answer, Answered, Cancelled, Lost, Ticket, unknown_tool
+from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Lost, Ticket, unknown_tool
 from wardn.base.jsontext import loads
-from wardn.core.calls import Call
+from wardn.core.calls import READ_ONLY, Call
 from wardn.mcp import eras
 from wardn.mcp.link import Unanswered
 from wardn.mcp.messages import INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RpcError, decoded, member, objects
@@ -144,3 +144,51 @@ class McpTicket(Ticket):
         if self._upstream and bytes(answer.fields.get("code", b"")) == URL_ELICITATION_REQUIRED:
             for elicitation in objects(member(decoded(answer.fields), "data").get("elicitations")):
                 self._gateway.expect_completion(self._upstream.name, elicitation, self.request.session)
+
+
+def call_tool(request: Request) -> None:
+    session, name = request.session, request.params["name"]
+    gateway, args = session.gateway, request.params.get("arguments") or {}
+    tool = gateway.catalog.tools.get(name)
+    if tool and tool.hold and gateway.reread_pins():
+        tool = gateway.catalog.tools.get(name)
+    if tool is None:
+        name = gateway.governor.mask(name)  # it is the agent's own text, and goes into the ledger
+        veto = "no server offers this tool"
+        if starting := [up.name for up in gateway.upstreams if not up.main.settled.is_set()]:
+            veto += f" yet; still starting: {', '.join(starting)}"
+        ticket = McpTicket(Call("", name, args, session.agent, veto=veto), request, None)
+    else:
+        upstream, roots = tool.upstream, session.roots
+        call = Call(upstream.name, tool.own_name, args, session.agent, tool.hints, roots.place(upstream), roots.uris)
+        call.hold = tool.hold
+        if not args.keys() <= tool.arguments:
+            call.veto = _case_variant(tool, args)
+        ticket = McpTicket(call, request, upstream, tool)
+        ticket.note = tool.note
+    gateway.post(Arrived(ticket))
+
+
+def _case_variant(tool: Tool, args: Json) -> str:
+    """A server that matches keys in any case would take `Path` for `path`, past every rule about `path`."""
+    spellings = {name.casefold(): name for name in tool.arguments}
+    for name in args:
+        if name not in tool.arguments and spellings.setdefault(name.casefold(), name) != name:
+            return "an argument's name differs from another only in case; spell it as the tool's schema does"
+    return ""
+
+
+def read_resource_or_prompt(request: Request) -> None:
+    session, args = request.session, {key: value for key, value in request.params.items() if key != "_meta"}
+    library = session.gateway.library
+    upstream: Upstream | None
+    if request.method == "prompts/get":
+        upstream, args["name"] = library.prompt(args["name"]) or (None, args["name"])
+    else:
+        upstream = library.resource(args["uri"], guess=True)
+    call = Call(upstream.name if upstream else "", request.method, args, session.agent, READ_ONLY)
+    if upstream:
+        call.place, call.roots = session.roots.place(upstream), session.roots.uris
+    else:
+        call.veto = f"no server offers this {request.method.partition('s/')[0]}"
+    session.gateway.post(Arrived(McpTicket(call, request, upstream)))

@@ -132,7 +132,7 @@ async def _input_schema(exchange: Exchange, message: Json) -> Json:
     if not gateway.is_open[True]:
         await gateway.open_for(eras.Greeting(eras.MODERN))
     tool = gateway.catalog.tools.get(name)
-    if tool is None or gateway.governor.hidden(tool.upstream.name, tool.own_name, exchange.caller.name, tool.hints):
+    if tool is None or not gateway.shows(tool, exchange.caller.name):
         return {}
     return member(tool.shown, "inputSchema")
 
