@@ -27,7 +27,6 @@ from wardn.core.records import Attempt, GateResult, Message, Notice, Reload, Tai
 from wardn.core.rulebook import Rulebook, Ruling
 from wardn.core.screening import Screening
 from wardn.guards.screen import Screen
-from wardn.ledger import vault
 from wardn.ledger.writer import LedgerWriter
 
 MAX_RUNNING = 20_000  # past this, doors wait before they bring more
@@ -364,6 +363,8 @@ class Governor:
 
     def _keep(self, order: commands.Keep) -> None:
         try:
+            from wardn.ledger import vault
+
             vault.keep(self.ledger_path, order.entry.seq, order.piece, order.secrets)
         except (OSError, WardnError) as error:
             log.warning(f"cannot keep the secrets that undoing call {order.entry.seq} needs: {error}")

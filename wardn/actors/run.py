@@ -23,7 +23,7 @@ from wardn.core.machine import Machine
 from wardn.core.own_files import OwnFiles
 from wardn.core.records import FORMAT, Header, Provenance, Reload
 from wardn.core.screening import Screening
-from wardn.ledger import runs, signing
+from wardn.ledger import runs
 from wardn.ledger.journal import journal_path
 from wardn.ledger.opening import open_ledger
 from wardn.mcp.pins import pins_path
@@ -73,7 +73,11 @@ def _build(settings: RunSettings) -> Governor:
 
         for skill in settings.skills:
             read_skill_file(skill)
-    key = signing.load_private_key(settings.sign_key) if settings.sign_key else None
+    key = None
+    if settings.sign_key:
+        from wardn.ledger.signing import load_private_key
+
+        key = load_private_key(settings.sign_key)
     screening = Screening(loaded.policy, settings.secrets)
     document, values = embedded(loaded.document, loaded.vars, screening.mask)
     lines = policy_lines(loaded.policy, loaded.document)

@@ -15,7 +15,6 @@ from wardn.core.commands import DRAFT, Write
 from wardn.core.records import Header, Record, Seal
 from wardn.ledger import chain, journal, runs
 from wardn.ledger.shelf import Shelf
-from wardn.ledger.signing import signed
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -186,6 +185,8 @@ class LedgerWriter:
 
     def _chain(self, text: bytes) -> None:
         if self._key and text.startswith(_SEAL):
+            from wardn.ledger.signing import signed
+
             text = dumps(signed(msgspec.json.decode(text, type=Seal), self._head, self._key))
         self._head, line = chain.link(self._head, text)
         self._lines += 1

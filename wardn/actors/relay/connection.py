@@ -11,7 +11,6 @@ import trio
 
 from wardn.actors.relay.errand import Errand
 from wardn.actors.relay.hearing import Hearing
-from wardn.actors.relay.turns import Turns
 from wardn.actors.relay.watch import Watch
 from wardn.base.posix import ProcessTree
 from wardn.mcp import eras
@@ -22,6 +21,7 @@ from wardn.mcp.link import Link, Unanswered, Waiter
 from wardn.mcp.messages import RpcError
 
 if TYPE_CHECKING:
+    from wardn.actors.relay.turns import Turns
     from wardn.actors.relay.upstream import Upstream
 
 HANDSHAKE_S = 120.0
@@ -189,6 +189,8 @@ class Connection:
             return str(error) if isinstance(error, Unanswered) else f"refused to begin: {error}"
         self.link, self._failure = link, ""
         if self.gateway.shared:
+            from wardn.actors.relay.turns import Turns
+
             self.turns = self.turns or Turns(wary=not link.modern and not link.transport.names_causes)
         self._send_log_level()
         self.upstream.came_up(link, tools, announce=not self._spare or self.settled.is_set())
