@@ -1,4 +1,4 @@
-"""Everything that only POSIX systems offer. A port to another system starts and ends here."""
+"""What only POSIX systems offer. A port to another system starts here, and must also wait on pipes in its own way."""
 
 import contextlib
 import fcntl
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
+read_at = os.pread
+read_into = os.readv
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # Leads a server's process group, and ends it when its own input closes, as happens however wardn dies. A line of input
@@ -48,6 +50,21 @@ def user_temp_folder(name: str) -> str:
 
 def is_private(found: os.stat_result) -> bool:
     return found.st_uid == os.getuid() and not found.st_mode & 0o077
+
+
+def make_private(fd: int) -> None:
+    os.fchmod(fd, 0o600)
+
+
+@contextlib.contextmanager
+def nonblocking(fd: int) -> Iterator[None]:
+    """Only while the block lasts, since whoever started us may share the descriptor."""
+    was_blocking = os.get_blocking(fd)
+    os.set_blocking(fd, False)
+    try:
+        yield
+    finally:
+        os.set_blocking(fd, was_blocking)
 
 
 def try_lock(fd: int) -> bool:

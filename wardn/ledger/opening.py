@@ -108,7 +108,7 @@ def _take_over(
     """None if the file holds a finished run that is not to be continued."""
     size = os.fstat(fd).st_size
     if size == 0:
-        os.fchmod(fd, 0o600)
+        posix.make_private(fd)
         _save_orphan(journal_path(path))
         writer = LedgerWriter(path, fd, 0, chain.START, key)
         writer.append(header)
@@ -119,7 +119,7 @@ def _take_over(
         raise WardnError(f"{error}; refusing to write over it") from None
     if reader.legacy and resume:
         raise WardnError(f"ledger {path} is wardn-ledger/1, which cannot be continued; name another file")
-    last_line = os.pread(fd, _SEAL_BYTES, max(size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
+    last_line = posix.read_at(fd, _SEAL_BYTES, max(size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
     if reader.legacy or (not resume and last_line.startswith(b'{"kind":"seal"') and last_line.endswith(b"}")):
         return None
     past = Restorer(reader.header)
@@ -147,9 +147,9 @@ def _recover(
 
 
 def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> LedgerWriter:
-    os.fchmod(fd, 0o600)
+    posix.make_private(fd)
     os.ftruncate(fd, reader.size)
-    if os.pread(fd, 1, reader.size - 1) != b"\n":
+    if posix.read_at(fd, 1, reader.size - 1) != b"\n":
         os.write(fd, b"\n")
     return LedgerWriter(reader.path, fd, reader.lines, reader.head, key)
 

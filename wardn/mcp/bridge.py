@@ -150,12 +150,8 @@ def run_bridge(url: str) -> None:
         url=url if parts.path.strip("/") else parts._replace(path="/mcp").geturl(),
         headers={"authorization": f"Bearer {token}"} if token else {},
     )
-    was_blocking = os.get_blocking(1)
-    os.set_blocking(1, False)
-    try:
+    with posix.nonblocking(1):
         trio.run(Bridge(spec).run)
-    finally:
-        os.set_blocking(1, was_blocking)
 
 
 def _is_request(message: Any) -> bool:

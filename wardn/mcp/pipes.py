@@ -5,7 +5,7 @@ from collections import deque
 
 import trio
 
-from wardn.base.posix import enlarge_pipe
+from wardn.base.posix import enlarge_pipe, read_into
 from wardn.mcp.messages import ENDS, MAX_MESSAGE_BYTES, Overlong
 
 PIPE_BYTES = 1 << 16
@@ -75,7 +75,7 @@ class LineReader:
 
     def read_now(self) -> list[bytes]:
         try:
-            count = os.readv(self.fd, [self._buffer])
+            count = read_into(self.fd, [self._buffer])
         except BlockingIOError:
             return []
         except OSError:

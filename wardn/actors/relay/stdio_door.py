@@ -1,13 +1,12 @@
 """`wardn proxy`: one client, on this process's standard input and output."""
 
-import os
 from collections.abc import Sequence
 
 import trio
 
 from wardn.actors.relay.gateway import Gateway, open_gateway
 from wardn.actors.settings import RunSettings
-from wardn.base.posix import STOP_SIGNALS, ProcessTree
+from wardn.base.posix import STOP_SIGNALS, ProcessTree, nonblocking
 from wardn.mcp.cork import Cork
 from wardn.mcp.linger import Linger, lingering, watched
 from wardn.mcp.pipes import PIPE_BYTES, LineReader, LineWriter
@@ -44,8 +43,6 @@ async def serve_stdio(
     specs: Sequence[ServerSpec], settings: RunSettings, started: Sequence[ProcessTree | None] | None = None
 ) -> None:
     """Until the input ends, which ends the run in good order, or a signal comes, which ends it at once."""
-    was_blocking = os.get_blocking(1)
-    os.set_blocking(1, False)
     writer = LineWriter(1)
     talking, flushing = trio.CancelScope(), trio.CancelScope()
 
@@ -58,20 +55,17 @@ async def serve_stdio(
         await writer.broken.wait()
         talking.cancel()
 
-    try:
-        with trio.open_signal_receiver(*STOP_SIGNALS) as signals, lingering() as linger:
-            async with trio.open_nursery() as nursery:
-                for job in (writer.run, stop_on_signal, stop_if_unheard):
-                    nursery.start_soon(job)
-                async with open_gateway(specs, settings, started=started) as gateway:
-                    with talking:
-                        await _talk(gateway, _Pipe(writer, gateway.cork), linger)
-                    gateway.hurried = flushing.cancel_called
-                with flushing:
-                    await writer.drain()
-                nursery.cancel_scope.cancel()
-    finally:
-        os.set_blocking(1, was_blocking)
+    with nonblocking(1), trio.open_signal_receiver(*STOP_SIGNALS) as signals, lingering() as linger:
+        async with trio.open_nursery() as nursery:
+            for job in (writer.run, stop_on_signal, stop_if_unheard):
+                nursery.start_soon(job)
+            async with open_gateway(specs, settings, started=started) as gateway:
+                with talking:
+                    await _talk(gateway, _Pipe(writer, gateway.cork), linger)
+                gateway.hurried = flushing.cancel_called
+            with flushing:
+                await writer.drain()
+            nursery.cancel_scope.cancel()
 
 
 async def _talk(gateway: Gateway, pipe: _Pipe, linger: Linger) -> None:
