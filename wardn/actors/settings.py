@@ -27,3 +27,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     secrets: tuple[str, ...] = ()  # values to mask wherever they appear
     own_files: tuple[Path, ...] = ()  # further files that no call may change
     seal: bool = True  # False: leave the ledger open at the end, for a later process to continue
+
+
+def default_presence(job: str) -> Presence:
+    return "job" if job else "live"

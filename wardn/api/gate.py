@@ -12,13 +12,13 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 import trio
 
 from wardn.actors.run import open_run
-from wardn.actors.settings import Presence, RunSettings
+from wardn.actors.settings import Presence, RunSettings, default_presence
 from wardn.actors.tickets import Happened
 from wardn.api.functions import Function, Tool, is_async, name_of
 from wardn.api.line import Line
 from wardn.api.tickets import PythonTicket, Runner, off_the_loop
 from wardn.api.values import judged_arguments
-from wardn.base.errors import WardnError
+from wardn.base.errors import WardnError, first_error
 from wardn.core.calls import Call, Hints, Place
 from wardn.core.records import Message
 from wardn.ledger.policy_file import PRESETS
@@ -70,7 +70,7 @@ class Gate:
             run_id=run_id,
             queue=Path(queue) if queue else None,
             serial=serial,
-            presence=presence or ("job" if job else "live"),
+            presence=presence or default_presence(job),
             job=job,
             task=task,
             skills=tuple(map(Path, [skills] if isinstance(skills, str | os.PathLike) else skills)),
@@ -163,9 +163,7 @@ class Gate:
         try:
             trio.run(self._serve)
         except BaseException as error:
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            (self._ended if self._opened.done() else self._opened).set_exception(error)
+            (self._ended if self._opened.done() else self._opened).set_exception(first_error(error))
         else:
             self._ended.set_result(None)
         if self._opened.exception() is None:

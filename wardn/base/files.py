@@ -1,8 +1,10 @@
 """Reading the files that people write, and writing the files that only their owner may read."""
 
+import contextlib
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,17 +47,24 @@ def read_jsonc(path: Path, what: str) -> Any:
     return value
 
 
-def write_private(path: Path, data: bytes) -> None:
-    """Replace a file in one step, durably, with mode 0600."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the file's place in one step if the block ends well."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with open(draft, "wb", opener=private_opener) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file in one step, durably, with mode 0600."""
+    with replacing(path) as draft, open(draft, "wb", opener=private_opener) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def private_opener(path: str, flags: int) -> int:

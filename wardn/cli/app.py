@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from wardn import __version__
-from wardn.base.errors import CANNOT, WardnError
+from wardn.base.errors import CANNOT, WardnError, first_error
 from wardn.base.terminal import printable
 
 INTERRUPTED = 130
@@ -93,6 +93,5 @@ def run() -> NoReturn:
 
 
 def _complain(error: BaseException, advice: str = "") -> None:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     print("wardn: " + "\n".join(map(printable, str(error).split("\n"))) + advice, file=sys.stderr)

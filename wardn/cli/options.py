@@ -53,7 +53,7 @@ class RunFlags:
     "An Ed25519 private key (PEM) that signs the ledger's seal."
 
     def settings(self) -> "RunSettings":
-        from wardn.actors.settings import RunSettings
+        from wardn.actors.settings import RunSettings, default_presence
 
         return RunSettings(
             policy=self.policy,
@@ -63,7 +63,7 @@ class RunFlags:
             run_id=self.run_id,
             queue=self.queue,
             serial=self.serial,
-            presence=self.presence or ("job" if self.job else "live"),
+            presence=self.presence or default_presence(self.job),
             job=self.job,
             task=self.task,
             skills=self.skill,

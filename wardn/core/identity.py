@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wardn.base.jsontext import dumps
-from wardn.core.policy import Policy
-
-LIMITS = ("max_calls", "max_writes", "max_spend", "window")
+from wardn.core.policy import Limits, Policy
 
 
 def policy_hash(document: Any) -> str:
@@ -26,7 +24,9 @@ def embedded(
 
 def policy_lines(policy: Policy, document: dict[str, Any]) -> list[str]:
     """A summary for people, one rule a line, with variables unexpanded."""
-    limits = [f"{name}={value}" for name in LIMITS if (value := getattr(policy.budget, name)) is not None]
+    limits = [
+        f"{name}={value}" for name in Limits.__struct_fields__ if (value := getattr(policy.budget, name)) is not None
+    ]
     lines = [
         f"default: {policy.default}",
         f"budget: {' '.join(limits) or 'none'}",

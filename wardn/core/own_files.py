@@ -13,7 +13,7 @@ from wardn.core import paths
 from wardn.core.calls import Call, Place
 from wardn.core.patterns import as_bytes, compile_glob, escape_glob, is_glob
 from wardn.core.rulebook import Rulebook, Rulings
-from wardn.core.subjects import Subject, classify
+from wardn.core.subjects import FILE_TEXT_ARGUMENTS, Subject, classify
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
@@ -22,8 +22,8 @@ CHANGES = "this call would change wardn's own policy, pins, ledger or settings; 
 STATE = "this call would reach into wardn's state folder, which holds its tokens and secrets"
 COMMANDS = "an agent may not review calls or reconfigure wardn; ask the person to do it"
 
-TEXT_ARGUMENTS = frozenset({"content", "contents", "text", "body", "message", "description", "prompt", "query"}) | {
-    "pattern", "old_string", "new_string", "oldText", "newText", "new_source", "observations", "title",
+TEXT_ARGUMENTS = frozenset(FILE_TEXT_ARGUMENTS) | {
+    "body", "message", "description", "prompt", "query", "pattern", "observations", "title",
 }  # fmt: skip
 _TAKES_FOLDERS = re.compile(r"(?i)move|rename|delete|remove|trash|(?<![a-z])(rm|rmdir|mv)(?![a-z])")
 _CODE_ARGUMENTS = frozenset({"command", "cmd", "script", "code", "input", "chars", "keys"})

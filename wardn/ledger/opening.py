@@ -15,7 +15,7 @@ from wardn.core.records import Header, Record, Seal
 from wardn.ledger import chain, runs
 from wardn.ledger.journal import journal_path
 from wardn.ledger.reader import LedgerReader
-from wardn.ledger.writer import LedgerWriter
+from wardn.ledger.writer import SEAL_START, LedgerWriter
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -120,7 +120,7 @@ def _take_over(
     if reader.legacy and resume:
         raise WardnError(f"ledger {path} is wardn-ledger/1, which cannot be continued; name another file")
     last_line = posix.read_at(fd, _SEAL_BYTES, max(size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
-    if reader.legacy or (not resume and last_line.startswith(b'{"kind":"seal"') and last_line.endswith(b"}")):
+    if reader.legacy or (not resume and last_line.startswith(SEAL_START) and last_line.endswith(b"}")):
         return None
     past = Restorer(reader.header)
     writer, sealed = _recover(reader, fd, past, key)

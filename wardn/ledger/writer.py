@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SLOTS_PER_FLUSH = 2000  # a long backlog is worked off in steps, so that calls and signals are served in between
 JOURNAL_BYTES = 32 << 20
 _CLOSED = b""
-_SEAL = b'{"kind":"seal"'
+SEAL_START = b'{"kind":"seal"'
 
 
 class AppendFile:
@@ -184,7 +184,7 @@ class LedgerWriter:
         self.behind = True
 
     def _chain(self, text: bytes) -> None:
-        if self._key and text.startswith(_SEAL):
+        if self._key and text.startswith(SEAL_START):
             from wardn.ledger.signing import signed
 
             text = dumps(signed(msgspec.json.decode(text, type=Seal), self._head, self._key))

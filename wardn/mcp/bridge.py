@@ -162,6 +162,6 @@ def _failure(request: Json, text: str) -> bytes:
     """For a call, a result: clients show those to the model, which must hear that the call may have run."""
     if request["method"] != "tools/call":
         return messages.response(request["id"], RpcError(INTERNAL_ERROR, text).body, error=True)
-    result = {"isError": True, "content": [{"type": "text", "text": text}]}
+    result = messages.tool_error(text)
     modern = http_headers.envelope_version(request) is not None
     return messages.response(request["id"], eras.modern_result("tools/call", result) if modern else result)

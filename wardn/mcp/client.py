@@ -13,17 +13,16 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.mcp.cork import Cork
-from wardn.mcp.eras import ANY_CLIENT, Greeting
+from wardn.mcp.eras import ANY_CLIENT, MAX_ROUNDS, Greeting
 from wardn.mcp.launch import cannot_start
 from wardn.mcp.link import Link, Unanswered
-from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member
+from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member, tool_error
 from wardn.mcp.spec import ServerSpec
 
 START_S = 60.0  # a launcher such as npx may first download the server
 CALL_S = 600.0
 HANG_UP_S = 1.0
 ROOTS_SETTLE_S = 0.25  # a server applies its roots some time after it has them, and no message says when
-MAX_ROUNDS = 32
 
 
 class Client:
@@ -57,7 +56,7 @@ class Client:
                 except Unanswered:
                     raise
                 except RpcError as error:
-                    return {"isError": True, "content": [{"type": "text", "text": str(error)}]}
+                    return tool_error(str(error))
                 if result.pop("resultType", None) != "input_required":
                     return result
                 asked = member(result, "inputRequests")

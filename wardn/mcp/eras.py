@@ -24,6 +24,8 @@ ENVELOPE = frozenset({VERSION, CAPABILITIES, CLIENT_INFO, LOG_LEVEL})
 
 WARDN_INFO: Json = {"name": "wardn", "version": __version__}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+LIST_KINDS = ("tools", "prompts", "resources")  # the lists whose changes a server may announce
+MAX_ROUNDS = 32  # of one call, while its server asks for input
 # What a server may ask a client, and the capability that the client needs for it.
 QUESTIONS = {"roots/list": "roots", "sampling/createMessage": "sampling", "elicitation/create": "elicitation"}
 ANY_CLIENT: Json = {"roots": {}, "sampling": {"tools": {}, "context": {}}, "elicitation": {"form": {}, "url": {}}}

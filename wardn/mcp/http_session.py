@@ -47,7 +47,7 @@ class RemoteSession:
 
     def changes(self) -> list[bytes]:
         """A server that forgot us has probably restarted, perhaps with other tools."""
-        kinds = [kind for kind in ("tools", "prompts", "resources") if kind in self.capabilities]
+        kinds = [kind for kind in eras.LIST_KINDS if kind in self.capabilities]
         return [messages.notification(f"notifications/{kind}/list_changed") for kind in kinds]
 
 

@@ -75,6 +75,11 @@ def response(id: RequestId | None, body: Json, *, error: bool = False) -> bytes:
     return dumps({"jsonrpc": "2.0", "id": id, "error" if error else "result": body})
 
 
+def tool_error(text: str) -> Json:
+    """A tool's failure as a result, which clients show to the model."""
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
 def parse(text: bytes) -> Any:
     """A whole message or batch. Raises RpcError if it is no JSON, or past a limit."""
     if type(text) is Overlong or len(text) > MAX_MESSAGE_BYTES:

@@ -1,14 +1,13 @@
 """Pins: the tool definitions that a person has accepted, in a file beside the policy."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from wardn.base.errors import WardnError
-from wardn.base.files import read_jsonc
+from wardn.base.files import read_jsonc, replacing
 from wardn.mcp.eras import legacy_tool
 from wardn.mcp.messages import Json, member
 
@@ -45,12 +44,10 @@ def write_pins(path: Path, pins: Pins) -> None:
     """Sorted and indented, to read well in a diff; replaced in one step, since a live run may be reading."""
     text = json.dumps(msgspec.to_builtins(_File("wardn-pins/1", pins)), indent=2, sort_keys=True) + "\n"
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_text(text)
-        draft.replace(path)
+        with replacing(path) as draft:
+            draft.write_text(text)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise WardnError(f"cannot write pins file {path}: {error.strerror}") from None
 
 

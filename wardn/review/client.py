@@ -10,7 +10,7 @@ import msgspec
 import trio
 import trio_websocket
 
-from wardn.base.errors import WardnError
+from wardn.base.errors import WardnError, first_error
 from wardn.review import escalations, live, protocol
 from wardn.review.handshake import Socket
 from wardn.review.live import LiveRun
@@ -200,8 +200,7 @@ async def _keep_alive(connection: trio_websocket.WebSocketConnection, patience: 
 
 
 def _explain(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     if isinstance(error, trio_websocket.ConnectionRejected):
         refused = error.status_code in (401, 403)
         return f"HTTP {error.status_code}" + ("; set WARDN_TOKEN to a reviewer's token" if refused else "")

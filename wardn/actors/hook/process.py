@@ -19,9 +19,9 @@ from wardn.actors.hook.door import HookDoor
 from wardn.actors.hook.lodge import Lodge
 from wardn.actors.hook.session import SessionState
 from wardn.actors.run import open_run
-from wardn.actors.settings import Presence, RunSettings
+from wardn.actors.settings import Presence, RunSettings, default_presence
 from wardn.base import posix
-from wardn.base.errors import WardnError
+from wardn.base.errors import WardnError, first_error
 from wardn.base.jsontext import loads
 from wardn.hooks import workstation
 from wardn.hooks.events import END, Reply
@@ -63,7 +63,7 @@ class Launch(msgspec.Struct, rename="kebab"):
             resume=True,
             run_id=self.run_id,
             queue=Path(self.queue) if self.queue else None,
-            presence=self.presence or ("job" if self.job else "live"),
+            presence=self.presence or default_presence(self.job),
             job=self.job,
             sign_key=Path(sign_key) if sign_key else None,
             door=f"hook {self.host}",
@@ -89,7 +89,7 @@ class SessionProcess:
                 try:
                     await self._attend()
                 except* (WardnError, OSError, msgspec.ValidationError) as errors:
-                    self._failure = _first(errors)
+                    self._failure = f"{first_error(errors)}. Repair that, and the next call goes through"
                 self._door = None
                 self._opened.set()
                 self._closed.set()
@@ -151,12 +151,6 @@ class SessionProcess:
         with trio.open_signal_receiver(*posix.STOP_SIGNALS) as signals:
             async for _ in signals:
                 self._lodge.leave.set()
-
-
-def _first(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return f"{error}. Repair that, and the next call goes through"
 
 
 async def main(document: dict[str, object]) -> None:

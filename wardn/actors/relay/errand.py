@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from wardn.actors.relay.catalog import Tool
     from wardn.actors.relay.connection import Connection
 
-MAX_ROUNDS = 32
 ROUND_PAUSE_S = 0.1  # between rounds that ask nothing
 
 
@@ -176,8 +175,8 @@ class Errand:
             self.sender.answered(Answer.of(body, error=error))
 
     async def _next_round(self, result: Json) -> None:
-        if self._rounds > MAX_ROUNDS:
-            raise RpcError(INTERNAL_ERROR, f"The server still wanted input after {MAX_ROUNDS} rounds.")
+        if self._rounds > eras.MAX_ROUNDS:
+            raise RpcError(INTERNAL_ERROR, f"The server still wanted input after {eras.MAX_ROUNDS} rounds.")
         self.connection.ended(self)  # the server is doing nothing for it until the next round
         questions = member(result, "inputRequests")
         if not questions and not self.request.modern:

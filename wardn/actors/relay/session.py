@@ -40,6 +40,7 @@ SMALLEST_BATCH = 8
 BATCHES = 8
 SLOW_SYNC_S = 0.002
 _UNINTRODUCED = Greeting()
+_NO_ENVELOPE = f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}."
 
 
 class Session:
@@ -197,7 +198,7 @@ class Session:
                 supported = {"supported": [eras.MODERN], "requested": version}
                 raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version.", supported)
             if version != eras.MODERN or not isinstance(capabilities, dict):
-                raise RpcError(INVALID_PARAMS, f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}.")
+                raise RpcError(INVALID_PARAMS, _NO_ENVELOPE)
             request.modern = True
             request.greeting = Greeting(eras.MODERN, capabilities, member(meta, eras.CLIENT_INFO) or eras.WARDN_INFO)
             if self.version in ("", eras.MODERN):
@@ -211,7 +212,7 @@ class Session:
             self.greeting = request.greeting = Greeting(self.version, member(params, "capabilities"), info)
             self.roots.due = "roots" in self.greeting.capabilities
         elif request.method == "server/discover":
-            raise RpcError(INVALID_PARAMS, f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}.")
+            raise RpcError(INVALID_PARAMS, _NO_ENVELOPE)
 
     def _begin(self, request: Request) -> None:
         if request.method == "ping" and not (request.modern and self.gateway.shared):

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 MAX_PER_LISTENER = 10_000
 SUBSCRIBE_S = 8.0
-KINDS = ("tools", "prompts", "resources")
 
 
 class _Listener:
@@ -28,7 +27,7 @@ class _Listener:
         self.session = session
         self.request = request
         self.begun = request is None  # a stream's acknowledgement must come first
-        self.kinds: tuple[str, ...] = () if request else KINDS
+        self.kinds: tuple[str, ...] = () if request else eras.LIST_KINDS
         self.uris: dict[str, Connection] = {}
         self.tasks: tuple[str, ...] = ()
 
@@ -81,7 +80,9 @@ class Subscriptions:
                     await self._add(listener, uri, modern=True)
                     granted.setdefault("resourceSubscriptions", []).append(uri)
             agent, offered = request.session.agent, capabilities(self._gateway, modern=True)
-            listener.kinds = tuple(kind for kind in KINDS if kind in offered and wanted.get(f"{kind}ListChanged"))
+            listener.kinds = tuple(
+                kind for kind in eras.LIST_KINDS if kind in offered and wanted.get(f"{kind}ListChanged")
+            )
             listener.tasks = tuple(id for id in _strings(wanted.get("taskIds")) if self._gateway.tasks.owned(id, agent))
             granted |= {f"{kind}ListChanged": True for kind in listener.kinds}
             granted |= {"taskIds": listener.tasks} if listener.tasks else {}

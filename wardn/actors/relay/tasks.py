@@ -54,8 +54,7 @@ class Task:
     def update(self, status: str, message: str) -> None:
         if (status, message) != (self.status, self.message):
             self.status, self.message, self._updated = status, message, _now()
-            self._changed.set()
-            self._changed = trio.Event()
+            self.poke()
             self.request.session.gateway.subscriptions.task_changed(self)
 
     def conclude(self, body: Json, error: bool) -> None:

@@ -13,7 +13,7 @@ from wardn.base.jsontext import loads
 from wardn.core.calls import READ_ONLY, Call
 from wardn.mcp import eras
 from wardn.mcp.link import Unanswered
-from wardn.mcp.messages import INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RpcError, decoded, member, objects
+from wardn.mcp.messages import INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RpcError, decoded, member, objects, tool_error
 
 REFUSED = 403  # for requests whose result has no place for an error; outside the range that JSON-RPC reserves
 URL_ELICITATION_REQUIRED = b"-32042"
@@ -88,7 +88,7 @@ class McpTicket(Ticket):
             missing = NO_SUCH_RESOURCE if request.method == "resources/read" else INVALID_PARAMS
             about = {"uri": request.params["uri"]} if request.method == "resources/read" else None
             return request.fail(RpcError(REFUSED if self._upstream else missing, text, about))
-        result = {"content": [{"type": "text", "text": text}], "isError": True}
+        result = tool_error(text)
         if not request.modern:
             self._gateway.tasks.detach(request, result)
         return request.reply(result)

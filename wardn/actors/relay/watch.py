@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 ACKNOWLEDGE_S = 2.0
 REOPEN_S = 1.0
-LISTS = ("tools", "prompts", "resources")
 
 
 class _Stream(Waiter):
@@ -98,7 +97,9 @@ class Watch:
     async def _listen(self, link: Link) -> None:
         async with self._lock:
             offered = member(link.hello, "capabilities")
-            wanted: Json = {f"{kind}ListChanged": True for kind in LISTS if member(offered, kind).get("listChanged")}
+            wanted: Json = {
+                f"{kind}ListChanged": True for kind in eras.LIST_KINDS if member(offered, kind).get("listChanged")
+            }
             if self._uris:
                 wanted["resourceSubscriptions"] = list(self._uris)
             if not wanted:

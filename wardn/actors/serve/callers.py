@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from wardn.actors.serve import limits
-from wardn.actors.serve.exchange import Exchange, Refusal
+from wardn.actors.serve.exchange import RETRY_SOON, Exchange, Refusal
 from wardn.actors.serve.tokens import Holder, TokenStore, digest_of
 from wardn.base import log
 
 if TYPE_CHECKING:
     from wardn.actors.relay.gateway import Gateway
     from wardn.actors.serve.sessions import HttpSession
-
-_SOON = (b"retry-after", b"1")
 
 
 class Caller:
@@ -30,11 +28,11 @@ class Caller:
     def admit(self) -> None:
         """Count one more request, or refuse it."""
         if len(self.exchanges) >= limits.OPEN_REQUESTS:
-            raise Refusal(429, f"this token already has {limits.OPEN_REQUESTS} requests open", _SOON)
+            raise Refusal(429, f"this token already has {limits.OPEN_REQUESTS} requests open", RETRY_SOON)
         now = trio.current_time()
         paid_until = max(self._paid_until, now - limits.BURST_S) + 1 / self._rate
         if paid_until > now:
-            raise Refusal(429, f"this token may make {self._rate} requests a second", _SOON)
+            raise Refusal(429, f"this token may make {self._rate} requests a second", RETRY_SOON)
         self._paid_until = paid_until
 
     def cut_off(self) -> None:

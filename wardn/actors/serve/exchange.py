@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from wardn.actors.serve import limits
-from wardn.base.jsontext import dumps
+from wardn.mcp.messages import INVALID_REQUEST, RpcError, response
 
 if TYPE_CHECKING:
     from wardn.actors.serve.callers import Caller
@@ -19,16 +19,16 @@ Message = dict[str, Any]
 Header = tuple[bytes, bytes]
 
 JSON = b"application/json"
-_TURNED_AWAY = -32600
+RETRY_SOON = (b"retry-after", b"1")
 
 
 class Refusal(Exception):
     """Raise it in a handler, before responding, to answer with an HTTP error."""
 
-    def __init__(self, status: int, why: str, *headers: Header, code: int = _TURNED_AWAY, id: Any = None) -> None:
+    def __init__(self, status: int, why: str, *headers: Header, code: int = INVALID_REQUEST, id: Any = None) -> None:
         super().__init__(why)
         self.status, self.headers = status, headers
-        self.body = dumps({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": why}})
+        self.body = response(id, RpcError(code, why).body, error=True)
 
 
 class Gone(Exception):
@@ -62,7 +62,7 @@ class Exchange:
 
     def check_open(self) -> None:
         if self.front.closed:
-            raise Refusal(503, "the gate is stopping; nothing ran", (b"retry-after", b"1"))
+            raise Refusal(503, "the gate is stopping; nothing ran", RETRY_SOON)
 
     async def body(self) -> bytes:
         if int(self._headers.get(b"content-length", 0)) > limits.BODY_BYTES:
@@ -77,7 +77,7 @@ class Exchange:
                     if size > limits.BODY_BYTES:
                         raise _too_large()
                     if self.caller.uploading > limits.UPLOADING_BYTES:
-                        raise Refusal(429, "this token has too many large requests under way", (b"retry-after", b"1"))
+                        raise Refusal(429, "this token has too many large requests under way", RETRY_SOON)
                 self.check_open()
                 return b"".join(parts)
         finally:
