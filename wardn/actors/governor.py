@@ -338,7 +338,7 @@ class Governor:
             self.desk.opened(Hold.of(order, self.tainted(order.entry.call.agent)))
         elif kind is commands.Abandon:
             order.entry.handle.abandon()
-        elif not order.entry.withdrawn:
+        elif not order.entry.withdrawn:  # a Stall
             order.entry.handle.seq = order.entry.seq
             order.entry.handle.hold()
 

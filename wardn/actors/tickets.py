@@ -92,7 +92,7 @@ class Cancelled(msgspec.Struct, gc=False):
 
 
 class Reported(msgspec.Struct, gc=False):
-    """A result that comes after its call has left the ledger's order: a hosted call's, or a task's.
+    """A result that comes after its call has left the ledger's order: a hosted call's.
 
     It is recorded and screened like any other, and handed back through `ticket.finish`. `ticket.seq` names the call.
     """

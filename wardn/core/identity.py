@@ -10,7 +10,7 @@ from wardn.core.policy import Limits, Policy
 
 
 def policy_hash(document: Any) -> str:
-    """0.3.0's hash, so that its ledgers and ours agree about one policy."""
+    """The same as in `wardn-ledger/1`, so that ledgers of both formats agree about one policy."""
     canonical = json.dumps(document, sort_keys=True, separators=(",", ":"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()
 

@@ -28,7 +28,7 @@ from wardn.core.commands import (
     Stall,
     Warn,
     Write,
-)  # fmt: skip
+)
 from wardn.core.decider import Decider
 from wardn.core.lanes import Lane
 from wardn.core.own_files import OwnFiles
@@ -44,7 +44,7 @@ from wardn.core.records import (
     Reload,
     Result,
     Seal,
-)  # fmt: skip
+)
 from wardn.core.results import Results
 from wardn.core.rulebook import Ruling, Rulings
 from wardn.core.screening import Screening

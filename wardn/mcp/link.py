@@ -174,9 +174,9 @@ class Link:
         self.complained(f"{method} goes on past {MAX_PAGES} pages or {MAX_LISTED} entries; the rest is left out")
         return items
 
-    def cancel(self, request: int, reason: str = "") -> None:
+    def cancel(self, request: int) -> None:
         if self.open.pop(request, None) is not None:
-            self.notify("notifications/cancelled", {"requestId": request} | ({"reason": reason} if reason else {}))
+            self.notify("notifications/cancelled", {"requestId": request})
 
     def notify(self, method: str, params: Json | None = None) -> None:
         self._send(messages.notification(method, params))

@@ -69,7 +69,7 @@ class Gateway:
         self._events: list[Event] = []
         self._closed = False
         governor.after_batch.append(self.cork.release)
-        governor.on_reload.append(lambda *_: self.list_changed("tools"))
+        governor.on_reload.append(lambda: self.list_changed("tools"))
 
     def session(self, agent: str, outlet: Outlet, version: str = "") -> Session:
         """`outlet` takes what belongs to no request. With `version` modern, requests must carry their envelope."""

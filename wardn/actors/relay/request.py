@@ -16,7 +16,7 @@ from wardn.mcp.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_RESOURCE,
 if TYPE_CHECKING:
     from wardn.actors.relay.session import Session
 
-CHATTER_BACKLOG_BYTES = 4 << 20  # past this, what can be dropped is
+CHATTER_BACKLOG_BYTES = 4 << 20  # with this much unread by a client, its notifications are dropped
 
 
 class Detour(Protocol):
