@@ -382,6 +382,6 @@ def test_json_edits_agree_with_edits_of_the_value():
         assert jsonc.loads(edited) == document, text
 
 
-@pytest.mark.parametrize("text", ["{,}", "{ /* a, b */ , }", "{// note\u00a0\n}"])
+@pytest.mark.parametrize("text", ["{,}", "{ /* a, b */ , }", "{// note\u00a0\n}", "{// note\r}"])
 def test_odd_empty_objects_take_a_member(text):
     assert jsonc.loads(jsonc_edit.put(text, ["new"], "1")) == {"new": 1}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 Keys = Sequence[str | int]
 
 _SPACE = " \t\r\n"  # all that JSON allows; any other belongs to a comment
-_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|(?P<token>"(?>[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+)', re.DOTALL)
+_TOKEN = re.compile(r'//[^\r\n]*|/\*.*?\*/|(?P<token>"(?>[^"\\]|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+)', re.DOTALL)
 
 
 class _Member(NamedTuple):
