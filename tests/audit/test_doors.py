@@ -1,5 +1,6 @@
 """The ledgers of every door, and `wardn runs`."""
 
+import json
 from datetime import UTC, datetime
 
 import wardn as library
@@ -92,3 +93,30 @@ def test_runs_follows_each_ledger_and_its_state(tmp_path):
     assert datetime.fromisoformat(ended["started"]) <= datetime.fromisoformat(ended["ended"]) <= datetime.now(UTC)
     assert command("runs").splitlines()[2].endswith(str(tmp_path / "run.1.jsonl"))
     assert audited(tmp_path / "run.jsonl", tmp_path / "policy.json") == [("", "echo", "allowed")]
+
+
+def test_a_call_that_the_host_asked_about_counts_as_run_only_with_its_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    agent = Agent(tmp_path)
+    try:
+        for line in ("git reset --hard", "git push --force", "git clean -fd"):
+            agent.shell(line)
+        agent.ran("git push --force", {"stdout": "pushed"})
+    finally:
+        agent.send("end")
+    eventually(lambda: runs() == [("run.jsonl", "hook claude", "ended")])
+
+    said = command("report", "--ledger", agent.ledger, "--summary")
+    assert ": attempts 3, committed 1, refused 0, asked 2\n" in said
+    assert "effect destructive: committed 1, asked 2\n" in said
+    found = command_json("report", "--ledger", agent.ledger)
+    assert (found["effects"], found["asked"]) == ({"destructive": 1}, {"destructive": 2})
+    assert [row["used"] for row in found["budgets"]] == [3, 3, 0]  # all were charged
+    command("report", "--ledger", agent.ledger, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "<b>1</b>side effects" in page and "<b>3</b>held, 0 approved, 2 asked" in page
+    assert "committed 0 -> 0, refused 0 -> 0, asked 3 -> 3" in command("diff", agent.ledger, agent.ledger)
+
+    command("init", "--ledger", agent.ledger, "--out", tmp_path / "draft.json")
+    [rule] = json.loads((tmp_path / "draft.json").read_text())["rules"]
+    assert rule["match"]["args"]["command"] == {"equals": "git push --force"}

@@ -44,11 +44,16 @@ class RecordedCall(msgspec.Struct, gc=False):
 
     @property
     def committed(self) -> bool:
-        """Whether it was let through, and so charged."""
+        """Whether wardn let it through, and so charged it."""
         attempt = self.attempt
         if attempt.refusal:
             return False
         return attempt.disposition == "allow" or (self.approval is not None and self.approval.verdict in RELEASING)
+
+    @property
+    def asked(self) -> bool:
+        """Whether the agent's host put it to the person. Only a later result shows that they said yes."""
+        return self.approval is not None and self.approval.verdict == "ask"
 
     @property
     def executed(self) -> bool:

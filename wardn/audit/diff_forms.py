@@ -50,6 +50,7 @@ def as_json(found: Comparison) -> Iterator[str]:
             "attempts": totals.attempts,
             "rules": totals.rules,
             "effects": totals.effects,
+            "asked": totals.asked,
             "spend": totals.spend,
         }
 
@@ -119,7 +120,8 @@ def _totals(found: Comparison) -> Iterator[tuple[str, str, bool]]:
     a, b = found.a.totals, found.b.totals
     for rule in sorted(a.rules | b.rules):
         before, after = (asdict(totals.rules.get(rule, RuleCount())) for totals in (a, b))
-        yield rule, ", ".join(f"{name} {before[name]} -> {after[name]}" for name in before), before != after
+        shown = [name for name in before if name != "asked" or before[name] or after[name]]
+        yield rule, ", ".join(f"{name} {before[name]} -> {after[name]}" for name in shown), before != after
     for effect in sorted(a.effects | b.effects):
         was, now = a.effects[effect], b.effects[effect]
         yield f"effect {effect}", f"committed {was} -> {now}", was != now

@@ -146,8 +146,13 @@ def _totals(summary: Summary) -> Iterator[str]:
     totals, rules = summary.totals, summary.rules()
     yield f"attempts: {totals.attempts}"
     for name, count in sorted(totals.rules.items()):
-        yield f"{name}: attempts {count.attempts}, committed {count.committed}, refused {count.refused}"
-    yield from (f"effect {effect}: committed {count}" for effect, count in sorted(totals.effects.items()))
+        asked = f", asked {count.asked}" * bool(count.asked)
+        yield f"{name}: attempts {count.attempts}, committed {count.committed}, refused {count.refused}{asked}"
+    for effect in sorted(totals.effects | totals.asked):
+        asked = f", asked {totals.asked[effect]}" * (effect in totals.asked)
+        yield f"effect {effect}: committed {totals.effects[effect]}{asked}"
+    if totals.asked:
+        yield "asked: the host put these calls to the person and reported no result, so they may have been declined"
     if totals.spend:
         yield f"declared spend: {totals.spend}"
     if totals.decisions:

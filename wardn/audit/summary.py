@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from typing import Any
 
+from msgspec.structs import asdict
+
 from wardn.audit.calls import Item, Ledger, RecordedCall
 from wardn.audit.totals import RuleCount, Totals, alike
 from wardn.core.decider import Decider
 from wardn.core.policy import Policy
-from wardn.core.records import Fact, Reload
+from wardn.core.records import Fact, Reload, Result
 
 MAX_SAMPLES = 400
 
@@ -36,12 +38,15 @@ class Summary:
 
     def add(self, items: list[Item]) -> None:
         calls: list[RecordedCall] = []
+        late: list[Result] = []
         for item in items:
             if type(item) is RecordedCall:
                 calls.append(item)
                 if self._stride and item.attempt.seq % self._stride == 0:
                     self._count(calls)
                     self._sample(item.attempt.seq)
+            elif isinstance(item, Result):
+                late.append(item)
             elif self._decider and isinstance(item, Fact):
                 self._count(calls)
                 if isinstance(item, Reload):
@@ -49,14 +54,17 @@ class Summary:
                 else:
                     self._decider.apply(item)
         self._count(calls)
+        for result in late:
+            self.totals.confirm(result)
 
     def budgets(self) -> list[dict[str, Any]]:
         """Each limit in force and its use. The run's calls, writes and spend are there even without a limit."""
         totals = self.totals
         rows = self._decider.budgets.usage() if self._decider else []
         limited = {row["limit"] for row in rows if row["name"] == "run" and row["agent"] is None}
-        calls = totals.effects.total()
-        used = {"max_calls": calls, "max_writes": calls - totals.effects["read"], "max_spend": totals.spend}
+        charged = totals.effects + totals.asked
+        calls = charged.total()
+        used = {"max_calls": calls, "max_writes": calls - charged["read"], "max_spend": totals.spend}
         rows += [
             {
                 "name": "run",
@@ -84,7 +92,7 @@ class Summary:
             used = self._charged[name] if self._decider else count.committed
             rows.append(
                 {"id": name, "disposition": disposition, "reason": reason}
-                | {"attempts": count.attempts, "committed": count.committed, "refused": count.refused}
+                | asdict(count)
                 | {"warnings": self._warned[name], "used": used, "bound": bound}
                 | {"fired": bool(count.attempts or used or self._warned[name])}
             )
@@ -96,6 +104,7 @@ class Summary:
             "attempts": totals.attempts,
             "decisions": totals.decisions,
             "effects": totals.effects,
+            "asked": totals.asked,
             "spend": totals.spend,
             "budgets": self.budgets(),
             "rules": self.rules(),

@@ -6,15 +6,14 @@ import msgspec
 
 from wardn.audit.calls import RecordedCall
 from wardn.core import money
-from wardn.core.records import Attempt
-
-COMMITTED = frozenset({"allowed", "approved", "asked"})
+from wardn.core.records import Attempt, Result
 
 
 class RuleCount(msgspec.Struct):
     attempts: int = 0
     committed: int = 0
     refused: int = 0  # by the policy or by a reviewer
+    asked: int = 0  # the agent's host asked the person, who may have declined
 
 
 def effect_of(attempt: Attempt) -> str:
@@ -28,6 +27,8 @@ class Totals:
         self.rules: dict[str, RuleCount] = {}
         self.decisions: Counter[str] = Counter()
         self.effects: Counter[str] = Counter()  # of committed calls
+        self.asked: Counter[str] = Counter()  # the effects of asked calls, which are charged whatever the answer
+        self._questions: dict[int, tuple[RuleCount, str]] = {}  # by seq
         self._spend = 0
 
     @property
@@ -40,12 +41,27 @@ class Totals:
         self.attempts += times
         self.decisions[decision] += times
         count.attempts += times
-        if decision in COMMITTED:
+        if not call.committed:
+            count.refused += times * (decision != "waiting")
+            return
+        effect = effect_of(attempt)
+        self._spend += money.units(attempt.cost) * times
+        if call.asked:
+            count.asked += times
+            self.asked[effect] += times
+            self._questions[attempt.seq] = count, effect
+        else:
             count.committed += times
-            self.effects[effect_of(attempt)] += times
-            self._spend += money.units(attempt.cost) * times
-        elif decision != "waiting":
-            count.refused += times
+            self.effects[effect] += times
+
+    def confirm(self, result: Result) -> None:
+        """A result shows that the person said yes."""
+        if question := self._questions.pop(result.seq, None):
+            count, effect = question
+            count.asked -= 1
+            count.committed += 1
+            self.asked -= Counter([effect])
+            self.effects[effect] += 1
 
 
 def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
@@ -56,7 +72,8 @@ def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
         key = (
             attempt.matched_rule, attempt.effect, attempt.effect_source, attempt.cost, attempt.agent, attempt.refusal,
             attempt.disposition, attempt.warnings, call.approval and call.approval.verdict,
-            attempt.seq if attempt.evidence else 0,  # a compound command may charge several rules
+            # A compound command may charge several rules, and an asked call waits for its own result.
+            attempt.seq if attempt.evidence or (call.approval and call.asked) else 0,
         )  # fmt: skip
         groups.setdefault(key, []).append(call)
     return [(group[0], len(group)) for group in groups.values()]

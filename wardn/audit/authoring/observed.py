@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from wardn.base.jsontext import dumps, loads
 from wardn.core import paths
 from wardn.core.patterns import escape_glob
 from wardn.core.policy import Policy
-from wardn.core.records import Attempt, Reload
+from wardn.core.records import Attempt, Reload, Result
 from wardn.core.rulebook import SEVERITY, Rulebook
 from wardn.core.validation import parse_policy
 from wardn.guards import placeholders
@@ -117,11 +118,11 @@ def draft_from_ledger(ledger: Ledger) -> Document:
     document = ledger.header.policy or denying_all_but([])
     book, recipes = _in_force(document, ledger.header.vars)
     groups: dict[tuple[str, str], dict[tuple[frozenset[str], str], _Group]] = {}
-    for item in itertools.chain.from_iterable(masked_batches(ledger)):
+    for item in _let_through(ledger):
         if isinstance(item, Reload):
             document = item.policy
             book, recipes = _in_force(document, item.vars)
-        elif isinstance(item, RecordedCall) and item.committed:
+        else:
             attempt = item.attempt
             # To a rule, a dot in a name is a step inward, so such an argument cannot be tested.
             attempt.args = {name: value for name, value in attempt.args.items() if "." not in name}
@@ -141,6 +142,18 @@ def draft_from_ledger(ledger: Ledger) -> Document:
     every = [group for shapes in groups.values() for group in shapes.values()]
     budget = {"max_calls": sum(g.effects.total() for g in every), "max_writes": sum(g.writes for g in every)}
     return denying_all_but(rules, budget=budget, **{key: document[key] for key in KEPT_KEYS if key in document})
+
+
+def _let_through(ledger: Ledger) -> Iterator[RecordedCall | Reload]:
+    """With the reloads between them. A call that the person may have declined counts only once it has a result."""
+    asked: dict[int, RecordedCall] = {}
+    for item in itertools.chain.from_iterable(masked_batches(ledger)):
+        if isinstance(item, RecordedCall) and item.asked:
+            asked[item.attempt.seq] = item
+        elif isinstance(item, Result) and item.seq in asked:
+            yield asked.pop(item.seq)
+        elif isinstance(item, Reload) or (isinstance(item, RecordedCall) and item.committed):
+            yield item
 
 
 def _in_force(document: Document, values: dict[str, str]) -> tuple[Rulebook, dict[str, Document]]:
