@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.client import LEGACY, allow_all, eventually, text_of
-from tests.support.npm import CACHE
+from tests.support.npm import npm_folder
 from tests.support.serve import Served
 from tests.support.server import MODERN, received, scripted
 
@@ -58,13 +57,8 @@ def test_the_python_sdk(gate, way):
     assert steps == [0, 1]
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js and npm")
 def test_the_typescript_sdk(gate):
-    folder = CACHE / TYPESCRIPT_SDK.rpartition("/")[2]
-    if not (folder / "installed").exists():
-        flags = ["--prefix", str(folder), "--no-audit", "--no-fund", "--ignore-scripts"]
-        subprocess.run(["npm", "install", *flags, TYPESCRIPT_SDK], check=True, capture_output=True)
-        (folder / "installed").touch()
+    folder = npm_folder(TYPESCRIPT_SDK.rpartition("/")[2], TYPESCRIPT_SDK)
     script = Path(__file__).with_name("typescript_client.mjs").read_text()
     command = ["node", "--input-type=module", "-e", script, gate.url, gate.token("typescript")]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)

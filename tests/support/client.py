@@ -39,11 +39,25 @@ def eventually(check):
     return found
 
 
-def proxy(folder, servers, *flags, policy=None, start=True, **options):
-    """`wardn proxy` over these servers, with its files in `folder` and its ledger in run.jsonl."""
+def gate_files(folder, servers, policy):
+    """Write a gate's two files, and return the flags that name them."""
     (folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
     (folder / "policy.json").write_text(json.dumps(policy or allow_all()))
-    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", *map(str, flags)]
+    return ["--servers", "servers.json", "--policy", "policy.json"]
+
+
+def in_era(params, version, capabilities):
+    """A request's params, with the envelope that a modern one carries."""
+    params = dict(params or {})
+    if version == MODERN:
+        envelope = {IO + "protocolVersion": MODERN, IO + "clientCapabilities": capabilities}
+        params["_meta"] = envelope | params.get("_meta", {})
+    return params
+
+
+def proxy(folder, servers, *flags, policy=None, start=True, **options):
+    """`wardn proxy` over these servers, with its files in `folder` and its ledger in run.jsonl."""
+    words = [*gate_files(folder, servers, policy), "--ledger", "run.jsonl", *map(str, flags)]
     client = Client([*WARDN, "proxy", *words], cwd=folder, **options)
     return client.start() if start else client
 
@@ -82,10 +96,7 @@ class Client:
         self.write({"jsonrpc": "2.0", "method": f"notifications/{name}", "params": params})
 
     def message(self, method, params=None, id=None):
-        params = dict(params or {})
-        if self.version == MODERN:
-            envelope = {IO + "protocolVersion": MODERN, IO + "clientCapabilities": self.capabilities}
-            params["_meta"] = envelope | params.get("_meta", {})
+        params = in_era(params, self.version, self.capabilities)
         return {"jsonrpc": "2.0", "id": next(self._ids) if id is None else id, "method": method, "params": params}
 
     def send(self, method, params=None, id=None):

@@ -1,6 +1,5 @@
-"""PyPI's wardn 0.3.0, installed once into the git-ignored .cache/ folder, and the `/1` ledgers that it writes."""
+"""PyPI's wardn 0.3.0, and the `/1` ledgers that it writes."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -9,23 +8,18 @@ import sys
 import time
 from pathlib import Path
 
-ENVIRONMENT = Path(__file__).parents[2] / ".cache" / "wardn-0.3.0"
+from tests.support.cache import CACHE, install_once
+
+ENVIRONMENT = CACHE / "wardn-0.3.0"
 KV_SERVER = [sys.executable, "-S", str(Path(__file__).with_name("kv_server.py"))]
 
 
 def old_command():
     """The words that run 0.3.0."""
-    ENVIRONMENT.parent.mkdir(exist_ok=True)
-    python = str(ENVIRONMENT / "bin" / "python")
-    with open(f"{ENVIRONMENT}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (ENVIRONMENT / "installed").exists():
-            uv = shutil.which("uv")
-            create = [sys.executable, "-m", "venv", "--clear", *["--without-pip"] * bool(uv), str(ENVIRONMENT)]
-            install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-            for step in (create, [*install, "wardn==0.3.0"]):
-                subprocess.run(step, check=True, capture_output=True, cwd=ENVIRONMENT.parent)
-            (ENVIRONMENT / "installed").touch()
+    python, uv = str(ENVIRONMENT / "bin" / "python"), shutil.which("uv")
+    create = [sys.executable, "-m", "venv", "--clear", *["--without-pip"] * bool(uv), ENVIRONMENT]
+    install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+    install_once(ENVIRONMENT, create, [*install, "wardn==0.3.0"])
     return [python, "-I", "-m", "wardn"]  # -I, or it would import the checkout
 
 

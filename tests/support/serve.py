@@ -13,9 +13,9 @@ import sys
 from unittest import mock
 from urllib.parse import urlsplit
 
-from tests.support.client import LEGACY, PATIENCE_S, Client, allow_all, eventually
+from tests.support.client import LEGACY, PATIENCE_S, Client, eventually, gate_files, in_era
 from tests.support.command import WARDN, wardn
-from tests.support.server import IO, MODERN
+from tests.support.server import MODERN
 from wardn.actors.serve.tokens import TokenStore
 
 _START = """
@@ -34,16 +34,8 @@ class Served:
         self.folder, self.port, self.tls = folder, 0, None
         self.env = os.environ | {"WARDN_HOME": str(folder / "state")}
         self._tokens = {}
-        (folder / "servers.json").write_text(json.dumps({"mcpServers": servers}))
-        (folder / "policy.json").write_text(json.dumps(policy or allow_all()))
         self._command = [sys.executable, "-c", _START, json.dumps(limits or {}), "serve", *map(str, flags)]
-        self._command += [
-            "--servers",
-            "servers.json",
-            "--policy",
-            "policy.json",
-            *(["--ledger", ledger] if ledger else []),
-        ]
+        self._command += [*gate_files(folder, servers, policy), *(["--ledger", ledger] if ledger else [])]
 
     def start(self):
         """Again after a stop, on the same port."""
@@ -177,10 +169,8 @@ class Agent:
         return self.gate.http("POST", "/mcp", body, sent)
 
     def send(self, method, params=None, headers=None):
-        params, routing = dict(params or {}), {}
+        params, routing = in_era(params, self.version, self.capabilities), {}
         if self.version == MODERN:
-            envelope = {IO + "protocolVersion": MODERN, IO + "clientCapabilities": self.capabilities}
-            params["_meta"] = envelope | params.get("_meta", {})
             routing = {"mcp-method": method, "mcp-name": params.get("name", params.get("uri"))}
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         return self.post(message, routing | (headers or {}))
