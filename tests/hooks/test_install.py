@@ -17,7 +17,8 @@ from tests.support.command import wardn
 from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
-from wardn.cli.install import install, uninstall, wiring
+from wardn.cli.install import install, uninstall
+from wardn.cli.status import wiring
 from wardn.demo import story
 from wardn.hooks import clients
 from wardn.hooks.install import jsonc_edit

@@ -12,7 +12,7 @@ from wardn.audit.calls import Ledger, RecordedCall, outcome
 from wardn.audit.masking import DEFAULTS
 from wardn.audit.totals import effect_of
 from wardn.base.jsontext import dumps
-from wardn.core.answers import stored, text_of
+from wardn.core.answers import stored, text_kept
 from wardn.core.records import Result
 from wardn.core.rulebook import Rulebook
 from wardn.guards.placeholders import without_numbers
@@ -132,9 +132,8 @@ class Rows:
             return outcome(result)
         content = msgspec.to_builtins(stored(result.content)) if self._ledger.legacy else result.content
         content, structured = self.variables.named([content, result.structured if self._structured else None])
-        head = str(content.get("head", "")) if isinstance(content, dict) else text_of(content)
         digest = hashlib.sha256(_unnumbered(_canonical([content, structured]))).hexdigest()
-        return f"{outcome(result)} {without_numbers(head)[:RESULT_HEAD]!r} (sha256 {digest[:32]})"
+        return f"{outcome(result)} {without_numbers(text_kept(content))[:RESULT_HEAD]!r} (sha256 {digest[:32]})"
 
 
 def _canonical(value: Any) -> bytes:

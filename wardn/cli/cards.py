@@ -1,23 +1,18 @@
 """`wardn cards` and `wardn card`: what the judge's model has made of skills."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any
 
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import dumps
-from wardn.base.terminal import clipped, printable
-from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.base.terminal import clipped, printable, waiting
+from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
+from wardn.cli.output import local_time, print_json, print_table
 
 if TYPE_CHECKING:
     from wardn.review.judge.cards import Card
     from wardn.review.judge.skills import Skill
 
 SHORT_HASH = 12
-
-AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 
 def cards(*, as_json: AsJson = False) -> None:
@@ -29,16 +24,9 @@ def cards(*, as_json: AsJson = False) -> None:
 
     found = all_stored()
     if as_json:
-        print(dumps([_document(each) for each in found]).decode())
+        print_json([_document(each) for each in found])
         return
-    rows = [
-        (each.hash[:SHORT_HASH], clipped(each.skill, 40), _when(each), clipped(each.model, 40), printable(each.source))
-        for each in found
-    ]
-    table = [("HASH", "SKILL", "BUILT", "MODEL", "SOURCE"), *rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
-    print("\n".join(lines) if found else "no cards yet")
+    print_table(("HASH", "SKILL", "BUILT", "MODEL", "SOURCE"), map(_cells, found), "no cards yet")
 
 
 def card(
@@ -61,9 +49,10 @@ def card(
     if rebuild or found is None:
         found = _build(text, key, policy, parse_vars(var))
     if as_json:
-        print(dumps(_document(found)).decode())
+        print_json(_document(found))
         return
-    head = f"{found.skill}  ({found.hash[:SHORT_HASH]}, from {found.source}, by {found.model}, {_when(found)})"
+    built = local_time(found.built)
+    head = f"{found.skill}  ({found.hash[:SHORT_HASH]}, from {found.source}, by {found.model}, {built})"
     print(*map(printable, [head, "", *found.text.expandtabs(4).splitlines()]), sep="\n")
 
 
@@ -87,7 +76,6 @@ def _find(given: str) -> "tuple[Skill, str, Card | None]":
 
 def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str]) -> "Card":
     import trio
-    from rich.console import Console
 
     from wardn.core.screening import Screening
     from wardn.ledger.policy_file import load_policy
@@ -108,13 +96,14 @@ def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str])
         finally:
             await model.aclose()
 
-    with Console(stderr=True).status("building the card"):
+    with waiting("building the card"):
         return trio.run(write)
+
+
+def _cells(found: "Card") -> tuple[str, ...]:
+    skill, model = clipped(found.skill, 40), clipped(found.model, 40)
+    return found.hash[:SHORT_HASH], skill, local_time(found.built), model, printable(found.source)
 
 
 def _document(found: "Card") -> dict[str, Any]:
     return {name: getattr(found, name) for name in ("hash", "skill", "source", "model", "built", "text")}
-
-
-def _when(found: "Card") -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(found.built))

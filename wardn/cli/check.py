@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from wardn.base.errors import DRIFT, WardnError
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
 from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.output import print_json
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 _Report = tuple[dict[str, Any], list[str]]  # for machines, and for people
@@ -50,7 +50,7 @@ def check(
     if ledger is not None:
         reports["ledger"] = _check_ledger(ledger)
     if json:
-        print(dumps({name: facts for name, (facts, _) in reports.items()}).decode())
+        print_json({name: facts for name, (facts, _) in reports.items()})
     else:
         print(*(printable(line) for _, lines in reports.values() for line in lines), sep="\n")
     return DRIFT if policy is not None and reports["policy"][0]["problems"] else 0

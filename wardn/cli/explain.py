@@ -8,6 +8,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
 from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
     from wardn.audit.authoring.explain import Explanation
@@ -72,7 +73,7 @@ def explain(
         call.hints = Hints(read_only or None, destructive or None)
     explanation = explain_call(rules, call, tainted)
     if json:
-        print(dumps(explanation).decode())
+        print_json(explanation)
     else:
         print(*(clipped(line, WIDTH) for line in _lines(explanation, rules.default)), sep="\n")
 

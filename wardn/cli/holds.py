@@ -1,12 +1,12 @@
 """`wardn holds`: the hold log."""
 
-import time
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
+from wardn.cli.options import AsJson
+from wardn.cli.output import local_time, print_json, print_table
 from wardn.review import lines, live, store
 
 
@@ -14,7 +14,7 @@ def holds(
     count: Annotated[int, Parameter(name="N", validator=validators.Number(gte=1))] = 20,
     /,
     *,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the newest holds, warnings and escalations of all your runs, newest first.
 
@@ -24,8 +24,6 @@ def holds(
     ----------
     count
         How many to show.
-    as_json
-        Print JSON.
     """
     rows = store.read_log(count)
     alive = {run.key for run in live.live_runs()}
@@ -33,19 +31,13 @@ def holds(
         if row.outcome == "waiting" and row.run_key not in alive:
             row.outcome = "run ended"
     if as_json:
-        print(dumps(rows).decode())
-        return
-    if not rows:
-        print("no holds yet")
-        return
-    table = [("TIME", "RUN", "TOOL", "ACTION", "OUTCOME"), *map(_cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+        print_json(rows)
+    else:
+        print_table(("TIME", "RUN", "TOOL", "ACTION", "OUTCOME"), map(_cells, rows), "no holds yet")
 
 
 def _cells(row: store.Row) -> tuple[str, str, str, str, str]:
     rule = f" (rule {row.rule})" if row.kind == "warning" and row.rule else ""
     outcome = f"{row.id} {row.outcome}{rule}{lines.credit(row.by, row.via, row.reason)}".strip()
-    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row.time))
+    when = local_time(row.time, seconds=True)
     return when, clipped(row.run, 40), clipped(row.tool or "-", 48), clipped(row.action, 60), printable(outcome)

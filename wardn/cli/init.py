@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.base.terminal import printable, waiting
+from wardn.base.terminal import printable
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 
@@ -38,8 +38,7 @@ def init(
         from wardn.audit.authoring.drafts import draft_from_tools
         from wardn.audit.authoring.survey import survey
 
-        with waiting("asking the servers for their tools"):
-            document = draft_from_tools(survey(servers.load(command)))
+        document = draft_from_tools(survey(servers.load(command)))
         advice = "consider bounds and a budget"
     elif servers.given(command):
         raise WardnError("give either --ledger or servers, not both")

@@ -1,4 +1,4 @@
-"""`wardn install` and `wardn uninstall`, and their part of `wardn status`."""
+"""`wardn install` and `wardn uninstall`."""
 
 import sys
 from pathlib import Path
@@ -14,7 +14,6 @@ from wardn.hooks.clients import ClientName, Scope
 
 if TYPE_CHECKING:
     from wardn.hooks.install.plan import Plan
-    from wardn.hooks.install.survey import Wiring
 
 Where = Annotated[
     Literal["all", "user", "project"],
@@ -88,23 +87,6 @@ def uninstall(client: ClientName, /, *, scope: Where = "all", dry_run: DryRun = 
     plan = plan_uninstall(clients.client(client, Path.cwd()), _scopes(scope))
     if _carry_out(plan, f"wardn is not installed in {client}, for this user or this folder", dry_run, yes):
         print(f"Uninstalled. Restart {client}.")
-
-
-def wiring() -> "list[Wiring]":
-    from wardn.hooks.install.survey import Loaders, survey
-    from wardn.ledger.policy_file import load_policy
-    from wardn.mcp.servers_file import server_names
-
-    loaders = Loaders(lambda policy, pairs: load_policy(policy, parse_vars(tuple(pairs))), server_names)
-    return survey(Path.cwd(), loaders)
-
-
-def describe(wired: "Wiring") -> str:
-    sections = {"hooks": wired.hooks, "gated": wired.behind, "direct": wired.direct}
-    lines = [f"{wired.client}  ({'BROKEN' if wired.problems else 'wired'})"]
-    lines += [f"  {title:9}{', '.join(values)}" for title, values in sections.items() if values]
-    lines += [f"  {'problem':9}{problem}" for problem in wired.problems]
-    return "\n".join(map(printable, lines))
 
 
 def _scopes(scope: Literal["all", "user", "project"]) -> tuple[Scope, ...]:

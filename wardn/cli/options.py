@@ -16,6 +16,7 @@ else:
     PolicyName = str | Path  # always read as text, since it may be a preset; Path makes the shell complete files
 
 Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 
 def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:

@@ -1,17 +1,17 @@
 """`wardn pin`: accept the servers' tools as they are now."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from wardn.base.errors import CANNOT, DRIFT, WardnError
-from wardn.base.terminal import printable, waiting
+from wardn.base.terminal import printable
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
 if TYPE_CHECKING:
-    from wardn.mcp.pins import Pins
-    from wardn.mcp.spec import ServerSpec
+    from wardn.mcp.client import Client
 
 
 def pin(
@@ -24,10 +24,7 @@ def pin(
 
     Example: `wardn pin --policy policy.json --servers servers.json`
     """
-    import sys
-
-    import trio
-
+    from wardn.audit.authoring.survey import ask_each
     from wardn.mcp.pins import pins_path, read_pins, write_pins
 
     if not policy.is_file():
@@ -35,8 +32,7 @@ def pin(
     path = pins_path(policy)
     specs = servers.load(command, named_by_policy(policy))
     old = read_pins(path) or {}
-    with waiting("asking the servers for their tools"):
-        found, failures = trio.run(_survey, specs)
+    found, failures = ask_each(specs, _definitions)
     changes = [line for server, tools in found.items() for line in _changes(server, old.get(server), tools)]
     for line in changes:
         print(printable(line))
@@ -50,29 +46,11 @@ def pin(
     return CANNOT if failures else DRIFT if check and changes else 0
 
 
-async def _survey(specs: "list[ServerSpec]") -> "tuple[Pins, list[str]]":
-    """The tools of the servers that answer, and why the others do not."""
-    import trio
-
+async def _definitions(server: "Client") -> dict[str, dict[str, Any]]:
     from wardn.core.screening import without_given_secrets
-    from wardn.mcp.client import open_server
     from wardn.mcp.pins import essence
 
-    found: Pins = {}
-    failures: list[str] = []
-
-    async def look(spec: "ServerSpec") -> None:
-        try:
-            async with open_server(spec, surveying=True) as server:
-                tools = without_given_secrets(await server.list_tools(), spec)
-                found[spec.name] = {tool["name"]: essence(tool) for tool in tools}
-        except WardnError as error:
-            failures.append(str(error))
-
-    async with trio.open_nursery() as nursery:
-        for spec in specs:
-            nursery.start_soon(look, spec)
-    return {spec.name: found[spec.name] for spec in specs if spec.name in found}, sorted(failures)
+    return {tool["name"]: essence(tool) for tool in without_given_secrets(await server.list_tools(), server.spec)}
 
 
 def _changes(server: str, old: "dict[str, dict[str, object]] | None", new: "dict[str, dict[str, object]]") -> list[str]:

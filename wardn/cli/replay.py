@@ -2,16 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from wardn.audit.calls import Ledger
 from wardn.audit.naming import json_text
 from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
-from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
 from wardn.core.calls import NOWHERE, Place
 from wardn.ledger.policy_file import load_policy, read_document
 from wardn.ledger.signing import load_public_key
@@ -30,7 +28,7 @@ def replay(
     var: Vars = (),
     base: tuple[Path, ...] = (),
     home: Path | None = None,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: AsJson = False,
 ) -> int:
     """Decide every call in a ledger again, offline, and check that nothing in it was changed.
 
@@ -54,8 +52,6 @@ def replay(
         For --what-if: a folder that relative paths start from, where the ledger does not say.
     home
         With --base: what `~` meant. Default: your home folder.
-    as_json
-        Print JSON.
     """
     key = load_public_key(public_key) if public_key else None
     source = Ledger(ledger, progress=not (what_if and sys.stdout.isatty()))

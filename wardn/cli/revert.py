@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from wardn.base.errors import CANNOT, WardnError
+from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
+from wardn.cli.output import print_json
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
@@ -55,7 +57,6 @@ def revert(
         Print one JSON object per call.
     """
     from wardn.audit.revert import run
-    from wardn.base.jsontext import dumps
 
     out = (out or Path(f"{ledger}.revert.jsonl")).expanduser()
     counts: Counter[str] = Counter()
@@ -66,7 +67,7 @@ def revert(
         if outcome.status == "remains" and len(remaining) < NAMED_AT_THE_END:
             remaining.append(f"seq {outcome.seq} ({clipped(outcome.tool, 48)})")
         if json:
-            print(dumps(outcome).decode(), flush=True)
+            print_json(outcome)
         elif outcome.status != "earlier":
             print(*_lines(outcome, dry_run), sep="\n", flush=True)
 
@@ -86,10 +87,10 @@ def revert(
 
 def _as_run(ledger: Path) -> "list[ServerSpec]":
     """The run's own servers. This moves to the run's folder, where their relative paths start."""
-    from wardn.ledger.runs import list_runs
+    from wardn.ledger.runs import run_of
     from wardn.mcp.servers_file import load_servers
 
-    found = next((run for run in reversed(list_runs()) if os.path.realpath(run.ledger) == str(ledger.resolve())), None)
+    found = run_of(ledger)
     if found and found.door.startswith("hook"):
         return []
     advice = "name the servers: --servers FILE, or a single server's command after --"
@@ -114,8 +115,6 @@ def _lines(outcome: "Outcome", dry_run: bool) -> list[str]:
 
 
 def _call(tool: str, args: dict[str, Any]) -> str:
-    from wardn.base.jsontext import dumps
-
     # Each value is cut by itself, so that a long content cannot push the path out of sight.
     shown = (f"{clipped(name, 32)}={clipped(dumps(value).decode(), ARGS_WIDTH)}" for name, value in args.items())
     return "  ".join([clipped(tool, 100), *shown])

@@ -10,8 +10,9 @@ import trio
 from cyclopts import App, Parameter, validators
 
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
+from wardn.cli.options import AsJson
+from wardn.cli.output import print_json
 from wardn.review import errands, escalations, lines
 from wardn.review.client import Scope
 from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, Revoke, Show
@@ -19,7 +20,6 @@ from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, R
 review = App(name="review", help="See and decide held calls.\n\nExample: `wardn review approve q3 --by $USER`")
 
 By = Annotated[str, Parameter(help="Your name, for the ledger. With --connect, your token's name counts instead.")]
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 
 @Parameter(name="*")
@@ -63,7 +63,7 @@ def _flags_first(*words: Annotated[str, Parameter(show=False, allow_leading_hyph
 def list_(
     *,
     lapsed: Annotated[bool, Parameter(name="--all")] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
     by: Annotated[str, Parameter(show=False)] = "",  # 0.3.0 takes it for every action
     where: Where = ANYWHERE,
 ) -> None:
@@ -80,7 +80,7 @@ def list_(
     found = [(shot, item) for shot in snapshots for item in shot.items]
     found = [(shot, item) for shot, item in found if lapsed or item.state in (*PENDING, "granted", "retry")]
     if as_json:
-        print(dumps([{"run": shot.run, **msgspec.structs.asdict(item)} for shot, item in found]).decode())
+        print_json([{"run": shot.run, **msgspec.structs.asdict(item)} for shot, item in found])
         return
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     label = {shot.run: f"{shot.run} {shot.about.name}" for shot in runs if len(runs) > 1}
@@ -94,7 +94,7 @@ def list_(
 
 
 @review.command(sort_key=1)
-def show(id: str, /, *, as_json: Json = False, where: Where = ANYWHERE) -> None:
+def show(id: str, /, *, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     """Show one call whole, with a diff of what it would change.
 
     Example: `wardn review show q3`
@@ -102,7 +102,7 @@ def show(id: str, /, *, as_json: Json = False, where: Where = ANYWHERE) -> None:
     reply = trio.run(errands.request, where.scope(), Show(id))
     assert reply.item
     if as_json:
-        print(dumps({"run": reply.run, **msgspec.structs.asdict(reply.item), "preview": reply.preview}).decode())
+        print_json({"run": reply.run, **msgspec.structs.asdict(reply.item), "preview": reply.preview})
     else:
         print("\n".join(lines.shown(reply.item, reply.preview)))
 

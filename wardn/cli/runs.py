@@ -7,8 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wardn.audit.naming import json_text
 from wardn.base.terminal import printable
+from wardn.cli.options import AsJson
+from wardn.cli.output import local_time, print_json, print_table
 from wardn.ledger.opening import is_live
 from wardn.ledger.runs import Run, list_runs
 
@@ -17,7 +18,7 @@ def runs(
     count: Annotated[int | None, Parameter(name="N", validator=validators.Number(gte=1))] = None,
     /,
     *,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List your runs with their times and ledgers, newest first.
 
@@ -27,8 +28,6 @@ def runs(
     ----------
     count
         How many to show. Default: all.
-    as_json
-        Print JSON.
     """
     found = list_runs()[::-1][:count]
     if as_json:
@@ -37,15 +36,9 @@ def runs(
             | {"started": _stamp(run.started), "ended": run.ended and _stamp(run.ended)}
             for run in found
         ]
-        print(json_text(rows))
-        return
-    if not found:
-        print("no runs yet")
-        return
-    table = [("STARTED", "LASTED", "DOOR", "STATE", "LEDGER"), *map(_cells, found)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+        print_json(rows)
+    else:
+        print_table(("STARTED", "LASTED", "DOOR", "STATE", "LEDGER"), map(_cells, found), "no runs yet")
 
 
 def _state(run: Run) -> str:
@@ -67,5 +60,5 @@ def _cells(run: Run) -> tuple[str, str, str, str, str]:
     state = _state(run)
     end = time.time() if state == "running" else run.ended
     lasted = "-" if end is None else str(timedelta(seconds=max(round(end - run.started), 0)))
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started))
+    started = local_time(run.started, seconds=True)
     return started, lasted, printable(run.door), state, printable(run.ledger)

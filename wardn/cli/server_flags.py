@@ -46,13 +46,13 @@ class ServerFlags:
             return load_servers(self.servers)
         if not command or not command[0]:
             raise WardnError("name the servers: --servers FILE, or a single server's command after --")
-        return [ServerSpec(name=self.server_name or sole_name(named), command=command[0], args=tuple(command[1:]))]
+        return [ServerSpec(name=self.server_name or _sole_name(named), command=command[0], args=tuple(command[1:]))]
 
 
 NO_SERVERS = ServerFlags()
 
 
-def sole_name(named: Iterable[str]) -> str:
+def _sole_name(named: Iterable[str]) -> str:
     """The name for a server that was given none: the only one in use, so that the rules about it apply."""
     names = {name for name in named if name and not re.search(r"[*?[]|\$\{", name)}
     if len(names) > 1:

@@ -9,8 +9,9 @@ from cyclopts import App, Parameter, validators
 
 from wardn.base import posix
 from wardn.base.errors import DRIFT
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
+from wardn.cli.options import AsJson
+from wardn.cli.output import print_json
 from wardn.core.records import GateResult
 from wardn.hooks.skills import active, gates
 from wardn.hooks.skills.markers import read_skill
@@ -23,7 +24,6 @@ app = App(
 Timeout = Annotated[
     float, Parameter(help="Seconds for each gate that has no `timeout:` of its own.", validator=validators.Number(gt=0))
 ]
-AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 
 @app.command
@@ -58,7 +58,7 @@ def run(
             break
     failed = next((result for result in results if not result.passed), None)
     if as_json:
-        print(dumps({"skill": skill.name, "passed": failed is None, "gates": results}).decode())
+        print_json({"skill": skill.name, "passed": failed is None, "gates": results})
     elif failed:
         print(*(f"      {printable(line.expandtabs())}" for line in failed.output.splitlines()), sep="\n", flush=True)
         print(printable(f"wardn: skill {skill.name} failed at its gate {failed.gate}"), file=sys.stderr)
@@ -104,11 +104,7 @@ def status(*, as_json: AsJson = False) -> None:
     """
     skill = active.find(Path.cwd())
     if as_json:
-        print(
-            dumps(
-                {"active": skill and {**msgspec.structs.asdict(skill), "used": max([0, *skill.used.values()])}}
-            ).decode()
-        )
+        print_json({"active": skill and {**msgspec.structs.asdict(skill), "used": max([0, *skill.used.values()])}})
     elif skill:
         _show(skill)
     else:

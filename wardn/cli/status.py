@@ -1,45 +1,55 @@
-"""`wardn status`: what is running."""
+"""`wardn status`: what is running, and what is installed."""
 
-import time
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import trio
-from cyclopts import Parameter
 
-from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
-from wardn.cli import install
+from wardn.cli.options import AsJson, parse_vars
+from wardn.cli.output import local_time, print_json
 from wardn.cli.review import ANYWHERE, Where
+from wardn.hooks.install.survey import Loaders, Wiring, survey
+from wardn.ledger.policy_file import load_policy
+from wardn.mcp.servers_file import server_names
 from wardn.review import errands, escalations, lines
 from wardn.review.protocol import Snapshot
 
 HOLDS_SHOWN = 5
 
 
-def status(*, as_json: Annotated[bool, Parameter(name="--json")] = False, where: Where = ANYWHERE) -> None:
+def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     """Show each live run: its servers, what is left of its budgets, and the calls that wait.
 
     Then each client that wardn is installed in: what is wired, and what is broken.
 
     Example: `wardn status`
-
-    Parameters
-    ----------
-    as_json
-        Print JSON.
     """
     snapshots = trio.run(errands.look, where.scope())
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
-    wired = install.wiring()
+    wired = wiring()
     if as_json:
-        print(dumps({"runs": [_document(shot) for shot in runs], "escalations": escalated, "clients": wired}).decode())
+        print_json({"runs": [_document(shot) for shot in runs], "escalations": escalated, "clients": wired})
         return
-    blocks = ["\n".join(map(printable, _describe(shot))) for shot in runs] or ["no live runs"]
+    blocks = ["\n".join(map(printable, _describe_run(shot))) for shot in runs] or ["no live runs"]
     if escalated:
         blocks.append(f"{len(escalated)} escalation(s) wait: see `wardn review list`")
-    print("\n\n".join([*blocks, *map(install.describe, wired)]))
+    print("\n\n".join([*blocks, *map(_describe_client, wired)]))
+
+
+def wiring() -> list[Wiring]:
+    loaders = Loaders(lambda policy, pairs: load_policy(policy, parse_vars(tuple(pairs))), server_names)
+    return survey(Path.cwd(), loaders)
+
+
+def _describe_client(wired: Wiring) -> str:
+    sections = {"hooks": wired.hooks, "gated": wired.behind, "direct": wired.direct}
+    lines = [f"{wired.client}  ({'BROKEN' if wired.problems else 'wired'})"]
+    lines += [f"  {title:9}{', '.join(values)}" for title, values in sections.items() if values]
+    lines += [f"  {'problem':9}{problem}" for problem in wired.problems]
+    return "\n".join(map(printable, lines))
 
 
 def _document(shot: Snapshot) -> dict[str, Any]:
@@ -47,7 +57,7 @@ def _document(shot: Snapshot) -> dict[str, Any]:
     return {"run": shot.run, **msgspec.structs.asdict(shot.about), **shot.status, "holds": holds}
 
 
-def _describe(shot: Snapshot) -> list[str]:
+def _describe_run(shot: Snapshot) -> list[str]:
     about, now = shot.about, shot.status
     holds = [f"{item.id}  {item.tool}  {item.summary}" for item in shot.items if item.state == "open"]
     if len(holds) > HOLDS_SHOWN:
@@ -65,7 +75,7 @@ def _describe(shot: Snapshot) -> list[str]:
         "allowed": [lines.allowance(allowance) for allowance in now["allowances"]],
         "tainted": [agent or "the agent" for agent in now["tainted"]],
     }
-    since = time.strftime("%Y-%m-%d %H:%M", time.localtime(about.started))
+    since = local_time(about.started)
     presence = f"{about.presence} {about.job}".strip()
     described = [f"{about.name}  (run {shot.run}, {about.door}, {presence}, pid {about.pid}, since {since})"]
     for title, values in sections.items():

@@ -4,7 +4,8 @@ import sys
 
 from cyclopts import App
 
-from wardn.base.jsontext import dumps
+from wardn.cli.options import AsJson
+from wardn.cli.output import print_json
 
 app = App(name="token", help="Bearer tokens for `wardn serve`.\n\nExample: `wardn token add billing-bot`")
 
@@ -30,21 +31,16 @@ def add(name: str, /, *, reviewer: bool = False) -> None:
 
 
 @app.command(name="list")
-def list_tokens(*, json: bool = False) -> None:
+def list_tokens(*, as_json: AsJson = False) -> None:
     """List the names that hold a token.
 
     Example: `wardn token list --json`
-
-    Parameters
-    ----------
-    json
-        Print JSON.
     """
     from wardn.actors.serve.tokens import TokenStore
 
     holders = sorted(TokenStore().holders().values(), key=lambda holder: holder.name)
-    if json:
-        print(dumps(holders).decode())
+    if as_json:
+        print_json(holders)
         return
     width = max((len(holder.name) for holder in holders), default=0)
     for holder in holders:

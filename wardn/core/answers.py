@@ -99,6 +99,11 @@ def stored(content: Any, size: int | None = None) -> Any:
     return _digest(memoryview(as_bytes(text_of(content)) if all_text else dumps(content)))
 
 
+def text_kept(content: Any) -> str:
+    """The text of content that was read from a ledger: all of it, or a Digest's head."""
+    return str(content.get("head", "")) if isinstance(content, dict) else text_of(content)
+
+
 def _digest(data: memoryview) -> Digest:
     head = str(data[: 4 * HEAD_CHARS], "utf-8", "ignore")[:HEAD_CHARS]
     return Digest(head, len(data), hashlib.sha256(data).hexdigest())

@@ -75,6 +75,12 @@ def list_runs() -> list[Run]:
     return sorted(runs.values(), key=lambda run: run.started)
 
 
+def run_of(ledger: Path) -> Run | None:
+    """The latest run that wrote this file, by whatever path."""
+    real = os.path.realpath(ledger)
+    return next((run for run in reversed(list_runs()) if os.path.realpath(run.ledger) == real), None)
+
+
 def _log(event: _Event) -> None:
     # A convenience: no run fails for want of it.
     with contextlib.suppress(OSError, WardnError), open(state_folder() / LOG_NAME, "ab", opener=private_opener) as file:

@@ -19,7 +19,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
-from wardn.core.answers import text_of
+from wardn.core.answers import text_kept
 from wardn.core.paths import is_path_name
 from wardn.core.records import Result
 
@@ -110,10 +110,7 @@ def _paths_first(args: dict[str, Any]) -> str:
 
 
 def _head(result: Result | None) -> str:
-    if result is None:
-        return ""
-    content = result.content
-    return clipped(str(content.get("head", "")) if isinstance(content, dict) else text_of(content), RESULT_WIDTH)
+    return clipped(text_kept(result.content), RESULT_WIDTH) if result else ""
 
 
 def _charts(summary: Summary) -> list[dict[str, Any]]:

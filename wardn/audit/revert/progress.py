@@ -139,8 +139,8 @@ class Progress:
 
 def _identify(ledger: Ledger) -> Source:
     status, path = ledger.path.stat(), ledger.path.resolve()
-    named = [run for run in runs.list_runs() if not ledger.legacy and Path(run.ledger).resolve() == path]
-    started = named[-1].started if named else None
+    run = None if ledger.legacy else runs.run_of(path)
+    started = run.started if run else None
     return Source(ledger.size, _digest(path, ledger.size), status.st_mtime_ns, status.st_ino, started)
 
 

@@ -9,13 +9,14 @@ import msgspec
 import trio
 
 from wardn.audit.calls import Ledger
+from wardn.audit.masking import DEFAULTS
 from wardn.audit.revert.changes import Changes
 from wardn.audit.revert.progress import Progress
 from wardn.audit.revert.reverter import Outcome, Reverter
 from wardn.audit.revert.servers import open_servers
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
-from wardn.core.policy import Policy, Secrets
+from wardn.core.policy import Secrets
 from wardn.core.screening import Screening, given_secrets
 from wardn.mcp.spec import ServerSpec
 
@@ -56,7 +57,7 @@ async def _revert(
     tell: Callable[[Outcome], None],
 ) -> None:
     secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
-    policy = Policy(format="wardn-policy/1", default="deny", rules=[], secrets=secrets)
+    policy = msgspec.structs.replace(DEFAULTS, secrets=secrets)
     screening = Screening(policy, given_secrets(specs))
     async with open_servers(specs) as servers:
         reverter = Reverter(ledger.path, servers, progress, screening, dry_run=request.dry_run, force=request.force)

@@ -1,0 +1,23 @@
+"""How commands print tables, times and JSON."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from wardn.audit.naming import json_text
+
+
+def print_json(value: Any) -> None:
+    print(json_text(value), flush=True)
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:
+    """The cells must be printable already."""
+    table = [titles, *rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+    print("\n".join(lines) if table[1:] else if_empty)
+
+
+def local_time(moment: float, *, seconds: bool = False) -> str:
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(moment))
