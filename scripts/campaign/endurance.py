@@ -3,12 +3,14 @@
 import os
 import signal
 import sys
+from unittest import mock
 
 from benchmarks.clients import Stdio, call_template, memory_mb
 from benchmarks.contenders import THREE_RULES, Setups, rule
 
 from tests.support.command import wardn
 from tests.support.schedules import check_schedule
+from wardn.base import log
 
 FLAT_MB = 3
 
@@ -28,7 +30,8 @@ main()
 
 def schedules(folder, rng, count):
     first = rng.randrange(10**9)
-    overtaken = sum(check_schedule(seed, folder) for seed in range(first, first + count))
+    with mock.patch.object(log, "warning"):  # random policies warn all the time
+        overtaken = sum(check_schedule(seed, folder) for seed in range(first, first + count))
     return (
         f"{count:,} on the mock clock; every verdict equals the serial run's, and no deadlock; "
         f"the {count - overtaken:,} with no overtaken hold match it byte for byte"

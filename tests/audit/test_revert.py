@@ -95,7 +95,13 @@ def test_it_undoes_all_that_it_can_and_names_the_rest(tmp_path):
     site.edit(b="1")  # what the first write left, but a person's choice
     done = site.command(expect=2)
     assert site.data() == {"a": "0", "b": "1"}
-    for why in ("drifted", "seq 5 changed the same target later", "host ran it", "no undo was recorded", "applied 1 "):
+    for why in (
+        "drifted",
+        "seq 5 changed the same target later",
+        "left to the agent",
+        "no undo was recorded",
+        "applied 1 ",
+    ):
         assert why in done.stdout
     assert "\x1b" not in done.stdout
     assert "4 call(s) could not be undone: seq 5 (put), seq 4 (put), seq 3 (Bash), seq 2 (pay)" in done.stderr

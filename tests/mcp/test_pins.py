@@ -80,3 +80,11 @@ def test_a_policy_under_a_tilde_has_its_pins_and_names_its_server(tmp_path):
 def test_a_policy_path_that_leads_to_no_file_is_a_plain_error():
     for path in ("/", "~no-such-user/policy.json"):
         assert f"cannot read policy {path}" in wardn("proxy", "--policy", path, "--", "cat", expect=2, input="").stderr
+
+
+def test_the_servers_file_and_the_queue_may_lie_under_a_tilde(tmp_path):
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"a": scripted()}}))
+    words = [*WARDN, "proxy", "--servers", "~/servers.json", "--queue", "~/queue.json"]
+    with Client(words, env=os.environ | {"HOME": str(tmp_path)}).start() as client:
+        assert "echo" in client.tools()
+        eventually((tmp_path / "queue.json").exists)

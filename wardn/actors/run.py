@@ -106,9 +106,9 @@ def _build(settings: RunSettings) -> Governor:
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:
-    files = [policy, policy and pins_path(policy), settings.queue, settings.sign_key, *settings.own_files]
+    files = [policy, policy and pins_path(policy), settings.sign_key, *settings.own_files]
     for ledger in ledgers:
-        files += [ledger, journal_path(ledger), Path(f"{ledger}.queue.json")]
+        files += [ledger, journal_path(ledger), settings.queue_file(ledger)]
 
     def spellings(paths: list[Path | None]) -> set[str]:
         return {resolve(path) for path in paths if path for resolve in (os.path.abspath, os.path.realpath)}

@@ -28,6 +28,9 @@ class RunSettings(msgspec.Struct, kw_only=True):
     own_files: tuple[Path, ...] = ()  # further files that no call may change
     seal: bool = True  # False: leave the ledger open at the end, for a later process to continue
 
+    def queue_file(self, ledger: str | Path) -> Path:
+        return self.queue or Path(f"{ledger}.queue.json")
+
 
 def default_presence(job: str) -> Presence:
     return "job" if job else "live"

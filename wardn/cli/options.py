@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,6 +18,11 @@ else:
 
 Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+def at_home(path: Path) -> Path:
+    """A client's configuration is no shell, so a `~` arrives as it was written."""
+    return Path(os.path.expanduser(path))
 
 
 def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
@@ -59,14 +65,14 @@ class RunFlags:
         return RunSettings(
             policy=self.policy,
             vars=parse_vars(self.var),
-            ledger=self.ledger,
+            ledger=self.ledger and at_home(self.ledger),
             resume=self.resume,
             run_id=self.run_id,
-            queue=self.queue,
+            queue=self.queue and at_home(self.queue),
             serial=self.serial,
             presence=self.presence or default_presence(self.job),
             job=self.job,
             task=self.task,
-            skills=self.skill,
-            sign_key=self.sign_key,
+            skills=tuple(map(at_home, self.skill)),
+            sign_key=self.sign_key and at_home(self.sign_key),
         )

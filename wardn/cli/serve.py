@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from wardn.actors.serve import limits
 from wardn.base.errors import WardnError
-from wardn.cli.options import RunFlags
+from wardn.cli.options import RunFlags, at_home
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
 
@@ -56,7 +56,7 @@ def serve(
         raise WardnError("--tls-cert and --tls-key go together")
     options = service.ServeOptions(
         listen=listen,
-        servers_file=servers.servers,
+        servers_file=servers.servers and at_home(servers.servers),
         auth=not no_auth,
         tls=(tls_cert, tls_key) if tls_cert and tls_key else None,
         hosts=allow_host,

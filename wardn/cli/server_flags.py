@@ -4,7 +4,6 @@ def check(*command: Command, servers: ServerFlags = NO_SERVERS):
     specs = servers.load(command, named=[the server names that the policy or ledger uses])
 """
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from wardn.base.errors import WardnError
+from wardn.cli.options import at_home
 
 if TYPE_CHECKING:
     from wardn.mcp.spec import ServerSpec
@@ -43,7 +43,7 @@ class ServerFlags:
         if self.servers:
             from wardn.mcp.servers_file import load_servers
 
-            return load_servers(self.servers)
+            return load_servers(at_home(self.servers))
         if not command or not command[0]:
             raise WardnError("name the servers: --servers FILE, or a single server's command after --")
         return [ServerSpec(name=self.server_name or _sole_name(named), command=command[0], args=tuple(command[1:]))]
@@ -67,7 +67,7 @@ def named_by_policy(policy: object) -> Iterator[str]:
     from wardn.base.files import read_jsonc
     from wardn.mcp.messages import member, objects
 
-    if isinstance(policy, str | Path) and (path := Path(os.path.expanduser(policy))).is_file():
+    if isinstance(policy, str | Path) and (path := at_home(Path(policy))).is_file():
         document = read_jsonc(path, "policy")
         for rule in objects(document.get("rules") if isinstance(document, dict) else None):
             if isinstance(name := member(rule, "match").get("server"), str):

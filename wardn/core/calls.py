@@ -13,6 +13,11 @@ class Hints(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", gc=
     read_only_hint: bool | None = None
     destructive_hint: bool | None = None
 
+    @classmethod
+    def of(cls, annotations: dict[str, Any]) -> "Hints":
+        claims = (annotations.get("readOnlyHint"), annotations.get("destructiveHint"))
+        return cls(*(claim if isinstance(claim, bool) else None for claim in claims))
+
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Where a relative path may start."""

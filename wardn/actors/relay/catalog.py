@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.calls import NO_HINTS, Hints
+from wardn.core.calls import Hints
 from wardn.mcp import pins
 from wardn.mcp.messages import Json, member
 from wardn.mcp.names import Names
@@ -98,8 +98,4 @@ class Catalog:
 
 
 def _hints(definition: Json) -> Hints:
-    claims = member(definition, "annotations")
-    given = [
-        claim if isinstance(claim := claims.get(key), bool) else None for key in ("readOnlyHint", "destructiveHint")
-    ]
-    return NO_HINTS if given == [None, None] else Hints(*given)
+    return Hints.of(member(definition, "annotations"))

@@ -59,7 +59,7 @@ class ReviewQueue:
         listener = loopback.listen()
         with listener.socket:
             url = f"ws://{loopback.HOST}:{loopback.port_of(listener)}{PATH}"
-            queue = (self.governor.settings.queue or Path(f"{about.ledger}.queue.json")).resolve()
+            queue = self.governor.settings.queue_file(about.ledger).resolve()
             with live.announced(live.LiveRun(self.board.key, url, token, about.name, about.ledger, str(queue))):
                 async with trio.open_nursery() as self._nursery:
                     self._notifiers = notify.Notifiers(self._nursery)

@@ -61,6 +61,5 @@ async def _offers(server: Client) -> dict[str, Offered]:
 
 
 def _offered(tool: dict[str, Any]) -> Offered:
-    claims = [member(tool, "annotations").get(name) for name in ("readOnlyHint", "destructiveHint")]
-    hints = Hints(*(claim if isinstance(claim, bool) else None for claim in claims))
+    hints = Hints.of(member(tool, "annotations"))
     return Offered(hints, frozenset(member(member(tool, "inputSchema"), "properties")))

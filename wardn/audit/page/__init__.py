@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from wardn.audit.report import Selection, event, reviewed, undo_tools
 from wardn.audit.summary import Summary, budget_name
 from wardn.audit.totals import effect_of
 from wardn.base.errors import WardnError
-from wardn.base.files import private_opener
+from wardn.base.files import private_opener, replacing
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.core.answers import text_kept
@@ -38,17 +37,12 @@ def write_page(ledger: Ledger, path: Path, selection: Selection) -> int:
         raise WardnError(f"--html {path} is {'a ledger' if path.is_file() else 'not a file'}; name another file")
     summary = Summary(ledger, sampled=True)
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "w", encoding="utf-8", opener=private_opener) as file:
+        with replacing(target) as draft, open(draft, "w", encoding="utf-8", opener=private_opener) as file:
             file.writelines(_pieces(ledger, summary, selection))
-        draft.replace(target)
     except OSError as error:
         raise WardnError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
     return summary.totals.attempts
 
 

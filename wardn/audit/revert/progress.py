@@ -75,7 +75,7 @@ class Progress:
     def writing(self) -> Iterator[None]:
         self._begin()
         with self.out.open("r+b") as self._file:
-            os.fchmod(self._file.fileno(), 0o600)
+            posix.make_private(self._file.fileno())
             self._file.truncate(sum(len(line) for line in self._file if line.endswith(b"\n")))
             self._file.seek(0, os.SEEK_END)
             yield

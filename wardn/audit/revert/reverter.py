@@ -68,7 +68,7 @@ class Reverter:
             return outcome
         try:
             if change.hosted:
-                raise WardnError("the agent's host ran it, so wardn captured nothing")
+                raise WardnError("it was left to the agent's host, so wardn captured nothing")
             recipe = recipe_of(change, self._ledger)
             await self._undo(change, recipe, outcome)
             outcome.status = "undone"
