@@ -7,7 +7,7 @@ import time
 import wardn
 from benchmarks import server
 from benchmarks.clients import Stdio, call_template
-from benchmarks.contenders import THREE_RULES, WARDN, many_rules, rule
+from benchmarks.contenders import THREE_RULES, WARDN, many_rules, old_wardn, rule
 from benchmarks.rows import Row, added, in_turns, side_by_side, timed
 
 COMMAND = "git diff --stat origin/main | grep -v test_ | sort -k3 -n | tail -20 && mkdir -p build/#"
@@ -69,6 +69,17 @@ def api(setups, rounds):
         yield Row(f"Python API, a {kind}", "µs", {"wardn": found * 1e6})
 
 
+def matched(setups, rounds):
+    lines = {}
+    for name, program in (("wardn", WARDN), ("0.3.0", old_wardn())):
+        ledger = setups.file(".jsonl")
+        with Stdio(setups.command(name, ledger=ledger)) as client:
+            client.rate(call_template("put", content="a line of text"), 64, calls=100_000)
+        lines[name] = [*program, "replay", "--policy", setups.policy(), "--ledger", ledger]
+    figures = in_turns({name: lambda line=line: timed(line)[0] * 1e3 for name, line in lines.items()}, rounds)
+    yield Row("replay of 100,000 calls, each matched by its path", "ms", figures)
+
+
 def commands(setups, rounds):
     policy, large = setups.policy(), setups.policy(many_rules(1000))
     lines = {
@@ -87,4 +98,4 @@ def commands(setups, rounds):
             yield Row(f"`{work}`", "ms", {"wardn": seconds * 1e3})
 
 
-ROWS = {row.__name__: row for row in (arguments, guarded, tenfold, api, commands)}
+ROWS = {row.__name__: row for row in (arguments, guarded, tenfold, api, matched, commands)}

@@ -147,8 +147,8 @@ class _Replay(_Story):
                 groups[call.server, call.tool, call.agent, call.hints, call.place].append(call)
         self._foreseen = {}
         for calls in groups.values():
-            if len(calls) > 1 and (rulings := self._decider.book.shared(calls)):
-                self._foreseen |= dict.fromkeys(map(id, calls), rulings)
+            if len(calls) > 1:
+                self._foreseen.update(zip(map(id, calls), self._decider.book.rule_alike(calls), strict=True))
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
         if self._objection:

@@ -61,17 +61,19 @@ def on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fal
     `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
     """
     floating = pattern.startswith("*") or paths.is_url(pattern)
-    anchored = pattern.startswith("/") or paths.is_homely(pattern) or paths.is_url(pattern)
+    rooted, homely = pattern.startswith("/"), paths.is_homely(pattern)
+    anchored = rooted or homely or paths.is_url(pattern)
     names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
     may_span_a_base = from_bases and not (sure or anchored or names_only)
 
     def readings(path: str, subject: Subject) -> list[str]:
         if floating:
             return [path]
-        path = paths.local(path)
-        if pattern.startswith("/"):
+        if ":" in path:
+            path = paths.local(path)
+        if rooted:
             return [path] if path.startswith("/") else paths.absolute(path, subject.place) or [path]
-        if paths.is_homely(pattern):
+        if homely:
             home = subject.place.home
             if not home:
                 return [path]
@@ -79,13 +81,13 @@ def on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fal
             return [
                 paths.normalise(f"~/{rest[0]}") if (rest := paths.beneath([each], [home])) else each for each in found
             ]
-        if path.startswith(("/", "../", "~")) and (from_bases or not sure):
+        if (from_bases or not sure) and path.startswith(("/", "../", "~")):
             found = paths.beneath(paths.absolute(path, subject.place), subject.place.bases)
             return found if sure and path.startswith("/") else [path, *found]
         return [path]
 
     def holds(text: str, subject: Subject) -> bool:
-        found, written = [], paths.spellings(text, compose=not sure)
+        found, written = [], paths.spellings(text, not sure)
         for path in written:
             found += readings(path, subject)
         if sure:

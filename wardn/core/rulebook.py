@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 CACHE_SIZE = 8192
+FEW_RULES = 3  # trying this many costs less than narrowing them for one call
 
 STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
@@ -161,8 +162,8 @@ class Rulebook:
             rulings.subject, rulings.evidence = subject, evidence if thorough else None
         return rulings
 
-    def shared(self, calls: Sequence[AnyCall]) -> Rulings | None:
-        """What `rule` gives for each of these calls, if one look at them all shows that their arguments play no part.
+    def rule_alike(self, calls: Sequence[AnyCall]) -> list[Rulings]:
+        """What `rule` gives for each of these calls, but for their subjects. The rules are narrowed once for all.
 
         They have the same server, tool, agent, hints and place, and no guard has held or refused any.
         """
@@ -171,7 +172,12 @@ class Rulebook:
         candidates = plan.everything
         if candidates.varies and not any(_has_glob(each) for each in calls if each.hosted):
             candidates = plan.narrowed(plan.shortlist.search(dumps([each.args for each in calls])))
-        return candidates.fixed
+        if candidates.fixed:
+            return [candidates.fixed] * len(calls)
+        if plan.shell_argument or not (candidates.varies and candidates.simple) or len(candidates.entries) > FEW_RULES:
+            return [self.rule(each) for each in calls]
+        rulings = [self._first_match(candidates, Subject(each, None), plan.part) for each in calls]
+        return [Rulings(ruling, ruling) for ruling in rulings]
 
     def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
         """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
