@@ -114,10 +114,9 @@ class LineWriter:
 
     def flush(self) -> None:
         if self._lines:
-            stuck = bool(self._unwritten) and self._stuck.is_set()
             self._unwritten.append(b"".join(self._lines))
             self._lines.clear()
-            if not stuck and not self._push():
+            if not self._stuck.is_set() and not self._push():
                 self._stuck.set()
 
     async def run(self) -> None:
