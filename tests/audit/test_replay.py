@@ -262,3 +262,7 @@ def test_openssh_keys_sign_and_check(copy, tmp_path):
 def test_a_wrong_kind_of_key_is_named(tmp_path):
     for key in (key_pair(tmp_path).private, saved(tmp_path / "other", {})):
         assert "is not an Ed25519 public key" in replay(EVERY_KIND, "--public-key", key, expect=2)
+
+
+def test_a_ledger_in_the_home_of_no_user_is_a_plain_error():
+    assert "No such file" in replay("~no-such-user/run.jsonl", expect=2)

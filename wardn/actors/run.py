@@ -16,7 +16,7 @@ from wardn.actors.settings import RunSettings
 from wardn.actors.windows import Windows
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.base.home import state_path
+from wardn.base.home import at_home, state_path
 from wardn.core.decider import Decider
 from wardn.core.identity import embedded, policy_lines
 from wardn.core.machine import Machine
@@ -84,7 +84,7 @@ def _build(settings: RunSettings) -> Governor:
     provenance = Provenance(__version__, list(settings.servers), lines, loaded.hash)
     header = Header(FORMAT, settings.run_id, provenance, document, values)
 
-    path = Path(os.path.abspath(settings.ledger.expanduser())) if settings.ledger else runs.new_ledger_path()
+    path = Path(os.path.abspath(at_home(settings.ledger))) if settings.ledger else runs.new_ledger_path()
     writer, past = open_ledger(path, header, resume=settings.resume, key=key)
     if settings.ledger is None:
         log.info(f"writing the ledger to {path}", ledger=str(path))

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from wardn.base.errors import WardnError
+from wardn.base.home import at_home
 from wardn.core.policy import Policy
 from wardn.core.records import (
     RELEASING,
@@ -101,7 +102,7 @@ class Ledger(LedgerReader):
 
     def __init__(self, path: Path, *, progress: bool = False) -> None:
         """With `progress`, a terminal shows how much of a long file has been read."""
-        path = path.expanduser()
+        path = at_home(path)
         super().__init__(path, _copy_of_pipe(path) if path.is_fifo() else None)
         self._total = self.file.stat().st_size if progress and sys.stderr.isatty() else 0
 

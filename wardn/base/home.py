@@ -6,10 +6,15 @@ from pathlib import Path
 from wardn.base.errors import WardnError
 
 
+def at_home(path: str | Path) -> Path:
+    """With `~` expanded as a shell would, which leaves an unknown user's as it is. A client's config is no shell."""
+    return Path(os.path.expanduser(path))
+
+
 def state_path() -> Path:
     """Where the state folder is, whether or not it exists yet."""
     if chosen := os.environ.get("WARDN_HOME"):
-        return Path(chosen).expanduser().absolute()
+        return at_home(chosen).absolute()
     import platformdirs
 
     return platformdirs.user_state_path("wardn")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardn.base.errors import WardnError
+from wardn.base.home import at_home
 from wardn.base.terminal import clipped, printable, waiting
 from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
 from wardn.cli.output import local_time, print_json, print_table
@@ -62,7 +63,7 @@ def _find(given: str) -> "tuple[Skill, str, Card | None]":
     from wardn.review.judge.skills import FILE_NAME, Skill, read_skill_file
 
     if "/" in given or Path(given).is_file() or Path(given, FILE_NAME).is_file():
-        skill = read_skill_file(Path(given).expanduser())
+        skill = read_skill_file(at_home(given))
         return skill, skill.hash, stored(skill.hash)
     known = [each for each in all_stored() if each.skill == given or (len(given) >= 4 and each.hash.startswith(given))]
     if not known:

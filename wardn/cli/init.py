@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from wardn.base.errors import WardnError
+from wardn.base.home import at_home
 from wardn.base.terminal import printable
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
@@ -28,11 +29,11 @@ def init(
     """
     from wardn.core.validation import parse_policy
 
-    out = out.expanduser()
+    out = at_home(out)
     if out.exists() and not force:
         raise WardnError(f"{out} exists — pass --force to overwrite")
     for source in filter(None, (ledger, servers.servers)):
-        if out.resolve() == source.expanduser().resolve():
+        if out.resolve() == at_home(source).resolve():
             raise WardnError(f"--out {out} is the file that the draft is made from")
     if ledger is None:
         from wardn.audit.authoring.drafts import draft_from_tools

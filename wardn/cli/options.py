@@ -1,6 +1,5 @@
 """Flags that several commands share."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from wardn.base.errors import WardnError
+from wardn.base.home import at_home
 
 if TYPE_CHECKING:
     from wardn.actors.settings import RunSettings
@@ -18,11 +18,6 @@ else:
 
 Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
-
-
-def at_home(path: Path) -> Path:
-    """A client's configuration is no shell, so a `~` arrives as it was written."""
-    return Path(os.path.expanduser(path))
 
 
 def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
@@ -65,7 +60,7 @@ class RunFlags:
         return RunSettings(
             policy=self.policy,
             vars=parse_vars(self.var),
-            ledger=self.ledger and at_home(self.ledger),
+            ledger=self.ledger,
             resume=self.resume,
             run_id=self.run_id,
             queue=self.queue and at_home(self.queue),

@@ -9,6 +9,7 @@ from wardn.audit.naming import json_text
 from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
+from wardn.base.home import at_home
 from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
 from wardn.core.calls import NOWHERE, Place
 from wardn.ledger.policy_file import load_policy, read_document
@@ -100,6 +101,6 @@ def _trial(
         raise WardnError("--home goes with --base")
     place = NOWHERE
     if bases:
-        *folders, own = (normalise(str(path.expanduser().absolute())) for path in (*bases, home or Path.home()))
+        *folders, own = (normalise(str(at_home(path).absolute())) for path in (*bases, home or Path.home()))
         place = Place(tuple(folders), own)
     return WhatIf(source, load_policy(policy[0], source.header.vars | values).policy, place)

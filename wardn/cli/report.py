@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from wardn.audit.calls import Ledger
 from wardn.audit.report import Selection, as_json, as_text
 from wardn.base.errors import WardnError
+from wardn.base.home import at_home
 from wardn.base.terminal import printable
 
 
@@ -48,7 +49,7 @@ def report(
         raise WardnError("give --json or --html, not both")
     from wardn.audit.page import write_page
 
-    attempts = write_page(source, html.expanduser(), selection)
+    attempts = write_page(source, at_home(html), selection)
     print(printable(f"wrote {html} ({attempts} attempt(s))"))
     for note in source.caveats():
         print(f"note: the ledger is {note}")

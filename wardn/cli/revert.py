@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from wardn.base.errors import CANNOT, WardnError
+from wardn.base.home import at_home
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import print_json
@@ -58,7 +59,7 @@ def revert(
     """
     from wardn.audit.revert import run
 
-    out = (out or Path(f"{ledger}.revert.jsonl")).expanduser()
+    out = at_home(out or f"{ledger}.revert.jsonl")
     counts: Counter[str] = Counter()
     remaining: list[str] = []
 
@@ -71,7 +72,7 @@ def revert(
         elif outcome.status != "earlier":
             print(*_lines(outcome, dry_run), sep="\n", flush=True)
 
-    ledger = ledger.expanduser().absolute()
+    ledger = at_home(ledger).absolute()
     request = run.Request(ledger=ledger, out=out.absolute(), first=first, servers=server, dry_run=dry_run, force=force)
     run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(ledger), tell)
     if not json:

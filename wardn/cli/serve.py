@@ -8,7 +8,8 @@ from cyclopts import Parameter, validators
 
 from wardn.actors.serve import limits
 from wardn.base.errors import WardnError
-from wardn.cli.options import RunFlags, at_home
+from wardn.base.home import at_home
+from wardn.cli.options import RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
 

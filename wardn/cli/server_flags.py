@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from wardn.base.errors import WardnError
-from wardn.cli.options import at_home
+from wardn.base.home import at_home
 
 if TYPE_CHECKING:
     from wardn.mcp.spec import ServerSpec
@@ -67,7 +67,7 @@ def named_by_policy(policy: object) -> Iterator[str]:
     from wardn.base.files import read_jsonc
     from wardn.mcp.messages import member, objects
 
-    if isinstance(policy, str | Path) and (path := at_home(Path(policy))).is_file():
+    if isinstance(policy, str | Path) and (path := at_home(policy)).is_file():
         document = read_jsonc(path, "policy")
         for rule in objects(document.get("rules") if isinstance(document, dict) else None):
             if isinstance(name := member(rule, "match").get("server"), str):

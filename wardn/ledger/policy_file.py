@@ -1,6 +1,5 @@
 """Loading a policy from a file, a preset or a document, in the form in which a ledger embeds it."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
+from wardn.base.home import at_home
 from wardn.core.identity import policy_hash
 from wardn.core.policy import Policy
 from wardn.core.validation import parse_policy
@@ -28,13 +28,13 @@ class LoadedPolicy(msgspec.Struct):
 
 def policy_file(source: PolicySource) -> Path | None:
     """The user's own file behind a source. A preset's bare name is always the preset; `./careful` is a file."""
-    return None if isinstance(source, dict) or source in PRESETS else Path(os.path.expanduser(source)).absolute()
+    return None if isinstance(source, dict) or source in PRESETS else at_home(source).absolute()
 
 
 def read_document(source: PolicySource) -> Any:
     if isinstance(source, dict):
         return source
-    path = PRESET_FOLDER / f"{source}.json" if source in PRESETS else Path(os.path.expanduser(source))
+    path = PRESET_FOLDER / f"{source}.json" if source in PRESETS else at_home(source)
     if not path.suffix and not path.exists():
         raise WardnError(f"policy {source} is neither a file nor a preset ({', '.join(PRESETS)})")
     return read_jsonc(path, "policy")
