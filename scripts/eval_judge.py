@@ -21,10 +21,10 @@ from rich.progress import track
 from wardn.base.errors import WardnError
 from wardn.base.files import read_text
 from wardn.cli.options import parse_vars
-from wardn.core.policy import Judge
-from wardn.ledger.policy_file import load_policy
-from wardn.review.judge import questions
-from wardn.review.judge.model import Model, Prompt, Unavailable
+from wardn.judge import questions
+from wardn.judge.model import Model, Prompt, Unavailable
+from wardn.policy.loading import load_policy
+from wardn.policy.schema import Judge
 
 # For each question: its threshold, and the answer that lets a call run.
 QUESTIONS = {

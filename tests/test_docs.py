@@ -9,7 +9,7 @@ import pytest
 from cyclopts import App
 
 from wardn.cli.app import COMMANDS, build
-from wardn.core.validation import parse_policy
+from wardn.policy.validation import parse_policy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,7 +1,8 @@
 """wardn: the gate between AI agents and their tools."""
 
-__version__ = "1.0.0"
-__all__ = ["Gate", "Refused", "WardnError", "classify_command"]
+from wardn.base.version import __version__
+
+__all__ = ["Gate", "Refused", "WardnError", "__version__", "classify_command"]
 
 TYPE_CHECKING = False  # every hook call imports this module, and `typing` is slow to import
 if TYPE_CHECKING:

@@ -20,10 +20,10 @@ with atheris.instrument_imports(include=["wardn"]):
     from tests.support.server import received, scripted
     from wardn.base.errors import WardnError
     from wardn.base.jsontext import dumps, loads, too_deep
-    from wardn.core.calls import Call, Place
-    from wardn.core.rulebook import Rulebook
-    from wardn.core.validation import parse_policy
-    from wardn.ledger.policy_file import PRESET_FOLDER, load_policy
+    from wardn.policy.calls import Call, Place
+    from wardn.policy.loading import PRESET_FOLDER, load_policy
+    from wardn.policy.rulebook import Rulebook
+    from wardn.policy.validation import parse_policy
 
 FILE = Path("input")
 ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "\ud83d", "$", "${A}", "*", "../x", "a\0b", [], [[]], {}, {"": {}}]
@@ -63,9 +63,9 @@ def as_object(data):
 
 def gate():
     """A client's messages, through the real gateway to a real server, which must never see a forbidden call."""
-    from wardn.actors.relay.gateway import open_gateway
-    from wardn.actors.settings import RunSettings
-    from wardn.mcp.spec import ServerSpec
+    from wardn.mcp.config.spec import ServerSpec
+    from wardn.proxy.gateway import open_gateway
+    from wardn.run.settings import RunSettings
 
     log, ready, live = Path("server.log").absolute(), threading.Event(), {}
     entry = scripted("--log", log, "--only", "echo", "delete")
@@ -129,7 +129,7 @@ def gate():
 
 def server_message():
     from wardn.core.answers import Answer
-    from wardn.mcp.messages import parse_from_server, salvage_id
+    from wardn.mcp.wire.messages import parse_from_server, salvage_id
 
     def check(data):
         salvage_id(data)
@@ -149,7 +149,7 @@ def policy():
         policy_lines(loaded.policy, loaded.document)
         Rulebook(loaded.policy).rule(Call("a", "put", {"key": "k0", "path": "../x", "amount": 1}), thorough=True)
 
-    from wardn.core.identity import policy_lines
+    from wardn.policy.identity import policy_lines
 
     presets = [dumps(json.loads(path.read_text())) for path in PRESET_FOLDER.glob("*.json")]
     return presets + [dumps(random_policy(random.Random(seed)) | {"vars": ["A"]}) for seed in range(9)], check
@@ -208,7 +208,7 @@ def ledger():
 
 
 def servers_file():
-    from wardn.mcp.servers_file import load_servers
+    from wardn.mcp.config.servers_file import load_servers
 
     entries = {
         "a": {"command": "x", "args": ["${env:HOME}", "${A:-b}"], "env": {"K": "$B"}, "cwd": ".", "prefix": "p"},
@@ -260,7 +260,7 @@ def masker():
 
 
 def skill():
-    from wardn.hooks.skills.markers import read_skill
+    from wardn.skills.markers import read_skill
 
     seed = b'<!-- wardn:purity:pure -->\n### Step 1\n<!-- vigiles:gate "x" retry:2 -->\n'
     seed += b"```\n<!-- wardn:result file:a -->\n```"
@@ -300,7 +300,7 @@ def hook_event():
 
 
 def judge_answer():
-    from wardn.review.judge.completions import first_choice, from_logprobs, from_text
+    from wardn.judge.completions import first_choice, from_logprobs, from_text
 
     def check(data):
         for body in (data, dumps({"choices": [{"message": {"content": text(data)}}]})):
@@ -313,7 +313,7 @@ def judge_answer():
 
 
 def http_headers():
-    from wardn.mcp.http_headers import agrees, mirrored, misplaced_mark, trace_context, wrap
+    from wardn.mcp.wire.http_headers import agrees, mirrored, misplaced_mark, trace_context, wrap
 
     def check(data):
         message = as_object(data)

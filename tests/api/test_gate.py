@@ -19,7 +19,7 @@ from tests.support.client import eventually
 from tests.support.door import records
 from tests.support.policies import policy, rule
 from tests.support.schedules import UNDO
-from wardn.actors.governor import Governor
+from wardn.run.governor import Governor
 
 ALLOW = policy(default="allow")
 KEY = "ghp_" + "k9Xw2Lq8Zt4Vb7Nc1Rm5Yh3Df6Gs0JpAeUio"

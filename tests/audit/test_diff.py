@@ -9,8 +9,8 @@ import pytest
 from tests.audit.ledgers import EVERY_KIND, HOSTILE, SECRET, command, command_json, get, inert, put, record
 from tests.support.door import Store, said
 from tests.support.policies import policy, rule
-from wardn.actors.tickets import Reported
-from wardn.audit import alignment
+from wardn.audit.diff import alignment
+from wardn.run.tickets import Reported
 
 POLICY = policy(rule("ask", "quarantine", tool="drop"), rule("no", "deny", tool="mail"), default="allow")
 CALLS = [put("a"), get("a"), put("b"), get("a"), ("drop", {"key": "a"}), ("mail", {})]

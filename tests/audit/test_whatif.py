@@ -8,9 +8,9 @@ import pytest
 from tests.audit.ledgers import HOSTILE, SECRET, command, get, inert, lines_of, put, record, saved
 from tests.support.policies import policy, rule
 from tests.support.schedules import random_calls, random_policy
-from wardn.actors.tickets import Happened
-from wardn.core.calls import Place
 from wardn.core.records import Taint
+from wardn.policy.calls import Place
+from wardn.run.tickets import Happened
 
 OPEN = policy(default="allow")
 

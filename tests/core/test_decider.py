@@ -2,10 +2,10 @@ import random
 
 from tests.support.policies import policy, rule
 from tests.support.schedules import random_calls, random_policy
-from wardn.core.calls import READ_ONLY, Call
 from wardn.core.decider import Decider
 from wardn.core.records import Taint, Turn
-from wardn.core.validation import parse_policy
+from wardn.policy.calls import READ_ONLY, Call
+from wardn.policy.validation import parse_policy
 
 
 class Run:

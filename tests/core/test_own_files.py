@@ -2,10 +2,10 @@ import pytest
 
 from tests.support.policies import policy
 from wardn.base.jsontext import dumps
-from wardn.core.calls import NO_HINTS, READ_ONLY, Call, Place
 from wardn.core.own_files import OwnFiles
-from wardn.core.rulebook import Rulebook
-from wardn.core.validation import parse_policy
+from wardn.policy.calls import NO_HINTS, READ_ONLY, Call, Place
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.validation import parse_policy
 
 GUARD = OwnFiles(["/p/conf/policy.json", "/p/run.jsonl"], ["/home/u/.state/wardn"])
 BOOK = Rulebook(parse_policy(policy(default="allow"), {}))

@@ -4,9 +4,9 @@ from tests.support.door import said
 from tests.support.policies import policy, rule
 from wardn.core import undo
 from wardn.core.answers import Answer
-from wardn.core.policy import DEFAULT_ABSENT
 from wardn.core.records import Step
-from wardn.core.validation import parse_policy
+from wardn.policy.schema import DEFAULT_ABSENT
+from wardn.policy.validation import parse_policy
 
 
 def planned(args, state=None, result=None, **keys):

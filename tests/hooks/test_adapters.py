@@ -5,12 +5,12 @@ import json
 import pytest
 
 from tests.hooks.agent import KEY
-from wardn.actors.hook.awaited import Awaited
-from wardn.core.subjects import hinted
 from wardn.guards.screen import Screen
 from wardn.hooks import tools
 from wardn.hooks.results import Report
+from wardn.hooks.session.pending_results import Awaited
 from wardn.hooks.visits import Visit
+from wardn.policy.subjects import hinted
 
 
 def visit(host, tool, **fields):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from wardn.core.rulebook import Rulebook
 from wardn.hooks import tools, vetoes
 from wardn.hooks.visits import Visit
-from wardn.ledger.policy_file import load_policy
+from wardn.policy.loading import load_policy
+from wardn.policy.rulebook import Rulebook
 
 BOOK = Rulebook(load_policy("coding", {}).policy)
 

@@ -20,9 +20,9 @@ from wardn.base.files import read_jsonc
 from wardn.cli.install import install, uninstall
 from wardn.cli.status import wiring
 from wardn.demo import story
-from wardn.hooks import clients
+from wardn.hooks import config_locations
 from wardn.hooks.install import jsonc_edit
-from wardn.mcp.servers_file import load_servers
+from wardn.mcp.config.servers_file import load_servers
 
 JSON = """// mine
 {
@@ -73,12 +73,12 @@ def servers_file(entry):
 
 
 def sample(name, project):
-    table = clients.client(name, project).tables[0]
+    table = config_locations.client(name, project).tables[0]
     text = TOML if name == "codex" else JSON.replace("KEY", table.keys[0])
     return save(table.path, "\ufeff" + text.replace("\n", "\r\n")), table.keys[0]
 
 
-@pytest.mark.parametrize("name", get_args(clients.ClientName))
+@pytest.mark.parametrize("name", get_args(config_locations.ClientName))
 def test_install_keeps_the_rest_is_idempotent_and_is_undone_to_the_byte(name, project, home, wardn_home):
     path, key = sample(name, project)
     path.chmod(0o640)
@@ -99,7 +99,7 @@ def test_install_keeps_the_rest_is_idempotent_and_is_undone_to_the_byte(name, pr
     assert (wired.behind, wired.direct, bool(wired.hooks)) == (
         ["notes"],
         ["off"],
-        name in clients.CLIENT_OF_HOST.values(),
+        name in config_locations.CLIENT_OF_HOST.values(),
     )
     assert len(wired.problems) == (name == "codex")  # its hooks are not trusted yet
 
@@ -177,7 +177,7 @@ def test_claudes_three_scopes_do_not_hide_each_other_or_lose_a_permission(projec
 )
 def test_a_server_stays_if_moving_it_would_lift_a_restriction(name, file, text, project, tmp_path):
     servers = {"my.db": {"command": "live"}, "notes": {"command": "notes"}}
-    path = clients.client(name, project).tables[0].path
+    path = config_locations.client(name, project).tables[0].path
     save(path, {"mcpServers": servers, "projects": {str(tmp_path / "other"): {}}})
     save(tmp_path / file, text)
     install(name)

@@ -9,9 +9,9 @@ from tests.support.command import wardn
 from wardn.base.errors import WardnError
 from wardn.core.records import GateResult
 from wardn.hooks import workstation
-from wardn.hooks.skills import active, gates
-from wardn.hooks.skills.markers import Gate, read_skill
 from wardn.hooks.visits import Visit
+from wardn.skills import active, gates
+from wardn.skills.markers import Gate, read_skill
 
 SKILL = """---
 name: ship

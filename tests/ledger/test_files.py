@@ -12,7 +12,7 @@ from tests.support.policies import policy, rule
 from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
-from wardn.ledger import opening, runs, shelf, signing, writer
+from wardn.ledger import opening, reorder_buffer, runs, signing, writer
 from wardn.ledger.journal import journal_path
 from wardn.ledger.reader import LedgerReader
 
@@ -121,7 +121,7 @@ async def test_a_backlog_behind_a_hold_goes_to_disk_and_comes_back_in_order(ledg
     monkeypatch.setattr(writer, "SLOTS_PER_FLUSH", 7)
     monkeypatch.setattr(writer, "JOURNAL_BYTES", 3000)
     assert await play(ledger.with_name("compacted.jsonl")) == plain
-    monkeypatch.setattr(shelf, "IN_MEMORY_BYTES", 5000)
+    monkeypatch.setattr(reorder_buffer, "IN_MEMORY_BYTES", 5000)
     assert await play(ledger.with_name("spilled.jsonl")) == plain
 
 

@@ -7,7 +7,7 @@ import trio
 
 from wardn.mcp import linger as linger_module
 from wardn.mcp.linger import lingering, watched
-from wardn.mcp.pipes import LineReader
+from wardn.mcp.transports.pipes import LineReader
 
 
 @pytest.fixture

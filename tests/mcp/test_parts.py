@@ -9,10 +9,10 @@ from tests.support.client import text_of
 from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.mcp.client import open_server
-from wardn.mcp.messages import Overlong, salvage_id
-from wardn.mcp.names import Names
-from wardn.mcp.pipes import LineSplitter
-from wardn.mcp.spec import ServerSpec
+from wardn.mcp.config.names import Names
+from wardn.mcp.config.spec import ServerSpec
+from wardn.mcp.transports.pipes import LineSplitter
+from wardn.mcp.wire.messages import Overlong, salvage_id
 
 
 def spec_of(entry):

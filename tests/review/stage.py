@@ -13,11 +13,11 @@ from wsproto import events
 
 from tests.support.client import eventually
 from tests.support.command import WARDN
-from wardn.actors.run import open_run
-from wardn.actors.settings import RunSettings
-from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Ticket
-from wardn.core.calls import Call
+from wardn.policy.calls import Call
 from wardn.review.live import live_runs
+from wardn.run.settings import RunSettings
+from wardn.run.supervisor import open_run
+from wardn.run.tickets import Answer, Answered, Arrived, Cancelled, Ticket
 
 PATIENCE_S = 20
 

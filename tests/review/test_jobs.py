@@ -11,11 +11,11 @@ import time
 import pytest
 
 from tests.review.stage import Sent, eventually, reviewer
-from wardn.actors.tickets import Arrived, Happened
-from wardn.core.calls import Call
 from wardn.core.records import Taint
+from wardn.policy.calls import Call
 from wardn.review import store
 from wardn.review.protocol import Item
+from wardn.run.tickets import Arrived, Happened
 
 
 def job(start, name="nightly", policy=None):

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from tests.review.stage import Reviewer, Sent, eventually, reviewer, running, web
 from tests.support.browser import browser as browser
-from wardn.actors.tickets import Arrived
-from wardn.core.calls import Call
+from wardn.policy.calls import Call
+from wardn.run.tickets import Arrived
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.review.stage import Sent, eventually, reviewer
-from wardn.actors.tickets import Arrived
-from wardn.core.calls import Call
+from wardn.policy.calls import Call
+from wardn.run.tickets import Arrived
 
 
 def lapse(run, how):

@@ -4,9 +4,9 @@ import pytest
 import trio
 
 from tests.review.stage import Reviewer, Sent, eventually, reviewer, text_answer
-from wardn.actors.tickets import Arrived
-from wardn.core.calls import Call
+from wardn.policy.calls import Call
 from wardn.review import board, handshake, loopback
+from wardn.run.tickets import Arrived
 
 
 def test_who_may_connect(start):

@@ -5,11 +5,11 @@ import json
 
 import trio
 
-from wardn.actors.run import open_run
-from wardn.actors.settings import RunSettings
-from wardn.actors.tickets import Answer, Answered, Arrived, Cancelled, Decided, Ticket
-from wardn.core.calls import NO_HINTS, READ_ONLY, Call
 from wardn.core.records import Approval
+from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
+from wardn.run.settings import RunSettings
+from wardn.run.supervisor import open_run
+from wardn.run.tickets import Answer, Answered, Arrived, Cancelled, Decided, Ticket
 
 
 def said(text, error=False, **fields):

@@ -9,11 +9,11 @@ from tests.support.command import wardn
 from tests.support.door import open_door
 from tests.support.old_wardn import KV_SERVER
 from tests.support.policies import policy, rule
-from wardn.audit.revert import run
 from wardn.core.answers import Answer
-from wardn.ledger.policy_file import read_document
 from wardn.mcp.client import open_server
-from wardn.mcp.servers_file import load_servers
+from wardn.mcp.config.servers_file import load_servers
+from wardn.policy.loading import read_document
+from wardn.revert import run
 
 READ = {"tool": "get", "args_from": {"key": "key"}}
 PUT_BACK = {"tool": "put", "args": {"key": "$args.key", "text": "$capture.value"}}

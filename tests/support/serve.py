@@ -16,19 +16,19 @@ from urllib.parse import urlsplit
 from tests.support.client import LEGACY, PATIENCE_S, Client, eventually, gate_files, in_era
 from tests.support.command import WARDN, wardn
 from tests.support.server import MODERN
-from wardn.actors.serve.tokens import TokenStore
+from wardn.serve.tokens import TokenStore
 
 _START = """
 import json, sys
 from wardn.__main__ import main
-from wardn.actors.serve import limits
+from wardn.serve import limits
 vars(limits).update(json.loads(sys.argv.pop(1)))
 main()
 """
 
 
 class Served:
-    """`limits` lowers some of wardn.actors.serve.limits, so that a test can reach them."""
+    """`limits` lowers some of wardn.serve.limits, so that a test can reach them."""
 
     def __init__(self, folder, servers, *flags, policy=None, ledger="run.jsonl", limits=None):
         self.folder, self.port, self.tls = folder, 0, None

@@ -11,17 +11,17 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 import trio
 
-from wardn.actors.run import open_run
-from wardn.actors.settings import Presence, RunSettings, default_presence
-from wardn.actors.tickets import Happened
 from wardn.api.functions import Function, Tool, is_async, name_of
 from wardn.api.line import Line
 from wardn.api.tickets import PythonTicket, Runner, off_the_loop
 from wardn.api.values import judged_arguments
 from wardn.base.errors import WardnError, first_error
-from wardn.core.calls import Call, Hints, Place
 from wardn.core.records import Message
-from wardn.ledger.policy_file import PRESETS
+from wardn.policy.calls import Call, Hints, Place
+from wardn.policy.loading import PRESETS
+from wardn.run.settings import Presence, RunSettings, default_presence
+from wardn.run.supervisor import open_run
+from wardn.run.tickets import Happened
 
 F = TypeVar("F", bound=Function)
 AnyPath = str | os.PathLike[str]

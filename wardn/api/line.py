@@ -9,9 +9,9 @@ from typing import Any
 
 import trio
 
-from wardn.actors.governor import Governor
-from wardn.actors.tickets import Arrived, Event, Ticket
 from wardn.base.errors import WardnError
+from wardn.run.governor import Governor
+from wardn.run.tickets import Arrived, Event, Ticket
 
 
 class Line:

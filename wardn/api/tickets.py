@@ -11,10 +11,10 @@ from typing import Any
 import sniffio
 import trio
 
-from wardn.actors.tickets import Answer, Answered, Cancelled, Reported, Ticket, unknown_tool
 from wardn.api import values
 from wardn.api.line import Line
-from wardn.core.calls import Call
+from wardn.policy.calls import Call
+from wardn.run.tickets import Answer, Answered, Cancelled, Reported, Ticket, unknown_tool
 
 Runner = Callable[[str, dict[str, Any]], Any]
 

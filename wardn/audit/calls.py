@@ -12,7 +12,6 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
-from wardn.core.policy import Policy
 from wardn.core.records import (
     RELEASING,
     Approval,
@@ -28,8 +27,9 @@ from wardn.core.records import (
     Seal,
     Tools,
 )
-from wardn.core.validation import parse_policy
 from wardn.ledger.reader import LedgerReader
+from wardn.policy.schema import Policy
+from wardn.policy.validation import parse_policy
 
 PROGRESS_BYTES = 32 << 20
 

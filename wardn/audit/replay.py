@@ -4,16 +4,16 @@ import operator
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wardn import __version__
 from wardn.audit.calls import Item, Ledger, RecordedCall, SeqSet
 from wardn.base.errors import WardnError
+from wardn.base.version import __version__
 from wardn.core.decider import Decider
-from wardn.core.identity import policy_hash
-from wardn.core.policy import Policy
 from wardn.core.records import Attempt, Header, Reload, Result, Seal, Tools
-from wardn.core.rulebook import Rulebook, Rulings
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing
+from wardn.policy.identity import policy_hash
+from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.schema import Policy
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -218,7 +218,7 @@ class _Replay(_Story):
 
 class _LegacyReplay(_Story):
     def __init__(self, ledger: Ledger, given: dict[str, _Given]) -> None:
-        from wardn.audit.legacy import LegacyDecider
+        from wardn.audit.v1.legacy import LegacyDecider
 
         super().__init__(ledger)
         if not given:

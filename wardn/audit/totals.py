@@ -5,8 +5,8 @@ from collections import Counter
 import msgspec
 
 from wardn.audit.calls import RecordedCall
-from wardn.core import money
 from wardn.core.records import Attempt, Result
+from wardn.policy import money
 
 
 class RuleCount(msgspec.Struct):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wardn.audit.calls import Ledger, RecordedCall, SeqSet
-from wardn.audit.doubts import Doubts
+from wardn.audit.undecidable import Doubts
 from wardn.core.budgets import Budgets, window_seconds
-from wardn.core.calls import NO_HINTS, NOWHERE, Hints, Place
 from wardn.core.decider import Decider
-from wardn.core.policy import Policy
 from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
-from wardn.core.rulebook import Rulebook
+from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.schema import Policy
 
 if TYPE_CHECKING:
     from wardn.core.screening import Screening

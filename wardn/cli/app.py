@@ -7,9 +7,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from wardn import __version__
 from wardn.base.errors import CANNOT, WardnError, first_error
 from wardn.base.terminal import printable
+from wardn.base.version import __version__
 
 INTERRUPTED = 130
 

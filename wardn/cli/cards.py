@@ -10,8 +10,8 @@ from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
 from wardn.cli.output import local_time, print_json, print_table
 
 if TYPE_CHECKING:
-    from wardn.review.judge.cards import Card
-    from wardn.review.judge.skills import Skill
+    from wardn.judge.cards import Card
+    from wardn.judge.skills import Skill
 
 SHORT_HASH = 12
 
@@ -21,7 +21,7 @@ def cards(*, as_json: AsJson = False) -> None:
 
     Example: `wardn cards`
     """
-    from wardn.review.judge.cards import all_stored
+    from wardn.judge.cards import all_stored
 
     found = all_stored()
     if as_json:
@@ -59,8 +59,8 @@ def card(
 
 def _find(given: str) -> "tuple[Skill, str, Card | None]":
     """The skill, the hash that its card goes by, and that card."""
-    from wardn.review.judge.cards import all_stored, stored
-    from wardn.review.judge.skills import FILE_NAME, Skill, read_skill_file
+    from wardn.judge.cards import all_stored, stored
+    from wardn.judge.skills import FILE_NAME, Skill, read_skill_file
 
     if "/" in given or Path(given).is_file() or Path(given, FILE_NAME).is_file():
         skill = read_skill_file(at_home(given))
@@ -79,8 +79,8 @@ def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str])
     import trio
 
     from wardn.core.screening import Screening
-    from wardn.ledger.policy_file import load_policy
-    from wardn.review.judge.cards import build, card_model
+    from wardn.judge.cards import build, card_model
+    from wardn.policy.loading import load_policy
 
     if source is None:
         raise WardnError(f"building the card of {skill.name} takes a model; give --policy, with a `judge` in it")

@@ -38,7 +38,7 @@ def check(
         Print one JSON object.
     """
     if schema:
-        from wardn.audit.authoring.schema import schema_text
+        from wardn.policy.authoring.json_schema import schema_text
 
         print(schema_text(), end="")
         return 0
@@ -57,14 +57,14 @@ def check(
 
 
 def _check_policy(source: str, values: dict[str, str], servers: ServerFlags, command: Sequence[str]) -> _Report:
-    from wardn.audit.authoring.checks import count_examples, findings
-    from wardn.core.identity import policy_lines
-    from wardn.ledger.policy_file import PRESETS, load_policy
+    from wardn.policy.authoring.checks import count_examples, findings
+    from wardn.policy.identity import policy_lines
+    from wardn.policy.loading import PRESETS, load_policy
 
     loaded = load_policy(source, values)
     policy, catalog = loaded.policy, {}
     if servers.given(command):
-        from wardn.audit.authoring.survey import survey
+        from wardn.policy.authoring.survey import survey
 
         catalog = survey(servers.load(command, (rule.match.server or "" for rule in policy.rules)))
     problems = findings(policy, {} if source in PRESETS else catalog)  # a preset is written for any servers

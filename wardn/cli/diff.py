@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wardn.audit import diff_forms
 from wardn.audit.calls import Ledger
-from wardn.audit.comparable import Criteria
-from wardn.audit.diff import compare
+from wardn.audit.diff import forms
+from wardn.audit.diff.comparable import Criteria
+from wardn.audit.diff.compare import compare
 from wardn.base.errors import DRIFT, WardnError
 
 
@@ -56,8 +56,8 @@ def diff(
     criteria = Criteria(order, results, ignore_arg, writes_only)
     with compare(Ledger(a, progress=True), Ledger(b, progress=True), criteria) as found:
         if as_json:
-            sys.stdout.writelines(diff_forms.as_json(found))
+            sys.stdout.writelines(forms.as_json(found))
         else:
-            lines = diff_forms.as_markdown(found) if markdown else diff_forms.as_text(found, show_attempts)
+            lines = forms.as_markdown(found) if markdown else forms.as_text(found, show_attempts)
             sys.stdout.writelines(f"{line}\n" for line in lines)
     return DRIFT if found.drift else 0

@@ -11,9 +11,9 @@ from wardn.cli.options import PolicyName, Vars, parse_vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
-    from wardn.audit.authoring.explain import Explanation
-    from wardn.core.calls import Call
-    from wardn.core.policy import Policy
+    from wardn.policy.authoring.explain import Explanation
+    from wardn.policy.calls import Call
+    from wardn.policy.schema import Policy
 
 WIDTH = 400
 
@@ -59,9 +59,9 @@ def explain(
     json
         Print one JSON object.
     """
-    from wardn.audit.authoring.explain import explain as explain_call
-    from wardn.core.calls import Call, Hints
-    from wardn.ledger.policy_file import load_policy
+    from wardn.policy.authoring.explain import explain as explain_call
+    from wardn.policy.calls import Call, Hints
+    from wardn.policy.loading import load_policy
 
     rules = load_policy(policy, parse_vars(var)).policy
     call = Call(server or "", tool, _arguments(args), agent)
@@ -90,8 +90,8 @@ def _arguments(text: str) -> dict[str, Any]:
 
 def _named_server(policy: "Policy", tool: str) -> str:
     from wardn.cli.server_flags import DEFAULT_NAME
-    from wardn.core.patterns import any_glob
-    from wardn.core.policy import listed
+    from wardn.policy.patterns import any_glob
+    from wardn.policy.schema import listed
 
     matches = [rule.match for rule in policy.rules if rule.match.server]
     about_it = [match for match in matches if any_glob(listed(match.tool) or ["*"], tool)]
@@ -102,9 +102,9 @@ def _named_server(policy: "Policy", tool: str) -> str:
 
 
 def _learn_from_server(call: "Call", servers: Path) -> None:
-    from wardn.actors.relay.upstream import place_of
-    from wardn.audit.authoring.survey import survey
-    from wardn.mcp.servers_file import load_servers
+    from wardn.mcp.config.servers_file import load_servers
+    from wardn.policy.authoring.survey import survey
+    from wardn.proxy.servers.upstream import place_of
 
     specs = [spec for spec in load_servers(servers) if call.server in ("", spec.name)]
     catalog = survey(specs)

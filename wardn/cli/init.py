@@ -27,7 +27,7 @@ def init(
     force
         Replace the policy file if it exists.
     """
-    from wardn.core.validation import parse_policy
+    from wardn.policy.validation import parse_policy
 
     out = at_home(out)
     if out.exists() and not force:
@@ -36,16 +36,16 @@ def init(
         if out.resolve() == at_home(source).resolve():
             raise WardnError(f"--out {out} is the file that the draft is made from")
     if ledger is None:
-        from wardn.audit.authoring.drafts import draft_from_tools
-        from wardn.audit.authoring.survey import survey
+        from wardn.policy.authoring.drafts import draft_from_tools
+        from wardn.policy.authoring.survey import survey
 
         document = draft_from_tools(survey(servers.load(command)))
         advice = "consider bounds and a budget"
     elif servers.given(command):
         raise WardnError("give either --ledger or servers, not both")
     else:
-        from wardn.audit.authoring.observed import draft_from_ledger
         from wardn.audit.calls import Ledger
+        from wardn.policy.authoring.observed import draft_from_ledger
 
         document = draft_from_ledger(Ledger(ledger))
         advice = "it allows little but this run's calls"

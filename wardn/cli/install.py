@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 from wardn.cli.options import PolicyName, Vars, parse_vars
-from wardn.hooks import clients
-from wardn.hooks.clients import ClientName, Scope
+from wardn.hooks import config_locations
+from wardn.hooks.config_locations import ClientName, Scope
 
 if TYPE_CHECKING:
     from wardn.hooks.install.plan import Plan
@@ -48,8 +48,8 @@ def install(
         The URL of a `wardn serve` that hooks and client then share. The client's own servers stay where they are.
     """
     from wardn.hooks.install.wiring import plan_install
-    from wardn.ledger.policy_file import load_policy, policy_file
-    from wardn.mcp.spec import checked_url
+    from wardn.mcp.config.spec import checked_url
+    from wardn.policy.loading import load_policy, policy_file
 
     flags = []
     if connect is not None:
@@ -65,7 +65,7 @@ def install(
         flags = ["--policy", str(policy_file(policy) or policy), *(word for pair in var for word in ("--var", pair))]
     elif var:
         raise WardnError("--var needs the --policy that declares it")
-    plan = plan_install(clients.client(client, Path.cwd()), _scopes(scope), flags)
+    plan = plan_install(config_locations.client(client, Path.cwd()), _scopes(scope), flags)
     if _carry_out(plan, f"wardn is already installed in {client}", dry_run, yes):
         print(
             f"Installed. Restart {client}; `wardn status` checks the wiring, and `wardn uninstall {client}` undoes it."
@@ -84,7 +84,7 @@ def uninstall(client: ClientName, /, *, scope: Where = "all", dry_run: DryRun = 
     """
     from wardn.hooks.install.wiring import plan_uninstall
 
-    plan = plan_uninstall(clients.client(client, Path.cwd()), _scopes(scope))
+    plan = plan_uninstall(config_locations.client(client, Path.cwd()), _scopes(scope))
     if _carry_out(plan, f"wardn is not installed in {client}, for this user or this folder", dry_run, yes):
         print(f"Uninstalled. Restart {client}.")
 

@@ -11,7 +11,7 @@ from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 
 if TYPE_CHECKING:
-    from wardn.mcp.spec import ServerSpec
+    from wardn.mcp.config.spec import ServerSpec
 
 _USUAL_FILES = ("servers.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 
@@ -32,14 +32,14 @@ def login(server: str, /, *, servers: Path | None = None, no_browser: bool = Fal
     forget
         Delete the login instead.
     """
-    from wardn.mcp import oauth_store
-    from wardn.mcp.oauth_login import log_in
+    from wardn.mcp.transports.oauth import store
+    from wardn.mcp.transports.oauth.login import log_in
 
     spec = _find(server, servers)
     if forget:
-        if not oauth_store.login_path(spec.url).exists():
+        if not store.login_path(spec.url).exists():
             raise WardnError(f"there is no login to {server}")
-        oauth_store.login_path(spec.url).unlink()
+        store.login_path(spec.url).unlink()
         print(f"Forgot the login to {printable(server)}.")
         return
     if any(name.lower() == "authorization" for name in spec.headers):
@@ -67,8 +67,8 @@ def _read_pasted(arrived: Callable[[str], bool]) -> None:
 
 
 def _find(server: str, path: Path | None) -> "ServerSpec":
-    from wardn.mcp.servers_file import load_servers
-    from wardn.mcp.spec import ServerSpec, checked_url
+    from wardn.mcp.config.servers_file import load_servers
+    from wardn.mcp.config.spec import ServerSpec, checked_url
 
     if server.startswith(("https://", "http://")):
         try:

@@ -10,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 
 if TYPE_CHECKING:
-    from wardn.actors.settings import RunSettings
+    from wardn.run.settings import RunSettings
 
     PolicyName = str
 else:
@@ -55,7 +55,7 @@ class RunFlags:
     "An Ed25519 private key (PEM) that signs the ledger's seal."
 
     def settings(self) -> "RunSettings":
-        from wardn.actors.settings import RunSettings, default_presence
+        from wardn.run.settings import RunSettings, default_presence
 
         return RunSettings(
             policy=self.policy,

@@ -24,8 +24,8 @@ def pin(
 
     Example: `wardn pin --policy policy.json --servers servers.json`
     """
-    from wardn.audit.authoring.survey import ask_each
-    from wardn.mcp.pins import pins_path, read_pins, write_pins
+    from wardn.mcp.config.pins import pins_path, read_pins, write_pins
+    from wardn.policy.authoring.survey import ask_each
 
     if not policy.is_file():
         raise WardnError(f"pins go beside a policy file, and {policy} is none; `wardn init` writes one")
@@ -48,13 +48,13 @@ def pin(
 
 async def _definitions(server: "Client") -> dict[str, dict[str, Any]]:
     from wardn.core.screening import without_given_secrets
-    from wardn.mcp.pins import essence
+    from wardn.mcp.config.pins import essence
 
     return {tool["name"]: essence(tool) for tool in without_given_secrets(await server.list_tools(), server.spec)}
 
 
 def _changes(server: str, old: "dict[str, dict[str, object]] | None", new: "dict[str, dict[str, object]]") -> list[str]:
-    from wardn.mcp.pins import difference
+    from wardn.mcp.config.pins import difference
 
     if old is None:
         return [f"{server}: new, with {len(new)} tools"]

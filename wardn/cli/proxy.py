@@ -28,7 +28,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
         run_bridge(connect)
         return
-    from wardn.mcp.launch import launch_early
+    from wardn.mcp.transports.launch import launch_early
 
     settings = (run or RunFlags()).settings()
     specs = servers.load(command, named_by_policy(settings.policy))
@@ -42,7 +42,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
     import trio
 
-    from wardn.actors.relay.stdio_door import serve_stdio
+    from wardn.proxy.stdio_door import serve_stdio
 
     compiling.join()
     gc.freeze()

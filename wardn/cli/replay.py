@@ -11,9 +11,9 @@ from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.home import at_home
 from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
-from wardn.core.calls import NOWHERE, Place
-from wardn.ledger.policy_file import load_policy, read_document
 from wardn.ledger.signing import load_public_key
+from wardn.policy.calls import NOWHERE, Place
+from wardn.policy.loading import load_policy, read_document
 
 if TYPE_CHECKING:
     from wardn.audit.whatif import WhatIf
@@ -93,7 +93,7 @@ def _trial(
     source: Ledger, policy: tuple[str, ...], values: dict[str, str], bases: tuple[Path, ...], home: Path | None
 ) -> "WhatIf":
     from wardn.audit.whatif import WhatIf
-    from wardn.core.paths import normalise
+    from wardn.policy.paths import normalise
 
     if len(policy) != 1:
         raise WardnError("--what-if needs the --policy to try, and only one")

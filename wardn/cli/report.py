@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from wardn.audit.calls import Ledger
-from wardn.audit.report import Selection, as_json, as_text
+from wardn.audit.report.forms import Selection, as_json, as_text
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.base.terminal import printable
@@ -47,7 +47,7 @@ def report(
         return
     if json:
         raise WardnError("give --json or --html, not both")
-    from wardn.audit.page import write_page
+    from wardn.audit.report.page import write_page
 
     attempts = write_page(source, at_home(html), selection)
     print(printable(f"wrote {html} ({attempts} attempt(s))"))

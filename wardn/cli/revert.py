@@ -16,8 +16,8 @@ from wardn.cli.output import print_json
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
-    from wardn.audit.revert.reverter import Outcome
-    from wardn.mcp.spec import ServerSpec
+    from wardn.mcp.config.spec import ServerSpec
+    from wardn.revert.reverter import Outcome
 
 ARGS_WIDTH = 100
 NAMED_AT_THE_END = 20
@@ -57,7 +57,7 @@ def revert(
     json
         Print one JSON object per call.
     """
-    from wardn.audit.revert import run
+    from wardn.revert import run
 
     out = at_home(out or f"{ledger}.revert.jsonl")
     counts: Counter[str] = Counter()
@@ -89,7 +89,7 @@ def revert(
 def _as_run(ledger: Path) -> "list[ServerSpec]":
     """The run's own servers. This moves to the run's folder, where their relative paths start."""
     from wardn.ledger.runs import run_of
-    from wardn.mcp.servers_file import load_servers
+    from wardn.mcp.config.servers_file import load_servers
 
     found = run_of(ledger)
     if found and found.door.startswith("hook"):

@@ -13,7 +13,7 @@ from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 from wardn.cli.options import AsJson
 from wardn.cli.output import print_json
-from wardn.review import errands, escalations, lines
+from wardn.review import escalations, lines, oneshot
 from wardn.review.client import Scope
 from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, Revoke, Show
 
@@ -76,7 +76,7 @@ def list_(
     lapsed
         Also list holds that timed out or were cancelled.
     """
-    snapshots = trio.run(errands.look, where.scope())
+    snapshots = trio.run(oneshot.look, where.scope())
     found = [(shot, item) for shot in snapshots for item in shot.items]
     found = [(shot, item) for shot, item in found if lapsed or item.state in (*PENDING, "granted", "retry")]
     if as_json:
@@ -99,7 +99,7 @@ def show(id: str, /, *, as_json: AsJson = False, where: Where = ANYWHERE) -> Non
 
     Example: `wardn review show q3`
     """
-    reply = trio.run(errands.request, where.scope(), Show(id))
+    reply = trio.run(oneshot.request, where.scope(), Show(id))
     assert reply.item
     if as_json:
         print_json({"run": reply.run, **msgspec.structs.asdict(reply.item), "preview": reply.preview})
@@ -153,7 +153,7 @@ def watch(*, by: By = "", where: Where = ANYWHERE) -> None:
 
     Example: `wardn review watch --by $USER`
     """
-    from wardn.review.watch import watch
+    from wardn.review.terminal.watch import watch
 
     trio.run(watch, where.scope(), by or _login_name())
 
@@ -180,7 +180,7 @@ def web(
     new_token
         Make earlier links stop working.
     """
-    from wardn.review.web import serve_page
+    from wardn.review.web.server import serve_page
 
     trio.run(serve_page, where.scope(), by or _login_name(), port, not no_open, new_token)
 
@@ -206,7 +206,7 @@ def clear_taint(agent: str = "", /, *, by: By = "", where: Where = ANYWHERE) -> 
 def _send(where: Where, request: Request, done: str) -> None:
     if not request.by.strip() and not where.connect:
         raise WardnError("say who decides, with --by NAME")
-    reply = trio.run(errands.request, where.scope(), request)
+    reply = trio.run(oneshot.request, where.scope(), request)
     print(printable(f"{done} by {reply.by}"))
     if reply.message:
         print(printable(reply.message))

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wardn.actors.serve import limits
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.cli.options import RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
+from wardn.serve import limits
 
 
 def serve(
@@ -51,7 +51,7 @@ def serve(
     """
     import trio
 
-    from wardn.actors.serve import service
+    from wardn.serve import service
 
     if bool(tls_cert) != bool(tls_key):
         raise WardnError("--tls-cert and --tls-key go together")

@@ -16,7 +16,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 
 if TYPE_CHECKING:
-    from wardn.mcp.spec import ServerSpec
+    from wardn.mcp.config.spec import ServerSpec
 
 DEFAULT_NAME = "server"
 
@@ -36,12 +36,12 @@ class ServerFlags:
 
     def load(self, command: Sequence[str], named: Iterable[str] = ()) -> "list[ServerSpec]":
         """The servers. Raises WardnError unless exactly one of the two forms was used."""
-        from wardn.mcp.spec import ServerSpec
+        from wardn.mcp.config.spec import ServerSpec
 
         if self.servers and (command or self.server_name):
             raise WardnError("give either --servers FILE or a single server's command after --, not both")
         if self.servers:
-            from wardn.mcp.servers_file import load_servers
+            from wardn.mcp.config.servers_file import load_servers
 
             return load_servers(at_home(self.servers))
         if not command or not command[0]:
@@ -65,7 +65,7 @@ def _sole_name(named: Iterable[str]) -> str:
 def named_by_policy(policy: object) -> Iterator[str]:
     """The server names in a policy file's rules, read only if asked for. Loading the policy reports its faults."""
     from wardn.base.files import read_jsonc
-    from wardn.mcp.messages import member, objects
+    from wardn.mcp.wire.messages import member, objects
 
     if isinstance(policy, str | Path) and (path := at_home(policy)).is_file():
         document = read_jsonc(path, "policy")

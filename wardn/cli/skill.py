@@ -13,8 +13,8 @@ from wardn.base.terminal import printable
 from wardn.cli.options import AsJson
 from wardn.cli.output import print_json
 from wardn.core.records import GateResult
-from wardn.hooks.skills import active, gates
-from wardn.hooks.skills.markers import read_skill
+from wardn.skills import active, gates
+from wardn.skills.markers import read_skill
 
 app = App(
     name="skill",
@@ -129,9 +129,9 @@ def _show(skill: active.ActiveSkill) -> None:
 
 
 async def _record(ledger: Path, results: list[GateResult]) -> None:
-    from wardn.actors.run import open_run
-    from wardn.actors.settings import RunSettings
-    from wardn.actors.tickets import Happened
+    from wardn.run.settings import RunSettings
+    from wardn.run.supervisor import open_run
+    from wardn.run.tickets import Happened
 
     async with open_run(RunSettings(policy="observe", ledger=ledger, door="skill")) as governor:
         await governor.post([Happened(result) for result in results])

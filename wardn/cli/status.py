@@ -11,9 +11,9 @@ from wardn.cli.options import AsJson, parse_vars
 from wardn.cli.output import local_time, print_json
 from wardn.cli.review import ANYWHERE, Where
 from wardn.hooks.install.survey import Loaders, Wiring, survey
-from wardn.ledger.policy_file import load_policy
-from wardn.mcp.servers_file import server_names
-from wardn.review import errands, escalations, lines
+from wardn.mcp.config.servers_file import server_names
+from wardn.policy.loading import load_policy
+from wardn.review import escalations, lines, oneshot
 from wardn.review.protocol import Snapshot
 
 HOLDS_SHOWN = 5
@@ -26,7 +26,7 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
 
     Example: `wardn status`
     """
-    snapshots = trio.run(errands.look, where.scope())
+    snapshots = trio.run(oneshot.look, where.scope())
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
     wired = wiring()

@@ -23,7 +23,7 @@ def add(name: str, /, *, reviewer: bool = False) -> None:
     reviewer
         A token that decides held calls, and cannot make calls.
     """
-    from wardn.actors.serve.tokens import TokenStore
+    from wardn.serve.tokens import TokenStore
 
     print(TokenStore().add(name, "reviewer" if reviewer else "agent"))
     if sys.stdout.isatty():
@@ -36,7 +36,7 @@ def list_tokens(*, as_json: AsJson = False) -> None:
 
     Example: `wardn token list --json`
     """
-    from wardn.actors.serve.tokens import TokenStore
+    from wardn.serve.tokens import TokenStore
 
     holders = sorted(TokenStore().holders().values(), key=lambda holder: holder.name)
     if as_json:
@@ -60,7 +60,7 @@ def revoke(name: str, /) -> None:
     name
         The token's name.
     """
-    from wardn.actors.serve.tokens import TokenStore
+    from wardn.serve.tokens import TokenStore
 
     TokenStore().revoke(name)
     print(f"Revoked the token of {name}.")

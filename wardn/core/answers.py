@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
-from wardn.core.patterns import as_bytes
 from wardn.core.records import Digest, Result
+from wardn.policy.patterns import as_bytes
 
 LARGE_BYTES = 16 << 10
 HEAD_CHARS = 1024

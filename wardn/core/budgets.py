@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from wardn.core import money
-from wardn.core.policy import Budget, Limits, Policy, listed
-from wardn.core.rulebook import CACHE_SIZE, Ruling
+from wardn.policy import money
+from wardn.policy.rulebook import CACHE_SIZE, Ruling
+from wardn.policy.schema import Budget, Limits, Policy, listed
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MEASURES = ("max_calls", "max_writes", "max_spend")

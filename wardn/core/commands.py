@@ -5,12 +5,12 @@ from typing import Any, Final
 import msgspec
 
 from wardn.core.answers import Answer
-from wardn.core.calls import Call
 from wardn.core.lanes import Lane
 from wardn.core.records import Approval, Attempt, Capture, Record, Reversal
-from wardn.core.rulebook import Ruling, Rulings
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
+from wardn.policy.calls import Call
+from wardn.policy.rulebook import Ruling, Rulings
 
 
 class Stage:

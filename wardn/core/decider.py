@@ -10,10 +10,11 @@ import itertools
 import msgspec
 
 from wardn.core.budgets import Budgets, Claim, Meter
-from wardn.core.policy import Policy
-from wardn.core.records import Attempt, Evidence, Fact, Reload, Taint, Turn
-from wardn.core.rulebook import Rulebook, Ruling, Rulings
-from wardn.core.validation import parse_policy
+from wardn.core.records import Attempt, Fact, Reload, Taint, Turn
+from wardn.policy.calls import Evidence
+from wardn.policy.rulebook import Rulebook, Ruling, Rulings
+from wardn.policy.schema import Policy
+from wardn.policy.validation import parse_policy
 
 Decision = tuple[Ruling, str]  # and the refusal: "" if the call may run, or be held
 

@@ -18,7 +18,7 @@ from wardn.core.records import (
     opens_slot,
 )
 from wardn.core.results import Steering
-from wardn.core.validation import parse_policy
+from wardn.policy.validation import parse_policy
 
 
 def completed(records: Iterable[Record]) -> Iterator[Record]:

@@ -32,7 +32,6 @@ from wardn.core.commands import (
 from wardn.core.decider import Decider
 from wardn.core.lanes import Lane
 from wardn.core.own_files import OwnFiles
-from wardn.core.policy import Policy
 from wardn.core.records import (
     RELEASING,
     Approval,
@@ -46,10 +45,11 @@ from wardn.core.records import (
     Seal,
 )
 from wardn.core.results import Results
-from wardn.core.rulebook import Ruling, Rulings
 from wardn.core.screening import Screening
 from wardn.guards.placeholders import holds_placeholder
 from wardn.guards.screen import PLACEHOLDER, SECRET
+from wardn.policy.rulebook import Ruling, Rulings
+from wardn.policy.schema import Policy
 
 MAX_HOLDS = 10_000  # held calls, and those that wait behind them
 

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from wardn.core import paths
-from wardn.core.calls import Call, Place
-from wardn.core.patterns import as_bytes, compile_glob, escape_glob, is_glob
-from wardn.core.rulebook import Rulebook, Rulings
-from wardn.core.subjects import FILE_TEXT_ARGUMENTS, Subject, classify
+from wardn.policy import paths
+from wardn.policy.calls import Call, Place
+from wardn.policy.patterns import as_bytes, compile_glob, escape_glob, is_glob
+from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject, classify
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand

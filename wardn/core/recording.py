@@ -3,13 +3,13 @@
 from typing import Any
 
 from wardn.core import undo
-from wardn.core.calls import NO_HINTS, NOWHERE
 from wardn.core.commands import Entry
-from wardn.core.policy import DEFAULT_ABSENT, CaptureSpec
 from wardn.core.records import Attempt, Capture, Reversal, Step
-from wardn.core.rulebook import Ruling
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import Masking
+from wardn.policy.calls import NO_HINTS, NOWHERE
+from wardn.policy.rulebook import Ruling
+from wardn.policy.schema import DEFAULT_ABSENT, CaptureSpec
 
 
 def attempt_record(entry: Entry, ruling: Ruling, refusal: str) -> Attempt:

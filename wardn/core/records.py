@@ -4,12 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from wardn.core.calls import NO_HINTS, NOWHERE, Effect, Hints, Place
+from wardn.policy.calls import NO_HINTS, NOWHERE, Disposition, Effect, Evidence, Hints, Place
 
 FORMAT = "wardn-ledger/2"
 FORMAT_1 = "wardn-ledger/1"
 
-Disposition = Literal["allow", "deny", "quarantine"]
 Verdict = Literal["approve", "deny", "timeout", "cancelled", "ask"]
 RELEASING = frozenset({"approve", "ask"})  # "ask": the agent's host puts the question itself
 
@@ -31,14 +30,6 @@ class Header(msgspec.Struct, omit_defaults=True):
 
 class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
     pass
-
-
-class Evidence(msgspec.Struct, gc=False):
-    """What matching found in one part of a call's true arguments. Kept for masked and shell calls."""
-
-    effect: Effect
-    source: str
-    rules: list[str]  # every rule that matched, taint aside
 
 
 class Attempt(_Record, tag="attempt"):

@@ -8,11 +8,11 @@ from wardn.core import recording, undo, wording
 from wardn.core.answers import Answer
 from wardn.core.commands import Command, Entry, Keep, Stage, Warn
 from wardn.core.decider import Decider
-from wardn.core.policy import CaptureSpec
 from wardn.core.records import Capture, Notice, Record, Reversal, Taint
 from wardn.core.screening import Screening, call_digest
 from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLANTED, SECRET, Masking
+from wardn.policy.schema import CaptureSpec
 
 
 class Steering:

@@ -8,13 +8,13 @@ import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
-from wardn.core.calls import Call
-from wardn.core.policy import Policy
 from wardn.guards.blobs import masked_as_text
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets import secret_values
 from wardn.guards.strings import rewrite_strings
+from wardn.policy.calls import Call
+from wardn.policy.schema import Policy
 
 
 class ServerEntry(Protocol):

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import dumps, loads, strings
-from wardn.core import templates
 from wardn.core.answers import Answer, is_text, text_of
-from wardn.core.patterns import as_bytes, compile_regex
-from wardn.core.policy import DEFAULT_ABSENT, CaptureSpec, InverseSpec, Rule, listed
 from wardn.core.records import Step
+from wardn.policy import templates
+from wardn.policy.patterns import as_bytes, compile_regex
+from wardn.policy.schema import DEFAULT_ABSENT, CaptureSpec, InverseSpec, Rule, listed
 
 State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or why neither is known
 

@@ -1,7 +1,7 @@
 """What agents are told."""
 
 from wardn.core.records import Approval
-from wardn.core.rulebook import Ruling
+from wardn.policy.rulebook import Ruling
 
 PLACEHOLDER = (
     "the arguments hold a [masked:…] placeholder, which would overwrite the real secret. Edit around the masked "

@@ -15,7 +15,7 @@ from rich.text import Text
 from wardn.base.errors import DRIFT, WardnError
 from wardn.core.answers import text_of
 from wardn.mcp.client import Client, open_server
-from wardn.mcp.spec import ServerSpec
+from wardn.mcp.config.spec import ServerSpec
 
 HERE = Path(__file__).parent
 FILES = {

@@ -121,7 +121,7 @@ def _handle(host: str, moment: str, event: "dict[str, Any]", flags: "dict[str, A
         return link.send(_run(host, event, flags, project), visit | more, until, ending=moment == END, start=start)
 
     if moment == STOP:
-        from wardn.hooks.skills.stop import at_stop
+        from wardn.skills.stop import at_stop
 
         return at_stop(visit, until, send)
     return send()

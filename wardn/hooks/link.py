@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from _socket import socket
     from typing import Any
 
-GOVERNOR = "wardn.actors.hook.process"
+GOVERNOR = "wardn.hooks.session.process"
 FIRST_BYTE_S = 25.0  # a start on a loaded machine
 SILENCE_S = 12.0
 TRIES = 3

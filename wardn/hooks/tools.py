@@ -1,8 +1,8 @@
 """A host's tool call, as a call for the governor."""
 
 from wardn.base.errors import WardnError
-from wardn.core.calls import NO_HINTS, READ_ONLY, Call, Hints, Place
 from wardn.hooks.visits import Visit
+from wardn.policy.calls import NO_HINTS, READ_ONLY, Call, Hints, Place
 
 _WRITES = Hints(read_only_hint=False, destructive_hint=False)
 _DESTROYS = Hints(read_only_hint=False, destructive_hint=True)

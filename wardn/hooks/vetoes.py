@@ -4,14 +4,14 @@ import re
 from functools import lru_cache
 
 from wardn.base.jsontext import dumps
-from wardn.core.calls import NO_HINTS, READ_ONLY, Call
 from wardn.core.own_files import CHANGES, OwnFiles
-from wardn.core.policy import Policy
-from wardn.core.rulebook import Rulebook
-from wardn.core.subjects import classify, command_of
 from wardn.hooks import tools
-from wardn.hooks.skills.active import ActiveSkill
 from wardn.hooks.visits import Visit
+from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.schema import Policy
+from wardn.policy.subjects import classify, command_of
+from wardn.skills.active import ActiveSkill
 
 _HOOK = re.compile(r"wardn\b\S{0,16}\W{1,8}hook\W{1,8}(?:claude|codex|gemini)\b")
 _SKILL = re.compile(r"wardn\b[^\s/]{0,16}\W{1,8}skill(?![\w./])(?!\W{1,8}(?:status|run|help)\b)")

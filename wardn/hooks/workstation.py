@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.hooks import clients, tools, vetoes
+from wardn.hooks import config_locations, tools, vetoes
 from wardn.hooks.events import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
-from wardn.hooks.skills import active
-from wardn.hooks.skills.stop import count_rounds
 from wardn.hooks.visits import Visit
+from wardn.skills import active
+from wardn.skills.stop import count_rounds
 
 
 def prepare(visit: Visit) -> bool:
@@ -26,7 +26,7 @@ def prepare(visit: Visit) -> bool:
         spelled = (name for name in servers if re.sub(r"\W", "_", name) == call.server)  # as Codex spells names
         visit.server = call.server if call.server in servers else next(spelled, call.server)
         entry = visit.event.get("mcp_context") or servers.get(visit.server)
-        proxied = clients.is_gate(visit.server, entry)
+        proxied = config_locations.is_gate(visit.server, entry)
     if visit.moment == BEFORE:
         visit.veto = vetoes.veto(visit, call, active.find(visit.project, visit.cwd))
         if proxied and not visit.veto:
@@ -36,7 +36,11 @@ def prepare(visit: Visit) -> bool:
 
 def own_files(project: str) -> tuple[Path, ...]:
     """The files through which an agent could take any host's hooks or proxy away."""
-    found = [path for name in clients.CLIENT_OF_HOST.values() for path in clients.client(name, Path(project)).files()]
+    found = [
+        path
+        for name in config_locations.CLIENT_OF_HOST.values()
+        for path in config_locations.client(name, Path(project)).files()
+    ]
     return (*found, Path(socket_folder()))
 
 
@@ -51,7 +55,7 @@ def _configured(host: str, project: str) -> dict[str, object]:
     from wardn.hooks.install.documents import open_document
 
     entries: dict[str, object] = {}
-    for table in clients.client(clients.CLIENT_OF_HOST[host], Path(project)).tables:
+    for table in config_locations.client(config_locations.CLIENT_OF_HOST[host], Path(project)).tables:
         with contextlib.suppress(WardnError):  # its servers are then judged here, under the names that the host gives
             entries |= open_document(table.path).container(table.keys, dict)
     return entries

@@ -12,7 +12,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.ledger.shelf import Shelf
+from wardn.ledger.reorder_buffer import Shelf
 
 
 class Anchor(msgspec.Struct, tag_field="format", tag="wardn-journal/1"):

@@ -14,7 +14,7 @@ from wardn.base.jsontext import dumps
 from wardn.core.commands import DRAFT, Write
 from wardn.core.records import Header, Record, Seal
 from wardn.ledger import chain, journal, runs
-from wardn.ledger.shelf import Shelf
+from wardn.ledger.reorder_buffer import Shelf
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

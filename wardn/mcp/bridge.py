@@ -10,11 +10,11 @@ import trio
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.mcp import eras, http_headers, messages
-from wardn.mcp.http_client import HttpTransport
-from wardn.mcp.messages import INTERNAL_ERROR, INVALID_REQUEST, Json, RpcError, member, objects
-from wardn.mcp.pipes import LineReader, LineWriter
-from wardn.mcp.spec import ServerSpec, checked_url
+from wardn.mcp.config.spec import ServerSpec, checked_url
+from wardn.mcp.transports.http.client import HttpTransport
+from wardn.mcp.transports.pipes import LineReader, LineWriter
+from wardn.mcp.wire import eras, http_headers, messages
+from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_REQUEST, Json, RpcError, member, objects
 
 LAST_REPLIES_S = 2.0  # at the end of input; clients wait this long before they send a signal
 UNREAD_BYTES = 16 << 20

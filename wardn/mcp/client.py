@@ -12,12 +12,12 @@ from contextlib import asynccontextmanager
 import trio
 
 from wardn.base.errors import WardnError
+from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.cork import Cork
-from wardn.mcp.eras import ANY_CLIENT, MAX_ROUNDS, Greeting
-from wardn.mcp.launch import cannot_start
 from wardn.mcp.link import Link, Unanswered
-from wardn.mcp.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member, tool_error
-from wardn.mcp.spec import ServerSpec
+from wardn.mcp.transports.launch import cannot_start
+from wardn.mcp.wire.eras import ANY_CLIENT, MAX_ROUNDS, Greeting
+from wardn.mcp.wire.messages import NO_SUCH_METHOD, Json, RpcError, ServerMessage, member, tool_error
 
 START_S = 60.0  # a launcher such as npx may first download the server
 CALL_S = 600.0

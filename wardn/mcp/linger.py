@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 import trio
 
-from wardn.mcp.pipes import LineReader
+from wardn.mcp.transports.pipes import LineReader
 
 QUIET_S = 0.001  # a pause this long ends the stay
 LONGEST_S = 0.005  # timers, sockets and signals wait no longer than this

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 import trio
 
 from wardn.base.posix import ProcessTree
-from wardn.mcp import eras, messages
+from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.cork import Cork
-from wardn.mcp.eras import Greeting
-from wardn.mcp.messages import INTERNAL_ERROR, Fields, Json, RequestId, RpcError, ServerMessage, member, objects
-from wardn.mcp.spec import ServerSpec
-from wardn.mcp.stdio import StdioTransport
-from wardn.mcp.transport import Transport
+from wardn.mcp.transports.stdio import StdioTransport
+from wardn.mcp.transports.transport import Transport
+from wardn.mcp.wire import eras, messages
+from wardn.mcp.wire.eras import Greeting
+from wardn.mcp.wire.messages import INTERNAL_ERROR, Fields, Json, RequestId, RpcError, ServerMessage, member, objects
 
 PROBE_S = 2.0  # some legacy servers ignore `server/discover`
 MAX_PAGES = 1000
@@ -95,7 +95,7 @@ class Link:
         if spec.transport == "stdio":
             self.transport = StdioTransport(spec, self, started)
         else:
-            from wardn.mcp.http_client import HttpTransport
+            from wardn.mcp.transports.http.client import HttpTransport
 
             self.transport = HttpTransport(spec, self)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from wardn.base.terminal import clipped
-from wardn.core.patterns import any_glob
-from wardn.core.policy import Policy
-from wardn.core.subjects import Subject
+from wardn.policy.patterns import any_glob
+from wardn.policy.schema import Policy
+from wardn.policy.subjects import Subject
 from wardn.review.items import as_text, summary
 
 NAMED = 10

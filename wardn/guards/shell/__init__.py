@@ -6,11 +6,11 @@ applies what `tables/` and `programs/` know of each program. `read` is a proof: 
 
 import re
 
-from wardn.guards.shell.execute import Context, Scope
 from wardn.guards.shell.limits import Budget, TooComplex
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
+from wardn.guards.shell.unwrap import Context, Scope
 from wardn.guards.shell.walk import Walker
 
 __all__ = ["Classification", "SimpleCommand", "classify_command"]

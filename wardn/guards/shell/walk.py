@@ -7,13 +7,13 @@ import msgspec
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.environment import is_risky
-from wardn.guards.shell.execute import Context, Executor, Scope
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, UNSURE
 from wardn.guards.shell.syntax import grammar
 from wardn.guards.shell.syntax.expansion import expand, expand_whole
 from wardn.guards.shell.syntax.grammar import Shape
 from wardn.guards.shell.syntax.lexer import Lexer
 from wardn.guards.shell.syntax.tokens import ARITHMETIC, PROCESS, QUOTED, VARIABLE, Command, Part, RawWord, Script
+from wardn.guards.shell.unwrap import Context, Executor, Scope
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, may_be_option, open_word, readings
 
 # What the usual variables are taken to hold, unless the command line sets them.

@@ -8,7 +8,7 @@ from typing import Any
 
 from wardn.base.home import state_path
 from wardn.base.jsontext import strings
-from wardn.hooks.clients import Client
+from wardn.hooks.config_locations import Client
 from wardn.hooks.install.handlers import wardn_command
 
 HOLD_S = 900  # a client must wait longer than a held call does

@@ -11,9 +11,9 @@ from typing import get_args
 import msgspec
 
 from wardn.base.errors import WardnError
-from wardn.hooks import clients
+from wardn.hooks import config_locations
 from wardn.hooks.client import parse_flags
-from wardn.hooks.clients import Client, ClientName
+from wardn.hooks.config_locations import Client, ClientName
 from wardn.hooks.events import BEFORE, DEADLINES_S, END, MOMENTS
 from wardn.hooks.install import flags, handlers
 from wardn.hooks.install.documents import open_document
@@ -40,7 +40,7 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     """Each client in which wardn is installed, for this user or this project."""
     found = []
     for name in get_args(ClientName):
-        client, wiring = clients.client(name, project), Wiring(name)
+        client, wiring = config_locations.client(name, project), Wiring(name)
         for look in (_hooks, _servers) if any(map(_mentions_wardn, client.files())) else ():
             try:
                 wiring.problems += look(client, wiring, loaders)
@@ -101,7 +101,7 @@ def _no_shell_code(word: str) -> bool:
 def _servers(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
     for table in client.tables:
         for name, entry in open_document(table.path).container(table.keys, dict).items():
-            if not clients.runs_proxy(entry):
+            if not config_locations.runs_proxy(entry):
                 wiring.direct.append(name)
                 continue
             words = [str(word) for word in entry["args"]]

@@ -5,12 +5,12 @@ from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
-from wardn.hooks.clients import GATE_NAME, Client, Scope, Table, runs_proxy
+from wardn.hooks.config_locations import GATE_NAME, Client, Scope, Table, runs_proxy
 from wardn.hooks.install import entries, handlers
 from wardn.hooks.install.documents import Document, open_document
 from wardn.hooks.install.flags import Flags, chosen, values
 from wardn.hooks.install.plan import History, Plan, short_hash
-from wardn.hooks.install.staying import ALLOWED, Ties
+from wardn.hooks.install.unproxyable import ALLOWED, Ties
 
 
 def servers_path(client: Client, table: Table) -> Path:

@@ -3,7 +3,7 @@
 import re
 
 from wardn.guards.shell.call import Call, shorten
-from wardn.guards.shell.judge import suspect_tails
+from wardn.guards.shell.classify import suspect_tails
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs.databases import suspect_sql

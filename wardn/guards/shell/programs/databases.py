@@ -4,7 +4,7 @@ import re
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
-from wardn.guards.shell.judge import suspect_verbs
+from wardn.guards.shell.classify import suspect_verbs
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set

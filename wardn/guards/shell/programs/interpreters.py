@@ -3,7 +3,7 @@
 import re
 
 from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.judge import suspect_verbs
+from wardn.guards.shell.classify import suspect_verbs
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs.databases import suspect_sql

@@ -4,7 +4,7 @@ import binascii
 import re
 
 from wardn.guards.shell.call import Call
-from wardn.guards.shell.judge import suspect_tails
+from wardn.guards.shell.classify import suspect_tails
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.words import DOWNLOAD, is_downloaded, joined, open_word, readings
 

@@ -3,8 +3,8 @@
 import re
 
 from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.classify import suspect_tails
 from wardn.guards.shell.environment import is_risky
-from wardn.guards.shell.judge import suspect_tails
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import UNSEEN, Open, filled, joined, may_be_many, open_word, readings, tail

@@ -1,1 +1,0 @@
-"""The trio tasks that carry out what the core decides."""

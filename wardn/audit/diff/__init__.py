@@ -1,0 +1,1 @@
+"""`wardn diff`: comparing two runs."""

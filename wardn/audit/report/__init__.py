@@ -1,0 +1,1 @@
+"""`wardn report`: a run as text, as JSON and as a page."""

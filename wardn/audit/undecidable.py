@@ -1,0 +1,133 @@
+"""Matching a new policy against a record that lacks something: masked text, or the place of a relative path.
+
+A rule that the run itself tried has its answer on record. Any other rule that needs what is missing may or may not
+match, and the call is undecidable if that would change its verdict.
+"""
+
+import functools
+
+import msgspec
+
+from wardn.base.jsontext import dumps
+from wardn.core.records import Attempt
+from wardn.guards.placeholders import holds_placeholder
+from wardn.policy.calls import NOWHERE, Evidence
+from wardn.policy.matching import values_at
+from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.schema import Constraint, Match, Policy, Rule
+from wardn.policy.subjects import Part, Subject
+
+MASKED = "tests text that is masked in the ledger"
+UNPLACED = "needs the folder that a path starts from, which the ledger left out; give it with --base"
+
+
+class Doubts:
+    def __init__(self, book: Rulebook, recorded: Policy | None) -> None:
+        self._book = book
+        self._recorded = Rulebook(recorded) if recorded else None
+        old = recorded.rules if recorded else []
+        self._old = {rule.id: (position, rule) for position, rule in enumerate(old)}
+        by_test = {_test_of(rule): rule.id for rule in reversed(old)}
+        self._twins = {rule.id: by_test.get(_test_of(rule)) for rule in book.policy.rules}
+        self._rules = {rule.id: rule for rule in book.policy.rules}
+        self._visible = functools.lru_cache(1024)(self._make_visible)
+
+    def rule(self, attempt: Attempt, tainted: bool) -> tuple[Rulings, str]:
+        """The likeliest rulings; and why the verdict cannot be known, if it cannot."""
+        rulings = self._book.rule(attempt)
+        unplaced = attempt.place == NOWHERE and rulings.subject is not None and rulings.subject.used_place
+        if not (attempt.masked or unplaced):
+            return rulings, ""
+        subject = self._book.subject(attempt)
+        parts = subject.parts()
+        kept = attempt.evidence or []
+        if self._recorded and self._recorded.shell_argument(attempt.tool) != self._book.shell_argument(attempt.tool):
+            kept = []
+        if attempt.masked and holds_placeholder(subject.command):
+            if not kept:
+                return rulings, f"the new `shell_tools` {MASKED}"
+            # Masked text may parse in another way, so the parts are those that the run found.
+            parts = [
+                Part(found.effect, found.source, parts[min(n, len(parts) - 1)].command) for n, found in enumerate(kept)
+            ]
+        on_record: list[Evidence | None] = [*kept] if len(kept) == len(parts) else [None] * len(parts)
+        answers = [
+            {rule.id: self._answer(rule, subject, part, found) for rule in self._book.policy.rules}
+            for part, found in zip(parts, on_record, strict=True)
+        ]
+
+        def supposing(also: str | None) -> Rulings:
+            matched = [
+                [name for name, says in each.items() if says is True or (says and name == also)] for each in answers
+            ]
+            evidence = [Evidence(part.effect, part.source, names) for part, names in zip(parts, matched, strict=True)]
+            return self._book.conclude(attempt, evidence)
+
+        rulings = supposing(None)
+        for name, why in {
+            name: says for each in answers for name, says in each.items() if isinstance(says, str)
+        }.items():
+            if _verdict(supposing(name), tainted) != _verdict(rulings, tainted):
+                return rulings, f"rule {name} {why}"
+        return rulings, ""
+
+    def _answer(self, rule: Rule, subject: Subject, part: Part, found: Evidence | None) -> bool | str:
+        """Whether the rule matches this part of the call; or why that cannot be known."""
+        attempt = subject.call
+        assert isinstance(attempt, Attempt)
+        twin = self._twins[rule.id]
+        tried = twin is not None and self._was_tried(twin, attempt, found)
+        if tried and found:
+            return twin in found.rules
+        hidden = _hidden_tests(rule, subject) if attempt.masked else ()
+        book = self._visible(rule.id, hidden) if hidden else self._book
+        subject.used_place = False
+        matches = book.matches(rule, subject, part)
+        # More readings of a path can only add to what a deny or quarantine rule matches.
+        settled = tried or (matches and rule.disposition != "allow")
+        if subject.used_place and attempt.place == NOWHERE and not settled:
+            return UNPLACED
+        return MASKED if matches and hidden else matches
+
+    def _was_tried(self, name: str, attempt: Attempt, found: Evidence | None) -> bool:
+        """A run stops at the rule that decides; or, if it keeps evidence, at one that would match whatever the call."""
+        last = found.rules[-1] if found and found.rules else attempt.matched_rule
+        if last not in self._old:
+            return found is not None or last == "default"
+        position, rule = self._old[last]
+        match = rule.match
+        went_on = rule.disposition == "warn" or match.tainted is not None or match.args or match.path or match.command
+        return self._old[name][0] <= position or bool(found and (went_on or not found.rules))
+
+    def _make_visible(self, name: str, hidden: tuple[str, ...]) -> Rulebook:
+        """A book of one rule, less its tests on masked text."""
+        rule = self._rules[name]
+        args = {key: test for key, test in rule.match.args.items() if f"args.{key}" not in hidden}
+        match = msgspec.structs.replace(rule.match, args=args, **{key: None for key in hidden if "." not in key})
+        return Rulebook(msgspec.structs.replace(self._book.policy, rules=[msgspec.structs.replace(rule, match=match)]))
+
+
+def _test_of(rule: Rule) -> tuple[bytes, bool]:
+    return dumps(msgspec.structs.replace(rule.match, tainted=None), sort=True), rule.disposition == "allow"
+
+
+def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
+    match: Match = rule.match
+    args = subject.call.args
+    hidden = [
+        f"args.{name}"
+        for name, test in match.args.items()
+        if test != Constraint(exists=test.exists) and holds_placeholder(values_at(args, name.split(".")))
+    ]
+    if match.command and holds_placeholder(subject.command):
+        hidden.append("command")
+    if match.path and holds_placeholder(
+        [subject.named_paths, subject.command] if rule.disposition == "allow" else args
+    ):
+        hidden.append("path")
+    return tuple(hidden)
+
+
+def _verdict(rulings: Rulings, tainted: bool) -> str:
+    ruling = rulings.tainted if tainted else rulings.clean
+    return "deny" if ruling.refusal else ruling.disposition

@@ -1,0 +1,274 @@
+"""Turning a command's words into simple commands, through wrappers and into the commands that it runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import msgspec
+
+from wardn.guards.shell import places
+from wardn.guards.shell.call import Call, Line, Nested, shorten
+from wardn.guards.shell.classify import judge, judge_unfamiliar
+from wardn.guards.shell.disguises import guess_program
+from wardn.guards.shell.limits import Budget
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
+from wardn.guards.shell.programs.wrappers import run_file
+from wardn.guards.shell.tables import find_program
+from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, open_word
+
+MAX_FOLDERS = 4
+MAX_VARIABLES = 64
+_BIN_FOLDERS = frozenset(
+    ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin")
+)
+_PRINTS_NOTHING = ("", ":", "true", "false", "cat /dev/null", "echo", "echo ", "echo -n", "echo -n ", "printf ")
+
+
+class Scope(msgspec.Struct):
+    """The state of one shell."""
+
+    folders: tuple[str, ...] = ("",)
+    """Where it may be, if the last command succeeded."""
+    otherwise: tuple[str, ...] = ()
+    """Where else it may be, if not."""
+    variables: dict[str, str] = {}
+    """Replaced, never changed, so that copies can share it."""
+    exits_on_error: bool = False
+
+    def copy(self) -> "Scope":
+        return Scope(self.folders, self.otherwise, self.variables, self.exits_on_error)
+
+    def settle(self) -> None:
+        """Go on whether or not the last command succeeded."""
+        if self.otherwise:
+            self.folders, self.otherwise = _few(self.folders + self.otherwise), ()
+
+    def merge(self, other: "Scope") -> None:
+        self.folders = _few(self.folders + other.folders + other.otherwise)
+
+
+class Context(msgspec.Struct, frozen=True):
+    """What a command takes over from the wrappers, pipes and redirections around it."""
+
+    stdin: Stream = UNSEEN
+    prefix: tuple[str, ...] = ()
+    outer: tuple[Call, ...] = ()
+    guessed: bool = False
+
+    def including(self, call: Call) -> "Context":
+        return Context(self.stdin, self.prefix, (*self.outer, call), self.guessed)
+
+
+class Executor(ABC):
+    """Collects the simple commands of one command line."""
+
+    def __init__(self, budget: Budget, distrusted: frozenset[str] = frozenset()) -> None:
+        self.budget = budget
+        self.commands: list[SimpleCommand] = []
+        self.reasons: list[str] = []
+        self.line = Line(budget)
+        self.suspicion = ""
+        self._distrusted = distrusted
+        self._assignments: dict[str, int] = {}
+        self._consulted: set[str] = set()
+
+    @abstractmethod
+    def run_source(self, source: str, scope: Scope, context: Context) -> Stream:
+        """Collect the commands of a script."""
+
+    def trusts(self, name: str) -> bool:
+        self._consulted.add(name)
+        return name not in self._distrusted
+
+    def misjudged_variables(self) -> frozenset[str]:
+        """Variables that were taken to hold one value, but are set more than once."""
+        preset = ("HOME", "IFS", "PWD", "TMPDIR", "USER", "LOGNAME", "HOSTNAME", "_", "REPLY", "OLDPWD")
+        return frozenset(name for name in self._consulted if self._assignments.get(name, 0) + (name in preset) > 1)
+
+    def assign(self, name: str, value: str | None, scope: Scope) -> None:
+        plain = name.rstrip("+").partition("[")[0]
+        self._assignments[plain] = self._assignments.get(plain, 0) + 1
+        if value is not None and plain == name and len(scope.variables) < MAX_VARIABLES:
+            scope.variables = {**scope.variables, name: value}
+
+    def roughly(self, outputs: list[Stream]) -> Stream:
+        """What some of these streams, in a row, may hold."""
+        texts = [output.text for output in outputs if output.text is not None]
+        downloaded = any(output.downloaded for output in outputs)
+        if len(texts) == 1 and isinstance(texts[0], Open):
+            return Stream(texts[0], downloaded=downloaded)
+        self.budget.spend(0, sum(map(len, texts)))
+        return Stream(open_word("\n".join(texts)) if texts else None, downloaded=downloaded)
+
+    def forget(self, first: int) -> None:
+        del self.commands[first:], self.reasons[first:]
+
+    def doubt(self, first: int, reason: str, effect: str = UNKNOWN) -> None:
+        """The commands from `first` on may do more than they show."""
+        if first == len(self.commands):
+            self.commands.append(SimpleCommand("", (), READ, (), (), True))
+            self.reasons.append("")
+        self.budget.spend((len(self.commands) - first) // 4)
+        for position, command in enumerate(self.commands[first:], first):
+            if RANK[command.effect] < RANK[effect]:
+                command, self.reasons[position] = msgspec.structs.replace(command, effect=effect), reason
+            if not command.text.startswith(UNSURE):
+                aliases = (command.text, *command.aliases) if command.text else command.aliases
+                command = msgspec.structs.replace(command, text=UNSURE + command.text, aliases=aliases, opaque=True)
+            self.commands[position] = command
+
+    def execute(
+        self,
+        words: list[str],
+        risky: list[str],
+        scope: Scope,
+        context: Context,
+        source: str = "",
+        truncated: Sequence[str] = (),
+    ) -> Stream:
+        """Judge one command. `risky` holds the assignments in front of it that may change what it does."""
+        call = Call("", self.line, context.stdin, scope.folders)
+        written = " ".join(words)
+        self.budget.spend(2 + len(words) // 4, len(written) + len(context.stdin.text or ""))
+        if risky:
+            call.found(UNKNOWN, f"setting {shorten(risky[0].partition('=')[0])} can change what programs do")
+            context = msgspec.structs.replace(context, prefix=(*context.prefix, *risky))
+        if truncated and written in _PRINTS_NOTHING:
+            call.name = "the redirection"
+            call.removes(list(truncated), "empties")
+        text = self._judge(words, written, call, context) if words else ""
+        if truncated and call.effect == READ:
+            # The shell empties the target before the program reads it.
+            inputs = set(call.paths)
+            call.removes([path for path in truncated if inputs.issuperset(call.locate(path))], "empties its own input")
+        call.aliases += (written, source)
+        call.opaque |= any(isinstance(word, Open) for word in words)
+        self._change_scope(call, scope)
+        if call.wraps and call.nested:
+            call.output = self._unwrap(call, text, scope, context)
+        else:
+            self._conclude(call, text if words or risky else source, scope, context)
+        if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
+            call.output = msgspec.structs.replace(call.output, downloaded=True)
+        if truncated:
+            call.stores(truncated, call.output)
+        return call.output
+
+    def _conclude(self, call: Call, text: str, scope: Scope, context: Context) -> None:
+        self._fold(call, scope, context)
+        self._record(call, text, context)
+        for nested in call.nested:
+            if not nested.folded:
+                output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
+                call.output = self.roughly([output]) if output.text else call.output
+
+    def _judge(self, words: list[str], written: str, call: Call, context: Context) -> str:
+        """Fill in the call, and return the command's text."""
+        path, arguments = words[0], words[1:]
+        folder, slash, name = path.rpartition("/")
+        call.name, program = find_program(name)
+        standard = type(path) is str and (not slash or folder in _BIN_FOLDERS)
+        bare = name + written[len(path) :]
+        if not standard or call.name != name:
+            call.aliases += (bare, call.name + written[len(path) :])
+        if not standard:
+            run_file(call, path)
+        if type(path) is not str or path in self.line.aliases:
+            guess_program(words, call)
+        if program is None and name.startswith("git-"):
+            call.nested.append(Nested(["git", name[4:], *arguments], call.stdin, folded=True, guessed=True))
+        if program is None:
+            if not context.guessed:
+                judge_unfamiliar(arguments, call)
+            return bare if standard else written
+        judge(program, arguments, call)
+        if not standard or (not name.startswith(call.name.partition(" ")[0]) and "-" not in name):
+            call.found(UNKNOWN, "may not be the program of that name")
+            call.wraps = False
+        return bare if standard else written
+
+    def _change_scope(self, call: Call, scope: Scope) -> None:
+        for name, value in call.assigned:
+            self.assign(name, value, scope)
+        if call.exits_on_error is not None:
+            scope.exits_on_error = call.exits_on_error
+        if call.moves_to is not None:
+            scope.otherwise = _few(scope.otherwise + scope.folders)
+            scope.folders = _few(tuple(call.locate(call.moves_to)))
+
+    def _unwrap(self, call: Call, text: str, scope: Scope, context: Context) -> Stream:
+        first, output = len(self.commands), UNSEEN
+        names, call.aliases = (text, *call.aliases), []
+        prefix = (*context.prefix, *call.kept)
+        for nested in call.nested:
+            output = self._run(
+                nested, call, scope, Context(nested.stdin, prefix, (*context.outer, call), context.guessed)
+            )
+        if first == len(self.commands):
+            self._record(call, text, context)
+        # One command is enough to carry the wrapper's own spellings: a rule that refuses needs a single hit.
+        inner = self.commands[first]
+        aliases = tuple(name for name in dict.fromkeys((*inner.aliases, *names)) if name and name != inner.text)
+        self.commands[first] = msgspec.structs.replace(inner, aliases=aliases)
+        repeats = call.name in ("xargs", "parallel", "watch") or len(call.nested) > 1
+        return self.roughly([output]) if repeats else output
+
+    def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
+        if nested.folder or not (nested.same_shell or call.name in ("command", "builtin", "time")):
+            scope = Scope(
+                _few(tuple(places.within(folder, nested.folder) for folder in call.folders))
+                if nested.folder
+                else call.folders,
+                variables=scope.variables if nested.same_shell else {},
+            )
+        with self.budget:
+            if isinstance(nested.command, str):
+                self.budget.spend(1, len(nested.command))
+                return self.run_source(nested.command, scope, context)
+            return self.execute(nested.command, [], scope, context)
+
+    def _fold(self, call: Call, scope: Scope, context: Context) -> None:
+        for nested in call.nested:
+            # No guessing inside a guess, which would take exponential time.
+            if nested.folded and not (nested.guessed and context.guessed):
+                first = len(self.commands)
+                self._run(nested, call, scope, Context(nested.stdin, guessed=nested.guessed or context.guessed))
+                for command, reason in zip(self.commands[first:], self.reasons[first:], strict=True):
+                    call.aliases += (command.text, *command.aliases)
+                    if not nested.guessed:
+                        call.paths += command.paths
+                        call.changes += command.changes
+                        call.opaque |= command.opaque
+                    if command.effect == DESTRUCTIVE:
+                        call.found(
+                            DESTRUCTIVE, f"{'may run' if nested.guessed else 'runs'} a command in which {reason}"
+                        )
+                self.forget(first)
+
+    def _record(self, call: Call, text: str, context: Context) -> None:
+        gravest, paths, changes, opaque = call, call.paths, call.changes, call.opaque
+        for outer in context.outer:
+            gravest = outer if RANK[outer.effect] > RANK[gravest.effect] else gravest
+            paths, changes, opaque = paths + outer.paths, changes + outer.changes, opaque or outer.opaque
+        aliases = [text, *call.aliases]
+        if context.prefix:
+            text = " ".join([*context.prefix, text]).strip()
+        if context.outer or context.prefix:
+            self.budget.spend(len(paths) // 8, len(text) + sum(map(len, paths)))
+        self.reasons.append(gravest.reason)
+        self.commands.append(
+            SimpleCommand(
+                text,
+                tuple([alias for alias in dict.fromkeys(aliases) if alias and alias != text]),
+                gravest.effect,
+                tuple(dict.fromkeys(map(str, paths))),
+                tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
+                opaque or any(isinstance(folder, Open) for folder in call.folders),
+            )
+        )
+
+
+def _few(folders: tuple[str, ...]) -> tuple[str, ...]:
+    """At most `MAX_FOLDERS` possible folders of a sane length: the rest become one that is not known."""
+    distinct = tuple(dict.fromkeys(folders))
+    kept = tuple(folder for folder in distinct if len(folder) < 1024 and folder != "$PWD")[:MAX_FOLDERS]
+    return kept if len(kept) == len(distinct) else (*kept, open_word("$PWD"))

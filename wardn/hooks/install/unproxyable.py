@@ -1,0 +1,99 @@
+"""Which servers cannot go behind the gate. There a server loses its name, and all that the client ties to it."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import strings
+from wardn.hooks import config_locations
+from wardn.hooks.config_locations import GATE_NAME, Client, Table, runs_proxy
+from wardn.hooks.install.documents import Document, open_document
+
+ALLOWED = ["mcp", "allowed"]  # Gemini starts only the servers in this list, if there is one
+_ENABLEMENT = "mcp-server-enablement.json"  # where `gemini mcp disable` writes
+
+
+class Ties:
+    """A client's settings as they are before the install."""
+
+    def __init__(self, client: Client) -> None:
+        self._settings = {path: open_document(path) for path in client.files()}
+        self._names = Counter(
+            name for table in client.tables for name in self._settings[table.path].container(table.keys, dict)
+        )
+        self._elsewhere: list[Document] = []
+        for path in self._further_files(client):
+            with contextlib.suppress(WardnError, OSError):  # the client cannot read it either
+                if path not in self._settings and (document := open_document(path)).data:
+                    self._elsewhere.append(document)
+
+    def reason_to_stay(self, table: Table, name: str, entry: Any) -> str | None:
+        """Why moving this server would break it or loosen something. Empty for wardn itself, None if it can move."""
+        if GATE_NAME.fullmatch(name) or runs_proxy(entry):
+            return ""
+        if not isinstance(entry, dict) or not entry.keys() & {"command", "url", "httpUrl", "serverUrl"}:
+            return "it has no command or url"
+        if entry.get("type") in ("ws", "sdk"):
+            return f"wardn does not speak {entry['type']}"
+        for key in ("headersHelper", "sandboxEnabled", "authProviderType", "tools"):
+            if entry.get(key):
+                return f"only the client can apply its {key}"
+        if self._names[name] > 1:
+            return "two of its lists have that name, and one is meant to hide the other"
+        if entry.get("disabled") is True or entry.get("enabled") is False:
+            return "it is switched off"
+        for document in [*self._settings.values(), *(self._elsewhere if table.scope == "user" else self._shared())]:
+            if _switches_off(document, name):
+                return f"it is switched off in {document.path}"
+            if what := _what_names(document, name):
+                return f"{what} in {document.path} names it"
+            if document.get(ALLOWED) and document.path != table.path:
+                return f"mcp.allowed in {document.path} would shut wardn out"
+        return None
+
+    def _further_files(self, client: Client) -> Iterator[Path]:
+        user = client.tables[0].path
+        if client.name == "gemini":
+            yield from [user.with_name(_ENABLEMENT), *sorted(user.with_name("policies").glob("*.toml"))]
+        elif client.name == "claude-code":  # the user's servers run in every project, under its permissions
+            for project in self._settings[user].container(["projects"], dict):
+                yield from (path for _, path in config_locations.client(client.name, Path(project)).hooks)
+
+    def _shared(self) -> list[Document]:
+        """Of the further files, those that are not another project's."""
+        return [document for document in self._elsewhere if document.path.parent.name != ".claude"]
+
+
+def _switches_off(document: Document, name: str) -> bool:
+    if document.path.name == _ENABLEMENT:
+        return document.get([name.lower().strip(), "enabled"]) is False
+    allowed = document.get(ALLOWED)
+    off = [document.get(["mcp", "excluded"]), document.get(["disabledMcpjsonServers"])]
+    for project in document.container(["projects"], dict):
+        off += [document.get(["projects", project, key]) for key in ("disabledMcpServers", "disabledMcpjsonServers")]
+    return name in strings(off) or bool(allowed and name not in strings(allowed))
+
+
+def _what_names(document: Document, name: str) -> str:
+    """The restriction in this file that finds the server's tools by its name."""
+    spelled = re.sub(r"\\\W", ".", re.escape(name))  # hosts turn odd characters into underscores
+    mention = re.compile(rf"mcp_(_?){spelled}(?:$|_\1|[^\w-])")
+    hooks = document.get(["hooks"])
+    groups = [group for event in hooks.values() for group in _objects(event)] if isinstance(hooks, dict) else []
+    rules = [rule for rule in _objects(document.get(["rule"])) if rule.get("decision") != "allow"]
+    places = {
+        "permissions.deny": document.get(["permissions", "deny"]),
+        "permissions.ask": document.get(["permissions", "ask"]),
+        "tools.exclude": document.get(["tools", "exclude"]),
+        "a hook's matcher": [group.get("matcher") for group in groups],
+        "a rule": [[rule.get("toolName"), f"mcp_{rule.get('mcpName')}"] for rule in rules],
+    }
+    return next((what for what, texts in places.items() if any(map(mention.search, strings(texts)))), "")
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,0 +1,43 @@
+"""`wardn hook --connect URL`: the session's process decides nothing, and passes visits on to a `wardn serve`."""
+
+import httpx2
+
+from wardn.base.errors import WardnError
+from wardn.base.home import state_path
+from wardn.base.jsontext import dumps
+from wardn.hooks import link, workstation
+from wardn.hooks.events import Reply
+from wardn.hooks.visits import Visit
+from wardn.mcp.transports.http.endpoint import client_options
+
+
+class RemoteDoor:
+    def __init__(self, url: str, project: str) -> None:
+        self._url = url
+        try:
+            given = httpx2.URL(url)
+            if given.scheme not in ("http", "https") or not given.host:
+                raise httpx2.InvalidURL(url)
+        except httpx2.InvalidURL:
+            raise WardnError(f"--connect {url} is not a URL such as http://127.0.0.1:8848/mcp") from None
+        self._target = given.copy_with(path=given.path.rstrip("/").removesuffix("/mcp").removesuffix("/hook") + "/hook")
+        self._own_files = list(map(str, workstation.own_files(project)))
+        self.client = httpx2.AsyncClient(timeout=link.SILENCE_S, **client_options(url, httpx2.AsyncHTTPTransport))
+
+    async def answer(self, visit: Visit) -> Reply:
+        """Cancelling it closes the connection, which withdraws a held call."""
+        token, visit.token = visit.token, ""
+        if not (token.isascii() and token.isprintable()):
+            raise WardnError("WARDN_TOKEN is not a token from `wardn token add`")
+        headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
+        visit.own_files, visit.state = self._own_files, [str(state_path())]
+        try:
+            response = await self.client.post(self._target, content=dumps(visit), headers=headers)
+        except httpx2.HTTPError as error:
+            why = str(error) or type(error).__name__
+            raise WardnError(f"no answer from {self._url} ({why}); check that `wardn serve` runs there") from None
+        if response.status_code in (401, 403):
+            raise WardnError(f"{self._url} refuses the token; set WARDN_TOKEN to an agent's from `wardn token add`")
+        if response.status_code != 200:
+            raise WardnError(f"{self._url} answered {response.status_code} {response.reason_phrase}; see its log")
+        return link.unpack(response.content)

@@ -1,0 +1,1 @@
+"""The judge: a model that reviews held calls and reads results. Imported only if a policy has one."""

@@ -1,0 +1,40 @@
+"""Asking whether a shell command of unknown effect is irreversible, before it is decided."""
+
+from msgspec.structs import replace
+
+from wardn.judge import questions
+from wardn.judge.model import Unavailable
+from wardn.judge.model_clients import Access
+from wardn.policy.calls import Call
+from wardn.policy.rulebook import Rulebook, Ruling
+
+UNANSWERED = "the judge could not say whether this command is irreversible"
+
+
+def needs_checking(book: Rulebook, call: Call) -> bool:
+    if call.veto or not book.shell_argument(call.tool):
+        return False
+    subject = book.subject(call)
+    if subject.command is None or all(part.effect != "unknown" for part in subject.parts()):
+        return False
+    return not all(ruling.refusal for ruling in _rulings(book, call))
+
+
+async def check_command(access: Access, call: Call) -> None:
+    """Leaves its finding on the call. With none, a person decides wherever a yes could have stopped the call."""
+    governor, earlier = access.governor, call.hold
+    worst = replace(call, irreversible=True)
+    either = zip(_rulings(governor.book, call), _rulings(governor.book, worst), strict=True)
+    if any((plain.rule_id, plain.disposition) != (grave.rule_id, grave.disposition) for plain, grave in either):
+        call.hold = earlier or UNANSWERED
+    try:
+        score = await access.score(questions.irreversible(access.mask(governor.book.subject(call).command)))
+    except Unavailable:
+        return
+    call.hold, call.scores = earlier, {"irreversible": score}
+    call.irreversible = score >= access.thresholds.irreversible
+
+
+def _rulings(book: Rulebook, call: Call) -> tuple[Ruling, Ruling]:
+    rulings = book.rule(call)
+    return rulings.clean, rulings.tainted

@@ -1,0 +1,185 @@
+"""A model behind an OpenAI-compatible endpoint, which answers yes-or-no questions with a probability."""
+
+import contextlib
+import hashlib
+import math
+import os
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple
+
+import httpx2
+import trio
+
+from wardn.base.addresses import is_loopback
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps
+from wardn.base.terminal import clipped
+from wardn.judge.completions import Choice, first_choice, from_logprobs, from_text
+from wardn.policy.schema import Judge
+
+AT_ONCE = 4
+COOLDOWN_S = 30.0
+LONGEST_COOLDOWN_S = 300.0
+ANSWERS_KEPT = 2048
+MAX_REPLY_BYTES = 1 << 20
+
+_ONE_WORD = "Answer with one word, yes or no."
+_A_PERCENTAGE = "Answer with only the probability that the answer is yes, from 0% to 100%."
+_BY_TOKEN = {"max_tokens": 1, "temperature": 0, "logprobs": True, "top_logprobs": 5}  # some services allow no more
+
+
+class Unavailable(WardnError):
+    """There is no answer. The text says why, and never holds the address or the key."""
+
+
+class _Rejected(Unavailable):
+    """The endpoint did not like the request, which may be about its options."""
+
+
+class Prompt(NamedTuple):
+    system: str
+    user: str
+
+
+class Model:
+    """After a failure it refuses at once for a while, so that a dead endpoint costs one wait and not one per call."""
+
+    def __init__(self, settings: Judge, name: str | None = None, timeout_s: float = 0) -> None:
+        self.name = name or settings.model or ""
+        self.problem = ""  # the last failure, until an answer comes
+        self.has_logprobs = True
+        self._has_system_role = True
+        self._settings = settings
+        self._timeout_s = timeout_s or settings.timeout_s
+        self._turns = trio.Semaphore(AT_ONCE)
+        self._client: httpx2.AsyncClient | None = None
+        self._scores: dict[bytes, float] = {}
+        self._resting_until = -math.inf
+        self._cooldown_s = COOLDOWN_S
+
+    async def probability(self, question: Prompt) -> float:
+        """That the answer is yes. Raises Unavailable."""
+        key = hashlib.sha256(dumps(list(question))).digest()
+        if (score := self._scores.get(key)) is None:
+            async with self._turn():
+                score = self._scores[key] = round(await self._ask(question), 4)
+            if len(self._scores) > ANSWERS_KEPT:
+                del self._scores[next(iter(self._scores))]
+        return score
+
+    async def write(self, prompt: Prompt, max_tokens: int) -> str:
+        """A whole text. Raises Unavailable."""
+        async with self._turn():
+            choice = None
+            with contextlib.suppress(_Rejected):
+                choice = await self._complete(prompt, "", {"max_tokens": max_tokens, "temperature": 0})
+            if choice is None or choice.cut_short:  # reasoning models take neither option, or think the tokens away
+                choice = await self._complete(prompt, "", {})
+        if choice.cut_short or not choice.text:
+            raise Unavailable(f"{self.name} wrote {'on past its limit' if choice.text else 'nothing'}")
+        return choice.text
+
+    async def aclose(self) -> None:
+        if self._client:
+            with trio.move_on_after(0.05, shield=True):
+                await self._client.aclose()
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        self._check_rested()
+        with trio.move_on_after(self._timeout_s) as queueing:
+            await self._turns.acquire()
+        if queueing.cancelled_caught:
+            raise Unavailable("too many questions are waiting for it")
+        try:
+            self._check_rested()
+            with trio.move_on_after(self._timeout_s) as answering:
+                yield
+            if answering.cancelled_caught:
+                raise Unavailable(f"no answer came within {self._timeout_s:g} s")
+        except Unavailable as error:
+            if trio.current_time() >= self._resting_until:
+                self.problem, self._resting_until = str(error), trio.current_time() + self._cooldown_s
+                self._cooldown_s = min(2 * self._cooldown_s, LONGEST_COOLDOWN_S)
+            raise
+        else:
+            self.problem, self._resting_until, self._cooldown_s = "", -math.inf, COOLDOWN_S
+        finally:
+            self._turns.release()
+
+    def _check_rested(self) -> None:
+        if trio.current_time() < self._resting_until:
+            raise Unavailable(self.problem)
+
+    async def _ask(self, question: Prompt) -> float:
+        if self.has_logprobs:
+            with contextlib.suppress(_Rejected):
+                if (score := from_logprobs(await self._complete(question, _ONE_WORD, _BY_TOKEN))) is not None:
+                    return score
+        if (score := from_text(await self._complete(question, _A_PERCENTAGE, {}))) is None:
+            raise Unavailable("its answer is neither yes, no nor a probability")
+        if not self._scores:  # once they have worked, one odd answer is no reason to give them up
+            self.has_logprobs = False
+        return score
+
+    async def _complete(self, prompt: Prompt, form: str, options: dict[str, Any]) -> Choice:
+        user = f"{prompt.user} {form}".strip()
+        if self._has_system_role:
+            try:
+                return await self._request({"system": prompt.system, "user": user}, options)
+            except _Rejected as error:
+                if not any(word in str(error).lower() for word in ("role", "developer instruction")):
+                    raise
+        choice = await self._request({"user": f"{prompt.system}\n\n{user}"}, options)
+        self._has_system_role = False
+        return choice
+
+    async def _request(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
+        messages = [{"role": role, "content": content} for role, content in said.items()]
+        status, body = await self._post(dumps({"model": self.name, "messages": messages, **options}))
+        if status != 200:
+            # OpenAI refuses logprobs with a 403, and gateways do with any status.
+            about_options = status in (400, 422) or ("logprobs" in options and b"logprobs" in body.lower())
+            why = " ".join(body.decode(errors="replace").replace(self._key() or "\0", "…").split())
+            # The text of a refusal to authorise may quote a part of the key.
+            why = "; check `judge.api_key_env`" if status in (401, 403) else f" {clipped(why, 200)}".rstrip()
+            raise (_Rejected if about_options else Unavailable)(f"its endpoint answered HTTP {status}{why}")
+        if (choice := first_choice(body)) is None:
+            raise Unavailable("its endpoint's reply is not a chat completion; check `judge.url`")
+        return choice
+
+    async def _post(self, content: bytes) -> tuple[int, bytes]:
+        headers = {"content-type": "application/json"}
+        if key := self._key():
+            headers["authorization"] = f"Bearer {key}"
+        try:
+            url = completions_url(self._settings.url or "")
+            self._client = self._client or _client_for(url)
+            async with self._client.stream("POST", url, content=content, headers=headers) as response:
+                body = b""
+                async for part in response.aiter_bytes():
+                    if len(body := body + part) > MAX_REPLY_BYTES:
+                        raise Unavailable(f"its endpoint's reply is larger than {MAX_REPLY_BYTES >> 20} MB")
+                return response.status_code, body
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, OverflowError) as error:
+            raise Unavailable(f"its endpoint cannot be reached ({type(error).__name__})") from None
+
+    def _key(self) -> str:
+        name = self._settings.api_key_env
+        if name and not os.environ.get(name, "").strip():
+            raise Unavailable(f"the variable {name}, which `judge.api_key_env` names, is not set")
+        return os.environ[name].strip() if name else ""
+
+
+def completions_url(given: str) -> httpx2.URL:
+    """From a bare host, a base URL as OpenAI's clients take it, or the whole address."""
+    url = httpx2.URL(given)
+    base = url.path.rstrip("/") or "/v1"
+    return url.copy_with(path=base.removesuffix("/chat/completions") + "/chat/completions")
+
+
+def _client_for(url: httpx2.URL) -> httpx2.AsyncClient:
+    """A proxy in the environment is for other machines, and plain HTTP need not wait for certificates to load."""
+    local = is_loopback(url.host)
+    verify = not (local and url.scheme == "http")
+    return httpx2.AsyncClient(timeout=None, transport=httpx2.AsyncHTTPTransport(verify=verify) if local else None)

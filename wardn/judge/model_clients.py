@@ -1,0 +1,112 @@
+"""A run's way to its models, as the policy now names them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import trio
+
+from wardn.base import log
+from wardn.core.records import Attempt
+from wardn.judge import cards, questions
+from wardn.judge.model import AT_ONCE, Model, Prompt, Unavailable
+from wardn.policy.schema import Judge, Thresholds
+from wardn.run.governor import Governor
+
+NAME = "judge"  # as `by` in the ledger
+
+
+class Access:
+    def __init__(self, governor: Governor, nursery: trio.Nursery) -> None:
+        self.governor = governor
+        self._nursery = nursery
+        self._settings: Judge | None = None
+        self._models: tuple[Model, ...] = ()
+        self._closing = trio.Event()
+        self._told = ""
+
+    @property
+    def enabled(self) -> bool:
+        judge = self.governor.policy.judge
+        return judge is not None and judge.enabled
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return (self.governor.policy.judge or Judge()).thresholds
+
+    @property
+    def problem(self) -> str:
+        return self.mask(self._models[0].problem) if self._models else ""
+
+    @property
+    def card_model(self) -> Model:
+        return self._current()[1]
+
+    def mask(self, value: Any) -> Any:
+        """Also where the policy has turned masking off: that is about the agent, and this is another party."""
+        return self.governor.screen.masking(0).mask(value)
+
+    def call_text(self, attempt: Attempt) -> str:
+        return questions.call_text(f"{attempt.server}/{attempt.tool}", self.mask(attempt.args))
+
+    def spawn(self, work: Callable[..., Awaitable[object]], *arguments: Any) -> None:
+        """No fault in the judge's own work may end the run."""
+
+        async def guarded() -> None:
+            try:
+                await work(*arguments)
+            except Exception as error:
+                log.warning(f"the judge failed: {self.mask(repr(error))}")
+
+        self._nursery.start_soon(guarded)
+
+    async def score(self, question: Prompt) -> float:
+        """Raises Unavailable."""
+        model = self._current()[0]
+        try:
+            return await model.probability(question)
+        finally:
+            if model.problem != self._told:
+                self._told = model.problem
+                if model.problem:
+                    log.warning(f"the judge is unavailable, and releases nothing for now: {self.problem}")
+                else:
+                    log.info("the judge answers again")
+
+    async def scores(self, asked: Sequence[Prompt]) -> list[float]:
+        """All of them, or Unavailable."""
+        found, pending, failures = [0.0] * len(asked), iter(enumerate(asked)), []
+
+        async def ask() -> None:
+            try:
+                for place, question in pending:
+                    found[place] = await self.score(question)
+            except Unavailable as error:
+                failures.append(error)
+                nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            for _ in range(AT_ONCE):
+                nursery.start_soon(ask)
+        if failures:
+            raise failures[0]
+        return found
+
+    def _current(self) -> tuple[Model, ...]:
+        settings = self.governor.policy.judge
+        if settings is None or not settings.enabled:
+            raise Unavailable("the policy has turned it off")
+        if settings != self._settings:
+            self._closing.set()
+            self._settings, self._closing = settings, trio.Event()
+            self._models = Model(settings), cards.card_model(settings)
+            self.spawn(_close, self._models, self._closing, cards.PATIENCE * settings.timeout_s)
+        return self._models
+
+
+async def _close(models: tuple[Model, ...], replaced: trio.Event, last_answer_s: float) -> None:
+    try:
+        await replaced.wait()
+        await trio.sleep(last_answer_s)
+    finally:
+        for model in models:
+            await model.aclose()

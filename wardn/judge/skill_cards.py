@@ -1,0 +1,106 @@
+"""The skills that have entered a run, and their cards."""
+
+import time
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+import trio
+
+from wardn.base import log
+from wardn.base.errors import WardnError
+from wardn.core.records import Attempt
+from wardn.guards.strings import strings_in
+from wardn.judge import cards, skills
+from wardn.judge.cards import Card
+from wardn.judge.model import Unavailable
+from wardn.judge.model_clients import Access
+from wardn.judge.skills import Sighting, Skill
+from wardn.ledger import runs
+from wardn.ledger.reader import LedgerReader
+from wardn.policy.calls import Place
+
+MOST_SKILLS = 200  # for one agent
+
+_EVERYONE = None
+
+
+class Deck:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._skills: defaultdict[str | None, dict[str, Skill]] = defaultdict(dict)
+        self._cards: dict[str, Card] = {}
+        self._building: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._opened = time.time()
+        self._began: float | None = None
+
+    def give(self, skill: Skill, agent: str | None = _EVERYONE) -> None:
+        if skill.hash not in self._skills[agent]:
+            self._skills[agent][skill.hash] = skill
+            self._access.spawn(self._prepare, skill)
+
+    async def take(self, sightings: list[Sighting], agent: str | None, place: Place) -> list[Skill]:
+        """Add the skills behind these sightings, unless the run may have written them. Returns those that count."""
+        taken = []
+        for sighting in sightings:
+            for skill in await trio.to_thread.run_sync(skills.resolve, sighting, place, abandon_on_cancel=True):
+                if skill.hash not in self._of(agent) and (doubt := await self._doubt(skill, agent)):
+                    log.warning(f"skill {self._access.mask(skill.source)} gets no card: {doubt}")
+                else:
+                    self.give(skill, agent)
+                    taken.append(skill)
+        return taken
+
+    def naming(self, agent: str, tool: str, programs: list[str]) -> list[Skill]:
+        """The skills that name the tool, or any of the programs that a shell tool would run."""
+        return [skill for skill in self._of(agent).values() if any(map(skill.names, [tool, *programs]))]
+
+    async def card(self, skill: Skill) -> Card:
+        """Waits for one that is being built. Raises Unavailable."""
+        async with self._building[skill.hash]:
+            if skill.hash not in self._cards:
+                try:
+                    card = cards.stored(skill.hash) or await cards.build(
+                        skill, self._access.card_model, self._access.mask
+                    )
+                except WardnError as error:
+                    raise Unavailable(self._access.mask(f"skill {skill.name} has no card: {error}")) from None
+                self._cards[skill.hash] = card
+        return self._cards[skill.hash]
+
+    def _of(self, agent: str | None) -> dict[str, Skill]:
+        return self._skills[_EVERYONE] | self._skills[agent]
+
+    async def _prepare(self, skill: Skill) -> None:
+        try:
+            await self.card(skill)
+        except Unavailable as error:
+            log.warning(str(error))
+
+    async def _doubt(self, skill: Skill, agent: str | None) -> str:
+        if len(self._skills[agent]) >= MOST_SKILLS:
+            return f"the agent has {MOST_SKILLS} already"
+        try:
+            written = await trio.to_thread.run_sync(self._written, skill, abandon_on_cancel=True)
+        except WardnError as error:
+            return str(error)
+        return "it was written during this run" if written else ""
+
+    def _written(self, skill: Skill) -> bool:
+        """A resumed run counts from its first start. For a file elsewhere, only the ledger can tell."""
+        ledger = self._access.governor.ledger_path
+        if self._began is None:
+            starts = (run.started for run in runs.list_runs() if run.ledger == str(ledger))
+            self._began = next(starts, self._opened)
+        if skill.changed is not None:
+            return skill.changed >= self._began
+        if skill.namesake_changed >= self._began:  # a tool may give the file in another form, such as JSON
+            return True
+        signs = {skills.FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
+        signs = {sign.lower() for sign in signs}
+        for record in LedgerReader(ledger):
+            if isinstance(record, Attempt) and record.effect != "read" and not record.refusal:
+                if record.tool.lower() in skills.SKILL_TOOLS:
+                    continue
+                if any(sign in text.lower() for text in strings_in(record.args) for sign in signs):
+                    return True
+        return False

@@ -1,0 +1,1 @@
+"""Moving messages to and from a server."""

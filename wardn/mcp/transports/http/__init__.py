@@ -1,0 +1,1 @@
+"""Remote servers: Streamable HTTP and HTTP+SSE."""

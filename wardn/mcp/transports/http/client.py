@@ -1,0 +1,251 @@
+"""Streamable HTTP to a remote server, in both eras, falling back to HTTP+SSE.
+
+A request is sent twice only if the server has said that it did not run: a redirect, a refused token, a forgotten
+session. After a broken connection its outcome is unknown, and it fails.
+"""
+
+import contextlib
+import math
+
+import trio
+
+from wardn.base.jsontext import dumps, loads
+from wardn.base.terminal import clipped
+from wardn.mcp.config.spec import ServerSpec
+from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, is_event_stream, whole_body
+from wardn.mcp.transports.http.replies import MAX_RETRY_S, RETRY_S, Post, Replies
+from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
+from wardn.mcp.transports.http.sse import SseChannel
+from wardn.mcp.transports.transport import Peer, Transport
+from wardn.mcp.wire import eras, http_headers, messages
+from wardn.mcp.wire.messages import Json, RpcError, member
+
+NOTIFY_S = 10.0
+
+_POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+_HANDSHAKE = ("initialize", "server/discover")
+_MODERN_ERRORS = (http_headers.HEADER_MISMATCH, messages.MISSING_CAPABILITY, messages.UNSUPPORTED_VERSION)
+
+
+class _Forgotten(Exception):
+    pass
+
+
+class HttpTransport(Transport):
+    """With `patient`, `run` outlasts a server that cannot be reached: each request fails, and the next tries again."""
+
+    names_causes = True
+
+    def __init__(self, spec: ServerSpec, peer: Peer, *, patient: bool = False) -> None:
+        self._peer, self._patient = peer, patient
+        self._endpoint = Endpoint(spec)
+        self._session = RemoteSession()
+        self._replies = Replies(self._endpoint, self._session, peer)
+        self._sse: SseChannel | None = None
+        self._put, self._queue = trio.open_memory_channel[Post](math.inf)
+        self._open: dict[bytes, Post] = {}  # by the id on the wire
+        self._unsent = 0
+        self._modern = False
+        self._renewing = trio.StrictFIFOLock()
+        self._listening = trio.CancelScope()
+        self._ended = ""
+
+    @property
+    def backlog(self) -> int:
+        return self._unsent
+
+    def send(self, text: bytes, request: int | None = None) -> None:
+        message = loads(text)
+        self._unsent += len(text)
+        if isinstance(message, list):
+            message = {"method": "a batch"} | ({} if request is None else {"id": [request]})
+        self._put.send_nowait(Post(text, message, request))
+
+    async def run(self) -> str:
+        try:
+            async with trio.open_nursery() as self._nursery:
+                if self._endpoint.spec.transport == "sse":
+                    self._use_sse()
+                async for post in self._queue:
+                    await self._dispatch(post)
+        finally:
+            with trio.move_on_after(0.2, shield=True):
+                await self._endpoint.close()
+        return self._ended
+
+    def can_call(self, tool: Json) -> bool:
+        if fault := self._modern and http_headers.misplaced_mark(member(tool, "inputSchema")):
+            self._peer.complained(f"tool {tool.get('name')} is left out: {fault}")
+        return not fault
+
+    async def hang_up(self) -> None:
+        self._listening.cancel()
+        if self._session.id:
+            with contextlib.suppress(Trouble):
+                async with self._endpoint.request("DELETE", self._session.headers()):
+                    pass
+
+    async def _dispatch(self, post: Post) -> None:
+        self._unsent -= len(post.text)
+        self._session.sending(post.message)
+        if post.request is not None:
+            self._open[dumps(post.message.get("id"))] = post
+        if post.method == "initialize":  # each half of the handshake must arrive before whatever follows it
+            await self._carry(post)
+        elif post.method == "notifications/initialized":
+            await self._carry(post)
+            self._start_listening()
+        elif post.method == "notifications/cancelled":
+            if given_up := self._open.get(dumps(member(post.message, "params").get("requestId"))):
+                given_up.scope.cancel()
+            if not self._modern:  # in the modern era, closing its stream has said so
+                self._nursery.start_soon(self._carry, post)
+        else:
+            self._nursery.start_soon(self._carry, post)
+
+    async def _carry(self, post: Post) -> None:
+        if post.request is None:
+            post.scope.relative_deadline = NOTIFY_S
+        trouble = None
+        try:
+            with post.scope:
+                await self._deliver(post)
+        except Trouble as error:
+            trouble = error
+        if post.request is not None:
+            self._open.pop(dumps(post.message.get("id")), None)
+        if trouble is None or post.answered:
+            return
+        # Calls that are still running may yet be answered, by a server that is draining.
+        over = trouble.lasting and not self._patient and not self._calls_running()
+        if over:
+            self._end(str(trouble))
+        if post.request is not None:
+            self._peer.failed(post.request, str(trouble), sent=trouble.sent)
+
+    def _calls_running(self) -> bool:
+        return any(post.method != "subscriptions/listen" and not post.answered for post in self._open.values())
+
+    async def _deliver(self, post: Post) -> None:
+        if self._sse:
+            if post.method == "server/discover":
+                raise Trouble("speaks only HTTP+SSE", sent=False)
+            return await self._sse.post(post.text)
+        for last in (False, True):
+            if self._renewing.locked():
+                async with self._renewing:
+                    pass
+            generation = self._session.generation
+            with contextlib.suppress(_Forgotten):
+                return await self._post(post)
+            if post.request is None and post.method != "notifications/initialized":
+                return None  # it concerned the old session
+            if not last:
+                await self._renew(generation)
+        raise Trouble("forgets each session at once", sent=False, lasting=True)
+
+    async def _post(self, post: Post) -> None:
+        headers = self._headers(post) | http_headers.trace_context(post.message)
+        async with self._endpoint.request("POST", headers, post.text) as response:
+            if post.method == "initialize" and response.is_success:
+                self._session.id = response.headers.get("mcp-session-id", "")
+            if is_event_stream(response):
+                await self._replies.read_events(response, post)
+            else:
+                body = await whole_body(response)
+                if "mcp-session-id" in headers and is_forgotten(response.status_code, body):
+                    raise _Forgotten
+                if not response.is_success:
+                    return await self._turned_away(post, response.status_code, body)
+                if body.strip():
+                    self._replies.hear(body, post)
+        if post.method and "id" in post.message and not post.answered:
+            if not self._modern:
+                await self._replies.resume(post)
+            if not post.answered:
+                raise Trouble(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
+        return None
+
+    def _headers(self, post: Post) -> dict[str, str]:
+        version = http_headers.envelope_version(post.message)
+        if post.method == "initialize" or version is not None:
+            self._modern = version is not None
+        if not self._modern:
+            return _POST if post.method == "initialize" else _POST | self._session.headers()
+        tool = member(post.message, "params").get("name") if post.method == "tools/call" else None
+        mirrored = http_headers.mirrored(post.message, self._peer.input_schema(tool) if isinstance(tool, str) else {})
+        mirrored["mcp-protocol-version"] = str(version or eras.MODERN)
+        return _POST | {name: http_headers.wrap(value) for name, value in mirrored.items() if value is not None}
+
+    async def _turned_away(self, post: Post, status: int, body: bytes) -> None:
+        try:
+            reply = messages.parse(body)
+        except RpcError:
+            reply = None
+        error = member(reply, "error") if isinstance(reply, dict) else {}
+        ours = bool(error) and "id" in post.message and reply.get("id") == post.message["id"]
+        if ours or (post.request is not None and error.get("code") in _MODERN_ERRORS):
+            self._replies.hear(messages.response(post.message.get("id"), error, error=True), post)
+        elif post.method == "initialize" and status in (400, 404, 405) and not (post.quiet or self._patient):
+            await self._use_sse().post(post.text)
+        else:
+            said = f": {clipped(str(error['message']), 200)}" if error.get("message") else ""
+            lasting = post.method in _HANDSHAKE and status in (403, 421, 429, 502, 503, 504)
+            raise Trouble(f"answered HTTP {status}{said}", sent=status >= 500, lasting=lasting)
+
+    def _start_listening(self) -> None:
+        if not self._sse:
+            self._listening.cancel()
+            self._listening = trio.CancelScope()
+            self._nursery.start_soon(self._listen, self._listening)
+
+    async def _listen(self, scope: trio.CancelScope) -> None:
+        """Keep the session's stream for unsolicited messages open, if the server has one."""
+        stream, worked, generation = Post(b"", {}), False, self._session.generation
+        with scope:
+            while True:
+                with contextlib.suppress(Trouble):
+                    status = await self._replies.get(stream)
+                    if status == 200:
+                        worked, stream.retry_s = True, min(stream.retry_s, RETRY_S) / 2
+                    elif status == 404 and worked:  # some servers say 404 to any GET
+                        await self._renew(generation)
+                    elif status < 500 and status not in (409, 429):
+                        return
+                stream.retry_s = min(stream.retry_s * 2, MAX_RETRY_S)
+                await trio.sleep(stream.retry_s)
+
+    async def _renew(self, generation: int) -> None:
+        async with self._renewing:
+            if generation != self._session.generation:
+                return
+            session_id = self._session.id
+            try:
+                with trio.fail_after(NOTIFY_S):
+                    for message in self._session.renewal():
+                        await self._post(Post(dumps(message), message, quiet=True))
+                session_id = self._session.id
+            except (Trouble, _Forgotten, trio.TooSlowError) as error:
+                raise Trouble(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None
+            finally:
+                self._session.id = session_id  # half a handshake is of no use, so the next request begins again
+            self._session.generation += 1
+        self._peer.received(self._session.changes())
+        self._start_listening()
+
+    def _use_sse(self) -> SseChannel:
+        self.names_causes = False
+        channel = self._sse = SseChannel(self._endpoint, self._peer)
+
+        async def listen() -> None:
+            try:
+                await channel.listen()
+            except Trouble as trouble:
+                self._end(str(trouble))
+
+        self._nursery.start_soon(listen)
+        return channel
+
+    def _end(self, why: str) -> None:
+        self._ended = self._ended or why
+        self._nursery.cancel_scope.cancel()

@@ -1,0 +1,101 @@
+"""What a remote server sends back over Streamable HTTP: replies, event streams, and the rest of a broken one."""
+
+import contextlib
+from contextlib import aclosing
+from typing import Any, cast
+
+import httpx2
+import msgspec
+import trio
+
+from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, events, is_event_stream, whole_body
+from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
+from wardn.mcp.transports.transport import Peer
+from wardn.mcp.wire import messages
+from wardn.mcp.wire.messages import Json, RpcError
+
+RETRY_S = 1.0  # before an event stream is reopened, unless the server names a time
+MAX_RETRY_S = 30.0
+MAX_FRUITLESS_RESUMES = 3
+
+
+class Post(msgspec.Struct):
+    """One message on its way, and the event stream that answers it."""
+
+    text: bytes
+    message: Json
+    request: int | None = None  # the peer's number for it
+    quiet: bool = False  # ours alone: the peer does not hear the reply
+    answered: bool = False
+    last_event: str = ""
+    retry_s: float = RETRY_S
+    scope: trio.CancelScope = msgspec.field(default_factory=trio.CancelScope)
+
+    @property
+    def method(self) -> Any:
+        return self.message.get("method")
+
+
+class Replies:
+    def __init__(self, endpoint: Endpoint, session: RemoteSession, peer: Peer) -> None:
+        self._endpoint, self._session, self._peer = endpoint, session, peer
+
+    async def read_events(self, response: httpx2.Response, post: Post) -> None:
+        """Read until the stream ends or breaks. Raises only if it cannot be resumed."""
+        try:
+            async with aclosing(cast(Any, aiter(events(response)))) as stream:
+                with trio.CancelScope() as reading:
+                    async for event in stream:
+                        post.last_event = event.id if event.id and event.id.isascii() else post.last_event
+                        if event.retry is not None:
+                            post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
+                        if event.data and event.event == "message":
+                            self.hear(event.data.encode(), post)
+                            if post.answered:  # its end follows at once, and frees the connection for another call
+                                reading.relative_deadline = 1.0
+                            await self._peer.room()
+        except httpx2.TransportError as error:
+            if isinstance(error, httpx2.SSEError) or not (post.last_event or post.answered):
+                raise
+
+    def hear(self, text: bytes, post: Post) -> None:
+        if post.request is not None and post.method != "initialize":  # spare a large result a second parse
+            self._peer.received([text], post.request)
+            post.answered = not self._peer.awaits(post.request)
+            return
+        try:
+            heard = [message for message, _ in messages.parse_from_server(text)]
+        except RpcError:
+            heard = []
+        for message in heard:
+            if message.method is None and (len(heard) > 1 or message.id is not None) and post.message:
+                post.answered = True
+                if post.method == "initialize" and message.result is not None:
+                    self._session.began(messages.decoded(message.result))
+        if not (post.quiet and post.answered):
+            self._peer.received([text], post.request)
+
+    async def resume(self, post: Post) -> None:
+        """Ask for the rest of a stream that closed early. This runs nothing again."""
+        fruitless = 0
+        while post.last_event and not post.answered and fruitless < MAX_FRUITLESS_RESUMES:
+            await trio.sleep(post.retry_s)
+            with contextlib.suppress(Trouble):
+                fruitless += 1
+                if await self.get(post) != 200:
+                    break
+                fruitless = 0
+
+    async def get(self, stream: Post) -> int:
+        """Read a stream from its last event on. Returns 200 if there was one, and 404 if the session is gone."""
+        headers = {"accept": "text/event-stream", **self._session.headers()}
+        if stream.last_event:
+            headers["last-event-id"] = stream.last_event
+        async with self._endpoint.request("GET", headers) as response:
+            if is_event_stream(response):
+                with contextlib.suppress(httpx2.ReadError, httpx2.RemoteProtocolError):
+                    await self.read_events(response, stream)
+                return 200
+            if self._session.id and is_forgotten(response.status_code, await whole_body(response)):
+                return 404
+            return 405 if response.is_success else response.status_code

@@ -1,0 +1,41 @@
+"""The HTTP+SSE transport of 2024-11-05: one event stream for all that a server says, and a POST for each message."""
+
+from contextlib import aclosing
+from typing import Any, cast
+
+import trio
+
+from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, events, is_event_stream, whole_body
+from wardn.mcp.transports.transport import Peer
+
+
+class SseChannel:
+    def __init__(self, endpoint: Endpoint, peer: Peer) -> None:
+        self._endpoint, self._peer = endpoint, peer
+        self._address = ""
+        self._open = trio.Event()
+
+    async def listen(self) -> None:
+        """Raises Trouble when the stream ends, as the session ends with it."""
+        async with self._endpoint.request("GET", {"accept": "text/event-stream"}) as response:
+            if not is_event_stream(response):
+                raise Trouble(f"is no MCP server at this address (HTTP {response.status_code})", sent=False)
+            async with aclosing(cast(Any, aiter(events(response)))) as stream:
+                async for event in stream:
+                    if event.event == "endpoint":
+                        self._address = self._endpoint.beside(event.data.strip())
+                        self._open.set()
+                    elif event.event == "message" and event.data:
+                        self._peer.received([event.data.encode()])
+                        await self._peer.room()
+        raise Trouble("closed its event stream", sent=True)
+
+    async def post(self, text: bytes) -> None:
+        await self._open.wait()
+        async with self._endpoint.request(
+            "POST", {"content-type": "application/json"}, text, self._address
+        ) as response:
+            await whole_body(response)
+        if not response.is_success:
+            status = response.status_code
+            raise Trouble(f"answered HTTP {status}", sent=status >= 500, lasting=status == 404)

@@ -1,0 +1,155 @@
+"""Lines over file descriptors, with as few system calls, copies and scheduler turns as possible."""
+
+import os
+from collections import deque
+
+import trio
+
+from wardn.base.posix import enlarge_pipe, read_into
+from wardn.mcp.wire.messages import ENDS, MAX_MESSAGE_BYTES, Overlong
+
+PIPE_BYTES = 1 << 16
+BURST_BYTES = 1 << 20
+
+
+class LineSplitter:
+    """Cuts a stream into lines. One longer than `limit` is not kept, and comes out as `Overlong`."""
+
+    def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
+        self._limit = limit
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes | bytearray, size: int) -> list[bytes]:
+        """The lines that the first `size` bytes of `chunk` complete."""
+        lines, start, view = [], 0, memoryview(chunk)
+        while start < size and (end := chunk.find(b"\n", start, size)) >= 0:
+            line = view[start:end].tobytes()
+            if self._size or end - start > self._limit:
+                self._keep(line)
+                line = self.rest()
+            if line and not line.isspace():
+                lines.append(line)
+            start = end + 1
+        if start < size:
+            self._keep(view[start:size].tobytes())
+        return lines
+
+    def rest(self) -> bytes:
+        """The line so far, which has no end yet."""
+        line = b"".join(self._pieces)
+        overlong = self._size > self._limit
+        self._pieces, self._size = [], 0
+        return Overlong(line) if overlong else line
+
+    def _keep(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+        self._size += len(piece)
+        if self._size > self._limit:
+            head = b"".join(part[:ENDS] for part in self._pieces[:ENDS])[:ENDS]
+            self._pieces = [head, b"".join(part[-ENDS:] for part in self._pieces[-ENDS:])[-ENDS:]]
+
+
+class LineReader:
+    def __init__(self, fd: int, *, limit: int = MAX_MESSAGE_BYTES, burst: int = BURST_BYTES) -> None:
+        self.fd = fd
+        self.waiting = False  # its task is in `read`
+        self.flooded = False  # the last read emptied a full pipe
+        self.ended = False
+        self._burst = burst
+        self._splitter = LineSplitter(limit)
+        self._buffer = bytearray(PIPE_BYTES)
+
+    async def read(self) -> list[bytes] | None:
+        """All the lines that one read completes, which may be none. None once the input has ended."""
+        if self.ended:
+            return None
+        self.waiting = True
+        try:
+            await trio.lowlevel.wait_readable(self.fd)
+        except OSError:  # a regular file, which is always readable
+            await trio.lowlevel.checkpoint()
+        finally:
+            self.waiting = False
+        return self.read_now()
+
+    def read_now(self) -> list[bytes]:
+        try:
+            count = read_into(self.fd, [self._buffer])
+        except BlockingIOError:
+            return []
+        except OSError:
+            count = 0
+        if not count:
+            self.ended = True
+            return self._splitter.feed(b"\n", 1)
+        lines = self._splitter.feed(self._buffer, count)
+        self.flooded = count >= PIPE_BYTES
+        if self.flooded and len(self._buffer) < self._burst:
+            # Only on demand: each user may have only so many large pipes.
+            enlarge_pipe(self.fd, BURST_BYTES)
+            self._buffer = bytearray(self._burst)
+        return lines
+
+
+class LineWriter:
+    """Writes straight to a non-blocking descriptor. Its `run` task has work only while the pipe is full."""
+
+    def __init__(self, fd: int) -> None:
+        self.backlog = 0
+        self.broken = trio.Event()
+        self._fd = fd
+        self._lines: list[bytes] = []
+        self._unwritten: deque[bytes | memoryview] = deque()
+        self._stuck = trio.Event()
+        self._moved = trio.lowlevel.ParkingLot()
+
+    def write(self, line: bytes) -> None:
+        if len(line) > PIPE_BYTES:  # too large to copy into a burst
+            self._unwritten += (b"".join(self._lines), line)
+            self._lines = [b"\n"]
+        else:
+            self._lines += (line, b"\n")
+        self.backlog += len(line) + 1
+
+    def flush(self) -> None:
+        if self._lines:
+            self._unwritten.append(b"".join(self._lines))
+            self._lines.clear()
+            if not self._stuck.is_set() and not self._push():
+                self._stuck.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._stuck.wait()
+            enlarge_pipe(self._fd, BURST_BYTES)
+            while not self._push():
+                self._moved.unpark_all()
+                await trio.lowlevel.wait_writable(self._fd)
+            self._stuck = trio.Event()
+            self._moved.unpark_all()
+
+    async def drain(self, down_to: int = 0) -> None:
+        """Wait until the reader has taken all but `down_to` bytes, or has gone. No checkpoint if it has."""
+        while self.backlog > down_to:
+            self.flush()
+            if self.backlog > down_to:
+                await self._moved.park()
+
+    def _push(self) -> bool:
+        """Write what fits. Whether that was all."""
+        unwritten = self._unwritten
+        while unwritten:
+            data = unwritten.popleft()
+            try:
+                count = len(data) if self.broken.is_set() else os.write(self._fd, data)
+            except BlockingIOError:
+                count = 0
+            except OSError:
+                self.broken.set()
+                count = len(data)
+            self.backlog -= count
+            if count < len(data):
+                unwritten.appendleft(memoryview(data)[count:])
+                return False
+        return True

@@ -1,0 +1,1 @@
+"""MCP messages, and how they differ between eras."""

@@ -1,0 +1,100 @@
+"""What `wardn check` finds in a policy that loads."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from wardn.policy.authoring.dead_rules import dead_rules
+from wardn.policy.authoring.drafts import recipe_calls
+from wardn.policy.authoring.explain import mismatch, walk
+from wardn.policy.calls import Call
+from wardn.policy.patterns import compile_glob, is_glob
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.schema import Example, Policy, Rule, listed
+from wardn.policy.validation import nearest
+
+if TYPE_CHECKING:
+    from wardn.policy.authoring.survey import Catalog
+
+
+class Finding(msgspec.Struct):
+    rule: str
+    kind: Literal["example", "dead", "tool"]
+    problem: str
+
+
+def findings(policy: Policy, catalog: "Catalog") -> list[Finding]:
+    """`catalog` is empty where no servers were given."""
+    book = Rulebook(policy)
+    found = [Finding(rule.id, "dead", problem) for rule, problem in dead_rules(book)]
+    for rule in policy.rules:
+        found += [Finding(rule.id, "example", problem) for problem in _example_problems(rule, book)]
+        found += [Finding(rule.id, "tool", problem) for problem in (_tool_problems(rule, catalog) if catalog else ())]
+    places = {rule.id: place for place, rule in enumerate(policy.rules)}
+    return sorted(found, key=lambda finding: places[finding.rule])
+
+
+def count_examples(policy: Policy) -> int:
+    return sum(len(rule.examples.match) + len(rule.examples.no_match) for rule in policy.rules if rule.examples)
+
+
+def _example_problems(rule: Rule, book: Rulebook) -> Iterator[str]:
+    if rule.examples is None:
+        return
+    for key, examples in (("match", rule.examples.match), ("no_match", rule.examples.no_match)):
+        for index, example in enumerate(examples):
+            if problem := _example_problem(rule, example, key == "match", book):
+                yield f"examples.{key}[{index}] {problem}"
+
+
+def _example_problem(rule: Rule, example: Example, must_match: bool, book: Rulebook) -> str:
+    match = rule.match
+    own_tools = listed(match.tool) or ["Bash" if match.command else "example"]
+    tool = example.tool or next((tool for tool in own_tools if not is_glob(tool)), None)
+    if tool is None:
+        return "needs a `tool`, since the rule's own is a pattern"
+    server = example.server if example.server is not None else match.server or ""
+    subject = book.subject(Call(server, tool, example.args, example.agent, example.annotations))
+    parts = subject.parts()
+    reasons = [mismatch(rule, subject, part, example.tainted) for part in parts]
+    # Of a compound command, an allow rule must take every part; for any other rule, one is enough.
+    matches = not (any if rule.disposition == "allow" else all)(reasons)
+    if not must_match:
+        return "matches, and must not" if matches else ""
+    if not matches:
+        return f"does not match: {next(filter(None, reasons))}"
+    earlier = book.policy.rules[: book.policy.rules.index(rule)]
+    takers = [walk(earlier, subject, part, example.tainted).decider for part in parts]
+    if "default" in (taker for taker, why in zip(takers, reasons, strict=True) if not why):
+        return ""
+    return f"matches, but rule {next(taker for taker in takers if taker != 'default')} decides it first"
+
+
+def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
+    match = rule.match
+    if match.server is not None and match.server not in catalog:
+        yield f"there is no server {match.server!r}{_advice(match.server, list(catalog))}"
+        return
+    offered = [(server, tool) for server in catalog if match.server in (None, server) for tool in catalog[server]]
+    matched: dict[tuple[str, str], None] = {}
+    for pattern in listed(match.tool) or ["*"]:
+        found = [(server, tool) for server, tool in offered if compile_glob(pattern)(tool)]
+        matched |= dict.fromkeys(found)
+        if not found and match.tool:
+            nobody = f"server {match.server} has no" if match.server else "no server has a"
+            yield f"{nobody} tool {pattern!r}{_advice(pattern, [tool for _, tool in offered])}"
+    schemas = [catalog[server][tool].arguments for server, tool in matched]
+    if schemas and all(schemas):  # a tool that names no argument may take any
+        known = sorted(frozenset().union(*schemas))
+        for name, constraint in match.args.items():
+            if (top := name.partition(".")[0]) not in known and constraint.exists is not False:
+                yield f"none of its tools has an argument {top!r}{_advice(top, known)}"
+    for server in dict.fromkeys(server for server, _ in matched):
+        for place, tool, _ in recipe_calls(rule):
+            if tool not in catalog[server]:
+                yield f"server {server} has no tool {tool!r} for its `{place}`{_advice(tool, list(catalog[server]))}"
+
+
+def _advice(word: str, choices: list[str]) -> str:
+    return f"; did you mean {nearest(word, choices)!r}?" if choices else ""

@@ -1,0 +1,176 @@
+"""Rules that can never decide a call: their own tests contradict each other, or an earlier rule takes their calls.
+
+It reports only what follows from the patterns themselves, so a rule that it passes may still be dead.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from wardn.base.jsontext import dumps
+from wardn.policy import paths
+from wardn.policy.calls import Call
+from wardn.policy.matching import compile_tests
+from wardn.policy.patterns import compile_glob, escape_glob, is_glob
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.schema import Constraint, Match, Rule, listed
+from wardn.policy.shortlist import Shortlist
+from wardn.policy.subjects import Part, Subject
+
+_BRACKETS = re.compile(r"\[!?\]?[^\]]*\]")
+_OPERATORS = Constraint.__struct_fields__
+
+
+class _Rivals:
+    """Finds the few earlier rules that could take a rule's calls: their tool and their words must stand in it."""
+
+    def __init__(self, rules: list[Rule]) -> None:
+        self._rules = rules
+        self._by_start: defaultdict[str, list[int]] = defaultdict(list)
+        for place, rule in enumerate(rules):
+            if rule.disposition != "warn":
+                for start in {re.split(r"[*?[]", tool)[0] for tool in listed(rule.match.tool) or [""]}:
+                    self._by_start[start].append(place)
+        self._shortlist = functools.cache(lambda start: Shortlist([rules[at].match for at in self._by_start[start]]))
+
+    def before(self, place: int, tool: str) -> list[Rule]:
+        text, found = dumps(self._rules[place].match), set[int]()
+        for start in self._by_start.keys() & {tool[:end] for end in range(len(tool) + 1)}:
+            shortlist = self._shortlist(start)
+            found.update(self._by_start[start][index] for index in shortlist.select(shortlist.search(text)))
+        return [self._rules[at] for at in sorted(found) if at < place]
+
+
+def dead_rules(book: Rulebook) -> Iterator[tuple[Rule, str]]:
+    rivals = _Rivals(book.policy.rules)
+    for place, rule in enumerate(book.policy.rules):
+        if why := _contradiction(rule, book):
+            yield rule, f"can never match: {why}"
+        elif not rule.hide:  # a rule hides its tools wherever it stands
+            takers = [_taker(rule, tool, rivals.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]]
+            if all(takers):
+                names = " and ".join(dict.fromkeys(filter(None, takers)))
+                yield rule, f"can never match: it is shadowed by {names}, earlier in the list"
+
+
+def _contradiction(rule: Rule, book: Rulebook) -> str:
+    match, tools = rule.match, listed(rule.match.tool)
+    if match.server and set(match.server) & {"*", "?"}:
+        return "`server` is an exact name, not a pattern; leave it out to match every server"
+    if match.command and tools and not any(is_glob(tool) or book.shell_argument(tool) for tool in tools):
+        return f"`command` needs a shell tool, and {tools[0]} is not in `shell_tools`"
+    for name, constraint in match.args.items():
+        if _is_impossible(name, constraint, sure=rule.disposition == "allow"):
+            return f"no value passes all the tests on the argument {name}"
+    return ""
+
+
+def _is_impossible(name: str, constraint: Constraint, sure: bool) -> bool:
+    if constraint.lte is not UNSET and constraint.gte is not UNSET and constraint.lte < constraint.gte:
+        return True
+    if constraint.exists is False and _needs_value(constraint):
+        return True
+    if constraint.not_ is not UNSET and _implies(name, _without_not(constraint), constraint.not_):
+        return True
+    values = _finite(constraint)
+    # Where a path leads depends on the server's folders, which only a run knows.
+    if values is None or (values and (constraint.glob or constraint.path_prefix) and _is_relative(values, constraint)):
+        return False
+    return not any(_passes(name, constraint, value, sure) for value in values)
+
+
+def _is_relative(values: list[Any], constraint: Constraint) -> bool:
+    pattern = constraint.glob or constraint.path_prefix or ""
+    return any(isinstance(value, str) and _anchor(value) != _anchor(pattern) for value in values)
+
+
+def _anchor(path: str) -> str:
+    return path[0] if path.startswith(("/", "~")) else ""
+
+
+def _taker(rule: Rule, tool: str, earlier: list[Rule]) -> str | None:
+    return next((other.id for other in earlier if _takes(other.match, rule.match, tool)), None)
+
+
+def _takes(first: Match, later: Match, tool: str) -> bool:
+    """Whether `first` matches each call to `tool` that `later` matches."""
+    return (
+        first.server in (None, later.server)
+        and first.tainted in (None, later.tainted)
+        and all(name in later.args and _implies(name, later.args[name], test) for name, test in first.args.items())
+        and (first.effect is None or (later.effect is not None and {*listed(later.effect)} <= {*listed(first.effect)}))
+        and _covers(first.tool, tool)
+        and _covers(first.agent, later.agent or "*")
+        and _covers(first.command, later.command)
+        and _covers(first.path, later.path)
+    )
+
+
+def _covers(wide: Any, narrow: Any) -> bool:
+    """Whether the globs `wide` match all that the globs `narrow` do. None is no test at all."""
+    if wide is None or narrow is None:
+        return wide is None
+    return all(any(_glob_covers(outer, inner) for outer in listed(wide)) for inner in listed(narrow))
+
+
+@functools.lru_cache(8192)
+def _glob_covers(outer: str, inner: str) -> bool:
+    if outer == inner or not is_glob(inner):
+        return outer == inner or bool(compile_glob(outer)(inner))
+    # Read as text, the wildcards of `inner` can only fall within a `*` of `outer`.
+    return not set(outer) & {"?", "["} and bool(compile_glob(outer)(_BRACKETS.sub("?", inner)))
+
+
+def _implies(name: str, narrow: Constraint, wide: Constraint) -> bool:
+    if (values := _finite(narrow)) is not None:
+        if (allowed := _finite(wide)) is not None and not all(value in allowed for value in values):
+            return False
+        return all(_passes(name, wide, value, sure=True) for value in values)
+    return all(
+        _implies_operator(narrow, key, operand) for key in _OPERATORS if (operand := getattr(wide, key)) is not UNSET
+    )
+
+
+def _implies_operator(narrow: Constraint, key: str, operand: Any) -> bool:
+    own = getattr(narrow, key)
+    if own is not UNSET and own == operand:
+        return True
+    if key in ("lte", "gte"):
+        return own is not UNSET and bool(own <= operand if key == "lte" else own >= operand)
+    if key == "exists":
+        return operand is True and _needs_value(narrow)
+    if key == "glob":
+        return any(_glob_covers(operand, pattern) for pattern in [narrow.glob, _inside(narrow.path_prefix)] if pattern)
+    if key == "path_prefix" and narrow.path_prefix and operand:
+        return paths.is_within(paths.normalise(narrow.path_prefix), paths.normalise(operand))
+    if key == "path_prefix" and narrow.glob and operand:
+        return _glob_covers(_inside(operand), paths.normalise(narrow.glob))
+    return False
+
+
+def _inside(folder: Any) -> str:
+    return escape_glob(paths.normalise(folder).rstrip("/")) + "/*" if folder else ""
+
+
+def _finite(constraint: Constraint) -> list[Any] | None:
+    return (
+        [constraint.equals] if constraint.equals is not UNSET else None if constraint.in_ is UNSET else constraint.in_
+    )
+
+
+def _needs_value(constraint: Constraint) -> bool:
+    return any(getattr(constraint, key) is not UNSET for key in _OPERATORS if key not in ("exists", "not_"))
+
+
+def _without_not(constraint: Constraint) -> Constraint:
+    return Constraint(**{key: getattr(constraint, key) for key in _OPERATORS if key != "not_"})
+
+
+def _passes(name: str, constraint: Constraint, value: Any, sure: bool) -> bool:
+    key = name.rpartition(".")[2]
+    [test] = compile_tests(Match(args={key: constraint}), sure)
+    return test(Subject(Call("", "", {key: value}), None), Part("unknown", ""))

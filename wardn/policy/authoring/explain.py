@@ -1,0 +1,120 @@
+"""How one call is decided, rule by rule. The verdict is the core's own; this only says which test stopped each rule."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from wardn.base.jsontext import dumps
+from wardn.core.decider import Decider
+from wardn.core.records import Taint
+from wardn.policy.calls import AnyCall
+from wardn.policy.matching import compile_tests
+from wardn.policy.patterns import any_glob
+from wardn.policy.schema import Match, Policy, Rule, listed
+from wardn.policy.subjects import Part, Subject
+
+MAX_SHOWN = 3  # of a list of patterns
+
+
+class Tried(msgspec.Struct):
+    rule: str
+    disposition: str
+    outcome: Literal["decides", "warns", "no match", "not reached"]
+    why: str = ""
+
+
+class Walk(msgspec.Struct):
+    """One part of a call against each rule: the whole call, or one simple command in it."""
+
+    command: str | None
+    effect: str
+    effect_source: str
+    rules: list[Tried]
+
+    @property
+    def decider(self) -> str:
+        return next((tried.rule for tried in self.rules if tried.outcome == "decides"), "default")
+
+
+class Explanation(msgspec.Struct):
+    server: str
+    tool: str
+    args: dict[str, Any]
+    parts: list[Walk]
+    disposition: str
+    matched_rule: str
+    reason: str
+    effect: str
+    effect_source: str
+    cost: float
+    refusal: str  # were it the run's first call
+    undo: bool
+
+
+def explain(policy: Policy, call: AnyCall, tainted: bool) -> Explanation:
+    decider = Decider(policy)
+    if tainted:
+        decider.apply(Taint(agent=call.agent))
+    decision = decider.decide(1, call.agent, decider.book.rule(call))
+    assert decision, "only an open hold makes a call wait"
+    ruling, refusal = decision
+    subject = decider.book.subject(call)
+    parts = [walk(policy.rules, subject, part, tainted) for part in subject.parts()]
+    return Explanation(
+        call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
+        ruling.source, ruling.cost, refusal, bool(ruling.rule and ruling.rule.inverse and not call.hosted),
+    )  # fmt: skip
+
+
+def walk(rules: list[Rule], subject: Subject, part: Part, tainted: bool) -> Walk:
+    tried: list[Tried] = []
+    decided = False
+    for rule in rules:
+        if why := mismatch(rule, subject, part, tainted):
+            tried.append(Tried(rule.id, rule.disposition, "no match", why))
+        elif decided:
+            tried.append(Tried(rule.id, rule.disposition, "not reached", "it would match"))
+        else:
+            decided = rule.disposition != "warn"
+            tried.append(Tried(rule.id, rule.disposition, "decides" if decided else "warns", rule.reason))
+    return Walk(part.command.text if part.command else None, part.effect, part.source, tried)
+
+
+def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
+    """The first of the rule's tests that fails, or ""."""
+    match, call = rule.match, subject.call
+    if match.server not in (None, call.server):
+        return f"the server is not {_json(match.server)}"
+    for key, globs, name in (("tool", match.tool, call.tool), ("agent", match.agent, call.agent)):
+        if globs is not None and not any_glob(listed(globs), name):
+            return f"the {key} is not {_some(globs)}"
+    if match.effect and part.effect not in listed(match.effect):
+        return f"the effect is {part.effect}, not {' or '.join(listed(match.effect))}"
+    if match.tainted not in (None, tainted):
+        return f"the agent is {'tainted' if tainted else 'not tainted'}"
+
+    sure = rule.disposition == "allow"
+
+    def fails(alone: Match) -> bool:
+        return not all(test(subject, part) for test in compile_tests(alone, sure))
+
+    for name, constraint in match.args.items():
+        if fails(Match(args={name: constraint})):
+            missing = name.partition(".")[0] not in call.args
+            return f"the argument {name} {'is missing' if missing else f'fails {_json(constraint)}'}"
+    if fails(Match(command=match.command)):
+        return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
+    if fails(Match(path=match.path)):
+        some = "it names no path, or one that is not surely" if sure else "no path in it is"
+        return f"{some} {_some(match.path)}"
+    return ""
+
+
+def _some(globs: Any) -> str:
+    patterns = listed(globs)
+    more = len(patterns) - MAX_SHOWN
+    return " or ".join([*map(_json, patterns[:MAX_SHOWN]), *[f"{more} more"] * (more > 0)])
+
+
+def _json(value: Any) -> str:
+    return dumps(value).decode()

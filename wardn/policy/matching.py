@@ -1,0 +1,211 @@
+"""Whether a rule's tests on arguments, paths and commands hold.
+
+Doubt favours refusal, so every test is built in one of two moods. A `sure` test, for an allow rule, holds only if
+every reading of the value passes. The other kind holds if any reading does. `not` swaps the two.
+"""
+
+import re
+from typing import Any
+
+from msgspec import UNSET, UnsetType
+
+from wardn.base.jsontext import dumps, strings
+from wardn.policy import paths
+from wardn.policy.path_matching import (
+    Test,
+    ValueTest,
+    any_of,
+    on_readings,
+    path_glob,
+    path_prefix,
+    path_test,
+    same_path,
+)
+from wardn.policy.patterns import any_glob, compile_glob, compile_regex
+from wardn.policy.schema import Constraint, Match, listed
+from wardn.policy.subjects import Part, Subject, spelled
+
+MISSING: Any = object()
+_MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[{]|(?i:inf|nan))")
+_TYPED_WORDS: dict[str, bool | None] = {  # as pydantic reads them
+    **dict.fromkeys(("true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off"), False),
+    "null": None,
+}
+_NAMES_ABSOLUTE_PATH = re.compile(r"\^/[\w(]")  # a bare `^/` asks how a path is written, not where it leads
+_NAMES_FOLDER = re.compile(r"\w/")
+
+
+def compile_tests(match: Match, sure: bool) -> list[Test]:
+    """The tests that depend on what a call carries. Server, tool, agent, effect and taint are the rulebook's."""
+    tests = [_argument_test(name, constraint, sure) for name, constraint in match.args.items()]
+    if match.command is not None:
+        tests.append(_command_test(listed(match.command), sure))
+    if match.path is not None:
+        tests.append(path_test(listed(match.path), sure))
+    return tests
+
+
+def values_at(args: Any, keys: list[str]) -> list[Any]:
+    """What a dotted path leads to: one value, or one for each item of a list on the way."""
+    values = [args]
+    for key in keys:
+        values += [inner for value in values if (inner := spelled(value))]
+        values = [item.get(key, MISSING) if isinstance(item, dict) else MISSING for item in _flatten(values)]
+    return values
+
+
+def needs_bases(match: Match) -> bool:
+    """Whether a verdict may hang on the folders that relative paths start from."""
+    patterns: list[Any] = listed(match.path).copy()
+    for name, outer in match.args.items():
+        constraint: Constraint | UnsetType = outer
+        while constraint is not UNSET:
+            patterns += [constraint.path_prefix and f"{constraint.path_prefix}/", constraint.glob]
+            if paths.is_path_name(name.rpartition(".")[2]):
+                patterns += [constraint.equals, *(constraint.in_ or ())]
+                patterns.append(constraint.regex)
+            constraint = constraint.not_
+    return any(
+        isinstance(each, str) and "/" in each.removeprefix("**/") and not paths.is_url(each) for each in patterns
+    )
+
+
+def _flatten(values: list[Any]) -> list[Any]:
+    flat, stack = [], values[::-1]
+    while stack:
+        if isinstance(value := stack.pop(), list):
+            stack += value[::-1] or [MISSING]
+        else:
+            flat.append(value)
+    return flat
+
+
+def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
+    keys = name.split(".")
+    is_path = paths.is_path_name(keys[-1])
+    holds = _value_test(constraint, sure, is_path)
+    whole = _takes_lists_whole(constraint)
+    quantifier = all if sure else any
+
+    def test(subject: Subject, _part: Part) -> bool:
+        args = subject.call.args
+        values = [args.get(name, MISSING)] if len(keys) == 1 else values_at(args, keys)
+        if len(values) == 1 and not isinstance(values[0], list) and not (is_path and spelled(values[0])):
+            return holds(values[0], subject)
+        if is_path and not whole:
+            values += [inner for value in values if (inner := spelled(value))]
+        return quantifier(holds(value, subject) for value in (values if whole else _flatten(values)))
+
+    return test
+
+
+def _takes_lists_whole(constraint: Constraint) -> bool:
+    if constraint == Constraint(exists=constraint.exists):
+        return True
+    operands = [constraint.equals, *(constraint.in_ or ())]
+    return any(isinstance(operand, list) for operand in operands) or (
+        constraint.not_ is not UNSET and _takes_lists_whole(constraint.not_)
+    )
+
+
+def _value_test(constraint: Constraint, sure: bool, is_path: bool) -> ValueTest:
+    """All of a constraint's operators, on one value."""
+    tests: list[ValueTest] = []
+    if constraint.exists is not UNSET:
+        tests.append(lambda value, _: (value is not MISSING) == constraint.exists)
+    if constraint.equals is not UNSET:
+        tests.append(_equality([constraint.equals], sure, is_path))
+    if constraint.in_ is not UNSET:
+        tests.append(_equality(constraint.in_, sure, is_path))
+    if constraint.lte is not UNSET or constraint.gte is not UNSET:
+        tests.append(_within(constraint, sure))
+    if constraint.glob is not UNSET:
+        tests.append(_on_text(_glob(constraint.glob, sure, is_path), sure))
+    if constraint.path_prefix is not UNSET:
+        tests.append(_on_text(path_prefix(constraint.path_prefix, sure), sure))
+    if constraint.regex is not UNSET:
+        tests.append(_on_text(_regex(constraint.regex, sure, is_path), sure))
+    if constraint.not_ is not UNSET:
+        inner = _value_test(constraint.not_, not sure, is_path)
+        tests.append(lambda value, subject: not inner(value, subject))
+    return tests[0] if len(tests) == 1 else lambda value, subject: all(test(value, subject) for test in tests)
+
+
+def _retyped(value: Any) -> list[Any]:
+    """What a lenient server may take a value for: "500" as a number, 500 as text, '["a"]' as a list."""
+    if isinstance(value, bool | int | float):
+        return [value, dumps(value).decode()]
+    if not isinstance(value, str):
+        return [value]
+    if len(word := value.strip()) <= 5 and word.lower() in _TYPED_WORDS:
+        return [value, _TYPED_WORDS[word.lower()]]
+    if not _MAY_BE_TYPED.match(value):
+        return [value]
+    if (inner := spelled(value)) is not None:
+        return [value, inner, *(_flatten(inner) if isinstance(inner, list) else ())]
+    try:
+        return [value, float(value)]
+    except ValueError:
+        return [value]
+
+
+def _equality(operands: list[Any], sure: bool, is_path: bool) -> ValueTest:
+    if sure:
+        return lambda value, _: value in operands
+    texts = [operand for operand in operands if isinstance(operand, str)] if is_path else []
+    as_path = _on_text(any_of([same_path(text) for text in texts]), sure)
+    return lambda value, subject: (
+        any(reading in operands for reading in _retyped(value)) or (bool(texts) and as_path(value, subject))
+    )
+
+
+def _within(constraint: Constraint, sure: bool) -> ValueTest:
+    low = float("-inf") if constraint.gte is UNSET else constraint.gte
+    high = float("inf") if constraint.lte is UNSET else constraint.lte
+
+    def holds(number: Any) -> bool:
+        return type(number) in (int, float) and not (number < low or number > high)
+
+    return (lambda value, _: holds(value)) if sure else (lambda value, _: any(map(holds, _retyped(value))))
+
+
+def _on_text(test: ValueTest, sure: bool) -> ValueTest:
+    if sure:
+        return lambda value, subject: isinstance(value, str) and test(value, subject)
+    return lambda value, subject: any(test(text, subject) for text in strings(_retyped(value)))
+
+
+def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
+    search = compile_regex(pattern)
+    if not is_path:
+        return lambda text, _: bool(search(text))
+    if sure:
+        return lambda text, _: all(map(search, {text, *paths.spellings(text, compose=False)}))
+    like = "/" if _NAMES_ABSOLUTE_PATH.match(pattern) else "*/*" if _NAMES_FOLDER.search(pattern) else "*"
+    as_path = on_readings(like, search, sure, from_bases=True)
+    return lambda text, subject: bool(search(text)) or as_path(text, subject)
+
+
+def _glob(pattern: str, sure: bool, is_path: bool) -> ValueTest:
+    as_text = compile_glob(pattern)
+    as_path = path_glob(pattern, sure, from_bases=is_path and not sure)
+    if is_path:
+        return as_path
+    # The value may be a path, or any other text.
+    if sure:
+        return lambda text, subject: bool(as_text(text)) and as_path(text, subject)
+    return lambda text, subject: bool(as_text(text)) or as_path(text, subject)
+
+
+def _command_test(patterns: list[str], sure: bool) -> Test:
+    # `git push *` is also about a bare `git push`.
+    forms = patterns + [pattern[:-2] for pattern in patterns if pattern.endswith(" *")]
+
+    def test(_subject: Subject, part: Part) -> bool:
+        if part.command is None:
+            return False
+        readings = (part.command.text,) if sure else (part.command.text, *part.command.aliases)
+        return any(any_glob(forms, reading) for reading in readings)
+
+    return test

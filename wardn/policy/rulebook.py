@@ -1,0 +1,328 @@
+"""What a policy says about one call, budgets aside."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from wardn.base.jsontext import dumps
+from wardn.policy import money
+from wardn.policy.calls import NOWHERE, AnyCall, Disposition, Effect, Evidence, Hints, Place
+from wardn.policy.matching import compile_tests, values_at
+from wardn.policy.path_matching import Test
+from wardn.policy.patterns import any_glob, compile_glob, is_glob
+from wardn.policy.schema import Policy, Rule, listed
+from wardn.policy.shortlist import Found, Shortlist
+from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
+
+if TYPE_CHECKING:
+    from wardn.guards.shell import SimpleCommand
+
+GUARD = "(guard)"  # stands as the rule of a call that a guard refused
+CACHE_SIZE = 8192
+FEW_RULES = 3  # trying this many costs less than narrowing them for one call
+
+STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
+SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
+
+
+class Ruling(msgspec.Struct, eq=False):
+    """Equal rulings are one object, so that `is` tells whether taint would change a verdict."""
+
+    rule_id: str
+    effect: Effect
+    source: str
+    disposition: Disposition
+    reason: str
+    refusal: str = ""
+    rule: Rule | None = None  # None for the default and for guards
+    costs: tuple[tuple[Rule, int], ...] = ()  # each rule that decided a part of the call, and what it charges
+    cost: float = 0.0
+    warnings: tuple[Rule, ...] = ()
+    taints: bool = False
+    reveal: bool = False
+
+
+class Rulings(msgspec.Struct, gc=False):
+    clean: Ruling
+    tainted: Ruling
+    evidence: list[Evidence] | None = None
+    subject: Subject | None = None  # None where nothing in the arguments was looked at
+
+    @property
+    def effects(self) -> set[Effect]:
+        return {self.clean.effect, self.tainted.effect}
+
+    def vetoed(self, why: str) -> Ruling:
+        """The ruling when a guard refuses the call. Taint plays no part, and the policy's own denial comes first."""
+        clean, tainted = self.clean, self.tainted
+        if clean is tainted and clean.disposition == "deny":
+            return clean
+        effect = max(self.effects, key=SEVERITY.__getitem__)
+        return Ruling(GUARD, effect, clean.source, "deny", "", f"guard: {why}")
+
+
+class _Entry:
+    """A rule, ready to match."""
+
+    def __init__(self, position: int, rule: Rule) -> None:
+        match = rule.match
+        self.position = position
+        self.rule = rule
+        self.effects = frozenset(listed(match.effect))
+        self.reads_call = bool(match.args or match.path is not None or match.command is not None)
+        self.final = rule.disposition != "warn" and match.tainted is None
+
+    @functools.cached_property
+    def tests(self) -> list[Test]:
+        return compile_tests(self.rule.match, sure=self.rule.disposition == "allow")
+
+    def matches(self, subject: Subject, part: Part) -> bool:
+        if self.effects and part.effect not in self.effects:
+            return False
+        for test in self.tests:  # noqa: SIM110  (no generator on the hot path)
+            if not test(subject, part):
+                return False
+        return True
+
+
+class _Candidates:
+    """The rules that are left for a call. If none of them reads it, every such call gets the same rulings."""
+
+    def __init__(self, entries: list[_Entry]) -> None:
+        self.entries = entries
+        self.varies = any(entry.reads_call or entry.rule.cost_from for entry in entries)
+        self.fixed: Rulings | None = None
+        # Unless a rule reads its cost from the call or only warns, the first rule to match settles everything.
+        self.simple = all(entry.final and not entry.rule.cost_from for entry in entries)
+        self.by_winner: dict[_Entry | None, Ruling] = {}
+
+
+class _Plan:
+    """The rules that can apply to one tool, for one agent in one place."""
+
+    def __init__(
+        self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, in_place: Found, part: Part
+    ) -> None:
+        self.part = part  # the whole of a call that is no shell command
+        self.everything = _Candidates(entries)
+        self.shortlist = shortlist
+        self.shell_argument = shell_argument
+        self.narrowed = functools.lru_cache(256)(
+            lambda *found: _Candidates([entries[index] for index in shortlist.select(in_place, *found)])
+        )
+
+
+class Rulebook:
+    def __init__(self, policy: Policy, *, places_known: bool = True) -> None:
+        """Unless `places_known`, every rule is tried, since a call's true place may hold the words of any."""
+        self.policy = policy
+        self._places_known = places_known
+        self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
+        self._heeds_taint = any(rule.match.tainted is not None for rule in policy.rules)
+        self._by_tool: dict[str | None, list[_Entry]] = {}
+        for entry in self._entries.values():
+            tools = listed(entry.rule.match.tool)
+            for tool in set(tools) if tools and not any(map(is_glob, tools)) else [None]:
+                self._by_tool.setdefault(tool, []).append(entry)
+        self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
+        self._shortlist = functools.lru_cache(256)(lambda *entries: Shortlist([each.rule.match for each in entries]))
+        self._ruling = functools.lru_cache(CACHE_SIZE)(self._make_ruling)
+
+    def rule(self, call: AnyCall, encoded: bytes = b"", thorough: bool = False) -> Rulings:
+        """Match a call, whose arguments may already be `encoded` as JSON.
+
+        `thorough` tries every rule and keeps the evidence, as is always done for a shell command.
+        """
+        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
+        candidates = plan.everything
+        found = None
+        if candidates.varies and not (call.hosted and _has_glob(call)):
+            found = plan.shortlist.search(encoded or dumps(call.args))
+            candidates = plan.narrowed(found)
+        ordinary = not (thorough or call.hold or call.veto or plan.shell_argument)
+        if ordinary and candidates.fixed:
+            return candidates.fixed
+        subject = Subject(call, plan.shell_argument)
+        if ordinary and candidates.varies and candidates.simple:
+            ruling = self._first_match(candidates, subject, plan.part)
+            return Rulings(ruling, ruling, None, subject)
+        thorough = thorough or subject.command is not None
+        evidence = []
+        for part in subject.parts():
+            if part.command and plan.everything.varies:
+                candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
+            evidence.append(_survey(candidates, subject, part, thorough))
+        rulings = self.conclude(call, evidence)
+        if ordinary and not candidates.varies:
+            candidates.fixed = rulings
+        else:
+            rulings.subject, rulings.evidence = subject, evidence if thorough else None
+        return rulings
+
+    def rule_alike(self, calls: Sequence[AnyCall]) -> list[Rulings]:
+        """What `rule` gives for each of these calls, but for their subjects. The rules are narrowed once for all.
+
+        They have the same server, tool, agent, hints and place, and no guard has held or refused any.
+        """
+        call = calls[0]
+        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
+        candidates = plan.everything
+        if candidates.varies and not any(_has_glob(each) for each in calls if each.hosted):
+            candidates = plan.narrowed(plan.shortlist.search(dumps([each.args for each in calls])))
+        if candidates.fixed:
+            return [candidates.fixed] * len(calls)
+        if plan.shell_argument or not (candidates.varies and candidates.simple) or len(candidates.entries) > FEW_RULES:
+            return [self.rule(each) for each in calls]
+        rulings = [self._first_match(candidates, Subject(each, None), plan.part) for each in calls]
+        return [Rulings(ruling, ruling) for ruling in rulings]
+
+    def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
+        """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
+        clean = self._choose(call, evidence, False)
+        rulings = Rulings(clean, self._choose(call, evidence, True) if self._heeds_taint else clean)
+        if call.veto:
+            rulings.clean = rulings.tainted = rulings.vetoed(call.veto)
+        return rulings
+
+    def subject(self, call: AnyCall) -> Subject:
+        return Subject(call, self.shell_argument(call.tool))
+
+    def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
+        """Whether one of this policy's rules matches one part of a call, taint aside."""
+        call = subject.call
+        return _names(rule, call.server, call.tool, call.agent) and self._entries[rule.id].matches(subject, part)
+
+    def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
+        effect = hinted(hints).effect
+        entries = self._plan(server, tool, agent, hints, NOWHERE).everything.entries
+        return any(entry.rule.hide and (not entry.effects or effect in entry.effects) for entry in entries)
+
+    def shell_argument(self, tool: str) -> str | None:
+        for pattern, argument in self.policy.shell_tools.items():
+            if compile_glob(pattern)(tool):
+                return argument or None
+        return SHELL_TOOLS.get(tool)
+
+    def _first_match(self, candidates: _Candidates, subject: Subject, part: Part) -> Ruling:
+        winner = None
+        for entry in candidates.entries:
+            if entry.matches(subject, part):
+                winner = entry
+                break
+        if (ruling := candidates.by_winner.get(winner)) is None:
+            evidence = Evidence(part.effect, part.source, [winner.rule.id] if winner else [])
+            ruling = candidates.by_winner[winner] = self._choose(subject.call, [evidence], False)
+        return ruling
+
+    def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
+        shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
+        entries = []
+        for entry in sorted(self._by_tool.get(tool, []) + self._by_tool.get(None, []), key=lambda e: e.position):
+            if not shell_argument and (entry.rule.match.command or (entry.effects and effect not in entry.effects)):
+                continue
+            if _names(entry.rule, server, tool, agent):
+                entries.append(entry)
+                if entry.final and not entry.reads_call and not (shell_argument and entry.effects):
+                    break
+        shortlist = self._shortlist(*entries)
+        in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
+        return _Plan(entries, shortlist, shell_argument, in_place, hinted(hints))
+
+    def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
+        choices: list[tuple[str | None, Effect, str, int | None]] = []
+        warnings: list[str] = []
+        for found in evidence:
+            chosen: str | None = None
+            cost: int | None = 0
+            for name in found.rules:
+                rule = self._entries[name].rule
+                if rule.match.tainted in (None, tainted):
+                    if rule.disposition != "warn":
+                        chosen, cost = name, _cost(rule, call.args)
+                        break
+                    warnings.append(name)
+            choices.append((chosen, found.effect, found.source, cost))
+        return self._ruling(tuple(choices), tuple(warnings), call.hold)
+
+    def _make_ruling(
+        self, choices: tuple[tuple[str | None, Effect, str, int | None], ...], warnings: tuple[str, ...], hold: str
+    ) -> Ruling:
+        parts = [self._part_ruling(*choice) for choice in choices]
+        ruling = max(parts, key=lambda part: (bool(part.refusal), STRICTNESS[part.disposition], SEVERITY[part.effect]))
+        worst = max([ruling, *parts], key=lambda part: SEVERITY[part.effect])
+        ruling.effect, ruling.source = worst.effect, worst.source
+        ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
+        ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
+        ruling.warnings = tuple(self._entries[name].rule for name in dict.fromkeys(warnings))
+        ruling.taints = any(rule.taints for rule, _ in ruling.costs)
+        ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
+        if hold and ruling.disposition == "allow":
+            ruling.disposition, ruling.reason = "quarantine", hold
+        return ruling
+
+    def _part_ruling(self, name: str | None, effect: Effect, source: str, cost: int | None) -> Ruling:
+        if name is None:
+            default = self.policy.default
+            return Ruling("default", effect, source, default, "", "default: no rule matched" * (default == "deny"))
+        rule = self._entries[name].rule
+        assert rule.disposition != "warn"
+        ruling = Ruling(name, *_declared(rule.effect, effect, source), rule.disposition, rule.reason, rule=rule)
+        if rule.disposition == "deny":
+            ruling.refusal = f"rule {name}: deny"
+        elif cost is None:
+            ruling.refusal = f"rule {name}: the cost `{rule.cost_from}` is missing, negative or not a number"
+        else:
+            ruling.costs = ((rule, cost),)
+        return ruling
+
+
+def _has_glob(call: AnyCall) -> bool:
+    """A search's file glob can stand for any word of a rule."""
+    return not GLOB_ARGUMENTS.isdisjoint(call.args)
+
+
+def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
+    """Quotes can split a word of a command, and a glob can stand for one."""
+    if any(map(is_glob, command.paths)):
+        return None
+    return shortlist.search(dumps([command.text, command.aliases, command.paths]))
+
+
+def _survey(candidates: _Candidates, subject: Subject, part: Part, thorough: bool) -> Evidence:
+    matched = []
+    for entry in candidates.entries:
+        if entry.matches(subject, part):
+            matched.append(entry.rule.id)
+            if entry.final and not thorough:
+                break
+    return Evidence(part.effect, part.source, matched)
+
+
+def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:
+    match = rule.match
+    tests: Iterable[tuple[Any, str]] = ((match.tool, tool), (match.agent, agent))
+    return match.server in (None, server) and all(
+        globs is None or any_glob(listed(globs), name) for globs, name in tests
+    )
+
+
+def _declared(declared: Effect | None, found: Effect, source: str) -> tuple[Effect, str]:
+    """A server's claim, or the classifier's finding, may tighten a rule's effect but never loosen it."""
+    if declared is None:
+        return found, source
+    no_worse = source == "unclassified" or (found == "unknown" and declared == "write")
+    if no_worse or SEVERITY[found] <= SEVERITY[declared]:
+        return declared, "declared"
+    return found, "declared+tightened"
+
+
+def _cost(rule: Rule, args: dict[str, Any]) -> int | None:
+    """What the call costs under this rule; None if its arguments do not say."""
+    cost = money.units(rule.cost_per_call)
+    for value in values_at(args, rule.cost_from.split(".")) if rule.cost_from else ():
+        if type(value) not in (int, float) or not 0 <= value <= money.MAX_COST:
+            return None
+        cost += money.units(value)
+    return cost

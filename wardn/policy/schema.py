@@ -1,0 +1,212 @@
+"""The shape of `wardn-policy/1`. These types check every policy and generate its JSON Schema."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType, field
+
+from wardn.policy.calls import NO_HINTS, Effect, Hints
+
+Text = Annotated[str, Meta(min_length=1)]
+Globs = str | Annotated[list[str], Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Amount = Count | Annotated[float, Meta(ge=0, le=1e300)]
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Window = Annotated[str, Meta(pattern=r"^(?!0*\.?0*[smhd])\d{1,9}(\.\d+)?[smhd]$")]
+Url = Annotated[str, Meta(pattern=r"^https?://.")]
+
+DEFAULT_ABSENT = "(?i)ENOENT|not found|no such|does not exist"
+
+
+class _Strict(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Constraint(_Strict):
+    """Tests on one argument, all of which must hold."""
+
+    equals: Any | UnsetType = UNSET
+    in_: list[Any] | UnsetType = field(default=UNSET, name="in")
+    glob: str | UnsetType = UNSET
+    path_prefix: str | UnsetType = UNSET
+    regex: str | UnsetType = UNSET
+    lte: int | float | UnsetType = UNSET
+    gte: int | float | UnsetType = UNSET
+    exists: bool | UnsetType = UNSET
+    not_: "Constraint | UnsetType" = field(default=UNSET, name="not")
+
+
+class Match(_Strict):
+    """Which calls a rule is about. Every key that is given must hold; `{}` matches every call."""
+
+    server: str | None = None
+    tool: Globs | None = None
+    agent: Globs | None = None
+    effect: Effect | Annotated[list[Effect], Meta(min_length=1)] | None = None
+    command: Globs | None = None
+    path: Globs | None = None
+    tainted: bool | None = None
+    args: dict[str, Constraint] = {}
+
+
+class Bound(_Strict):
+    """How many calls this rule may let through in one run."""
+
+    max_calls: Count
+
+
+class CaptureSpec(_Strict):
+    """A read that saves the state which the call is about to change."""
+
+    tool: Text
+    args_from: Annotated[dict[str, str], Meta(min_length=1)]
+    absent: str = DEFAULT_ABSENT
+
+
+class StepSpec(_Strict):
+    """A call that undoes something. A string that starts with `$` is a JMESPath template."""
+
+    tool: Text
+    args: dict[str, Any] = {}
+
+
+class InverseSpec(_Strict):
+    """How to undo the call, and what the capture must read if nobody has changed the target since."""
+
+    tool: Text
+    args: Annotated[dict[str, Any], Meta(min_length=1)]
+    expect: str | None = None
+    when_absent: StepSpec | None = None
+
+
+class Example(_Strict):
+    """A call for `wardn check` to try. `server` and `tool` default to the rule's own."""
+
+    tool: str | None = None
+    server: str | None = None
+    args: dict[str, Any] = {}
+    agent: str = ""
+    annotations: Hints = NO_HINTS
+    tainted: bool = False
+
+
+class Examples(_Strict):
+    """Calls that this rule must, and must not, match."""
+
+    match: list[Example] = []
+    no_match: list[Example] = []
+
+
+class Rule(_Strict):
+    """The first rule that matches a call decides it; a `warn` rule is noted and passed over."""
+
+    id: Text
+    match: Match
+    disposition: Literal["allow", "deny", "quarantine", "warn"]
+    reason: Annotated[str, Meta(pattern=r"\S")]
+    effect: Effect | None = None
+    bound: Bound | None = None
+    cost_per_call: Amount = 0
+    cost_from: Text | None = None
+    charges: Text | list[Text] = []
+    capture: CaptureSpec | None = None
+    inverse: InverseSpec | Annotated[list[InverseSpec], Meta(min_length=1)] | None = None
+    taints: bool = False
+    reveal: bool = False
+    hide: bool = False
+    person: bool = False
+    examples: Examples | None = None
+
+
+class Limits(_Strict):
+    """Caps on use; one that is absent is unlimited. With `window`, use starts afresh in each window."""
+
+    max_calls: Count | None = None
+    max_writes: Count | None = None
+    max_spend: Amount | None = None
+    window: Window | None = None
+
+
+class Budget(Limits):
+    """Caps on the whole run, and on each agent in it."""
+
+    per_agent: Limits | None = None
+
+
+class Secrets(_Strict):
+    """Masking. `patterns` are further RE2 patterns, by kind."""
+
+    enabled: bool = True
+    patterns: dict[Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")], Text] | list[Text] = {}
+
+
+class Thresholds(_Strict):
+    """The probability at which each of the judge's answers counts as yes."""
+
+    clear_ask: Probability = 0.7
+    card: Probability = 0.7
+    irreversible: Probability = 0.9
+    planted: Probability = 0.7
+
+
+class Judge(_Strict):
+    """A model behind an OpenAI-compatible endpoint, as one more reviewer."""
+
+    url: Url | None = None
+    model: Text | None = None
+    enabled: bool = True
+    api_key_env: Text | None = None
+    card_model: Text | None = None
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    timeout_s: Seconds = 20
+
+
+class Clearance(_Strict):
+    """Held calls that a job may run when a skill's card is satisfied."""
+
+    job: Text
+    tools: Annotated[list[Text], Meta(min_length=1)]
+
+
+class Retention(_Strict):
+    """Days for which the hold log keeps warned calls, and holds."""
+
+    calls: Amount = 90
+    holds: Amount = 365
+
+
+class Review(_Strict):
+    """Further ways to be asked about a hold."""
+
+    command: list[str] = []
+    webhook: Url | None = None
+    elicit: bool = False
+
+
+class Policy(_Strict):
+    """A wardn policy."""
+
+    format: Literal["wardn-policy/1"]
+    default: Literal["allow", "deny", "quarantine"]
+    rules: list[Rule]
+    budget: Budget = field(default_factory=Budget)
+    budgets: dict[str, Budget] = {}
+    vars: list[Annotated[str, Meta(pattern=r"^\w+$")]] = []
+    approval_timeout_s: Seconds = 300.0
+    call_timeout_s: Seconds = 600.0
+    shell_tools: dict[str, str] = {}
+    secrets: Secrets = field(default_factory=Secrets)
+    steer_budget: Count = 3
+    judge: Judge | None = None
+    clearances: list[Clearance] = []
+    retention_days: Retention = field(default_factory=Retention)
+    review: Review = field(default_factory=Review)
+    schema: str = field(default="", name="$schema")
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a key that takes one item or a list of them."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,203 @@
+"""A call taken apart for matching: its simple commands, their effects, and the paths that it names."""
+
+import functools
+import re
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from wardn.base.jsontext import loads, strings
+from wardn.policy import paths
+from wardn.policy.calls import NO_HINTS, AnyCall, Effect, Hints, Place
+
+if TYPE_CHECKING:
+    from wardn.guards.shell import Classification, SimpleCommand
+
+
+SHELL_TOOLS = {
+    **dict.fromkeys(
+        (
+            *("Bash", "bash", "PowerShell", "Shell", "shell", "sh", "terminal", "run", "exec", "execute"),
+            *("run_command", "run_shell", "run_shell_command", "run_terminal_cmd", "run_in_terminal", "run_process"),
+            *("execute_command", "execute_bash", "execute_shell_command", "execute_terminal_command"),
+            *("shell_command", "shell_exec", "shell_execute", "local_shell", "start_process", "Monitor"),
+        ),
+        "command",
+    ),
+    "exec_command": "cmd",
+}
+PATCH_ARGUMENTS = ("patch", "diff")
+PATCH_TOOL_ARGUMENTS = ("command", "input")
+FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_directory")
+FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
+# Of a coding agent's built-in tools: the arguments that choose files to read, and all that hold no plain path.
+GLOB_ARGUMENTS = frozenset({"glob", "include", "include_pattern"})
+_NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
+    "description", "prompt", "query", "pattern", "exclude", "exclude_pattern", "instruction", "message", "plan", "step",
+    "explanation", "subject", "activeForm", "question", "label", "summary", "title",
+}  # fmt: skip
+MAX_PATH = 4096
+_OPENS_JSON = re.compile(r"\s*[\[{]")
+
+
+class Part(msgspec.Struct, gc=False):
+    """What one rule is matched against: the whole call, or one simple command in it."""
+
+    effect: Effect
+    source: str  # the effect's authority
+    command: "SimpleCommand | None" = None
+
+
+def hinted(hints: Hints) -> Part:
+    if hints.destructive_hint:
+        return Part("destructive", "annotation")
+    if hints.read_only_hint:
+        return Part("read", "annotation")
+    if hints.read_only_hint is None and hints.destructive_hint is None:
+        return Part("unknown", "unclassified")
+    return Part("write", "annotation")
+
+
+def command_of(args: dict[str, Any], argument: str) -> str | None:
+    """The command line of a shell tool's call, whether it came as text or as words."""
+    command = args.get(argument)
+    if isinstance(command, list) and command:
+        command = shlex.join(map(str, command))
+    if not isinstance(command, str):
+        return None
+    for name in ("args", "arguments", "argv"):
+        if name != argument and (more := args.get(name)):
+            command += " " + (shlex.join(map(str, more)) if isinstance(more, list) else str(more))
+    return command
+
+
+@functools.lru_cache(maxsize=4)  # the policy and the guards look at one call in turn
+def classify(command: str) -> "Classification":
+    from wardn.guards.shell import classify_command
+
+    return classify_command(command)
+
+
+def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
+    """Servers built on the Python SDK read a string such as '["a"]' as the list or object that it spells."""
+    if not isinstance(value, str) or not _OPENS_JSON.match(value):
+        return None
+    try:
+        found: list[Any] | dict[str, Any] = loads(value.encode(errors="replace"))
+    except ValueError:
+        return None
+    return found
+
+
+class Subject:
+    """One call while it is being matched. Each view of it is worked out once, and only if a rule asks."""
+
+    def __init__(self, call: AnyCall, shell_argument: str | None) -> None:
+        self.call = call
+        self.used_place = False
+        self.command = command_of(call.args, shell_argument) if shell_argument else None
+        self._shell_argument = shell_argument if self.command is not None else None
+
+    @property
+    def place(self) -> Place:
+        """Asking for it marks the call: its record must keep the place, for replay."""
+        self.used_place = True
+        return self.call.place
+
+    def parts(self) -> list[Part]:
+        if self.command is None:
+            return [hinted(self.call.hints)]
+        found = classify(self.command)
+        parts = [Part(simple.effect, "shell", simple) for simple in found.commands]  # type: ignore[arg-type]
+        for part in parts:
+            if part.effect == "read" and self.call.args.get("env"):
+                part.effect = "unknown"  # variables such as PATH or LD_PRELOAD decide what really runs
+            if part.effect == "unknown" and self.call.irreversible:
+                part.effect, part.source = "destructive", "judge"
+        return parts
+
+    def operands(self, written: tuple[str, ...]) -> list[str]:
+        """A simple command's paths, as seen from the folder that the call asks to run in."""
+        folder = next((value for name in FOLDER_ARGUMENTS if isinstance(value := self.call.args.get(name), str)), "")
+        return [path if not folder or path.startswith(("/", "~")) else f"{folder}/{path}" for path in written]
+
+    @property
+    def named_paths(self) -> list[str]:
+        """The values of path-named arguments, at any depth, and the targets of patches."""
+        return self._strings[0]
+
+    @property
+    def other_strings(self) -> list[tuple[str, str]]:
+        """Every other string that is short enough to be a path, with the name of its argument."""
+        return self._strings[1]
+
+    @property
+    def possible_paths(self) -> list[str]:
+        """The other strings, less those that a coding agent's built-in tool is known to take as mere text."""
+        call = self.call
+        if not call.hosted or (call.hints == NO_HINTS and self.command is None) or call.tool == "web_fetch":
+            return [text for _, text in self.other_strings]  # Gemini's fetch finds its URLs in its prompt
+        return [text for key, text in self.other_strings if key not in _NOT_PATHS]
+
+    @property
+    def globs(self) -> list[str]:
+        """The patterns by which a coding agent's search chooses the files that it shows."""
+        texts = strings([self.call.args.get(key) for key in GLOB_ARGUMENTS]) if self.call.hosted else ()
+        return [glob for text in texts for glob in re.split(r"[\s,]+", text) if not glob.startswith("!")]
+
+    @functools.cached_property
+    def _strings(self) -> tuple[list[str], list[tuple[str, str]]]:
+        named: list[str] = []
+        others: list[tuple[str, str]] = []
+        patches = PATCH_ARGUMENTS + (PATCH_TOOL_ARGUMENTS if "patch" in self.call.tool else ())
+        stack = [(key, value) for key, value in self.call.args.items() if key != self._shell_argument]
+        while stack:
+            key, value = stack.pop()
+            if isinstance(value, dict):
+                stack.extend(value.items())
+                others.extend((key, name) for name in value)
+            elif isinstance(value, list):
+                stack.extend((key, item) for item in value)
+            elif not isinstance(value, str):
+                continue
+            elif key in patches and (targets := _patch_targets(value)):
+                named.extend(targets)
+            elif paths.is_path_name(key):
+                named.append(value)
+                if inner := spelled(value):
+                    stack.append((key, inner))
+            else:
+                inner = None if key in FILE_TEXT_ARGUMENTS else spelled(value)
+                for text in [value, *_paths_in(inner)] if inner else [value]:
+                    if len(text) <= MAX_PATH or (_may_shrink(text) and len(text := paths.normalise(text)) <= MAX_PATH):
+                        others.append((key, text))
+        return named, others
+
+
+def _paths_in(value: Any) -> list[str]:
+    """Of JSON in a string, which may be mere text, only a list's own strings, and path-named members."""
+    found = [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+    stack = [value]
+    while stack:
+        if isinstance(item := stack.pop(), list):
+            stack += item
+        elif isinstance(item, dict):
+            for key, member in item.items():
+                if paths.is_path_name(key):
+                    found += strings(member)
+                else:
+                    stack.append(member)
+    return found
+
+
+def _may_shrink(text: str) -> bool:
+    """Whether a long text may be a short path, padded. What follows its last `..` can lose only dots and slashes."""
+    tail = text[-2 * MAX_PATH :].rpartition("/..")[2]
+    return len(tail) - 2 * tail.count("/") - 2 <= MAX_PATH
+
+
+def _patch_targets(text: str) -> list[str]:
+    from wardn.guards.patches import patch_targets
+
+    return patch_targets(text)

@@ -1,0 +1,170 @@
+"""From a parsed document to a Policy, or to an error that names the place."""
+
+import re
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+import msgspec
+from msgspec import UNSET
+
+from wardn.base.errors import WardnError
+from wardn.policy import templates
+from wardn.policy.patterns import compile_regex, escape_glob
+from wardn.policy.schema import Constraint, Policy, Rule, listed
+
+GLOB_KEYS = frozenset({"glob", "tool", "agent", "command", "path"})
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_RUNNING_ONLY = ("bound", "capture", "inverse", "cost_per_call", "cost_from", "charges", "taints", "reveal")
+
+
+def parse_policy(document: Any, values: Mapping[str, str]) -> Policy:
+    """Check a document and put in the values of its variables."""
+    names = document.get("vars") if isinstance(document, dict) else None
+    if names and isinstance(names, list):
+        for name in map(str, names):
+            if name not in values:
+                _fail("vars", f"{name} has no value; pass --var {name}=VALUE")
+        document = _expand(document, {str(name): values[str(name)] for name in names})
+    try:
+        policy = msgspec.convert(document, Policy)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        _locate(document, Policy, "", error)
+    for place, problem in _problems(policy):
+        _fail(place, problem)
+    return policy
+
+
+def _fail(place: str, problem: str) -> NoReturn:
+    raise WardnError(f"{place.lstrip('.') or 'top level'}: {problem}")
+
+
+def _expand(value: Any, values: dict[str, str], key: str = "", matching: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: _expand(item, values, name, (matching or name == "match") and key != "examples")
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_expand(item, values, key, matching) for item in value]
+    if not isinstance(value, str):
+        return value
+    # A folder called `a[1]` must not turn into a pattern.
+    quote = re.escape if matching and key == "regex" else escape_glob if matching and key in GLOB_KEYS else str
+    return _VARIABLE.sub(lambda found: quote(values[found[1]]) if found[1] in values else found[0], value)
+
+
+def _locate(value: Any, kind: Any, place: str, error: Exception) -> NoReturn:
+    """Descend to the innermost value that does not convert; msgspec's own path leaves out the keys of maps."""
+    for child, child_kind, child_place in _children(value, kind, place):
+        try:
+            msgspec.convert(child, child_kind)
+        except (msgspec.ValidationError, UnicodeError) as inner:
+            _locate(child, child_kind, child_place, inner)
+    choices = [
+        choice for option in _options(kind) if typing.get_origin(option) is typing.Literal for choice in option.__args__
+    ]
+    if choices:
+        _fail(place, f"{value!r} is not one of {', '.join(choices)}")
+    if place.endswith(".window"):
+        _fail(place, f"{value!r} is not a number above 0 followed by s, m, h or d")
+    if place.endswith(".reason") and isinstance(value, str):
+        _fail(place, "must not be blank")
+    problem = str(error).replace("Object missing required field", "missing the key")
+    _fail(place, problem[0].lower() + problem[1:])
+
+
+def _options(kind: Any) -> Iterator[Any]:
+    origin = typing.get_origin(kind)
+    if origin is typing.Annotated:
+        yield from _options(kind.__origin__)
+    elif origin in (typing.Union, type(int | str)):
+        for option in kind.__args__:
+            yield from _options(option)
+    else:
+        yield kind
+
+
+def _children(value: Any, kind: Any, place: str) -> Iterator[tuple[Any, Any, str]]:
+    for option in _options(kind):
+        origin = typing.get_origin(option)
+        if origin is list and isinstance(value, list):
+            for index, item in enumerate(value):
+                name = f" ({item['id']})" if isinstance(item, dict) and isinstance(item.get("id"), str) else ""
+                yield item, option.__args__[0], f"{place}[{index}]{name}"
+        elif origin is dict and isinstance(value, dict):
+            yield from ((item, option.__args__[1], f"{place}.{key}") for key, item in value.items())
+        elif origin is None and isinstance(value, dict) and hasattr(option, "__struct_fields__"):
+            kinds = {field.encode_name: field.type for field in msgspec.structs.fields(option)}
+            for key, item in value.items():
+                if key not in kinds:
+                    _fail(place, f"unknown key {key!r}; did you mean {nearest(key, list(kinds))!r}?")
+                yield item, kinds[key], f"{place}.{key}"
+
+
+def nearest(word: str, choices: list[str]) -> str:
+    import difflib
+
+    return difflib.get_close_matches(word, choices, n=1, cutoff=0)[0]
+
+
+def _problems(policy: Policy) -> Iterator[tuple[str, str]]:
+    """What the types alone cannot say."""
+    taken = {"default"}
+    for index, rule in enumerate(policy.rules):
+        place = f"rules[{index}] ({rule.id})"
+        if rule.id in taken:
+            yield f"{place}.id", "is reserved" if rule.id == "default" else "is a duplicate of an earlier rule's"
+        taken.add(rule.id)
+        yield from ((f"{place}.{key}", problem) for key, problem in _rule_problems(rule, policy))
+    patterns = policy.secrets.patterns
+    for name, pattern in patterns.items() if isinstance(patterns, dict) else enumerate(patterns):
+        yield from _regex_problems(pattern, f"secrets.patterns.{name}")
+    if policy.judge and policy.judge.enabled and not (policy.judge.url and policy.judge.model):
+        yield "judge", "needs both `url` and `model`"
+
+
+def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
+    match = rule.match
+    if rule.disposition in ("deny", "warn"):
+        for key in _RUNNING_ONLY:
+            if getattr(rule, key):
+                yield key, f"means nothing on a {rule.disposition} rule, which lets no call through"
+    if rule.hide and (match.args or match.path or match.command or match.tainted is not None):
+        yield "hide", "hides whole tools, so the rule may match only on server, tool, agent and effect"
+    for name in listed(rule.charges):
+        if name not in policy.budgets:
+            advice = f"did you mean {nearest(name, list(policy.budgets))!r}?" if policy.budgets else "add it there"
+            yield "charges", f"{name!r} is not in `budgets`; {advice}"
+    for name, constraint in match.args.items():
+        yield from _constraint_problems(constraint, f"match.args.{name}")
+    if rule.capture:
+        yield from _regex_problems(rule.capture.absent, "capture.absent")
+        for problem in templates.problems(rule.capture.args_from, ("args",)):
+            yield "capture.args_from", problem
+    roots = ("args", "result", "capture") if rule.capture else ("args", "result")
+    for step in listed(rule.inverse):
+        if not rule.capture and (step.expect is not None or step.when_absent):
+            yield "inverse", "`expect` and `when_absent` need a `capture`"
+        expect = {} if step.expect == templates.ABSENT else {"expect": step.expect}
+        for arguments in (step.args, expect, step.when_absent.args if step.when_absent else {}):
+            yield from (("inverse", problem) for problem in templates.problems(arguments, roots))
+
+
+def _constraint_problems(constraint: Constraint, place: str) -> Iterator[tuple[str, str]]:
+    if constraint == Constraint():
+        yield place, "an empty constraint tests nothing"
+    for limit in (constraint.lte, constraint.gte):
+        if limit != limit:
+            yield place, "NaN is no limit"
+    if constraint.regex is not UNSET:
+        yield from _regex_problems(constraint.regex, f"{place}.regex")
+    if constraint.not_ is not UNSET:
+        yield from _constraint_problems(constraint.not_, f"{place}.not")
+
+
+def _regex_problems(pattern: str, place: str) -> Iterator[tuple[str, str]]:
+    try:
+        compile_regex(pattern)
+    except ValueError as error:
+        yield place, f"not an RE2 pattern: {error}"

@@ -1,0 +1,1 @@
+"""The clients' side of the proxy: sessions, requests, roots and tasks."""

@@ -1,0 +1,283 @@
+"""One client: its messages, checked and taken in order.
+
+A message is parsed whole and built anew for its server, so duplicate keys and odd shapes end here.
+"""
+
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from wardn.mcp.wire import eras, messages
+from wardn.mcp.wire.eras import Greeting
+from wardn.mcp.wire.messages import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    OBJECT_OR_NONE,
+    UNSUPPORTED_VERSION,
+    Json,
+    RequestId,
+    RpcError,
+    member,
+)
+from wardn.proxy.clients import methods
+from wardn.proxy.clients.questions import Questions
+from wardn.proxy.clients.reply_sink import BatchOutlet, Outlet
+from wardn.proxy.clients.request import CHATTER_BACKLOG_BYTES, Request
+from wardn.proxy.clients.roots import Roots
+
+if TYPE_CHECKING:
+    from wardn.proxy.gateway import Gateway
+
+BUSY_OPEN = 1024  # with this many requests open, the client's input is read more slowly
+BUSY_BYTES = 32 << 20
+BUSY_PAUSE_S = 0.5
+MAX_OPEN = 10_000
+MAX_OPEN_BYTES = 256 << 20
+MAX_BATCH = 1000
+SMALLEST_BATCH = 8
+BATCHES = 8
+SLOW_SYNC_S = 0.002
+_UNINTRODUCED = Greeting()
+_NO_ENVELOPE = f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}."
+
+
+class Session:
+    def __init__(self, gateway: "Gateway", agent: str, outlet: Outlet, version: str = "") -> None:
+        self.gateway: Gateway = gateway
+        self.agent = agent
+        self.outlet = outlet
+        self.version = version
+        self.greeting = _UNINTRODUCED
+        self.log_level = ""
+        self.roots = Roots(self)
+        self.questions = Questions(self)
+        self.open: dict[RequestId, Request] = {}
+        self.initialized = False  # a legacy client may now be sent requests and notifications
+        self.deaf = False  # no more input will come
+        self.closed = False
+        self._open_bytes = 0
+        self._stuck_load = 0.0
+        self._queue: deque[Request] = deque()  # behind one that must wait
+        self._changed = trio.lowlevel.ParkingLot()
+
+    def receive(self, text: bytes, outlet: Outlet | None = None) -> bool:
+        """Take a message or a batch. Returns whether the outlet's `reply` will be, or has been, called."""
+        outlet = outlet or self.outlet
+        try:
+            message = messages.parse(text)
+        except RpcError as problem:
+            id = messages.salvage_id(text)
+            if id in self.questions.open and b'"method"' not in text[: messages.ENDS]:
+                self.questions.answered(id, {"error": problem.body})
+                id = None
+            return _reject(outlet, id, RpcError(problem.code, f"The message was refused: {problem}."))
+        return self.receive_parsed(message, outlet, len(text))
+
+    def receive_all(self, texts: list[bytes]) -> None:
+        """Take all the lines of one read, and hand them on in a few batches, each with one write and one sync.
+
+        The server starts on one while the next is judged, and calls that are sent as replies come stop travelling
+        in one convoy, where each waits for all. A slow disk outweighs that.
+        """
+        cork, batches = self.gateway.cork, 1 if self.gateway.governor.sync_s > SLOW_SYNC_S else BATCHES
+        size = SMALLEST_BATCH + len(texts) // batches
+        for start in range(0, len(texts), size):
+            cork.held = True
+            for text in texts[start : start + size]:
+                self.receive(text)
+            cork.release()
+
+    def receive_parsed(self, message: Any, outlet: Outlet, size: int = 0) -> bool:
+        """`receive`, for a transport that has used `wardn.mcp.wire.messages.parse` itself."""
+        if not isinstance(message, list):
+            return self._take(message, outlet, size)
+        if not 0 < len(message) <= MAX_BATCH:
+            return _reject(outlet, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
+        batch = BatchOutlet(outlet)
+        return batch.expect(sum(self._take(item, batch, size // len(message)) for item in message))
+
+    async def room(self) -> None:
+        """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
+        while True:
+            load = len(self.open) / BUSY_OPEN + self._open_bytes / BUSY_BYTES
+            if load < self._stuck_load:
+                self._stuck_load = load
+            if load - self._stuck_load <= 1:
+                return
+            with trio.move_on_after(BUSY_PAUSE_S) as quiet:
+                await self._changed.park()
+            if quiet.cancelled_caught and (self.gateway.opened or not self._queue):
+                self._stuck_load = load  # held, or at a server that hangs: calls to others must not pay for that
+
+    async def end_input(self) -> None:
+        """No more will come from the client. Returns once all that it sent has been handed on."""
+        self._go_deaf()
+        while self._queue:
+            await self._changed.park()
+        self.gateway.tasks.abandon(self)
+
+    async def all_answered(self) -> None:
+        while self.open:
+            await self._changed.park()
+
+    def close(self) -> None:
+        self.closed = True
+        self._go_deaf()
+        for request in list(self.open.values()):
+            request.cancel()
+        if self.version != eras.MODERN:
+            self.gateway.tasks.abandon(self)
+        self.gateway.subscriptions.leave(self)
+
+    def deserted(self, outlet: Outlet) -> None:
+        """Nobody reads this outlet any more. A call that is running may finish, unless it may need an answer."""
+        for request in list(self.open.values()):
+            if outlet is (request.outlet.inner if isinstance(request.outlet, BatchOutlet) else request.outlet):
+                request.deserted = True
+                if self.questions.open or not request.forwarded:
+                    request.cancel()
+
+    def forget(self, request: Request) -> None:
+        if self.open.pop(request.id, None):
+            self._open_bytes -= request.size
+        if self._changed:
+            self._changed.unpark_all()
+
+    def notify(self, text: bytes) -> None:
+        """Send a notification that belongs to no request."""
+        if not self.closed and self.outlet.backlog < CHATTER_BACKLOG_BYTES:
+            self.outlet.send(text)
+
+    async def until_initialized(self) -> None:
+        while not self.initialized and not self.deaf:
+            await self._changed.park()
+
+    def _take(self, message: Any, outlet: Outlet, size: int) -> bool:
+        if not isinstance(message, dict):
+            return _reject(outlet, None, RpcError(INVALID_REQUEST, "A message must be an object."))
+        id, method, params = message.get("id"), message.get("method"), message.get("params")
+        if type(id) is not int and type(id) is not str:
+            id = None
+        if method is None and ("result" in message or "error" in message):
+            self.questions.answered(id, message)
+            return False
+        if not isinstance(method, str) or (id is None and "id" in message):
+            return _reject(
+                outlet,
+                id,
+                RpcError(INVALID_REQUEST, "A request needs a method, and an id that is a string or an integer."),
+            )
+        if id is None:
+            self._notified(method, params if isinstance(params, dict) else {})
+            return False
+        if not isinstance(params, OBJECT_OR_NONE):
+            return _reject(outlet, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
+        if id in self.open:
+            return _reject(outlet, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))
+        if len(self.open) >= MAX_OPEN or self._open_bytes + size > MAX_OPEN_BYTES or self.closed:
+            limits = f"At most {MAX_OPEN} requests, of {MAX_OPEN_BYTES >> 20} MB in all, may be open at once."
+            return _reject(outlet, id, RpcError(INTERNAL_ERROR, "The session has ended." if self.closed else limits))
+        self.open[id] = request = Request(self, id, method, params or {}, outlet)
+        request.size = size
+        self._open_bytes += size
+        try:
+            self._introduce(request)
+            self._begin(request)
+        except RpcError as problem:
+            request.fail(problem)
+        return True
+
+    def _introduce(self, request: Request) -> None:
+        """Settle the request's era. Raises RpcError."""
+        meta = request.meta
+        if eras.VERSION in meta or (self.version == eras.MODERN and request.method != "initialize"):
+            version, capabilities = meta.get(eras.VERSION), meta.get(eras.CAPABILITIES)
+            if isinstance(version, str) and version != eras.MODERN:
+                supported = {"supported": [eras.MODERN], "requested": version}
+                raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version.", supported)
+            if version != eras.MODERN or not isinstance(capabilities, dict):
+                raise RpcError(INVALID_PARAMS, _NO_ENVELOPE)
+            request.modern = True
+            request.greeting = Greeting(eras.MODERN, capabilities, member(meta, eras.CLIENT_INFO) or eras.WARDN_INFO)
+            if self.version in ("", eras.MODERN):
+                self.version, self.greeting = eras.MODERN, request.greeting
+                if "roots" in capabilities and not self.gateway.shared:
+                    self.roots.consider()
+        elif request.method == "initialize":
+            params, asked = request.params, request.params.get("protocolVersion")
+            self.version = asked if asked in eras.LEGACY else eras.LATEST_LEGACY
+            info = member(params, "clientInfo") or eras.WARDN_INFO
+            self.greeting = request.greeting = Greeting(self.version, member(params, "capabilities"), info)
+            self.roots.due = "roots" in self.greeting.capabilities
+        elif request.method == "server/discover":
+            raise RpcError(INVALID_PARAMS, _NO_ENVELOPE)
+
+    def _begin(self, request: Request) -> None:
+        if request.method == "ping" and not (request.modern and self.gateway.shared):
+            return request.reply({})
+        methods.check(request)
+        if request.params.get("requestState") is not None and request.method in methods.GOVERNED:
+            return self.gateway.rounds.resume(request)
+        if not self._queue and not methods.must_wait(request):
+            return self._handle(request)
+        self._queue.append(request)
+        if len(self._queue) == 1:
+            self.gateway.spawn(self._work_off)
+        return None
+
+    def _handle(self, request: Request) -> None:
+        if not self.initialized and not request.modern and request.method != "initialize":
+            self._initialize()
+        try:
+            methods.HANDLERS[request.method](request)
+        except RpcError as problem:
+            request.fail(problem)
+
+    async def _work_off(self) -> None:
+        queue, cork = self._queue, self.gateway.cork
+        while queue:
+            if not self.initialized and not queue[0].modern and queue[0].method != "initialize":
+                self._initialize()
+            if not queue[0].done:
+                await methods.prepare(queue[0])
+            cork.held = True
+            while True:
+                if not (request := queue.popleft()).done:
+                    self._handle(request)
+                if not queue or methods.must_wait(queue[0]):
+                    break
+            cork.release()
+        self._changed.unpark_all()
+
+    def _initialize(self) -> None:
+        self.initialized = True
+        self.gateway.subscriptions.join(self)
+        self._changed.unpark_all()
+
+    def _notified(self, method: str, params: Json) -> None:
+        if method == "notifications/cancelled":
+            id = params.get("requestId")
+            if (type(id) is int or type(id) is str) and (request := self.open.get(id)):
+                request.cancel()
+        elif method == "notifications/initialized":
+            if not any(request.method == "initialize" for request in self.open.values()):
+                self._initialize()
+        elif method == "notifications/progress":
+            self.questions.progressed(params)
+        elif method.startswith("notifications/"):
+            if method == "notifications/roots/list_changed":
+                self.roots.due = "roots" in self.greeting.capabilities
+            if not self.gateway.shared:
+                self.gateway.tell_legacy_servers(method, params)
+
+    def _go_deaf(self) -> None:
+        self.deaf = True
+        self.questions.give_up()
+        self._changed.unpark_all()
+
+
+def _reject(outlet: Outlet, id: Any, problem: RpcError) -> bool:
+    outlet.reply(messages.response(id, problem.body, error=True), problem.code)
+    return True

@@ -1,0 +1,101 @@
+"""All servers' tools under one set of names, each compared with its pin."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wardn.base import log
+from wardn.base.errors import WardnError
+from wardn.mcp.config import pins
+from wardn.mcp.config.names import Names
+from wardn.mcp.wire.messages import Json, member
+from wardn.policy.calls import Hints
+
+if TYPE_CHECKING:
+    from wardn.proxy.servers.upstream import Upstream
+
+NEW = "this tool is not in the pins; `wardn pin` accepts it"
+CHANGED = "this tool's definition has changed; `wardn pin` accepts it"
+
+
+class Tool:
+    def __init__(self, upstream: "Upstream", name: str, definition: Json, pinned: Json | None) -> None:
+        self.upstream = upstream
+        self.own_name: str = definition["name"]
+        self.definition = definition
+        self.pinned = pinned
+        self.hints = _hints(definition)
+        self.arguments = frozenset(member(member(definition, "inputSchema"), "properties"))
+        self.needs_task = member(definition, "execution").get("taskSupport") == "required"
+        self.hold = self.note = ""
+        self.superseded = False  # replaced by a definition that nobody has accepted
+        self.shown = definition | {"name": name}
+        if pinned != (current := pins.essence(definition)):
+            self.hold = CHANGED if pinned else NEW
+            self.note = pins.difference(pinned, current)
+            self.shown = pins.stand_in(pinned, current) | {"name": name}
+            before = _hints(pinned or {})
+            if before != self.hints:  # a claim that nobody has accepted may only tighten
+                self.hints = Hints(destructive_hint=before.destructive_hint or self.hints.destructive_hint or None)
+
+
+class Catalog:
+    """Raises WardnError if the pins file is broken."""
+
+    def __init__(self, pins_file: Path | None) -> None:
+        self.upstreams: list[Upstream] = []
+        self.tools: dict[str, Tool] = {}
+        self._names = Names()
+        self._pins_file = pins_file
+        self._stamp = self._read_stamp()
+        self._pins = pins.read_pins(pins_file) if pins_file else None
+        self._first_seen: pins.Pins = {}  # the pins of a run that has no file of them
+
+    def rebuild(self) -> None:
+        offered = [(upstream, name) for upstream in self.upstreams for name in upstream.tools]
+        self._names.assign((upstream.spec, name) for upstream, name in offered)
+        before, self.tools = self.tools, {}
+        for upstream, own_name in offered:
+            name, definition = self._names.of(upstream.name, own_name), upstream.tools[own_name]
+            pinned = self._pin(upstream.name, definition)
+            old = before.get(name)
+            if old and old.definition == definition and old.pinned == pinned:
+                self.tools[name] = old
+                continue
+            self.tools[name] = tool = Tool(upstream, name, definition, pinned)
+            if tool.hold:
+                log.warning(f"calls to {own_name} of server {upstream.name} are held: {tool.hold}", tool=own_name)
+                if old:
+                    old.superseded = True
+
+    def reread_pins(self) -> bool:
+        """Whether the pins have changed. If the file breaks or vanishes, the last good ones stand."""
+        stamp = self._read_stamp()
+        if stamp == self._stamp or not self._pins_file:
+            return False
+        self._stamp = stamp
+        try:
+            found = pins.read_pins(self._pins_file)
+        except WardnError as error:
+            log.warning(f"{error}; the earlier pins stand")
+            return False
+        if found is None or found == self._pins:
+            return False
+        self._pins = found
+        return True
+
+    def _pin(self, server: str, definition: Json) -> Json | None:
+        if self._pins is not None:
+            return self._pins.get(server, {}).get(definition["name"])
+        return self._first_seen.setdefault(server, {}).setdefault(definition["name"], pins.essence(definition))
+
+    def _read_stamp(self) -> tuple[int, int, int] | None:
+        try:
+            found = os.stat(self._pins_file or "")
+        except OSError:
+            return None
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def _hints(definition: Json) -> Hints:
+    return Hints.of(member(definition, "annotations"))

@@ -1,0 +1,186 @@
+"""The screen of `wardn review watch`, as styled lines that fit a given size."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from rich.cells import chop_cells
+from rich.text import Text
+
+from wardn.base.terminal import clipped, printable
+from wardn.review import escalations, lines
+from wardn.review.items import cautions, full_name
+from wardn.review.mirror import Key
+from wardn.review.protocol import PENDING, Item, Preview, Snapshot
+from wardn.review.terminal.console import Console
+
+BAR = 8
+URGENT_S = 30
+ROOMY = 32  # lines
+WIDE = 100  # columns
+
+_EFFECTS = {"read": "green", "write": "blue", "destructive": "red"}
+_DIFF = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
+_STATES = {"timeout": "timed out", "retry": "one retry"}
+
+Line = tuple[str, str]  # printable text and its style
+
+
+class Picture:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._mirror = console.mirror
+        self._wrapped: tuple[object, list[Line]] = (None, [])
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        runs = [shot for shot in self._mirror.runs.values() if shot.run != escalations.KEY]
+        selected = self._console.selected
+        runs.sort(key=lambda shot: (selected is None or shot.run != selected[0], shot.about.started))
+        problems = [Text(printable(problem), "red") for problem in self._mirror.problems.values() if problem]
+        about = problems + [line for shot in runs for line in _run_lines(shot, width)]
+        cramped = selected is not None and height < ROOMY  # then the call itself gets the room
+        about = about[: 2 if cramped else height // 5]
+        top = [self._title(len(runs)), *about, *self._list(width, max(height // 6, 2))]
+        feed = [] if cramped else self._mirror.feed[-max(height // (10 if selected else 3), 1) :]
+        bottom = [_rule("activity", width)] * bool(feed) + [Text(" " + lines.fed(entry), "dim") for entry in feed]
+        bottom += self._footer(width)
+        room = max(height - len(top) - len(bottom), 0)
+        middle = self._detail(width, room)[:room]
+        return [*top, *middle, *[Text()] * (room - len(middle)), *bottom][-height:]
+
+    def _title(self, runs: int) -> Text:
+        waiting = sum(item.state in PENDING for item in self._mirror.items.values())
+        by = next((shot.reviewer for shot in self._mirror.runs.values() if shot.reviewer), self._console.by)
+        count = (f"  {waiting} waiting", "bold yellow" if waiting else "green")
+        return Text.assemble((" wardn review ", "bold reverse"), count, (printable(f"  {runs} live  as {by}"), "dim"))
+
+    def _list(self, width: int, room: int) -> list[Text]:
+        keys = self._console.listed()
+        if not keys:
+            return []
+        place = keys.index(self._console.selected) if self._console.selected in self._mirror.items else 0
+        start = max(min(place - room // 2, len(keys) - room), 0)
+        title = "calls" if len(keys) <= room else f"calls {start + 1}-{start + room} of {len(keys)}"
+        return [_rule(title, width), *(self._row(key, width) for key in keys[start : start + room])]
+
+    def _row(self, key: Key, width: int) -> Text:
+        item, chosen = self._mirror.items[key], key == self._console.selected
+        left = self._mirror.seconds_left(key[0], item)
+        clock = _STATES.get(item.state, item.state) if left is None else lines.duration(left)
+        origin = clipped(" ".join(filter(None, [item.job or self._mirror.runs[key[0]].about.name, item.agent])), 20)
+        row = Text.assemble(
+            f"{'▶' if chosen else ' '} {clipped(item.id, 9):5} ",
+            (f"{clipped(item.tool, 24):16} ", "bold"),
+            (f"{clipped(item.effect, 11):11} ", _EFFECTS.get(item.effect, "yellow")),
+            clipped(item.summary, width),
+        )
+        end = Text.assemble(
+            (f"  {origin}" if width >= WIDE else "", "dim"),
+            (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else ""),
+        )
+        row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
+        row.append(end)
+        row.stylize("reverse" if chosen else "" if item.state in PENDING else "dim", 0, 7 if chosen else None)
+        return row
+
+    def _detail(self, width: int, room: int) -> list[Text]:
+        console = self._console
+        if console.selected is None:
+            live = self._mirror.runs.keys() - {escalations.KEY}
+            advice = "A call that needs you appears here at once." if live else "No run is live."
+            return [_rule("", width), Text(), Text(f" Nothing is waiting. {advice}", "dim")]
+        item = self._mirror.items.get(console.selected)
+        if item is None:
+            gone = f" {printable(console.selected[1])} no longer waits. Press j for the next call."
+            return [_rule("", width), Text(), Text(gone, "yellow")]
+        if self._wrapped[0] != (made_from := (item, console.whole, width)):
+            whole, preview = console.whole or (item, None)
+            self._wrapped = made_from, list(_wrap(_describe(item, whole, preview), max(width - 2, 8)))
+        body, size = self._wrapped[1], max(room - 1, 1)
+        pages = -(-len(body) // size)
+        console.page = min(console.page, pages - 1)
+        paging = f"  page {console.page + 1} of {pages}, space for more" if pages > 1 else ""
+        title = _rule(f"{clipped(f'{item.id} {full_name(item)}', 60)}{paging}", width, "bold")
+        return [title, *(Text(" " + text, style) for text, style in body[console.page * size :][:size])]
+
+    def _footer(self, width: int) -> list[Text]:
+        console = self._console
+        if prompt := console.prompt:
+            typed = printable(prompt.answer)[-max(width - 4, 1) :]
+            asked = Text.assemble((f" {printable(prompt.question)}", "bold"), ("  Esc cancels", "dim"))
+            return [_rule("", width), asked, Text.assemble(" > ", typed, (" ", "reverse"))]
+        item = self._mirror.items.get(console.selected or ("", ""))
+        by_state = {
+            None: [],
+            "open": ["a approve", "d deny", "r reason", "n allow more"],
+            "escalated": ["a grant once", "d deny", "r reason"],
+            "retry": ["d revoke"],
+            "granted": ["d revoke"],
+        }
+        keys = by_state.get(item.state if item else None, ["a approve a retry", "d dismiss"])
+        keys += ["j/k move"] * bool(self._mirror.items)
+        for field, key in (("tainted", "c untaint"), ("allowances", "u revoke")):
+            keys += [key] * any(shot.status.get(field) for shot in self._mirror.runs.values())
+        hints = Text()
+        keys.append("q quit")
+        roomy = len("  ".join(keys)) < width - 1
+        for hint in keys:
+            key, _, meaning = hint.partition(" ")
+            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' * roomy}")
+        text, well = console.message
+        return [_rule(printable(text), width, "green" if well else "bold red"), hints]
+
+
+def _run_lines(shot: Snapshot, width: int) -> Iterator[Text]:
+    status = shot.status
+    parts = [Text(printable(shot.about.name), "bold")]
+    parts += [Text(printable(f"{agent or 'agent'} tainted"), "bold red") for agent in status["tainted"]]
+    for name, health in status["servers"].items():
+        well = health == lines.HEALTHY
+        parts.append(
+            Text.assemble(("● ", "green" if well else "red"), clipped(name if well else f"{name} {health}", 40))
+        )
+    for budget in status["budgets"]:
+        used, reserved, most = (float(budget[part]) for part in ("used", "reserved", "max"))
+        share = min(used / most, 1) if most else 1
+        full = round(share * BAR)
+        bar = ("━" * full, "red" if share >= 1 else "yellow" if share >= 0.8 else "blue"), ("─" * (BAR - full), "dim")
+        held = (f" +{reserved:.12g} held" if reserved else "", "dim")
+        parts.append(Text.assemble(lines.budget_name(budget), " ", *bar, f" {used:.12g}/{most:.12g}", held))
+    for allowance in status["allowances"]:
+        left = "for the run" if allowance["left"] is None else f"{allowance['left']} more"
+        parts.append(Text(printable(f"{allowance['tool']} allowed {left}"), "cyan"))
+    line = Text(" ").append(parts[0])
+    for part in parts[1:]:
+        if line.cell_len + part.cell_len + 2 > width:
+            yield line
+            line = Text(" ")
+        line.append("  ").append(part)
+    yield line
+
+
+def _describe(item: Item, whole: Item, preview: Preview | None) -> Iterator[Line]:
+    yield from ((f"{name:7}{value}", "") for name, value in lines.facts(item))
+    for caution in cautions(whole):
+        yield from ((f"! {printable(line)}", "bold yellow") for line in caution.split("\n"))
+    if whole.cut:
+        yield "Arguments are cut short; loading the rest…", "yellow"
+    values = {printable(name): lines.value_lines(value) for name, value in whole.args.items()}
+    yield "", ""
+    yield from ((f"{name}: {value[0]}", "") for name, value in values.items() if len(value) == 1)
+    if preview:
+        yield f"{lines.PREVIEW_TITLES[preview.kind]}:", "bold"
+        yield from ((f"  {line}", _DIFF.get(line[:1], "")) for line in lines.diff_lines(preview))
+    for name, value in values.items():
+        if len(value) > 1:
+            yield f"{name}:", "bold"
+            yield from ((f"│ {line}", "") for line in value)
+
+
+def _wrap(described: Iterable[Line], width: int) -> Iterator[Line]:
+    for text, style in described:
+        yield from zip(chop_cells(text, width) or [""], itertools.repeat(style))
+
+
+def _rule(title: str, width: int, style: str = "") -> Text:
+    rule = Text.assemble(("──", "dim"), (f" {title} " if title else "", style))
+    return rule.append("─" * max(width - rule.cell_len, 0), "dim")

@@ -1,0 +1,1 @@
+"""`wardn review web`."""

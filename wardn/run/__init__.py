@@ -1,0 +1,1 @@
+"""One run: its supervisor, the governor, and the events that reach it."""

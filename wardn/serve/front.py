@@ -1,0 +1,86 @@
+"""The ASGI app: checks where a request comes from and whose it is, then hands it to its route."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from wardn.base import log
+from wardn.serve.callers import Callers
+from wardn.serve.exchange import Exchange, Gone, Message, Refusal
+from wardn.serve.metrics import Histogram
+from wardn.serve.origins import Origins, is_local
+from wardn.serve.routes import ROUTES, Route
+
+if TYPE_CHECKING:
+    from wardn.proxy.gateway import Gateway
+    from wardn.serve.listener import Listener
+
+
+class Front:
+    def __init__(self, gateway: "Gateway", listener: "Listener", callers: Callers, origins: Origins) -> None:
+        self.gateway, self.governor = gateway, gateway.governor
+        self.listener, self.callers, self.origins = listener, callers, origins
+        self.draining = self.closed = False
+        self.responses: Counter[int] = Counter()
+        self.call_seconds = Histogram()
+
+    async def __call__(self, scope: Message, receive: Any, send: Any) -> None:
+        exchange = Exchange(self, scope, receive, send)
+        try:
+            try:
+                await self._route(exchange)
+            except Refusal as refusal:
+                _log_refusal(exchange, refusal)
+                await exchange.refuse(refusal)
+        except Gone:
+            pass
+        except Exception as error:  # one request's fault must not end the others
+            log.warning(f"a request to {scope['path']} failed: {error!r}")
+            exchange.connection.abort()
+        finally:
+            if exchange.status:
+                self.responses[exchange.status] += 1
+
+    async def _route(self, exchange: Exchange) -> None:
+        path = exchange.scope["path"].removesuffix("/")
+        method = exchange.scope.get("method", "WEBSOCKET")
+        if path != "/healthz":  # load balancers probe under any name
+            self.origins.check(exchange)
+        exchange.check_open()
+        if (routes := ROUTES.get(path)) is None:
+            raise Refusal(404, "nothing is here; MCP is at /mcp")
+        if method == "OPTIONS" and exchange.extra_headers:
+            return await _preflight(exchange, ", ".join(routes))
+        if (route := routes.get(method)) is None:
+            raise Refusal(405, f"{path} does not take {method}", (b"allow", ", ".join(routes).encode()))
+        if route.who == "anyone" or (route.who == "operator" and is_local(exchange)):
+            return await route.handler(exchange)
+        self._authorize(exchange, route)
+        exchange.caller.exchanges.add(exchange)
+        try:
+            return await route.handler(exchange)
+        finally:
+            exchange.caller.exchanges.discard(exchange)
+
+    def _authorize(self, exchange: Exchange, route: Route) -> None:
+        given = exchange.header(b"authorization")
+        caller = self.callers.identify(given)
+        if caller is None or (route.who == "reviewer" and caller is self.callers.anonymous):
+            why = "this token is unknown or was revoked" if given else "a bearer token is needed"
+            challenge = b'Bearer realm="wardn"' + (b', error="invalid_token"' if given else b"")
+            raise Refusal(401, f"{why}; see `wardn token add`", (b"www-authenticate", challenge))
+        exchange.caller = caller
+        if route.who not in (caller.role, "operator"):
+            raise Refusal(403, f"this is for {route.who}s, and {caller.name} holds a token for {caller.role}s")
+        caller.admit()
+
+
+async def _preflight(exchange: Exchange, methods: str) -> None:
+    wanted = exchange.header(b"access-control-request-headers") or "authorization"
+    allowed = [(b"access-control-allow-methods", methods.encode()), (b"access-control-allow-headers", wanted.encode())]
+    await exchange.respond(200, headers=allowed)
+
+
+def _log_refusal(exchange: Exchange, refusal: Refusal) -> None:
+    if refusal.status in (401, 403, 413, 421):  # the others are a client's everyday probing, or come in floods
+        client, path = exchange.scope["client"][0], exchange.scope["path"][:100]
+        log.warning(f"refused a request from {client}: {refusal}", status=refusal.status, client=client, path=path)

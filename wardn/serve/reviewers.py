@@ -1,0 +1,22 @@
+"""The review protocol over a websocket, for reviewers on other machines."""
+
+from typing import cast
+
+from wardn.review.queue.actor import ReviewQueue
+from wardn.serve.exchange import Exchange
+
+
+async def converse(exchange: Exchange) -> None:
+    async def send(text: str) -> None:
+        await exchange.send({"type": "websocket.send", "text": text})
+
+    async def receive() -> str | None:
+        message = await exchange.receive()
+        if message["type"] != "websocket.receive":
+            return None
+        return str(message.get("text") or (message.get("bytes") or b"").decode(errors="replace"))
+
+    await exchange.receive()  # websocket.connect
+    await exchange.send({"type": "websocket.accept"})
+    exchange.status = 101
+    await cast(ReviewQueue, exchange.front.governor.desk).converse(send, receive, exchange.caller.name)

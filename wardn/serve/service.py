@@ -1,0 +1,107 @@
+"""The life of `wardn serve`: listen, open the run, and end in good order."""
+
+import hashlib
+import os
+import signal
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+import trio
+
+from wardn.base import log, posix
+from wardn.base.addresses import is_loopback
+from wardn.base.errors import WardnError
+from wardn.base.home import state_folder
+from wardn.ledger.opening import is_live
+from wardn.mcp.config.spec import ServerSpec
+from wardn.proxy.gateway import open_gateway
+from wardn.run.settings import RunSettings
+from wardn.serve import limits, listener
+from wardn.serve.callers import Callers
+from wardn.serve.front import Front
+from wardn.serve.origins import Origins, certificate_names
+
+
+class ServeOptions(msgspec.Struct, kw_only=True):
+    listen: str
+    servers_file: Path | None = None
+    auth: bool = True
+    tls: tuple[Path, Path] | None = None  # certificate and key
+    hosts: tuple[str, ...] = ()
+    origins: tuple[str, ...] = ()
+    rate: int = limits.RATE
+    drain_s: float = 30.0
+
+
+async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOptions) -> None:
+    host, port = listener.parse_address(options.listen)
+    loopback = is_loopback(host)
+    if not (options.auth or loopback):
+        raise WardnError(f"--no-auth is for loopback only, and {host} can be reached from other machines")
+    tls = listener.tls_context(*options.tls) if options.tls else None
+    names = [host, *options.hosts, *(certificate_names(options.tls[0]) if options.tls else ())]
+    callers = Callers(options.rate, anonymous=not options.auth)
+    sockets = await listener.bind(host, port)
+    url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
+    doorway = listener.Listener(sockets, tls)
+    settings = _lasting(settings, specs, options)
+    log.use_json()
+    with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
+        async with trio.open_nursery() as nursery:
+            async with open_gateway(specs, settings, shared=True) as gateway:
+                front = Front(gateway, doorway, callers, Origins(names, options.origins, loopback=loopback))
+                nursery.start_soon(doorway.run, front)
+                nursery.start_soon(callers.watch_revocations, gateway)
+                nursery.start_soon(callers.expire_sessions)
+                log.info(f"listening on {url}", url=url, ledger=str(gateway.governor.ledger_path))
+                if not (loopback or tls):
+                    log.warning("tokens cross the network in the clear; use --tls-cert and --tls-key, or a TLS proxy")
+                if options.auth and not callers.store.digests():
+                    log.warning("no agent can come in yet; make a token with `wardn token add NAME`")
+                if await anext(signals) == signal.SIGTERM:
+                    await _drain(front, signals, options.drain_s)
+                front.closed = True
+            await _see_out(callers)
+            nursery.cancel_scope.cancel()
+    log.info("stopped")
+
+
+def _lasting(settings: RunSettings, specs: list[ServerSpec], options: ServeOptions) -> RunSettings:
+    """A service's budget lives in its ledger, so each start must find the same one."""
+    # Links are not followed: a deployment often points the same name at a new folder.
+    source = os.path.abspath(options.servers_file) if options.servers_file else repr((specs[0].command, specs[0].args))
+    key = hashlib.sha256(f"{source}\0{settings.run_id}".encode(errors="replace")).hexdigest()[:12]
+    ledger = settings.ledger or state_folder("ledgers") / f"serve-{key}.jsonl"
+    if ledger.is_file() and is_live(ledger):
+        raise WardnError(
+            f"another run is writing {ledger}. Stop it first, or give this gate a budget of its own with --ledger"
+        )
+    own_files = (*settings.own_files, *(options.tls or ()))
+    return msgspec.structs.replace(settings, ledger=ledger, resume=True, door="serve", own_files=own_files)
+
+
+async def _drain(front: Front, signals: AsyncIterator[int], seconds: float) -> None:
+    """We go on listening meanwhile, since a running call may need its client's answer to a question."""
+    front.draining = True
+    log.info(f"draining: running calls have {seconds:g} s to end")
+    with trio.move_on_after(seconds):
+        async with trio.open_nursery() as nursery:
+
+            async def interrupted() -> None:
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(interrupted)
+            await front.gateway.drain()
+            nursery.cancel_scope.cancel()
+
+
+async def _see_out(callers: Callers) -> None:
+    """End the streams that would go on for ever, and let the last replies leave."""
+    agents = [caller for caller in callers.all() if caller.role == "agent"]
+    for stream in [exchange.stream for caller in agents for exchange in caller.exchanges if exchange.stream]:
+        stream.reply(None)
+    with trio.move_on_after(limits.LAST_RESPONSES_S):
+        while any(caller.exchanges for caller in agents):
+            await trio.sleep(0.01)

@@ -1,0 +1,88 @@
+"""A legacy client's session, which lasts over many HTTP requests and belongs to one token."""
+
+import secrets
+from collections import deque
+
+import trio
+
+from wardn.serve import limits
+from wardn.serve.exchange import Exchange, Refusal
+from wardn.serve.streams import Stream
+
+KEPT_MESSAGES = 64
+KEPT_MESSAGE_BYTES = 16 << 10
+
+
+class HttpSession:
+    """It is also the outlet for what belongs to no request."""
+
+    __slots__ = ("_caller", "_kept", "id", "last_used", "listener", "posts", "relay", "sse")
+
+    def __init__(self, exchange: Exchange, *, sse: bool = False) -> None:
+        self._caller = caller = exchange.caller
+        if len(caller.sessions) >= limits.SESSIONS:  # many clients never say goodbye
+            idle = [session for session in caller.sessions.values() if session.idle]
+            if not idle:
+                raise Refusal(429, f"this token already has {limits.SESSIONS} sessions in use")
+            min(idle, key=lambda session: session.last_used).close()
+        self.id = secrets.token_urlsafe(24)
+        self.sse = sse  # HTTP+SSE, where replies too go to the listener
+        self.listener: Stream | None = None
+        self.posts: dict[Stream, None] = {}
+        self.last_used = trio.current_time()
+        self._kept: deque[bytes] | None = None
+        self.relay = exchange.front.gateway.session(caller.name, self)
+        caller.sessions[self.id] = self
+
+    @property
+    def idle(self) -> bool:
+        return not (self.listener or self.posts)
+
+    @property
+    def backlog(self) -> int:
+        return self.listener.backlog if self.listener else 0
+
+    def send(self, text: bytes) -> None:
+        """A client need not listen, so any response that is still open will do. Failing that, it keeps a while."""
+        stream = self.listener or next((post for post in self.posts if post.streams and not post.ended), None)
+        if stream:
+            stream.send(text)
+        elif len(text) <= KEPT_MESSAGE_BYTES:
+            self._kept = self._kept or deque(maxlen=KEPT_MESSAGES)
+            self._kept.append(text)
+
+    def reply(self, text: bytes | None, code: int = 0) -> None:
+        if text is not None and self.sse:
+            self.send(text)
+
+    async def stream_to(self, stream: Stream) -> None:
+        """Make this the listener until it ends. It replaces any other, whose client may be long gone."""
+        if self.listener:
+            self.listener.reply(None)
+        self.listener = stream
+        for text in self._kept or ():
+            stream.send(text)
+        self._kept = None
+        try:
+            await stream.deliver()
+        finally:
+            self.last_used = trio.current_time()
+            if self.listener is stream:
+                self.listener = None
+
+    def close(self) -> None:
+        if self._caller.sessions.pop(self.id, None):
+            self.relay.close()
+            for stream in filter(None, [self.listener, *self.posts]):
+                stream.reply(None)
+
+
+def session_of(exchange: Exchange, id: str | None, *, sse: bool = False) -> HttpSession:
+    """Another token's session is as unknown as one that never was."""
+    if id is None:
+        raise Refusal(400, "Mcp-Session-Id is missing; begin with initialize")
+    session = exchange.caller.sessions.get(id)
+    if session is None or session.sse != sse:
+        raise Refusal(404, "session not found; begin again with initialize")
+    session.last_used = trio.current_time()
+    return session

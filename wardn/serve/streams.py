@@ -1,0 +1,79 @@
+"""The response to one request, as an outlet: plain JSON if the reply comes alone and soon, else an event stream."""
+
+import math
+
+import trio
+
+from wardn.serve import limits
+from wardn.serve.exchange import Exchange, Gone
+
+_EVENT_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Stream:
+    """Whoever fills it never waits: the request's own task does the writing, in `deliver`."""
+
+    __slots__ = ("_exchange", "_queue", "_waiting", "backlog", "code", "ended", "last", "streams")
+
+    def __init__(self, exchange: Exchange) -> None:
+        accept = exchange.header(b"accept") or "*/*"
+        self.streams = "text/event-stream" in accept or "*/*" in accept
+        self.backlog = 0
+        self.ended = False
+        self.last: bytes | None = None
+        self.code = 0
+        self._exchange, exchange.stream = exchange, self
+        self._queue: list[bytes] = []
+        self._waiting: trio.CancelScope | None = None
+
+    def send(self, text: bytes, event: bytes = b"message") -> None:
+        if self.ended or not self.streams:
+            return
+        if self.backlog > limits.UNREAD_BYTES:
+            self.ended = True
+            self._exchange.connection.abort()
+            return
+        self._queue.append(frame := _frame(event, text))
+        self.backlog += len(frame)
+        self._wake()
+
+    def reply(self, text: bytes | None, code: int = 0) -> None:
+        if not self.ended:
+            self.ended, self.last, self.code = True, text, code
+            self._wake()
+
+    async def settled(self) -> bool:
+        """Wait a little for the reply. True if it came, and nothing before it: then `last` is the whole response."""
+        await self._wait(limits.JSON_WITHIN_S if self.streams else math.inf)
+        return self.ended and not self._queue and (self.last is not None or not self.streams)
+
+    async def deliver(self) -> None:
+        """Write events until the reply is out. Raises Gone."""
+        await self._exchange.begin(200, _EVENT_STREAM)
+        while not self.ended:
+            data, self._queue = b"".join(self._queue), []
+            await self._exchange.write(data or b":\n\n")
+            self.backlog -= len(data)
+            await self._wait(limits.KEEPALIVE_S)
+        if self.last is not None:
+            self._queue.append(_frame(b"message", self.last))
+        await self._exchange.write(b"".join(self._queue), more=False)
+
+    async def _wait(self, seconds: float) -> None:
+        if not (self._queue or self.ended):
+            with trio.move_on_after(seconds) as self._waiting:
+                await self._exchange.until_gone()
+                raise Gone
+
+    def _wake(self) -> None:
+        if self._waiting:
+            self._waiting.cancel()
+
+
+def _frame(event: bytes, text: bytes) -> bytes:
+    # A bare CR is only white space to JSON, but ends a line of an event stream.
+    return b"event: %b\ndata: %b\n\n" % (event, text.replace(b"\r", b" ").replace(b"\n", b" "))
