@@ -166,7 +166,7 @@ def matching():
         call = Call("s", "run", as_object(data), place=Place(("/w",), "/home/u"))
         subject = book.subject(call)
         for part, found in zip(subject.parts(), book.rule(call, thorough=True).evidence, strict=True):
-            assert found.rules == [each.id for each in book.policy.rules if book.matches(each, subject, part)]
+            assert list(found.rules) == [each.id for each in book.policy.rules if book.matches(each, subject, part)]
             assert all(name.replace("allow", "deny") in found.rules for name in found.rules)
 
     paths = ["out/a", ["out/../a.env", 3], "file:///w/%6fut/x", '["out/a"]', "~/../../w/out/a"]

@@ -277,7 +277,7 @@ def test_the_shortlist_never_changes_a_verdict():
             call = Call("s", "run", {"path": value, **rng.choice([{}, {"command": f"cat {text()}"}])}, place=PLACE)
             subject = book.subject(call)
             in_full = [[r.id for r in book.policy.rules if book.matches(r, subject, part)] for part in subject.parts()]
-            assert [found.rules for found in book.rule(call, thorough=True).evidence] == in_full, call
+            assert [list(found.rules) for found in book.rule(call, thorough=True).evidence] == in_full, call
 
 
 @pytest.mark.parametrize(

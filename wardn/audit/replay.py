@@ -1,7 +1,6 @@
-"""Deciding every recorded call again, and checking that the ledger is a story that wardn could have written."""
+"""Deciding every recorded call again, and checking that wardn could have written the ledger."""
 
 import operator
-from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn.audit.calls import Item, Ledger, RecordedCall, SeqSet
@@ -40,8 +39,8 @@ def replay(
     given = {policy_hash(document): _Given(name, document) for name, document in (policies or {}).items()}
     if ledger.legacy:
         return Replayed(_LegacyReplay(ledger, given).run())
-    story = _Replay(ledger, given, values or {}, only)
-    return Replayed(story.run(), story.by_others)
+    checker = _Replay(ledger, given, values or {}, only)
+    return Replayed(checker.run(), checker.by_others)
 
 
 def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
@@ -59,8 +58,8 @@ def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
     raise WardnError(f"ledger {ledger.path}: {problem}")
 
 
-class _Story:
-    """The checks that hold for either format."""
+class _Checker:
+    """Checks the order of a ledger's records, in either format. A subclass decides each call again."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -69,26 +68,21 @@ class _Story:
 
     def run(self) -> int:
         decide, seq = self.decide, 0
-        for items in self.ledger.item_batches(contents=False):
-            self.preview(items)
-            for item in items:
-                if type(item) is not RecordedCall:
-                    self._check_item(item, seq)
-                    self.note(item)
-                    continue
-                attempt = item.attempt
-                seq += 1
-                if attempt.seq != seq:
-                    raise self.ledger.fault(attempt.seq, f"expected seq {seq}; a call was dropped or moved")
-                if attempt.disposition == "allow" and not (attempt.refusal or item.approval):
-                    decide(attempt, True)
-                else:
-                    decide(attempt, item.committed)
-                    self._check_slot(item)
+        for item in self.ledger.items(contents=False):
+            if type(item) is not RecordedCall:
+                self._check_item(item, seq)
+                self.note(item)
+                continue
+            attempt = item.attempt
+            seq += 1
+            if attempt.seq != seq:
+                raise self.ledger.fault(attempt.seq, f"expected seq {seq}; a call was dropped or moved")
+            if attempt.disposition == "allow" and not (attempt.refusal or item.approval):
+                decide(attempt, True)
+            else:
+                decide(attempt, item.committed)
+                self._check_slot(item)
         return seq
-
-    def preview(self, items: list[Item]) -> None:
-        """A chance to do for a whole batch what would cost more call by call."""
 
     def decide(self, attempt: Attempt, committed: bool) -> None:
         raise NotImplementedError
@@ -122,7 +116,9 @@ class _Story:
             raise self.ledger.fault(self._unanswered, "the run is sealed, but this hold has no verdict")
 
 
-class _Replay(_Story):
+class _Replay(_Checker):
+    """Decides the calls of a `wardn-ledger/2` under the policy that was in force for each."""
+
     def __init__(self, ledger: Ledger, given: dict[str, _Given], values: dict[str, str], only: bool) -> None:
         super().__init__(ledger)
         header = ledger.header
@@ -130,7 +126,6 @@ class _Replay(_Story):
         self._given, self._values, self._only = given, values, only
         self._is_other = False
         self._used: list[str] = []
-        self._foreseen: dict[int, Rulings] = {}  # by the id of an attempt in this batch
         self._objection = ""  # why the policy in force is not one that was given
         self._decider = Decider(self._policy(header.provenance.policy_hash, header))
         self._same_release = header.provenance.wardn_version == __version__
@@ -140,25 +135,13 @@ class _Replay(_Story):
         _check_used(self.ledger, self._given, self._used)
         return attempts
 
-    def preview(self, items: list[Item]) -> None:
-        groups: defaultdict[object, list[Attempt]] = defaultdict(list)
-        for item in items:
-            if type(item) is RecordedCall and not ((call := item.attempt).evidence or call.hold or call.veto):
-                groups[call.server, call.tool, call.agent, call.hints, call.place].append(call)
-        self._foreseen = {}
-        for calls in groups.values():
-            if len(calls) > 1:
-                self._foreseen.update(zip(map(id, calls), self._decider.book.rule_alike(calls), strict=True))
-
     def decide(self, attempt: Attempt, committed: bool) -> None:
         if self._objection:
             raise self.ledger.fault(attempt.seq, self._objection)
         if self._is_other:
             self.by_others += 1
         decider = self._decider
-        rulings = self._foreseen.get(id(attempt))
-        if rulings is None:
-            rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
+        rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
         # Every earlier hold is settled, so no verdict has to wait.
         ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
         if (
@@ -179,7 +162,6 @@ class _Replay(_Story):
     def note(self, item: Any) -> None:
         if isinstance(item, Reload):
             self._decider.follow(self._policy(item.policy_hash, item))
-            self._foreseen = {}
         else:
             self._decider.apply(item)
 
@@ -216,7 +198,9 @@ class _Replay(_Story):
         return ""
 
 
-class _LegacyReplay(_Story):
+class _LegacyReplay(_Checker):
+    """Decides the calls of a `wardn-ledger/1` as wardn 0.3.0 did."""
+
     def __init__(self, ledger: Ledger, given: dict[str, _Given]) -> None:
         from wardn.audit.v1.legacy import LegacyDecider
 

@@ -21,14 +21,16 @@ MASKED = "tests text that is masked in the ledger"
 UNPLACED = "needs the folder that a path starts from, which the ledger left out; give it with --base"
 
 
-class Doubts:
+class PartialMatcher:
+    """Matches recorded calls against `book`, using what the `recorded` policy found wherever the record is silent."""
+
     def __init__(self, book: Rulebook, recorded: Policy | None) -> None:
         self._book = book
         self._recorded = Rulebook(recorded) if recorded else None
         old = recorded.rules if recorded else []
         self._old = {rule.id: (position, rule) for position, rule in enumerate(old)}
         by_test = {_test_of(rule): rule.id for rule in reversed(old)}
-        self._twins = {rule.id: by_test.get(_test_of(rule)) for rule in book.policy.rules}
+        self._same_tests = {rule.id: by_test.get(_test_of(rule)) for rule in book.policy.rules}
         self._rules = {rule.id: rule for rule in book.policy.rules}
         self._visible = functools.lru_cache(1024)(self._make_visible)
 
@@ -58,7 +60,8 @@ class Doubts:
 
         def supposing(also: str | None) -> Rulings:
             matched = [
-                [name for name, says in each.items() if says is True or (says and name == also)] for each in answers
+                tuple(name for name, says in each.items() if says is True or (says and name == also))
+                for each in answers
             ]
             evidence = [Evidence(part.effect, part.source, names) for part, names in zip(parts, matched, strict=True)]
             return self._book.conclude(attempt, evidence)
@@ -75,10 +78,10 @@ class Doubts:
         """Whether the rule matches this part of the call; or why that cannot be known."""
         attempt = subject.call
         assert isinstance(attempt, Attempt)
-        twin = self._twins[rule.id]
-        tried = twin is not None and self._was_tried(twin, attempt, found)
+        same_test = self._same_tests[rule.id]
+        tried = same_test is not None and self._was_tried(same_test, attempt, found)
         if tried and found:
-            return twin in found.rules
+            return same_test in found.rules
         hidden = _hidden_tests(rule, subject) if attempt.masked else ()
         book = self._visible(rule.id, hidden) if hidden else self._book
         subject.used_place = False

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wardn.audit.calls import Ledger, RecordedCall, SeqSet
-from wardn.audit.undecidable import Doubts
-from wardn.core.budgets import Budgets, window_seconds
+from wardn.audit.undecidable import PartialMatcher
+from wardn.core.budgets import Budgets
 from wardn.core.decider import Decider
 from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
 from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
@@ -68,12 +68,12 @@ class WhatIf:
                 self._decider.apply(item)
 
     def _follow(self, recorded: Policy | None) -> None:
-        self._doubts = Doubts(self._decider.book, recorded)
+        self._matcher = PartialMatcher(self._decider.book, recorded)
         self._untimed |= self._decider.budgets.windows() - (Budgets(recorded).windows() if recorded else set())
 
     def _try(self, call: RecordedCall) -> Finding | None:
         attempt, decider = self._completed(call.attempt), self._decider
-        rulings, doubt = self._doubts.rule(attempt, decider.tainted(attempt.agent))
+        rulings, doubt = self._matcher.rule(attempt, decider.tainted(attempt.agent))
         decision = decider.decide(attempt.seq, attempt.agent, rulings)
         assert decision  # every earlier hold is settled
         ruling, refusal = decision
@@ -85,7 +85,7 @@ class WhatIf:
         self.attempts += 1
         if not runs:
             self._stopped.add(self.attempts)
-        if refusal.endswith(" window") and not ruling.refusal and window_seconds(refusal.split()[-2]) in self._untimed:
+        if refusal and decider.budgets.claim(ruling, attempt.agent).windows.get(refusal) in self._untimed:
             doubt = doubt or f"the ledger holds no times, so it does not show when this window turned ({refusal})"
         if not doubt and now.verdict == was.verdict:
             self.other_rule += now.rule != was.rule

@@ -27,6 +27,7 @@ class Claim(msgspec.Struct, gc=False):
 
     amounts: list[tuple[Meter, int]]
     limits: list[tuple[Meter, int, str]]  # the most that a meter may show before this call, and the refusal
+    windows: dict[str, float] = {}  # by refusal, the length in seconds of that limit's window
 
     def refusal(self) -> str | None:
         """The first limit exceeded; "" if none is; None if that depends on how a reservation ends."""
@@ -125,6 +126,8 @@ class Budgets:
                         most = money.units(limit, limit=True) if measure == "max_spend" else limit
                         refusal = f"{label}{measure}={limit} exceeded" + (f" in this {window} window" if window else "")
                         claim.limits.append((meter, most - amount, refusal))
+                        if window:
+                            claim.windows[refusal] = window_seconds(window)
         if ruling.taints:
             claim.amounts.append((self.taint(agent), 1))
         return claim

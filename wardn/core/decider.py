@@ -68,7 +68,7 @@ class Decider:
 
     def recharge(self, attempt: Attempt, times: int = 1) -> Ruling:
         """Charge what a recorded call was charged. Nothing is matched again, so no later release refills a budget."""
-        named = [] if attempt.matched_rule == "default" else [attempt.matched_rule]
+        named = () if attempt.matched_rule == "default" else (attempt.matched_rule,)
         rulings = self.book.conclude(
             attempt, attempt.evidence or [Evidence(attempt.effect, attempt.effect_source, named)]
         )

@@ -62,9 +62,9 @@ class AnyCall(Protocol):
     irreversible: bool
 
 
-class Evidence(msgspec.Struct, gc=False):
+class Evidence(msgspec.Struct, frozen=True, gc=False):
     """What matching found in one part of a call's true arguments. Kept for masked and shell calls."""
 
     effect: Effect
     source: str
-    rules: list[str]  # every rule that matched, taint aside
+    rules: tuple[str, ...]  # every rule that matched, taint aside

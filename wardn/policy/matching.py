@@ -1,6 +1,6 @@
 """Whether a rule's tests on arguments, paths and commands hold.
 
-Doubt favours refusal, so every test is built in one of two moods. A `sure` test, for an allow rule, holds only if
+Doubt favours refusal, so every test is built in one of two ways. A `sure` test, for an allow rule, holds only if
 every reading of the value passes. The other kind holds if any reading does. `not` swaps the two.
 """
 

@@ -1,6 +1,6 @@
 """Tests on a path, which may be spelled in many ways and start from any of the call's folders.
 
-`sure` is the mood that `matching` describes: every reading must pass, and not just one.
+With `sure`, every reading must pass, and not just one, as `matching` describes.
 """
 
 import posixpath
@@ -61,8 +61,8 @@ def on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fal
     `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
     """
     floating = pattern.startswith("*") or paths.is_url(pattern)
-    rooted, homely = pattern.startswith("/"), paths.is_homely(pattern)
-    anchored = rooted or homely or paths.is_url(pattern)
+    rooted, in_home = pattern.startswith("/"), paths.starts_at_home(pattern)
+    anchored = rooted or in_home or paths.is_url(pattern)
     names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
     may_span_a_base = from_bases and not (sure or anchored or names_only)
 
@@ -73,7 +73,7 @@ def on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = Fal
             path = paths.local(path)
         if rooted:
             return [path] if path.startswith("/") else paths.absolute(path, subject.place) or [path]
-        if homely:
+        if in_home:
             home = subject.place.home
             if not home:
                 return [path]

@@ -58,7 +58,7 @@ def local(path: str) -> str:
     return url[3] if url else path
 
 
-def is_homely(path: str) -> bool:
+def starts_at_home(path: str) -> bool:
     return path == "~" or path.startswith("~/")
 
 
@@ -70,7 +70,7 @@ def absolute(path: str, place: Place) -> list[str]:
     """Where a normal path may lead: one reading per known base."""
     if path.startswith("/"):
         return [path]
-    if is_homely(path) and place.home:
+    if starts_at_home(path) and place.home:
         return [normalise(place.home + path[1:])]
     return [normalise(f"{base}/{path}") for base in place.bases]
 

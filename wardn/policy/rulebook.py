@@ -1,7 +1,7 @@
 """What a policy says about one call, budgets aside."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -21,14 +21,15 @@ if TYPE_CHECKING:
 
 GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 CACHE_SIZE = 8192
-FEW_RULES = 3  # trying this many costs less than narrowing them for one call
 
 STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
 
+_Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
+
 
 class Ruling(msgspec.Struct, eq=False):
-    """Equal rulings are one object, so that `is` tells whether taint would change a verdict."""
+    """The policy's verdict on a call. It is shared between calls, so it must not be changed."""
 
     rule_id: str
     effect: Effect
@@ -45,6 +46,8 @@ class Ruling(msgspec.Struct, eq=False):
 
 
 class Rulings(msgspec.Struct, gc=False):
+    """The ruling for a clean agent and for a tainted one. They are one object if taint makes no difference."""
+
     clean: Ruling
     tainted: Ruling
     evidence: list[Evidence] | None = None
@@ -63,8 +66,8 @@ class Rulings(msgspec.Struct, gc=False):
         return Ruling(GUARD, effect, clean.source, "deny", "", f"guard: {why}")
 
 
-class _Entry:
-    """A rule, ready to match."""
+class _CompiledRule:
+    """A rule with its tests, which are compiled when they are first needed."""
 
     def __init__(self, position: int, rule: Rule) -> None:
         match = rule.match
@@ -88,24 +91,29 @@ class _Entry:
 
 
 class _Candidates:
-    """The rules that are left for a call. If none of them reads it, every such call gets the same rulings."""
+    """The rules that are worth trying on a call. If none of them reads it, every such call gets the `fixed` rulings."""
 
-    def __init__(self, entries: list[_Entry]) -> None:
+    def __init__(self, entries: list[_CompiledRule]) -> None:
         self.entries = entries
         self.varies = any(entry.reads_call or entry.rule.cost_from for entry in entries)
         self.fixed: Rulings | None = None
-        # Unless a rule reads its cost from the call or only warns, the first rule to match settles everything.
-        self.simple = all(entry.final and not entry.rule.cost_from for entry in entries)
-        self.by_winner: dict[_Entry | None, Ruling] = {}
+
+    def evidence(self, subject: Subject, part: Part, thorough: bool) -> Evidence:
+        matched: tuple[str, ...] = ()
+        for entry in self.entries:
+            if entry.matches(subject, part):
+                matched += (entry.rule.id,)
+                if entry.final and not thorough:
+                    break
+        return Evidence(part.effect, part.source, matched)
 
 
 class _Plan:
     """The rules that can apply to one tool, for one agent in one place."""
 
     def __init__(
-        self, entries: list[_Entry], shortlist: Shortlist, shell_argument: str | None, in_place: Found, part: Part
+        self, entries: list[_CompiledRule], shortlist: Shortlist, shell_argument: str | None, in_place: Found
     ) -> None:
-        self.part = part  # the whole of a call that is no shell command
         self.everything = _Candidates(entries)
         self.shortlist = shortlist
         self.shell_argument = shell_argument
@@ -115,20 +123,27 @@ class _Plan:
 
 
 class Rulebook:
+    """Matches calls against one policy.
+
+    A call goes through three steps. Its tool, agent and place select a plan. The words in its arguments narrow the
+    plan to a few candidates, which are matched against each part of the call. The rulings then follow from that
+    evidence alone. All that is kept between calls is a cache of complete values, so any thread may call `rule`.
+    """
+
     def __init__(self, policy: Policy, *, places_known: bool = True) -> None:
         """Unless `places_known`, every rule is tried, since a call's true place may hold the words of any."""
         self.policy = policy
         self._places_known = places_known
-        self._entries = {rule.id: _Entry(position, rule) for position, rule in enumerate(policy.rules)}
-        self._heeds_taint = any(rule.match.tainted is not None for rule in policy.rules)
-        self._by_tool: dict[str | None, list[_Entry]] = {}
+        self._entries = {rule.id: _CompiledRule(position, rule) for position, rule in enumerate(policy.rules)}
+        self._priced = {rule.id: rule for rule in policy.rules if rule.cost_from}
+        self._by_tool: dict[str | None, list[_CompiledRule]] = {}
         for entry in self._entries.values():
             tools = listed(entry.rule.match.tool)
             for tool in set(tools) if tools and not any(map(is_glob, tools)) else [None]:
                 self._by_tool.setdefault(tool, []).append(entry)
         self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
         self._shortlist = functools.lru_cache(256)(lambda *entries: Shortlist([each.rule.match for each in entries]))
-        self._ruling = functools.lru_cache(CACHE_SIZE)(self._make_ruling)
+        self._rulings = functools.lru_cache(CACHE_SIZE)(self._make_rulings)
 
     def rule(self, call: AnyCall, encoded: bytes = b"", thorough: bool = False) -> Rulings:
         """Match a call, whose arguments may already be `encoded` as JSON.
@@ -141,47 +156,30 @@ class Rulebook:
         if candidates.varies and not (call.hosted and _has_glob(call)):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
-        ordinary = not (thorough or call.hold or call.veto or plan.shell_argument)
-        if ordinary and candidates.fixed:
+        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument)
+        if cacheable and candidates.fixed:
             return candidates.fixed
         subject = Subject(call, plan.shell_argument)
-        if ordinary and candidates.varies and candidates.simple:
-            ruling = self._first_match(candidates, subject, plan.part)
-            return Rulings(ruling, ruling, None, subject)
         thorough = thorough or subject.command is not None
         evidence = []
         for part in subject.parts():
             if part.command and plan.everything.varies:
                 candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
-            evidence.append(_survey(candidates, subject, part, thorough))
+            evidence.append(candidates.evidence(subject, part, thorough))
         rulings = self.conclude(call, evidence)
-        if ordinary and not candidates.varies:
+        if cacheable:
             candidates.fixed = rulings
         else:
             rulings.subject, rulings.evidence = subject, evidence if thorough else None
         return rulings
 
-    def rule_alike(self, calls: Sequence[AnyCall]) -> list[Rulings]:
-        """What `rule` gives for each of these calls, but for their subjects. The rules are narrowed once for all.
-
-        They have the same server, tool, agent, hints and place, and no guard has held or refused any.
-        """
-        call = calls[0]
-        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
-        candidates = plan.everything
-        if candidates.varies and not any(_has_glob(each) for each in calls if each.hosted):
-            candidates = plan.narrowed(plan.shortlist.search(dumps([each.args for each in calls])))
-        if candidates.fixed:
-            return [candidates.fixed] * len(calls)
-        if plan.shell_argument or not (candidates.varies and candidates.simple) or len(candidates.entries) > FEW_RULES:
-            return [self.rule(each) for each in calls]
-        rulings = [self._first_match(candidates, Subject(each, None), plan.part) for each in calls]
-        return [Rulings(ruling, ruling) for ruling in rulings]
-
     def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
         """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
-        clean = self._choose(call, evidence, False)
-        rulings = Rulings(clean, self._choose(call, evidence, True) if self._heeds_taint else clean)
+        costs: _Costs = ()
+        if self._priced:
+            names = dict.fromkeys(name for found in evidence for name in found.rules if name in self._priced)
+            costs = tuple((name, _cost(self._priced[name], call.args)) for name in names)
+        rulings = Rulings(*self._rulings(call.hold, costs, *evidence))
         if call.veto:
             rulings.clean = rulings.tainted = rulings.vetoed(call.veto)
         return rulings
@@ -205,17 +203,6 @@ class Rulebook:
                 return argument or None
         return SHELL_TOOLS.get(tool)
 
-    def _first_match(self, candidates: _Candidates, subject: Subject, part: Part) -> Ruling:
-        winner = None
-        for entry in candidates.entries:
-            if entry.matches(subject, part):
-                winner = entry
-                break
-        if (ruling := candidates.by_winner.get(winner)) is None:
-            evidence = Evidence(part.effect, part.source, [winner.rule.id] if winner else [])
-            ruling = candidates.by_winner[winner] = self._choose(subject.call, [evidence], False)
-        return ruling
-
     def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
         shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
         entries = []
@@ -228,45 +215,50 @@ class Rulebook:
                     break
         shortlist = self._shortlist(*entries)
         in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
-        return _Plan(entries, shortlist, shell_argument, in_place, hinted(hints))
+        return _Plan(entries, shortlist, shell_argument, in_place)
 
-    def _choose(self, call: AnyCall, evidence: list[Evidence], tainted: bool) -> Ruling:
-        choices: list[tuple[str | None, Effect, str, int | None]] = []
-        warnings: list[str] = []
-        for found in evidence:
-            chosen: str | None = None
-            cost: int | None = 0
-            for name in found.rules:
-                rule = self._entries[name].rule
-                if rule.match.tainted in (None, tainted):
-                    if rule.disposition != "warn":
-                        chosen, cost = name, _cost(rule, call.args)
-                        break
-                    warnings.append(name)
-            choices.append((chosen, found.effect, found.source, cost))
-        return self._ruling(tuple(choices), tuple(warnings), call.hold)
+    def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Ruling]:
+        if_clean, if_tainted = ([self._reached(found, tainted) for found in evidence] for tainted in (False, True))
+        clean = self._ruling(evidence, if_clean, dict(costs), hold)
+        return clean, clean if if_tainted == if_clean else self._ruling(evidence, if_tainted, dict(costs), hold)
 
-    def _make_ruling(
-        self, choices: tuple[tuple[str | None, Effect, str, int | None], ...], warnings: tuple[str, ...], hold: str
+    def _reached(self, found: Evidence, tainted: bool) -> tuple[Rule | None, list[Rule]]:
+        """The rule that decides one part of a call, and the `warn` rules before it."""
+        warnings: list[Rule] = []
+        for name in found.rules:
+            rule = self._entries[name].rule
+            if rule.match.tainted in (None, tainted):
+                if rule.disposition != "warn":
+                    return rule, warnings
+                warnings.append(rule)
+        return None, warnings
+
+    def _ruling(
+        self,
+        evidence: Iterable[Evidence],
+        reached: list[tuple[Rule | None, list[Rule]]],
+        costs: dict[str, int | None],
+        hold: str,
     ) -> Ruling:
-        parts = [self._part_ruling(*choice) for choice in choices]
+        parts = [self._part_ruling(found, rule, costs) for found, (rule, _) in zip(evidence, reached, strict=True)]
         ruling = max(parts, key=lambda part: (bool(part.refusal), STRICTNESS[part.disposition], SEVERITY[part.effect]))
         worst = max([ruling, *parts], key=lambda part: SEVERITY[part.effect])
         ruling.effect, ruling.source = worst.effect, worst.source
         ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
         ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
-        ruling.warnings = tuple(self._entries[name].rule for name in dict.fromkeys(warnings))
+        ruling.warnings = tuple({rule.id: rule for _, warnings in reached for rule in warnings}.values())
         ruling.taints = any(rule.taints for rule, _ in ruling.costs)
         ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
         if hold and ruling.disposition == "allow":
             ruling.disposition, ruling.reason = "quarantine", hold
         return ruling
 
-    def _part_ruling(self, name: str | None, effect: Effect, source: str, cost: int | None) -> Ruling:
-        if name is None:
+    def _part_ruling(self, found: Evidence, rule: Rule | None, costs: dict[str, int | None]) -> Ruling:
+        effect, source = found.effect, found.source
+        if rule is None:
             default = self.policy.default
             return Ruling("default", effect, source, default, "", "default: no rule matched" * (default == "deny"))
-        rule = self._entries[name].rule
+        name, cost = rule.id, costs.get(rule.id, money.units(rule.cost_per_call))
         assert rule.disposition != "warn"
         ruling = Ruling(name, *_declared(rule.effect, effect, source), rule.disposition, rule.reason, rule=rule)
         if rule.disposition == "deny":
@@ -288,16 +280,6 @@ def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
     if any(map(is_glob, command.paths)):
         return None
     return shortlist.search(dumps([command.text, command.aliases, command.paths]))
-
-
-def _survey(candidates: _Candidates, subject: Subject, part: Part, thorough: bool) -> Evidence:
-    matched = []
-    for entry in candidates.entries:
-        if entry.matches(subject, part):
-            matched.append(entry.rule.id)
-            if entry.final and not thorough:
-                break
-    return Evidence(part.effect, part.source, matched)
 
 
 def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:

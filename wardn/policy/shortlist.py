@@ -25,6 +25,8 @@ Found = tuple[int, ...] | None  # the words that stand in a text; None if it may
 
 
 class Shortlist:
+    """An index from words to the rules that need them. It may select a rule needlessly, but never leaves one out."""
+
     def __init__(self, matches: list[Match]) -> None:
         choices = [_needs(match) for match in matches]
         popularity = Counter(word for needs in choices for need in needs for word in need)

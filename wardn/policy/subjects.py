@@ -49,6 +49,7 @@ class Part(msgspec.Struct, gc=False):
     command: "SimpleCommand | None" = None
 
 
+@functools.cache
 def hinted(hints: Hints) -> Part:
     if hints.destructive_hint:
         return Part("destructive", "annotation")

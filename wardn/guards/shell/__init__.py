@@ -1,6 +1,6 @@
 """What a shell command would do, worked out from its text alone.
 
-`syntax/` cuts the text into commands, `walk` follows their structure, `execute` sees through wrappers, and `judge`
+`syntax/` cuts the text into commands, `walk` follows their structure, `unwrap` sees through wrappers, and `classify`
 applies what `tables/` and `programs/` know of each program. `read` is a proof: whatever is not proved is `unknown`.
 """
 

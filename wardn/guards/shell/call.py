@@ -37,6 +37,8 @@ class Line(msgspec.Struct):
 
 
 class Call(msgspec.Struct):
+    """One run of a program. The tables fill in what it does, and its effect only ever gets graver."""
+
     name: str
     """The program, and its subcommands once these are known."""
     line: Line

@@ -13,6 +13,8 @@ class TooComplex(Exception):
 
 
 class Budget:
+    """The work that is left for one command line. Entering it counts one level of nesting."""
+
     __slots__ = ("characters", "depth", "steps")
 
     def __init__(self, length: int) -> None:

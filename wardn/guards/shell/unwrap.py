@@ -58,15 +58,19 @@ class Context(msgspec.Struct, frozen=True):
         return Context(self.stdin, self.prefix, (*self.outer, call), self.guessed)
 
 
-class Executor(ABC):
-    """Collects the simple commands of one command line."""
+class Collector(ABC):
+    """Collects the simple commands of one command line. Nothing is run.
+
+    `commands` and `reasons` always have the same length. A variable's value is followed only if the line sets it
+    once; a line that turns out to set one again is walked a second time, with that variable `distrusted`.
+    """
 
     def __init__(self, budget: Budget, distrusted: frozenset[str] = frozenset()) -> None:
         self.budget = budget
         self.commands: list[SimpleCommand] = []
         self.reasons: list[str] = []
         self.line = Line(budget)
-        self.suspicion = ""
+        self.pending_doubt = ""  # found while words were expanded, and applied to the command that holds them
         self._distrusted = distrusted
         self._assignments: dict[str, int] = {}
         self._consulted: set[str] = set()

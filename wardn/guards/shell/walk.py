@@ -13,7 +13,7 @@ from wardn.guards.shell.syntax.expansion import expand, expand_whole
 from wardn.guards.shell.syntax.grammar import Shape
 from wardn.guards.shell.syntax.lexer import Lexer
 from wardn.guards.shell.syntax.tokens import ARITHMETIC, PROCESS, QUOTED, VARIABLE, Command, Part, RawWord, Script
-from wardn.guards.shell.unwrap import Context, Executor, Scope
+from wardn.guards.shell.unwrap import Collector, Context, Scope
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, may_be_option, open_word, readings
 
 # What the usual variables are taken to hold, unless the command line sets them.
@@ -22,7 +22,9 @@ _NUMBERS = frozenset(("$", "?", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", 
 _ELSEWHERE = open_word("$PWD")
 
 
-class Walker(Executor):
+class Walker(Collector):
+    """Walks a script's structure, and hands each simple command to `execute` with its input, folder and variables."""
+
     def run_source(self, source: str, scope: Scope, context: Context) -> Stream:
         return self._script(Lexer(source, self.budget).script(), scope, context)
 
@@ -32,15 +34,15 @@ class Walker(Executor):
         self.budget.spend(min(len(script.outline), grammar.MAX_OUTLINE) ** 2 // 400)
         shape = grammar.parse(script)
         output = self._walk(shape or grammar.flatten(script), script, scope, context)
-        self._voice_suspicion(first)
+        self._apply_pending_doubt(first)
         if script.doubt or shape is None:
             self.doubt(first, script.doubt or "it is not valid shell syntax, or is too long to parse")
         return output
 
-    def _voice_suspicion(self, first: int) -> None:
-        if self.suspicion:
-            self.doubt(first, self.suspicion)
-            self.suspicion = ""
+    def _apply_pending_doubt(self, first: int) -> None:
+        if self.pending_doubt:
+            self.doubt(first, self.pending_doubt)
+            self.pending_doubt = ""
 
     def _walk(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         command = script.commands.get(shape.position)
@@ -153,7 +155,7 @@ class Walker(Executor):
         if command.redirects:
             context, targets = self._redirect(command, scope, context)
         output = self.execute(words, risky, scope, context, command.source, truncated=targets)
-        self._voice_suspicion(first)
+        self._apply_pending_doubt(first)
         diverted = any(
             each.operator[0] != "<" and (each.descriptor != "2" or each.operator == ">&") for each in command.redirects
         )
@@ -219,7 +221,7 @@ class Walker(Executor):
         ]
         if part.kind == ARITHMETIC:
             if not all(self._is_numeric(value, scope) for value in values):
-                self.suspicion = "arithmetic on a value from elsewhere can run hidden code"
+                self.pending_doubt = "arithmetic on a value from elsewhere can run hidden code"
             return open_word(part.text, like=("0",))
         if element := re.fullmatch(r"\$\{(\w++)\[[@*]\]\}", part.text):
             array = scope.variables.get(element[1], "")

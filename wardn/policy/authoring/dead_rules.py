@@ -25,7 +25,7 @@ _BRACKETS = re.compile(r"\[!?\]?[^\]]*\]")
 _OPERATORS = Constraint.__struct_fields__
 
 
-class _Rivals:
+class _EarlierRules:
     """Finds the few earlier rules that could take a rule's calls: their tool and their words must stand in it."""
 
     def __init__(self, rules: list[Rule]) -> None:
@@ -46,12 +46,12 @@ class _Rivals:
 
 
 def dead_rules(book: Rulebook) -> Iterator[tuple[Rule, str]]:
-    rivals = _Rivals(book.policy.rules)
+    earlier = _EarlierRules(book.policy.rules)
     for place, rule in enumerate(book.policy.rules):
         if why := _contradiction(rule, book):
             yield rule, f"can never match: {why}"
         elif not rule.hide:  # a rule hides its tools wherever it stands
-            takers = [_taker(rule, tool, rivals.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]]
+            takers = [_taker(rule, tool, earlier.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]]
             if all(takers):
                 names = " and ".join(dict.fromkeys(filter(None, takers)))
                 yield rule, f"can never match: it is shadowed by {names}, earlier in the list"
