@@ -1,17 +1,14 @@
 """Who is calling, and how much each has open."""
 
-from typing import TYPE_CHECKING
-
 import trio
 
 from wardn.base import log
+from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
+from wardn.serve.sessions import HttpSession
+from wardn.serve.streams import Stream
 from wardn.serve.tokens import Holder, TokenStore, digest_of
-
-if TYPE_CHECKING:
-    from wardn.proxy.gateway import Gateway
-    from wardn.serve.sessions import HttpSession
 
 
 class Caller:
@@ -19,21 +16,31 @@ class Caller:
 
     def __init__(self, holder: Holder, rate: int) -> None:
         self.name, self.role = holder.name, holder.role
-        self.exchanges: set[Exchange] = set()
+        self.exchanges: dict[Exchange, Stream | None] = {}  # its open requests, each with its response's stream
         self.sessions: dict[str, HttpSession] = {}
         self.uploading = 0
         self._rate = rate
-        self._paid_until = -float("inf")
+        self._used_until = -float("inf")
 
     def admit(self) -> None:
         """Count one more request, or refuse it."""
         if len(self.exchanges) >= limits.OPEN_REQUESTS:
             raise Refusal(429, f"this token already has {limits.OPEN_REQUESTS} requests open", RETRY_SOON)
         now = trio.current_time()
-        paid_until = max(self._paid_until, now - limits.BURST_S) + 1 / self._rate
-        if paid_until > now:
+        used_until = max(self._used_until, now - limits.BURST_S) + 1 / self._rate
+        if used_until > now:
             raise Refusal(429, f"this token may make {self._rate} requests a second", RETRY_SOON)
-        self._paid_until = paid_until
+        self._used_until = used_until
+
+    def session(self, id: str | None, *, sse: bool = False) -> HttpSession:
+        """Another token's session is as unknown as one that never was."""
+        if id is None:
+            raise Refusal(400, "Mcp-Session-Id is missing; begin with initialize")
+        session = self.sessions.get(id)
+        if session is None or session.sse != sse:
+            raise Refusal(404, "session not found; begin again with initialize")
+        session.last_used = trio.current_time()
+        return session
 
     def cut_off(self) -> None:
         for session in list(self.sessions.values()):
@@ -43,6 +50,8 @@ class Caller:
 
 
 class Callers:
+    """The callers that have shown a token so far, by its digest. One is forgotten when its token is revoked."""
+
     def __init__(self, rate: int, *, anonymous: bool) -> None:
         self.store = TokenStore()
         self._rate = rate
@@ -67,7 +76,7 @@ class Callers:
                 if session.idle and trio.current_time() > session.last_used + limits.IDLE_SESSION_S:
                     session.close()
 
-    async def watch_revocations(self, gateway: "Gateway") -> None:
+    async def watch_revocations(self, gateway: Gateway) -> None:
         """A revoked token's next request is refused anyway. This ends what it already has open."""
         seen, settled_at = -1, 0.0
         while True:

@@ -1,19 +1,13 @@
-"""One HTTP request and its response, for the handlers in `routes`."""
+"""One HTTP request and its response, over ASGI."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
 from wardn.mcp.wire.messages import INVALID_REQUEST, RpcError, response
-from wardn.serve import limits
-
-if TYPE_CHECKING:
-    from wardn.serve.callers import Caller
-    from wardn.serve.front import Front
-    from wardn.serve.listener import Connection
-    from wardn.serve.streams import Stream
+from wardn.serve.listener import Connection
 
 Message = dict[str, Any]
 Header = tuple[bytes, bytes]
@@ -36,19 +30,12 @@ class Gone(Exception):
 
 
 class Exchange:
-    caller: "Caller"  # set before any handler that needs a token runs
-
     def __init__(
-        self,
-        front: "Front",
-        scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
+        self, scope: Message, receive: Callable[[], Awaitable[Message]], send: Callable[[Message], Awaitable[None]]
     ) -> None:
-        self.front, self.scope, self.receive, self.send = front, scope, receive, send
+        self.scope, self.receive, self.send = scope, receive, send
         self.connection: Connection = scope["state"]["connection"]
         self.extra_headers: list[Header] = []  # for the response, whatever it turns out to be
-        self.stream: Stream | None = None
         self.status = 0  # of the response, once that has begun
         self._unread = scope["type"] == "http"
         self._headers: dict[bytes, bytes] = {}
@@ -60,30 +47,6 @@ class Exchange:
         value = self._headers.get(name)
         return None if value is None else value.decode("latin-1")
 
-    def check_open(self) -> None:
-        if self.front.closed:
-            raise Refusal(503, "the gate is stopping; nothing ran", RETRY_SOON)
-
-    async def body(self) -> bytes:
-        if int(self._headers.get(b"content-length", 0)) > limits.BODY_BYTES:
-            raise _too_large()
-        parts, size = [], 0
-        try:
-            with trio.move_on_after(limits.STALL_S):
-                while self._unread:
-                    parts.append(part := await self._next_part())
-                    size += len(part)
-                    self.caller.uploading += len(part)
-                    if size > limits.BODY_BYTES:
-                        raise _too_large()
-                    if self.caller.uploading > limits.UPLOADING_BYTES:
-                        raise Refusal(429, "this token has too many large requests under way", RETRY_SOON)
-                self.check_open()
-                return b"".join(parts)
-        finally:
-            self.caller.uploading -= size
-        raise Refusal(408, f"the request's body did not arrive within {limits.STALL_S} s")
-
     async def until_gone(self) -> None:
         """Returns when the client has left. Whatever is left of the body is dropped."""
         with contextlib.suppress(Gone):
@@ -94,7 +57,7 @@ class Exchange:
         headers = [(b"content-length", b"%d" % len(body)), *headers]
         if body:
             headers.append((b"content-type", kind))
-        self.connection.corked = bool(body) and self.scope["http_version"] == "1.1" and self.scope["method"] != "HEAD"
+        self.connection.joining = bool(body) and self.scope["http_version"] == "1.1" and self.scope["method"] != "HEAD"
         await self.begin(status, headers)
         await self.write(body, more=False)
 
@@ -126,7 +89,3 @@ class Exchange:
         self._unread = message["more_body"]
         part: bytes = message["body"]
         return part
-
-
-def _too_large() -> Refusal:
-    return Refusal(413, f"a request may be at most {limits.BODY_BYTES >> 20} MB")

@@ -9,10 +9,11 @@ from wardn.hooks.session.door import HookDoor, converse
 from wardn.hooks.session.pending_results import Awaited
 from wardn.hooks.visits import read_visit
 from wardn.run.governor import Governor
-from wardn.serve.exchange import JSON, Exchange, Refusal
+from wardn.serve.exchange import JSON, Refusal
+from wardn.serve.state import GateRequest
 
 
-async def post(exchange: Exchange) -> None:
+async def post(exchange: GateRequest) -> None:
     try:
         document = loads(await exchange.body())
     except ValueError as error:
@@ -22,7 +23,7 @@ async def post(exchange: Exchange) -> None:
         visit = read_visit(document)
         if visit.moment == BEFORE and not visit.veto:  # the governor guards only its own machine's files
             visit.veto = vetoes.touches(tools.call_of(visit), tuple(visit.own_files), tuple(visit.state))
-        return await _door(exchange.front.governor).answer(visit, exchange.caller.name)
+        return await _door(exchange.service.governor).answer(visit, exchange.caller.name)
 
     await exchange.begin(200, [(b"content-type", JSON), (b"x-accel-buffering", b"no")])
     await converse(work, exchange.write, exchange.until_gone)

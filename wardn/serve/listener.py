@@ -31,7 +31,7 @@ class Connection:
     """One client's stream, as hypercorn sees it. Requests find it in `scope["state"]["connection"]`."""
 
     def __init__(self, plain: trio.SocketStream, tls: ssl.SSLContext | None) -> None:
-        self.corked = False  # hold the next write back until the one after it, to send both in one packet
+        self.joining = False  # hold the next write back until the one after it, to send both in one packet
         self._held = b""
         self._plain = plain
         self._stream: Any = trio.SSLStream(plain, tls, server_side=True, https_compatible=True) if tls else plain
@@ -42,8 +42,8 @@ class Connection:
 
     def keep_back(self, data: bytes) -> bool:
         """Whether `data` needs no write of its own."""
-        if self.corked:
-            self.corked, self._held = False, data
+        if self.joining:
+            self.joining, self._held = False, data
             return True
         return not (data or self._held)
 
@@ -75,7 +75,7 @@ class _IdleDeadline:
         self._scope.deadline = math.inf
 
 
-class _Conversation(TCPServer):
+class _HttpConnection(TCPServer):
     async def run(self) -> None:
         with trio.CancelScope() as idle:
             self.idle_task = cast(Any, _IdleDeadline(idle))
@@ -117,6 +117,8 @@ def tls_context(cert: Path, key: Path) -> ssl.SSLContext:
 
 
 class Listener:
+    """Accepts connections up to a limit, and runs each in a task whose failure ends that connection alone."""
+
     def __init__(self, sockets: list[trio.SocketListener], tls: ssl.SSLContext | None) -> None:
         self.connections: set[Connection] = set()
         self._sockets, self._tls = sockets, tls
@@ -138,7 +140,7 @@ class Listener:
         """Serve an ASGI app until cancelled."""
         wrapped = ASGIWrapper(app)
 
-        async def converse(stream: trio.SocketStream) -> None:
+        async def handle(stream: trio.SocketStream) -> None:
             if len(self.connections) >= self._capacity:
                 with contextlib.suppress(trio.BrokenResourceError):
                     await stream.send_all(b"" if self._tls else _FULL)
@@ -150,7 +152,7 @@ class Listener:
                     stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.STALL_S * 1000))
                 with connection.scope:
                     state: Any = {"connection": connection}
-                    await _Conversation(wrapped, self._config, self._context, state, cast(Any, connection)).run()
+                    await _HttpConnection(wrapped, self._config, self._context, state, cast(Any, connection)).run()
             except* (OSError, trio.BrokenResourceError, trio.ClosedResourceError):
                 pass
             except* Exception as errors:
@@ -159,7 +161,7 @@ class Listener:
                 self.connections.discard(connection)
 
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(trio.serve_listeners, converse, self._sockets)
+            nursery.start_soon(trio.serve_listeners, handle, self._sockets)
             try:
                 await trio.sleep_forever()
             finally:

@@ -6,8 +6,9 @@ from urllib.parse import parse_qsl
 
 from wardn.mcp.wire import eras, http_headers, messages
 from wardn.mcp.wire.messages import INVALID_PARAMS, Json, RpcError, member, objects
-from wardn.serve.exchange import Exchange, Refusal
-from wardn.serve.sessions import HttpSession, session_of
+from wardn.serve.exchange import Refusal
+from wardn.serve.sessions import HttpSession
+from wardn.serve.state import GateRequest
 from wardn.serve.streams import Stream
 
 _MODERN_STATUS = {
@@ -20,7 +21,7 @@ _MODERN_STATUS = {
 }
 
 
-async def post(exchange: Exchange) -> None:
+async def post(exchange: GateRequest) -> None:
     message = await _read(exchange)
     single = message if isinstance(message, dict) else {}
     version, session_id = exchange.header(b"mcp-protocol-version"), exchange.header(b"mcp-session-id")
@@ -32,29 +33,29 @@ async def post(exchange: Exchange) -> None:
     elif version is not None and version not in eras.LEGACY:
         raise Refusal(400, f"protocol version {version[:40]} is not supported", id=single.get("id"))
     else:
-        await _in_session(exchange, session_of(exchange, session_id), message)
+        await _in_session(exchange, exchange.caller.session(session_id), message)
     if single.get("method") == "tools/call":
-        exchange.front.call_seconds.observe(time.perf_counter() - began)
+        exchange.service.call_seconds.observe(time.perf_counter() - began)
 
 
-async def listen(exchange: Exchange) -> None:
+async def listen(exchange: GateRequest) -> None:
     id = exchange.header(b"mcp-session-id")
     if id is None or exchange.header(b"mcp-protocol-version") == eras.MODERN:
         raise Refusal(405, "send MCP requests with POST; HTTP+SSE is at /sse", (b"allow", b"POST"))
-    await session_of(exchange, id).stream_to(_event_stream(exchange))
+    await exchange.caller.session(id).stream_to(_event_stream(exchange))
 
 
-async def end_session(exchange: Exchange) -> None:
+async def end_session(exchange: GateRequest) -> None:
     id = exchange.header(b"mcp-session-id")
     if id is None:
         raise Refusal(405, "there is no session to end without Mcp-Session-Id", (b"allow", b"POST"))
-    session_of(exchange, id).close()
+    exchange.caller.session(id).close()
     await exchange.respond(200)
 
 
-async def open_sse(exchange: Exchange) -> None:
+async def open_sse(exchange: GateRequest) -> None:
     stream = _event_stream(exchange)
-    session = HttpSession(exchange, sse=True)
+    session = _new_session(exchange, sse=True)
     stream.send(b"messages?session=" + session.id.encode(), b"endpoint")
     try:
         await session.stream_to(stream)
@@ -62,16 +63,16 @@ async def open_sse(exchange: Exchange) -> None:
         session.close()
 
 
-async def post_sse(exchange: Exchange) -> None:
+async def post_sse(exchange: GateRequest) -> None:
     message = await _read(exchange)
     query = dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))
-    session = session_of(exchange, query.get("session", ""), sse=True)
+    session = exchange.caller.session(query.get("session", ""), sse=True)
     await _room(session, message)
     session.relay.receive_parsed(message, session)
     await exchange.respond(202)
 
 
-async def _read(exchange: Exchange) -> Any:
+async def _read(exchange: GateRequest) -> Any:
     # A page can send other types to any site without asking first.
     if (exchange.header(b"content-type") or "").partition(";")[0].strip().lower() != "application/json":
         raise Refusal(415, "send Content-Type: application/json")
@@ -91,7 +92,7 @@ async def _read(exchange: Exchange) -> Any:
     return message
 
 
-def _add_trace(exchange: Exchange, params: Json) -> None:
+def _add_trace(exchange: GateRequest, params: Json) -> None:
     """MCP carries trace context in `_meta`, on any transport. An HTTP library puts it in headers."""
     meta = member(params, "_meta")
     if "traceparent" not in meta:
@@ -99,7 +100,7 @@ def _add_trace(exchange: Exchange, params: Json) -> None:
         params["_meta"] = trace | meta
 
 
-async def _stateless(exchange: Exchange, message: Json) -> None:
+async def _stateless(exchange: GateRequest, message: Json) -> None:
     if "method" not in message:
         raise Refusal(400, f"in {eras.MODERN} a POST holds one request or one notification")
     if "id" not in message and http_headers.envelope_version(message) is None:
@@ -107,8 +108,8 @@ async def _stateless(exchange: Exchange, message: Json) -> None:
     _check_envelope(exchange, message)
     expected = http_headers.mirrored(message, await _input_schema(exchange, message))
     _check_headers(exchange, message, {"mcp-protocol-version": http_headers.envelope_version(message), **expected})
-    stream = Stream(exchange)
-    relay = exchange.front.gateway.session(exchange.caller.name, stream, eras.MODERN)
+    stream = exchange.open_stream()
+    relay = exchange.service.gateway.session(exchange.caller.name, stream, eras.MODERN)
     try:
         if relay.receive_parsed(message, stream):
             return await _answer(exchange, stream, modern=True)
@@ -117,16 +118,16 @@ async def _stateless(exchange: Exchange, message: Json) -> None:
         relay.close()
 
 
-def _check_envelope(exchange: Exchange, message: Json) -> None:
+def _check_envelope(exchange: GateRequest, message: Json) -> None:
     meta = member(member(message, "params"), "_meta")
     if not (isinstance(meta.get(eras.VERSION), str) and isinstance(meta.get(eras.CAPABILITIES), dict)):
         why = f"params._meta needs {eras.VERSION} and {eras.CAPABILITIES}"
         raise Refusal(400, why, code=INVALID_PARAMS, id=message.get("id"))
 
 
-async def _input_schema(exchange: Exchange, message: Json) -> Json:
+async def _input_schema(exchange: GateRequest, message: Json) -> Json:
     """That of the tool being called, if this agent can see it."""
-    gateway, name = exchange.front.gateway, member(message, "params").get("name")
+    gateway, name = exchange.service.gateway, member(message, "params").get("name")
     if message["method"] != "tools/call" or not isinstance(name, str):
         return {}
     if not gateway.is_open[True]:
@@ -137,7 +138,7 @@ async def _input_schema(exchange: Exchange, message: Json) -> Json:
     return member(tool.shown, "inputSchema")
 
 
-def _check_headers(exchange: Exchange, message: Json, expected: dict[str, str | None]) -> None:
+def _check_headers(exchange: GateRequest, message: Json, expected: dict[str, str | None]) -> None:
     """We decide on the body. A router in front of us may have decided on the headers, so the two must agree."""
     for name, value in expected.items():
         if not http_headers.agrees(exchange.header(name.encode()), value):
@@ -145,8 +146,8 @@ def _check_headers(exchange: Exchange, message: Json, expected: dict[str, str | 
             raise Refusal(400, why, code=http_headers.HEADER_MISMATCH, id=message.get("id"))
 
 
-async def _initialize(exchange: Exchange, message: Json) -> None:
-    session, stream = HttpSession(exchange), Stream(exchange)
+async def _initialize(exchange: GateRequest, message: Json) -> None:
+    session, stream = _new_session(exchange), exchange.open_stream()
     begun = False
     try:
         if not session.relay.receive_parsed(message, stream):
@@ -159,8 +160,8 @@ async def _initialize(exchange: Exchange, message: Json) -> None:
             session.close()
 
 
-async def _in_session(exchange: Exchange, session: HttpSession, message: Any) -> None:
-    stream = Stream(exchange)
+async def _in_session(exchange: GateRequest, session: HttpSession, message: Any) -> None:
+    stream = exchange.open_stream()
     await _room(session, message)
     session.posts[stream] = None
     try:
@@ -179,7 +180,7 @@ async def _room(session: HttpSession, message: Any) -> None:
         await session.relay.room()
 
 
-async def _answer(exchange: Exchange, stream: Stream, *, modern: bool = False) -> None:
+async def _answer(exchange: GateRequest, stream: Stream, *, modern: bool = False) -> None:
     if not await stream.settled():
         await stream.deliver()
     elif stream.last is None:
@@ -189,8 +190,12 @@ async def _answer(exchange: Exchange, stream: Stream, *, modern: bool = False) -
         await exchange.respond(_MODERN_STATUS.get(stream.code, 200) if modern or malformed else 200, stream.last)
 
 
-def _event_stream(exchange: Exchange) -> Stream:
-    stream = Stream(exchange)
+def _new_session(exchange: GateRequest, *, sse: bool = False) -> HttpSession:
+    return HttpSession(exchange.service.gateway, exchange.caller.name, exchange.caller.sessions, sse=sse)
+
+
+def _event_stream(exchange: GateRequest) -> Stream:
+    stream = exchange.open_stream()
     if not stream.streams:
         raise Refusal(406, "send Accept: text/event-stream")
     return stream

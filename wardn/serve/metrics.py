@@ -1,57 +1,33 @@
 """/healthz and /metrics. Neither names an agent or shows an argument."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 from wardn.base.jsontext import dumps
-from wardn.serve.exchange import Exchange
+from wardn.serve.state import GateRequest, Sample, ServiceState
 
-if TYPE_CHECKING:
-    from wardn.serve.front import Front
-
-BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, float("inf"))
 OUTCOMES = ("allowed", "refused", "held")
 
-Sample = tuple[str, dict[str, Any], Any]  # a suffix to the metric's name, labels and a value
 
-
-class Histogram:
-    def __init__(self) -> None:
-        self._counts = [0] * len(BUCKETS_S)
-        self._sum = 0.0
-
-    def observe(self, seconds: float) -> None:
-        self._counts[bisect_left(BUCKETS_S, seconds)] += 1
-        self._sum += seconds
-
-    def samples(self) -> Iterator[Sample]:
-        for bound, count in zip(BUCKETS_S, accumulate(self._counts), strict=True):
-            yield "_bucket", {"le": str(bound).replace("inf", "+Inf")}, count
-        yield "_sum", {}, self._sum
-        yield "_count", {}, sum(self._counts)
-
-
-async def health(exchange: Exchange) -> None:
+async def health(exchange: GateRequest) -> None:
     """A server that is down costs only its own tools, so it is no reason to restart the gate."""
-    front = exchange.front
-    up = [state == "up" for state in front.governor.server_health.values()]
-    unwritable = front.governor.status()["disk_problem"]
-    problem = "draining" if front.draining else "cannot write the ledger" if unwritable else ""
+    service = exchange.service
+    up = [state == "up" for state in service.governor.server_health.values()]
+    unwritable = service.governor.status()["disk_problem"]
+    problem = "draining" if service.draining else "cannot write the ledger" if unwritable else ""
     body = {"status": problem or "ok", "servers": len(up), "servers_up": sum(up)}
     await exchange.respond(503 if problem else 200, dumps(body))
 
 
-async def report(exchange: Exchange) -> None:
+async def report(exchange: GateRequest) -> None:
     lines = []
-    for name, kind, meaning, samples in _metrics(exchange.front):
+    for name, kind, meaning, samples in _metrics(exchange.service):
         lines += [f"# HELP wardn_{name} {meaning}\n", f"# TYPE wardn_{name} {kind}\n"]
         lines += [f"wardn_{name}{suffix}{_labels(labels)} {value}\n" for suffix, labels, value in samples]
     await exchange.respond(200, "".join(lines).encode(errors="replace"), b"text/plain; version=0.0.4; charset=utf-8")
 
 
-def _metrics(front: "Front") -> list[tuple[str, str, str, Iterable[Sample]]]:
+def _metrics(service: ServiceState) -> list[tuple[str, str, str, Iterable[Sample]]]:
     def one(value: int) -> list[Sample]:
         return [("", {}, value)]
 
@@ -62,9 +38,9 @@ def _metrics(front: "Front") -> list[tuple[str, str, str, Iterable[Sample]]]:
         shared = (row for row in status["budgets"] if row["agent"] is None)
         return [("", {"budget": row["name"], "limit": row["limit"]}, row[column]) for row in shared]
 
-    status, callers = front.governor.status(), front.callers.all()
+    status, callers = service.governor.status(), service.callers.all()
     counts = status["counts"]
-    servers = {name: int(state == "up") for name, state in front.governor.server_health.items()}
+    servers = {name: int(state == "up") for name, state in service.governor.server_health.items()}
     return [
         ("attempts_total", "counter", "Calls in the ledger.", one(status["attempts"])),
         ("calls_total", "counter", "Calls by verdict.", each("verdict", {key: counts.get(key, 0) for key in OUTCOMES})),
@@ -74,7 +50,7 @@ def _metrics(front: "Front") -> list[tuple[str, str, str, Iterable[Sample]]]:
             "How holds and running calls ended.",
             each("outcome", {key: count for key, count in counts.items() if key not in OUTCOMES}),
         ),
-        ("call_seconds", "histogram", "From a tool call's arrival to its reply.", front.call_seconds.samples()),
+        ("call_seconds", "histogram", "From a tool call's arrival to its reply.", service.call_seconds.samples()),
         ("running_calls", "gauge", "Calls that have not ended.", one(status["running"])),
         ("open_holds", "gauge", "Calls that wait for a reviewer.", one(status["holds"])),
         ("tainted_agents", "gauge", "Agents that are tainted.", one(len(status["tainted"]))),
@@ -82,8 +58,8 @@ def _metrics(front: "Front") -> list[tuple[str, str, str, Iterable[Sample]]]:
         ("budget_max", "gauge", "Each shared limit.", budgets("max")),
         ("server_up", "gauge", "Whether each server is running.", each("server", servers)),
         ("ledger_writable", "gauge", "Whether the ledger can be written.", one(int(not status["disk_problem"]))),
-        ("http_responses_total", "counter", "Responses by status.", each("status", front.responses)),
-        ("http_connections", "gauge", "Open connections.", one(len(front.listener.connections))),
+        ("http_responses_total", "counter", "Responses by status.", each("status", service.responses)),
+        ("http_connections", "gauge", "Open connections.", one(len(service.listener.connections))),
         ("http_sessions", "gauge", "Open MCP sessions.", one(sum(len(caller.sessions) for caller in callers))),
     ]
 

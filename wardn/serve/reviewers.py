@@ -3,10 +3,10 @@
 from typing import cast
 
 from wardn.review.queue.actor import ReviewQueue
-from wardn.serve.exchange import Exchange
+from wardn.serve.state import GateRequest
 
 
-async def converse(exchange: Exchange) -> None:
+async def converse(exchange: GateRequest) -> None:
     async def send(text: str) -> None:
         await exchange.send({"type": "websocket.send", "text": text})
 
@@ -19,4 +19,4 @@ async def converse(exchange: Exchange) -> None:
     await exchange.receive()  # websocket.connect
     await exchange.send({"type": "websocket.accept"})
     exchange.status = 101
-    await cast(ReviewQueue, exchange.front.governor.desk).converse(send, receive, exchange.caller.name)
+    await cast(ReviewQueue, exchange.service.governor.desk).converse(send, receive, exchange.caller.name)

@@ -1,20 +1,19 @@
 """Where each path leads, and who may go there.
 
-A handler gets an `Exchange`: `caller.name` is the token's, `front.governor` the run, `await body()` reads and
+A handler gets a `GateRequest`: `caller.name` is the token's, `service.governor` the run, `await body()` reads and
 `await respond(200, json)` answers. It refuses by raising `Refusal`, and is cancelled if its token is revoked.
 """
 
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
-from wardn.serve import hook_route as hooks
-from wardn.serve import mcp_routes, metrics, reviewers
-from wardn.serve.exchange import Exchange
+from wardn.serve import hook_route, mcp_routes, metrics, reviewers
+from wardn.serve.state import GateRequest
 
 
 class Route(NamedTuple):
     who: Literal["agent", "reviewer", "operator", "anyone"]  # an operator is on this machine, or has any token
-    handler: Callable[[Exchange], Awaitable[None]]
+    handler: Callable[[GateRequest], Awaitable[None]]
 
 
 ROUTES: dict[str, dict[str, Route]] = {
@@ -25,7 +24,7 @@ ROUTES: dict[str, dict[str, Route]] = {
     },
     "/sse": {"GET": Route("agent", mcp_routes.open_sse)},
     "/messages": {"POST": Route("agent", mcp_routes.post_sse)},
-    "/hook": {"POST": Route("agent", hooks.post)},
+    "/hook": {"POST": Route("agent", hook_route.post)},
     "/review": {"WEBSOCKET": Route("reviewer", reviewers.converse)},
     "/healthz": {"GET": Route("anyone", metrics.health), "HEAD": Route("anyone", metrics.health)},
     "/metrics": {"GET": Route("operator", metrics.report)},

@@ -18,9 +18,10 @@ from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy.gateway import open_gateway
 from wardn.run.settings import RunSettings
 from wardn.serve import limits, listener
+from wardn.serve.app import App
 from wardn.serve.callers import Callers
-from wardn.serve.front import Front
 from wardn.serve.origins import Origins, certificate_names
+from wardn.serve.state import ServiceState
 
 
 class ServeOptions(msgspec.Struct, kw_only=True):
@@ -44,14 +45,14 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     callers = Callers(options.rate, anonymous=not options.auth)
     sockets = await listener.bind(host, port)
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
-    doorway = listener.Listener(sockets, tls)
-    settings = _lasting(settings, specs, options)
+    acceptor = listener.Listener(sockets, tls)
+    settings = _with_ledger(settings, specs, options)
     log.use_json()
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             async with open_gateway(specs, settings, shared=True) as gateway:
-                front = Front(gateway, doorway, callers, Origins(names, options.origins, loopback=loopback))
-                nursery.start_soon(doorway.run, front)
+                service = ServiceState(gateway, acceptor, callers)
+                nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_revocations, gateway)
                 nursery.start_soon(callers.expire_sessions)
                 log.info(f"listening on {url}", url=url, ledger=str(gateway.governor.ledger_path))
@@ -60,14 +61,14 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 if options.auth and not callers.store.digests():
                     log.warning("no agent can come in yet; make a token with `wardn token add NAME`")
                 if await anext(signals) == signal.SIGTERM:
-                    await _drain(front, signals, options.drain_s)
-                front.closed = True
-            await _see_out(callers)
+                    await _drain(service, signals, options.drain_s)
+                service.closed = True
+            await _end_streams(callers)
             nursery.cancel_scope.cancel()
     log.info("stopped")
 
 
-def _lasting(settings: RunSettings, specs: list[ServerSpec], options: ServeOptions) -> RunSettings:
+def _with_ledger(settings: RunSettings, specs: list[ServerSpec], options: ServeOptions) -> RunSettings:
     """A service's budget lives in its ledger, so each start must find the same one."""
     # Links are not followed: a deployment often points the same name at a new folder.
     source = os.path.abspath(options.servers_file) if options.servers_file else repr((specs[0].command, specs[0].args))
@@ -81,9 +82,9 @@ def _lasting(settings: RunSettings, specs: list[ServerSpec], options: ServeOptio
     return msgspec.structs.replace(settings, ledger=ledger, resume=True, door="serve", own_files=own_files)
 
 
-async def _drain(front: Front, signals: AsyncIterator[int], seconds: float) -> None:
+async def _drain(service: ServiceState, signals: AsyncIterator[int], seconds: float) -> None:
     """We go on listening meanwhile, since a running call may need its client's answer to a question."""
-    front.draining = True
+    service.draining = True
     log.info(f"draining: running calls have {seconds:g} s to end")
     with trio.move_on_after(seconds):
         async with trio.open_nursery() as nursery:
@@ -93,14 +94,14 @@ async def _drain(front: Front, signals: AsyncIterator[int], seconds: float) -> N
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(interrupted)
-            await front.gateway.drain()
+            await service.gateway.drain()
             nursery.cancel_scope.cancel()
 
 
-async def _see_out(callers: Callers) -> None:
+async def _end_streams(callers: Callers) -> None:
     """End the streams that would go on for ever, and let the last replies leave."""
     agents = [caller for caller in callers.all() if caller.role == "agent"]
-    for stream in [exchange.stream for caller in agents for exchange in caller.exchanges if exchange.stream]:
+    for stream in [stream for caller in agents for stream in caller.exchanges.values() if stream]:
         stream.reply(None)
     with trio.move_on_after(limits.LAST_RESPONSES_S):
         while any(caller.exchanges for caller in agents):

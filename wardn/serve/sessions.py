@@ -5,8 +5,9 @@ from collections import deque
 
 import trio
 
+from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
-from wardn.serve.exchange import Exchange, Refusal
+from wardn.serve.exchange import Refusal
 from wardn.serve.streams import Stream
 
 KEPT_MESSAGES = 64
@@ -14,14 +15,15 @@ KEPT_MESSAGE_BYTES = 16 << 10
 
 
 class HttpSession:
-    """It is also the outlet for what belongs to no request."""
+    """Open for as long as it is among its token's sessions. A message that belongs to no request goes to the listener
+    (the client's GET stream), else to the stream of any open POST, and else is kept for the next listener."""
 
-    __slots__ = ("_caller", "_kept", "id", "last_used", "listener", "posts", "relay", "sse")
+    __slots__ = ("_kept", "_open", "id", "last_used", "listener", "posts", "relay", "sse")
 
-    def __init__(self, exchange: Exchange, *, sse: bool = False) -> None:
-        self._caller = caller = exchange.caller
-        if len(caller.sessions) >= limits.SESSIONS:  # many clients never say goodbye
-            idle = [session for session in caller.sessions.values() if session.idle]
+    def __init__(self, gateway: Gateway, agent: str, sessions: dict[str, "HttpSession"], *, sse: bool = False) -> None:
+        self._open = sessions
+        if len(sessions) >= limits.SESSIONS:  # many clients never say goodbye
+            idle = [session for session in sessions.values() if session.idle]
             if not idle:
                 raise Refusal(429, f"this token already has {limits.SESSIONS} sessions in use")
             min(idle, key=lambda session: session.last_used).close()
@@ -31,8 +33,8 @@ class HttpSession:
         self.posts: dict[Stream, None] = {}
         self.last_used = trio.current_time()
         self._kept: deque[bytes] | None = None
-        self.relay = exchange.front.gateway.session(caller.name, self)
-        caller.sessions[self.id] = self
+        self.relay = gateway.session(agent, self)
+        sessions[self.id] = self
 
     @property
     def idle(self) -> bool:
@@ -43,7 +45,6 @@ class HttpSession:
         return self.listener.backlog if self.listener else 0
 
     def send(self, text: bytes) -> None:
-        """A client need not listen, so any response that is still open will do. Failing that, it keeps a while."""
         stream = self.listener or next((post for post in self.posts if post.streams and not post.ended), None)
         if stream:
             stream.send(text)
@@ -71,18 +72,7 @@ class HttpSession:
                 self.listener = None
 
     def close(self) -> None:
-        if self._caller.sessions.pop(self.id, None):
+        if self._open.pop(self.id, None):
             self.relay.close()
             for stream in filter(None, [self.listener, *self.posts]):
                 stream.reply(None)
-
-
-def session_of(exchange: Exchange, id: str | None, *, sse: bool = False) -> HttpSession:
-    """Another token's session is as unknown as one that never was."""
-    if id is None:
-        raise Refusal(400, "Mcp-Session-Id is missing; begin with initialize")
-    session = exchange.caller.sessions.get(id)
-    if session is None or session.sse != sse:
-        raise Refusal(404, "session not found; begin again with initialize")
-    session.last_used = trio.current_time()
-    return session

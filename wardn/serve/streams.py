@@ -1,4 +1,4 @@
-"""The response to one request, as an outlet: plain JSON if the reply comes alone and soon, else an event stream."""
+"""The response to one request: plain JSON if the reply comes alone and soon, else an event stream."""
 
 import math
 
@@ -15,7 +15,7 @@ _EVENT_STREAM = [
 
 
 class Stream:
-    """Whoever fills it never waits: the request's own task does the writing, in `deliver`."""
+    """Collects messages until `reply` ends it. Senders never wait: the request's own task writes, in `deliver`."""
 
     __slots__ = ("_exchange", "_queue", "_waiting", "backlog", "code", "ended", "last", "streams")
 
@@ -26,7 +26,7 @@ class Stream:
         self.ended = False
         self.last: bytes | None = None
         self.code = 0
-        self._exchange, exchange.stream = exchange, self
+        self._exchange = exchange
         self._queue: list[bytes] = []
         self._waiting: trio.CancelScope | None = None
 

@@ -4,11 +4,11 @@ import httpx2
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
+from wardn.base.http import client_options
 from wardn.base.jsontext import dumps
 from wardn.hooks import link, workstation
 from wardn.hooks.events import Reply
 from wardn.hooks.visits import Visit
-from wardn.mcp.transports.http.endpoint import client_options
 
 
 class RemoteDoor:

@@ -12,7 +12,7 @@ import trio
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, is_event_stream, whole_body
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, is_event_stream, whole_body
 from wardn.mcp.transports.http.replies import MAX_RETRY_S, RETRY_S, Post, Replies
 from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
 from wardn.mcp.transports.http.sse import SseChannel
@@ -27,12 +27,16 @@ _HANDSHAKE = ("initialize", "server/discover")
 _MODERN_ERRORS = (http_headers.HEADER_MISMATCH, messages.MISSING_CAPABILITY, messages.UNSUPPORTED_VERSION)
 
 
-class _Forgotten(Exception):
+class _SessionLost(Exception):
     pass
 
 
 class HttpTransport(Transport):
-    """With `patient`, `run` outlasts a server that cannot be reached: each request fails, and the next tries again."""
+    """Posts each message in a task of its own, and passes what comes back to the peer.
+
+    The handshake's messages go one at a time. While a lost session is being replaced, other messages wait. A failure
+    that any message would meet ends `run`, unless `patient`: then each request fails, and the next tries again.
+    """
 
     names_causes = True
 
@@ -81,7 +85,7 @@ class HttpTransport(Transport):
     async def hang_up(self) -> None:
         self._listening.cancel()
         if self._session.id:
-            with contextlib.suppress(Trouble):
+            with contextlib.suppress(Failure):
                 async with self._endpoint.request("DELETE", self._session.headers()):
                     pass
 
@@ -91,37 +95,37 @@ class HttpTransport(Transport):
         if post.request is not None:
             self._open[dumps(post.message.get("id"))] = post
         if post.method == "initialize":  # each half of the handshake must arrive before whatever follows it
-            await self._carry(post)
+            await self._send_or_fail(post)
         elif post.method == "notifications/initialized":
-            await self._carry(post)
+            await self._send_or_fail(post)
             self._start_listening()
         elif post.method == "notifications/cancelled":
             if given_up := self._open.get(dumps(member(post.message, "params").get("requestId"))):
                 given_up.scope.cancel()
             if not self._modern:  # in the modern era, closing its stream has said so
-                self._nursery.start_soon(self._carry, post)
+                self._nursery.start_soon(self._send_or_fail, post)
         else:
-            self._nursery.start_soon(self._carry, post)
+            self._nursery.start_soon(self._send_or_fail, post)
 
-    async def _carry(self, post: Post) -> None:
+    async def _send_or_fail(self, post: Post) -> None:
         if post.request is None:
             post.scope.relative_deadline = NOTIFY_S
-        trouble = None
+        failure = None
         try:
             with post.scope:
                 await self._deliver(post)
-        except Trouble as error:
-            trouble = error
+        except Failure as error:
+            failure = error
         if post.request is not None:
             self._open.pop(dumps(post.message.get("id")), None)
-        if trouble is None or post.answered:
+        if failure is None or post.answered:
             return
         # Calls that are still running may yet be answered, by a server that is draining.
-        over = trouble.lasting and not self._patient and not self._calls_running()
+        over = failure.lasting and not self._patient and not self._calls_running()
         if over:
-            self._end(str(trouble))
+            self._end(str(failure))
         if post.request is not None:
-            self._peer.failed(post.request, str(trouble), sent=trouble.sent)
+            self._peer.failed(post.request, str(failure), sent=failure.sent)
 
     def _calls_running(self) -> bool:
         return any(post.method != "subscriptions/listen" and not post.answered for post in self._open.values())
@@ -129,20 +133,20 @@ class HttpTransport(Transport):
     async def _deliver(self, post: Post) -> None:
         if self._sse:
             if post.method == "server/discover":
-                raise Trouble("speaks only HTTP+SSE", sent=False)
+                raise Failure("speaks only HTTP+SSE", sent=False)
             return await self._sse.post(post.text)
         for last in (False, True):
             if self._renewing.locked():
                 async with self._renewing:
                     pass
             generation = self._session.generation
-            with contextlib.suppress(_Forgotten):
+            with contextlib.suppress(_SessionLost):
                 return await self._post(post)
             if post.request is None and post.method != "notifications/initialized":
                 return None  # it concerned the old session
             if not last:
                 await self._renew(generation)
-        raise Trouble("forgets each session at once", sent=False, lasting=True)
+        raise Failure("forgets each session at once", sent=False, lasting=True)
 
     async def _post(self, post: Post) -> None:
         headers = self._headers(post) | http_headers.trace_context(post.message)
@@ -154,16 +158,16 @@ class HttpTransport(Transport):
             else:
                 body = await whole_body(response)
                 if "mcp-session-id" in headers and is_forgotten(response.status_code, body):
-                    raise _Forgotten
+                    raise _SessionLost
                 if not response.is_success:
-                    return await self._turned_away(post, response.status_code, body)
+                    return await self._handle_error_status(post, response.status_code, body)
                 if body.strip():
-                    self._replies.hear(body, post)
+                    self._replies.pass_on(body, post)
         if post.method and "id" in post.message and not post.answered:
             if not self._modern:
                 await self._replies.resume(post)
             if not post.answered:
-                raise Trouble(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
+                raise Failure(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
         return None
 
     def _headers(self, post: Post) -> dict[str, str]:
@@ -177,7 +181,7 @@ class HttpTransport(Transport):
         mirrored["mcp-protocol-version"] = str(version or eras.MODERN)
         return _POST | {name: http_headers.wrap(value) for name, value in mirrored.items() if value is not None}
 
-    async def _turned_away(self, post: Post, status: int, body: bytes) -> None:
+    async def _handle_error_status(self, post: Post, status: int, body: bytes) -> None:
         try:
             reply = messages.parse(body)
         except RpcError:
@@ -185,13 +189,13 @@ class HttpTransport(Transport):
         error = member(reply, "error") if isinstance(reply, dict) else {}
         ours = bool(error) and "id" in post.message and reply.get("id") == post.message["id"]
         if ours or (post.request is not None and error.get("code") in _MODERN_ERRORS):
-            self._replies.hear(messages.response(post.message.get("id"), error, error=True), post)
+            self._replies.pass_on(messages.response(post.message.get("id"), error, error=True), post)
         elif post.method == "initialize" and status in (400, 404, 405) and not (post.quiet or self._patient):
             await self._use_sse().post(post.text)
         else:
             said = f": {clipped(str(error['message']), 200)}" if error.get("message") else ""
             lasting = post.method in _HANDSHAKE and status in (403, 421, 429, 502, 503, 504)
-            raise Trouble(f"answered HTTP {status}{said}", sent=status >= 500, lasting=lasting)
+            raise Failure(f"answered HTTP {status}{said}", sent=status >= 500, lasting=lasting)
 
     def _start_listening(self) -> None:
         if not self._sse:
@@ -204,7 +208,7 @@ class HttpTransport(Transport):
         stream, worked, generation = Post(b"", {}), False, self._session.generation
         with scope:
             while True:
-                with contextlib.suppress(Trouble):
+                with contextlib.suppress(Failure):
                     status = await self._replies.get(stream)
                     if status == 200:
                         worked, stream.retry_s = True, min(stream.retry_s, RETRY_S) / 2
@@ -225,8 +229,8 @@ class HttpTransport(Transport):
                     for message in self._session.renewal():
                         await self._post(Post(dumps(message), message, quiet=True))
                 session_id = self._session.id
-            except (Trouble, _Forgotten, trio.TooSlowError) as error:
-                raise Trouble(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None
+            except (Failure, _SessionLost, trio.TooSlowError) as error:
+                raise Failure(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None
             finally:
                 self._session.id = session_id  # half a handshake is of no use, so the next request begins again
             self._session.generation += 1
@@ -240,8 +244,8 @@ class HttpTransport(Transport):
         async def listen() -> None:
             try:
                 await channel.listen()
-            except Trouble as trouble:
-                self._end(str(trouble))
+            except Failure as failure:
+                self._end(str(failure))
 
         self._nursery.start_soon(listen)
         return channel

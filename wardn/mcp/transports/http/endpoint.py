@@ -1,26 +1,20 @@
 """A remote server's address, with the entry's headers and wardn's own login on every request."""
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
-from typing import Any
 
 import httpx2
 
-from wardn.base.addresses import is_loopback
-from wardn.base.version import __version__
+from wardn.base.http import client_options
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.oauth.store import Credentials, challenge_of
 from wardn.mcp.wire.messages import MAX_MESSAGE_BYTES
 
 CONNECT_S = 10.0
 MAX_REDIRECTS = 3
-# Servers close idle connections after 5 s. A call sent just then would have an unknown outcome, so we let go first.
-_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=3.0)
 
 
-class Trouble(Exception):
+class Failure(Exception):
     """A message got no answer. The text follows a server's name: "cannot be reached"."""
 
     def __init__(self, why: str, *, sent: bool, lasting: bool = False) -> None:
@@ -29,20 +23,9 @@ class Trouble(Exception):
         self.lasting = lasting  # whether any other message would meet the same
 
 
-def client_options(url: str, transport: type[Any]) -> dict[str, Any]:
-    """For an httpx2 client. A proxy in the environment is for other machines, so this one is reached directly."""
-    options: dict[str, Any] = {"headers": {"user-agent": f"wardn/{__version__}"}}
-    pool = {"limits": _POOL, "verify": _authorities()}
-    return options | ({"transport": transport(**pool)} if is_loopback(httpx2.URL(url).host) else pool)
-
-
-@cache
-def _authorities() -> ssl.SSLContext:
-    """Loading them takes 25 ms, which each server and each attempt to reconnect would block all calls for."""
-    return httpx2.create_ssl_context()
-
-
 class Endpoint:
+    """Sends requests to one server. It follows redirects within the origin, and refreshes a refused token once."""
+
     def __init__(self, spec: ServerSpec) -> None:
         self.spec = spec
         self.url: str = spec.url
@@ -54,7 +37,7 @@ class Endpoint:
     async def request(
         self, method: str, headers: dict[str, str], body: bytes | None = None, url: str = ""
     ) -> AsyncIterator[httpx2.Response]:
-        """The response, still unread. Raises Trouble, also from within the block."""
+        """The response, still unread. Raises Failure, also from within the block."""
         try:
             response = await self._send(method, headers, body, url)
             try:
@@ -62,19 +45,19 @@ class Endpoint:
             finally:
                 await response.aclose()
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL) as error:
-            raise Trouble(f"cannot be reached ({_cause(error)})", sent=False, lasting=True) from None
+            raise Failure(f"cannot be reached ({_cause(error)})", sent=False, lasting=True) from None
         except httpx2.SSEError:  # `is_event_stream` has ruled out its other cause
             raise _too_large() from None
         except (httpx2.HTTPError, OSError) as error:
-            raise Trouble(f"lost its connection ({_cause(error)})", sent=True) from None
+            raise Failure(f"lost its connection ({_cause(error)})", sent=True) from None
 
-    def beside(self, target: str) -> str:
+    def same_origin(self, target: str) -> str:
         """An address that the server names. Our headers are meant for its own origin alone."""
         ours = httpx2.URL(self.url)
         theirs = ours.join(target)
         if (theirs.scheme, theirs.host, theirs.port) != (ours.scheme, ours.host, ours.port):
             elsewhere = f"{theirs.scheme}://{theirs.netloc.decode()}"
-            raise Trouble(f"points to {elsewhere}; if you trust that, make it the url", sent=False)
+            raise Failure(f"points to {elsewhere}; if you trust that, make it the url", sent=False)
         return str(theirs)
 
     async def close(self) -> None:
@@ -95,18 +78,18 @@ class Endpoint:
                 return response
             await response.aclose()
             if status < 400:
-                moved = self.beside(response.headers.get("location", ""))
+                moved = self.same_origin(response.headers.get("location", ""))
                 url, self.url = (moved, self.url) if url else ("", moved)
             elif self._credentials is None:
-                raise Trouble(f"refused our token (HTTP {status})", sent=False, lasting=status == 401)
+                raise Failure(f"refused our token (HTTP {status})", sent=False, lasting=status == 401)
             elif status == 403:
                 await self._credentials.want(challenge.get("scope", ""))
-                raise Trouble(f"wants wider access for this; {self._login_advice()}", sent=False)
+                raise Failure(f"wants wider access for this; {self._login_advice()}", sent=False)
             elif renewed or not await self._credentials.token(refused=token):
-                raise Trouble(f"needs a login; {self._login_advice()}", sent=False, lasting=True)
+                raise Failure(f"needs a login; {self._login_advice()}", sent=False, lasting=True)
             else:
                 renewed = True
-        raise Trouble("redirects without end", sent=False, lasting=True)
+        raise Failure("redirects without end", sent=False, lasting=True)
 
     def _connect(self) -> httpx2.AsyncClient:
         if self._client is None:
@@ -114,7 +97,7 @@ class Endpoint:
                 options = client_options(self.url, httpx2.AsyncHTTPTransport)
                 self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=CONNECT_S), **options)
             except (ValueError, ImportError, OSError) as error:  # the environment's proxy or certificates
-                raise Trouble(f"cannot be reached ({error})", sent=False, lasting=True) from None
+                raise Failure(f"cannot be reached ({error})", sent=False, lasting=True) from None
         return self._client
 
     def _login_advice(self) -> str:
@@ -142,8 +125,8 @@ async def whole_body(response: httpx2.Response) -> bytes:
     return b"".join(parts)
 
 
-def _too_large() -> Trouble:
-    return Trouble(f"sent a reply larger than {MAX_MESSAGE_BYTES >> 20} MB", sent=True)
+def _too_large() -> Failure:
+    return Failure(f"sent a reply larger than {MAX_MESSAGE_BYTES >> 20} MB", sent=True)
 
 
 def _cause(error: BaseException) -> str:

@@ -8,7 +8,7 @@ import httpx2
 import msgspec
 import trio
 
-from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, events, is_event_stream, whole_body
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, events, is_event_stream, whole_body
 from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
 from wardn.mcp.transports.transport import Peer
 from wardn.mcp.wire import messages
@@ -50,7 +50,7 @@ class Replies:
                         if event.retry is not None:
                             post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
                         if event.data and event.event == "message":
-                            self.hear(event.data.encode(), post)
+                            self.pass_on(event.data.encode(), post)
                             if post.answered:  # its end follows at once, and frees the connection for another call
                                 reading.relative_deadline = 1.0
                             await self._peer.room()
@@ -58,7 +58,7 @@ class Replies:
             if isinstance(error, httpx2.SSEError) or not (post.last_event or post.answered):
                 raise
 
-    def hear(self, text: bytes, post: Post) -> None:
+    def pass_on(self, text: bytes, post: Post) -> None:
         if post.request is not None and post.method != "initialize":  # spare a large result a second parse
             self._peer.received([text], post.request)
             post.answered = not self._peer.awaits(post.request)
@@ -80,7 +80,7 @@ class Replies:
         fruitless = 0
         while post.last_event and not post.answered and fruitless < MAX_FRUITLESS_RESUMES:
             await trio.sleep(post.retry_s)
-            with contextlib.suppress(Trouble):
+            with contextlib.suppress(Failure):
                 fruitless += 1
                 if await self.get(post) != 200:
                     break

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import trio
 
-from wardn.mcp.transports.http.endpoint import Endpoint, Trouble, events, is_event_stream, whole_body
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, events, is_event_stream, whole_body
 from wardn.mcp.transports.transport import Peer
 
 
@@ -16,19 +16,19 @@ class SseChannel:
         self._open = trio.Event()
 
     async def listen(self) -> None:
-        """Raises Trouble when the stream ends, as the session ends with it."""
+        """Raises Failure when the stream ends, as the session ends with it."""
         async with self._endpoint.request("GET", {"accept": "text/event-stream"}) as response:
             if not is_event_stream(response):
-                raise Trouble(f"is no MCP server at this address (HTTP {response.status_code})", sent=False)
+                raise Failure(f"is no MCP server at this address (HTTP {response.status_code})", sent=False)
             async with aclosing(cast(Any, aiter(events(response)))) as stream:
                 async for event in stream:
                     if event.event == "endpoint":
-                        self._address = self._endpoint.beside(event.data.strip())
+                        self._address = self._endpoint.same_origin(event.data.strip())
                         self._open.set()
                     elif event.event == "message" and event.data:
                         self._peer.received([event.data.encode()])
                         await self._peer.room()
-        raise Trouble("closed its event stream", sent=True)
+        raise Failure("closed its event stream", sent=True)
 
     async def post(self, text: bytes) -> None:
         await self._open.wait()
@@ -38,4 +38,4 @@ class SseChannel:
             await whole_body(response)
         if not response.is_success:
             status = response.status_code
-            raise Trouble(f"answered HTTP {status}", sent=status >= 500, lasting=status == 404)
+            raise Failure(f"answered HTTP {status}", sent=status >= 500, lasting=status == 404)

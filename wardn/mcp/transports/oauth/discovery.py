@@ -41,7 +41,7 @@ class Discovered(msgspec.Struct):
 
 
 def discover(http: httpx2.Client, spec: ServerSpec) -> Discovered:
-    status, challenge = _knock(http, spec)
+    status, challenge = _probe(http, spec)
     origin, path = _split(spec.url)
     well_known = f"{origin}/.well-known/oauth-protected-resource"
     places = [challenge["resource_metadata"]] if "resource_metadata" in challenge else [well_known + path, well_known]
@@ -71,7 +71,7 @@ def discover(http: httpx2.Client, spec: ServerSpec) -> Discovered:
     )
 
 
-def _knock(http: httpx2.Client, spec: ServerSpec) -> tuple[int, dict[str, str]]:
+def _probe(http: httpx2.Client, spec: ServerSpec) -> tuple[int, dict[str, str]]:
     headers = spec.headers | {"accept": "application/json, text/event-stream", "content-type": "application/json"}
     method, body = ("GET", None) if spec.transport == "sse" else ("POST", messages.request(1, "tools/list", {}))
     with http.stream(method, spec.url, headers=headers, content=body) as response:

@@ -12,8 +12,8 @@ import httpx2
 from authlib.common.errors import AuthlibBaseError
 
 from wardn.base.errors import WardnError
+from wardn.base.http import client_options
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.transports.http.endpoint import client_options
 from wardn.mcp.transports.oauth import store
 from wardn.mcp.transports.oauth.discovery import Authority, Discovered, discover
 from wardn.mcp.transports.oauth.store import Login

@@ -37,7 +37,7 @@ class Login(msgspec.Struct, kw_only=True):
         import httpx2
         from authlib.integrations.httpx_client import OAuth2Client
 
-        from wardn.mcp.transports.http.endpoint import client_options
+        from wardn.base.http import client_options
 
         options |= client_options(self.token_endpoint, httpx2.HTTPTransport)
         return OAuth2Client(self.client_id, self.client_secret or None, self.auth_method, timeout=REQUEST_S, **options)
@@ -91,6 +91,8 @@ def challenge_of(header: str) -> dict[str, str]:
 
 
 class Credentials:
+    """One server's access token. It is refreshed in a thread, under a file lock that all gates share."""
+
     def __init__(self, spec: ServerSpec) -> None:
         self._spec = spec
         self._login = load(spec.url)

@@ -1,30 +1,21 @@
 """The ASGI app: checks where a request comes from and whose it is, then hands it to its route."""
 
-from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wardn.base import log
-from wardn.serve.callers import Callers
 from wardn.serve.exchange import Exchange, Gone, Message, Refusal
-from wardn.serve.metrics import Histogram
 from wardn.serve.origins import Origins, is_local
 from wardn.serve.routes import ROUTES, Route
-
-if TYPE_CHECKING:
-    from wardn.proxy.gateway import Gateway
-    from wardn.serve.listener import Listener
+from wardn.serve.state import GateRequest, ServiceState
 
 
-class Front:
-    def __init__(self, gateway: "Gateway", listener: "Listener", callers: Callers, origins: Origins) -> None:
-        self.gateway, self.governor = gateway, gateway.governor
-        self.listener, self.callers, self.origins = listener, callers, origins
-        self.draining = self.closed = False
-        self.responses: Counter[int] = Counter()
-        self.call_seconds = Histogram()
+class App:
+    def __init__(self, service: ServiceState, origins: Origins) -> None:
+        self.service, self.origins = service, origins
 
     async def __call__(self, scope: Message, receive: Any, send: Any) -> None:
-        exchange = Exchange(self, scope, receive, send)
+        exchange = GateRequest(scope, receive, send)
+        exchange.service = self.service
         try:
             try:
                 await self._route(exchange)
@@ -38,9 +29,9 @@ class Front:
             exchange.connection.abort()
         finally:
             if exchange.status:
-                self.responses[exchange.status] += 1
+                self.service.responses[exchange.status] += 1
 
-    async def _route(self, exchange: Exchange) -> None:
+    async def _route(self, exchange: GateRequest) -> None:
         path = exchange.scope["path"].removesuffix("/")
         method = exchange.scope.get("method", "WEBSOCKET")
         if path != "/healthz":  # load balancers probe under any name
@@ -55,16 +46,16 @@ class Front:
         if route.who == "anyone" or (route.who == "operator" and is_local(exchange)):
             return await route.handler(exchange)
         self._authorize(exchange, route)
-        exchange.caller.exchanges.add(exchange)
+        exchange.caller.exchanges[exchange] = None
         try:
             return await route.handler(exchange)
         finally:
-            exchange.caller.exchanges.discard(exchange)
+            del exchange.caller.exchanges[exchange]
 
-    def _authorize(self, exchange: Exchange, route: Route) -> None:
+    def _authorize(self, exchange: GateRequest, route: Route) -> None:
         given = exchange.header(b"authorization")
-        caller = self.callers.identify(given)
-        if caller is None or (route.who == "reviewer" and caller is self.callers.anonymous):
+        caller = self.service.callers.identify(given)
+        if caller is None or (route.who == "reviewer" and caller is self.service.callers.anonymous):
             why = "this token is unknown or was revoked" if given else "a bearer token is needed"
             challenge = b'Bearer realm="wardn"' + (b', error="invalid_token"' if given else b"")
             raise Refusal(401, f"{why}; see `wardn token add`", (b"www-authenticate", challenge))

@@ -1,0 +1,84 @@
+"""What a route's handler gets: its request, with the caller and the state that all requests share."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import trio
+
+from wardn.proxy.gateway import Gateway
+from wardn.serve import limits
+from wardn.serve.callers import Caller, Callers
+from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
+from wardn.serve.listener import Listener
+from wardn.serve.streams import Stream
+
+BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, float("inf"))
+
+Sample = tuple[str, dict[str, Any], Any]  # a suffix to the metric's name, labels and a value
+
+
+class Histogram:
+    def __init__(self) -> None:
+        self._counts = [0] * len(BUCKETS_S)
+        self._sum = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self._counts[bisect_left(BUCKETS_S, seconds)] += 1
+        self._sum += seconds
+
+    def samples(self) -> Iterator[Sample]:
+        for bound, count in zip(BUCKETS_S, accumulate(self._counts), strict=True):
+            yield "_bucket", {"le": str(bound).replace("inf", "+Inf")}, count
+        yield "_sum", {}, self._sum
+        yield "_count", {}, sum(self._counts)
+
+
+class ServiceState:
+    """A service is open, then `draining` (running calls may still finish), then `closed` (every request gets 503)."""
+
+    def __init__(self, gateway: Gateway, listener: Listener, callers: Callers) -> None:
+        self.gateway, self.governor = gateway, gateway.governor
+        self.listener, self.callers = listener, callers
+        self.draining = self.closed = False
+        self.responses: Counter[int] = Counter()
+        self.call_seconds = Histogram()
+
+
+class GateRequest(Exchange):
+    service: ServiceState
+    caller: Caller  # set before any handler that needs a token runs
+
+    def open_stream(self) -> Stream:
+        stream = self.caller.exchanges[self] = Stream(self)
+        return stream
+
+    def check_open(self) -> None:
+        if self.service.closed:
+            raise Refusal(503, "the gate is stopping; nothing ran", RETRY_SOON)
+
+    async def body(self) -> bytes:
+        if int(self._headers.get(b"content-length", 0)) > limits.BODY_BYTES:
+            raise _too_large()
+        parts, size = [], 0
+        try:
+            with trio.move_on_after(limits.STALL_S):
+                while self._unread:
+                    parts.append(part := await self._next_part())
+                    size += len(part)
+                    self.caller.uploading += len(part)
+                    if size > limits.BODY_BYTES:
+                        raise _too_large()
+                    if self.caller.uploading > limits.UPLOADING_BYTES:
+                        raise Refusal(429, "this token has too many large requests under way", RETRY_SOON)
+                self.check_open()
+                return b"".join(parts)
+        finally:
+            self.caller.uploading -= size
+        raise Refusal(408, f"the request's body did not arrive within {limits.STALL_S} s")
+
+
+def _too_large() -> Refusal:
+    return Refusal(413, f"a request may be at most {limits.BODY_BYTES >> 20} MB")
