@@ -4,7 +4,6 @@ msgspec does the work. It refuses lone surrogates, `NaN` and broken UTF-8, all o
 standard library takes over for those texts alone.
 """
 
-import gc
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ MAX_DEPTH = 128
 
 Text = bytes | bytearray | memoryview | msgspec.Raw
 
+_CONTAINERS = {dict, list, tuple}
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -43,10 +43,13 @@ def dumps(value: Any, *, sort: bool = False) -> bytes:
 def too_deep(value: Any) -> bool:
     """Whether lists and objects nest more than MAX_DEPTH levels in plain JSON data."""
     level = [value]
-    for _ in range(MAX_DEPTH):
-        if not (level := gc.get_referents(*level)):  # the items of them all, without a loop in Python
+    for _ in range(MAX_DEPTH + 1):
+        if not (containers := [item for item in level if type(item) in _CONTAINERS]):
             return False
-    return any(isinstance(item, dict | list) for item in level)
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
+    return True
 
 
 def strings(value: Any) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Messages for the operator, on stderr; stdout belongs to the protocol.
 
-A thread does the writing, because a client that never reads our stderr must not stall the gate. Past
-BACKLOG lines, new ones are dropped.
+A thread formats and writes them, because a client that never reads our stderr must not stall the gate. Past BACKLOG
+lines, new ones are dropped. structlog is loaded only for JSON logs, since importing it would slow every start.
 """
 
 import atexit
@@ -9,65 +9,61 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from wardn.base.terminal import printable
 
 BACKLOG = 2000
-LAST_WORDS_S = 0.2
+FLUSH_S = 0.2
 
-_lines: queue.Queue[str | None] = queue.Queue(BACKLOG)
-_writer: threading.Thread | None = None
+_json_logger: Any = None
+_entries: queue.Queue[tuple[str, str, dict[str, Any], datetime] | None] = queue.Queue(BACKLOG)
 
 
 def info(message: str, **fields: Any) -> None:
     """Log a whole sentence. `fields` repeat its facts for machines, and show only in JSON logs."""
-    _emit(_render("info", message, fields))
+    _log("info", message, fields)
 
 
 def warning(message: str, **fields: Any) -> None:
-    _emit(_render("warning", message, fields))
+    _log("warning", message, fields)
 
 
 def use_json() -> None:
     """From now on, write one JSON object per line."""
-    global _render
-    from structlog.processors import JSONRenderer, TimeStamper
+    global _json_logger
+    from structlog import ReturnLogger, processors, wrap_logger
 
-    stamp, as_json = TimeStamper(fmt="iso"), JSONRenderer()
-
-    def render(level: str, message: str, fields: dict[str, Any]) -> str:
-        return str(as_json(None, level, stamp(None, level, {"level": level, "event": message, **fields})))
-
-    _render = render
+    _json_logger = wrap_logger(ReturnLogger(), [processors.add_log_level, processors.JSONRenderer()]).bind()
 
 
-def _plain(level: str, message: str, _fields: dict[str, Any]) -> str:
-    return f"wardn: {'warning: ' if level == 'warning' else ''}{printable(message)}"
-
-
-_render: Callable[[str, str, dict[str, Any]], str] = _plain
-
-
-def _emit(line: str) -> None:
-    global _writer
-    if _writer is None:
-        _writer = threading.Thread(target=_write_lines, name="wardn-log", daemon=True)
-        _writer.start()
-        atexit.register(_finish, _writer)
+def _log(level: str, message: str, fields: dict[str, Any]) -> None:
+    _start_writer()
     with contextlib.suppress(queue.Full):
-        _lines.put_nowait(line)
+        _entries.put_nowait((level, message, fields, datetime.now(UTC)))
 
 
-def _write_lines() -> None:
-    # Not sys.stderr: a daemon thread stuck inside its lock would abort the interpreter at exit.
-    while (line := _lines.get()) is not None:
+@cache
+def _start_writer() -> None:
+    writer = threading.Thread(target=_write, name="wardn-log", daemon=True)
+    writer.start()
+    atexit.register(_flush, writer)
+
+
+def _write() -> None:
+    for level, message, fields, when in iter(_entries.get, None):
+        if _json_logger:
+            line = getattr(_json_logger, level)(message, timestamp=f"{when:%Y-%m-%dT%H:%M:%S.%fZ}", **fields)
+        else:
+            line = f"wardn: {'warning: ' if level == 'warning' else ''}{printable(message)}"
+        # Not sys.stderr: a daemon thread stuck inside its lock would abort the interpreter at exit.
         with contextlib.suppress(OSError):
             os.write(2, f"{line}\n".encode())
 
 
-def _finish(writer: threading.Thread) -> None:
+def _flush(writer: threading.Thread) -> None:
     with contextlib.suppress(queue.Full):
-        _lines.put(None, timeout=LAST_WORDS_S)
-        writer.join(LAST_WORDS_S)
+        _entries.put(None, timeout=FLUSH_S)
+        writer.join(FLUSH_S)

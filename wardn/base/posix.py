@@ -123,16 +123,6 @@ def enlarge_pipe(fd: int, size: int) -> None:
         fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Faulting in fresh pages for each large message costs more than relaying it."""
-    import ctypes
-
-    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 16 << 20)
-        mallopt(mmap_threshold, 4 << 20)
-
-
 def exit_fd(pid: int) -> int | None:
     """A descriptor that becomes readable when the process ends, on systems that have such a thing."""
     try:

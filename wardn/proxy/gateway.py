@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from wardn.base import log
-from wardn.base.posix import ProcessTree, keep_freed_memory
+from wardn.base.posix import ProcessTree
 from wardn.core.screening import given_secrets
 from wardn.mcp.client import HANG_UP_S
 from wardn.mcp.config.pins import pins_path
@@ -220,7 +220,6 @@ async def open_gateway(
     """Open the run and start the servers, unless `launch_early` has. Raises WardnError for bad input."""
     policy = policy_file(settings.policy)
     catalog = Catalog(pins_path(policy) if policy and policy.is_file() else None)
-    keep_freed_memory()
     settings = msgspec.structs.replace(
         settings,
         servers=tuple(spec.name for spec in specs),
