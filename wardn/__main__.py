@@ -4,14 +4,14 @@ import gc
 import os
 import sys
 
-_HOSTS = ("claude", "codex", "gemini")
+from wardn.hooks.hosts import HOOK_HOSTS
 
 
 def main() -> None:
     _fill_closed_streams()
     gc.set_threshold(20_000)  # imports and batches make many objects, and next to no cycles
     words = sys.argv[1:]
-    if len(words) > 1 and words[0] == "hook" and words[1] in _HOSTS and not {"-h", "--help"} & set(words):
+    if len(words) > 1 and words[0] == "hook" and words[1] in HOOK_HOSTS and not {"-h", "--help"} & set(words):
         from wardn.hooks import client  # runs before each of an agent's tools, so it cannot wait for cyclopts
 
         sys.exit(client.main(words[1], words[2:]))

@@ -286,8 +286,8 @@ def jsonc_edit():
 
 
 def hook_event():
+    from wardn.hooks.event import read_event
     from wardn.hooks.tools import call_of
-    from wardn.hooks.visits import read_visit
 
     book = Rulebook(load_policy("coding", {}).policy)
     events = [
@@ -296,7 +296,7 @@ def hook_event():
     ]
     hosts = ("claude", "codex", "gemini")
     seeds = [dumps({"host": host, "event": event, "project": "/w", "home": "/h"}) for host in hosts for event in events]
-    return seeds, lambda data: book.rule(call_of(read_visit(as_object(data))))
+    return seeds, lambda data: book.rule(call_of(read_event(as_object(data))))
 
 
 def judge_answer():

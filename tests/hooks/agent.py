@@ -5,7 +5,7 @@ import subprocess
 
 from tests.support.command import WARDN
 from tests.support.secrets import jumble
-from wardn.hooks.events import MOMENTS
+from wardn.hooks.hosts import host_named
 from wardn.ledger.reader import LedgerReader
 
 HOSTS = ("claude", "codex", "gemini")
@@ -23,7 +23,7 @@ class Agent:
             self.flags += ["--policy", "policy.json"]
 
     def event(self, moment, **fields):
-        name = next(name for name, meaning in MOMENTS[self.host].items() if meaning == moment)
+        name = next(name for name, meaning in host_named(self.host).moments.items() if meaning == moment)
         return {"session_id": self.session, "cwd": str(self.folder), "hook_event_name": name, **fields}
 
     def begin(self, event):

@@ -1,25 +1,29 @@
 """Hosts' events as calls and results, in the shapes that the real hosts send."""
 
+import ast
 import json
+import re
+from pathlib import Path
 
 import pytest
 
+import wardn
 from tests.hooks.agent import KEY
 from wardn.guards.screen import Screen
 from wardn.hooks import tools
+from wardn.hooks.event import HookEvent
 from wardn.hooks.results import Report
-from wardn.hooks.session.pending_results import Awaited
-from wardn.hooks.visits import Visit
+from wardn.hooks.session.pending_results import PendingResults
 from wardn.policy.subjects import hinted
 
 
-def visit(host, tool, **fields):
+def hook_event(host, tool, **fields):
     event = {"hook_event_name": "PostToolUse", "tool_name": tool, "tool_input": {}, **fields}
-    return Visit(host, event, "/project", "/home/me")
+    return HookEvent(host, event, "/project", "/home/me")
 
 
 def masked_reply(host, tool, response, **fields):
-    report = Report(visit(host, tool, tool_response=response, **fields))
+    report = Report(hook_event(host, tool, tool_response=response, **fields))
     return report.reply(Screen().masking(1).mask(report.result()))
 
 
@@ -45,7 +49,7 @@ def masked_reply(host, tool, response, **fields):
     ],
 )
 def test_names_and_effects(host, name, extra, expected):
-    call = tools.call_of(visit(host, name, **extra))
+    call = tools.call_of(hook_event(host, name, **extra))
     assert (call.server, call.tool, hinted(call.hints).effect) == expected
 
 
@@ -80,7 +84,7 @@ def test_codex_and_gemini_get_a_masked_text_and_otherwise_silence():
 
 def test_results_keep_no_process_id_or_time_and_know_failure():
     def result(host, tool, response):
-        found = Report(visit(host, tool, tool_response=response)).result()
+        found = Report(hook_event(host, tool, tool_response=response)).result()
         return [block["text"] for block in found["content"]], found["isError"]
 
     shell = {"llmContent": "Output: no\nExit Code: 2\nProcess Group PGID: 10095", "returnDisplay": "no"}
@@ -93,7 +97,9 @@ def test_results_keep_no_process_id_or_time_and_know_failure():
 def test_only_an_answered_question_is_the_persons_word():
     def answers(host, tool, response, **more):
         questions = [{"id": "all", "question": "Delete it all?"}, {"id": "test", "question": "Test it?"}]
-        return Report(visit(host, tool, tool_input={"questions": questions}, tool_response=response, **more)).answers()
+        return Report(
+            hook_event(host, tool, tool_input={"questions": questions}, tool_response=response, **more)
+        ).answers()
 
     said, second = {"answers": {"Delete it all?": "No"}}, {"llmContent": '{"answers": {"1": "Yes"}}'}
     assert answers("claude", "AskUserQuestion", said) == [("Delete it all?", "No")]
@@ -108,10 +114,23 @@ def test_only_an_answered_question_is_the_persons_word():
 
 
 def test_results_find_their_calls_also_from_a_file(tmp_path):
-    first, second, edited = (visit("gemini", "replace", tool_input={"a": number}) for number in range(3))
-    awaited = Awaited(tmp_path / "awaited")
+    first, second, edited = (hook_event("gemini", "replace", tool_input={"a": number}) for number in range(3))
+    awaited = PendingResults(tmp_path / "awaited")
     for seq, each in enumerate([first, second, second], 1):
         awaited.add(each, "", seq)
     assert (awaited.take(first, "another agent"), awaited.take(first, "")) == (0, 1)
-    resumed = Awaited(tmp_path / "awaited")
+    resumed = PendingResults(tmp_path / "awaited")
     assert [resumed.take(each, "") for each in (second, edited, first)] == [3, 2, 0]
+
+
+def test_no_file_but_its_adapter_has_a_hosts_name_in_its_code():
+    root, naming = Path(wardn.__file__).parent, set()
+    for file in root.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+        if re.search(r"(?i)claude|codex|gemini|copilot|vs ?code|\.cursor|(?-i:\bCursor\b)", " ".join(texts)):
+            naming.add(file.relative_to(root).as_posix())
+    # The demo's last line suggests a command, and the classifier's tables know all kinds of programs and folders.
+    assert [name for name in naming if not name.startswith(("hooks/hosts/", "demo/", "guards/"))] == []
+    assert "hooks/hosts/codex.py" in naming

@@ -3,7 +3,7 @@
 import pytest
 
 from wardn.hooks import tools, vetoes
-from wardn.hooks.visits import Visit
+from wardn.hooks.event import HookEvent
 from wardn.policy.loading import load_policy
 from wardn.policy.rulebook import Rulebook
 
@@ -12,7 +12,7 @@ BOOK = Rulebook(load_policy("coding", {}).policy)
 
 def verdict(use):
     host, tool, args = ("claude", "Bash", {"command": use}) if isinstance(use, str) else use
-    visit = Visit(host, {"tool_name": tool, "tool_input": args}, "/home/me/app", "/home/me")
+    visit = HookEvent(host, {"tool_name": tool, "tool_input": args}, "/home/me/app", "/home/me")
     call = tools.call_of(visit)
     return "deny" if vetoes.veto(visit, call, None) else BOOK.rule(call).clean.disposition
 

@@ -99,7 +99,7 @@ def test_install_keeps_the_rest_is_idempotent_and_is_undone_to_the_byte(name, pr
     assert (wired.behind, wired.direct, bool(wired.hooks)) == (
         ["notes"],
         ["off"],
-        name in config_locations.CLIENT_OF_HOST.values(),
+        bool(config_locations.CLIENTS[name].moments),
     )
     assert len(wired.problems) == (name == "codex")  # its hooks are not trusted yet
 

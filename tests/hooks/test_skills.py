@@ -9,7 +9,7 @@ from tests.support.command import wardn
 from wardn.base.errors import WardnError
 from wardn.core.records import GateResult
 from wardn.hooks import workstation
-from wardn.hooks.visits import Visit
+from wardn.hooks.event import HookEvent
 from wardn.skills import active, gates
 from wardn.skills.markers import Gate, read_skill
 
@@ -139,7 +139,7 @@ def test_run_stops_at_the_first_failure(project):
 
 def veto(project, tool, **args):
     event = {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": args, "cwd": "/"}
-    visit = Visit("claude", event, str(project / "deep/down"), "/home/me")
+    visit = HookEvent("claude", event, str(project / "deep/down"), "/home/me")
     workstation.prepare(visit)
     return visit.veto
 

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
+from wardn.hooks.hosts import all_hosts
 
 if TYPE_CHECKING:
     from wardn.mcp.config.spec import ServerSpec
 
-_USUAL_FILES = ("servers.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
+_USUAL_FILES = (
+    "servers.json",
+    *(host.project_servers for host in all_hosts() if host.project_servers.endswith("mcp.json")),
+)
 
 
 def login(server: str, /, *, servers: Path | None = None, no_browser: bool = False, forget: bool = False) -> None:

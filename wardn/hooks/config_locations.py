@@ -3,11 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import platformdirs
+from wardn.hooks.hosts import all_hosts
+from wardn.hooks.hosts.base import Host
 
-ClientName = Literal["claude-code", "codex", "gemini", "cursor", "vscode", "claude-desktop"]
+CLIENTS = {host.client: host for host in all_hosts()}
+if TYPE_CHECKING:
+    ClientName = str
+else:
+    ClientName = Literal[tuple(CLIENTS)]
 Scope = Literal["user", "project"]
 
 GATE_NAME = re.compile(r"wardn(?:[-_]\d)?")  # of the server entry that `wardn install` adds
@@ -22,58 +27,30 @@ class Table(NamedTuple):
 
 
 class Client(NamedTuple):
+    """A host's settings files, for this user and one project."""
+
     name: ClientName
     project: Path
     tables: list[Table]
-    host: str = ""  # its name in `wardn hook`, if wardn has hooks for it
-    hooks: tuple[tuple[Scope, Path], ...] = ()  # every file that it reads hooks from; install uses a scope's first
+    host: Host
+    hooks: tuple[tuple[Scope, Path], ...]  # every file that it reads hooks from; install uses a scope's first
 
     def files(self) -> list[Path]:
         return list(dict.fromkeys([*(table.path for table in self.tables), *(path for _, path in self.hooks)]))
 
 
-CLIENT_OF_HOST: dict[str, ClientName] = {"claude": "claude-code", "codex": "codex", "gemini": "gemini"}
-
-
 def client(name: ClientName, project: Path) -> Client:
-    home = Path.home()
-
-    def tables(user: Path, local: str, key: str = "mcpServers") -> list[Table]:
-        own = [Table("project", project / local, (key,))] if local and project / local != user else []
-        return [Table("user", user, (key,)), *own]
-
-    def hooks(user: list[Path], *local: str) -> tuple[tuple[Scope, Path], ...]:
-        found: dict[Path, Scope] = dict.fromkeys(user, "user")
-        for each in local:
-            found.setdefault(project / each, "project")
-        return tuple((scope, path) for path, scope in found.items())
-
-    match name:
-        case "claude-code":
-            chosen = os.environ.get("CLAUDE_CONFIG_DIR")
-            state, folder = Path(chosen or home, ".claude.json"), Path(chosen or home / ".claude")
-            private = Table("project", state, ("projects", str(project), "mcpServers"))
-            files = hooks([folder / "settings.json"], ".claude/settings.local.json", ".claude/settings.json")
-            return Client(name, project, [*tables(state, ".mcp.json"), private], "claude", files)
-        case "codex":
-            folder = Path(os.environ.get("CODEX_HOME") or home / ".codex")
-            files = hooks([folder / "hooks.json", folder / "config.toml"], ".codex/hooks.json", ".codex/config.toml")
-            return Client(
-                name, project, tables(folder / "config.toml", ".codex/config.toml", "mcp_servers"), "codex", files
-            )
-        case "gemini":
-            local = ".gemini/settings.json"
-            user = Path(os.environ.get("GEMINI_CLI_HOME") or home, local)
-            return Client(name, project, tables(user, local), "gemini", hooks([user], local))
-        case "cursor":
-            return Client(name, project, tables(home / ".cursor/mcp.json", ".cursor/mcp.json"))
-        case "vscode":
-            user = platformdirs.user_config_path("Code") / "User/mcp.json"
-            return Client(name, project, tables(user, ".vscode/mcp.json", "servers"))
-        case "claude-desktop":
-            return Client(
-                name, project, tables(platformdirs.user_config_path("Claude") / "claude_desktop_config.json", "")
-            )
+    host, home = CLIENTS[name], Path.home()
+    user, keys = host.user_servers(home), (host.servers_key,)
+    tables = [Table("user", user, keys)]
+    if host.project_servers and project / host.project_servers != user:
+        tables.append(Table("project", project / host.project_servers, keys))
+    if private := host.private_servers(project):
+        tables.append(Table("project", user, private))
+    hooks: dict[Path, Scope] = dict.fromkeys(host.user_hooks(home), "user")
+    for each in host.project_hooks:
+        hooks.setdefault(project / each, "project")
+    return Client(name, project, tables, host, tuple((scope, path) for path, scope in hooks.items()))
 
 
 def runs_proxy(entry: Any) -> bool:

@@ -1,8 +1,8 @@
 """The thin client's way to its session's governor: a Unix socket, and a process started on demand.
 
 The first hook to find no governor binds the socket itself and hands it to the new process, so the hooks that race
-with it only queue. A visit is one line of JSON. The governor sends a space before it acts and again every PULSE_S,
-then one line of JSON. A visit that got no byte was therefore not acted on, and can be made again.
+with it only queue. An event is one line of JSON. The governor sends a space before it acts and again every PULSE_S,
+then one line of JSON. An event that got no byte was therefore not acted on, and can be made again.
 """
 
 import json
@@ -13,7 +13,8 @@ from _blake2 import blake2b  # `hashlib` would load OpenSSL
 
 from wardn.base import posix
 from wardn.base.errors import WardnError
-from wardn.hooks.events import Reply
+from wardn.hooks.flags import HookFlags
+from wardn.hooks.hosts.base import Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 GOVERNOR = "wardn.hooks.session.process"
+MAX_EVENT_BYTES = 64 << 20
+PULSE_S = 2.0  # a governor that is still at work on an event says so this often
 FIRST_BYTE_S = 25.0  # a start on a loaded machine
 SILENCE_S = 12.0
 TRIES = 3
@@ -32,17 +35,19 @@ def socket_folder() -> str:
     return os.path.abspath(os.path.expanduser(f"{home}/sockets")) if home else posix.user_temp_folder("wardn")
 
 
-def send(run: "dict[str, Any]", visit: "dict[str, Any]", until: float, *, ending: bool, start: bool = True) -> Reply:
-    """Without `start`, the visit is only for a governor that already runs."""
-    identity = [run["host"], run["session"], run["policy"], run.get("ledger"), run.get("connect"), visit["home"]]
+def send(flags: HookFlags, event: "dict[str, Any]", until: float, *, ending: bool, start: bool = True) -> Reply:
+    """Without `start`, the event is only for a governor that already runs."""
+    session = str(event["event"].get("session_id", ""))
+    identity = [event["host"], session, flags.policy, flags.ledger or None, flags.connect or None, event["home"]]
     key = blake2b(json.dumps(identity).encode(), digest_size=12).hexdigest()
     folder = _enter_folder()
     for _ in range(TRIES):
-        line = json.dumps({**visit, "until": time.time() + until - time.monotonic()}).encode() + b"\n"
+        line = json.dumps({**event, "until": time.time() + until - time.monotonic()}).encode() + b"\n"
         if not (connection := _connect(key)):
             if not start:
                 return {}
-            connection = _start(folder, {**run, "key": key, "ending": ending})
+            launch = {"key": key, "host": event["host"], "project": event["project"], "ending": ending}
+            connection = _start(folder, launch | {"given": vars(flags)})
         try:
             answer = _exchange(connection, line)
         except TimeoutError:

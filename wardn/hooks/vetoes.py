@@ -6,17 +6,19 @@ from functools import lru_cache
 from wardn.base.jsontext import dumps
 from wardn.core.own_files import CHANGES, OwnFiles
 from wardn.hooks import tools
-from wardn.hooks.visits import Visit
+from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts import HOOK_HOSTS, all_hosts
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Policy
 from wardn.policy.subjects import classify, command_of
 from wardn.skills.active import ActiveSkill
 
-_HOOK = re.compile(r"wardn\b\S{0,16}\W{1,8}hook\W{1,8}(?:claude|codex|gemini)\b")
+_PROGRAMS = "|".join(host.program for host in all_hosts() if host.program)
+_HOOK = re.compile(rf"wardn\b\S{{0,16}}\W{{1,8}}hook\W{{1,8}}(?:{'|'.join(HOOK_HOSTS)})\b")
 _SKILL = re.compile(r"wardn\b[^\s/]{0,16}\W{1,8}skill(?![\w./])(?!\W{1,8}(?:status|run|help)\b)")
 _HOST_SETTINGS = re.compile(
-    r"(?:^|[\s/'\"])(?:claude(?:-code)?|codex|gemini(?:-cli)?)(?:@\S{1,32})? "
+    rf"(?:^|[\s/'\"])(?:{_PROGRAMS})(?:@\S{{1,32}})? "
     r"(?:mcp (?:add|remove|enable|disable)|features (?:enable|disable)|hooks migrate)\b(?!\S{0,32} (?:--help|-h)$)"
 )
 _ALLOWS = {
@@ -25,8 +27,8 @@ _ALLOWS = {
 }
 
 
-def veto(visit: Visit, call: Call, skill: ActiveSkill | None) -> str:
-    command = command_of(call.args, "command") if tools.is_shell(visit) else None
+def veto(event: HookEvent, call: Call, skill: ActiveSkill | None) -> str:
+    command = command_of(call.args, "command") if tools.is_shell(event) else None
     if command is not None and (why := _tampering(command, skill)):
         return why
     if skill is None or skill.purity == "unrestricted":

@@ -1,4 +1,4 @@
-"""What only the agent's own machine knows about a visit: the active skill, and the host's settings."""
+"""What only the agent's own machine knows about an event: the active skill, and the host's settings."""
 
 import contextlib
 import re
@@ -7,39 +7,41 @@ from pathlib import Path
 
 from wardn.base.errors import WardnError
 from wardn.hooks import config_locations, tools, vetoes
-from wardn.hooks.events import AFTER, BEFORE, PROMPT
+from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts import all_hosts
+from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
-from wardn.hooks.visits import Visit
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
 
 
-def prepare(visit: Visit) -> bool:
-    """Fill in the visit's server and veto. False if the governor has no business with it."""
-    if visit.moment == PROMPT and visit.words is not None and (skill := active.find(visit.project, visit.cwd)):
-        count_rounds(skill.project, visit.session, 0)
-    if visit.moment not in (BEFORE, AFTER):
+def prepare(event: HookEvent) -> bool:
+    """Fill in the event's server and veto. False if the governor has no business with it."""
+    if event.moment == PROMPT and event.words is not None and (skill := active.find(event.project, event.cwd)):
+        count_rounds(skill.project, event.session, 0)
+    if event.moment not in (BEFORE, AFTER):
         return True
-    call, proxied = tools.call_of(visit), False
-    if not tools.is_built_in(visit):
-        servers = _configured(visit.host, visit.project)
-        spelled = (name for name in servers if re.sub(r"\W", "_", name) == call.server)  # as Codex spells names
-        visit.server = call.server if call.server in servers else next(spelled, call.server)
-        entry = visit.event.get("mcp_context") or servers.get(visit.server)
-        proxied = config_locations.is_gate(visit.server, entry)
-    if visit.moment == BEFORE:
-        visit.veto = vetoes.veto(visit, call, active.find(visit.project, visit.cwd))
-        if proxied and not visit.veto:
-            visit.veto = vetoes.touches(call, _settings_files(visit.project))
-    return bool(visit.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
+    call, proxied = tools.call_of(event), False
+    if not tools.is_built_in(event):
+        servers = _configured(event.host.client, event.project)
+        spelled = (name for name in servers if re.sub(r"\W", "_", name) == call.server)  # as some hosts spell names
+        event.server = call.server if call.server in servers else next(spelled, call.server)
+        entry = event.host.server_entry(event.sent) or servers.get(event.server)
+        proxied = config_locations.is_gate(event.server, entry)
+    if event.moment == BEFORE:
+        event.veto = vetoes.veto(event, call, active.find(event.project, event.cwd))
+        if proxied and not event.veto:
+            event.veto = vetoes.touches(call, _settings_files(event.project))
+    return bool(event.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
 
 
 def own_files(project: str) -> tuple[Path, ...]:
     """The files through which an agent could take any host's hooks or proxy away."""
     found = [
         path
-        for name in config_locations.CLIENT_OF_HOST.values()
-        for path in config_locations.client(name, Path(project)).files()
+        for host in all_hosts()
+        if host.moments
+        for path in config_locations.client(host.client, Path(project)).files()
     ]
     return (*found, Path(socket_folder()))
 
@@ -50,12 +52,12 @@ def _settings_files(project: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1)
-def _configured(host: str, project: str) -> dict[str, object]:
+def _configured(client: str, project: str) -> dict[str, object]:
     """The host's server entries. As in the host, a project's entry hides the user's."""
     from wardn.hooks.install.documents import open_document
 
     entries: dict[str, object] = {}
-    for table in config_locations.client(config_locations.CLIENT_OF_HOST[host], Path(project)).tables:
+    for table in config_locations.client(client, Path(project)).tables:
         with contextlib.suppress(WardnError):  # its servers are then judged here, under the names that the host gives
             entries |= open_document(table.path).container(table.keys, dict)
     return entries

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from wardn.core import wording
 from wardn.core.records import Taint
-from wardn.hooks.events import MOMENTS
-from wardn.hooks.results import QUESTION_TOOLS
+from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.judge import questions, skills
 from wardn.judge.authorship import Authorship
 from wardn.judge.evidence import RESULT_CHARS, Evidence, result_text
@@ -31,12 +30,12 @@ class ResultChecks:
 
     async def check(self, event: Answered | Reported) -> None:
         call, access = event.ticket.call, self._access
-        built_in = call.hosted and call.server in MOMENTS
+        built_in = call.hosted and call.server in HOOK_HOSTS
         try:
             text = result_text(access.mask(event.answer.decoded()))
         except ValueError:  # nested too deeply, so the agent will not get it either
             return
-        if built_in and call.tool in QUESTION_TOOLS:
+        if built_in and call.tool == host_named(call.server).question_tool:
             return
         evidence = text
         from_mcp = not built_in and self._governor.settings.door != "python"

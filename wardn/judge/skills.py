@@ -10,6 +10,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import read_text
+from wardn.hooks.hosts import all_hosts
 from wardn.policy import paths
 from wardn.policy.calls import Place
 from wardn.policy.patterns import as_bytes
@@ -19,7 +20,7 @@ FILE_NAME = "SKILL.md"
 MAX_SKILL_BYTES = 128 << 10
 SKILL_TOOLS = frozenset({"skill", "activate_skill", "use_skill", "load_skill", "read_skill", "get_skill"})
 
-_FOLDERS = (".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
+_FOLDERS = (".agents/skills", *(f"{host.folder}/skills" for host in all_hosts() if host.moments))
 _NAME = r"\w[\w.:-]{0,127}"
 _TITLE = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?name:[ \t]*+(\S.*)")
 _OPENING = re.compile(r"<(skill|activated_skill)(\s[^<>]{0,2048})?>")
@@ -141,7 +142,8 @@ def _candidates(sighting: Sighting, place: Place) -> Iterator[Path]:
         plugin, _, name = sighting.name.rpartition(":")
         roots = [root for base in map(Path, place.bases) for root in (base, *base.parents)]
         if place.home and plugin:
-            yield from Path(place.home).glob(f".claude/plugins/cache/*/{plugin}/*/skills/{name}/{FILE_NAME}")
+            for folder in filter(None, (host.plugin_skills for host in all_hosts())):
+                yield from Path(place.home).glob(f"{folder.format(plugin=plugin)}/{name}/{FILE_NAME}")
         elif not plugin:
             roots += [Path(place.home)] if place.home else []
             yield from (root / folder / name / FILE_NAME for root in roots for folder in _FOLDERS)

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from wardn.base.errors import WardnError
-from wardn.hooks.events import BEFORE, END, MOMENTS, STOP
+from wardn.hooks.hosts import HOOK_HOSTS
+from wardn.hooks.hosts.base import BEFORE, END, STOP, Host
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import Flags
 
 LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
-_END_S = 3  # the most that Codex allows; the governor seals whether or not the hook waits for it
-_OURS = re.compile(r"""(?:^|[\s/'"])wardn['"]? +hook +(?:claude|codex|gemini)\b""")
+_END_S = 3  # the most that every host allows; the governor seals whether or not the hook waits for it
+_OURS = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
 
 
 def wardn_command() -> list[str]:
@@ -34,8 +35,8 @@ def words_of(command: str) -> list[str]:
         raise WardnError(f"cannot read the hook command {command}; correct it or remove it") from None
 
 
-def add(document: Document, host: str, flags: Flags) -> None:
-    for event, moment in MOMENTS[host].items():
+def add(document: Document, host: Host, flags: Flags) -> None:
+    for event, moment in host.moments.items():
         seconds = {BEFORE: LONG_S, STOP: LONG_S, END: _END_S}.get(moment, SHORT_S)
         deadline = [] if moment == END else ["--deadline", str(seconds - 5)]
         found, command = next((each for each in ours(document) if each[0][1] == event), (None, ""))
@@ -46,11 +47,11 @@ def add(document: Document, host: str, flags: Flags) -> None:
         old = words_of(command) if found else None
         handler: dict[str, Any] = {
             "type": "command",
-            "command": shlex.join([*wardn_command(), "hook", host, *flags.over(old), *deadline]),
-            "timeout": seconds * 1000 if host == "gemini" else seconds,
+            "command": shlex.join([*wardn_command(), "hook", host.name, *flags.over(old), *deadline]),
+            "timeout": round(seconds / host.timeout_unit_s),
         }
-        if moment == BEFORE and host != "gemini":  # for when wardn itself is gone; Gemini then blocks anyway
-            handler["onFailure"] = "block"
+        if moment == BEFORE:
+            handler |= host.fail_closed
         groups = document.container(["hooks", event], list) if document.container(["hooks"], dict) else []
         if found:
             document.set(found, document.get(found) | handler)

@@ -6,19 +6,16 @@ import shutil
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.hooks import config_locations
-from wardn.hooks.client import parse_flags
-from wardn.hooks.config_locations import Client, ClientName
-from wardn.hooks.events import BEFORE, DEADLINES_S, END, MOMENTS
+from wardn.hooks.config_locations import CLIENTS, Client
+from wardn.hooks.flags import parse_flags
+from wardn.hooks.hosts.base import BEFORE, END
 from wardn.hooks.install import flags, handlers
 from wardn.hooks.install.documents import open_document
-
-_SWITCHES = ((["disableAllHooks"], True), (["features", "hooks"], False), (["hooksConfig", "enabled"], False))
 
 
 class Wiring(msgspec.Struct):
@@ -39,7 +36,7 @@ class Loaders(msgspec.Struct):
 def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     """Each client in which wardn is installed, for this user or this project."""
     found = []
-    for name in get_args(ClientName):
+    for name in CLIENTS:
         client, wiring = config_locations.client(name, project), Wiring(name)
         for look in (_hooks, _servers) if any(map(_mentions_wardn, client.files())) else ():
             try:
@@ -57,7 +54,7 @@ def _mentions_wardn(path: Path) -> bool:
 
 
 def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
-    documents = [open_document(path) for _, path in client.hooks]
+    host, documents = client.host, [open_document(path) for _, path in client.hooks]
     hooked: list[str] = []
     for document in documents:
         for keys, command in handlers.ours(document):
@@ -70,28 +67,26 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
                 yield f"{document.path}: {error}"
                 continue
             yield from _startable(next(word for word in words if "=" not in word), words, loaders)
-            if MOMENTS[client.host].get(event) == BEFORE:
+            if host.moments.get(event) == BEFORE:
                 if (matcher := document.get([*keys[:3], "matcher"])) not in (None, "", "*", ".*"):
                     yield f"only the tools that match {matcher} are governed: remove that matcher in {document.path}"
                 if document.get([*keys, "async"]):
                     yield f"the host does not wait for wardn's verdict: remove async in {document.path}"
-            timeout, scale = document.get([*keys, "timeout"]), 1000 if client.host == "gemini" else 1
-            deadline_s = given.get("deadline", DEADLINES_S[client.host])
-            timed = isinstance(timeout, int | float) and MOMENTS[client.host].get(event) != END
-            if timed and timeout / scale <= deadline_s:
-                yield f"the host gives up on {event} before wardn does: pass --deadline below {timeout / scale:g}"
+            timeout = document.get([*keys, "timeout"])
+            timed = isinstance(timeout, int | float) and host.moments.get(event) != END
+            if timed and (timeout_s := timeout * host.timeout_unit_s) <= (given.deadline or host.deadline_s):
+                yield f"the host gives up on {event} before wardn does: pass --deadline below {timeout_s:g}"
     if not hooked:
         return
-    if missing := [event for event in MOMENTS[client.host] if event not in hooked]:
+    if missing := [event for event in host.moments if event not in hooked]:
         yield f"no hook for {', '.join(missing)}: run `wardn install {client.name}`"
     if len(hooked) > len(set(hooked)):
         yield "an event is hooked twice, so its calls may count twice: remove one of the entries"
     for document in documents:
-        for keys, off in _SWITCHES:
-            if document.get(keys) is off:
-                yield f"hooks are switched off by {'.'.join(keys)} in {document.path}"
-    if client.host == "codex" and not any(document.get(["hooks", "state"]) for document in documents):
-        yield "Codex skips the hooks until you trust them: start codex and enter /hooks"
+        if host.off_switch and document.get(list(host.off_switch[0])) is host.off_switch[1]:
+            yield f"hooks are switched off by {'.'.join(host.off_switch[0])} in {document.path}"
+    if not host.trusts_hooks([document.data for document in documents]):
+        yield host.trust_step
 
 
 def _no_shell_code(word: str) -> bool:

@@ -3,13 +3,10 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import strings
-from wardn.hooks import config_locations
 from wardn.hooks.config_locations import GATE_NAME, Client, Table, runs_proxy
 from wardn.hooks.install.documents import Document, open_document
 
@@ -25,11 +22,12 @@ class Ties:
         self._names = Counter(
             name for table in client.tables for name in self._settings[table.path].container(table.keys, dict)
         )
-        self._elsewhere: list[Document] = []
-        for path in self._further_files(client):
+        self._further: list[tuple[Document, bool]] = []  # True marks another project's
+        user = self._settings[client.tables[0].path]
+        for path, foreign in client.host.further_settings(user.path, user.data):
             with contextlib.suppress(WardnError, OSError):  # the client cannot read it either
                 if path not in self._settings and (document := open_document(path)).data:
-                    self._elsewhere.append(document)
+                    self._further.append((document, foreign))
 
     def reason_to_stay(self, table: Table, name: str, entry: Any) -> str | None:
         """Why moving this server would break it or loosen something. Empty for wardn itself, None if it can move."""
@@ -46,7 +44,8 @@ class Ties:
             return "two of its lists have that name, and one is meant to hide the other"
         if entry.get("disabled") is True or entry.get("enabled") is False:
             return "it is switched off"
-        for document in [*self._settings.values(), *(self._elsewhere if table.scope == "user" else self._shared())]:
+        further = [document for document, foreign in self._further if table.scope == "user" or not foreign]
+        for document in [*self._settings.values(), *further]:
             if _switches_off(document, name):
                 return f"it is switched off in {document.path}"
             if what := _what_names(document, name):
@@ -54,18 +53,6 @@ class Ties:
             if document.get(ALLOWED) and document.path != table.path:
                 return f"mcp.allowed in {document.path} would shut wardn out"
         return None
-
-    def _further_files(self, client: Client) -> Iterator[Path]:
-        user = client.tables[0].path
-        if client.name == "gemini":
-            yield from [user.with_name(_ENABLEMENT), *sorted(user.with_name("policies").glob("*.toml"))]
-        elif client.name == "claude-code":  # the user's servers run in every project, under its permissions
-            for project in self._settings[user].container(["projects"], dict):
-                yield from (path for _, path in config_locations.client(client.name, Path(project)).hooks)
-
-    def _shared(self) -> list[Document]:
-        """Of the further files, those that are not another project's."""
-        return [document for document in self._elsewhere if document.path.parent.name != ".claude"]
 
 
 def _switches_off(document: Document, name: str) -> bool:

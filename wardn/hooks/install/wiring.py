@@ -37,7 +37,7 @@ def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) ->
             _move_in(plan, client, table, flags, ties)
     elif given:
         _add_gate(plan, client, tables[0], flags, None)
-    if client.host:
+    if client.hooks:
         _add_hooks(plan, client, scopes, flags)
     elif not any(map(runs_proxy, _entries(plan, tables))):
         files = " or ".join(str(table.path) for table in tables)
@@ -74,8 +74,8 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
         plan.notes.append(f"The hooks in {path} already apply here, and stay as they are.")
         return
     handlers.add(plan.open(path), client.host, flags)
-    if client.host == "codex":
-        plan.notes.append("Codex skips new or changed hooks until you trust them: start codex and enter /hooks.")
+    if client.host.trust_step:
+        plan.notes.append(f"{client.host.trust_step}.")
 
 
 def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:

@@ -1,4 +1,4 @@
-"""One visit from a hook, as events for the governor and an answer for the host."""
+"""One event from a hook, as events for the governor and an answer for the host."""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,11 +8,11 @@ from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.core.records import Approval, Message
-from wardn.hooks import events, tools
-from wardn.hooks.events import AFTER, BEFORE, PROMPT, STOP, Reply
+from wardn.hooks import link, tools
+from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
-from wardn.hooks.session.pending_results import Awaited
-from wardn.hooks.visits import Visit
+from wardn.hooks.session.pending_results import PendingResults
 from wardn.policy.calls import Call
 from wardn.review.queue.actor import ReviewQueue
 from wardn.run.governor import Governor
@@ -48,9 +48,9 @@ class _HookTicket(Ticket):
 
 
 class HookDoor:
-    def __init__(self, governor: Governor, awaited: Awaited) -> None:
+    def __init__(self, governor: Governor, pending: PendingResults) -> None:
         self._governor = governor
-        self._awaited = awaited
+        self._pending = pending
         self._policy_problem = ""
         self._last_said: dict[str, str] = {}  # how each agent ended its turn, which the next prompt answers
 
@@ -59,38 +59,38 @@ class HookDoor:
         desk = self._governor.desk
         return isinstance(desk, ReviewQueue) and desk.judge is not None and desk.judge.awaits_reply
 
-    async def answer(self, visit: Visit, agent: str = "") -> Reply:
+    async def answer(self, event: HookEvent, agent: str = "") -> Reply:
         """Cancelling it withdraws a held call."""
-        if visit.moment == BEFORE:
-            return await self._decide(visit, agent) | self._policy_warning()
-        if visit.moment == AFTER:
-            return await self._report(visit, agent)
-        if visit.moment == STOP and self._governor.on_words:
-            self._last_said[agent] = visit.last_said
-        if visit.moment == PROMPT and (words := visit.words) is not None:
+        if event.moment == BEFORE:
+            return await self._decide(event, agent) | self._policy_warning(event)
+        if event.moment == AFTER:
+            return await self._report(event, agent)
+        if event.moment == STOP and self._governor.on_words:
+            self._last_said[agent] = event.last_said
+        if event.moment == PROMPT and (words := event.words) is not None:
             await self._post_and_wait(Happened(Message(agent)))
             question = self._last_said.pop(agent, "")
             self._governor.hear(words, agent, [(question, words)] if question else [])
-        elif visit.gate:
-            visit.gate.agent = agent
-            await self._post_and_wait(Happened(visit.gate))
-        reply: Reply = self._governor.mask(visit.reply)
+        elif event.gate:
+            event.gate.agent = agent
+            await self._post_and_wait(Happened(event.gate))
+        reply: Reply = self._governor.mask(event.reply)
         return reply
 
-    def _policy_warning(self) -> Reply:
+    def _policy_warning(self, event: HookEvent) -> Reply:
         """Once for each broken edit, because nobody reads this process's log."""
         told, self._policy_problem = self._policy_problem, self._governor.policy_problem
         if self._policy_problem in ("", told):
             return {}
-        return events.to_person(f"wardn: {self._policy_problem}; the last good policy stands")
+        return event.host.to_person(f"wardn: {self._policy_problem}; the last good policy stands")
 
-    async def _decide(self, visit: Visit, agent: str) -> Reply:
+    async def _decide(self, event: HookEvent, agent: str) -> Reply:
         governor = self._governor
-        ticket = _HookTicket(tools.call_of(visit, agent), governor)
-        ticket.host_asks = visit.host == "claude" and governor.settings.presence == "live"
+        ticket = _HookTicket(tools.call_of(event, agent), governor)
+        ticket.host_asks = event.host.can_ask and governor.settings.presence == "live"
         await governor.post([Arrived(ticket)])
         try:
-            with trio.move_on_after(max(visit.wait_s, _CLOSING_S)):
+            with trio.move_on_after(max(event.wait_s, _CLOSING_S)):
                 await ticket.done.wait()
             if not ticket.done.is_set():
                 governor.post_nowait([Decided(Approval(ticket.seq, "timeout", ""))])
@@ -100,15 +100,15 @@ class HookDoor:
             if not ticket.done.is_set():
                 governor.post_nowait([Cancelled(ticket)])
         if not ticket.done.is_set():
-            return events.refusal(visit.host, "wardn refused: no verdict came before the hook's deadline. Nothing ran.")
+            return event.host.refusal("wardn refused: no verdict came before the hook's deadline. Nothing ran.")
         if ticket.refusal:
-            return events.refusal(visit.host, ticket.refusal)
-        self._awaited.add(visit, agent, ticket.seq)
-        return events.question(ticket.question) if ticket.question and ticket.host_asks else {}
+            return event.host.refusal(ticket.refusal)
+        self._pending.add(event, agent, ticket.seq)
+        return event.host.permission("ask", ticket.question) if ticket.question and ticket.host_asks else {}
 
-    async def _report(self, visit: Visit, agent: str) -> Reply:
-        ticket, report = _HookTicket(tools.call_of(visit, agent), self._governor), Report(visit)
-        ticket.seq = self._awaited.take(visit, agent)
+    async def _report(self, event: HookEvent, agent: str) -> Reply:
+        ticket, report = _HookTicket(tools.call_of(event, agent), self._governor), Report(event)
+        ticket.seq = self._pending.take(event, agent)
         await self._governor.post([Reported(ticket, Answer.of(report.result()))])
         await ticket.done.wait()
         if ticket.refusal:
@@ -118,9 +118,9 @@ class HookDoor:
             self._governor.hear("", agent, exchanges)
         return report.reply(ticket.answer.decoded())
 
-    async def _post_and_wait(self, event: Event) -> None:
+    async def _post_and_wait(self, posted: Event) -> None:
         written = trio.Event()
-        await self._governor.post([event])
+        await self._governor.post([posted])
         self._governor.after_batch.append(written.set)
         try:
             self._governor.post_nowait([])  # in case the event's own batch is already over
@@ -138,7 +138,7 @@ async def converse(
 
     async def pulse() -> None:
         while True:
-            with trio.move_on_after(events.PULSE_S):
+            with trio.move_on_after(link.PULSE_S):
                 await gone()
                 nursery.cancel_scope.cancel()
                 return
@@ -153,8 +153,8 @@ async def converse(
             outcome = {"reply": await work()}
         except (WardnError, OSError) as error:
             outcome = {"error": str(error)}
-        except Exception as error:  # one visit's fault must not end the session's other calls
-            log.warning(f"a hook's visit failed: {type(error).__name__}")
+        except Exception as error:  # one event's fault must not end the session's other calls
+            log.warning(f"a hook's event failed: {type(error).__name__}")
             outcome = {"error": f"the governor failed on this event ({type(error).__name__}); try another way"}
         nursery.cancel_scope.cancel()
     if outcome:

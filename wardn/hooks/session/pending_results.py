@@ -6,12 +6,14 @@ from pathlib import Path
 
 from wardn.base.files import private_opener
 from wardn.base.jsontext import dumps
-from wardn.hooks.visits import Visit
+from wardn.hooks.event import HookEvent
 
 KEPT = 4096  # many are never reported: the person declined, or the host crashed
 
 
-class Awaited:
+class PendingResults:
+    """Calls' numbers by a digest of the call. The oldest is forgotten once there are more than KEPT."""
+
     def __init__(self, file: Path | None = None) -> None:
         """With a `file`, they outlast the process. A line in it is a number and a key; a number alone ends its wait."""
         self._file = file
@@ -23,14 +25,14 @@ class Awaited:
                     self._change(int(seq), key)
             file.write_text("".join(f"{seq} {key}\n" for seq, key in self._keys.items()))
 
-    def add(self, visit: Visit, agent: str, seq: int) -> None:
-        self._log(seq, _key(visit, agent))
+    def add(self, event: HookEvent, agent: str, seq: int) -> None:
+        self._log(seq, _key(event, agent))
 
-    def take(self, visit: Visit, agent: str) -> int:
+    def take(self, event: HookEvent, agent: str) -> int:
         """0 if the call is unknown. Of identical calls the latest is taken, as earlier ones may never have run."""
-        key = _key(visit, agent)
+        key = _key(event, agent)
         seq = next((seq for seq in reversed(self._keys) if self._keys[seq] == key), 0)
-        if not seq and "tool_use_id" not in visit.event:  # the person or another hook edited the arguments
+        if not seq and "tool_use_id" not in event.sent:  # the person or another hook edited the arguments
             seq = next((seq for seq in reversed(self._keys) if self._keys[seq][:16] == key[:16]), 0)
         if seq:
             self._log(seq, "")
@@ -51,8 +53,8 @@ class Awaited:
             del self._keys[next(iter(self._keys))]
 
 
-def _key(visit: Visit, agent: str) -> str:
+def _key(event: HookEvent, agent: str) -> str:
     """Sixteen digits for the tool, and sixteen for the call."""
-    event = visit.event
-    parts = [agent, visit.session, event["tool_name"]], event.get("tool_use_id") or event["tool_input"]
+    sent = event.sent
+    parts = [agent, event.session, sent["tool_name"]], sent.get("tool_use_id") or sent["tool_input"]
     return "".join(hashlib.sha256(dumps(part, sort=True)).hexdigest()[:16] for part in parts)

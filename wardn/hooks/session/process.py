@@ -18,53 +18,50 @@ from wardn.base import posix
 from wardn.base.errors import WardnError, first_error
 from wardn.base.jsontext import loads
 from wardn.hooks import workstation
-from wardn.hooks.events import END, Reply
+from wardn.hooks.event import HookEvent
+from wardn.hooks.flags import HookFlags
+from wardn.hooks.hosts.base import END, Reply
 from wardn.hooks.session.door import HookDoor
-from wardn.hooks.session.pending_results import Awaited
-from wardn.hooks.session.socket_server import Lodge
+from wardn.hooks.session.pending_results import PendingResults
+from wardn.hooks.session.socket_server import SocketServer
 from wardn.hooks.session.state import SessionState
-from wardn.hooks.visits import Visit
 from wardn.policy.loading import load_policy
 from wardn.run.settings import Presence, RunSettings, default_presence
 from wardn.run.supervisor import open_run
 
-IDLE_S = 300.0
-REPLY_S = 4 * 3600.0  # instead, while the agent has been told to ask: the answer needs this process's memory
-_FAREWELL_S = 2.0
+REPLY_S = 4 * 3600.0  # instead of --idle, while the agent has been told to ask: the answer needs this process's memory
+_LAST_ANSWERS_S = 2.0
 
-_Door = Callable[[Visit], Awaitable[Reply]]
+_Door = Callable[[HookEvent], Awaitable[Reply]]
 
 
-class Launch(msgspec.Struct, rename="kebab"):
-    """The hook's flags, and what it adds to them."""
+class Launch(msgspec.Struct):
+    """What the first hook starts the process with."""
 
     key: str
     socket: str
     host: str
     project: str
     ending: bool
-    policy: str
-    var: dict[str, str] = {}
-    ledger: str = ""
-    queue: str = ""
-    sign_key: str = ""
-    run_id: str = "run"
-    presence: Presence | None = None
-    job: str = ""
-    connect: str = ""
-    idle: float = IDLE_S
+    given: dict[str, object]  # those of its flags that were set
+
+    @property
+    def flags(self) -> HookFlags:
+        vars(flags := HookFlags()).update(self.given)
+        return flags
 
     def settings(self) -> RunSettings:
-        sign_key = self.sign_key or os.environ.get("WARDN_SIGN_KEY")
+        flags = self.flags
+        sign_key = flags.sign_key or os.environ.get("WARDN_SIGN_KEY")
         return RunSettings(
-            policy=self.policy,
-            vars=self.var,
-            ledger=Path(self.ledger) if self.ledger else None,
+            policy=flags.policy,
+            vars=dict(pair.split("=", 1) for pair in flags.var),
+            ledger=Path(flags.ledger) if flags.ledger else None,
             resume=True,
-            run_id=self.run_id,
-            queue=Path(self.queue) if self.queue else None,
-            presence=self.presence or default_presence(self.job),
-            job=self.job,
+            run_id=flags.run_id,
+            queue=Path(flags.queue) if flags.queue else None,
+            presence=msgspec.convert(flags.presence or default_presence(flags.job), Presence),
+            job=flags.job,
             sign_key=Path(sign_key) if sign_key else None,
             door=f"hook {self.host}",
             servers=(self.host,),
@@ -74,36 +71,38 @@ class Launch(msgspec.Struct, rename="kebab"):
 
 
 class SessionProcess:
-    def __init__(self, document: dict[str, object], lodge: Lodge) -> None:
-        self._document, self._lodge = document, lodge
+    """It is opening, open or closed. Events wait while it opens; once it is closed, each is told why."""
+
+    def __init__(self, document: dict[str, object], server: SocketServer) -> None:
+        self._document, self._server = document, server
         self._door: _Door | None = None
         self._failure = ""
         self._ending = False
         self._opened, self._closed = trio.Event(), trio.Event()
 
     async def run(self) -> None:
-        async with trio.open_nursery() as guests:
+        async with trio.open_nursery() as connections:
             async with trio.open_nursery() as helpers:
-                helpers.start_soon(self._lodge.serve, self._work, guests)
+                helpers.start_soon(self._server.serve, self._work, connections)
                 helpers.start_soon(self._leave_on_signal)
                 try:
-                    await self._attend()
+                    await self._open_door()
                 except* (WardnError, OSError, msgspec.ValidationError) as errors:
                     self._failure = f"{first_error(errors)}. Repair that, and the next call goes through"
                 self._door = None
                 self._opened.set()
                 self._closed.set()
                 helpers.cancel_scope.cancel()
-            guests.cancel_scope.deadline = trio.current_time() + _FAREWELL_S
+            connections.cancel_scope.deadline = trio.current_time() + _LAST_ANSWERS_S
 
-    async def _attend(self) -> None:
+    async def _open_door(self) -> None:
         try:
             launch = msgspec.convert(self._document, Launch)
-            await (self._relay(launch) if launch.connect else self._govern(launch))
+            await (self._relay(launch) if launch.flags.connect else self._govern(launch))
         finally:
             if not self._opened.is_set():
                 await trio.sleep(0.05)  # take in the hooks that queue, so that each hears why there is no run
-                self._lodge.close(turn_away=False)
+                self._server.close(drop_unread=False)
 
     async def _govern(self, launch: Launch) -> None:
         session, settings = SessionState(launch.key), launch.settings()
@@ -114,8 +113,8 @@ class SessionProcess:
             settings.ledger = session.choose_ledger(settings.ledger)
             async with open_run(settings) as governor:
                 session.claim(governor.ledger_path)
-                door = HookDoor(governor, Awaited(session.awaited))
-                await self._keep_open(door.answer, lambda: REPLY_S if door.awaits_reply else launch.idle)
+                door = HookDoor(governor, PendingResults(session.pending))
+                await self._keep_open(door.answer, lambda: REPLY_S if door.awaits_reply else launch.flags.idle)
                 settings.seal = self._ending
             if self._ending:
                 session.release()
@@ -123,34 +122,34 @@ class SessionProcess:
     async def _relay(self, launch: Launch) -> None:
         from wardn.hooks.session.remote import RemoteDoor
 
-        door = RemoteDoor(launch.connect, launch.project)
+        door = RemoteDoor(launch.flags.connect, launch.project)
         async with door.client:
-            await self._keep_open(door.answer, lambda: launch.idle)
+            await self._keep_open(door.answer, lambda: launch.flags.idle)
 
     async def _keep_open(self, door: _Door, patience_s: Callable[[], float]) -> None:
         self._door = door
         self._opened.set()
-        await self._lodge.until_idle(patience_s)
+        await self._server.until_idle(patience_s)
         self._door = None
-        self._lodge.close(turn_away=True)
+        self._server.close(drop_unread=True)
 
-    async def _work(self, visit: Visit) -> Reply:
-        if visit.moment == END:  # before any waiting: a host gives this hook little time
+    async def _work(self, event: HookEvent) -> Reply:
+        if event.moment == END:  # before any waiting: a host gives this hook little time
             self._ending = True
-            self._lodge.leave.set()
+            self._server.leave.set()
         await self._opened.wait()
-        visit.wait_s = visit.until - time.time()
-        if self._door and visit.moment != END:
-            return await self._door(visit) if workstation.prepare(visit) else {}
+        event.wait_s = event.until - time.time()
+        if self._door and event.moment != END:
+            return await self._door(event) if workstation.prepare(event) else {}
         await self._closed.wait()
-        if self._failure or visit.moment != END:
+        if self._failure or event.moment != END:
             raise WardnError(self._failure or "the session has ended; try again")
         return {}
 
     async def _leave_on_signal(self) -> None:
         with trio.open_signal_receiver(*posix.STOP_SIGNALS) as signals:
             async for _ in signals:
-                self._lodge.leave.set()
+                self._server.leave.set()
 
 
 async def main(document: dict[str, object]) -> None:
@@ -159,7 +158,7 @@ async def main(document: dict[str, object]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no child, such as a notifier, keeps the socket open
     with contextlib.suppress(OSError):
         os.chdir(str(document["project"]))
-    await SessionProcess(document, Lodge(listener, path)).run()
+    await SessionProcess(document, SocketServer(listener, path)).run()
     if not os.fstat(2).st_size:
         Path(path).with_suffix(".log").unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""`wardn hook --connect URL`: the session's process decides nothing, and passes visits on to a `wardn serve`."""
+"""`wardn hook --connect URL`: the session's process decides nothing, and passes events on to a `wardn serve`."""
 
 import httpx2
 
@@ -7,8 +7,8 @@ from wardn.base.home import state_path
 from wardn.base.http import client_options
 from wardn.base.jsontext import dumps
 from wardn.hooks import link, workstation
-from wardn.hooks.events import Reply
-from wardn.hooks.visits import Visit
+from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts.base import Reply
 
 
 class RemoteDoor:
@@ -24,15 +24,15 @@ class RemoteDoor:
         self._own_files = list(map(str, workstation.own_files(project)))
         self.client = httpx2.AsyncClient(timeout=link.SILENCE_S, **client_options(url, httpx2.AsyncHTTPTransport))
 
-    async def answer(self, visit: Visit) -> Reply:
+    async def answer(self, event: HookEvent) -> Reply:
         """Cancelling it closes the connection, which withdraws a held call."""
-        token, visit.token = visit.token, ""
+        token, event.token = event.token, ""
         if not (token.isascii() and token.isprintable()):
             raise WardnError("WARDN_TOKEN is not a token from `wardn token add`")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
-        visit.own_files, visit.state = self._own_files, [str(state_path())]
+        event.own_files, event.state = self._own_files, [str(state_path())]
         try:
-            response = await self.client.post(self._target, content=dumps(visit), headers=headers)
+            response = await self.client.post(self._target, content=dumps(event), headers=headers)
         except httpx2.HTTPError as error:
             why = str(error) or type(error).__name__
             raise WardnError(f"no answer from {self._url} ({why}); check that `wardn serve` runs there") from None

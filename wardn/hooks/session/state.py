@@ -19,7 +19,7 @@ class SessionState:
     def __init__(self, key: str) -> None:
         self._key = key
         self.folder = state_folder("sessions", key)
-        self.awaited = self.folder / "awaited"
+        self.pending = self.folder / "awaited"
         self._pointer = self.folder / "ledger"
 
     @property
@@ -40,7 +40,7 @@ class SessionState:
                 if not ledger.exists():
                     ledger.parent.mkdir(parents=True, exist_ok=True)
                     ledger.touch(0o600)
-                    self.awaited.unlink(missing_ok=True)
+                    self.pending.unlink(missing_ok=True)
                 self.claim(ledger)
         except OSError as error:
             raise WardnError(f"cannot write ledger {ledger}: {error.strerror}") from None
@@ -55,7 +55,7 @@ class SessionState:
     def release(self) -> None:
         if self.is_open and self.ledger:
             _claim_of(self.ledger).unlink()
-        self.awaited.unlink(missing_ok=True)
+        self.pending.unlink(missing_ok=True)
 
 
 def _claim_of(ledger: Path) -> Path:

@@ -8,10 +8,11 @@ from typing import Any
 
 from wardn.base import log
 from wardn.base.files import read_text
+from wardn.hooks.hosts import all_hosts
 
 _BRACED = re.compile(r"\$\{(?P<kind>env:|input:)?(?P<name>[\w./-]+)(?::-(?P<default>[^{}]*))?\}")
 _BRACED_OR_BARE = re.compile(_BRACED.pattern + r"|\$(?P<bare>[A-Za-z_]\w*)")
-_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
+_PROJECT_FOLDERS = [host.folder for host in all_hosts() if "/" in host.project_servers]
 
 
 class LeftOut(Exception):
@@ -26,7 +27,11 @@ class Variables:
         else:
             self.workspace = folder if path.name == ".mcp.json" else Path.cwd()
         self.workspace = Path(os.environ.get("WARDN_WORKSPACE") or self.workspace)  # the editor's, by `wardn install`
-        self._gemini = folder.name == ".gemini" or path.name.startswith("gemini-")
+        self._bare = any(
+            folder.name == host.folder or path.name.startswith(f"{host.client}-")
+            for host in all_hosts()
+            if host.bare_variables
+        )
         self._known = {
             "userHome": str(Path.home()),
             "workspaceFolder": str(self.workspace),
@@ -48,7 +53,7 @@ class Variables:
         if not isinstance(value, str):
             return str(value).lower()
         # Outside Gemini CLI a bare $NAME is a shell's business or part of a password, unless it is the whole value.
-        bare = self._gemini or (env and value[1:].isidentifier())
+        bare = self._bare or (env and value[1:].isidentifier())
         return (_BRACED_OR_BARE if bare else _BRACED).sub(lambda found: self._value(found, env), value)
 
     def path(self, value: str) -> Path:
@@ -69,7 +74,7 @@ class Variables:
             return os.environ[name]
         if found["name"]:
             log.warning(f"the servers file uses the variable {name}, which is not set")
-        return "" if found["kind"] or (env and self._gemini) else found[0]
+        return "" if found["kind"] or (env and self._bare) else found[0]
 
 
 def read_env_file(path: Path) -> dict[str, str]:

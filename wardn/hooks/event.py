@@ -1,14 +1,17 @@
-"""A visit: one event of a host, with what the hook's machine adds to it."""
+"""One event of a host, with what the hook's machine adds to it."""
 
 import re
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import GateResult
-from wardn.hooks.events import MOMENTS, UNFINISHED
+from wardn.hooks.hosts import HOOK_HOSTS, host_named
+from wardn.hooks.hosts.base import Host
+
+UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
 
 # How hosts mark the text of tools and of other agents, which they deliver as a prompt too.
 _RELAYED = re.compile(
@@ -16,9 +19,9 @@ _RELAYED = re.compile(
 )
 
 
-class Visit(msgspec.Struct, omit_defaults=True):
-    host: Literal["claude", "codex", "gemini"]
-    event: dict[str, Any]
+class HookEvent(msgspec.Struct, omit_defaults=True):
+    host_name: str = msgspec.field(name="host")
+    sent: dict[str, Any] = msgspec.field(name="event")  # what the host wrote to the hook
     project: str
     home: str
     until: float = 0  # when the hook must have its answer, by its own machine's clock
@@ -31,36 +34,44 @@ class Visit(msgspec.Struct, omit_defaults=True):
     gate: GateResult | None = None  # at a stop: the result gate, just run
     reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
 
+    def __post_init__(self) -> None:
+        if self.host_name not in HOOK_HOSTS:
+            raise ValueError("an unknown host")
+
+    @property
+    def host(self) -> Host:
+        return host_named(self.host_name)
+
     @property
     def moment(self) -> str:
-        return MOMENTS[self.host].get(str(self.event.get("hook_event_name")), "")
+        return self.host.moments.get(str(self.sent.get("hook_event_name")), "")
 
     @property
     def session(self) -> str:
-        return str(self.event.get("session_id", ""))
+        return str(self.sent.get("session_id", ""))
 
     @property
     def words(self) -> str | None:
         """The person's prompt. None where the host made the prompt itself, or has it from an agent."""
-        prompt = str(self.event.get("prompt", ""))
-        relayed = self.event.get("agent_id") or prompt.lstrip().startswith(UNFINISHED) or _RELAYED.search(prompt)
+        prompt = str(self.sent.get("prompt", ""))
+        relayed = self.sent.get("agent_id") or prompt.lstrip().startswith(UNFINISHED) or _RELAYED.search(prompt)
         return None if relayed else prompt
 
     @property
     def last_said(self) -> str:
         """At a stop: the agent's message to the person."""
-        return str(self.event.get("last_assistant_message") or self.event.get("prompt_response") or "")
+        return str(self.sent.get(self.host.last_said_key) or "")
 
     @property
     def cwd(self) -> str:
-        cwd = self.event.get("cwd")
+        cwd = self.sent.get("cwd")
         return cwd if isinstance(cwd, str) and cwd.startswith("/") else self.project
 
 
-def read_visit(document: Any) -> Visit:
+def read_event(document: Any) -> HookEvent:
     if too_deep(document):
         raise WardnError(f"the event is nested more than {MAX_DEPTH} levels deep")
     try:
-        return msgspec.convert(document, Visit)
+        return msgspec.convert(document, HookEvent)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise WardnError(f"not a hook's visit ({error}); use the same version of wardn at both ends") from None
+        raise WardnError(f"not a hook's event ({error}); use the same version of wardn at both ends") from None

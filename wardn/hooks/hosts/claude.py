@@ -1,0 +1,91 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import os
+
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, STOP, Host, Reply, specific
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
+    from typing import Any
+
+
+_FAILURE = "PostToolUseFailure"
+_UNMASKED = "wardn: the model read a secret in a failed call's output, which Claude Code lets no hook replace"
+
+
+class ClaudeCode(Host):
+    name, client = "claude", "claude-code"
+    moments = {
+        "PreToolUse": BEFORE,
+        "PostToolUse": AFTER,
+        "UserPromptSubmit": PROMPT,
+        "Stop": STOP,
+        "SessionEnd": END,
+        _FAILURE: AFTER,
+    }
+    project_variable = "CLAUDE_PROJECT_DIR"
+
+    reads = """Read NotebookRead Glob Grep LS LSP WebFetch WebSearch ToolSearch Skill AskUserQuestion EnterPlanMode
+        ExitPlanMode TodoWrite TodoRead TaskCreate TaskGet TaskList TaskUpdate TaskOutput BashOutput CronList ListAgents
+        ListMcpResourcesTool ReadMcpResourceTool ReadMcpResourceDirTool ReadNotifications ReportFindings
+        StructuredOutput"""
+    writes = """Write Edit MultiEdit NotebookEdit Agent Task Workflow SendMessage TaskStop KillShell CronCreate
+        CronDelete ScheduleWakeup EnterWorktree ExitWorktree PushNotification"""
+    shells = ("Bash", "PowerShell", "Monitor")
+    question_tool = "AskUserQuestion"
+    can_ask = True
+
+    unread_keys = ()
+    unread_tools = ("Write", "Edit", "MultiEdit", "NotebookEdit")  # they repeat the whole file, for the host's own use
+
+    folder, program = ".claude", "claude(?:-code)?"
+    plugin_skills = ".claude/plugins/cache/*/{plugin}/*/skills"
+    project_servers = ".mcp.json"
+    project_hooks = (".claude/settings.local.json", ".claude/settings.json")
+    off_switch = (("disableAllHooks",), True)
+    entry_defaults = {"type": "stdio"}
+
+    def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
+        match event:
+            case {"mcp_server": {"name": str(server)}, "tool_name": str(name)} if name.startswith(f"mcp__{server}__"):
+                return server, name.removeprefix(f"mcp__{server}__")
+        return super().mcp_names(event)
+
+    def destroys(self, tool: str, args: dict[str, Any]) -> bool:
+        return tool == "ExitWorktree" and bool(args.get("discard_changes"))
+
+    def response(self, event: dict[str, Any]) -> Any:
+        return event.get("error" if self.failed(event, []) else "tool_response")
+
+    def failed(self, event: dict[str, Any], own_texts: list[str]) -> bool:
+        return bool(event["hook_event_name"] == _FAILURE)
+
+    def steady(self, text: str) -> str:
+        return text
+
+    def replacement(self, event: dict[str, Any], response: Any, text: str, notices: list[str]) -> Reply:
+        if self.failed(event, []):
+            return self.to_person(_UNMASKED) | self.context(event, notices)
+        context = {"additionalContext": "\n".join(notices)} if notices else {}
+        return specific(event["hook_event_name"], **context, updatedToolOutput=response)
+
+    def user_servers(self, home: Path) -> Path:
+        return home / os.environ.get("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+    def private_servers(self, project: Path) -> tuple[str, ...]:
+        return "projects", str(project), "mcpServers"
+
+    def user_hooks(self, home: Path) -> list[Path]:
+        return [home / (os.environ.get("CLAUDE_CONFIG_DIR") or self.folder) / "settings.json"]
+
+    def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
+        """The user's servers run in every project, under its permissions."""
+        projects = found if isinstance(found := settings.get("projects"), dict) else {}
+        return [(user.parent / project / name, True) for project in projects for name in self.project_hooks]
+
+
+HOST = ClaudeCode()

@@ -1,0 +1,55 @@
+"""Codex."""
+
+from __future__ import annotations
+
+import os
+
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
+    from typing import Any
+
+
+class Codex(Host):
+    name = client = program = "codex"
+    moments = {"PreToolUse": BEFORE, "PostToolUse": AFTER, "UserPromptSubmit": PROMPT, "Stop": STOP, "SessionEnd": END}
+
+    reads = """view_image web_search tool_search update_plan request_user_input list_mcp_resources read_mcp_resource
+        list_mcp_resource_templates list_agent_models list_agents wait_agent read_file list_dir grep_files"""
+    writes = "apply_patch spawn_agent send_input resume_agent close_agent"
+    shells = ("Bash",)
+    question_tool = "request_user_input"
+
+    folder = ".codex"
+    servers_key, project_servers = "mcp_servers", ".codex/config.toml"
+    project_hooks = (".codex/hooks.json", project_servers)
+    off_switch = (("features", "hooks"), False)
+    trust_step = "Codex skips new or changed hooks until you trust them: start codex and enter /hooks"
+    entry_timeouts = {"startup_timeout_sec": 30, "tool_timeout_sec": HOLD_S}
+    entry_shared = ("default_tools_approval_mode",)
+
+    def user_servers(self, home: Path) -> Path:
+        return home / (os.environ.get("CODEX_HOME") or self.folder) / "config.toml"
+
+    def user_hooks(self, home: Path) -> list[Path]:
+        return [self.user_servers(home).with_name("hooks.json"), self.user_servers(home)]
+
+    def trusts_hooks(self, settings: list[dict[str, Any]]) -> bool:
+        return any(each.get("hooks", {}).get("state") for each in settings)
+
+    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+        from wardn.base.jsontext import strings
+
+        named: set[str] = set()
+        for server in servers.values():
+            listed = [each.get("name") if isinstance(each, dict) else each for each in server.get("env_vars") or ()]
+            named.update(strings([listed, server.get("bearer_token_env_var"), server.get("env_http_headers")]))
+        if forwarded := sorted({*named, *own, *strings(entry.get("env_vars"))}):
+            entry["env_vars"] = forwarded
+        return named - EVERYONES
+
+
+HOST = Codex()

@@ -1,0 +1,78 @@
+"""Gemini CLI."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host, Reply, split_mcp_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
+    from typing import Any
+
+
+class GeminiCli(Host):
+    name = client = "gemini"
+    moments = {"BeforeTool": BEFORE, "AfterTool": AFTER, "BeforeAgent": PROMPT, "AfterAgent": STOP, "SessionEnd": END}
+    deadline_s = 55.0
+    project_variable = "GEMINI_PROJECT_DIR"
+    last_said_key = "prompt_response"
+
+    reads = """read_file read_many_files glob grep_search search_file_content list_directory web_fetch google_web_search
+        ask_user activate_skill write_todos update_topic enter_plan_mode exit_plan_mode complete_task get_internal_docs
+        list_mcp_resources read_mcp_resource list_background_processes read_background_output tracker_get_task
+        tracker_list_tasks tracker_visualize"""
+    writes = (
+        "write_file replace save_memory invoke_agent tracker_create_task tracker_update_task tracker_add_dependency"
+    )
+    shells = ("run_shell_command",)
+    question_tool = "ask_user"
+    wrapping = ("<untrusted_context>\n", "\n</untrusted_context>")
+
+    folder, program = ".gemini", "gemini(?:-cli)?"
+    project_servers = ".gemini/settings.json"
+    project_hooks = (project_servers,)
+    bare_variables = True
+    off_switch = (("hooksConfig", "enabled"), False)
+    timeout_unit_s = 0.001
+    fail_closed = {}  # it blocks anyway when the command is missing
+    entry_timeouts = {"timeout": HOLD_S * 1000}
+    entry_shared = ("trust",)
+
+    def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
+        match event:
+            case {"mcp_context": {"server_name": str(server), "tool_name": str(tool)}}:
+                return server, tool
+        return super().mcp_names(event) or split_mcp_name(str(event.get("tool_name")), "_")
+
+    def server_entry(self, event: dict[str, Any]) -> Any:
+        return event.get("mcp_context")
+
+    def refusal(self, reason: str) -> Reply:
+        return self.objection(reason)
+
+    def objection(self, reason: str) -> Reply:
+        return {"decision": "deny", "reason": reason}
+
+    def user_servers(self, home: Path) -> Path:
+        return home / os.environ.get("GEMINI_CLI_HOME", "") / self.project_servers
+
+    def user_hooks(self, home: Path) -> list[Path]:
+        return [self.user_servers(home)]
+
+    def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
+        policies = sorted(user.with_name("policies").glob("*.toml"))
+        return [(path, False) for path in (user.with_name("mcp-server-enablement.json"), *policies)]
+
+    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+        from wardn.base.jsontext import strings
+
+        named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(strings(servers)))) - EVERYONES
+        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *own]}
+        return [name for name in named if re.search(r"(?i)token|secret|passw|key|auth|cred|private|cert", name)]
+
+
+HOST = GeminiCli()
