@@ -8,67 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
+from wardn.core.recorded import Item, RecordedCall, grouped
 from wardn.core.records import (
-    RELEASING,
-    Approval,
-    Attempt,
-    Capture,
-    Fact,
     Header,
-    Notice,
-    Overtaken,
     Record,
     Reload,
     Result,
-    Seal,
-    Tools,
 )
 from wardn.ledger.reader import LedgerReader
 from wardn.policy.schema import Policy
 from wardn.policy.validation import parse_policy
 
 PROGRESS_BYTES = 32 << 20
-
-_HOLD_ENDS = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled", "ask": "asked"}
-
-
-class RecordedCall(msgspec.Struct, gc=False):
-    attempt: Attempt
-    approval: Approval | None = None
-    overtaken: Overtaken | None = None
-    capture: Capture | None = None
-    result: Result | None = None  # a hosted call has none here: its result, if any, is a later item
-
-    @property
-    def committed(self) -> bool:
-        """Whether wardn let it through, and so charged it."""
-        attempt = self.attempt
-        if attempt.refusal:
-            return False
-        return attempt.disposition == "allow" or (self.approval is not None and self.approval.verdict in RELEASING)
-
-    @property
-    def asked(self) -> bool:
-        """Whether the agent's host put it to the person. Only a later result shows that they said yes."""
-        return self.approval is not None and self.approval.verdict == "ask"
-
-    @property
-    def executed(self) -> bool:
-        """Whether it is known to have run without an error."""
-        return self.result is not None and not self.result.is_error and self.committed
-
-    @property
-    def decision(self) -> str:
-        """In one word: allowed or refused; for a hold, how it ended."""
-        if self.attempt.refusal:
-            return "refused"
-        if self.approval:
-            return _HOLD_ENDS[self.approval.verdict]
-        return "allowed" if self.attempt.disposition == "allow" else "waiting"
 
 
 def outcome(result: Result | None) -> str:
@@ -80,11 +33,8 @@ def outcome(result: Result | None) -> str:
     return "unknown" if result.outcome == "unknown" else "not sent"
 
 
-Item = RecordedCall | Fact | Result | Seal | Tools  # a Result stands alone only if it came late
-
-
 class SeqSet:
-    """A set of calls, at one bit each."""
+    """A set of call numbers that takes one bit for each."""
 
     def __init__(self) -> None:
         self._bits = bytearray()
@@ -98,7 +48,7 @@ class SeqSet:
 
 
 class Ledger(LedgerReader):
-    """Read it once, through `calls`, `items` or `item_batches`. Notices are left out."""
+    """A ledger for the audit commands. Read it once, through `calls`, `items` or `item_batches`."""
 
     def __init__(self, path: Path, *, progress: bool = False) -> None:
         """With `progress`, a terminal shows how much of a long file has been read."""
@@ -113,30 +63,8 @@ class Ledger(LedgerReader):
         return itertools.chain.from_iterable(self.item_batches(contents=contents))
 
     def item_batches(self, *, contents: bool = True) -> Iterator[list[Item]]:
-        items: list[Item] = []
-        call, seq = None, None  # the call whose slot is open
         batches = self.batches(contents=contents)
-        for records in self._with_progress(batches) if self._total > PROGRESS_BYTES else batches:
-            for record in records:
-                if type(record) is Attempt:
-                    call, seq = RecordedCall(record), record.seq
-                    items.append(call)
-                elif isinstance(record, Result) and record.seq == seq and call and not (call.result or record.late):
-                    call.result = record
-                elif isinstance(record, Fact | Seal | Tools) or (isinstance(record, Result) and record.late):
-                    call = seq = None
-                    items.append(record)
-                elif not isinstance(record, Notice):
-                    field = str(record.__struct_config__.tag)
-                    if call is None or record.seq != seq:
-                        raise self.fault(record.seq, f"this {field} does not follow its attempt")
-                    if call.result or getattr(call, field):
-                        raise self.fault(record.seq, f"this {field} is repeated or out of order")
-                    setattr(call, field, record)
-            if len(items) > 1:  # the last one's slot may go on in the next batch
-                yield items[:-1]
-                del items[:-1]
-        yield items
+        return grouped(self._with_progress(batches) if self._total > PROGRESS_BYTES else batches, f"ledger {self.path}")
 
     def read_through(self) -> "Ledger":
         for _ in self.batches(contents=False):

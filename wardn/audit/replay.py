@@ -3,10 +3,11 @@
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wardn.audit.calls import Item, Ledger, RecordedCall, SeqSet
+from wardn.audit.calls import Ledger, SeqSet
 from wardn.base.errors import WardnError
 from wardn.base.version import __version__
 from wardn.core.decider import Decider
+from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Attempt, Header, Reload, Result, Seal, Tools
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from wardn.audit.calls import RecordedCall
+from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Result
 from wardn.policy import money
 
@@ -62,18 +62,3 @@ class Totals:
             count.committed += 1
             self.asked -= Counter([effect])
             self.effects[effect] += 1
-
-
-def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
-    """The first of each set of calls that count the same, in order, and how many it stands for."""
-    groups: dict[object, list[RecordedCall]] = {}
-    for call in calls:
-        attempt = call.attempt
-        key = (
-            attempt.matched_rule, attempt.effect, attempt.effect_source, attempt.cost, attempt.agent, attempt.refusal,
-            attempt.disposition, attempt.warnings, call.approval and call.approval.verdict,
-            # A compound command may charge several rules, and an asked call waits for its own result.
-            attempt.seq if attempt.evidence or (call.approval and call.asked) else 0,
-        )  # fmt: skip
-        groups.setdefault(key, []).append(call)
-    return [(group[0], len(group)) for group in groups.values()]

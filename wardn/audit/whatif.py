@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall, SeqSet
+from wardn.audit.calls import Ledger, SeqSet
 from wardn.audit.undecidable import PartialMatcher
 from wardn.core.budgets import Budgets
 from wardn.core.decider import Decider
+from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
 from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
 from wardn.policy.rulebook import Rulebook

@@ -82,7 +82,8 @@ def _check_policy(source: str, values: dict[str, str], servers: ServerFlags, com
 
 
 def _check_ledger(path: Path) -> _Report:
-    from wardn.audit.calls import Ledger, RecordedCall
+    from wardn.audit.calls import Ledger
+    from wardn.core.recorded import RecordedCall
 
     ledger = Ledger(path)
     attempts = sum(isinstance(item, RecordedCall) for item in ledger.items())

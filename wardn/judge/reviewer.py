@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from wardn.audit.calls import Ledger
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt
@@ -18,7 +19,6 @@ from wardn.judge.model_clients import NAME, Access
 from wardn.judge.prescreen import Checkpoint
 from wardn.judge.results import ResultChecks
 from wardn.judge.skill_cards import Deck
-from wardn.ledger.reader import LedgerReader
 from wardn.policy.calls import Place
 from wardn.review.queue.cases import Case
 
@@ -88,20 +88,12 @@ class RunJudge:
 
     def _recall(self) -> None:
         """The calls of a resumed run, or from before a reload brought the judge."""
-        held: dict[int, Attempt] = {}
         try:
-            for record in LedgerReader(self._governor.ledger_path) if self._governor.status()["attempts"] else ():
-                if isinstance(record, Attempt) and not record.refusal:
-                    if record.disposition == "allow":
-                        self.ran(record)
-                    else:
-                        held[record.seq] = record
-                elif isinstance(record, Approval) and record.verdict not in ("approve", "ask"):
-                    held.pop(record.seq, None)
+            for call in Ledger(self._governor.ledger_path).calls() if self._governor.status()["attempts"] else ():
+                if call.committed or call.decision == "waiting":
+                    self.ran(call.attempt)
         except WardnError as error:
             self._blind = f"it cannot tell what the agent wrote: {error}"
-        for attempt in held.values():
-            self.ran(attempt)
 
     def _is_ours(self, case: Case) -> bool:
         """A guard's concern, like a rule's `person`, is for a person to weigh."""

@@ -12,7 +12,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.ledger.reorder_buffer import Shelf
+from wardn.ledger.reorder_buffer import ReorderBuffer
 
 
 class Anchor(msgspec.Struct, tag_field="format", tag="wardn-journal/1"):
@@ -32,13 +32,13 @@ def entry_line(slot: int, index: int, record: bytes) -> bytes:
     return b"[%d,%d,%b]\n" % (slot, index, record)
 
 
-class Snapshot:
+class JournalSnapshot:
     """A journal as it is now. Take it before reading the ledger: then a live run can leave no gap between the two."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.anchor: Anchor | None = None
-        self.shelf = Shelf()
+        self.entries = ReorderBuffer()
         try:
             with path.open("rb") as file:
                 self._load(file, os.fstat(file.fileno()).st_size)
@@ -57,6 +57,6 @@ class Snapshot:
                     self.anchor = msgspec.json.decode(line, type=Anchor)
                 else:
                     slot, index, record = line.rstrip()[1:-1].split(b",", 2)
-                    self.shelf.put(int(slot), int(index), record)
+                    self.entries.put(int(slot), int(index), record)
             except ValueError:
                 raise WardnError(f"journal {self.path} is damaged: {line[:60]!r} is no entry") from None

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
-from wardn.core.history import Restorer, completed
-from wardn.core.records import Header, Record, Seal
+from wardn.core.history import Restorer
+from wardn.core.recorded import Item, RecordedCall, grouped
+from wardn.core.records import Header, Seal
 from wardn.ledger import chain, runs
 from wardn.ledger.journal import journal_path
 from wardn.ledger.reader import LedgerReader
@@ -135,15 +136,20 @@ def _recover(
 ) -> tuple[LedgerWriter, bool]:
     """Read the ledger through, then add what only the journal has, and an end for each call that was open."""
     writer: LedgerWriter | None = None
-    record: Record | None = None
-    for count, record in enumerate(completed(reader), 2):
-        past.feed(record)
-        if count > reader.lines:
-            writer = writer or _continue(reader, fd, key)
-            writer.append(record)
+    item: Item | None = None
+    line = 1
+    for item in itertools.chain.from_iterable(grouped(reader.batches(), f"ledger {reader.path}")):
+        past.feed(item)
+        records = item.records() if isinstance(item, RecordedCall) else [item]
+        line += len(records)
+        if line >= reader.lines:
+            end = item.missing_end() if isinstance(item, RecordedCall) else None
+            for record in records[max(len(records) - line + reader.lines, 0) :] + ([end] if end else []):
+                writer = writer or _continue(reader, fd, key)
+                writer.append(record)
     if writer or reader.torn:
         log.warning(f"recovered {reader.path} after a crash; calls that were running are marked unknown")
-    return writer or _continue(reader, fd, key), isinstance(record, Seal)
+    return writer or _continue(reader, fd, key), isinstance(item, Seal)
 
 
 def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> LedgerWriter:

@@ -15,7 +15,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
 from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Result, Seal, opens_slot
 from wardn.ledger import chain
-from wardn.ledger.journal import Snapshot, journal_path
+from wardn.ledger.journal import JournalSnapshot, journal_path
 
 CHUNK_BYTES = 64 << 10  # a batch of records then stays in the processor's cache
 MAX_HEADER_BYTES = 128 << 20
@@ -30,7 +30,7 @@ _RecordUnread: Any = functools.reduce(operator.or_, [_ResultUnread, *set(get_arg
 
 
 class LedgerReader:
-    """Iterate once. The attributes below `header` are final when the iteration has ended."""
+    """Reads one ledger, once. The attributes below `header` follow the reading, and are final when it has ended."""
 
     def __init__(self, path: Path, copy: Path | None = None) -> None:
         """The bytes come from `copy`, if there is one."""
@@ -58,7 +58,7 @@ class LedgerReader:
 
     def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
         """Without `contents`, a result's content may be left undecoded, which is quicker."""
-        journal = Snapshot(journal_path(self.path))
+        journal = JournalSnapshot(journal_path(self.path))
         anchor = journal.anchor
         anchored = anchor is not None and (anchor.line, anchor.hash) == (1, self.head.decode())
         slot, index = -1, 0  # the ledger's last slot since the anchor, and how many records it has
@@ -76,9 +76,9 @@ class LedgerReader:
         if anchored:  # any other journal is left over from a file that this one replaced
             yield from self._journaled(journal, slot, index)
 
-    def _journaled(self, journal: Snapshot, last_slot: int, index: int) -> Iterator[list[Record]]:
+    def _journaled(self, journal: JournalSnapshot, last_slot: int, index: int) -> Iterator[list[Record]]:
         for slot in itertools.count(max(last_slot, 0)):
-            lines = journal.shelf.take(slot)
+            lines = journal.entries.take(slot)
             positions = itertools.takewhile(lines.__contains__, itertools.count(index if slot == last_slot else 0))
             records = [self._record(lines[position], f"journal {journal.path}") for position in positions]
             if records:

@@ -11,7 +11,9 @@ _OVERHEAD = 150  # of keeping one line in a dict of dicts
 _NOTHING: dict[int, bytes] = {}
 
 
-class Shelf:
+class ReorderBuffer:
+    """Holds lines by slot and index until their slot is taken. One slot may be in memory and on disk at once."""
+
     def __init__(self) -> None:
         self.last_slot = -1  # the highest that was ever put
         self._memory: dict[int, dict[int, bytes]] = {}
@@ -42,7 +44,7 @@ class Shelf:
         for line in lines.values():
             self._size -= len(line) + _OVERHEAD
         if self._disk is not None:
-            lines = dict(self._disk.execute("SELECT n, line FROM shelf WHERE slot = ? ORDER BY n", (slot,))) | lines
+            lines = dict(self._disk.execute("SELECT n, line FROM lines WHERE slot = ? ORDER BY n", (slot,))) | lines
             if slot >= self._last_on_disk:
                 self._disk.close()
                 self._disk = None
@@ -56,12 +58,12 @@ class Shelf:
 
         try:
             if self._disk is None:
-                disk = sqlite3.connect("")
-                disk.execute("CREATE TABLE shelf (slot, n, line, PRIMARY KEY (slot, n))")
+                disk = sqlite3.connect("", check_same_thread=False)  # threads take turns with it
+                disk.execute("CREATE TABLE lines (slot, n, line, PRIMARY KEY (slot, n))")
                 self._disk = disk
             self._last_on_disk = max(self._last_on_disk, *self._memory)
             with self._disk:
-                self._disk.executemany("REPLACE INTO shelf VALUES (?, ?, ?)", self.in_memory())
+                self._disk.executemany("REPLACE INTO lines VALUES (?, ?, ?)", self.in_memory())
         except sqlite3.Error:
             self._size -= IN_MEMORY_BYTES  # no room on disk: memory is better than loss, so try again later
         else:

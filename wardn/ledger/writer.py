@@ -14,7 +14,7 @@ from wardn.base.jsontext import dumps
 from wardn.core.commands import DRAFT, Write
 from wardn.core.records import Header, Record, Seal
 from wardn.ledger import chain, journal, runs
-from wardn.ledger.reorder_buffer import Shelf
+from wardn.ledger.reorder_buffer import ReorderBuffer
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -79,7 +79,7 @@ class LedgerWriter:
         self._anchor = b""
         self._turn = 0
         self._allowance = SLOTS_PER_FLUSH
-        self._shelf = Shelf()
+        self._waiting = ReorderBuffer()
         self._drafts: dict[int, bytes] = {}
         self._compact_at = JOURNAL_BYTES
 
@@ -106,10 +106,10 @@ class LedgerWriter:
             if record is None:
                 if due:
                     self._turn += 1
-                    if self._turn <= self._shelf.last_slot:
+                    if self._turn <= self._waiting.last_slot:
                         self._catch_up()
                 else:
-                    self._shelf.put(slot, index, _CLOSED)
+                    self._waiting.put(slot, index, _CLOSED)
                 continue
             text = dumps(record)
             if index == DRAFT:
@@ -122,7 +122,7 @@ class LedgerWriter:
                 self._chain(text)
             else:
                 self._journal.pending.append(journal.entry_line(slot, index, text))
-                self._shelf.put(slot, index, text)
+                self._waiting.put(slot, index, text)
 
     def flush(self, *, sync: bool = False) -> None:
         """Hand everything to the system, and with `sync` to the disk. After an OSError, nothing is lost: try again."""
@@ -138,7 +138,7 @@ class LedgerWriter:
             # Both, or a power cut could leave a gap in front of the record that matters.
             self._ledger.sync()
             self._journal.sync()
-        if self._journal.size > self._compact_at and not self._shelf.spilled:
+        if self._journal.size > self._compact_at and not self._waiting.spilled:
             with contextlib.suppress(OSError):  # a long journal is no harm
                 if self._ledger.is_named(self.path):
                     self._rewrite_journal()
@@ -170,7 +170,7 @@ class LedgerWriter:
 
     def _catch_up(self) -> None:
         while self._allowance:
-            lines = self._shelf.take(self._turn)
+            lines = self._waiting.take(self._turn)
             closed = False
             for text in lines.values():
                 closed = not text
@@ -195,7 +195,7 @@ class LedgerWriter:
     def _rewrite_journal(self) -> None:
         """Replace the journal with one that holds only what still waits."""
         self._ledger.sync()
-        waiting = [journal.entry_line(*entry) for entry in self._shelf.in_memory() if entry[2]]
+        waiting = [journal.entry_line(*entry) for entry in self._waiting.in_memory() if entry[2]]
         path = journal.journal_path(self.path)
         write_private(path, b"".join([self._anchor, *self._drafts.values(), *waiting]))
         old, self._journal = self._journal, AppendFile(os.open(path, os.O_WRONLY | os.O_APPEND))

@@ -11,8 +11,8 @@ from wardn.revert.changes import Change, read_key
 from wardn.revert.servers import Server
 
 
-class Standing:
-    """One server's standing changes. Each target maps to the seq of the call that keeps it as it is."""
+class Blockers:
+    """The changes on one server that were not undone. Each target maps to the seq of the call that changed it."""
 
     def __init__(self) -> None:
         self._reads: dict[bytes, int] = {}
@@ -25,8 +25,8 @@ class Standing:
             self._reads[read_key(change.capture.tool, change.capture.args)] = change.seq
         self._unresolved += [(path, change.seq) for path in _paths(change)]
 
-    def above(self, change: Change, server: Server) -> int | None:
-        """The later call that stands on one of this call's targets."""
+    def blocking(self, change: Change, server: Server) -> int | None:
+        """The seq of a later call that changed one of this call's targets, and was not undone."""
         for written, seq in self._unresolved:
             self._paths[path := server.resolve(written)] = seq
             self._folders.update(dict.fromkeys(_folders(path), seq))

@@ -6,8 +6,9 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.calls import Ledger
 from wardn.base.jsontext import dumps
+from wardn.core.recorded import RecordedCall
 from wardn.core.records import Capture, Reload, Result, Reversal
 
 
@@ -31,7 +32,7 @@ def read_key(tool: str, args: dict[str, Any]) -> bytes:
 
 
 class Changes:
-    """Reads the whole ledger, and so checks its chain, before anything is undone. Captures wait in `spool`."""
+    """Reads the whole ledger, and so checks its chain, before anything is undone. The changes wait on disk."""
 
     def __init__(self, ledger: Ledger, spool: IO[bytes]) -> None:
         self.servers: set[str] = set()

@@ -19,7 +19,7 @@ GRAPH_READ = "open_nodes"
 
 
 class Forecast:
-    """One server's. An undo brings back what its capture read; files and graphs are also followed between reads."""
+    """Predicts one server's reads. An undo brings back what its capture read, and may move files or prune a graph."""
 
     def __init__(self) -> None:
         self._restored: dict[bytes, State] = {}

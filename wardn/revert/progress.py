@@ -49,7 +49,7 @@ class _Line(msgspec.Struct):
     check: dict[str, Any] | None = None
 
 
-class Partway(msgspec.Struct):
+class Unfinished(msgspec.Struct):
     """An undo that was begun and not finished."""
 
     steps_done: int = 0
@@ -58,11 +58,17 @@ class Partway(msgspec.Struct):
 
 
 class Progress:
+    """What earlier reverts of this run have done, and the file in which this one records its steps.
+
+    A call is untouched, `unfinished` or `finished`. Each step has an `intent` line on disk before it is sent, and an
+    `undo` line after its answer, so an intent without one marks a step that may or may not have run.
+    """
+
     def __init__(self, ledger: Ledger, out: Path) -> None:
         """`ledger` has been read through. Writes nothing."""
         self.out = out
         self.finished: set[int] = set()
-        self.partway: dict[int, Partway] = {}
+        self.unfinished: dict[int, Unfinished] = {}
         self._ledger = ledger
         self._source = _identify(ledger)
         self._file: BinaryIO | None = None
@@ -129,12 +135,12 @@ class Progress:
                     raise WardnError(f"revert ledger {path}, line {number}: not a record") from None
                 if line.kind == "settled" or (line.kind == "undo" and not line.is_error and not line.more):
                     self.finished.add(line.seq)
-                    self.partway.pop(line.seq, None)
+                    self.unfinished.pop(line.seq, None)
                 elif line.kind in ("intent", "undo"):
-                    partway = self.partway.setdefault(line.seq, Partway())
-                    partway.in_flight = line.kind == "intent"
+                    unfinished = self.unfinished.setdefault(line.seq, Unfinished())
+                    unfinished.in_flight = line.kind == "intent"
                     if line.more and not line.is_error:
-                        partway.steps_done, partway.check = line.step + 1, line.check
+                        unfinished.steps_done, unfinished.check = line.step + 1, line.check
 
 
 def _identify(ledger: Ledger) -> Source:

@@ -14,10 +14,10 @@ from wardn.core.undo import State, check_for
 from wardn.guards.strings import rewrite_strings
 from wardn.policy.schema import DEFAULT_ABSENT
 from wardn.revert import files
-from wardn.revert.blockers import Standing
+from wardn.revert.blockers import Blockers
 from wardn.revert.changes import Change
 from wardn.revert.forecast import Forecast
-from wardn.revert.progress import Partway, Progress
+from wardn.revert.progress import Progress, Unfinished
 from wardn.revert.recipes import Check, Recipe, holds, recipe_of
 from wardn.revert.servers import Server, Servers
 
@@ -43,7 +43,11 @@ class _NothingToUndo(Exception):
 
 
 class Reverter:
-    """Give it the changes newest first. Within it, a WardnError is the reason why one call stays as it is."""
+    """Undoes changes, which must come newest first.
+
+    A change is undone only if its target is still as the call left it, and no later change to that target remains.
+    Inside this class, a WardnError gives the reason why one call remains; it never ends the revert.
+    """
 
     def __init__(
         self, ledger: Path, servers: Servers, progress: Progress, screening: Screening, *, dry_run: bool, force: bool
@@ -54,12 +58,12 @@ class Reverter:
         self._screening = screening
         self._force = force
         self._forecasts: defaultdict[str, Forecast] | None = defaultdict(Forecast) if dry_run else None
-        self._standing: defaultdict[str, Standing] = defaultdict(Standing)
+        self._blockers: defaultdict[str, Blockers] = defaultdict(Blockers)
 
     def pass_over(self, change: Change) -> None:
         """Leave a change in place."""
         if change.ended != "error" and change.seq not in self._progress.finished:
-            self._standing[change.server].add(change)
+            self._blockers[change.server].add(change)
 
     async def revert(self, change: Change) -> Outcome:
         recipe = Recipe()
@@ -87,21 +91,21 @@ class Reverter:
         if not recipe.steps and not (recipe.read and may_be_idle):
             raise WardnError(_no_undo(change, recipe))
         server = await self._servers.get(change.server, change.roots)
-        if later := self._standing[change.server].above(change, server):
+        if later := self._blockers[change.server].blocking(change, server):
             raise WardnError(f"seq {later} changed the same target later, and is not undone")
         now = await self._look(server, recipe.read, recipe.absent) if recipe.read else None
         if now and recipe.read and recipe.check and not holds(recipe.check, now):
             emptied = await files.holds_only_asides(recipe.read, now, server, self._look)
             now = now | {"value": ""} if emptied else now
-        partway = self._progress.partway.get(change.seq)
-        if partway:
-            self._verify_rest(change, recipe, now, partway)
+        unfinished = self._progress.unfinished.get(change.seq)
+        if unfinished:
+            self._verify_rest(change, recipe, now, unfinished)
         else:
             await self._notice_no_effect(change, recipe, now, server)
             self._verify(change, recipe, now)
         for step in recipe.steps:
             server.require(step)
-        for index in range(partway.steps_done if partway else 0, len(recipe.steps)):
+        for index in range(unfinished.steps_done if unfinished else 0, len(recipe.steps)):
             step = await files.without_overwriting(recipe.steps[index], server, self._look)
             shown = Step(step.tool, self._shown(step.args, change, recipe))
             if self._forecasts is None:
@@ -142,16 +146,16 @@ class Reverter:
             state = "has changed since the run" if now["exists"] else "is gone"
             raise WardnError(f"drifted: its target {state}")
 
-    def _verify_rest(self, change: Change, recipe: Recipe, now: State | None, partway: Partway) -> None:
+    def _verify_rest(self, change: Change, recipe: Recipe, now: State | None, unfinished: Unfinished) -> None:
         """The same, where an earlier revert had begun this undo."""
-        check = partway.check if partway.steps_done else recipe.check
+        check = unfinished.check if unfinished.steps_done else recipe.check
         untouched = bool(now and check and holds(check, now))
         restored = bool(now and recipe.is_as_before(now))
-        if restored and not untouched and partway.steps_done == len(recipe.steps) - 1:
+        if restored and not untouched and unfinished.steps_done == len(recipe.steps) - 1:
             raise _NothingToUndo("an interrupted revert had already undone it")
-        if partway.in_flight and (now is None or (restored and untouched)):
+        if unfinished.in_flight and (now is None or (restored and untouched)):
             self._need_force("a revert was interrupted during this undo, and nothing shows whether it took effect")
-        if not partway.steps_done:
+        if not unfinished.steps_done:
             self._verify(change, recipe, now)
         elif now is not None:
             self._verify(change, msgspec.structs.replace(recipe, check=check), now)

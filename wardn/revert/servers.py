@@ -21,13 +21,15 @@ LIST_FOLDERS = "list_allowed_directories"
 
 
 class Server:
+    """A running server. Setting `stop` stops it, and `stopped` is set once it has stopped."""
+
     def __init__(self, client: Client, roots: tuple[str, ...], tools: set[str]) -> None:
         self.name = client.spec.name
         self.roots = roots
         self.tools = tools
         self.base = ""  # where it starts a relative path, if it says
         self.broken = False  # a call went unanswered, and may still be running there
-        self.leave, self.left = trio.Event(), trio.Event()
+        self.stop, self.stopped = trio.Event(), trio.Event()
         self._client = client
 
     def require(self, step: Step) -> None:
@@ -64,8 +66,8 @@ class Servers:
         if name not in self._specs:
             raise WardnError(f"no server named {name!r} was given, only {', '.join(self._specs)}")
         if (server := self._running.get(name)) and (server.broken or server.roots != roots):
-            self._running.pop(name).leave.set()
-            await server.left.wait()
+            self._running.pop(name).stop.set()
+            await server.stopped.wait()
         if name not in self._running and (name, roots) not in self._failures:
             try:
                 self._running[name] = await self._nursery.start(self._serve, self._specs[name], roots)
@@ -77,7 +79,7 @@ class Servers:
 
     def close(self) -> None:
         for server in self._running.values():
-            server.leave.set()
+            server.stop.set()
 
     async def _serve(self, spec: ServerSpec, roots: tuple[str, ...], task_status: trio.TaskStatus[Server]) -> None:
         # An entry's tool filters are about what the agent may call.
@@ -88,8 +90,8 @@ class Servers:
                 lines = text_of((await server.call(Step(LIST_FOLDERS, {}))).get("content")).split("\n")
                 server.base = next((line for line in lines if line.startswith("/")), "")
             task_status.started(server)
-            await server.leave.wait()
-        server.left.set()
+            await server.stop.wait()
+        server.stopped.set()
 
 
 @contextlib.asynccontextmanager

@@ -8,11 +8,12 @@ from typing import Any
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall, outcome
+from wardn.audit.calls import Ledger, outcome
 from wardn.audit.totals import effect_of
 from wardn.audit.v1.masking import DEFAULTS
 from wardn.base.jsontext import dumps
 from wardn.core.answers import stored, text_kept
+from wardn.core.recorded import RecordedCall
 from wardn.core.records import Result
 from wardn.guards.placeholders import without_numbers
 from wardn.guards.strings import rewrite_strings

@@ -10,32 +10,33 @@ from typing import IO, Literal
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.calls import Ledger
 from wardn.audit.diff.alignment import marked, numbers, pairs, unmatched
 from wardn.audit.diff.comparable import Criteria, Row, Rows, Variables
-from wardn.audit.totals import Totals, alike
+from wardn.audit.totals import Totals
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.jsontext import dumps, loads
+from wardn.core.recorded import RecordedCall, alike
 from wardn.core.records import Reload
 
 Change = Literal["added", "dropped", "changed", "moved"]
 
 
-class Sighting(msgspec.Struct, gc=False):
+class NumberedRow(msgspec.Struct, gc=False):
     seq: int
     call: Row
 
 
 class Difference(msgspec.Struct, gc=False):
     change: Change
-    a: Sighting | None
-    b: Sighting | None
+    a: NumberedRow | None
+    b: NumberedRow | None
 
     @property
-    def latest(self) -> Sighting:
-        sighting = self.b or self.a
-        assert sighting
-        return sighting
+    def latest(self) -> NumberedRow:
+        row = self.b or self.a
+        assert row
+        return row
 
 
 class Side:
@@ -45,7 +46,7 @@ class Side:
         self.ledger = ledger
         self.totals = Totals()
         self.policies = [ledger.header.provenance.policy_hash]  # in the order in which the run used them
-        self.prints = numbers()  # Python's hash of each row: 64 bits of SipHash
+        self.hashes = numbers()  # Python's hash of each row: 64 bits of SipHash
         self._spool = spool  # a line for each row, after its seq
         self._offsets = numbers()
 
@@ -64,20 +65,20 @@ class Side:
 
     def keep(self, wanted: bytes) -> None:
         """Forget every call but those with a mark in `wanted`."""
-        self.prints = numbers(itertools.compress(self.prints, wanted))
+        self.hashes = numbers(itertools.compress(self.hashes, wanted))
         self._spool.seek(0)
         offsets = itertools.accumulate(map(len, self._spool), initial=0)
         self._offsets = numbers(itertools.compress(offsets, wanted.rstrip(b"\0")))
 
-    def sighting(self, place: int) -> Sighting:
+    def row_at(self, place: int) -> NumberedRow:
         """One of the calls that were kept."""
         self._spool.seek(self._offsets[place])
         seq, _, row = self._spool.readline().partition(b" ")
-        return Sighting(int(seq), msgspec.convert(loads(row), Row))
+        return NumberedRow(int(seq), msgspec.convert(loads(row), Row))
 
     def identity(self, place: int) -> int:
         """A hash of what was asked, whatever became of it."""
-        row = self.sighting(place).call
+        row = self.row_at(place).call
         return hash(dumps([row.server, row.tool, row.agent, row.args], sort=True))
 
     def _add(self, calls: list[RecordedCall], rows: Rows) -> None:
@@ -85,21 +86,23 @@ class Side:
         for call, times in alike(calls):
             self.totals.add(call, times)
         lines = rows.lines(calls)
-        self.prints.extend(map(hash, lines))
+        self.hashes.extend(map(hash, lines))
         numbered = zip(calls, lines, strict=True)
         self._spool.write(b"".join([b"%d %b\n" % (call.attempt.seq, line) for call, line in numbered]))
 
 
 class Comparison:
+    """Pairs the calls of two runs: equal ones first, then moved, then changed. The rest were dropped or added."""
+
     def __init__(self, a: Side, b: Side, criteria: Criteria) -> None:
         self.a, self.b, self.criteria = a, b, criteria
         self.policy_drift = a.policies != b.policies
-        for side, wanted in zip((a, b), unmatched(a.prints, b.prints, in_order=criteria.order), strict=True):
+        for side, wanted in zip((a, b), unmatched(a.hashes, b.hashes, in_order=criteria.order), strict=True):
             side.keep(wanted)
-        self._dropped, self._added = bytearray(b"\1") * len(a.prints), bytearray(b"\1") * len(b.prints)
-        self._partners = numbers([0]) * len(b.prints)  # the places in A of B's moved and changed calls
+        self._dropped, self._added = bytearray(b"\1") * len(a.hashes), bytearray(b"\1") * len(b.hashes)
+        self._partners = numbers([0]) * len(b.hashes)  # the places in A of B's moved and changed calls
         self.counts: Counter[Change] = Counter()
-        self.counts["moved"] = self._join(pairs(a.prints, b.prints))
+        self.counts["moved"] = self._join(pairs(a.hashes, b.hashes))
         xs, ys = marked(self._dropped), marked(self._added)
         if xs and ys:
             same_calls = pairs(numbers(map(a.identity, xs)), numbers(map(b.identity, ys)))
@@ -109,16 +112,16 @@ class Comparison:
 
     def differences(self) -> Iterator[Difference]:
         """In the order of their seq: B's, or A's for a call that B lacks."""
-        dropped = (Difference("dropped", self.a.sighting(x), None) for x in marked(self._dropped))
+        dropped = (Difference("dropped", self.a.row_at(x), None) for x in marked(self._dropped))
         others = map(self._difference, range(len(self._added)))
         return heapq.merge(dropped, others, key=lambda found: found.latest.seq)
 
     def _difference(self, y: int) -> Difference:
         if self._added[y]:
-            return Difference("added", None, self.b.sighting(y))
+            return Difference("added", None, self.b.row_at(y))
         x = self._partners[y]
-        change: Change = "moved" if self.a.prints[x] == self.b.prints[y] else "changed"
-        return Difference(change, self.a.sighting(x), self.b.sighting(y))
+        change: Change = "moved" if self.a.hashes[x] == self.b.hashes[y] else "changed"
+        return Difference(change, self.a.row_at(x), self.b.row_at(y))
 
     def _join(self, found: Iterator[tuple[int, int]]) -> int:
         count = 0

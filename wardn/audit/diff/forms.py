@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from wardn.audit.diff.comparable import Row
-from wardn.audit.diff.compare import Change, Comparison, Difference, Side, Sighting
+from wardn.audit.diff.compare import Change, Comparison, Difference, NumberedRow, Side
 from wardn.audit.naming import call_name, json_text, shown_args
 from wardn.audit.totals import RuleCount
 from wardn.base.terminal import clipped, printable
@@ -36,8 +36,8 @@ def as_text(found: Comparison, show_attempts: int) -> Iterator[str]:
     yield f"  attempts only in A: {only_a}; only in B: {only_b}" + f"; moved: {counts['moved']}" * bool(counts["moved"])
     for side in "AB":
         unequal = (each.a if side == "A" else each.b for each in found.differences() if each.change != "moved")
-        for sighting in itertools.islice(filter(None, unequal), show_attempts):
-            yield f"    only in {side}: {json_text(sighting.call, sort=True)}"
+        for row in itertools.islice(filter(None, unequal), show_attempts):
+            yield f"    only in {side}: {json_text(row.call, sort=True)}"
 
 
 def as_json(found: Comparison) -> Iterator[str]:
@@ -54,8 +54,8 @@ def as_json(found: Comparison) -> Iterator[str]:
             "spend": totals.spend,
         }
 
-    def call(sighting: Sighting | None) -> dict[str, Any] | None:
-        return {"seq": sighting.seq, **asdict(sighting.call)} if sighting else None
+    def call(row: NumberedRow | None) -> dict[str, Any] | None:
+        return {"seq": row.seq, **asdict(row.call)} if row else None
 
     verdict = {"match": not found.drift, "policy_drift": found.policy_drift}
     about = verdict | {"a": side(found.a), "b": side(found.b), "notes": list(_notes(found))}

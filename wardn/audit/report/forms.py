@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from wardn.audit.calls import Item, Ledger, RecordedCall, outcome
+from wardn.audit.calls import Ledger, outcome
 from wardn.audit.naming import call_name, json_text, shown_args
 from wardn.audit.report.summary import Summary, budget_name
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.terminal import clipped, printable
+from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Approval, GateResult, Message, Reload, Result, Taint, Turn
 from wardn.policy.schema import listed
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from wardn.audit.calls import Item, Ledger, RecordedCall
-from wardn.audit.totals import RuleCount, Totals, alike
+from wardn.audit.calls import Ledger
+from wardn.audit.totals import RuleCount, Totals
 from wardn.core.decider import Decider
+from wardn.core.recorded import Item, RecordedCall, alike
 from wardn.core.records import Fact, Reload, Result
 from wardn.policy.schema import Policy
 
@@ -19,6 +20,8 @@ _LEGACY_LIMIT = re.compile(r"(max_\w+)=(\d{1,300}(?:\.\d+)?(?:e[+-]?\d+)?)")
 
 
 class Summary:
+    """Counts a ledger's items as they are read, and charges its budgets again to show their use."""
+
     def __init__(self, ledger: Ledger, *, sampled: bool = False) -> None:
         """With `sampled`, it also keeps budget use at evenly spread points of the run."""
         self.totals = Totals()

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from wardn.audit.calls import Item, Ledger, RecordedCall
+from wardn.audit.calls import Ledger
 from wardn.base.jsontext import dumps
+from wardn.core.recorded import Item, RecordedCall
 from wardn.policy.schema import Policy
 
 DEFAULTS = Policy(format="wardn-policy/1", default="deny", rules=[])

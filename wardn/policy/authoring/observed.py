@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from wardn.audit.calls import Ledger, RecordedCall
+from wardn.audit.calls import Ledger
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.jsontext import dumps, loads
+from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Result
 from wardn.guards import placeholders
 from wardn.policy import paths

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from wardn.audit.calls import Item, Ledger, RecordedCall, outcome
+from wardn.audit.calls import Ledger, outcome
 from wardn.audit.naming import shown_args
 from wardn.audit.report.forms import Selection, event, reviewed, undo_tools
 from wardn.audit.report.summary import Summary, budget_name
@@ -19,6 +19,7 @@ from wardn.base.files import private_opener, replacing
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.core.answers import text_kept
+from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Result
 from wardn.policy.paths import is_path_name
 
