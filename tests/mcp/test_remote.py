@@ -1,9 +1,12 @@
 """Remote servers behind `wardn proxy`: the official SDK's, and a mock for what goes wrong."""
 
+import contextlib
+import email.utils
 import json
 import stat
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
@@ -123,6 +126,11 @@ class Faulty(BaseHTTPRequestHandler):
         state = self.server
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         method, tool = message["method"], message.get("params", {}).get("name")
+        if self.path != "/mcp":
+            return self.answer(state.redirect, "", {"location": "/mcp"})
+        if state.upset.get(tool or method):
+            state.seen.append((tool or method, time.monotonic()))
+            return self.answer(*state.upset[tool or method].pop())
         if method == "initialize":
             state.session += 1
         elif self.headers["mcp-session-id"] != str(state.session):
@@ -130,7 +138,7 @@ class Faulty(BaseHTTPRequestHandler):
         state.seen.append(tool or method)
         results = {
             "initialize": {"protocolVersion": LEGACY, "capabilities": {"tools": {}}},
-            "tools/list": {"tools": []},
+            "tools/list": {"tools": [{"name": "fine", "inputSchema": {"type": "object"}}]},
         }
         reply = {"jsonrpc": "2.0", "id": message.get("id"), "result": results.get(method, text("done"))}
         stream = {"content-type": "text/event-stream"}
@@ -143,6 +151,9 @@ class Faulty(BaseHTTPRequestHandler):
             "poll": (200, "id: 7\nretry: 10\ndata:\n\n", stream),
             "proxy": (502, "<html>Bad gateway</html>"),
             "busy": (429, ""),
+            "invalid": (400, "Server not initialized"),
+            "absent": (404, ""),
+            "seen": (302, "", {"location": "/mcp"}),
             "empty": (202, ""),
             "page": (200, "<html>Welcome</html>"),
             "moved": (307, "", {"location": f"http://localhost:{state.server_port}/mcp"}),
@@ -176,6 +187,7 @@ class Faulty(BaseHTTPRequestHandler):
 def faulty():
     with ThreadingHTTPServer(("127.0.0.1", 0), Faulty) as server:
         server.session, server.seen, server.forgotten = 0, [], (404, "")
+        server.upset = {}  # by tool or method: the answers that it gets first, the last first
         server.spec = spec_of(f"http://127.0.0.1:{server.server_port}/mcp")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -191,6 +203,9 @@ def faulty():
         ("page", "without an answer"),
         ("proxy", "HTTP 502"),
         ("busy", "HTTP 429"),
+        ("invalid", "HTTP 400"),
+        ("absent", "HTTP 404"),
+        ("seen", "HTTP 302"),
         ("moved", "points to http://localhost"),
     ],
 )
@@ -210,7 +225,18 @@ async def test_an_event_stream_is_resumed_and_read_in_any_spelling(faulty, tool)
 
 
 @pytest.mark.parametrize(
-    "answer", [(404, ""), (400, '{"error":{"message":"Bad Request: No valid session ID provided"}}')]
+    "answer",
+    [
+        (404, ""),
+        (400, '{"error":{"message":"Bad Request: No valid session ID provided"}}'),
+        (400, '{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: Server not initialized"},"id":null}'),
+        (401, "Unauthorized: Session not found"),
+        (403, ""),
+        (410, "Gone"),
+        (422, "Unexpected message, expect initialize request"),
+        (200, '{"jsonrpc":"2.0","error":{"code":-32001,"message":"Session expired"},"id":null}'),
+        (200, 'event: message\ndata: {"error":"Session not found"}\n\n', {"content-type": "text/event-stream"}),
+    ],
 )
 async def test_a_forgotten_session_is_made_again_with_its_subscriptions(faulty, answer):
     async with open_server(faulty.spec) as server:
@@ -218,6 +244,66 @@ async def test_a_forgotten_session_is_made_again_with_its_subscriptions(faulty, 
         faulty.session, faulty.seen, faulty.forgotten = 100, [], answer
         assert text_of(await server.call_tool("fine", {})) == "done"
         assert faulty.seen == ["initialize", "notifications/initialized", "resources/subscribe", "fine"]
+
+
+@pytest.mark.parametrize("status", [500, 503])
+async def test_a_call_that_may_have_run_is_not_sent_to_the_new_session(faulty, status):
+    async with open_server(faulty.spec) as server:
+        faulty.session, faulty.seen, faulty.forgotten = 100, [], (status, "no such session")
+        with pytest.raises(WardnError, match=f"HTTP {status}"):
+            await server.call_tool("write", {})
+        assert text_of(await server.call_tool("fine", {})) == "done"
+        assert faulty.seen == ["initialize", "notifications/initialized", "fine"]
+
+
+async def test_a_tool_s_own_error_about_a_session_is_its_answer(faulty):
+    async with open_server(faulty.spec) as server:
+        error = {"jsonrpc": "2.0", "id": 3, "error": {"code": -32000, "message": "no browser session"}}
+        faulty.seen, faulty.upset = [], {"click": [(200, json.dumps(error))]}
+        assert text_of(await server.call_tool("click", {})) == "no browser session"
+        assert faulty.seen[1:] == ["ping"]
+
+
+@pytest.mark.parametrize(("status", "again"), [(429, True), (503, False)])
+async def test_retry_after_is_waited_out(faulty, status, again):
+    async with open_server(faulty.spec) as server:
+        faulty.seen, faulty.upset = [], {"write": [(status, "", {"retry-after": "0.3"})]}
+        with contextlib.nullcontext() if again else pytest.raises(WardnError, match="HTTP 503"):
+            await server.call_tool("write", {})
+        await server.call_tool("fine", {})
+        assert time.monotonic() - faulty.seen[0][1] >= 0.3
+        assert faulty.seen[1:] == ["write", "fine"][not again :]
+
+
+async def test_a_long_retry_after_fails_calls_unsent_also_on_a_new_connection(faulty):
+    async with open_server(faulty.spec) as server:
+        later = email.utils.formatdate(time.time() + 600, usegmt=True)
+        faulty.seen, faulty.upset = [], {"write": [(429, "", {"retry-after": later})]}
+        with pytest.raises(WardnError, match=r"no calls in the next (59\d|600) s"):
+            await server.call_tool("write", {})
+    with pytest.raises(WardnError, match="is busy"):
+        async with open_server(faulty.spec):
+            pass
+    assert faulty.seen[1:] == ["DELETE"]
+
+
+@pytest.mark.parametrize("status", [401, 403, 500, 502])
+def test_a_legacy_server_may_refuse_discovery_in_any_way(tmp_path, faulty, status):
+    faulty.upset = {"server/discover": [(status, "")] * 9}
+    with proxy(tmp_path, {"old": {"url": faulty.spec.url}}, version=MODERN) as client:
+        assert text_of(client.call("fine")) == "done"
+
+
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+async def test_a_redirect_within_the_origin_is_followed(faulty, status):
+    faulty.redirect = status
+    async with open_server(spec_of(f"{faulty.spec.url}/old")) as server:
+        assert text_of(await server.call_tool("fine", {})) == "done"
+
+
+def test_a_login_follows_a_redirect(remote):
+    assert httpx2.post(f"{remote}/mcp/").status_code == 307
+    assert log_in(spec_of(f"{remote}/mcp/"), visit).access_token
 
 
 async def test_an_address_where_nothing_answers_is_named(faulty):

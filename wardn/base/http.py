@@ -1,8 +1,11 @@
-"""The options that every HTTP client of wardn shares."""
+"""What every HTTP client of wardn shares: the way to a host, redirects, and `Retry-After`."""
 
 import ssl
+import time
+from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
@@ -13,11 +16,48 @@ from wardn.base.version import __version__
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=3.0)
 
 
-def client_options(url: str, transport: type[Any]) -> dict[str, Any]:
-    """For an httpx2 client. A proxy in the environment is for other machines, so this one is reached directly."""
-    options: dict[str, Any] = {"headers": {"user-agent": f"wardn/{__version__}"}}
-    pool = {"limits": _POOL, "verify": _authorities()}
-    return options | ({"transport": transport(**pool)} if is_loopback(httpx2.URL(url).host) else pool)
+def client_options(url: str | httpx2.URL, transport: type[Any]) -> dict[str, Any]:
+    """For an httpx2 client of one host. Raises ValueError or OSError for an unusable proxy or certificate file."""
+    url = httpx2.URL(url)
+    verify = False if is_loopback(url.host) and url.scheme == "http" else _authorities()
+    made = transport(limits=_POOL, verify=verify, proxy=_proxy_for(url))
+    return {"headers": {"user-agent": f"wardn/{__version__}"}, "transport": made}
+
+
+def same_site(ours: str, target: str) -> str | None:
+    """The address that a server names, if the headers meant for `ours` may go there too.
+
+    On the usual ports, HTTPS wins: a server behind a TLS proxy often takes itself for plain HTTP.
+    """
+    here = httpx2.URL(ours)
+    there = here.join(target)
+    if here.port is there.port is None and {here.scheme, there.scheme} == {"http", "https"}:
+        here, there = here.copy_with(scheme="https"), there.copy_with(scheme="https")
+    return str(there) if (here.scheme, here.host, here.port) == (there.scheme, there.host, there.port) else None
+
+
+def retry_after_s(response: httpx2.Response) -> float | None:
+    """How long a busy server asks to be left alone, if it says."""
+    given = response.headers.get("retry-after", "") if response.status_code in (429, 503) else ""
+    try:
+        date = parsedate_tz(given)
+        seconds = mktime_tz(date) - time.time() if date else float(given)
+    except (ValueError, OverflowError):
+        return None
+    return seconds if seconds > 0 else 0.0
+
+
+def _proxy_for(url: httpx2.URL) -> str | None:
+    """httpx2 would set up every proxy in the environment, and fail on any that it cannot read, needed or not."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
+        return None
+    scheme, _, address = proxy.rpartition("://")
+    scheme = {"": "http", "socks": "socks5"}.get(scheme, scheme.lower())  # GNOME writes socks://
+    if scheme not in ("http", "https", "socks5", "socks5h"):  # httpx2's own error would show the proxy's user
+        raise ValueError(f"the environment names a {scheme} proxy, and only http, https and socks5 work")
+    return f"{scheme}://{address}"
 
 
 @cache

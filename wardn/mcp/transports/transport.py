@@ -24,7 +24,7 @@ class Peer(Protocol):
         """This request will never be answered; ignored if it has been. `sent` is False if it certainly did not run.
 
         During the handshake this counts as "not my era": a failed `server/discover` is followed by `initialize`, and
-        the other way round. What says nothing of the era (401, no route) should end `run` instead.
+        the other way round. What says nothing of the era, such as no route, should end `run` instead.
         """
 
     def complained(self, lines: str) -> None:

@@ -1,7 +1,7 @@
 """Streamable HTTP to a remote server, in both eras, falling back to HTTP+SSE.
 
 A request is sent twice only if the server has said that it did not run: a redirect, a refused token, a forgotten
-session. After a broken connection its outcome is unknown, and it fails.
+session, too many requests. After a broken connection its outcome is unknown, and it fails.
 """
 
 import contextlib
@@ -9,26 +9,24 @@ import math
 
 import trio
 
+from wardn.base.http import retry_after_s
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.transports.http.endpoint import Endpoint, Failure, is_event_stream, whole_body
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, Unauthorized, is_event_stream, whole_body
 from wardn.mcp.transports.http.replies import MAX_RETRY_S, RETRY_S, Post, Replies
-from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
+from wardn.mcp.transports.http.session import PING, Refused, RemoteSession
 from wardn.mcp.transports.http.sse import SseChannel
 from wardn.mcp.transports.transport import Peer, Transport
 from wardn.mcp.wire import eras, http_headers, messages
-from wardn.mcp.wire.messages import Json, RpcError, member
+from wardn.mcp.wire.messages import Json, member
 
 NOTIFY_S = 10.0
+MAX_SENDS = 4
 
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
-_HANDSHAKE = ("initialize", "server/discover")
+_REPEATABLE = ("initialize", "server/discover", "ping", *(f"{kind}/list" for kind in eras.LIST_KINDS))
 _MODERN_ERRORS = (http_headers.HEADER_MISMATCH, messages.MISSING_CAPABILITY, messages.UNSUPPORTED_VERSION)
-
-
-class _SessionLost(Exception):
-    pass
 
 
 class HttpTransport(Transport):
@@ -120,9 +118,9 @@ class HttpTransport(Transport):
             self._open.pop(dumps(post.message.get("id")), None)
         if failure is None or post.answered:
             return
+        probing = post.method == "server/discover" and isinstance(failure, Unauthorized)  # as some legacy servers say
         # Calls that are still running may yet be answered, by a server that is draining.
-        over = failure.lasting and not self._patient and not self._calls_running()
-        if over:
+        if failure.lasting and not probing and not self._patient and not self._calls_running():
             self._end(str(failure))
         if post.request is not None:
             self._peer.failed(post.request, str(failure), sent=failure.sent)
@@ -134,22 +132,58 @@ class HttpTransport(Transport):
         if self._sse:
             if post.method == "server/discover":
                 raise Failure("speaks only HTTP+SSE", sent=False)
+            await self._endpoint.wait_until_wanted()
             return await self._sse.post(post.text)
-        for last in (False, True):
+        renewed = False
+        for _ in range(MAX_SENDS):
+            if post.request is not None:
+                await self._endpoint.wait_until_wanted()
             if self._renewing.locked():
                 async with self._renewing:
                     pass
-            generation = self._session.generation
-            with contextlib.suppress(_SessionLost):
-                return await self._post(post)
-            if post.request is None and post.method != "notifications/initialized":
-                return None  # it concerned the old session
-            if not last:
+            generation, headers = self._session.generation, self._headers(post)
+            # Any other notification, and any answer of ours, concerned the old session.
+            may_renew = not renewed and (post.request is not None or post.method == "notifications/initialized")
+            may_renew = may_renew and bool(self._session.version) and not self._modern
+            try:
+                return await self._post(post, headers)
+            except Unauthorized:
+                if not (may_renew and self._session.id):
+                    raise
                 await self._renew(generation)
-        raise Failure("forgets each session at once", sent=False, lasting=True)
+                renewed = True
+                continue
+            except Refused as error:
+                refused = error
+            if refused.busy and post.request is not None:
+                if post.method in _REPEATABLE or (refused.status == 429 and refused.reply.get("id") is None):
+                    continue
+            elif may_renew and refused.status != 429 and (ping := await self._ping_refusal(headers)):
+                renewed = True
+                if post.method in _REPEATABLE or refused.is_like(ping):
+                    await self._renew(generation)
+                    continue
+                with contextlib.suppress(Failure):  # this request may have run, so the session is for the next
+                    await self._renew(generation)
+            break
+        return await self._handle_refusal(post, refused)
 
-    async def _post(self, post: Post) -> None:
-        headers = self._headers(post) | http_headers.trace_context(post.message)
+    async def _ping_refusal(self, headers: dict[str, str]) -> Refused | None:
+        """How the server turns even a ping away in this session, if it does.
+
+        Servers report a lost session with any status and any words. This tells it from the fault of one request.
+        """
+        with trio.move_on_after(NOTIFY_S), contextlib.suppress(Failure):
+            try:
+                await self._post(Post(dumps(PING), PING, quiet=True), headers)
+            except Refused as refused:
+                if not (refused.busy or refused.status == 429 or refused.error.get("code") == messages.NO_SUCH_METHOD):
+                    return refused
+        return None
+
+    async def _post(self, post: Post, headers: dict[str, str]) -> None:
+        """Raises Failure or Refused."""
+        headers = headers | http_headers.trace_context(post.message)
         async with self._endpoint.request("POST", headers, post.text) as response:
             if post.method == "initialize" and response.is_success:
                 self._session.id = response.headers.get("mcp-session-id", "")
@@ -157,18 +191,15 @@ class HttpTransport(Transport):
                 await self._replies.read_events(response, post)
             else:
                 body = await whole_body(response)
-                if "mcp-session-id" in headers and is_forgotten(response.status_code, body):
-                    raise _SessionLost
                 if not response.is_success:
-                    return await self._handle_error_status(post, response.status_code, body)
+                    raise Refused(response.status_code, body, busy=retry_after_s(response) is not None)
                 if body.strip():
-                    self._replies.pass_on(body, post)
+                    self._replies.take(body, post)
         if post.method and "id" in post.message and not post.answered:
             if not self._modern:
                 await self._replies.resume(post)
             if not post.answered:
                 raise Failure(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
-        return None
 
     def _headers(self, post: Post) -> dict[str, str]:
         version = http_headers.envelope_version(post.message)
@@ -181,21 +212,17 @@ class HttpTransport(Transport):
         mirrored["mcp-protocol-version"] = str(version or eras.MODERN)
         return _POST | {name: http_headers.wrap(value) for name, value in mirrored.items() if value is not None}
 
-    async def _handle_error_status(self, post: Post, status: int, body: bytes) -> None:
-        try:
-            reply = messages.parse(body)
-        except RpcError:
-            reply = None
-        error = member(reply, "error") if isinstance(reply, dict) else {}
-        ours = bool(error) and "id" in post.message and reply.get("id") == post.message["id"]
+    async def _handle_refusal(self, post: Post, refused: Refused) -> None:
+        status, error = refused.status, refused.error
+        ours = bool(error) and "id" in post.message and refused.reply.get("id") == post.message["id"]
         if ours or (post.request is not None and error.get("code") in _MODERN_ERRORS):
             self._replies.pass_on(messages.response(post.message.get("id"), error, error=True), post)
-        elif post.method == "initialize" and status in (400, 404, 405) and not (post.quiet or self._patient):
+        elif post.method == "initialize" and status in (400, 404, 405) and not self._patient:
             await self._use_sse().post(post.text)
         else:
             said = f": {clipped(str(error['message']), 200)}" if error.get("message") else ""
-            lasting = post.method in _HANDSHAKE and status in (403, 421, 429, 502, 503, 504)
-            raise Failure(f"answered HTTP {status}{said}", sent=status >= 500, lasting=lasting)
+            lasting = post.method == "initialize" and status in (403, 421, 429, 502, 503, 504)
+            raise Failure(f"answered HTTP {status}{said}", sent=not 400 <= status < 500, lasting=lasting)
 
     def _start_listening(self) -> None:
         if not self._sse:
@@ -212,7 +239,7 @@ class HttpTransport(Transport):
                     status = await self._replies.get(stream)
                     if status == 200:
                         worked, stream.retry_s = True, min(stream.retry_s, RETRY_S) / 2
-                    elif status == 404 and worked:  # some servers say 404 to any GET
+                    elif worked and await self._ping_refusal(_POST | self._session.headers()):
                         await self._renew(generation)
                     elif status < 500 and status not in (409, 429):
                         return
@@ -227,9 +254,12 @@ class HttpTransport(Transport):
             try:
                 with trio.fail_after(NOTIFY_S):
                     for message in self._session.renewal():
-                        await self._post(Post(dumps(message), message, quiet=True))
+                        post = Post(dumps(message), message, quiet=True)
+                        await self._post(post, self._headers(post))
                 session_id = self._session.id
-            except (Failure, _SessionLost, trio.TooSlowError) as error:
+            except Unauthorized:
+                raise
+            except (Failure, Refused, trio.TooSlowError) as error:
                 raise Failure(f"lost its session and gave no new one: {error}", sent=False, lasting=True) from None
             finally:
                 self._session.id = session_id  # half a handshake is of no use, so the next request begins again

@@ -1,17 +1,23 @@
 """A remote server's address, with the entry's headers and wardn's own login on every request."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import httpx2
+import trio
 
-from wardn.base.http import client_options
+from wardn.base.http import client_options, retry_after_s, same_site
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.oauth.store import Credentials, challenge_of
 from wardn.mcp.wire.messages import MAX_MESSAGE_BYTES
 
 CONNECT_S = 10.0
 MAX_REDIRECTS = 3
+MAX_WAIT_S = 30.0  # for a server that is busy; a request that would have to wait longer fails at once
+MAX_PAUSE_S = 3600.0
+
+_paused_until: dict[tuple[str, str], float] = {}  # by server, since `Retry-After` must outlast a connection
 
 
 class Failure(Exception):
@@ -23,6 +29,13 @@ class Failure(Exception):
         self.lasting = lasting  # whether any other message would meet the same
 
 
+class Unauthorized(Failure):
+    """HTTP 401, which some servers also say of a session that they have forgotten."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why, sent=False, lasting=True)
+
+
 class Endpoint:
     """Sends requests to one server. It follows redirects within the origin, and refreshes a refused token once."""
 
@@ -32,6 +45,7 @@ class Endpoint:
         own_login = any(name.lower() == "authorization" for name in spec.headers)
         self._credentials = None if own_login else Credentials(spec)
         self._client: httpx2.AsyncClient | None = None
+        self._redirects = {301, 302, 307, 308}
 
     @asynccontextmanager
     async def request(
@@ -53,12 +67,18 @@ class Endpoint:
 
     def same_origin(self, target: str) -> str:
         """An address that the server names. Our headers are meant for its own origin alone."""
-        ours = httpx2.URL(self.url)
-        theirs = ours.join(target)
-        if (theirs.scheme, theirs.host, theirs.port) != (ours.scheme, ours.host, ours.port):
+        if (address := same_site(self.url, target)) is None:
+            theirs = httpx2.URL(self.url).join(target)
             elsewhere = f"{theirs.scheme}://{theirs.netloc.decode()}"
             raise Failure(f"points to {elsewhere}; if you trust that, make it the url", sent=False)
-        return str(theirs)
+        return address
+
+    async def wait_until_wanted(self) -> None:
+        """Wait out the server's last `Retry-After`."""
+        while (left := _paused_until.get((self.spec.name, self.spec.url), 0) - time.monotonic()) > 0:
+            if left > MAX_WAIT_S:
+                raise Failure(f"is busy, and asks for no calls in the next {left:.0f} s", sent=False)
+            await trio.sleep(left)
 
     async def close(self) -> None:
         if self._client:
@@ -74,19 +94,24 @@ class Endpoint:
             response = await client.send(request, stream=True)
             status = response.status_code
             challenge = challenge_of(response.headers.get("www-authenticate", "")) if status in (401, 403) else {}
-            if status not in (301, 307, 308, 401) and challenge.get("error") != "insufficient_scope":
+            if (pause := retry_after_s(response)) is not None:
+                _paused_until[self.spec.name, self.spec.url] = time.monotonic() + min(pause, MAX_PAUSE_S)
+            if response.is_success:  # after the handshake, a 302 may be the answer to a call that ran
+                self._redirects.discard(302)
+            if status not in (*self._redirects, 401) and challenge.get("error") != "insufficient_scope":
                 return response
             await response.aclose()
             if status < 400:
                 moved = self.same_origin(response.headers.get("location", ""))
                 url, self.url = (moved, self.url) if url else ("", moved)
             elif self._credentials is None:
-                raise Failure(f"refused our token (HTTP {status})", sent=False, lasting=status == 401)
+                why = f"refused our token (HTTP {status})"
+                raise Unauthorized(why) if status == 401 else Failure(why, sent=False)
             elif status == 403:
                 await self._credentials.want(challenge.get("scope", ""))
                 raise Failure(f"wants wider access for this; {self._login_advice()}", sent=False)
             elif renewed or not await self._credentials.token(refused=token):
-                raise Failure(f"needs a login; {self._login_advice()}", sent=False, lasting=True)
+                raise Unauthorized(f"needs a login; {self._login_advice()}")
             else:
                 renewed = True
         raise Failure("redirects without end", sent=False, lasting=True)
@@ -96,7 +121,7 @@ class Endpoint:
             try:
                 options = client_options(self.url, httpx2.AsyncHTTPTransport)
                 self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=CONNECT_S), **options)
-            except (ValueError, ImportError, OSError) as error:  # the environment's proxy or certificates
+            except (ValueError, OSError) as error:  # the environment's proxy or certificates
                 raise Failure(f"cannot be reached ({error})", sent=False, lasting=True) from None
         return self._client
 

@@ -8,8 +8,8 @@ import httpx2
 import msgspec
 import trio
 
-from wardn.mcp.transports.http.endpoint import Endpoint, Failure, events, is_event_stream, whole_body
-from wardn.mcp.transports.http.session import RemoteSession, is_forgotten
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, events, is_event_stream
+from wardn.mcp.transports.http.session import Refused, RemoteSession, check_reply
 from wardn.mcp.transports.transport import Peer
 from wardn.mcp.wire import messages
 from wardn.mcp.wire.messages import Json, RpcError
@@ -50,13 +50,19 @@ class Replies:
                         if event.retry is not None:
                             post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
                         if event.data and event.event == "message":
-                            self.pass_on(event.data.encode(), post)
+                            self.take(event.data.encode(), post)
                             if post.answered:  # its end follows at once, and frees the connection for another call
                                 reading.relative_deadline = 1.0
                             await self._peer.room()
         except httpx2.TransportError as error:
             if isinstance(error, httpx2.SSEError) or not (post.last_event or post.answered):
                 raise
+
+    def take(self, text: bytes, post: Post) -> None:
+        """Pass a message on, or raise Refused."""
+        if self._session.version and "id" in post.message:
+            check_reply(text)
+        self.pass_on(text, post)
 
     def pass_on(self, text: bytes, post: Post) -> None:
         if post.request is not None and post.method != "initialize":  # spare a large result a second parse
@@ -80,14 +86,14 @@ class Replies:
         fruitless = 0
         while post.last_event and not post.answered and fruitless < MAX_FRUITLESS_RESUMES:
             await trio.sleep(post.retry_s)
-            with contextlib.suppress(Failure):
+            with contextlib.suppress(Failure, Refused):  # the request was taken, so it is never sent again
                 fruitless += 1
                 if await self.get(post) != 200:
                     break
                 fruitless = 0
 
     async def get(self, stream: Post) -> int:
-        """Read a stream from its last event on. Returns 200 if there was one, and 404 if the session is gone."""
+        """Read a stream from its last event on. Returns the status, which is 200 only if there was a stream."""
         headers = {"accept": "text/event-stream", **self._session.headers()}
         if stream.last_event:
             headers["last-event-id"] = stream.last_event
@@ -96,6 +102,4 @@ class Replies:
                 with contextlib.suppress(httpx2.ReadError, httpx2.RemoteProtocolError):
                     await self.read_events(response, stream)
                 return 200
-            if self._session.id and is_forgotten(response.status_code, await whole_body(response)):
-                return 404
             return 405 if response.is_success else response.status_code

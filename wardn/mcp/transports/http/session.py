@@ -3,11 +3,31 @@
 import re
 
 from wardn.mcp.wire import eras, messages
-from wardn.mcp.wire.messages import Json, member
+from wardn.mcp.wire.messages import Json, RpcError, member
 
-# The specification's answer is 404. Servers built from the TypeScript SDK's examples say 400 and these words.
-_FORGOTTEN = re.compile(rb"(?i)(no valid|invalid|unknown) (or missing )?session|session( id)? (not found|expired)")
-_RENEWAL_ID = "wardn-renewal"
+_ABOUT_SESSION = re.compile(rb"(?i)session|initiali[sz]")
+_OWN_ID = "wardn-renewal"
+PING: Json = {"jsonrpc": "2.0", "id": _OWN_ID, "method": "ping"}
+
+
+class Refused(Exception):
+    """An HTTP error, or a JSON-RPC error that may mean that the server has forgotten the session."""
+
+    def __init__(self, status: int, body: bytes, *, busy: bool = False) -> None:
+        super().__init__(f"HTTP {status}")
+        self.status = status
+        self.busy = busy  # it came with `Retry-After`
+        try:
+            reply = messages.parse(body)
+        except RpcError:
+            reply = None
+        self.reply: Json = reply if isinstance(reply, dict) else {}
+        self.error = member(self.reply, "error")
+
+    def is_like(self, ping: "Refused") -> bool:
+        """Whether the request was turned away just as a ping was, and so did not run. A 5xx may come after it did."""
+        same_error = self.reply.get("error") == ping.reply.get("error")
+        return self.status == ping.status and (400 <= self.status < 500 or (self.status == 200 and same_error))
 
 
 class RemoteSession:
@@ -42,7 +62,7 @@ class RemoteSession:
     def renewal(self) -> list[Json]:
         """The messages that bring a new session to where the old one was."""
         initialized = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-        hello, *standing = (message | {"id": _RENEWAL_ID} for message in (self._hello, *self._standing.values()))
+        hello, *standing = (message | {"id": _OWN_ID} for message in (self._hello, *self._standing.values()))
         return [hello, initialized, *standing]
 
     def changes(self) -> list[bytes]:
@@ -51,6 +71,9 @@ class RemoteSession:
         return [messages.notification(f"notifications/{kind}/list_changed") for kind in kinds]
 
 
-def is_forgotten(status: int, body: bytes) -> bool:
-    """Whether the server turned a request away, unrun, because it does not know the session."""
-    return status == 404 or (status == 400 and bool(_FORGOTTEN.search(body[:500])))
+def check_reply(text: bytes) -> None:
+    """Raises Refused for an error that speaks of the session. Some servers send theirs with HTTP 200."""
+    if len(text) < 2048 and b'"error"' in text and _ABOUT_SESSION.search(text):
+        refused = Refused(200, text)
+        if refused.reply.get("error"):
+            raise refused

@@ -38,4 +38,4 @@ class SseChannel:
             await whole_body(response)
         if not response.is_success:
             status = response.status_code
-            raise Failure(f"answered HTTP {status}", sent=status >= 500, lasting=status == 404)
+            raise Failure(f"answered HTTP {status}", sent=status >= 500, lasting=status in (400, 404, 410))

@@ -12,10 +12,9 @@ import httpx2
 from authlib.common.errors import AuthlibBaseError
 
 from wardn.base.errors import WardnError
-from wardn.base.http import client_options
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.oauth import store
-from wardn.mcp.transports.oauth.discovery import Authority, Discovered, discover
+from wardn.mcp.transports.oauth.discovery import Authority, Discovered, client_for, discover
 from wardn.mcp.transports.oauth.store import Login
 
 PERSON_S = 600.0
@@ -65,14 +64,12 @@ class _Page(BaseHTTPRequestHandler):
 
 def log_in(spec: ServerSpec, invite: Invite) -> Login:
     """Take a person through the login and keep its tokens. Raises WardnError."""
-    options = client_options(spec.url, httpx2.HTTPTransport)
     try:
-        with httpx2.Client(timeout=store.REQUEST_S, **options) as http:
-            found = discover(http, spec)
-            with _Redirects(spec.oauth.callback_port) as redirects:
-                login = _identity(http, spec, found, _scope(spec, found), redirects.address)
-                _authorize(login, found.authority, redirects, invite)
-    except (httpx2.HTTPError, httpx2.InvalidURL, AuthlibBaseError, ValueError, TypeError) as error:
+        found = discover(spec)
+        with _Redirects(spec.oauth.callback_port) as redirects:
+            login = _identity(spec, found, _scope(spec, found), redirects.address)
+            _authorize(login, found.authority, redirects, invite)
+    except (httpx2.HTTPError, httpx2.InvalidURL, AuthlibBaseError, ValueError, TypeError, OSError) as error:
         raise WardnError(f"cannot log in to server {spec.name}: {error}") from None
     with store.locked(spec.url):
         store.save(spec.url, login)
@@ -88,7 +85,7 @@ def _scope(spec: ServerSpec, found: Discovered) -> str:
     return " ".join(dict.fromkeys(scopes))
 
 
-def _identity(http: httpx2.Client, spec: ServerSpec, found: Discovered, scope: str, redirect: str) -> Login:
+def _identity(spec: ServerSpec, found: Discovered, scope: str, redirect: str) -> Login:
     """Who we are to the authority: the client that the entry names, or one registered now."""
     authority, given = found.authority, spec.oauth
     offered = authority.token_endpoint_auth_methods_supported or ["client_secret_basic"]
@@ -102,7 +99,7 @@ def _identity(http: httpx2.Client, spec: ServerSpec, found: Discovered, scope: s
                 '"oauth": {"clientId": "...", "callbackPort": 8849}, for the redirect http://localhost:8849/callback'
             )
         public = "none" in offered or not authority.token_endpoint_auth_methods_supported
-        client = _register(http, authority.registration_endpoint, redirect, "none" if public else with_secret, scope)
+        client = _register(authority.registration_endpoint, redirect, "none" if public else with_secret, scope)
     secret = str(client.get("client_secret") or "")
     return Login(
         issuer=authority.issuer,
@@ -115,7 +112,7 @@ def _identity(http: httpx2.Client, spec: ServerSpec, found: Discovered, scope: s
     )
 
 
-def _register(http: httpx2.Client, endpoint: str, redirect: str, auth_method: str, scope: str) -> dict[str, Any]:
+def _register(endpoint: str, redirect: str, auth_method: str, scope: str) -> dict[str, Any]:
     wish = {
         "client_name": "wardn",
         "application_type": "native",
@@ -124,7 +121,8 @@ def _register(http: httpx2.Client, endpoint: str, redirect: str, auth_method: st
         "response_types": ["code"],
         "token_endpoint_auth_method": auth_method,
     }
-    response = http.post(endpoint, json=wish | ({"scope": scope} if scope else {}))
+    with client_for(endpoint) as http:
+        response = http.post(endpoint, json=wish | ({"scope": scope} if scope else {}))
     client = response.json() if response.is_success else None
     if not (isinstance(client, dict) and client.get("client_id")):
         raise WardnError(f"{endpoint} did not register wardn (HTTP {response.status_code}): {response.text[:200]}")
