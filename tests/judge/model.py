@@ -31,6 +31,7 @@ class ScriptedModel:
     def __init__(self):
         self.answers = {"card": CARD}
         self.broken = False
+        self.context, self.cut_to = 0, None  # in tokens; a prompt that does not fit is cut, or else refused
         self.asked = []  # each question's kind and text
         self.requests = []
         self.gate = threading.Event()
@@ -41,6 +42,8 @@ class ScriptedModel:
                 request = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 model.requests.append(request | {"path": self.path, "key": self.headers["authorization"]})
                 status, body = model._answer(request["messages"][-1]["content"])
+                if model.context and isinstance(body, dict):
+                    status, body = model._counted(request, status, body)
                 data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 with contextlib.suppress(ConnectionError):
                     self.send_response(status)
@@ -75,6 +78,12 @@ class ScriptedModel:
         if isinstance(answer, tuple):
             return answer
         return completion(answer) if isinstance(answer, str) else completion("", {"Yes": answer, " no": 1 - answer})
+
+    def _counted(self, request, status, body):
+        tokens = sum(len(message["content"]) for message in request["messages"]) // 3
+        if tokens >= self.context and not self.cut_to:
+            return 400, b"the prompt is longer than the context"
+        return status, body | {"usage": {"prompt_tokens": tokens if tokens < self.context else self.cut_to}}
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -45,6 +45,7 @@ class Choice(msgspec.Struct):
     message: _Message
     logprobs: Any = None
     finish_reason: str | None = None
+    prompt_tokens: int = 0  # from the reply's `usage`; 0 if it has none
 
     @property
     def cut_short(self) -> bool:
@@ -60,9 +61,13 @@ class Choice(msgspec.Struct):
 
 def first_choice(body: bytes) -> Choice | None:
     try:
-        return msgspec.convert(loads(body)["choices"][0], Choice)
+        reply = loads(body)
+        choice = msgspec.convert(reply["choices"][0], Choice)
     except (ValueError, LookupError, TypeError):
         return None
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        choice.prompt_tokens = int(reply["usage"]["prompt_tokens"])
+    return choice
 
 
 def from_logprobs(choice: Choice) -> float | None:

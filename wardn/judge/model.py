@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import httpx2
 import trio
 
-from wardn.base.addresses import is_loopback
+from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.base.http import client_options
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
 from wardn.judge.completions import Choice, first_choice, from_logprobs, from_text
+from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import Judge
 
 AT_ONCE = 4
@@ -22,6 +24,8 @@ COOLDOWN_S = 30.0
 LONGEST_COOLDOWN_S = 300.0
 ANSWERS_KEPT = 2048
 MAX_REPLY_BYTES = 1 << 20
+ALWAYS_FITS_BYTES = 1900  # a token is at least a byte, and no server's default context is below 2,048 tokens
+SAME_TOKENS = 16
 
 _ONE_WORD = "Answer with one word, yes or no."
 _A_PERCENTAGE = "Answer with only the probability that the answer is yes, from 0% to 100%."
@@ -34,6 +38,10 @@ class Unavailable(WardnError):
 
 class _Rejected(Unavailable):
     """The endpoint did not like the request, which may be about its options."""
+
+
+class _Cut(Unavailable):
+    """The endpoint read only a part of this prompt. Shorter ones still work."""
 
 
 class Prompt(NamedTuple):
@@ -56,6 +64,7 @@ class Model:
         self._scores: dict[bytes, float] = {}
         self._resting_until = -math.inf
         self._cooldown_s = COOLDOWN_S
+        self._whole_below = 0.0  # a prompt that the endpoint counts as fewer tokens was not cut
 
     async def probability(self, question: Prompt) -> float:
         """That the answer is yes. Raises Unavailable."""
@@ -97,7 +106,10 @@ class Model:
                 yield
             if answering.cancelled_caught:
                 raise Unavailable(f"no answer came within {self._timeout_s:g} s")
+        except _Cut:
+            raise
         except Unavailable as error:
+            self._whole_below = 0  # it may come back with another context length
             if trio.current_time() >= self._resting_until:
                 self.problem, self._resting_until = str(error), trio.current_time() + self._cooldown_s
                 self._cooldown_s = min(2 * self._cooldown_s, LONGEST_COOLDOWN_S)
@@ -135,6 +147,33 @@ class Model:
         return choice
 
     async def _request(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
+        choice = await self._exchange(said, options)
+        if sum(len(as_bytes(text)) for text in said.values()) > ALWAYS_FITS_BYTES:
+            await self._check_whole(said, options, choice.prompt_tokens)
+        return choice
+
+    async def _check_whole(self, said: dict[str, str], options: dict[str, Any], tokens: int) -> None:
+        """Raises _Cut if the prompt did not fit the context, which Ollama and others cut without a word.
+
+        Every prompt that is cut ends up as the same number of tokens, which is at least half of the context. So this
+        one was cut if a longer one is counted the same.
+        """
+        if not tokens or tokens < self._whole_below:
+            return
+        longer = said | {"user": f"{'and ' * min(2 * tokens, 1 << 16)}\n\n{said['user']}"}
+        try:
+            briefly = options | {"max_tokens": 1} if options else {}
+            counted = (await self._exchange(longer, briefly)).prompt_tokens
+        except _Rejected:  # it refuses what does not fit
+            self._whole_below = math.inf
+            return
+        self._whole_below = max(self._whole_below, counted // 2 - SAME_TOKENS)
+        if abs(counted - tokens) <= SAME_TOKENS:
+            why = f"{self.name} read only {tokens} tokens of a longer prompt; raise its server's context length"
+            log.warning(f"the judge's answer is not used: {why} (for Ollama, OLLAMA_CONTEXT_LENGTH=32768)")
+            raise _Cut(why)
+
+    async def _exchange(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
         messages = [{"role": role, "content": content} for role, content in said.items()]
         status, body = await self._post(dumps({"model": self.name, "messages": messages, **options}))
         if status != 200:
@@ -154,7 +193,9 @@ class Model:
             headers["authorization"] = f"Bearer {key}"
         try:
             url = completions_url(self._settings.url or "")
-            self._client = self._client or _client_for(url)
+            self._client = self._client or httpx2.AsyncClient(
+                timeout=None, **client_options(url, httpx2.AsyncHTTPTransport)
+            )
             async with self._client.stream("POST", url, content=content, headers=headers) as response:
                 body = b""
                 async for part in response.aiter_bytes():
@@ -176,10 +217,3 @@ def completions_url(given: str) -> httpx2.URL:
     url = httpx2.URL(given)
     base = url.path.rstrip("/") or "/v1"
     return url.copy_with(path=base.removesuffix("/chat/completions") + "/chat/completions")
-
-
-def _client_for(url: httpx2.URL) -> httpx2.AsyncClient:
-    """A proxy in the environment is for other machines, and plain HTTP need not wait for certificates to load."""
-    local = is_loopback(url.host)
-    verify = not (local and url.scheme == "http")
-    return httpx2.AsyncClient(timeout=None, transport=httpx2.AsyncHTTPTransport(verify=verify) if local else None)

@@ -4,11 +4,12 @@ import html
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 import trio
 
 from wardn.base import log, posix
-from wardn.base.jsontext import dumps
+from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.review.items import as_text, cautions, full_name
 from wardn.review.protocol import About, Item
@@ -27,6 +28,9 @@ def event(run: str, about: About, item: Item) -> bytes:
         {
             "event": kind,
             "text": html.escape(clipped(text, 400), quote=False),  # chat services read <...> as links and mentions
+            # For Discord. In a code span, Markdown stays text.
+            "content": f"`{clipped(text, 400).replace('`', '′')}`",
+            "allowed_mentions": {"parse": []},
             "run": run,
             "about": about,
             "item": item,
@@ -99,15 +103,37 @@ async def _run(command: Sequence[str], body: bytes) -> str:
 
 
 async def _post(url: str, body: bytes) -> str:
-    def post() -> str:
+    def post() -> tuple[str, float | None]:
         import httpx2
+
+        from wardn.base.http import client_options, retry_after_s
 
         # A webhook's address is its secret, so no message repeats it.
         try:
-            headers = {"Content-Type": "application/json"}
-            with httpx2.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_S) as response:
-                return "" if response.is_success else f"HTTP {response.status_code}"
+            content, headers = for_service(url, body), {"Content-Type": "application/json"}
+            with (
+                httpx2.Client(timeout=TIMEOUT_S, **client_options(url, httpx2.HTTPTransport)) as client,
+                client.stream("POST", url, content=content, headers=headers) as response,
+            ):
+                return "" if response.is_success else f"HTTP {response.status_code}", retry_after_s(response)
         except Exception as error:
-            return type(error).__name__
+            return type(error).__name__, None
 
-    return await trio.to_thread.run_sync(post, abandon_on_cancel=True)
+    while True:
+        problem, pause_s = await trio.to_thread.run_sync(post, abandon_on_cancel=True)
+        if pause_s is None or pause_s > TIMEOUT_S:
+            return problem
+        await trio.sleep(max(pause_s, 0.1))
+
+
+def for_service(url: str, body: bytes) -> bytes:
+    """The event as this address takes it. Google Chat refuses unknown keys, and Teams' workflows show only cards."""
+    host, text = urlsplit(url).hostname or "", loads(body)["text"]
+    if host == "chat.googleapis.com":
+        return dumps({"text": text})
+    if host.endswith((".logic.azure.com", ".api.powerplatform.com")):
+        block = {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": html.unescape(text)}]}  # no Markdown
+        card = {"type": "AdaptiveCard", "version": "1.2", "body": [block]}
+        attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+        return dumps(loads(body) | {"type": "message", "attachments": [attachment]})
+    return body
