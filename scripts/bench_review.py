@@ -60,6 +60,7 @@ def one_by_one(page: Page, client: Client, already: int, rounds: int) -> None:
     shows, goes = [], []
     for _ in range(rounds):
         shows.append(until_rows(page, already + 1, lambda: client.begin("drop", key=str(time.time()))))
+        page.wait_for_selector("#approve[aria-disabled=false]")
         goes.append(until_rows(page, already, lambda: page.keyboard.press("a")))
     report(f"a hold shows, {already} already open", shows)
     report(f"approving clears its row, {already} stay open", goes)

@@ -193,7 +193,11 @@ class Reviewer:
 
 
 def reviewer(run):
-    client = Reviewer(run.entry.url, {"Authorization": f"Bearer {run.entry.token}"})
+    return reviewer_of(run.entry)
+
+
+def reviewer_of(entry):
+    client = Reviewer(entry.url, {"Authorization": f"Bearer {entry.token}"})
     client.snapshot = client.receive()
     return client
 

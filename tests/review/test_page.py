@@ -2,6 +2,8 @@
 
 import hmac
 import os
+import signal
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -9,43 +11,16 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
-from tests.review.stage import Reviewer, Sent, eventually, reviewer, running, web
+from tests.review.pages import link as link
+from tests.review.pages import read, showing
+from tests.review.pages import visit as visit
+from tests.review.stage import Reviewer, Sent, eventually, reviewer, reviewer_of, running, web
+from tests.support import kv_server
 from tests.support.browser import browser as browser
+from tests.support.client import proxy
 from wardn.policy.calls import Call
+from wardn.review.live import live_runs
 from wardn.run.tickets import Arrived
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens pages, and fails the test if any has an error or asks for anything from elsewhere."""
-    contexts, faults = [], []
-
-    def visit(url, script="", **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.add_init_script(script)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console", lambda note: note.type == "error" and "WebSocket" not in note.text and faults.append(note.text)
-        )
-        page.on("request", lambda sent: sent.url.startswith(url.split("#")[0]) or faults.append(sent.url))
-        page.goto(url)
-        return page
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert not faults
-
-
-@pytest.fixture
-def link():
-    with web("--by", "ana") as link:
-        yield link
-
-
-def showing(page, call):
-    expect(page.locator("#call .id")).to_have_text(call.id)
 
 
 def test_a_session_by_keyboard(start, visit, link):
@@ -61,11 +36,12 @@ def test_a_session_by_keyboard(start, visit, link):
     expect(page.locator("#call")).to_contain_text("files are shared")
     expect(page.locator("#runs")).to_contain_text("0 of 10, 3 held")
     expect(page.locator("#runs .bad")).to_have_text("mail down: exited with 1")
+    read(page, write)
     page.keyboard.press("a")
-    showing(page, drop)
+    read(page, drop)
     expect(page.locator("#call")).to_contain_text("cannot be undone")
     page.keyboard.type("ra bad idea\n")
-    showing(page, more)
+    read(page, more)
     page.keyboard.type("n2\n")
     assert write.result() == more.result() == run.call("drop").result() == "ran" and "a bad idea" in drop.result()
     expect(page.locator("#activity")).to_contain_text("denied by ana")
@@ -75,7 +51,7 @@ def test_a_session_by_keyboard(start, visit, link):
     page.get_by_role("button", name="Clear taint").click()
     expect(page.locator(".standing")).to_have_count(0)
     last = run.held()
-    showing(page, last)
+    read(page, last)
     page.keyboard.type("e\n")
     assert last.result() == run.call("drop").result() == "ran"
 
@@ -86,7 +62,8 @@ def test_two_reviewers_race_and_the_loser_decides_nothing_else(start, visit, lin
     ana, bo = visit(link), visit(link)
     bo.fill("#by", "bo")
     bo.keyboard.press("Escape")
-    showing(ana, contested), showing(bo, contested)
+    read(ana, contested), read(bo, contested)
+    bo.wait_for_timeout(500)
     moment = time.time() * 1000 + 200
     press = """([key, at]) => {
         const event = new KeyboardEvent("keydown", { key, bubbles: true });
@@ -114,7 +91,7 @@ def test_hostile_and_huge_arguments_stay_text(start, visit, link):
     expect(page.locator("#call")).to_contain_text(str(2**63 + 1))
     page.get_by_role("button", name="Show all 2,000,007 characters").click()
     assert page.locator(".block").last.text_content().endswith("THE END")
-    page.keyboard.press("d")
+    page.click("#deny")
     expect(page.locator("#activity")).to_contain_text(markup)
     assert page.locator("img[src=x], body script").count() == 0
 
@@ -133,7 +110,8 @@ def test_runs_and_the_page_server_come_and_go(start, visit):
         page = visit(link)
         expect(page.locator("#call")).to_contain_text("before")
         first.end()
-        expect(page.locator("#empty")).to_contain_text("No live runs")
+        expect(page.locator("#settled")).to_contain_text("has ended")
+        expect(page.get_by_role("heading", name="No live runs")).to_be_visible()
         again = start(name="same").held(args={"key": "after"})
         expect(page.locator("#call")).to_contain_text("after")
     expect(page.locator("#link")).to_have_text("Reconnecting")
@@ -173,7 +151,7 @@ def test_many_holds_a_filter_and_one_notification(start, visit, link):
     told = page.evaluate("told")
     assert told[0] == "bulk wants drop" and len(told) < 9
     page.keyboard.type("/row-217-\n")
-    showing(page, calls[217])
+    read(page, calls[217])
     page.dblclick("#approve")
     assert calls[217].result() == "ran" and sum(call.ran for call in calls) == 1
 
@@ -183,6 +161,8 @@ def test_a_hold_that_lapses_on_screen_can_be_approved_for_a_retry(start, visit, 
     call, page = run.held(), visit(link)
     showing(page, call)
     run.cancel(call)
+    expect(page.locator("#settled")).to_contain_text("cancelled")
+    page.get_by_role("button", name="Look again").click()
     page.get_by_role("button", name="Approve a retry").click()
     eventually(lambda: reviewer(run).snapshot["items"][0]["state"] == "retry")
     assert run.call("drop", {"key": "a"}).result() == "ran" and not call.ran
@@ -216,3 +196,80 @@ def test_the_socket_needs_the_token_and_the_pages_own_origin(start, link):
         assert token not in response.read().decode()
     with pytest.raises(urllib.error.HTTPError, match="404"):
         urllib.request.urlopen(base + "../web.py")
+
+
+def test_a_new_by_replaces_a_name_that_was_typed(start, visit):
+    run = start()
+    first, second = run.held(), run.held()
+    with web("--by", "carol") as link:
+        page = visit(link)
+        read(page, first)
+        page.fill("#by", "bo")
+        page.reload()
+        page.click("#approve")
+        showing(page, second)
+    with web("--by", "carol"):
+        expect(page.locator("#by")).to_have_value("carol")
+        page.click("#approve")
+        assert second.result() == "ran"
+    assert [one["by"] for one in run.records("approval")] == ["bo", "carol"]
+
+
+def test_a_suspended_proxy_or_page_server_is_not_all_clear(tmp_path, start, visit):
+    servers = {"kv": {"command": sys.executable, "args": [kv_server.__file__]}}
+    with proxy(tmp_path, servers), running("review", "web", "--no-open") as server:
+        page = visit(server.stdout.readline().split()[-1])
+        expect(page.locator("#empty h2")).to_have_text("All clear")
+        proxy_id = reviewer_of(live_runs()[0]).snapshot["about"]["pid"]
+        for process, state in ((proxy_id, "Out of reach"), (server.pid, "Reconnecting")):
+            os.kill(process, signal.SIGSTOP)
+            try:
+                expect(page.locator("#link")).to_have_text(state)
+                if process == proxy_id:
+                    start()  # another run's snapshot must not hide the problem
+                    expect(page.locator(".run")).to_have_count(1)
+                    expect(page.locator("#problems")).to_contain_text("does not answer", timeout=500)
+                assert "All clear" not in page.inner_text("main")
+            finally:
+                os.kill(process, signal.SIGCONT)
+            expect(page.locator("#link")).to_have_text("Live")
+
+
+def test_a_second_page_server_leaves_the_first_link_working():
+    with web() as first, web() as second:
+        assert first != second
+    with web() as first_again, web() as second_again:
+        assert (first_again, second_again) == (first, second)
+
+
+def test_a_new_token_also_ends_the_link_of_a_server_that_still_runs(visit, link):
+    page = visit(link)
+    expect(page.locator("#link")).to_have_text("Live")
+    with web("--new-token"):
+        expect(page.locator("#link")).to_have_text("Locked")
+
+
+def test_the_filter_long_paths_and_what_an_allowance_releases(start, visit, link):
+    run = start()
+    for name in ("alpha", "beta", "gamma"):
+        run.held(args={"path": f"/srv{'/folder' * 40}/{name}/index.ts"})
+    page = visit(link)
+    expect(page.locator("#allow-note")).to_contain_text("already wait: 2")
+    target = page.locator("#groups .target").first
+    assert target.inner_text().endswith("/alpha/index.ts")
+    assert target.evaluate("node => node.scrollWidth <= node.clientWidth")
+    page.keyboard.type("/beta")
+    expect(page.locator("#groups li:visible")).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(page.locator("#groups li:visible")).to_have_count(3)
+    expect(page.locator("#filter")).to_have_value("")
+
+
+def test_back_on_a_phone_returns_to_the_list(start, visit, link):
+    start().held()
+    page = visit(link, viewport={"width": 360, "height": 700}, has_touch=True, is_mobile=True)
+    for place in ("#groups li", "nav [data-view=runs]"):
+        page.locator(place).tap()
+        expect(page.locator("#groups")).to_be_hidden()
+        page.go_back()
+        expect(page.locator("#groups li")).to_be_visible()

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from wardn.base.jsontext import dumps
-from wardn.review import preview
-from wardn.review.items import brief
+from wardn.review import line_matching, preview
+from wardn.review.items import brief, summary
 from wardn.review.protocol import Item
 
 
@@ -23,9 +23,9 @@ def patched(before, diff):
     return "".join(f"{line}\n" for line in new + old[at:])
 
 
-@pytest.mark.parametrize("most", [4, 3000])
+@pytest.mark.parametrize("most", [1, 1000])
 def test_a_diff_turns_the_old_text_into_the_new(monkeypatch, most):
-    monkeypatch.setattr(preview, "MOST_COMPARED", most)
+    monkeypatch.setattr(line_matching, "MOST_EDITS", most)
     chance = random.Random(7)
     for _ in range(500):
         old = [f"{chance.randrange(6)}\n" for _ in range(chance.randrange(40))]
@@ -56,3 +56,15 @@ def test_what_a_call_proposes(args, kind, lines):
 def test_a_listed_item_is_small_whatever_its_arguments(args):
     item = brief(Item(id="q1", seq=1, server="s", tool="t", args=args, rule="r", reason="", effect="write"))
     assert item.cut and len(dumps(item)) < 1500
+
+
+@pytest.mark.parametrize(("length", "distinct"), [(4000, 4000), (4000, 3), (50_000, 50_000)])
+def test_far_apart_changes_in_a_long_file_show_as_themselves(length, distinct):
+    old = [f"line {n % distinct}\n" for n in range(length)]
+    new = [*old[:4], "first\n", *old[5:-5], "second\n", *old[-4:]]
+    lines = preview.compare("".join(old), {"content": "".join(new)}).lines
+    assert sorted(line[0] for line in lines if line[0] in "+-") == list("++--")
+
+
+def test_a_long_path_keeps_its_end():
+    assert summary({"path": "/deep" * 100 + "/billing.yaml"}).endswith("/deep/billing.yaml")

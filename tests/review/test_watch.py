@@ -7,9 +7,11 @@ import re
 import subprocess
 import termios
 import threading
+import time
 
 from tests.review.stage import eventually, reviewer
 from tests.support.command import WARDN
+from wardn.review.terminal.console import LOOK_S
 
 
 class Terminal:
@@ -32,6 +34,10 @@ class Terminal:
 
         eventually(lambda: text in screen())
 
+    def read(self, text):
+        self.shows(text)
+        time.sleep(LOOK_S)
+
     def type(self, keys):
         os.write(self.keyboard, keys.encode())
 
@@ -44,16 +50,18 @@ def test_a_session_in_a_terminal(start):
     terminal = Terminal()
     try:
         terminal.shows("+\\x1b]0;[red]x")
-        terminal.shows("0/10 +4 held")
+        terminal.read("0/10 +4 held")
         terminal.type("\x1b[200~dad\x1b[201~a")
-        terminal.shows("q2 kv/drop")
+        terminal.read("q2 kv/drop")
         terminal.type("ra bad idée\r")
         terminal.shows("q3 kv/drop")
         assert write.result() == "ran" and "a bad idée" in drop.result()
 
         reviewer(run).ask("deny", taken.id)
         terminal.shows("q3 no longer waits")
-        terminal.type("d\x1b[Bn1\r")
+        terminal.type("d\x1b[B")
+        terminal.read("q4 kv/drop")
+        terminal.type("n1\r")
         assert more.result() == run.call("drop").result() == "ran"
         terminal.shows("Nothing is waiting")
         terminal.type("q")

@@ -182,7 +182,7 @@ def web(
     """
     from wardn.review.web.server import serve_page
 
-    trio.run(serve_page, where.scope(), by or _login_name(), port, not no_open, new_token)
+    trio.run(serve_page, where.scope(), by or _login_name(), bool(by), port, not no_open, new_token)
 
 
 @review.command(sort_key=6)

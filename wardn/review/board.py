@@ -24,6 +24,7 @@ class Board(ABC):
         self.about = about
         self.items: dict[str, Item] = {}
         self.feed: deque[Entry] = deque(maxlen=FEED_LENGTH)
+        self.last_decision = 0  # the newest of the store's decisions that is in the feed
         self.refreshing = trio.Lock()  # so that an older reading of the store never replaces a newer one
         self.outboxes: set[_Outbox] = set()
 

@@ -16,11 +16,13 @@ from wardn.review.handshake import Socket
 from wardn.review.live import LiveRun
 from wardn.review.protocol import Changed, Gone, Receive, Reply, Request, Send, Snapshot, Update
 
+LOCAL_SILENCE_S = 3  # a run that takes longer to answer a ping is out of reach
+REMOTE_SILENCE_S = 10
 CONNECT_S = 5
 REPLY_S = 30
 DISCOVER_S = 0.1
 RECONNECT_S = 1
-PING_S = 15
+PING_S = 1
 
 
 class Scope(msgspec.Struct, kw_only=True):
@@ -44,7 +46,11 @@ class Scope(msgspec.Struct, kw_only=True):
 
 
 class Hub:
-    """Iterate over it for updates. Each run's begin with a Snapshot and end with Gone."""
+    """The connections to all runs in a scope. Iterate over it for their updates.
+
+    A run's updates begin with a Snapshot and end with Gone. A Gone with a `problem` stands until the next Snapshot or
+    Gone for that key.
+    """
 
     def __init__(self, scope: Scope, nursery: trio.Nursery) -> None:
         self._scope = scope
@@ -62,7 +68,8 @@ class Hub:
         if send := self._senders.get(request.run):
             await send(protocol.encode(request))
         else:
-            ended = Reply(ok=False, run=request.run, ref=request.ref, message="that run has ended")
+            message = "that run has ended or is out of reach"
+            ended = Reply(ok=False, run=request.run, ref=request.ref, message=message)
             self._nursery.start_soon(self._outlet.send, ended)
 
     def follow(self) -> None:
@@ -80,7 +87,8 @@ class Hub:
         problems = []
         while waiting:
             update = await self._updates.receive()
-            if isinstance(update, Snapshot | Gone) and update.run not in snapshots:
+            reached = isinstance(update, Gone) and self._scope.connect and not update.problem
+            if isinstance(update, Snapshot | Gone) and update.run not in snapshots and not reached:
                 waiting -= 1
                 if isinstance(update, Snapshot):
                     snapshots[update.run] = update
@@ -106,6 +114,8 @@ class Hub:
         async def stay(run: LiveRun) -> None:
             await self._join(run)
             await trio.sleep(RECONNECT_S)
+            if all(other.key != run.key for other in self._scope.runs()):
+                await self._outlet.send(Gone(run=run.key))  # it has ended, so it is no longer out of reach
             self._joined.remove(run.key)
 
         while True:
@@ -145,8 +155,8 @@ class Hub:
                 ) as connection:
                     socket = Socket(connection)
                     async with trio.open_nursery() as nursery:
-                        if self._scope.connect:
-                            nursery.start_soon(_keep_alive, connection, patience)
+                        silence_s = REMOTE_SILENCE_S if self._scope.connect else LOCAL_SILENCE_S
+                        nursery.start_soon(_keep_alive, connection, patience, silence_s)
                         await self._relay(key, socket.send, socket.receive, patience)
                         nursery.cancel_scope.cancel()
             if patience.cancelled_caught:
@@ -172,6 +182,8 @@ class Hub:
                     patience.deadline = float("inf")
                     named = update.run
                     self._senders[named] = send
+                    if named != key:
+                        await self._outlet.send(Gone(run=key))  # ends any problem that was filed under the address
                     if doubled:
                         update.items = [item for item in update.items if not escalations.is_escalation(item.id)]
                 elif doubled and isinstance(update, Changed) and escalations.is_escalation(update.item.id):
@@ -189,14 +201,17 @@ async def open_hub(scope: Scope) -> AsyncIterator[Hub]:
         nursery.cancel_scope.cancel()
 
 
-async def _keep_alive(connection: trio_websocket.WebSocketConnection, patience: trio.CancelScope) -> None:
-    """A network can drop a connection without a word, and silence would look like nothing to review."""
+async def _keep_alive(
+    connection: trio_websocket.WebSocketConnection, patience: trio.CancelScope, silence_s: float
+) -> None:
+    """A run can be suspended and a network can drop a connection. Either would look like nothing to review."""
     with contextlib.suppress(trio_websocket.ConnectionClosed):
         while True:
             await trio.sleep(PING_S)
-            patience.deadline = trio.current_time() + PING_S
-            await connection.ping()
-            patience.deadline = float("inf")
+            with trio.move_on_after(silence_s) as waiting:
+                await connection.ping()
+            if waiting.cancelled_caught:
+                patience.cancel()
 
 
 def _explain(error: BaseException) -> str:

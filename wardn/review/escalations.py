@@ -1,6 +1,5 @@
-"""Escalations and grants on a board. They outlast their runs, so each reviewer serves them to itself from the store."""
+"""Show and decide escalations and grants. They outlast their runs, so each local reviewer reads them from the store."""
 
-import time
 from typing import Any
 
 import trio
@@ -8,7 +7,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.review import store
 from wardn.review.board import Board
-from wardn.review.protocol import About, Approve, ClearTaint, Deny, Entry, Reply, Request, Revoke, Show
+from wardn.review.protocol import About, Approve, ClearTaint, Deny, Reply, Request, Revoke, Show
 
 KEY = "jobs"
 
@@ -35,6 +34,9 @@ async def refresh(board: Board, job: str | None) -> dict[str, Any]:
     try:
         async with board.refreshing:
             standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
+            for number, entry in await trio.to_thread.run_sync(store.decisions, job, board.last_decision):
+                board.last_decision = number
+                board.tell(entry)
     except WardnError as error:
         return {"problem": str(error)}
     for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in standing]:
@@ -65,9 +67,4 @@ async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str
             old, new = "granted", "revoked"
     await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason)
     await refresh(board, job)
-    board.tell(
-        Entry(
-            at=time.time(), outcome=new, id=item.id, tool=item.tool, summary=item.summary, by=request.by, reason=reason
-        )
-    )
     return Reply(ok=True, message=message)

@@ -1,4 +1,4 @@
-"""From a loopback connection to a websocket: who may knock, and the upgrade."""
+"""Check the first request on a loopback connection, and upgrade it to a websocket."""
 
 import contextlib
 import hmac
@@ -36,7 +36,7 @@ class Socket:
         return message if isinstance(message, str) else message.decode(errors="replace")
 
 
-class Knock(trio.abc.Stream):
+class FirstRequest(trio.abc.Stream):
     """A connection whose first request has been read. As a stream it gives that request again, for the upgrade."""
 
     def __init__(self, stream: trio.SocketStream) -> None:
@@ -108,13 +108,13 @@ class Knock(trio.abc.Stream):
 
 async def serve_reviewer(board: Board, token: str, stream: trio.SocketStream) -> None:
     """One connection to a run's own socket."""
-    knock = Knock(stream)
-    if not await knock.is_local():
+    first = FirstRequest(stream)
+    if not await first.is_local():
         return
-    if not hmac.compare_digest(knock.headers.get(b"authorization", b""), f"Bearer {token}".encode()):
-        await knock.respond(401, b"this run's token is needed\n", [("WWW-Authenticate", "Bearer")])
-    elif not knock.wants_socket:
-        await knock.respond(404, f"the websocket is at {PATH}\n".encode())
+    if not hmac.compare_digest(first.headers.get(b"authorization", b""), f"Bearer {token}".encode()):
+        await first.respond(401, b"this run's token is needed\n", [("WWW-Authenticate", "Bearer")])
+    elif not first.wants_socket:
+        await first.respond(404, f"the websocket is at {PATH}\n".encode())
     else:
-        async with knock.upgraded() as socket:
+        async with first.upgraded() as socket:
             await board.converse(socket.send, socket.receive)

@@ -1,4 +1,4 @@
-"""Calls in a size that fits a list: a one-line summary, and arguments with the long parts cut."""
+"""Shorten a call for a list: a one-line summary, and arguments with the long parts cut."""
 
 import itertools
 from typing import Any
@@ -24,7 +24,15 @@ def as_text(value: Any) -> str:
 def summary(args: dict[str, Any]) -> str:
     """What the call acts on, where its arguments' names tell; otherwise how they begin."""
     telling = [as_text(args[name]) for name in _TELLING if name in args]
-    return _cut(" → ".join(telling[:2]) or (as_text(args) if args else ""), SUMMARY_CHARS)
+    if telling:
+        return shortened(" → ".join(telling[:2]), SUMMARY_CHARS)
+    return _cut(as_text(args) if args else "", SUMMARY_CHARS)
+
+
+def shortened(text: str, width: int) -> str:
+    """Paths and commands tend to differ at their ends, so the cut is near the start."""
+    head = width // 4
+    return text if len(text) <= width else f"{text[:head]}…{text[len(text) - (width - head - 1) :]}"
 
 
 def brief(item: Item) -> Item:
@@ -39,6 +47,12 @@ def brief(item: Item) -> Item:
 
 def full_name(item: Item) -> str:
     return f"{item.server}/{item.tool}" if item.server else item.tool
+
+
+def is_alike(other: Item, item: Item) -> bool:
+    """Whether `other` is another waiting call that an allowance for `item` would release."""
+    same = ("state", "server", "tool", "agent", "rule", "effect", "tainted")
+    return other.id != item.id and other.cost <= item.cost and all(getattr(other, n) == getattr(item, n) for n in same)
 
 
 def cautions(item: Item) -> list[str]:

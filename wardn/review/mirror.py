@@ -19,7 +19,6 @@ class Mirror:
         match update:
             case Snapshot(run=run):
                 self._drop(run)
-                self.problems.clear()
                 self.runs[run], self._skew[run] = update, update.now - time.time()
                 self.items |= {(run, item.id): item for item in update.items}
                 news = [entry for entry in update.feed if entry not in self.feed]
@@ -29,7 +28,7 @@ class Mirror:
                 self.items[run, item.id] = item
             case Removed():
                 self.items.pop((update.run, update.id), None)
-            case Fed():
+            case Fed() if update.entry not in self.feed:  # a job and the store both report an escalation's end
                 self.feed = [*self.feed[1 - FEED_LENGTH :], update.entry]
             case Status(run=run, status=status):
                 self.runs[run].status = status
@@ -37,6 +36,10 @@ class Mirror:
             case Gone(run=run):
                 self._drop(run)
                 self.problems[run] = update.problem
+
+    @property
+    def unreachable(self) -> bool:
+        return any(problem and run not in self.runs for run, problem in self.problems.items())
 
     def seconds_left(self, run: str, item: Item) -> float | None:
         return None if item.expires is None else item.expires - self._skew.get(run, 0) - time.time()

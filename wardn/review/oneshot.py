@@ -1,4 +1,4 @@
-"""What a command that runs once does: look at every run, or send one request to the run that it concerns."""
+"""For commands that run once: fetch every run's snapshot, or send one request to the run that it concerns."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,11 @@ async def look(scope: Scope) -> list[Snapshot]:
         return await _gather(hub, scope)
 
 
-async def request(scope: Scope, wish: Request) -> Reply:
+async def request(scope: Scope, asked: Request) -> Reply:
     async with open_hub(scope) as hub:
         snapshots = await _gather(hub, scope)
-        wish.run = _concerned(scope, snapshots, wish)
-        return await hub.ask(wish)
+        asked.run = _concerned(scope, snapshots, asked)
+        return await hub.ask(asked)
 
 
 async def _gather(hub: Hub, scope: Scope) -> list[Snapshot]:
@@ -36,15 +36,15 @@ async def _gather(hub: Hub, scope: Scope) -> list[Snapshot]:
     return snapshots
 
 
-def _concerned(scope: Scope, snapshots: list[Snapshot], wish: Request) -> str:
+def _concerned(scope: Scope, snapshots: list[Snapshot], asked: Request) -> str:
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     has: Callable[[Snapshot], bool]
-    if isinstance(wish, ClearTaint):
-        what, has = f"a tainted agent {wish.agent}".strip(), lambda shot: wish.agent in shot.status["tainted"]
-    elif escalations.is_escalation(wish.id) and not scope.connect:
+    if isinstance(asked, ClearTaint):
+        what, has = f"a tainted agent {asked.agent}".strip(), lambda shot: asked.agent in shot.status["tainted"]
+    elif escalations.is_escalation(asked.id) and not scope.connect:
         return escalations.KEY
     else:
-        what, has = wish.id, lambda shot: wish.id in _ids(shot)
+        what, has = asked.id, lambda shot: asked.id in _ids(shot)
     found = runs if len(runs) == 1 else [shot for shot in runs if has(shot)]
     if not found:
         raise WardnError(f"no live run has {what}" + ("; it may have been decided" if runs else ""))

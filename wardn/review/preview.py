@@ -1,14 +1,13 @@
 """What a held write would change: a diff between what its capture reads now and what its arguments say."""
 
-import difflib
 import re
 from collections.abc import Collection
 from typing import Any
 
+from wardn.review.line_matching import LineMatcher
 from wardn.review.protocol import Preview
 
 CONTEXT = 3
-MOST_COMPARED = 3000  # lines between the first and last change; difflib is quadratic, so more show as one block
 
 CONTENT_ARGUMENTS = ("content", "contents", "text", "value", "body", "data", "file_text", "new_content")
 _EDITS = (("oldText", "newText"), ("old_string", "new_string"), ("old_str", "new_str"), ("old_text", "new_text"))
@@ -47,12 +46,8 @@ def _diff(old: list[str], new: list[str]) -> list[str]:
     tail = _common(old[head:][::-1], new[head:][::-1])
     start, spare = max(head - CONTEXT, 0), max(tail - CONTEXT, 0)
     old, new = old[start : len(old) - spare], new[start : len(new) - spare]
-    if max(len(old), len(new)) <= MOST_COMPARED:
-        hunks = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
-    else:
-        hunks = [[("replace", 0, len(old), 0, len(new))]]
     lines = []
-    for hunk in hunks:
+    for hunk in LineMatcher(old, new).get_grouped_opcodes(CONTEXT):
         (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = hunk[0], hunk[-1]
         lines.append(
             f"@@ -{_span(start + old_from, old_to - old_from)} +{_span(start + new_from, new_to - new_from)} @@"

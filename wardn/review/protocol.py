@@ -74,11 +74,15 @@ class About(msgspec.Struct, kw_only=True):
 
 
 class Preview(msgspec.Struct):
-    """`lines` are those of a unified diff. For "current", the call's result is unknown and all are context."""
+    """`lines` are those of a unified diff. For "current", the call's result is unknown and all are context.
+
+    `basis` stands for the content that was read. An approval that names it holds only while that content is there.
+    """
 
     kind: Literal["change", "new", "current", "failed"]
     lines: list[str] = []
     problem: str = ""
+    basis: str = ""
 
 
 class _Update(msgspec.Struct, tag_field="type", kw_only=True):
@@ -138,6 +142,7 @@ class _Request(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=Tru
 class Approve(_Request, tag="approve"):
     id: Name
     allow: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | Literal["run"] | None = None
+    basis: Name = ""
 
 
 class Deny(_Request, tag="deny"):

@@ -16,7 +16,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
 from wardn.review.items import brief
-from wardn.review.protocol import Item
+from wardn.review.protocol import FEED_LENGTH, Entry, Item
 
 if TYPE_CHECKING:
     import sqlite3
@@ -35,7 +35,9 @@ CREATE TABLE IF NOT EXISTS log (key TEXT PRIMARY KEY, policy TEXT, kind TEXT, at
 CREATE INDEX IF NOT EXISTS log_by_time ON log (at);
 CREATE INDEX IF NOT EXISTS log_by_policy ON log (policy, kind, at);
 CREATE TABLE IF NOT EXISTS retention (policy TEXT PRIMARY KEY, calls REAL, holds REAL);
-PRAGMA user_version = 1;
+CREATE TABLE IF NOT EXISTS decisions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT, at REAL, entry BLOB);
+PRAGMA user_version = 2;
 """
 
 
@@ -99,12 +101,36 @@ def take_grant(job: str, digest: str) -> tuple[str, str] | None:
 
 
 def move(escalation: str, old: str, new: str, reviewer: str, reason: str = "") -> None:
-    """Change an escalation's state, if it is still `old`."""
+    """Change an escalation's state, if it is still `old`, and note the decision for every reviewer's feed."""
     with _transaction() as db:
         n, state, earlier = _find(db, escalation, "n, state, reviewer")
         if state != old:
             raise WardnError(f"{escalation} {_STATES[state].format(earlier)}")
-        db.execute("UPDATE escalations SET state = ?, reviewer = ?, reason = ? WHERE n = ?", (new, reviewer, reason, n))
+        _decide(db, n, new, reviewer, reason)
+
+
+def _decide(db: "sqlite3.Connection", n: int, state: str, reviewer: str, reason: str) -> None:
+    db.execute("UPDATE escalations SET state = ?, reviewer = ?, reason = ? WHERE n = ?", (state, reviewer, reason, n))
+    job, text = _find(db, f"e{n}", "job, brief")
+    item, now = loads(text), time.time()
+    entry = Entry(
+        at=now, outcome=state, id=f"e{n}", tool=item["tool"], summary=item["summary"], by=reviewer, reason=reason
+    )
+    db.execute("INSERT INTO decisions (job, at, entry) VALUES (?, ?, ?)", (job, now, dumps(entry)))
+    db.execute("DELETE FROM decisions WHERE at < ?", (now - DAY_S,))
+
+
+def decisions(job: str | None, after: int) -> list[tuple[int, Entry]]:
+    """The last day's decisions on escalations, numbered and oldest first: of one job, or of all."""
+    if not exists():
+        return []
+    with _transaction(write=False) as db:
+        newest = db.execute(
+            "SELECT id, entry FROM decisions WHERE id > ? AND at > ? AND job = coalesce(?, job) "
+            "ORDER BY id DESC LIMIT ?",
+            (after, time.time() - DAY_S, job, FEED_LENGTH),
+        ).fetchall()
+    return [(number, msgspec.convert(loads(text), Entry)) for number, text in reversed(newest)]
 
 
 _STATES = {
@@ -191,7 +217,7 @@ def _transaction(*, write: bool = True, busy_s: float = BUSY_S) -> Iterator["sql
     try:
         _create_private(path)
         with contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)) as db:
-            if db.execute("PRAGMA user_version").fetchone() == (0,):
+            if db.execute("PRAGMA user_version").fetchone() < (2,):
                 db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db

@@ -1,4 +1,4 @@
-"""What a call acts on, one by one, and whether a job is cleared to have it checked against cards."""
+"""List the targets of a call, and say whether a job's clearances cover its tool."""
 
 from collections.abc import Iterator
 from typing import Any

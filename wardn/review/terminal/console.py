@@ -1,21 +1,25 @@
 """What keys do in `wardn review watch`. No input or output happens here.
 
-One key decides, so the selection never moves to another call behind the reviewer's back: after a call was settled
-elsewhere, nothing is selected until they move on.
+A key decides only a call that has been on the screen, unchanged, for LOOK_S. Only the reviewer's own key puts another
+call in its place. If it ends or changes in any other way, it stays with a notice until they move on or look again.
+Text that is typed outside a prompt must not act as commands, so a letter that means nothing turns the letter keys off.
 """
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Sequence
 
 import msgspec
 
+from wardn.review.items import is_alike
 from wardn.review.mirror import Key, Mirror
 from wardn.review.protocol import (
     PENDING,
     Approve,
     ClearTaint,
     Deny,
+    Gone,
     Item,
     Preview,
     Reply,
@@ -25,7 +29,9 @@ from wardn.review.protocol import (
     Update,
 )
 
-SECOND_LOOK_S = 1.0
+LOOK_S = 0.5
+NOTICE_S = 3.0
+REREAD_S = 2.0
 LONGEST_ANSWER = 4000
 
 _MOVES = {"j": 1, "down": 1, "k": -1, "up": -1, "home": -(10**9), "g": -(10**9), "end": 10**9, "G": 10**9}
@@ -39,21 +45,62 @@ class Prompt(msgspec.Struct):
     answer: str = ""
 
 
+class Shown(msgspec.Struct):
+    """The call on the screen."""
+
+    key: Key
+    item: Item  # as last heard of; the call may have ended since
+    since: float  # when it came into sight or last changed
+    whole: Item | None = None
+    preview: Preview | None = None
+    accepted: object = None  # the version that the reviewer chose to look at
+    deciding: bool = False
+    next_read: float = 0.0
+
+    @property
+    def has_preview(self) -> bool:
+        return self.item.preview and self.item.state == "open"
+
+    @property
+    def loaded(self) -> bool:
+        return self.whole is not None or not (self.item.cut or self.has_preview)
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        item = self.item
+        return item.state, item.notes, item.undoable, item.tainted, self.preview if self.has_preview else None
+
+
 class Console:
     def __init__(self, by: str) -> None:
         self.by = by
         self.mirror = Mirror()
         self.outgoing: list[Request] = []
-        self.selected: Key | None = None
-        self.whole: tuple[Item, Preview | None] | None = None
+        self.shown: Shown | None = None
         self.page = 0
         self.prompt: Prompt | None = None
         self.message = ("", True)  # the last outcome, and whether it went well
         self.finished = False
-        self._deciding: set[Key] = set()
-        self._awaited: dict[int | str | None, Callable[[Reply], None]] = {}
+        self._focused = True
+        self._letters_off = False
+        self._awaited: dict[int | str | None, tuple[str, Callable[[Reply], None]]] = {}
         self._refs = itertools.count(1)
-        self._paused_until = 0.0
+
+    @property
+    def selected(self) -> Key | None:
+        return self.shown.key if self.shown else None
+
+    @property
+    def notice(self) -> str:
+        """What has happened to the call behind the reviewer's back."""
+        shown = self.shown
+        if shown is None or shown.deciding:
+            return ""
+        if shown.key[0] not in self.mirror.runs:
+            return f"The run of {shown.item.id} is out of reach or has ended. Press j for the next call."
+        if shown.key not in self.mirror.items:
+            return f"{shown.item.id} no longer waits. Press j for the next call."
+        return "" if shown.version == shown.accepted else f"{shown.item.id} has changed. Press Enter to look again."
 
     def listed(self) -> list[Key]:
         """Holds, then escalations, then the rest; each group oldest first."""
@@ -62,32 +109,51 @@ class Console:
 
     def hear(self, update: Update) -> None:
         if isinstance(update, Reply):
-            self._awaited.pop(update.ref, lambda _: None)(update)
+            if awaited := self._awaited.pop(update.ref, None):
+                awaited[1](update)
             return
-        known = self.selected in self.mirror.items
+        before = self.selected and self.mirror.items.get(self.selected)
         self.mirror.apply(update)
-        if known and self.selected not in self.mirror.items and self.selected not in self._deciding:
-            self._paused_until = time.monotonic() + SECOND_LOOK_S
+        if shown := self.shown:
+            item, version = self.mirror.items.get(shown.key), shown.version
+            shown.item = item or shown.item
+            if shown.version != version or (item is None) != (before is None):
+                self._restart_look()
+        if isinstance(update, Gone):
+            for ref in [ref for ref, (run, _) in self._awaited.items() if run == update.run]:
+                self.hear(Reply(ok=False, ref=ref, message="the run ended or went out of reach before it answered"))
 
     def settle(self) -> None:
-        """Bring the selection up to date, before drawing."""
-        waiting = [key for key in self.listed() if self.mirror.items[key].state in PENDING]
-        if self.prompt is None and not waiting and self.selected not in self.mirror.items:
-            self._select(None)
-        if self.prompt is None and waiting and self.selected is None:
-            self._select(waiting[0])
+        """Bring what is shown up to date, before drawing."""
+        shown, now = self.shown, time.monotonic()
+        if shown is None:
+            self._show(None if self.prompt else self._next_waiting())
+        elif shown.key in self.mirror.items:
+            if now >= shown.next_read and (shown.has_preview or not shown.loaded):
+                self._read(shown)
+        elif self._focused and not self.prompt and now - shown.since > NOTICE_S and not self._next_waiting():
+            self._show(None)
 
     def press(self, key: str) -> None:
+        if key in ("focus", "blur"):
+            self._focused = key == "focus"
+            self._restart_look()
+            return
         if self.prompt:
             self._type(self.prompt, key)
             return
         self.message = ("", True)
-        if key in _MOVES:
+        self._letters_off &= key not in ("escape", "up", "down")
+        if self._letters_off:
+            self._turn_letters_off()
+        elif key in _MOVES:
             self._move(_MOVES[key])
         elif key in _PAGES:
             self.page = max(self.page + _PAGES[key], 0)
         elif key == "q":
             self.finished = True
+        elif key == "enter" and self.shown:
+            self._show(self.shown.key)
         elif key == "c":
             tainted = [
                 (run, agent) for run, shot in self.mirror.runs.items() for agent in shot.status.get("tainted", ())
@@ -101,47 +167,60 @@ class Console:
             allowed = [(run, entry) for run, shot in runs for entry in shot.status.get("allowances", ())]
             revokes = [(f"{one['tool']} in {self._name(run)}", Revoke(one["id"], run=run)) for run, one in allowed]
             self._offer("Revoke the allowance for", revokes, "No tool has an allowance.", "allowance revoked")
-        elif self.selected in self.mirror.items:
-            assert self.selected
-            self._act(key, self.selected)
+        elif len(key) == 1 and not (self.shown and self._act(key, self.shown)):
+            self._turn_letters_off()
 
-    def _act(self, key: str, call: Key) -> None:
-        item = self.mirror.items[call]
+    def _turn_letters_off(self) -> None:
+        self._letters_off = True
+        self.message = ("Keys are off, because you seem to be typing. Press Esc to turn them on.", False)
+
+    def _act(self, key: str, shown: Shown) -> bool:
+        """Returns whether the key means anything for this call."""
+        item = shown.item
         approved = item.state in ("retry", "granted")
         if key == "d":
-            self._decide(call, Revoke(item.id) if approved else Deny(item.id))
+            self._decide(shown, Revoke(item.id) if approved else Deny(item.id))
         elif key == "a" and not approved:
-            self._decide(call, Approve(item.id))
-        elif key == "r" and item.state in PENDING:
-            self.prompt = Prompt(f"Deny {item.id}; reason:", lambda text: self._decide(call, Deny(item.id, text)))
-        elif key == "n" and item.state == "open":
-            question = f"Approve {item.id}, and allow how many more {item.tool} calls? (a number, or all)"
-            self.prompt = Prompt(question, lambda text: self._allow(call, text.strip()))
+            self._decide(shown, Approve(item.id))
+        elif key == "r" and not approved and not shown.deciding:
+            self.prompt = Prompt(f"Deny {item.id}; reason:", lambda text: self._decide(shown, Deny(item.id, text)))
+        elif key == "n" and item.state == "open" and not shown.deciding:
+            alike = [run for (run, _), other in self.mirror.items.items() if is_alike(other, item)].count(shown.key[0])
+            waiting = f", starting with {alike} that wait" if alike else ""
+            question = f"Approve {item.id} and how many more {item.tool} calls{waiting}? (a number, or all)"
+            self.prompt = Prompt(question, lambda text: self._allow(shown, text.strip()))
+        else:
+            return False
+        return True
 
-    def _allow(self, call: Key, answer: str) -> None:
+    def _allow(self, shown: Shown, answer: str) -> None:
         if answer == "all" or (answer.isdecimal() and int(answer) > 0):
-            self._decide(call, Approve(call[1], "run" if answer == "all" else int(answer)))
+            self._decide(shown, Approve(shown.item.id, "run" if answer == "all" else int(answer)))
         else:
             self.message = ("Nothing was approved: answer with a number, or all.", False)
 
-    def _decide(self, call: Key, request: Approve | Deny | Revoke) -> None:
-        if call in self._deciding:
+    def _obstacle(self, shown: Shown, request: Request) -> str:
+        if self.notice:
+            return self.notice
+        if shown.deciding or time.monotonic() - shown.since < LOOK_S:
+            return "This call has only just come up."
+        return "The call is still loading." if isinstance(request, Approve) and not shown.loaded else ""
+
+    def _decide(self, shown: Shown, request: Approve | Deny | Revoke) -> None:
+        if obstacle := self._obstacle(shown, request):
+            self.message = (f"Nothing was decided. {obstacle}", False)
+            self._restart_look()  # so that a run of presses never gets through
             return
-        if time.monotonic() < self._paused_until:
-            self.message = ("The call on show has just changed. Look, then decide again.", False)
-            return
-        opened = self.mirror.items[call].opened if call in self.mirror.items else 0
 
         def answered(reply: Reply) -> None:
-            self._deciding.remove(call)
-            self._report(reply, f"{call[1]} {_DONE[type(request)]}")
-            if reply.ok and self.selected == call:
-                items = self.mirror.items
-                waiting = [key for key in self.listed() if key != call and items[key].state in PENDING]
-                self._select(next((key for key in waiting if items[key].opened >= opened), None))
+            shown.deciding, shown.next_read = False, 0
+            self._report(reply, f"{shown.item.id} {_DONE[type(request)]}")
+            if reply.ok and self.shown is shown:
+                self._show(self._next_waiting())
 
-        self._deciding.add(call)
-        request.run = call[0]
+        if isinstance(request, Approve) and shown.preview and shown.has_preview:
+            request.basis = shown.preview.basis
+        shown.deciding, request.run = True, shown.key[0]
         self._send(request, answered)
 
     def _offer(self, question: str, choices: Sequence[tuple[str, Request]], otherwise: str, done: str) -> None:
@@ -170,26 +249,46 @@ class Console:
             prompt.answer += key
 
     def _move(self, by: int) -> None:
-        self._paused_until = 0
-        if keys := self.listed():
-            place = keys.index(self.selected) + by if self.selected in self.mirror.items else 0
-            self._select(keys[min(max(place, 0), len(keys) - 1)])
+        keys = self.listed()
+        if self.selected in self.mirror.items and not (by == 1 and self.notice and self._next_waiting()):
+            self._show(keys[min(max(keys.index(self.selected) + by, 0), len(keys) - 1)])
+        else:
+            self._show(self._next_waiting() or next(iter(keys), None))
 
-    def _select(self, call: Key | None) -> None:
-        if call == self.selected:
-            return
-        self.selected, self.whole, self.page = call, None, 0
-        if call and (self.mirror.items[call].cut or self.mirror.items[call].preview):
+    def _next_waiting(self) -> Key | None:
+        items, opened = self.mirror.items, self.shown.item.opened if self.shown else 0
+        waiting = [key for key in self.listed() if key != self.selected and items[key].state in PENDING]
+        return next((key for key in waiting if items[key].opened >= opened), waiting[0] if waiting else None)
 
-            def shown(reply: Reply) -> None:
-                if self.selected == call and reply.item:
-                    self.whole = reply.item, reply.preview
+    def _show(self, key: Key | None) -> None:
+        """Show another call, or accept this one as it is now."""
+        if key != self.selected:
+            self.shown, self.page = Shown(key, self.mirror.items[key], 0) if key else None, 0
+        if self.shown and self.shown.accepted != self.shown.version:
+            self.shown.accepted = self.shown.version
+            self._restart_look()
 
-            self._send(Show(call[1], run=call[0]), shown)
+    def _restart_look(self) -> None:
+        if self.shown:
+            self.shown.since = time.monotonic()
+
+    def _read(self, shown: Shown) -> None:
+        """Fetch what a list leaves out: long arguments, and the diff against what is there now."""
+        began, state, shown.next_read = time.monotonic(), shown.item.state, math.inf
+
+        def answered(reply: Reply) -> None:
+            now, first = time.monotonic(), shown.whole is None
+            shown.next_read = now + max(REREAD_S, 10 * (now - began))
+            if reply.item and (first or reply.preview != shown.preview):
+                shown.whole, shown.preview, shown.since = reply.item, reply.preview, now
+                if first and shown.item.state == state:
+                    shown.accepted = shown.version
+
+        self._send(Show(shown.item.id, run=shown.key[0]), answered)
 
     def _send(self, request: Request, then: Callable[[Reply], None]) -> None:
         request.ref, request.by = next(self._refs), self.by
-        self._awaited[request.ref] = then
+        self._awaited[request.ref] = request.run, then
         self.outgoing.append(request)
 
     def _report(self, reply: Reply, done: str) -> None:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from wardn.base.terminal import clipped, printable
 from wardn.review import escalations, lines
-from wardn.review.items import cautions, full_name
+from wardn.review.items import cautions, full_name, shortened
 from wardn.review.mirror import Key
 from wardn.review.protocol import PENDING, Item, Preview, Snapshot
 from wardn.review.terminal.console import Console
@@ -25,7 +25,7 @@ _STATES = {"timeout": "timed out", "retry": "one retry"}
 Line = tuple[str, str]  # printable text and its style
 
 
-class Picture:
+class Renderer:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._mirror = console.mirror
@@ -71,12 +71,12 @@ class Picture:
             f"{'▶' if chosen else ' '} {clipped(item.id, 9):5} ",
             (f"{clipped(item.tool, 24):16} ", "bold"),
             (f"{clipped(item.effect, 11):11} ", _EFFECTS.get(item.effect, "yellow")),
-            clipped(item.summary, width),
         )
         end = Text.assemble(
             (f"  {origin}" if width >= WIDE else "", "dim"),
             (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else ""),
         )
+        row.append(shortened(printable(item.summary), max(width - row.cell_len - end.cell_len, 8)))
         row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
         row.append(end)
         row.stylize("reverse" if chosen else "" if item.state in PENDING else "dim", 0, 7 if chosen else None)
@@ -84,23 +84,24 @@ class Picture:
 
     def _detail(self, width: int, room: int) -> list[Text]:
         console = self._console
-        if console.selected is None:
+        shown = console.shown
+        if shown is None:
             live = self._mirror.runs.keys() - {escalations.KEY}
             advice = "A call that needs you appears here at once." if live else "No run is live."
-            return [_rule("", width), Text(), Text(f" Nothing is waiting. {advice}", "dim")]
-        item = self._mirror.items.get(console.selected)
-        if item is None:
-            gone = f" {printable(console.selected[1])} no longer waits. Press j for the next call."
-            return [_rule("", width), Text(), Text(gone, "yellow")]
-        if self._wrapped[0] != (made_from := (item, console.whole, width)):
-            whole, preview = console.whole or (item, None)
+            words = "A run is out of reach, and may have calls that wait." if self._mirror.unreachable else ""
+            return [_rule("", width), Text(), Text(f" {words or f'Nothing is waiting. {advice}'}", "dim")]
+        notice = [Text(f" {printable(console.notice)}", "bold yellow")] if console.notice else []
+        if shown.key not in self._mirror.items:
+            return [_rule("", width), Text(), *notice]
+        item, whole, preview = shown.item, shown.whole or shown.item, shown.preview if shown.has_preview else None
+        if self._wrapped[0] != (made_from := (item, whole, preview, width)):
             self._wrapped = made_from, list(_wrap(_describe(item, whole, preview), max(width - 2, 8)))
-        body, size = self._wrapped[1], max(room - 1, 1)
+        body, size = self._wrapped[1], max(room - 1 - len(notice), 1)
         pages = -(-len(body) // size)
         console.page = min(console.page, pages - 1)
         paging = f"  page {console.page + 1} of {pages}, space for more" if pages > 1 else ""
         title = _rule(f"{clipped(f'{item.id} {full_name(item)}', 60)}{paging}", width, "bold")
-        return [title, *(Text(" " + text, style) for text, style in body[console.page * size :][:size])]
+        return [title, *notice, *(Text(" " + text, style) for text, style in body[console.page * size :][:size])]
 
     def _footer(self, width: int) -> list[Text]:
         console = self._console

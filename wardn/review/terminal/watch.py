@@ -18,11 +18,12 @@ from wardn.review.terminal.console import Console
 FRAME_S = 0.03
 TICK_S = 0.25
 
-_PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
+# Ask the terminal to mark pasted text, and to report when it gains or loses the focus.
+_REPORTS_ON, _REPORTS_OFF = "\x1b[?2004h\x1b[?1004h", "\x1b[?2004l\x1b[?1004l"
 _KEY = re.compile(r"\x1b\[[0-9;]*[@-~]|\x1bO.|.", re.DOTALL)
 _NAMES = {"\r": "enter", "\n": "enter", "\x1b": "escape", "\x7f": "backspace", "\b": "backspace"}
 _SEQUENCES = {"A": "up", "B": "down", "H": "home", "F": "end", "1~": "home", "4~": "end", "5~": "pageup"}
-_SEQUENCES |= {"6~": "pagedown", "200~": "paste", "201~": "pasted"}
+_SEQUENCES |= {"6~": "pagedown", "200~": "paste", "201~": "pasted", "I": "focus", "O": "blur"}
 
 
 async def watch(scope: Scope, by: str) -> None:
@@ -42,10 +43,11 @@ async def _print_changes(hub: Hub) -> None:
         news = [item for item in news if item.state in PENDING and mirror.items.get((update.run, item.id)) != item]
         if isinstance(update, Gone) and update.problem not in ("", mirror.problems.get(update.run)):
             log.warning(update.problem)
+        is_news = isinstance(update, Fed) and update.entry not in mirror.feed
         mirror.apply(update)
         for item in news:
             print(lines.listed(item, "" if item.job else f"{update.run} {mirror.runs[update.run].about.name}"))
-        if isinstance(update, Fed):
+        if isinstance(update, Fed) and is_news:
             print(lines.fed(update.entry))
         sys.stdout.flush()
 
@@ -54,30 +56,30 @@ class _Screen:
     def __init__(self, hub: Hub, console: Console) -> None:
         self._hub = hub
         self._console = console
-        self._stirred = trio.Event()
+        self._changed = trio.Event()
 
     async def run(self) -> None:
         import rich.console
 
-        from wardn.review.terminal.render import Picture
+        from wardn.review.terminal.render import Renderer
 
-        terminal, picture, shown = rich.console.Console(), Picture(self._console), None
+        terminal, renderer, shown = rich.console.Console(), Renderer(self._console), None
         waiting = 0
         with (
             posix.keys_at_once(0),
             terminal.screen() as screen,
             trio.open_signal_receiver(*posix.STOP_SIGNALS) as stops,
         ):
-            print(_PASTE_ON, end="", flush=True)
+            print(_REPORTS_ON, end="", flush=True)
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._listen)
                     nursery.start_soon(self._read_keys)
                     nursery.start_soon(self._stop_on, stops)
                     while not self._console.finished:
-                        self._stirred = trio.Event()
+                        self._changed = trio.Event()
                         self._console.settle()
-                        if (rows := picture.draw(*terminal.size)) != shown:
+                        if (rows := renderer.draw(*terminal.size)) != shown:
                             shown = [row.copy() for row in rows]
                             for row in rows:
                                 row.no_wrap, row.overflow = True, "ellipsis"
@@ -89,20 +91,20 @@ class _Screen:
                             nursery.start_soon(self._hub.send, self._console.outgoing.pop(0))
                         await trio.sleep(FRAME_S)
                         with trio.move_on_after(TICK_S):
-                            await self._stirred.wait()
+                            await self._changed.wait()
                     nursery.cancel_scope.cancel()
             finally:
-                print(_PASTE_OFF, end="", flush=True)
+                print(_REPORTS_OFF, end="", flush=True)
 
     async def _listen(self) -> None:
         async for update in self._hub:
             self._console.hear(update)
-            self._stirred.set()
+            self._changed.set()
 
     async def _stop_on(self, signals: AsyncIterator[int]) -> None:
         await anext(signals)
         self._console.finished = True
-        self._stirred.set()
+        self._changed.set()
 
     async def _read_keys(self) -> None:
         decode, pasting = codecs.getincrementaldecoder("utf-8")("replace").decode, False
@@ -117,7 +119,7 @@ class _Screen:
                     self._console.press(key)
                 elif self._console.prompt:  # pasted text is never taken for commands
                     self._console.press(key if len(key) == 1 else " ")
-            self._stirred.set()
+            self._changed.set()
 
 
 def _keys(text: str) -> Iterator[str]:

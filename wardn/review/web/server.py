@@ -4,7 +4,6 @@ The files hold no data. The socket opens only to a page that proves it has the t
 fragment. The proof answers a challenge, so a page that reconnects to another program on this port tells it nothing.
 """
 
-import contextlib
 import hmac
 import os
 import secrets
@@ -12,19 +11,16 @@ import threading
 import webbrowser
 from importlib import resources
 
-import msgspec
 import trio
 
-from wardn.base.errors import WardnError
-from wardn.base.files import write_private
-from wardn.base.home import state_folder
-from wardn.base.jsontext import dumps
 from wardn.review import loopback, protocol
 from wardn.review.client import Scope, open_hub
-from wardn.review.handshake import HANDSHAKE_S, Knock, Socket
+from wardn.review.handshake import HANDSHAKE_S, FirstRequest, Socket
+from wardn.review.web import addresses
 
 WRONG_TOKEN = 4401
 LAUNCH_S = 120
+ALIVE_S = 1
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = (
@@ -40,24 +36,18 @@ _HEADERS = [
 ]
 
 
-class _Address(msgspec.Struct):
-    """Kept between starts, so that an open page finds its way back."""
-
-    port: int = 0
-    token: str = ""
-
-
-async def serve_page(scope: Scope, by: str, port: int | None, launch: bool, new_token: bool) -> None:
+async def serve_page(scope: Scope, by: str, named: bool, port: int | None, launch: bool, new_token: bool) -> None:
+    """`named` says that `by` was given for this start, and so replaces any name that was typed on the page before."""
     scope.runs()  # a bad address is an error now, not on the page
-    listener, token = _listen(port, new_token)
-    site = _Site(scope, by, token)
-    url = f"http://{loopback.HOST}:{loopback.port_of(listener)}/"
-    print(
-        f"Review at {url}#{token}\nAnyone on this machine with that link can approve calls. Ctrl-C stops.", flush=True
-    )
-    if launch and _has_desktop():
-        threading.Thread(target=webbrowser.open, args=[f"{url}#{site.launch_code()}"], daemon=True).start()
-    await loopback.serve(listener, site.serve)
+    with addresses.listening(port, new_token) as (listener, token):
+        port = loopback.port_of(listener)
+        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token)
+        url = f"http://{loopback.HOST}:{port}/"
+        print(f"Review at {url}#{token}")
+        print("Anyone on this machine with that link can approve calls. Ctrl-C stops.", flush=True)
+        if launch and _has_desktop():
+            threading.Thread(target=webbrowser.open, args=[f"{url}#{site.launch_code()}"], daemon=True).start()
+        await loopback.serve(listener, site.serve)
 
 
 def _has_desktop() -> bool:
@@ -65,27 +55,11 @@ def _has_desktop() -> bool:
     return os.uname().sysname == "Darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
-def _listen(port: int | None, new_token: bool) -> tuple[trio.SocketListener, str]:
-    path, last = state_folder() / "web.json", _Address()
-    with contextlib.suppress(OSError, ValueError):
-        last = msgspec.json.decode(path.read_bytes(), type=_Address)
-    try:
-        listener = loopback.listen(last.port if port is None else port)
-    except OSError as error:
-        if port is not None:
-            raise WardnError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
-        listener = loopback.listen()
-    now = _Address(loopback.port_of(listener), last.token)
-    if new_token or now.port != last.port or not now.token:
-        now.token = secrets.token_urlsafe(24)
-    write_private(path, dumps(now))
-    return listener, now.token
-
-
 class _Site:
-    def __init__(self, scope: Scope, by: str, token: str) -> None:
+    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str) -> None:
         self._scope = scope
-        self._by = by
+        self._welcome = protocol.encode({"type": "welcome", "by": by, "naming": naming, "token": token})
+        self._port = port
         self._token = token
         self._launch = ("", 0.0)
         self._files = {f"/{file.name}": file.read_bytes() for file in (resources.files(__package__) / "page").iterdir()}
@@ -96,20 +70,20 @@ class _Site:
         return self._launch[0]
 
     async def serve(self, stream: trio.SocketStream) -> None:
-        knock = Knock(stream)
-        if not await knock.is_local():
+        first = FirstRequest(stream)
+        if not await first.is_local():
             return
-        name = "/index.html" if knock.path == "/" else knock.path
-        if knock.wants_socket:
-            async with knock.upgraded() as socket:
+        name = "/index.html" if first.path == "/" else first.path
+        if first.wants_socket:
+            async with first.upgraded() as socket:
                 if await self._admit(socket):
                     await self._relay(socket)
         elif name in self._files:
             kind = ("Content-Type", f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8")
-            policy = ("Content-Security-Policy", _POLICY.format(host=knock.headers[b"host"].decode()))
-            await knock.respond(200, self._files[name], [kind, policy, *_HEADERS])
+            policy = ("Content-Security-Policy", _POLICY.format(host=first.headers[b"host"].decode()))
+            await first.respond(200, self._files[name], [kind, policy, *_HEADERS])
         else:
-            await knock.respond(404)
+            await first.respond(404)
 
     async def _admit(self, socket: Socket) -> bool:
         nonce = secrets.token_hex(16)
@@ -122,8 +96,8 @@ class _Site:
 
             if launched := trio.current_time() < self._launch[1] and proves(self._launch[0]):
                 self._launch = ("", 0.0)
-            if launched or proves(self._token):
-                await socket.send(protocol.encode({"type": "welcome", "by": self._by, "token": self._token}))
+            if (launched or proves(self._token)) and not addresses.is_withdrawn(self._port, self._token):
+                await socket.send(self._welcome)
                 return True
             await socket.connection.aclose(WRONG_TOKEN, "wrong token")
         return False
@@ -135,7 +109,15 @@ class _Site:
                 async for update in hub:
                     await socket.send(protocol.encode(update))
 
+            async def show_life() -> None:
+                """A page cannot ping, and would take a suspended server's silence for nothing to review."""
+                while not addresses.is_withdrawn(self._port, self._token):
+                    await trio.sleep(ALIVE_S)
+                    await socket.send(protocol.encode({"type": "alive"}))
+                await socket.connection.aclose(WRONG_TOKEN, "wrong token")
+
             hub.follow()
+            nursery.start_soon(show_life)
             nursery.start_soon(pass_updates)
             while (text := await socket.receive()) is not None:
                 request = protocol.parse_request(text)

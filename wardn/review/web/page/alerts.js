@@ -1,6 +1,8 @@
 // Desktop notifications, for calls that arrive while the person looks elsewhere.
 
 import { $, plain, toast } from "./dom.js";
+import { open } from "./shown.js";
+import { calls, groupOf, when } from "./state.js";
 
 const QUIET_MS = 3000;
 
@@ -18,8 +20,11 @@ $("#notify").addEventListener("click", async () => {
 });
 showState();
 
+when("call", (call, isNew) => (groupOf(call) === "waiting" ? isNew && announce(call) : withdraw(call)));
+when("call-gone", withdraw);
+
 // A burst makes one notification.
-export function announce(call, onClick) {
+function announce(call) {
   if (!enabled() || document.hasFocus() || performance.now() - last.at < QUIET_MS) return;
   const { item, run } = call;
   const notice = new Notification(plain(`${item.job || run.about.name} wants ${item.tool}`), {
@@ -29,12 +34,12 @@ export function announce(call, onClick) {
   });
   notice.onclick = () => {
     window.focus();
-    onClick();
+    if (calls.has(call.key)) open(calls.get(call.key));
   };
   last = { at: performance.now(), key: call.key, notice };
 }
 
-export function withdraw(call) {
+function withdraw(call) {
   if (last.key !== call.key) return;
   last.notice.close();
   last = { at: -Infinity };

@@ -1,18 +1,17 @@
 // One call in full: why it is held, what to weigh, what it would change, and its arguments.
 
-import { button, el, number } from "./dom.js";
+import { diff } from "./diff.js";
+import { el, more, number } from "./dom.js";
 
 const FIRST_CHARS = 4000;
-const FIRST_LINES = 200;
-const MORE_LINES = 5000;
+const FIRST_FIELDS = 200;
 const BLOCK_CHARS = 20000;
-const BLOCK_LINES = 200;
 
 const PREVIEW_TITLES = { change: "What would change", new: "What would be created", current: "What is there now", failed: "No preview" };
 
-export function describe(call) {
-  const { run } = call;
-  const item = { ...call.item, ...call.whole };
+export function describe(view) {
+  const { run } = view.call;
+  const item = { ...view.call.item, ...view.whole };
   const facts = [
     ["Rule", el("code", "", item.rule), item.reason && ` ${item.reason}`],
     ["Effect", el("span", `effect ${item.effect}`, item.effect), item.undoable && " The policy records an undo."],
@@ -26,9 +25,9 @@ export function describe(call) {
     el("div", "heading", title, el("span", "id", item.id), el("span", "clock")),
     el("dl", "facts", facts.flatMap(([name, ...value]) => [el("dt", "", name), el("dd", "", value)])),
     ...cautions(item).map(([tone, text]) => el("p", `caution ${tone}`, text)),
-    el("h3", "", "Arguments", item.cut && el("span", "aside", call.problem ?? "cut short, loading the rest…")),
-    fields(item.args, Boolean(call.preview?.lines.length) && call.preview.kind !== "current"),
-    ...preview(call),
+    el("h3", "", "Arguments", item.cut && el("span", "aside", view.problem ?? "cut short, loading the rest…")),
+    fields(item.args, Boolean(view.preview?.lines.length) && view.preview.kind !== "current"),
+    ...preview(item, view),
   ];
 }
 
@@ -60,8 +59,8 @@ function fields(args, folded) {
       list.append(el("div", "", el("dt", "", name), el("dd", isText ? "" : "json", longText(text, folded))));
     }
   };
-  add(entries.slice(0, FIRST_LINES));
-  if (entries.length > FIRST_LINES) list.append(more(`Show all ${number(entries.length)} arguments`, () => add(entries.slice(FIRST_LINES))));
+  add(entries.slice(0, FIRST_FIELDS));
+  if (entries.length > FIRST_FIELDS) list.append(more(`Show all ${number(entries.length)} arguments`, () => add(entries.slice(FIRST_FIELDS))));
   return list;
 }
 
@@ -90,16 +89,7 @@ function* blocks(text) {
   }
 }
 
-function more(label, expand) {
-  const node = button(label, () => {
-    node.closest("article").focus({ preventScroll: true });
-    node.remove();
-    expand();
-  }, "more");
-  return node;
-}
-
-function preview({ item, preview, whole, problem }) {
+function preview(item, { preview, whole, problem }) {
   if (!preview) return item.preview && item.state === "open" && !whole ? [el("h3", "", "Preview"), el("p", "quiet", problem ?? "Reading what is there now…")] : [];
   const title = el("h3", "", PREVIEW_TITLES[preview.kind]);
   if (!preview.lines.length) {
@@ -109,55 +99,4 @@ function preview({ item, preview, whole, problem }) {
   const total = (sign) => preview.lines.filter((line) => line[0] === sign).length;
   if (preview.kind !== "current") title.append(el("span", "added", `+${total("+")}`), el("span", "removed", `−${total("-")}`));
   return [title, diff(preview.lines)];
-}
-
-function diff(lines) {
-  const box = el("div", "diff");
-  let [old, now] = [1, 1];
-  const row = (line, place) => {
-    const hunk = /^@@ -(\d+),\d+ \+(\d+)/.exec(line);
-    if (hunk) [old, now] = [Number(hunk[1]), Number(hunk[2])];
-    if (hunk || line[0] === "\\") return el("div", "hunk", line);
-    const kind = { "+": "plus", "-": "minus" }[line[0]] ?? "";
-    const numbers = [kind === "plus" ? "" : `${old++}`, kind === "minus" ? "" : `${now++}`];
-    const text = el("span", "code", highlighted(line.slice(1), counterpart(lines, place)));
-    return el("div", `line ${kind}`, numbers.map((n) => el("span", "n", n)), el("span", "sign", line[0]), text);
-  };
-  const add = (from, to) => {
-    for (let start = from; start < to; start += BLOCK_LINES) {
-      const rows = lines.slice(start, Math.min(start + BLOCK_LINES, to)).map((line, n) => row(line, start + n));
-      box.append(el("div", start ? "block" : "", rows));
-    }
-    const next = Math.min(lines.length - to, MORE_LINES);
-    if (next) box.append(more(`Show ${number(next)} more of ${number(lines.length)} lines`, () => add(to, to + next)));
-  };
-  add(0, Math.min(lines.length, FIRST_LINES));
-  return box;
-}
-
-// Where a few lines give way to as many, the line that this one replaces or is replaced by.
-function counterpart(lines, place) {
-  const sign = lines[place][0];
-  if (sign !== "+" && sign !== "-") return null;
-  const reach = (from, step, mark) => {
-    let length = 0;
-    while (length < 10 && lines[from + length * step]?.[0] === mark) length++;
-    return length;
-  };
-  const seam = sign === "-" ? place + reach(place, 1, "-") : place - reach(place, -1, "+") + 1;
-  const size = reach(seam, 1, "+");
-  if (size === 10 || size !== reach(seam - 1, -1, "-")) return null;
-  return lines[sign === "-" ? place + size : place - size].slice(1);
-}
-
-function highlighted(text, other) {
-  if (other === null || text.length > FIRST_CHARS) return text;
-  const [mine, theirs] = [text, other].map((line) => line.match(/[\p{L}\p{N}]+|./gsu) ?? []);
-  const most = Math.min(mine.length, theirs.length);
-  let [head, tail] = [0, 0];
-  while (head < most && mine[head] === theirs[head]) head++;
-  while (head + tail < most && mine.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
-  if (!head && !tail) return text;
-  const part = (from, to) => mine.slice(from, to).join("");
-  return [part(0, head), el("mark", "", part(head, mine.length - tail)), part(mine.length - tail)];
 }

@@ -2,6 +2,7 @@
 
 const WRONG_TOKEN = 4401;
 const RETRY_MS = 500;
+const SILENCE_MS = 3000; // the server says "alive" every second
 const FLOOD = 20;
 const GATHER_MS = 100;
 
@@ -22,12 +23,25 @@ export function connect(listener) {
     if (message.type === "challenge") return attempt.send(await proof(message.nonce));
     if (message.type === "welcome") [socket, sessionStorage.token] = [attempt, message.token];
     if (message.type === "reply") return settle(message.ref, message);
-    if (message.type === "gone") fail("That run has ended.", message.run);
+    if (message.type === "alive") return;
+    if (message.type === "gone") fail("The run ended or went out of reach before it answered.", message.run);
     listener(message);
   };
   const inbox = gathering(hear);
-  attempt.onmessage = ({ data }) => inbox.add(data);
+  let watchdog;
+  const expectMore = () => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(() => attempt.onclose({}), SILENCE_MS);
+  };
+  expectMore();
+  attempt.onmessage = ({ data }) => {
+    inbox.add(data);
+    expectMore();
+  };
   attempt.onclose = ({ code }) => {
+    clearTimeout(watchdog);
+    attempt.onmessage = attempt.onclose = null;
+    attempt.close();
     inbox.flush();
     socket = null;
     fail("The connection was lost before an answer came.");

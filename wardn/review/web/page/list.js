@@ -1,8 +1,8 @@
 // The list of calls. Each keeps its own row, so one change costs the same among a thousand.
 
-import { $, duration, el } from "./dom.js";
+import { $, duration, el, shortened } from "./dom.js";
+import { groupOf, when } from "./state.js";
 
-const GROUPS = { open: "waiting", escalated: "waiting", timeout: "lapsed", cancelled: "lapsed", retry: "granted", granted: "granted" };
 const URGENT_S = 30;
 
 const calls = new WeakMap();
@@ -15,21 +15,24 @@ const watcher = new IntersectionObserver((changes) => {
   tick();
 });
 
-export const groupOf = (call) => GROUPS[call.item.state];
 // Oldest first, but holds before escalations, which have no deadline.
 export const rank = ({ item }) => item.opened + (item.state === "escalated" ? 1e10 : 0);
 export const callAt = (node) => calls.get(node?.closest("li"));
 
-export function place(call) {
+when("call", place);
+when("call-gone", drop);
+setInterval(tick, 500);
+
+function place(call) {
   const { item } = call;
   const focused = call.row?.contains(document.activeElement);
   drop(call);
   const origin = [item.id, item.agent, item.job || call.run.about.name].filter(Boolean).join(" · ");
   const face = el("button", "",
     el("span", "top", el("strong", "", item.tool), el("span", "clock")),
-    el("span", "target", item.summary || "no arguments"),
+    el("span", "target", shortened(item.summary) || "no arguments"),
     el("span", "top", el("span", "origin", origin), el("span", `effect ${item.effect}`, item.effect)));
-  face.tabIndex = -1;
+  Object.assign(face, { tabIndex: -1, title: item.summary });
   call.row = el("li", "", face);
   call.words = `${item.server} ${item.tool} ${item.effect} ${item.rule} ${item.summary} ${origin}`.toLowerCase();
   call.row.hidden = !matches(call);
@@ -43,7 +46,7 @@ export function place(call) {
   if (focused) face.focus();
 }
 
-export function drop({ row }) {
+function drop({ row }) {
   if (!row) return;
   watcher.unobserve(row);
   inView.delete(row);
@@ -56,7 +59,7 @@ export function mark(call, selected) {
   face.tabIndex = selected ? 0 : -1;
 }
 
-export const shown = (group = "groups") => Array.from(document.querySelectorAll(`#${group} li:not([hidden])`), callAt);
+export const listed = (group = "groups") => Array.from(document.querySelectorAll(`#${group} li:not([hidden])`), callAt);
 
 export function applyFilter() {
   for (const row of document.querySelectorAll("#groups li")) row.hidden = !matches(calls.get(row));
@@ -66,11 +69,11 @@ function matches(call) {
   return $("#filter").value.toLowerCase().split(" ").every((word) => call.words.includes(word));
 }
 
-// Returns how many wait.
+// Bring the groups' headings up to date, and return how many calls wait.
 export function count() {
   for (const group of document.querySelectorAll("#groups > section")) {
     const all = group.querySelector("ul").childElementCount;
-    const visible = $("#filter").value ? shown(group.id).length : all;
+    const visible = $("#filter").value ? listed(group.id).length : all;
     group.querySelector(".count").textContent = visible === all ? all : `${visible} of ${all}`;
     if (group.id !== "waiting") group.hidden = !all;
     else group.querySelector(".quiet").hidden = all > 0;
@@ -78,7 +81,7 @@ export function count() {
   return $("#waiting ul").childElementCount;
 }
 
-export function tick() {
+function tick() {
   for (const row of inView) showClock(calls.get(row), row.querySelector(".clock"));
 }
 
