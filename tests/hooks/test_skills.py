@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 
 import pytest
 
 from tests.hooks.agent import KEY, Agent
 from tests.support.client import eventually
 from tests.support.command import wardn
+from tests.test_docs import ROOT, blocks
 from wardn.base.errors import WardnError
 from wardn.core.records import GateResult
 from wardn.hooks import workstation
@@ -203,3 +205,15 @@ def test_gates_are_utf8_in_any_locale(project, monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}.items():
         monkeypatch.setenv(name, value)
     assert "2 gate(s) passed" in wardn("skill", "run", "SKILL.md").stdout
+
+
+def test_an_agent_can_do_the_skill_in_the_manual(project):
+    write(project, blocks(ROOT / "docs/skills.md", "markdown")[0])
+    (project / "Makefile").write_text("schema:\n\tmkdir -p out && echo {} > out/schema.json\n")
+    (project / "package.json").write_text(json.dumps({"scripts": {"lint": "true", "test": "true"}}))
+    wardn("skill", "start", "SKILL.md")
+    assert not any(veto(project, "Bash", command=step) for step in ("make schema", "npm run lint", "npm test"))
+    if not (shutil.which("make") and shutil.which("npm")):
+        pytest.skip("running its gates needs make and npm")
+    wardn("skill", "run", "SKILL.md")
+    assert (project / "out/schema.json").exists()

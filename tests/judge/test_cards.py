@@ -281,6 +281,17 @@ def test_the_commands(skill, model, cli, tmp_path):
     assert json.loads(cli("card", skill, "--json"))["text"].startswith("new")
 
 
+def test_a_rebuild_reads_the_file_as_it_is_now(skill, model, cli, tmp_path):
+    file = tmp_path / "policy.json"
+    file.write_text(json.dumps(policy(judge=model.judge())))
+    first = json.loads(cli("card", skill, "--policy", file, "--json"))["hash"]
+    for name in ("cleanup", first[:8]):
+        skill.write_text(f"{TEXT}Never drop {name}.\n")
+        cli("card", name, "--rebuild", "--policy", file)
+        assert f"Never drop {name}." in model.prompts("card")[-1]
+        assert cards.stored(skills.read_skill_file(skill).hash)
+
+
 def test_a_missing_skill_refuses_at_start(tmp_path):
     done = wardn("proxy", "--skill", "gone.md", "--ledger", "run.jsonl", "--", "true", cwd=tmp_path, expect=2)
     assert "cannot read skill" in done.stderr and not (tmp_path / "run.jsonl").exists()

@@ -42,11 +42,13 @@ def card(
     skill
         A SKILL.md or its folder; or a name or hash that `wardn cards` lists.
     rebuild
-        Have the model write the card again.
+        Have the model write the card again, from the skill's file as it is now.
     policy
         The policy whose judge builds it.
     """
     text, key, found = _find(skill)
+    if rebuild and (current := _as_it_is_now(text)):
+        text, key = current, current.hash
     if rebuild or found is None:
         found = _build(text, key, policy, parse_vars(var))
     if as_json:
@@ -73,6 +75,14 @@ def _find(given: str) -> "tuple[Skill, str, Card | None]":
         raise WardnError(f"{given} could be {choices}; give the hash or the file")
     newest = known[0]
     return Skill(newest.skill, newest.skill_text, newest.source), newest.hash, newest
+
+
+def _as_it_is_now(skill: "Skill") -> "Skill | None":
+    """The skill's file, if it came from one that this machine still has."""
+    from wardn.judge.skills import read_skill_file
+
+    path = Path(skill.source)
+    return read_skill_file(path) if path.is_absolute() and path.is_file() else None
 
 
 def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str]) -> "Card":
