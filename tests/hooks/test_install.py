@@ -251,7 +251,7 @@ def test_codex_and_vscode_forward_what_their_servers_need(project, home, monkeyp
     path = save(home / ".codex/config.toml", config + 'bearer_token_env_var = "B"\ntool_timeout_sec = 1000')
     install("codex")
     entry = read(path)["mcp_servers"]["wardn"]
-    assert (entry["env_vars"], entry["tool_timeout_sec"]) == (["A", "B"], 1000)
+    assert {"A", "B"} < set(entry["env_vars"]) and entry["tool_timeout_sec"] == 1000
     for name, value in {**entry["env"], "A": "1", "B": "2"}.items():
         monkeypatch.setenv(name, value)
     first, second = load_servers(servers_file(entry))
@@ -309,9 +309,7 @@ def test_connect_adds_a_bridge_and_leaves_the_servers(project, home):
     path, key = sample("codex", project)
     before = files(home)
     install("codex", connect="http://127.0.0.1:8848/mcp")
-    assert list(read(path)[key]) == ["notes", "off", "wardn"] and read(path)[key]["wardn"]["env_vars"] == [
-        "WARDN_TOKEN"
-    ]
+    assert list(read(path)[key]) == ["notes", "off", "wardn"] and "WARDN_TOKEN" in read(path)[key]["wardn"]["env_vars"]
     assert "--connect http://127.0.0.1:8848/mcp" in (home / ".codex/hooks.json").read_text()
     uninstall("codex")
     assert files(home) == before

@@ -168,3 +168,27 @@ def test_any_shape_loads_or_is_refused_in_words():
         except WardnError as error:
             assert "servers.json" in str(error)
     assert loaded > 50
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"oauth": {"client_id": "abc", "client_secret": "${KEY}"}, "scopes": ["read"]},
+        {"auth": {"CLIENT_ID": "abc", "CLIENT_SECRET": "${env:KEY}", "scopes": ["read"]}},
+    ],
+)
+def test_each_clients_spelling_of_a_login(keys):
+    login = load({"a": {"url": "https://a.test", **keys}})["a"].oauth
+    assert (login.client_id, login.client_secret, login.scopes) == ("abc", "sesame-1234", ("read",))
+
+
+def test_a_key_that_is_not_applied_is_named_and_an_essential_one_leaves_the_server_out(monkeypatch):
+    monkeypatch.setattr("wardn.base.log.warning", lambda message, **_: said.append(message))
+    said, helped = [], {"url": "https://a.test", "http_headers_helper": "token"}
+    assert list(load({"a": {"command": "a", "arg": ["typo"], "timeout": 5}, "b": helped})) == ["a"]
+    assert said == [
+        "server a: wardn does not apply arg",
+        "server b is left out: only its client can apply its http_headers_helper",
+    ]
+    with pytest.raises(WardnError, match="b is required, but only its client"):
+        load({"a": {"command": "a"}, "b": helped | {"required": True}})

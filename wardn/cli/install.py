@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Where = Annotated[
     Literal["all", "user", "project"],
-    Parameter(help="Which settings to change: the user's, those of the project in this folder, or both."),
+    Parameter(help="Which settings to change: the user's, those of the project that this folder is in, or both."),
 ]
 DryRun = Annotated[bool, Parameter(help="Show the change and write nothing.")]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask first. Only a terminal is ever asked.")]
@@ -29,6 +29,7 @@ def install(
     *,
     policy: PolicyName | None = None,
     var: Vars = (),
+    door: Literal["hooks", "proxy"] | None = None,
     connect: str | None = None,
     scope: Where = "all",
     dry_run: DryRun = False,
@@ -44,6 +45,8 @@ def install(
         The client whose settings to change.
     policy
         A policy file or preset, for both. Default: as installed before, else careful for servers and coding for hooks.
+    door
+        Give --policy to this door alone. The other keeps its own.
     connect
         The URL of a `wardn serve` that hooks and client then share. The client's own servers stay where they are.
     """
@@ -52,6 +55,8 @@ def install(
     from wardn.policy.loading import load_policy, policy_file
 
     flags = []
+    if door and policy is None:
+        raise WardnError("--door needs the --policy to give it")
     if connect is not None:
         if policy or var:
             raise WardnError("with --connect the policy is that of `wardn serve`; leave out --policy and --var")
@@ -65,7 +70,9 @@ def install(
         flags = ["--policy", str(policy_file(policy) or policy), *(word for pair in var for word in ("--var", pair))]
     elif var:
         raise WardnError("--var needs the --policy that declares it")
-    plan = plan_install(config_locations.client(client, Path.cwd()), _scopes(scope), flags)
+    plan = plan_install(
+        config_locations.client(client, Path.cwd()), _scopes(scope), flags, (door,) if door else ("hooks", "proxy")
+    )
     if _carry_out(plan, f"wardn is already installed in {client}", dry_run, yes):
         print(
             f"Installed. Restart {client}; `wardn status` checks the wiring, and `wardn uninstall {client}` undoes it."
@@ -96,11 +103,12 @@ def _scopes(scope: Literal["all", "user", "project"]) -> tuple[Scope, ...]:
 def _carry_out(plan: "Plan", nothing_to_do: str, dry_run: bool, yes: bool) -> bool:
     from wardn.guards.screen import Screen
 
+    doors = ["The policy at each door:", *plan.doors, ""] if plan.doors else []
     if not plan.changed():
-        print(f"{nothing_to_do}; nothing to change.", *map(printable, plan.notes), sep="\n")
+        print(f"{nothing_to_do}; nothing to change.", *map(printable, [*doors, *plan.notes]), sep="\n")
         return False
     diff = Screen().masking(0).mask("\n".join(plan.diff()))  # people paste this output
-    for line in [*diff.split("\n"), "", *plan.notes]:
+    for line in [*diff.split("\n"), "", *doors, *plan.notes]:
         print(printable(line.expandtabs(4)))
     if dry_run or not (yes or _agreed()):
         print("Nothing was written.")

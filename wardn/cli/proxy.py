@@ -5,6 +5,7 @@ import threading
 from dataclasses import replace
 
 from wardn.base.errors import WardnError
+from wardn.base.home import state_path
 from wardn.cli.options import RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
@@ -30,7 +31,13 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
         return
     from wardn.mcp.transports.launch import launch_early
 
-    settings = (run or RunFlags()).settings()
+    run = run or RunFlags()
+    if servers.servers and servers.servers.parent == state_path() / "servers":  # as `wardn install` starts it
+        from wardn.hooks.install import backups, project_policy
+
+        run.policy, run.var = project_policy.chosen_for_proxy(servers.servers) or (run.policy, run.var)
+        backups.prune()
+    settings = run.settings()
     specs = servers.load(command, named_by_policy(settings.policy))
     started = launch_early(specs, strict=bool(command))  # they boot while the rest of wardn loads
 

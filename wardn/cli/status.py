@@ -10,6 +10,7 @@ from wardn.base.terminal import printable
 from wardn.cli.options import AsJson, parse_vars
 from wardn.cli.output import local_time, print_json
 from wardn.cli.review import ANYWHERE, Where
+from wardn.hooks.install import backups
 from wardn.hooks.install.survey import Loaders, Wiring, survey
 from wardn.mcp.config.servers_file import server_names
 from wardn.policy.loading import load_policy
@@ -30,6 +31,7 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
     wired = wiring()
+    backups.prune()
     if as_json:
         print_json({"runs": [_document(shot) for shot in runs], "escalations": escalated, "clients": wired})
         return
@@ -48,6 +50,7 @@ def _describe_client(wired: Wiring) -> str:
     sections = {"hooks": wired.hooks, "gated": wired.behind, "direct": wired.direct}
     lines = [f"{wired.client}  ({'BROKEN' if wired.problems else 'wired'})"]
     lines += [f"  {title:9}{', '.join(values)}" for title, values in sections.items() if values]
+    lines += [f"  {'policy':9}{door}: {policy}" for door, policy in wired.policies.items()]
     lines += [f"  {'problem':9}{problem}" for problem in wired.problems]
     return "\n".join(map(printable, lines))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -43,14 +44,35 @@ def client(name: ClientName, project: Path) -> Client:
     host, home = CLIENTS[name], Path.home()
     user, keys = host.user_servers(home), (host.servers_key,)
     tables = [Table("user", user, keys)]
-    if host.project_servers and project / host.project_servers != user:
-        tables.append(Table("project", project / host.project_servers, keys))
-    if private := host.private_servers(project):
-        tables.append(Table("project", user, private))
+    folders = project_folders(project)
+    main = _main_worktree(folders[0])
+    files = [folder / host.project_servers for folder in host.server_folders(folders) if host.project_servers]
+    tables += [Table("project", file, keys) for file in files if file != user]
+    privates = (host.private_servers(folder) for folder in dict.fromkeys([main, project]))
+    tables += [Table("project", user, private) for private in privates if private]
     hooks: dict[Path, Scope] = dict.fromkeys(host.user_hooks(home), "user")
-    for each in host.project_hooks:
-        hooks.setdefault(project / each, "project")
+    for file in host.hook_files(folders, main) if host.project_hooks else ():
+        hooks.setdefault(file, "project")
     return Client(name, project, tables, host, tuple((scope, path) for path, scope in hooks.items()))
+
+
+def project_folders(here: Path) -> list[Path]:
+    """From the root of the repository down to this folder. A repository at home or in /tmp is no project."""
+    folders = [here, *here.parents]
+    for depth, folder in enumerate(folders):
+        if os.path.lexists(folder / ".git"):
+            shared = folder == Path.home() or folder.stat().st_mode & stat.S_ISVTX
+            return [here] if shared else folders[depth::-1]
+    return [here]
+
+
+def _main_worktree(root: Path) -> Path:
+    try:
+        own = root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common = (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()
+    except (OSError, ValueError):  # an ordinary repository, a submodule, or none
+        return root
+    return common.parent if common.name == ".git" else root
 
 
 def runs_proxy(entry: Any) -> bool:

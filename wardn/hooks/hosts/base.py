@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 BEFORE, AFTER, PROMPT, STOP, END = "before", "after", "prompt", "stop", "end"
 HOLD_S = 900  # a client must wait longer for the proxy than a held call does
 EVERYONES = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"}
+# What the proxy uses if it is set. A host that would turn an unset one into "" is asked only for those set at install.
+AMBIENT = (
+    *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "WARDN_SIGN_KEY"),
+)
 
 Reply = dict[str, object]  # what the hook prints; an empty one is silence
 
@@ -46,6 +51,7 @@ class Host:
     servers_key = "mcpServers"
     project_servers = ""
     project_hooks: tuple[str, ...] = ()  # install writes to the first
+    workspace_variable = ""  # tells a server the project's folders, where it does not start it in one
     bare_variables = False  # whether it expands $NAME anywhere in a server's entry
     off_switch: tuple[tuple[str, ...], bool] | None = None  # the setting, and the value, that stops all hooks
 
@@ -55,7 +61,8 @@ class Host:
     trust_step = ""  # what the person must do before it runs new hooks
     entry_defaults: Mapping[str, object] = {}  # of the server entry that starts the proxy
     entry_timeouts: Mapping[str, int] = {}  # the least that the proxy needs
-    entry_shared: tuple[str, ...] = ()  # keys that the entry takes over if all servers agree on them
+    entry_shared: tuple[str, ...] = ()  # keys that the entry takes over; a server that differs from the others stays
+    passes_environment = False  # whether its servers get all of its variables, without `forward`
 
     def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
         """The server's name and its own name for the tool, or None for a built-in tool."""
@@ -105,6 +112,14 @@ class Host:
     def user_servers(self, home: Path) -> Path:
         raise NotImplementedError
 
+    def server_folders(self, folders: list[Path]) -> list[Path]:
+        """Where it looks for a project's servers, given the folders from the repository's root down to this one."""
+        return folders
+
+    def hook_files(self, folders: list[Path], main: Path) -> list[Path]:
+        """Likewise for hooks; install writes to the first. `main` is the root of the repository's main worktree."""
+        return [folder / name for folder in folders for name in self.project_hooks]
+
     def private_servers(self, project: Path) -> tuple[str, ...]:
         """The keys of a project's servers in the user's file, if it keeps any there."""
         return ()
@@ -120,10 +135,13 @@ class Host:
     def trusts_hooks(self, settings: list[dict[str, Any]]) -> bool:
         return True
 
+    def await_servers(self, entry: dict[str, Any], servers: dict[str, Any]) -> None:
+        """Have it wait for the proxy's entry as it would have for these servers."""
+
     def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
         """Have the proxy's entry pass on the variables that the servers need, and wardn's `own`.
 
-        Returns those that the host would have withheld from the other servers.
+        Returns those that the host would have withheld from the servers that do not name them.
         """
         return ()
 

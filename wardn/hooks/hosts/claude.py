@@ -48,6 +48,8 @@ class ClaudeCode(Host):
     project_hooks = (".claude/settings.local.json", ".claude/settings.json")
     off_switch = (("disableAllHooks",), True)
     entry_defaults = {"type": "stdio"}
+    entry_shared = ("alwaysLoad",)
+    passes_environment = True
 
     def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
         match event:
@@ -75,6 +77,12 @@ class ClaudeCode(Host):
 
     def user_servers(self, home: Path) -> Path:
         return home / os.environ.get("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+    def server_folders(self, folders: list[Path]) -> list[Path]:
+        return [*reversed(folders[0].parents), *folders]
+
+    def hook_files(self, folders: list[Path], main: Path) -> list[Path]:
+        return [main / self.project_hooks[0], *(folders[-1] / name for name in self.project_hooks)]
 
     def private_servers(self, project: Path) -> tuple[str, ...]:
         return "projects", str(project), "mcpServers"

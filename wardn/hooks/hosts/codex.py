@@ -29,7 +29,7 @@ class Codex(Host):
     off_switch = (("features", "hooks"), False)
     trust_step = "Codex skips new or changed hooks until you trust them: start codex and enter /hooks"
     entry_timeouts = {"startup_timeout_sec": 30, "tool_timeout_sec": HOLD_S}
-    entry_shared = ("default_tools_approval_mode",)
+    entry_shared = ("default_tools_approval_mode", "supports_parallel_tool_calls")
 
     def user_servers(self, home: Path) -> Path:
         return home / (os.environ.get("CODEX_HOME") or self.folder) / "config.toml"
@@ -40,6 +40,14 @@ class Codex(Host):
     def trusts_hooks(self, settings: list[dict[str, Any]]) -> bool:
         return any(each.get("hooks", {}).get("state") for each in settings)
 
+    def await_servers(self, entry: dict[str, Any], servers: dict[str, Any]) -> None:
+        """It begins its first turn without an entry that is still starting, unless that is required."""
+        for server in servers.values():
+            seconds = float(server.get("startup_timeout_sec") or float(server.get("startup_timeout_ms") or 0) / 1000)
+            entry["startup_timeout_sec"] = max(entry["startup_timeout_sec"], round(seconds) + 5)
+            if seconds or server.get("required"):
+                entry["required"] = True
+
     def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
         from wardn.base.jsontext import strings
 
@@ -49,7 +57,7 @@ class Codex(Host):
             named.update(strings([listed, server.get("bearer_token_env_var"), server.get("env_http_headers")]))
         if forwarded := sorted({*named, *own, *strings(entry.get("env_vars"))}):
             entry["env_vars"] = forwarded
-        return named - EVERYONES
+        return named.union(own) - EVERYONES
 
 
 HOST = Codex()

@@ -17,6 +17,7 @@ class Cursor(Host):
 
     folder = ".cursor"
     project_servers = ".cursor/mcp.json"
+    workspace_variable = "WORKSPACE_FOLDER_PATHS"
 
     def user_servers(self, home: Path) -> Path:
         return home / self.project_servers

@@ -5,7 +5,19 @@ from __future__ import annotations
 import os
 import re
 
-from wardn.hooks.hosts.base import AFTER, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host, Reply, split_mcp_name
+from wardn.hooks.hosts.base import (
+    AFTER,
+    AMBIENT,
+    BEFORE,
+    END,
+    EVERYONES,
+    HOLD_S,
+    PROMPT,
+    STOP,
+    Host,
+    Reply,
+    split_mcp_name,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +75,9 @@ class GeminiCli(Host):
     def user_hooks(self, home: Path) -> list[Path]:
         return [self.user_servers(home)]
 
+    def hook_files(self, folders: list[Path], main: Path) -> list[Path]:
+        return [folders[-1] / self.project_servers]
+
     def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
         policies = sorted(user.with_name("policies").glob("*.toml"))
         return [(path, False) for path in (user.with_name("mcp-server-enablement.json"), *policies)]
@@ -71,7 +86,8 @@ class GeminiCli(Host):
         from wardn.base.jsontext import strings
 
         named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(strings(servers)))) - EVERYONES
-        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *own]}
+        named.update(name for name in own if name in os.environ or name not in AMBIENT)
+        entry["env"] |= {name: f"${{{name}}}" for name in sorted(named)}
         return [name for name in named if re.search(r"(?i)token|secret|passw|key|auth|cred|private|cert", name)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from wardn.hooks.hosts.base import Host
+from wardn.hooks.hosts.base import AMBIENT, Host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class VsCode(Host):
         texts = "\n".join(strings(servers))
         asked = re.findall(r"\$\{input:([\w./-]+)\}", texts)
         inputs = {"WARDN_INPUT_" + re.sub(r"\W", "_", name).upper(): f"${{input:{name}}}" for name in asked}
+        own = [name for name in own if name in os.environ or name not in AMBIENT]
         entry["env"] |= inputs | {name: f"${{env:{name}}}" for name in [*re.findall(r"\$\{env:(\w+)\}", texts), *own]}
         paths = strings([[server.get("cwd"), server.get("envFile")] for server in servers.values()])
         relative = any(not path.startswith(("$", "~")) and not os.path.isabs(path) for path in paths)

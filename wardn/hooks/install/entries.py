@@ -5,11 +5,17 @@ from typing import Any
 
 from wardn.base.home import state_path
 from wardn.hooks.config_locations import Client
+from wardn.hooks.hosts.base import AMBIENT
 from wardn.hooks.install.handlers import wardn_command
 
 
-def gate_entry(client: Client, words: list[str], servers: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
-    """`words` are the proxy's flags; `old` is the entry as it stands, whose other keys the person may have set."""
+def gate_entry(
+    client: Client, words: list[str], servers: dict[str, Any], old: dict[str, Any], needed: list[str]
+) -> dict[str, Any]:
+    """`words` are the proxy's flags, and `needed` the variables that it cannot do without.
+
+    `old` is the entry as it stands, whose other keys the person may have set.
+    """
     command, *args = wardn_command()
     host, env = client.host, dict(old.get("env") or {})
     entry: dict[str, Any] = {
@@ -21,10 +27,12 @@ def gate_entry(client: Client, words: list[str], servers: dict[str, Any], old: d
     }
     if os.environ.get("WARDN_HOME") or os.environ.get("XDG_STATE_HOME"):  # few clients pass either on
         env["WARDN_HOME"] = str(state_path())
-    if private := sorted(host.forward(entry, servers, ["WARDN_TOKEN"] if "--connect" in words else [])):
+    by_hand = [name for name, value in env.items() if name not in str(value)]  # a value, not a reference to one
+    if private := sorted(host.forward(entry, servers, [name for name in (*needed, *AMBIENT) if name not in by_hand])):
         env["WARDN_FORWARDED"] = ",".join(private)
     for key, least in host.entry_timeouts.items():
         _at_least(entry, servers, key, least)
+    host.await_servers(entry, servers)
     for key in host.entry_shared:
         _if_unanimous(entry, servers, key)
     return {key: value for key, value in entry.items() if key != "env" or value}

@@ -16,6 +16,7 @@ from wardn.hooks.flags import parse_flags
 from wardn.hooks.hosts.base import BEFORE, END
 from wardn.hooks.install import flags, handlers
 from wardn.hooks.install.documents import open_document
+from wardn.hooks.install.doors import doors, missing_variables
 
 
 class Wiring(msgspec.Struct):
@@ -23,6 +24,7 @@ class Wiring(msgspec.Struct):
     hooks: list[str] = []  # the files that have wardn's hooks
     behind: list[str] = []  # servers behind the gate, or the `wardn serve` that it reaches
     direct: list[str] = []  # servers that the client starts itself
+    policies: dict[str, str] = {}  # the one in force at each door
     problems: list[str] = []
 
 
@@ -38,7 +40,7 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     found = []
     for name in CLIENTS:
         client, wiring = config_locations.client(name, project), Wiring(name)
-        for look in (_hooks, _servers) if any(map(_mentions_wardn, client.files())) else ():
+        for look in (_hooks, _servers, _policies) if any(map(_mentions_wardn, client.files())) else ():
             try:
                 wiring.problems += look(client, wiring, loaders)
             except WardnError as error:
@@ -108,9 +110,20 @@ def _servers(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
                 yield str(error)
 
 
+def _policies(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+    for door in doors(client, open_document):
+        wiring.policies[door.name] = door.policy
+        yield from _loadable(door.flags, loaders)
+        yield from missing_variables(client, door, open_document)
+
+
 def _startable(program: str, words: list[str], loaders: Loaders) -> Iterator[str]:
     if shutil.which(os.path.expanduser(program)) is None:
         yield f"{program} is gone: run `wardn install` again"
+    yield from _loadable(words, loaders)
+
+
+def _loadable(words: list[str], loaders: Loaders) -> Iterator[str]:
     for policy in _values(words, "--policy"):
         try:
             loaders.policy(policy, _values(words, "--var"))

@@ -9,6 +9,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import strings
 from wardn.hooks.config_locations import GATE_NAME, Client, Table, runs_proxy
 from wardn.hooks.install.documents import Document, open_document
+from wardn.mcp.config.servers_file import check_entry, unapplied_keys
 
 ALLOWED = ["mcp", "allowed"]  # Gemini starts only the servers in this list, if there is one
 _ENABLEMENT = "mcp-server-enablement.json"  # where `gemini mcp disable` writes
@@ -18,6 +19,7 @@ class Ties:
     """A client's settings as they are before the install."""
 
     def __init__(self, client: Client) -> None:
+        self._host = client.host
         self._settings = {path: open_document(path) for path in client.files()}
         self._names = Counter(
             name for table in client.tables for name in self._settings[table.path].container(table.keys, dict)
@@ -37,9 +39,16 @@ class Ties:
             return "it has no command or url"
         if entry.get("type") in ("ws", "sdk"):
             return f"wardn does not speak {entry['type']}"
-        for key in ("headersHelper", "sandboxEnabled", "authProviderType", "tools"):
-            if entry.get(key):
-                return f"only the client can apply its {key}"
+        own = [*self._host.entry_timeouts, *self._host.entry_shared]
+        if unapplied := [key for key in unapplied_keys(entry) if key not in own]:
+            return f"only the client can apply its {', '.join(unapplied)}"
+        try:
+            check_entry(name, entry)
+        except ValueError as error:
+            return f"wardn cannot read its entry ({error})"
+        login = entry.get("oauth") or entry.get("auth") or {}
+        if login.keys() & {"clientId", "client_id", "CLIENT_ID"} and "callbackPort" not in login:
+            return "its OAuth client is registered for the client's own redirect address"
         if self._names[name] > 1:
             return "two of its lists have that name, and one is meant to hide the other"
         if entry.get("disabled") is True or entry.get("enabled") is False:
@@ -53,6 +62,16 @@ class Ties:
             if document.get(ALLOWED) and document.path != table.path:
                 return f"mcp.allowed in {document.path} would shut wardn out"
         return None
+
+    def odd_ones(self, moving: dict[str, Any], behind: dict[str, Any]) -> dict[str, str]:
+        """The servers that differ in a setting which the one entry must have for all of them, each with the reason."""
+        odd: dict[str, str] = {}
+        for key in self._host.entry_shared:
+            first, *others = [entry.get(key) or None for entry in (behind or moving).values()] or [None]
+            common = first if all(value == first for value in others) else None
+            why = f"its {key} differs from that of the other servers, and the gate has one for all"
+            odd |= {name: why for name, entry in moving.items() if (entry.get(key) or None) != common}
+        return odd
 
 
 def _switches_off(document: Document, name: str) -> bool:

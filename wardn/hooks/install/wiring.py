@@ -5,11 +5,15 @@ from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
-from wardn.hooks.config_locations import GATE_NAME, Client, Scope, Table, runs_proxy
-from wardn.hooks.install import entries, handlers
+from wardn.hooks import config_locations
+from wardn.hooks.config_locations import GATE_NAME, Client, Scope, Table, project_folders, runs_proxy
+from wardn.hooks.install import entries, handlers, project_policy
+from wardn.hooks.install.backups import History, short_hash
 from wardn.hooks.install.documents import Document, open_document
-from wardn.hooks.install.flags import Flags, chosen, values
-from wardn.hooks.install.plan import History, Plan, short_hash
+from wardn.hooks.install.doors import describe_changes, doors, missing_variables, needed_variables
+from wardn.hooks.install.flags import Flags, values
+from wardn.hooks.install.plan import Plan
+from wardn.hooks.install.project_policy import HOOKS, PROXY
 from wardn.hooks.install.unproxyable import ALLOWED, Ties
 
 
@@ -22,26 +26,46 @@ def servers_path(client: Client, table: Table) -> Path:
     )
 
 
-def plan_install(client: Client, scopes: tuple[Scope, ...], given: list[str]) -> Plan:
-    """`given` are flags for both the proxy and the hooks."""
+def plan_install(
+    client: Client, scopes: tuple[Scope, ...], given: list[str], kinds: tuple[str, ...] = (HOOKS, PROXY)
+) -> Plan:
+    """`given` are flags for these kinds of door."""
     plan = Plan(client.project, installing=True)
     tables = [table for table in client.tables if table.scope in scopes]
     if not tables:
         raise WardnError(f"{client.name} has no settings for a project here; leave out --scope")
-    earlier = [handlers.words_of(command) for _, path in client.hooks for _, command in handlers.ours(plan.open(path))]
-    earlier += [_words(entry) for entry in _entries(plan, client.tables) if runs_proxy(entry)]
-    flags = Flags(given, chosen(earlier[0]) if earlier else [])
-    if not values(flags.over(None), "--connect"):
+    before = doors(client, plan.open)
+    for kind in kinds if given and "project" in scopes else ():
+        users = [door for door in before if door.kind == kind and door.scope not in scopes]
+        if users and any(values(flags, "--connect") for flags in (given, *(door.flags for door in users))):
+            raise WardnError(f"the user's {kind} settings apply here too, and --connect is for all projects or none")
+        _set_project_policy(plan, client, kind, given if users else [])
+
+    def flags_at(kind: str, scope: Scope) -> Flags:
+        """A new door follows those of its kind, or else the others."""
+        earlier = [door for door in before if door.kind == kind] or ([] if given else before)
+        inherited = (earlier[0].flags if scope == "project" else earlier[0].own_flags) if earlier else []
+        return Flags(given if kind in kinds else [], inherited)
+
+    if not values(flags_at(PROXY, "user").over(None), "--connect"):
         ties = Ties(client)
         for table in tables:
-            _move_in(plan, client, table, flags, ties)
+            _move_in(plan, client, table, flags_at(PROXY, table.scope), ties)
     elif given:
-        _add_gate(plan, client, tables[0], flags, None)
+        home = next(table for table in tables if table.scope == "user" or table.path.is_relative_to(_root(client)))
+        _add_gate(plan, client, home, flags_at(PROXY, home.scope), None)
     if client.hooks:
-        _add_hooks(plan, client, scopes, flags)
+        _add_hooks(plan, client, scopes, flags_at(HOOKS, scopes[0]))
     elif not any(map(runs_proxy, _entries(plan, tables))):
         files = " or ".join(str(table.path) for table in tables)
         raise WardnError("\n".join([f"{client.name} has no servers to move in {files}", *plan.notes]))
+    after = doors(client, plan.open)
+    plan.policies = [name for door in after for name in values(door.flags, "--policy") if Path(name).is_absolute()]
+    plan.doors = list(describe_changes(before, after))
+    if given and len(kinds) == len({door.kind for door in after}) == 2 and any("    - " in line for line in plan.doors):
+        plan.doors.append("To change the policy of one door alone, add --door hooks or --door proxy.")
+    for door in after:
+        plan.notes += missing_variables(client, door, plan.open)
     return plan
 
 
@@ -53,6 +77,11 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
     for scope, path in client.hooks:
         if scope in scopes and path.suffix != ".toml":
             handlers.remove(plan.open(path), open_document(History(path).original))
+    if "project" in scopes:
+        for kind in (HOOKS, PROXY):
+            _set_project_policy(plan, client, kind, [])
+    if "user" in scopes:
+        plan.open(project_policy.path(client.name)).text = ""
     for document in plan.changed():
         history = History(document.path)
         original = open_document(history.original)
@@ -66,12 +95,34 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
     return plan
 
 
+def _root(client: Client) -> Path:
+    return project_folders(client.project)[0]
+
+
+def _set_project_policy(plan: Plan, client: Client, kind: str, flags: list[str]) -> None:
+    """No flags give the project the user's policy again."""
+    choices, folder = plan.open(project_policy.path(client.name)), str(_root(client))
+    if flags:
+        choices.set([folder, kind], flags)
+    elif choices.get([folder, kind]):
+        choices.remove([folder, kind] if len(choices.get([folder])) > 1 else [folder])
+        choices.text = choices.text if choices.data else ""
+
+
 def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Flags) -> None:
     """Hosts add up the hooks of all their files, so wardn's go into one only."""
     wired = [(scope, path) for scope, path in client.hooks if any(handlers.ours(plan.open(path)))]
+    if scopes == ("user",) and wired and all(scope == "project" and path.suffix != ".toml" for scope, path in wired):
+        own = next(door.flags for door in doors(client, plan.open) if door.kind == HOOKS)
+        _set_project_policy(plan, client, HOOKS, own if values(own, "--policy") else [])
+        for _, path in wired:
+            handlers.remove(plan.open(path), open_document(History(path).original))
+        flags, wired = flags._replace(inherited=[]), []
     scope, path = next(iter(wired or [each for each in client.hooks if each[0] in scopes]))
+    if wired and scope in scopes and path.suffix == ".toml" and flags.given:
+        raise WardnError(f"the hooks in {path} were written by hand; change their policy there")
     if wired and (scope not in scopes or path.suffix == ".toml"):
-        plan.notes.append(f"The hooks in {path} already apply here, and stay as they are.")
+        plan.notes.append(f"The hooks in {path} apply here too.")
         return
     handlers.add(plan.open(path), client.host, flags)
     if client.host.trust_step:
@@ -81,9 +132,13 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
 def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:
     document, behind = plan.open(table.path), plan.open(servers_path(client, table))
     key = table.keys[-1]
-    for name, entry in document.container(table.keys, dict).items():
-        why = ties.reason_to_stay(table, name, entry)
-        if why is None:
+    servers = document.container(table.keys, dict)
+    reasons = {name: ties.reason_to_stay(table, name, entry) for name, entry in servers.items()}
+    reasons |= ties.odd_ones(
+        {name: servers[name] for name in servers if reasons[name] is None}, behind.container([key], dict)
+    )
+    for name, entry in servers.items():
+        if (why := reasons[name]) is None:
             behind.copy([key, name], document, [*table.keys, name])
             document.remove([*table.keys, name])
             plan.notes.append(f"Server {name} moves to {behind.path}.")
@@ -109,7 +164,9 @@ def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Do
     words = [*(["--servers", str(behind.path)] if behind else []), *flags.over(gates.get(name))]
     servers = behind.get(table.keys[-1:]) if behind else {}
     keys = [*table.keys, name]
-    document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}))
+    projects = plan.open(project_policy.path(client.name)).data.values() if table.scope == "user" else ()
+    needed = [name for each in (words, *(own.get(PROXY, []) for own in projects)) for name in needed_variables(each)]
+    document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}, needed))
     if (allowed := document.container(ALLOWED, list)) and name not in allowed:
         document.set([*ALLOWED, len(allowed)], name)
 
@@ -141,6 +198,7 @@ def _give_back(plan: Plan, table: Table, behind: Document) -> None:
         if document.get([*table.keys, name]) is None:
             document.copy([*table.keys, name], behind, [key, name])
         elif document.get([*table.keys, name]) != entry:
+            plan.keeps_backups = True
             plan.notes.append(f"Server {name} was added again since, and stays so. The backups hold the older entry.")
 
 
@@ -155,7 +213,11 @@ def _words(proxy: dict[str, Any]) -> list[str]:
 
 def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
     """A project's entry would hide a user's entry of the same name, even a later one, with all its servers."""
-    taken = {name for table in client.tables for name in plan.open(table.path).container(table.keys, dict)}
+    tables = list(client.tables)
+    for file in (state_path() / "servers").glob(f"{client.name}-project-*"):  # a folder below reads these files too
+        if (folder := Path(History(file).project())).is_relative_to(_root(client)):
+            tables += config_locations.client(client.name, folder).tables
+    taken = {name for table in tables for name in plan.open(table.path).container(table.keys, dict)}
     names = ["wardn", *(f"wardn-{number}" for number in range(2, 10))]
     return next(name for name in names[scope == "project" :] if name not in taken)
 

@@ -20,7 +20,9 @@ from wardn.base.jsontext import loads
 from wardn.hooks import workstation
 from wardn.hooks.event import HookEvent
 from wardn.hooks.flags import HookFlags
+from wardn.hooks.hosts import host_named
 from wardn.hooks.hosts.base import END, Reply
+from wardn.hooks.install import backups, project_policy
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.pending_results import PendingResults
 from wardn.hooks.session.socket_server import SocketServer
@@ -52,6 +54,8 @@ class Launch(msgspec.Struct):
 
     def settings(self) -> RunSettings:
         flags = self.flags
+        own = project_policy.chosen_for(host_named(self.host).client, self.project, project_policy.HOOKS)
+        flags.policy, flags.var = own or (flags.policy, flags.var)
         sign_key = flags.sign_key or os.environ.get("WARDN_SIGN_KEY")
         return RunSettings(
             policy=flags.policy,
@@ -106,6 +110,7 @@ class SessionProcess:
 
     async def _govern(self, launch: Launch) -> None:
         session, settings = SessionState(launch.key), launch.settings()
+        backups.prune()
         with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
             if launch.ending and not session.is_open:
                 return

@@ -3,13 +3,15 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc, read_text
+from wardn.base.home import state_path
+from wardn.hooks.hosts import all_hosts
 from wardn.mcp.config.servers_vars import LeftOut, Variables, read_env_file
 from wardn.mcp.config.spec import LINEAGE, OAuthSettings, ServerSpec, TransportKind, checked_url
 
@@ -17,18 +19,35 @@ _TRANSPORTS: dict[str, TransportKind] = {"stdio": "stdio", "http": "http", "stre
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
+# Other clients' names for the keys of `oauth`.
+_OAUTH_KEYS = {
+    **dict.fromkeys(["client_id", "CLIENT_ID"], "clientId"),
+    **dict.fromkeys(["client_secret", "CLIENT_SECRET"], "clientSecret"),
+    "callback_port": "callbackPort",
+}
+# They describe the server, or spare the person a prompt in a client that reads them.
+_NO_EFFECT = re.compile(r"name|description|icon|gallery|version|notes?|\$?comment|[_/#].*|autoApprove|alwaysAllow")
+# The client applies these to the proxy's entry.
+_CLIENTS_OWN = {key for host in all_hosts() for key in (*host.entry_timeouts, *host.entry_shared)}
+# Without these, the server would be reached as someone else, or run where it is not meant to.
+_ESSENTIAL = {"headersHelper", "http_headers_helper", "authProviderType", "sandboxEnabled", "environment_id"}
+INSTALLED_START_S = 25.0  # each client that wardn installs itself in waits at least 30 s for the proxy
+
+
 class _OAuthEntry(msgspec.Struct, rename="camel"):
     client_id: str = ""
     client_secret: str = ""
     scopes: list[str] | str = []
     callback_port: int = 0
+    enabled: bool = True  # a login is used if there is one
 
 
 _Scalar = str | int | float | bool
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
 class _Entry(msgspec.Struct):
-    """The keys of every client's dialect that concern a gate. Others, such as `autoApprove`, are the client's own."""
+    """The keys of every client's dialect that wardn applies."""
 
     type: str = ""
     transport: str = ""
@@ -45,8 +64,12 @@ class _Entry(msgspec.Struct):
     http_headers: dict[str, str] = {}
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str = ""
-    headersHelper: str = ""
     oauth: _OAuthEntry = msgspec.field(default_factory=_OAuthEntry)
+    scopes: list[str] = []
+    oauth_resource: str = ""
+    required: bool = False
+    startup_timeout_sec: _Seconds = 0
+    startup_timeout_ms: _Seconds = 0
     prefix: str | None = None
     includeTools: list[str] | None = None
     enabled_tools: list[str] | None = None
@@ -69,10 +92,17 @@ def load_servers(path: Path) -> list[ServerSpec]:
         try:
             entry = _parse(raw)
             if entry.enabled and not entry.disabled:
+                unapplied = [key for key in unapplied_keys(raw) if key not in _CLIENTS_OWN]
+                if essential := _ESSENTIAL.intersection(unapplied):
+                    raise LeftOut(f"only its client can apply its {min(essential)}")
                 spec = _spec(name, entry, variables, source)
                 if not _is_this_gate(spec):
                     specs.append(spec)
+                    if unapplied:
+                        log.warning(f"server {name}: wardn does not apply {', '.join(unapplied)}", server=name)
         except LeftOut as missing:
+            if entry.required:
+                raise WardnError(f"servers file {path}: server {name} is required, but {missing}") from None
             log.warning(f"server {name} is left out: {missing}", server=name)
         except msgspec.ValidationError as error:
             problem, _, inner = str(error).partition(" - at `$")
@@ -87,6 +117,24 @@ def load_servers(path: Path) -> list[ServerSpec]:
 def server_names(path: Path) -> list[str]:
     """The names alone, for a caller that does not have the variables which the client gives the gate."""
     return list(_entries(_read(path), path))
+
+
+def unapplied_keys(raw: dict[str, Any]) -> list[str]:
+    """The keys of an entry that are set, and may have an effect in its client, but have none in wardn."""
+    entry = _respelled(raw)
+    inner = {f"oauth.{key}": value for key, value in _object(entry.get("oauth")).items()}
+    known = {*_Entry.__struct_fields__, *(f"oauth.{key}" for key in _OAuthEntry.__struct_encode_fields__)}
+    keys = [key for key, value in (entry | inner).items() if key not in known and value not in ("", [], {})]
+    keys = [
+        key for key in keys if not (_NO_EFFECT.fullmatch(key) or (key in _ESSENTIAL and entry[key] in (False, "local")))
+    ]
+    sources = entry["env_vars"] if isinstance(entry.get("env_vars"), list) else []
+    return keys + ["env_vars.source"] * any(_object(each).get("source", "local") != "local" for each in sources)
+
+
+def check_entry(name: str, raw: dict[str, Any]) -> None:
+    """Raises ValueError if the entry's form would keep the proxy from starting. Its variables are not looked at."""
+    _transport(name, _parse(raw))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -141,16 +189,23 @@ def _object(value: Any) -> dict[str, Any]:
 
 
 def _parse(raw: Any) -> _Entry:
-    if isinstance(raw, dict):
-        raw = {key: _without_nulls(value) for key, value in raw.items() if value is not None}
-    return msgspec.convert(raw, _Entry, strict=False)
+    return msgspec.convert(_respelled(raw) if isinstance(raw, dict) else raw, _Entry, strict=False)
+
+
+def _respelled(raw: dict[str, Any]) -> dict[str, Any]:
+    entry = {key: _without_nulls(value) for key, value in raw.items() if value is not None}
+    if isinstance(entry.get("auth"), dict) and "oauth" not in entry:
+        entry["oauth"] = entry.pop("auth")
+    if isinstance(entry.get("oauth"), dict):
+        entry["oauth"] = {_OAUTH_KEYS.get(key, key): value for key, value in entry["oauth"].items()}
+    return entry
 
 
 def _without_nulls(value: Any) -> Any:
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
-def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> ServerSpec:
+def _transport(name: str, entry: _Entry) -> tuple[TransportKind, str]:
     url = entry.httpUrl or entry.url or entry.serverUrl
     kind = entry.type or entry.transport or ("http" if url else "stdio")
     transport = _TRANSPORTS.get(re.sub("[-_]", "", kind.lower()))
@@ -164,6 +219,12 @@ def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> Serve
         raise ValueError("a prefix is at most 32 letters, digits, _ and -")
     if entry.command and url and not (entry.type or entry.transport):
         raise ValueError('has both "command" and "url"; keep one')
+    return transport, url
+
+
+def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> ServerSpec:
+    transport, url = _transport(name, entry)
+    patient = entry.required or source.parent == (state_path() / "servers").resolve()
     included = entry.enabled_tools if entry.includeTools is None else entry.includeTools
     return ServerSpec(
         name=name,
@@ -173,6 +234,8 @@ def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> Serve
         include_tools=None if included is None else frozenset(tool.partition("(")[0] for tool in included),
         exclude_tools=frozenset([*entry.excludeTools, *entry.disabledTools, *entry.disabled_tools]),
         source=str(source),
+        required=entry.required,
+        start_s=entry.startup_timeout_sec or entry.startup_timeout_ms / 1000 or (INSTALLED_START_S if patient else 0),
         **(_process(entry, variables) if transport == "stdio" else _remote(entry, url, variables)),
     )
 
@@ -199,8 +262,6 @@ def _remote(entry: _Entry, url: str, variables: Variables) -> dict[str, Any]:
     if unset := re.search(r"\$\{(\w+)\}", url):
         raise LeftOut(f"its url needs the variable {unset[1]}")
     checked_url(url)
-    if entry.headersHelper:
-        raise LeftOut('wardn runs no "headersHelper"; give "headers" with a ${VARIABLE} instead')
     headers = {name: variables.expand(value) for name, value in (entry.http_headers | entry.headers).items()}
     headers |= {name: os.environ[key] for name, key in entry.env_http_headers.items() if os.environ.get(key)}
     if key := entry.bearer_token_env_var:
@@ -212,9 +273,10 @@ def _remote(entry: _Entry, url: str, variables: Variables) -> dict[str, Any]:
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise ValueError(f'header "{name}" has characters that HTTP does not allow')
     given = entry.oauth
-    scopes = tuple(given.scopes.split() if isinstance(given.scopes, str) else given.scopes)
+    scopes = tuple(given.scopes.split() if isinstance(given.scopes, str) else given.scopes or entry.scopes)
     client = variables.expand(given.client_id), variables.expand(given.client_secret)
-    return {"url": url, "headers": headers, "oauth": OAuthSettings(*client, scopes, given.callback_port)}
+    oauth = OAuthSettings(*client, scopes, given.callback_port, entry.oauth_resource)
+    return {"url": url, "headers": headers, "oauth": oauth}
 
 
 def _is_this_gate(spec: ServerSpec) -> bool:

@@ -24,6 +24,7 @@ class OAuthSettings(msgspec.Struct, frozen=True):
     client_secret: str = ""
     scopes: tuple[str, ...] = ()
     callback_port: int = 0
+    resource: str = ""  # what to ask a token for, if not what the server names
 
 
 class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +42,8 @@ class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
     prefix: str | None = None  # put before each of its tools' names; None: only where names collide
     include_tools: frozenset[str] | None = None
     exclude_tools: frozenset[str] = frozenset()
+    required: bool = False  # a client's handshake fails unless it has started
+    start_s: float = 0  # how long the first reply may wait for it; 0 for the usual time
     source: str = ""  # the file that it came from
 
     def offers(self, tool: str) -> bool:

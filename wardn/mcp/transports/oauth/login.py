@@ -104,7 +104,7 @@ def _identity(spec: ServerSpec, found: Discovered, scope: str, redirect: str) ->
     return Login(
         issuer=authority.issuer,
         token_endpoint=authority.token_endpoint,
-        resource=found.resource,
+        resource=given.resource or found.resource,
         client_id=str(client["client_id"]),
         client_secret=secret,
         auth_method=str(client.get("token_endpoint_auth_method") or with_secret) if secret else "none",
