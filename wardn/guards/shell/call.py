@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,6 +10,9 @@ from wardn.guards.shell import places
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
+
+if TYPE_CHECKING:
+    from wardn.guards.sql import Statement
 
 
 class Nested(msgspec.Struct):
@@ -51,6 +55,8 @@ class Call(msgspec.Struct):
     paths: list[str] = []
     changes: list[str] = []
     aliases: list[str] = []
+    addresses: list[str] = []
+    statements: "list[Statement]" = []
     opaque: bool = False
     output: Stream = UNSEEN
     nested: list[Nested] = []

@@ -24,7 +24,7 @@ _DESTROYS = (
     r"[:._ -](?:reset|fresh|refresh|clean|rollback|undo(?::all)?|schema:load|migrate:reset)|reset[_-]?db"
 )
 _STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|before"
-_DROPS_SQL = r"(?i)\s*+(?:drop (?:table|database|schema)|truncate table|delete from) "
+_SQL_OPENINGS = ("drop table ", "drop database ", "drop schema ", "truncate table ", "delete from ")
 
 
 def judge(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
@@ -50,7 +50,7 @@ def judge_unfamiliar(words: list[str], call: Call) -> None:
         [tail(word, word.find("=") + 1) if word[:1] == "-" else word for word in words if _may_be_path(word)]
     )
     suspect_verbs(words, call)
-    if any(re.match(_DROPS_SQL, word) for word in words):
+    if any(word.lstrip()[:20].lower().startswith(_SQL_OPENINGS) for word in words):
         call.found(DESTRUCTIVE, "is given a statement that drops or deletes data")
     suspect_tails(words, call)
 
@@ -149,7 +149,7 @@ def _judge_runner(spec: Spec, words: list[str], call: Call) -> None:
     _apply_options(spec, arguments, call)
     call.found(program.effect, _SAYS[program.effect])
     call.wraps = program.effect != UNKNOWN
-    arguments.operands = command
+    arguments.operands, arguments.skipped = command, skipped
     if arguments.unfamiliar or arguments.unsure or any(map(may_be_many, skipped)):
         call.found(UNKNOWN, "has an argument that is not known")
         call.wraps = False

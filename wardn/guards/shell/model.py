@@ -1,8 +1,12 @@
 """What the classifier answers."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
+
+if TYPE_CHECKING:
+    from wardn.guards.sql import Statement
 
 READ, WRITE, UNKNOWN, DESTRUCTIVE = "read", "write", "unknown", "destructive"
 UNSURE = "? "
@@ -24,6 +28,10 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """Those of `paths` that it may write, move or remove."""
     opaque: bool
     """Whether some word or target is known only at run time."""
+    addresses: tuple[str, ...] = ()
+    """The words that a network client takes for a URL or a host, also without a scheme."""
+    statements: "tuple[Statement, ...]" = ()
+    """The SQL that it gives to a database."""
 
 
 class Classification(msgspec.Struct, frozen=True):

@@ -127,6 +127,8 @@ class Arguments(msgspec.Struct):
     unsure: bool = False
     """Whether a word that is decided at run time may be an option."""
     unfamiliar: bool = False
+    skipped: list[str] = []
+    """The operands, such as a host, that stand before the command that it runs."""
 
     def has(self, names: str) -> bool:
         return not self.options.isdisjoint(names.split())

@@ -241,6 +241,8 @@ class Collector(ABC):
                     if not nested.guessed:
                         call.paths += command.paths
                         call.changes += command.changes
+                        call.addresses += command.addresses
+                        call.statements += command.statements
                         call.opaque |= command.opaque
                     if command.effect == DESTRUCTIVE:
                         call.found(
@@ -267,6 +269,8 @@ class Collector(ABC):
                 tuple(dict.fromkeys(map(str, paths))),
                 tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
+                addresses=tuple(map(str, call.addresses)),
+                statements=tuple(call.statements),
             )
         )
 

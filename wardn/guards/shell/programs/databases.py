@@ -1,37 +1,27 @@
 """Database clients, judged by the statements that they are given."""
 
 import re
+from typing import TYPE_CHECKING
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.classify import suspect_verbs
-from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
+from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set
 
-_NOT_CODE = r"""(?s)'[^']*+'?|"[^"]*+"?|`[^`]*+`?|--[^\n]*+|/\*(?!!).*?(?:\*/|\Z)"""
-_DESTROYS = (
-    r"(?i)\b(?:drop\s++(?!not\b|default\b)\w|truncate\s++\w|delete\s++(?:\w++\s++)?from\b|detach\s++delete\b"
-    r"|flashback\s++database|reset\s++master|purge\s++(?:binary|master))|^\s*+delete\s"
-)
-_QUERIES = r"(?i)[\s(]*+(?:select|with|show|explain|describe|desc|values|table)\b|\s*+$"
-_CHANGES = r"(?i)\s*+(?:insert|update|create|alter|grant|revoke|replace|merge|begin|commit|rollback|vacuum|analyze)\b"
-_HIDDEN_CHANGES = r"(?i)\b(?:into|insert|update|merge|create|call|exec\w*+|copy|lock|nextval|next\s++value)\b|:=|@"
+if TYPE_CHECKING:
+    from wardn.guards.sql import Dialect
+
+# The clients' own commands that only describe the database or shape the output.
 _INSPECTS = (
-    r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: [\w.*\"]++)?;?"
+    r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: (?:[\w.*]|\"\w++\")++)?;?"
     r"|\.(?:tables|schema|fullschema|indexes|indices|databases|dbinfo|dump|headers?|mode)(?: [\w%]++)?;?"
-    r"|(?i:pragma (?:table_x?info|(?:table|index|foreign_key)_list|index_info|integrity_check)"
-    r"(?:\((?:\w++|'\w++')\))?;?)"
 )
-# What may stand before a parenthesis in a query. Any other name is a function that could have effects.
-_PURE = name_set(
-    """select from where and or not in on as by join using exists any all over filter values union having when
-    then else explain distinct count sum min max avg round abs floor ceil length lower upper trim substr substring
-    concat coalesce nullif ifnull cast now date datetime strftime date_trunc date_format extract to_char version
-    database current_database row_number rank dense_rank lag lead string_agg array_agg group_concat json_extract
-    pg_size_pretty pg_database_size pg_relation_size pg_total_relation_size sqlite_version typeof numeric varchar
-    decimal"""
-)
+_DIALECTS: "dict[str, Dialect]" = {
+    **dict.fromkeys(("mysql", "mariadb", "mycli"), "mysql"),
+    **dict.fromkeys(("sqlite3", "sqlite"), "sqlite"),
+}
 _UNDOES_MIGRATIONS = name_set("down down-to reset redo rollback revert drop")
 _MONGO_DESTROYS = r"\.\s*+(?:drop\w*+|delete(?:Many|One)|remove|findOneAndDelete)\s*+\("
 _REDIS_READS = name_set(
@@ -72,43 +62,46 @@ def any_sql(call: Call, arguments: Arguments) -> None:
 
 
 def suspect_sql(call: Call, text: str) -> None:
-    for statement in re.sub(_NOT_CODE, " x ", text).split(";"):
-        if re.match(r"(?i)\s*+explain\s++(?:query plan\s++)?(?:delete|update)\b", statement):
-            call.found(UNKNOWN, "explains a statement that changes data")
-        elif re.search(_DESTROYS, statement):
-            call.found(DESTRUCTIVE, "drops or deletes data")
-        elif re.match(r"(?i)\s*+update\s", statement) and not re.search(r"(?i)\bwhere\b", statement):
-            call.found(DESTRUCTIVE, "overwrites every row of a table")
+    """Text that may be SQL, of any dialect."""
+    from wardn.guards.sql import destruction_in
+
+    if harm := destruction_in(text):
+        call.found(DESTRUCTIVE, harm)
 
 
 def _judge_statements(call: Call, texts: list[str], files: list[str]) -> None:
     if files or not texts:
         if files or call.stdin.text is None:
-            call.found(UNKNOWN, "runs statements that the command line does not show")
+            _unseen(call, "runs statements that the command line does not show")
         texts = texts + [call.content(path).text or "" for path in files or ["-"]]
     for text in texts:
         if type(text) is not str:
-            call.found(UNKNOWN, "runs statements that are put together at run time")
+            _unseen(call, "runs statements that are put together at run time")
         for escape in re.findall(r"(?m)^[ \t]*+(?:\\!|\.shell|\.system|system) (.*)", text):
             call.runs_script(escape)
         code = "\n".join(line for line in text.split("\n") if not re.fullmatch(_INSPECTS, line.strip()))
-        suspect_sql(call, re.sub(r"(?m)^[ \t]*+--[^\n]*+|/\*[^*'!]{0,200}+\*/", " ", code))
+        if re.search(r"(?m)^[ \t]*+\.dump", text):
+            _unseen(call, "shows whole tables", READ)
         _judge_sql(call, code.removesuffix("\\G"))
 
 
+def _unseen(call: Call, what: str, effect: str = UNKNOWN) -> None:
+    """It may use any table."""
+    from wardn.guards.sql import Statement
+
+    call.found(effect, what)
+    call.statements.append(Statement("", "unknown", what, opaque=True))
+
+
 def _judge_sql(call: Call, text: str) -> None:
-    # Dialects disagree on these, so they could hide a statement in what looks like a string or a comment.
-    if re.search(r"[\\#$\[`]|/\*|--\S|(?m:^[ \t]*+\.)", text):
-        call.found(UNKNOWN, "runs statements that are not understood")
-    for statement in re.sub(_NOT_CODE, lambda match: " " if match[0][0] in "-/" else " x", text).split(";"):
-        if re.match(_CHANGES, statement):
-            call.found(WRITE, "changes the database")
-        elif not re.match(_QUERIES, statement) or re.search(
-            _HIDDEN_CHANGES, re.sub(r"(?i)^\s*+show create", "", statement)
-        ):
-            call.found(UNKNOWN, "runs a statement that may change the database")
-        elif not _PURE.issuperset(re.findall(r"(?<![\w.])([\w.]++)\s*+\(", statement.lower())):
-            call.found(UNKNOWN, "calls a function that may have effects")
+    from wardn.guards.sql import classify_sql
+
+    dialect = _DIALECTS.get(call.name.lower(), "postgres")
+    if dialect == "sqlite" and re.search(r"(?im)^[^\S\n]*+(?:/|go)[^\S\n]*+(?:$|--|/\*)", text):
+        _unseen(call, "has a line at which it ends a statement")
+    for statement in classify_sql(text, dialect):
+        call.statements.append(statement)
+        call.found(statement.effect, "runs a statement that " * (statement.effect == UNKNOWN) + statement.reason)
 
 
 def migrations(call: Call, arguments: Arguments) -> None:

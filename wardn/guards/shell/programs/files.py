@@ -158,6 +158,7 @@ def ip(call: Call, words: list[str]) -> None:
 
 def request(call: Call, arguments: Arguments) -> None:
     """An HTTP client. Even a GET is not a read: it hands data to someone else, who decides what it does."""
+    call.addresses += _addresses(call.name, arguments)
     methods = arguments.all_of("-X --request --method") or arguments.operands[:1]
     if any(method.upper() == "DELETE" for method in methods):
         call.found(DESTRUCTIVE, "sends a DELETE request")
@@ -171,6 +172,18 @@ def request(call: Call, arguments: Arguments) -> None:
     if call.name == "wget" or arguments.has("-O --remote-name"):
         saved += [url.partition("?")[0].rpartition("/")[2] for url in arguments.operands]
     call.stores(saved, DOWNLOAD)
+
+
+def _addresses(program: str, arguments: Arguments) -> list[str]:
+    """Where a client connects. `?` stands for addresses that are in a file or an option of their own syntax."""
+    operands = arguments.operands
+    if program in ("http", "https", "xh"):  # a method may come first, and the request's items follow
+        operands = [word for word in operands if not (word.isalpha() and word.isupper())][:1]
+    elif program in ("nc", "ncat", "netcat"):
+        operands = [word for word in operands if not word.isdigit() or len(word) > 5]
+    hidden = "-K --config --resolve --connect-to" if program == "curl" else "-i --input-file -e --execute --config"
+    named = arguments.all_of("-x --proxy --url") if program == "curl" else []
+    return [*operands, *named, *"?" * (program in ("curl", "wget", "aria2c") and arguments.has(hidden))]
 
 
 def partition(call: Call, arguments: Arguments) -> None:

@@ -176,6 +176,7 @@ def evaluate(call: Call, words: list[str]) -> None:
 
 
 def ssh(call: Call, arguments: Arguments) -> None:
+    call.addresses += arguments.skipped + arguments.all_of("-J")
     for setting in arguments.all_of("-o"):
         if command := re.match(r"(?i)(?:proxy|local|remote)command[= ]", setting):
             call.runs_script(tail(setting, command.end()))

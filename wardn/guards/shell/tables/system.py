@@ -179,7 +179,8 @@ TABLE: Table = {
     "curl": Program(
         UNKNOWN,
         "text",
-        values="-X --request -H --header -d --data --data-raw --data-binary --json -F --form -u --user -A -e -m -w -x",
+        values="-X --request -H --header -d --data --data-raw --data-binary --json -F --form -u --user -A -e -m -w -x"
+        " --proxy --url --max-time --connect-timeout --retry --user-agent --write-out --data-urlencode --referer",
         inputs="-T --upload-file -K --config -b --cookie --cacert --cert --key",
         outputs="-o --output -D --dump-header -c --cookie-jar --output-dir",
         prints="download",

@@ -1,0 +1,114 @@
+"""What one statement does. `read` is a proof: whatever is not proved is `unknown`."""
+
+from sqlglot import exp
+
+from wardn.guards.sql import vocabulary
+from wardn.guards.sql.columns import CHANGES, Usage
+from wardn.guards.sql.lexer import Piece, Token
+from wardn.guards.sql.model import EVERY_COLUMN, Dialect, Statement, Unclear
+from wardn.guards.sql.parsing import Parsed, is_called
+
+_QUERIES = ("select", "with", "values", "table", "(")
+_CHANGES = ("insert", "replace", "update", "delete", "merge")
+_DEFINITIONS = ("create", "alter", "drop", "truncate")
+_TRANSACTIONS = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release")
+_TRANSACTION_WORDS = {"transaction", "work", "deferred", "immediate", "exclusive", "read", "only", "write", "isolation"}
+_TRANSACTION_WORDS |= {"level", "serializable", "repeatable", "committed", ","}
+_UPKEEP = ("grant", "revoke", "comment", "vacuum", "analyze", "reindex")
+_EXPLAINS = ("explain", "describe", "desc")
+_EXPLAIN_OPTIONS = {"analyze", "analyse", "verbose", "costs", "settings", "buffers", "wal", "timing", "summary", "on"}
+_EXPLAIN_OPTIONS |= {"off", "true", "false", "format", "text", "xml", "json", "yaml", "tree", "query", "plan", "=", ","}
+_CHANGES_DATA = "changes the database"
+
+
+def examine(piece: Piece, dialect: Dialect) -> Statement:
+    """Raises `Unclear` for a statement whose effect is unknown."""
+    tokens = piece.tokens
+    if any(token.kind == "odd" for token in tokens):
+        raise Unclear("is not understood")
+    words = [token.text if token.kind in ("word", "mark", "operator") else "" for token in tokens]
+    if words[0] in _EXPLAINS:
+        return _explained(piece, words, dialect)
+    if words[0] in (*_QUERIES, *_CHANGES, *_DEFINITIONS):
+        return _parse(piece, dialect)
+    if words[0] == "show" and "select" not in words:
+        _check_functions(tokens, set())
+        return Statement(piece.text, "read", "only reads")
+    if words[0] == "pragma" and words[1:2] and words[1] in vocabulary.READING_PRAGMAS and "." not in words:
+        return Statement(piece.text, "read", "only reads")
+    if words[0] in _TRANSACTIONS:
+        names_savepoint = "savepoint" in words or words[0] == "release" or words[1:2] == ["to"]
+        if _TRANSACTION_WORDS.issuperset(words[1:]) or (names_savepoint and len(words) <= 4):
+            return Statement(piece.text, "write", "begins or ends a transaction")
+    if words[0] in _UPKEEP:
+        return Statement(piece.text, "write", _CHANGES_DATA, opaque=True)
+    raise Unclear("may change the database")
+
+
+def _explained(piece: Piece, words: list[str], dialect: Dialect) -> Statement:
+    start = 2 if words[1:2] == ["("] and _EXPLAIN_OPTIONS.intersection(words[2:3]) else 1
+    bracketed = start == 2
+    while start < len(words) and words[start] in _EXPLAIN_OPTIONS:
+        start += 1
+    if bracketed and words[start : start + 1] == [")"]:
+        start += 1
+    rest = piece.tokens[start:]
+    if rest and words[start] not in (*_QUERIES, *_CHANGES, *_DEFINITIONS):
+        if dialect != "mysql" or words[start + 1 :: 2] not in ([], ["."]):
+            raise Unclear("is not understood")
+        return Statement(piece.text, "read", "only reads")  # DESCRIBE of a table
+    if not rest:
+        raise Unclear("is not understood")
+    inner = _parse(Piece(piece.text, rest), dialect)
+    if inner.effect != "read" and not {"analyze", "analyse"}.intersection(words[:start]):
+        raise Unclear("explains a statement that changes data")
+    return inner
+
+
+def _parse(piece: Piece, dialect: Dialect) -> Statement:
+    tokens = piece.tokens
+    defines = tokens[0].text in _DEFINITIONS
+    parsed = Parsed(tokens if defines else _in_common_form(tokens), dialect)
+    if defines and not _defines_table(parsed):
+        raise Unclear("changes the database in ways that its text does not show")
+    if not defines and not isinstance(parsed.tree, (exp.Query, exp.Values, *CHANGES)):
+        raise Unclear("is not understood")
+    usage = Usage(parsed)
+    _check_functions(parsed.tokens, usage.defined)
+    if defines:
+        columns = frozenset((table, EVERY_COLUMN) for table, _ in usage.columns)
+        # An index's table is not in the text, nor is what a CASCADE reaches.
+        opaque = tokens[0].text != "create" and (
+            parsed.tree.args.get("kind") == "INDEX" or ("word", "cascade") in tokens
+        )
+        return Statement(piece.text, "write", _CHANGES_DATA, columns, opaque)
+    if dialect != "postgres" and parsed.tree.find(exp.Into):
+        raise Unclear("writes to a file or a variable")
+    if usage.changes:
+        return Statement(piece.text, "write", _CHANGES_DATA, frozenset(usage.columns))
+    return Statement(piece.text, "read", "only reads", frozenset(usage.columns))
+
+
+def _defines_table(parsed: Parsed) -> bool:
+    if isinstance(parsed.tree, exp.Create | exp.Alter | exp.Drop):
+        return parsed.tree.args.get("kind") in ("TABLE", "VIEW", "INDEX")
+    return isinstance(parsed.tree, exp.TruncateTable)
+
+
+def _in_common_form(tokens: list[Token]) -> list[Token]:
+    """`TABLE t` is `SELECT * FROM t`, and `REPLACE` is a kind of `INSERT`."""
+    select_all = [Token("word", "select"), Token("operator", "*"), Token("word", "from")]
+    common = [Token("word", "insert") if tokens[0] == ("word", "replace") else tokens[0], *tokens[1:]]
+    return [each for token in common for each in (select_all if token == ("word", "table") else [token])]
+
+
+def _check_functions(tokens: list[Token], defined: set[int]) -> None:
+    """Go by the text, so that no call depends on where the parser puts it."""
+    for index, token in enumerate(tokens):
+        if token.kind not in ("word", "quoted") or index in defined or not is_called(tokens, index):
+            continue
+        before = [each.text for each in tokens[max(index - 3, 0) : index]]
+        is_built_in = before[-1:] != ["."] or (before[-2:] == ["pg_catalog", "."] and before[0] != ".")
+        is_known = token.text in vocabulary.FUNCTIONS or token.text in vocabulary.BEFORE_PARENTHESIS
+        if not (token.kind == "word" and is_built_in and is_known):
+            raise Unclear("calls a function that may have effects")
