@@ -9,7 +9,7 @@ import pytest
 from cyclopts import App
 
 from wardn.cli.app import COMMANDS, build
-from wardn.policy.validation import parse_policy
+from wardn.policy.loading import load_policy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,7 +52,7 @@ def test_policies_load():
     documents = [jsonc.loads(text) for page in PAGES for text in blocks(page, "json") if '"wardn-policy/1"' in text]
     assert len(documents) > 3
     for document in documents:
-        parse_policy(document, dict.fromkeys(document.get("vars", ()), "/project"))
+        load_policy(document, dict.fromkeys(document.get("vars", ()), "/project"))
 
 
 def test_commands_parse():

@@ -23,7 +23,7 @@ from wardn.policy.authoring.explain import explain
 from wardn.policy.authoring.json_schema import schema_text
 from wardn.policy.authoring.observed import draft_from_ledger
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
-from wardn.policy.loading import PRESETS, read_document
+from wardn.policy.loading import PRESETS, load_policy, read_document
 from wardn.policy.validation import parse_policy
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -229,7 +229,8 @@ def test_the_schema_is_current_and_takes_what_wardn_takes():
     assert len(documented) >= 3
     for document in [*map(read_document, PRESETS), *documented]:
         validator.validate(document)
-        assert not findings(parse_policy(document, dict.fromkeys(document.get("vars", ()), "/x")), {})
+        loaded = load_policy(document, dict.fromkeys(document.get("vars", ()), "/x"))
+        assert not findings(loaded.policy, {}, loaded.own_rules)
     for wrong in [policy(budgte={}), policy(rule("r", "maybe")), policy(rule("r", args={"n": {"lte": "1"}})), {}]:
         assert not validator.is_valid(wrong)
         with pytest.raises(WardnError):

@@ -43,14 +43,15 @@ class PartialMatcher:
         subject = self._book.subject(attempt)
         parts = subject.parts()
         kept = attempt.evidence or []
-        if self._recorded and self._recorded.shell_argument(attempt.tool) != self._book.shell_argument(attempt.tool):
+        if self._recorded and _reader(self._recorded, attempt.tool) != _reader(self._book, attempt.tool):
             kept = []
-        if attempt.masked and holds_placeholder(subject.command):
+        if attempt.masked and holds_placeholder(subject.code):
             if not kept:
-                return rulings, f"the new `shell_tools` {MASKED}"
+                return rulings, f"the new `{'sql' if subject.sql else 'shell'}_tools` {MASKED}"
             # Masked text may parse in another way, so the parts are those that the run found.
             parts = [
-                Part(found.effect, found.source, parts[min(n, len(parts) - 1)].command) for n, found in enumerate(kept)
+                msgspec.structs.replace(parts[min(n, len(parts) - 1)], effect=found.effect, source=found.source)
+                for n, found in enumerate(kept)
             ]
         on_record: list[Evidence | None] = [*kept] if len(kept) == len(parts) else [None] * len(parts)
         answers = [
@@ -99,7 +100,7 @@ class PartialMatcher:
             return found is not None or last == "default"
         position, rule = self._old[last]
         match = rule.match
-        went_on = rule.disposition == "warn" or match.tainted is not None or match.args or match.path or match.command
+        went_on = rule.disposition == "warn" or match.tainted is not None or match.reads_call
         return self._old[name][0] <= position or bool(found and (went_on or not found.rules))
 
     def _make_visible(self, name: str, hidden: tuple[str, ...]) -> Rulebook:
@@ -108,6 +109,11 @@ class PartialMatcher:
         args = {key: test for key, test in rule.match.args.items() if f"args.{key}" not in hidden}
         match = msgspec.structs.replace(rule.match, args=args, **{key: None for key in hidden if "." not in key})
         return Rulebook(msgspec.structs.replace(self._book.policy, rules=[msgspec.structs.replace(rule, match=match)]))
+
+
+def _reader(book: Rulebook, tool: str) -> object:
+    """How a policy takes this tool's calls apart."""
+    return book.shell_argument(tool), book.sql_tool(tool)
 
 
 def _test_of(rule: Rule) -> tuple[bytes, bool]:
@@ -122,8 +128,10 @@ def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
         for name, test in match.args.items()
         if test != Constraint(exists=test.exists) and holds_placeholder(values_at(args, name.split(".")))
     ]
-    if match.command and holds_placeholder(subject.command):
-        hidden.append("command")
+    if holds_placeholder(subject.code):
+        hidden += [key for key in ("command", "table", "column") if getattr(match, key)]
+    if match.host and holds_placeholder(args):
+        hidden.append("host")
     if match.path and holds_placeholder(
         [subject.named_paths, subject.command] if rule.disposition == "allow" else args
     ):

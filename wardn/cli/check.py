@@ -6,7 +6,7 @@ from typing import Any
 
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.terminal import printable
-from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.options import ForHooks, PolicyName, Vars, parse_vars
 from wardn.cli.output import print_json
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
@@ -17,6 +17,7 @@ def check(
     *command: Command,
     policy: PolicyName | None = None,
     var: Vars = (),
+    hooks: ForHooks = False,
     ledger: Path | None = None,
     servers: ServerFlags = NO_SERVERS,
     schema: bool = False,
@@ -46,7 +47,7 @@ def check(
         raise WardnError("check takes --policy and/or --ledger" if ledger is None else "servers need a --policy")
     reports = {}
     if policy is not None:
-        reports["policy"] = _check_policy(policy, parse_vars(var), servers, command)
+        reports["policy"] = _check_policy(policy, parse_vars(var), hooks, servers, command)
     if ledger is not None:
         reports["ledger"] = _check_ledger(ledger)
     if json:
@@ -56,25 +57,27 @@ def check(
     return DRIFT if policy is not None and reports["policy"][0]["problems"] else 0
 
 
-def _check_policy(source: str, values: dict[str, str], servers: ServerFlags, command: Sequence[str]) -> _Report:
+def _check_policy(
+    source: str, values: dict[str, str], hooks: bool, servers: ServerFlags, command: Sequence[str]
+) -> _Report:
     from wardn.policy.authoring.checks import count_examples, findings
     from wardn.policy.identity import policy_lines
     from wardn.policy.loading import PRESETS, load_policy
 
-    loaded = load_policy(source, values)
+    loaded = load_policy(source, values, hooks=hooks)
     policy, catalog = loaded.policy, {}
     if servers.given(command):
         from wardn.policy.authoring.survey import survey
 
         catalog = survey(servers.load(command, (rule.match.server or "" for rule in policy.rules)))
-    problems = findings(policy, {} if source in PRESETS else catalog)  # a preset is written for any servers
+    problems = findings(policy, {} if source in PRESETS else catalog, loaded.own_rules)  # a preset fits any servers
     if command:  # one server cannot say which others exist
         others = {rule.id for rule in policy.rules if rule.match.server not in (None, *catalog)}
         problems = [found for found in problems if found.kind != "tool" or found.rule not in others]
     examples = count_examples(policy)
     lines = [f"{source}: valid {policy.format} ({len(policy.rules)} rule(s))"]
     lines += [f"  {line}" for line in [*policy_lines(policy, loaded.document), f"policy hash: {loaded.hash}"]]
-    lines += [f"PROBLEM: rule {found.rule}: {found.problem}" for found in problems]
+    lines += ["PROBLEM: " + f"rule {found.rule}: " * bool(found.rule) + found.problem for found in problems]
     if problems or examples or catalog:
         tools = f", {sum(map(len, catalog.values()))} tool(s) on {len(catalog)} server(s)" if catalog else ""
         lines.append(f"{len(problems)} problem(s); checked {examples} example(s){tools}")
@@ -85,7 +88,7 @@ def _check_ledger(path: Path) -> _Report:
     from wardn.audit.calls import Ledger
     from wardn.core.recorded import RecordedCall
 
-    ledger = Ledger(path, earlier=())
+    ledger = Ledger(path)
     attempts = sum(isinstance(item, RecordedCall) for item in ledger.items())
     events, notes = ledger.lines - 1 + ledger.journaled, ledger.caveats()
     lines = [f"{path}: valid {ledger.header.format} ({events} event(s), {attempts} attempt(s))"]

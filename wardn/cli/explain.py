@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
-from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.options import ForHooks, PolicyName, Vars, parse_vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def explain(
     *,
     policy: PolicyName = "careful",
     var: Vars = (),
+    hooks: ForHooks = False,
     server: str | None = None,
     servers: Path | None = None,
     agent: str = "",
@@ -63,7 +64,7 @@ def explain(
     from wardn.policy.calls import Call, Hints
     from wardn.policy.loading import load_policy
 
-    rules = load_policy(policy, parse_vars(var)).policy
+    rules = load_policy(policy, parse_vars(var), hooks=hooks).policy
     call = Call(server or "", tool, _arguments(args), agent)
     if servers:
         _learn_from_server(call, servers)
@@ -121,7 +122,10 @@ def _lines(found: "Explanation", default: str) -> Iterator[str]:
     yield f"{found.server}/{found.tool}  {dumps(found.args).decode()}"
     for part in found.parts:
         command = "" if part.command is None else f"command `{part.command}`: "
+        command += "" if part.statement is None else f"statement `{clipped(' '.join(part.statement.split()), 200)}`: "
         yield f"{command}effect {part.effect} ({part.effect_source})"
+        if part.uses:
+            yield f"  uses {', '.join(part.uses)}"
         width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)
         for tried in part.rules:
             outcome = f"MATCHES -> {tried.disposition}" if tried.outcome in ("decides", "warns") else tried.outcome

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
@@ -10,9 +11,14 @@ from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 
 def init(
-    *command: Command, out: Path, servers: ServerFlags = NO_SERVERS, ledger: Path | None = None, force: bool = False
+    *command: Command,
+    out: Path,
+    servers: ServerFlags = NO_SERVERS,
+    ledger: Path | None = None,
+    extends: str = "",
+    force: bool = False,
 ) -> None:
-    """Draft a policy from the servers' real tools, or from a run that went well.
+    """Draft a policy from a preset, from the servers' real tools, or from a run that went well.
 
     Example: `wardn init --out policy.json --servers servers.json`
 
@@ -24,9 +30,13 @@ def init(
         The policy file to write.
     ledger
         Instead of servers: draft the tightest policy that allows the calls which this run let through.
+    extends
+        The preset or file to start from; a file's path is taken from the folder of --out. Default: careful with
+        servers, and without them, the preset of each door.
     force
         Replace the policy file if it exists.
     """
+    from wardn.policy.loading import check_extends
     from wardn.policy.validation import parse_policy
 
     out = at_home(out)
@@ -35,24 +45,35 @@ def init(
     for source in filter(None, (ledger, servers.servers)):
         if out.resolve() == at_home(source).resolve():
             raise WardnError(f"--out {out} is the file that the draft is made from")
-    if ledger is None:
+    document: dict[str, Any]
+    if ledger is None and not servers.given(command):
+        document = {"format": "wardn-policy/1", "extends": extends or "default", "rules": []}
+        summary = f"it extends {document['extends']} — the rules that you add come first"
+    elif ledger is None:
         from wardn.policy.authoring.drafts import draft_from_tools
         from wardn.policy.authoring.survey import survey
 
-        document = draft_from_tools(survey(servers.load(command)))
-        advice = "consider bounds and a budget"
-    elif servers.given(command):
-        raise WardnError("give either --ledger or servers, not both")
+        document = draft_from_tools(survey(servers.load(command)), extends or "careful")
+        summary = _summary(document) + "consider bounds and a budget"
+        summary += ", and check the dialects in `sql_tools`" * ("sql_tools" in document)
+    elif servers.given(command) or extends:
+        raise WardnError(f"give either --ledger or {'--extends' if extends else 'servers'}, not both")
     else:
         from wardn.audit.calls import Ledger
         from wardn.policy.authoring.observed import draft_from_ledger
 
         document = draft_from_ledger(Ledger(ledger))
-        advice = "it allows little but this run's calls"
-    parse_policy(document, {})
+        summary = _summary(document) + "it allows little but this run's calls"
+    if "extends" in document:
+        check_extends(document["extends"], out)
+    parse_policy({"default": "deny"} | document, {})
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(json.dumps(document, indent=2) + "\n")
     except OSError as error:
         raise WardnError(f"cannot write policy {out}: {error.strerror}") from None
-    print(printable(f"wrote {out}: {len(document['rules'])} rule(s), default deny — review every rule; {advice}"))
+    print(printable(f"wrote {out}: {summary}"))
+
+
+def _summary(document: dict[str, Any]) -> str:
+    return f"{len(document['rules'])} rule(s), default deny — review every rule; "

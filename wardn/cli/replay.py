@@ -13,7 +13,7 @@ from wardn.base.home import at_home
 from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
 from wardn.ledger.signing import load_public_key
 from wardn.policy.calls import NOWHERE, Place
-from wardn.policy.loading import load_policy, read_document
+from wardn.policy.loading import door_preset, load_policy, resolve
 
 if TYPE_CHECKING:
     from wardn.audit.whatif import WhatIf
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def replay(
     *,
-    ledger: tuple[Path, ...],
+    ledger: Path,
     policy: tuple[PolicyName, ...] = (),
     only: bool = False,
     public_key: Path | None = None,
@@ -40,7 +40,7 @@ def replay(
     Parameters
     ----------
     ledger
-        The ledger to replay. Repeat it for the parts of one run, oldest first.
+        The ledger to replay.
     policy
         A policy file or preset that the run must have had. Default: the policies in the ledger.
     only
@@ -55,20 +55,21 @@ def replay(
         With --base: what `~` meant. Default: your home folder.
     """
     key = load_public_key(public_key) if public_key else None
-    source = Ledger(ledger[-1], earlier=ledger[:-1], progress=not (what_if and sys.stdout.isatty()))
+    source = Ledger(ledger, progress=not (what_if and sys.stdout.isatty()))
     if what_if:
         trial = _trial(source, policy, parse_vars(var), base, home)
         from wardn.audit import whatif_forms
 
         if key:  # first, so that no finding comes from a ledger that is then disowned
-            check_signature(Ledger(source.path, earlier=source.earlier).read_through(), key)
+            check_signature(Ledger(ledger).read_through(), key)
         sys.stdout.writelines((whatif_forms.as_json if as_json else whatif_forms.as_text)(trial, source))
         return DRIFT if trial.changed or trial.undecidable else 0
     if base or home:
         raise WardnError("--base and --home go with --what-if")
     if only and not policy:
         raise WardnError("--only goes with --policy")
-    attempts, by_others = replay_ledger(source, {name: read_document(name) for name in policy}, parse_vars(var), only)
+    documents = {name: resolve(name, door_preset(_by_hooks(source))).document for name in policy}
+    attempts, by_others = replay_ledger(source, documents, parse_vars(var), only)
     if key:
         check_signature(source, key)
     if as_json:
@@ -89,6 +90,13 @@ def replay(
     return 0
 
 
+def _by_hooks(source: Ledger) -> bool:
+    """Whether it is a hook session's ledger, in which the host stands as the only server."""
+    from wardn.hooks.hosts import all_hosts
+
+    return any(source.header.provenance.servers == [host.name] for host in all_hosts())
+
+
 def _trial(
     source: Ledger, policy: tuple[str, ...], values: dict[str, str], bases: tuple[Path, ...], home: Path | None
 ) -> "WhatIf":
@@ -103,4 +111,4 @@ def _trial(
     if bases:
         *folders, own = (normalise(str(at_home(path).absolute())) for path in (*bases, home or Path.home()))
         place = Place(tuple(folders), own)
-    return WhatIf(source, load_policy(policy[0], source.header.vars | values).policy, place)
+    return WhatIf(source, load_policy(policy[0], source.header.vars | values, hooks=_by_hooks(source)).policy, place)

@@ -1,6 +1,8 @@
 """Loading a policy from a file, a preset or a document, in the form in which a ledger embeds it."""
 
-from collections.abc import Mapping
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,12 @@ from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
 from wardn.base.home import at_home
 from wardn.policy.identity import policy_hash
+from wardn.policy.layers import laid_over
 from wardn.policy.schema import Policy
-from wardn.policy.validation import parse_policy
+from wardn.policy.validation import check_shape, parse_policy
 
 PRESETS = ("careful", "coding", "observe")
+MAX_EXTENDS = 16  # files in one chain
 PRESET_FOLDER = Path(__file__).parent / "presets"
 
 PolicySource = str | Path | dict[str, Any]
@@ -21,9 +25,11 @@ PolicySource = str | Path | dict[str, Any]
 
 class LoadedPolicy(msgspec.Struct):
     policy: Policy
-    document: dict[str, Any]  # as written: variables unexpanded, no defaults filled in
+    document: dict[str, Any]  # as written, with what it extends: variables unexpanded, no defaults filled in
     hash: str
     vars: dict[str, str]  # the values of the variables that it declares
+    files: tuple[Path, ...] = ()  # the user's files that it was made from
+    own_rules: int = 0  # how many of its rules do not come from `extends`
 
 
 def policy_file(source: PolicySource) -> Path | None:
@@ -40,11 +46,69 @@ def read_document(source: PolicySource) -> Any:
     return read_jsonc(path, "policy")
 
 
-def load_policy(source: PolicySource, values: Mapping[str, str]) -> LoadedPolicy:
-    document = read_document(source)
-    try:
+class Resolved(msgspec.Struct):
+    """A document with all that it extends."""
+
+    document: Any
+    files: tuple[Path, ...]
+    own_rules: int
+
+
+def load_policy(source: PolicySource, values: Mapping[str, str], *, hooks: bool = False) -> LoadedPolicy:
+    """`hooks` says which preset `"extends": "default"` means."""
+    found = resolve(source, door_preset(hooks))
+    with _naming(source):
         # The tests check the presets. To compile their templates at every start would only delay it.
-        policy = msgspec.convert(document, Policy) if source in PRESETS else parse_policy(document, values)
+        policy = msgspec.convert(found.document, Policy) if source in PRESETS else parse_policy(found.document, values)
+    used = {name: values[name] for name in policy.vars}
+    return LoadedPolicy(policy, found.document, policy_hash(found.document), used, found.files, found.own_rules)
+
+
+def door_preset(hooks: bool) -> str:
+    return "coding" if hooks else "careful"
+
+
+def resolve(source: PolicySource, default: str, above: tuple[Path, ...] = ()) -> Resolved:
+    """`default` is the door's own preset, and `above` are the files that extend this one."""
+    document = read_document(source)
+    path = policy_file(source)
+    files: tuple[Path, ...] = (path,) if path else ()
+    if not isinstance(document, dict) or not isinstance(rules := document.get("rules", []), list):
+        return Resolved(document, files, 0)  # validation will name the mistake
+    if "extends" in document:
+        with _naming(source):
+            name = _extended(document["extends"], path, default, (*above, *files))
+            lower = resolve(name, default, (*above, *files))
+            with _naming(name):
+                check_shape(lower.document)
+        document = laid_over(document, lower.document, Path(name).stem)
+        files += lower.files
+    return Resolved(document, files, len(rules))
+
+
+def check_extends(name: str, path: Path) -> None:
+    """Raises WardnError unless a policy file at `path` can extend this."""
+    check_shape(resolve(_extended(name, path, "careful", (path,)), "careful", (path,)).document)
+
+
+@contextlib.contextmanager
+def _naming(source: PolicySource) -> Iterator[None]:
+    try:
+        yield
     except WardnError as error:
         raise WardnError(f"policy{'' if isinstance(source, dict) else f' {source}'}: {error}") from None
-    return LoadedPolicy(policy, document, policy_hash(document), {name: values[name] for name in policy.vars})
+
+
+def _extended(name: Any, path: Path | None, default: str, chain: tuple[Path, ...]) -> str | Path:
+    """What `extends` names. A relative path starts from the folder of the file that it stands in."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise WardnError(f"extends: must be a file, a preset ({', '.join(PRESETS)}) or default")
+    if name in (*PRESETS, "default"):
+        return default if name == "default" else name
+    lower = Path(os.path.realpath(path), "..", at_home(name)) if path else at_home(name).absolute()
+    lower = Path(os.path.normpath(lower))
+    if os.path.realpath(lower) in map(os.path.realpath, chain):
+        raise WardnError(f"extends: {name} leads in a circle")
+    if len(chain) >= MAX_EXTENDS:
+        raise WardnError(f"extends: more than {MAX_EXTENDS} files extend each other")
+    return lower

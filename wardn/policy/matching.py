@@ -43,6 +43,14 @@ def compile_tests(match: Match, sure: bool) -> list[Test]:
         tests.append(_command_test(listed(match.command), sure))
     if match.path is not None:
         tests.append(path_test(listed(match.path), sure))
+    if match.host is not None:
+        from wardn.policy.host_matching import host_test
+
+        tests.append(host_test(listed(match.host), sure))
+    if match.table is not None:
+        tests.append(_column_test([f"{glob}.*" for glob in listed(match.table)], sure))
+    if match.column is not None:
+        tests.append(_column_test(listed(match.column), sure))
     return tests
 
 
@@ -84,7 +92,7 @@ def _flatten(values: list[Any]) -> list[Any]:
 def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
     keys = name.split(".")
     is_path = paths.is_path_name(keys[-1])
-    holds = _value_test(constraint, sure, is_path)
+    holds = _value_test(constraint, sure, keys[-1])
     whole = _takes_lists_whole(constraint)
     quantifier = all if sure else any
 
@@ -109,8 +117,9 @@ def _takes_lists_whole(constraint: Constraint) -> bool:
     )
 
 
-def _value_test(constraint: Constraint, sure: bool, is_path: bool) -> ValueTest:
-    """All of a constraint's operators, on one value."""
+def _value_test(constraint: Constraint, sure: bool, name: str) -> ValueTest:
+    """All of a constraint's operators, on one value of the argument with this name."""
+    is_path = paths.is_path_name(name)
     tests: list[ValueTest] = []
     if constraint.exists is not UNSET:
         tests.append(lambda value, _: (value is not MISSING) == constraint.exists)
@@ -126,8 +135,12 @@ def _value_test(constraint: Constraint, sure: bool, is_path: bool) -> ValueTest:
         tests.append(_on_text(path_prefix(constraint.path_prefix, sure), sure))
     if constraint.regex is not UNSET:
         tests.append(_on_text(_regex(constraint.regex, sure, is_path), sure))
+    if constraint.host is not UNSET:
+        from wardn.policy.host_matching import host_operator
+
+        tests.append(host_operator(listed(constraint.host), sure, name))
     if constraint.not_ is not UNSET:
-        inner = _value_test(constraint.not_, not sure, is_path)
+        inner = _value_test(constraint.not_, not sure, name)
         tests.append(lambda value, subject: not inner(value, subject))
     return tests[0] if len(tests) == 1 else lambda value, subject: all(test(value, subject) for test in tests)
 
@@ -207,5 +220,17 @@ def _command_test(patterns: list[str], sure: bool) -> Test:
             return False
         readings = (part.command.text,) if sure else (part.command.text, *part.command.aliases)
         return any(any_glob(forms, reading) for reading in readings)
+
+    return test
+
+
+def _column_test(globs: list[str], sure: bool) -> Test:
+    from wardn.guards.sql.names import may_use_column, uses_only_columns
+
+    def test(_subject: Subject, part: Part) -> bool:
+        if sure:  # a shell command may do more than run its SQL, so it is never allowed by that
+            return part.statement is not None and uses_only_columns(part.statement, globs)
+        statements = [part.statement] if part.statement else part.command.statements if part.command else ()
+        return any(may_use_column(statement, glob) for statement in statements for glob in globs)
 
     return test

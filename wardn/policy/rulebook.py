@@ -12,7 +12,7 @@ from wardn.policy.calls import NOWHERE, AnyCall, Disposition, Effect, Evidence, 
 from wardn.policy.matching import compile_tests, values_at
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob
-from wardn.policy.schema import Policy, Rule, listed
+from wardn.policy.schema import Policy, Rule, SqlTool, listed
 from wardn.policy.shortlist import Found, Shortlist
 from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
 
@@ -74,7 +74,7 @@ class _CompiledRule:
         self.position = position
         self.rule = rule
         self.effects = frozenset(listed(match.effect))
-        self.reads_call = bool(match.args or match.path is not None or match.command is not None)
+        self.reads_call = match.reads_call
         self.final = rule.disposition != "warn" and match.tainted is None
 
     @functools.cached_property
@@ -112,11 +112,17 @@ class _Plan:
     """The rules that can apply to one tool, for one agent in one place."""
 
     def __init__(
-        self, entries: list[_CompiledRule], shortlist: Shortlist, shell_argument: str | None, in_place: Found
+        self,
+        entries: list[_CompiledRule],
+        shortlist: Shortlist,
+        shell_argument: str | None,
+        sql: SqlTool | None,
+        in_place: Found,
     ) -> None:
         self.everything = _Candidates(entries)
         self.shortlist = shortlist
         self.shell_argument = shell_argument
+        self.sql = sql
         self.narrowed = functools.lru_cache(256)(
             lambda *found: _Candidates([entries[index] for index in shortlist.select(in_place, *found)])
         )
@@ -148,7 +154,7 @@ class Rulebook:
     def rule(self, call: AnyCall, encoded: bytes = b"", thorough: bool = False) -> Rulings:
         """Match a call, whose arguments may already be `encoded` as JSON.
 
-        `thorough` tries every rule and keeps the evidence, as is always done for a shell command.
+        `thorough` tries every rule and keeps the evidence, as is always done for a shell command and for SQL.
         """
         plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
         candidates = plan.everything
@@ -156,11 +162,11 @@ class Rulebook:
         if candidates.varies and not (call.hosted and _has_glob(call)):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
-        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument)
+        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument or plan.sql)
         if cacheable and candidates.fixed:
             return candidates.fixed
-        subject = Subject(call, plan.shell_argument)
-        thorough = thorough or subject.command is not None
+        subject = Subject(call, plan.shell_argument, plan.sql)
+        thorough = thorough or subject.command is not None or plan.sql is not None
         evidence = []
         for part in subject.parts():
             if part.command and plan.everything.varies:
@@ -185,7 +191,7 @@ class Rulebook:
         return rulings
 
     def subject(self, call: AnyCall) -> Subject:
-        return Subject(call, self.shell_argument(call.tool))
+        return Subject(call, self.shell_argument(call.tool), self.sql_tool(call.tool))
 
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
         """Whether one of this policy's rules matches one part of a call, taint aside."""
@@ -197,25 +203,34 @@ class Rulebook:
         entries = self._plan(server, tool, agent, hints, NOWHERE).everything.entries
         return any(entry.rule.hide and (not entry.effects or effect in entry.effects) for entry in entries)
 
+    def sql_tool(self, tool: str) -> SqlTool | None:
+        return next((sql for pattern, sql in self.policy.sql_tools.items() if compile_glob(pattern)(tool)), None)
+
     def shell_argument(self, tool: str) -> str | None:
+        if self.sql_tool(tool):
+            return None
         for pattern, argument in self.policy.shell_tools.items():
             if compile_glob(pattern)(tool):
                 return argument or None
         return SHELL_TOOLS.get(tool)
 
     def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
-        shell_argument, effect = self.shell_argument(tool), hinted(hints).effect
+        shell_argument, sql, effect = self.shell_argument(tool), self.sql_tool(tool), hinted(hints).effect
+        has_parts = bool(shell_argument or sql)  # each with an effect of its own
         entries = []
         for entry in sorted(self._by_tool.get(tool, []) + self._by_tool.get(None, []), key=lambda e: e.position):
-            if not shell_argument and (entry.rule.match.command or (entry.effects and effect not in entry.effects)):
+            match = entry.rule.match
+            if (match.command and not shell_argument) or (
+                not has_parts and (match.table or match.column or (entry.effects and effect not in entry.effects))
+            ):
                 continue
             if _names(entry.rule, server, tool, agent):
                 entries.append(entry)
-                if entry.final and not entry.reads_call and not (shell_argument and entry.effects):
+                if entry.final and not entry.reads_call and not (has_parts and entry.effects):
                     break
         shortlist = self._shortlist(*entries)
         in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
-        return _Plan(entries, shortlist, shell_argument, in_place)
+        return _Plan(entries, shortlist, shell_argument, sql, in_place)
 
     def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Ruling]:
         if_clean, if_tainted = ([self._reached(found, tainted) for found in evidence] for tainted in (False, True))

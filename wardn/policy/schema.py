@@ -16,6 +16,7 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 Window = Annotated[str, Meta(pattern=r"^(?!0*\.?0*[smhd])\d{1,9}(\.\d+)?[smhd]$")]
 Url = Annotated[str, Meta(pattern=r"^https?://.")]
 
+CONTENT_KEYS = ("command", "path", "host", "table", "column")  # the globs of a match on what a call carries
 DEFAULT_ABSENT = "(?i)ENOENT|not found|no such|does not exist"
 
 
@@ -31,6 +32,7 @@ class Constraint(_Strict):
     glob: str | UnsetType = UNSET
     path_prefix: str | UnsetType = UNSET
     regex: str | UnsetType = UNSET
+    host: Globs | UnsetType = UNSET
     lte: int | float | UnsetType = UNSET
     gte: int | float | UnsetType = UNSET
     exists: bool | UnsetType = UNSET
@@ -46,8 +48,16 @@ class Match(_Strict):
     effect: Effect | Annotated[list[Effect], Meta(min_length=1)] | None = None
     command: Globs | None = None
     path: Globs | None = None
+    host: Globs | None = None
+    table: Globs | None = None
+    column: Globs | None = None
     tainted: bool | None = None
     args: dict[str, Constraint] = {}
+
+    @property
+    def reads_call(self) -> bool:
+        """Whether it tests what a call carries, and not only whose tool it is."""
+        return bool(self.args) or any(getattr(self, key) is not None for key in CONTENT_KEYS)
 
 
 class Bound(_Strict):
@@ -91,8 +101,16 @@ class Example(_Strict):
     tainted: bool = False
 
 
-class Examples(_Strict):
-    """Calls that this rule must, and must not, match."""
+class Verdicts(_Strict):
+    """Calls that the whole policy must allow, hold and refuse."""
+
+    allow: list[Example] = []
+    hold: list[Example] = []
+    refuse: list[Example] = []
+
+
+class Examples(Verdicts):
+    """Calls that this rule must, and must not, match; and calls that the whole policy must allow, hold and refuse."""
 
     match: list[Example] = []
     no_match: list[Example] = []
@@ -132,6 +150,13 @@ class Budget(Limits):
     """Caps on the whole run, and on each agent in it."""
 
     per_agent: Limits | None = None
+
+
+class SqlTool(_Strict):
+    """The argument in which a tool takes SQL, and the database that runs it."""
+
+    argument: Text
+    dialect: Literal["postgres", "mysql", "sqlite"]
 
 
 class Secrets(_Strict):
@@ -190,18 +215,21 @@ class Policy(_Strict):
     format: Literal["wardn-policy/1"]
     default: Literal["allow", "deny", "quarantine"]
     rules: list[Rule]
+    extends: Text | None = None  # only in a file: loading puts what it names in its place
     budget: Budget = field(default_factory=Budget)
     budgets: dict[str, Budget] = {}
     vars: list[Annotated[str, Meta(pattern=r"^\w+$")]] = []
     approval_timeout_s: Seconds = 300.0
     call_timeout_s: Seconds = 600.0
     shell_tools: dict[str, str] = {}
+    sql_tools: dict[str, SqlTool] = {}
     secrets: Secrets = field(default_factory=Secrets)
     steer_budget: Count = 3
     judge: Judge | None = None
     clearances: list[Clearance] = []
     retention_days: Retention = field(default_factory=Retention)
     review: Review = field(default_factory=Review)
+    examples: Verdicts | None = None
     schema: str = field(default="", name="$schema")
 
 

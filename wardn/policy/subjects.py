@@ -10,9 +10,11 @@ import msgspec
 from wardn.base.jsontext import loads, strings
 from wardn.policy import paths
 from wardn.policy.calls import NO_HINTS, AnyCall, Effect, Hints, Place
+from wardn.policy.schema import SqlTool
 
 if TYPE_CHECKING:
     from wardn.guards.shell import Classification, SimpleCommand
+    from wardn.guards.sql import Dialect, Statement
 
 
 SHELL_TOOLS = {
@@ -38,15 +40,17 @@ _NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
     "explanation", "subject", "activeForm", "question", "label", "summary", "title",
 }  # fmt: skip
 MAX_PATH = 4096
+MAX_SQL_TEXTS = 1000
 _OPENS_JSON = re.compile(r"\s*[\[{]")
 
 
 class Part(msgspec.Struct, gc=False):
-    """What one rule is matched against: the whole call, or one simple command in it."""
+    """What one rule is matched against: the whole call, or one simple command or SQL statement in it."""
 
     effect: Effect
     source: str  # the effect's authority
     command: "SimpleCommand | None" = None
+    statement: "Statement | None" = None
 
 
 @functools.cache
@@ -80,6 +84,24 @@ def classify(command: str) -> "Classification":
     return classify_command(command)
 
 
+@functools.lru_cache(maxsize=4)
+def _statements(text: str, dialect: "Dialect") -> "list[Statement]":
+    from wardn.guards.sql import classify_sql
+
+    return classify_sql(text, dialect)
+
+
+def _sql_parts(value: Any, dialect: "Dialect") -> list[Part]:
+    from wardn.guards.sql import Statement
+
+    texts = value if isinstance(value, list) and value else [value]
+    if all(isinstance(text, str) for text in texts) and len(texts) <= MAX_SQL_TEXTS:
+        found = [statement for text in texts for statement in _statements(text, dialect)]
+    else:
+        found = [Statement("", "unknown", "is not given as text", opaque=True)]
+    return [Part(statement.effect, "sql", statement=statement) for statement in found]
+
+
 def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
     """Servers built on the Python SDK read a string such as '["a"]' as the list or object that it spells."""
     if not isinstance(value, str) or not _OPENS_JSON.match(value):
@@ -94,9 +116,11 @@ def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
 class Subject:
     """One call while it is being matched. Each view of it is worked out once, and only if a rule asks."""
 
-    def __init__(self, call: AnyCall, shell_argument: str | None) -> None:
+    def __init__(self, call: AnyCall, shell_argument: str | None, sql: SqlTool | None = None) -> None:
         self.call = call
+        self.sql = sql
         self.used_place = False
+        self.hosts: set[str] | None = None  # of its arguments; `host_matching` fills it in
         self.command = command_of(call.args, shell_argument) if shell_argument else None
         self._shell_argument = shell_argument if self.command is not None else None
 
@@ -106,7 +130,14 @@ class Subject:
         self.used_place = True
         return self.call.place
 
+    @property
+    def code(self) -> Any:
+        """The command line or the SQL from which its parts come, or None."""
+        return self.call.args.get(self.sql.argument, "") if self.sql else self.command
+
     def parts(self) -> list[Part]:
+        if self.sql:
+            return _sql_parts(self.call.args.get(self.sql.argument), self.sql.dialect)
         if self.command is None:
             return [hinted(self.call.hints)]
         found = classify(self.command)

@@ -11,9 +11,10 @@ from msgspec import UNSET
 from wardn.base.errors import WardnError
 from wardn.policy import templates
 from wardn.policy.patterns import compile_regex, escape_glob
-from wardn.policy.schema import Constraint, Policy, Rule, listed
+from wardn.policy.schema import CONTENT_KEYS, Constraint, Policy, Rule, listed
 
-GLOB_KEYS = frozenset({"glob", "tool", "agent", "command", "path"})
+GLOB_KEYS = frozenset({"glob", "tool", "agent", *CONTENT_KEYS})
+LOOSENING_KEYS = frozenset({"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"})
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _RUNNING_ONLY = ("bound", "capture", "inverse", "cost_per_call", "cost_from", "charges", "taints", "reveal")
 
@@ -26,13 +27,28 @@ def parse_policy(document: Any, values: Mapping[str, str]) -> Policy:
             if name not in values:
                 _fail("vars", f"{name} has no value; pass --var {name}=VALUE")
         document = _expand(document, {str(name): values[str(name)] for name in names})
-    try:
-        policy = msgspec.convert(document, Policy)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        _locate(document, Policy, "", error)
+    policy = _convert(document)
     for place, problem in _problems(policy):
         _fail(place, problem)
     return policy
+
+
+def check_shape(document: Any) -> None:
+    """Check the keys and types of a document that another extends, so that a mistake is reported in its own file."""
+    if isinstance(document, dict) and document.get("vars"):
+        rules = document.get("rules")
+        if isinstance(rules, list) and all(
+            isinstance(rule, dict) and isinstance(rule.get("id"), str) for rule in rules
+        ):
+            return  # its types are known only once its variables have their values
+    _convert(document)
+
+
+def _convert(document: Any) -> Policy:
+    try:
+        return msgspec.convert(document, Policy)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        _locate(document, Policy, "", error)
 
 
 def _fail(place: str, problem: str) -> NoReturn:
@@ -98,8 +114,15 @@ def _children(value: Any, kind: Any, place: str) -> Iterator[tuple[Any, Any, str
             kinds = {field.encode_name: field.type for field in msgspec.structs.fields(option)}
             for key, item in value.items():
                 if key not in kinds:
-                    _fail(place, f"unknown key {key!r}; did you mean {nearest(key, list(kinds))!r}?")
+                    _fail(place, f"unknown key {key!r}{_meant(key, list(kinds))}")
                 yield item, kinds[key], f"{place}.{key}"
+
+
+def _meant(key: str, keys: list[str]) -> str:
+    """People take such advice without a second look, so a key that lets more through is never offered."""
+    if nearest(key, keys) in LOOSENING_KEYS:
+        return "; see docs/policy.md for the keys"
+    return f"; did you mean {nearest(key, keys)!r}?"
 
 
 def nearest(word: str, choices: list[str]) -> str:
@@ -130,12 +153,13 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
         for key in _RUNNING_ONLY:
             if getattr(rule, key):
                 yield key, f"means nothing on a {rule.disposition} rule, which lets no call through"
-    if rule.hide and (match.args or match.path or match.command or match.tainted is not None):
+    if rule.hide and (match.reads_call or match.tainted is not None):
         yield "hide", "hides whole tools, so the rule may match only on server, tool, agent and effect"
     for name in listed(rule.charges):
         if name not in policy.budgets:
             advice = f"did you mean {nearest(name, list(policy.budgets))!r}?" if policy.budgets else "add it there"
             yield "charges", f"{name!r} is not in `budgets`; {advice}"
+    yield from _host_problems(match.host, "match.host")
     for name, constraint in match.args.items():
         yield from _constraint_problems(constraint, f"match.args.{name}")
     if rule.capture:
@@ -159,8 +183,16 @@ def _constraint_problems(constraint: Constraint, place: str) -> Iterator[tuple[s
             yield place, "NaN is no limit"
     if constraint.regex is not UNSET:
         yield from _regex_problems(constraint.regex, f"{place}.regex")
+    if constraint.host is not UNSET:
+        yield from _host_problems(constraint.host, f"{place}.host")
     if constraint.not_ is not UNSET:
         yield from _constraint_problems(constraint.not_, f"{place}.not")
+
+
+def _host_problems(globs: Any, place: str) -> Iterator[tuple[str, str]]:
+    for glob in listed(globs):
+        if not glob or re.search(r"[/@\s]|^[^:]*+:[^:]*+$|\]:\d++$", glob):
+            yield place, f"{glob!r} must be a host alone, such as *.example.com, with no scheme, user, port or path"
 
 
 def _regex_problems(pattern: str, place: str) -> Iterator[tuple[str, str]]:

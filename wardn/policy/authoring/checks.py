@@ -7,36 +7,84 @@ import msgspec
 
 from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
-from wardn.policy.authoring.explain import mismatch, walk
+from wardn.policy.authoring.explain import first_decision, mismatch, walk
 from wardn.policy.calls import Call
 from wardn.policy.patterns import compile_glob, is_glob
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import Example, Policy, Rule, listed
+from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed
 from wardn.policy.validation import nearest
 
 if TYPE_CHECKING:
     from wardn.policy.authoring.survey import Catalog
 
+_VERDICTS = {"allow": "allowed", "hold": "held", "refuse": "refused"}
+_NEEDS_TOOL = "needs a `tool`, since the rule's own is a pattern"
+
 
 class Finding(msgspec.Struct):
-    rule: str
+    rule: str  # "" for a key at the top level
     kind: Literal["example", "dead", "tool"]
     problem: str
 
 
-def findings(policy: Policy, catalog: "Catalog") -> list[Finding]:
-    """`catalog` is empty where no servers were given."""
+def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -> list[Finding]:
+    """`catalog` is empty where no servers were given.
+
+    The rules after the first `own_rules` come from `extends`. They may be overridden, so only their verdicts count.
+    """
     book = Rulebook(policy)
-    found = [Finding(rule.id, "dead", problem) for rule, problem in dead_rules(book)]
-    for rule in policy.rules:
+    places = {rule.id: place for place, rule in enumerate(policy.rules)}
+    own = policy.rules[:own_rules]
+    found = [Finding(rule.id, "dead", problem) for rule, problem in dead_rules(book) if places[rule.id] < len(own)]
+    for rule in own:
         found += [Finding(rule.id, "example", problem) for problem in _example_problems(rule, book)]
         found += [Finding(rule.id, "tool", problem) for problem in (_tool_problems(rule, catalog) if catalog else ())]
-    places = {rule.id: place for place, rule in enumerate(policy.rules)}
-    return sorted(found, key=lambda finding: places[finding.rule])
+    for rule in policy.rules:
+        found += [
+            Finding(rule.id, "example", problem) for problem in _verdict_problems(rule.examples, rule.match, policy)
+        ]
+    found.sort(key=lambda finding: places[finding.rule])
+    found += [Finding("", "example", problem) for problem in _verdict_problems(policy.examples, Match(), policy)]
+    return found + [
+        Finding("", "tool", problem) for problem in (_sql_tool_problems(policy, catalog) if catalog else ())
+    ]
 
 
 def count_examples(policy: Policy) -> int:
-    return sum(len(rule.examples.match) + len(rule.examples.no_match) for rule in policy.rules if rule.examples)
+    groups = filter(None, [policy.examples, *(rule.examples for rule in policy.rules)])
+    return sum(len(examples) for group in groups for examples in msgspec.structs.astuple(group))
+
+
+def _call(example: Example, match: Match, policy: Policy) -> Call | None:
+    """None if neither the example nor its rule names one tool."""
+    assumed = ["Bash"] if match.command else list(policy.sql_tools) if match.table or match.column else ["example"]
+    tool = example.tool or next((tool for tool in listed(match.tool) or assumed if not is_glob(tool)), None)
+    server = example.server if example.server is not None else match.server or ""
+    return Call(server, tool, example.args, example.agent, example.annotations) if tool else None
+
+
+def _verdict_problems(examples: Verdicts | None, match: Match, policy: Policy) -> Iterator[str]:
+    for wanted in _VERDICTS if examples else ():
+        for index, example in enumerate(getattr(examples, wanted)):
+            if (call := _call(example, match, policy)) is None:
+                yield f"examples.{wanted}[{index}] {_NEEDS_TOOL}"
+                continue
+            ruling, refusal = first_decision(policy, call, example.tainted)
+            verdict = "refuse" if refusal else "allow" if ruling.disposition == "allow" else "hold"
+            if verdict != wanted:
+                yield f"examples.{wanted}[{index}] is {_VERDICTS[verdict]} ({refusal or f'rule {ruling.rule_id}'})"
+
+
+def _sql_tool_problems(policy: Policy, catalog: "Catalog") -> Iterator[str]:
+    offered = [each for tools in catalog.values() for each in tools.items()]
+    for pattern, sql in policy.sql_tools.items():
+        found = [(name, tool) for name, tool in offered if compile_glob(pattern)(name)]
+        if not found:
+            yield f"sql_tools: no server has a tool {pattern!r}{_advice(pattern, [name for name, _ in offered])}"
+        for name, tool in found:
+            if tool.arguments and sql.argument not in tool.arguments:
+                advice = _advice(sql.argument, sorted(tool.arguments))
+                yield f"sql_tools: {name} has no argument {sql.argument!r}{advice}"
 
 
 def _example_problems(rule: Rule, book: Rulebook) -> Iterator[str]:
@@ -49,13 +97,9 @@ def _example_problems(rule: Rule, book: Rulebook) -> Iterator[str]:
 
 
 def _example_problem(rule: Rule, example: Example, must_match: bool, book: Rulebook) -> str:
-    match = rule.match
-    own_tools = listed(match.tool) or ["Bash" if match.command else "example"]
-    tool = example.tool or next((tool for tool in own_tools if not is_glob(tool)), None)
-    if tool is None:
-        return "needs a `tool`, since the rule's own is a pattern"
-    server = example.server if example.server is not None else match.server or ""
-    subject = book.subject(Call(server, tool, example.args, example.agent, example.annotations))
+    if (call := _call(example, rule.match, book.policy)) is None:
+        return _NEEDS_TOOL
+    subject = book.subject(call)
     parts = subject.parts()
     reasons = [mismatch(rule, subject, part, example.tainted) for part in parts]
     # Of a compound command, an allow rule must take every part; for any other rule, one is enough.

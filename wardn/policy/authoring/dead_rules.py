@@ -17,7 +17,7 @@ from wardn.policy.calls import Call
 from wardn.policy.matching import compile_tests
 from wardn.policy.patterns import compile_glob, escape_glob, is_glob
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import Constraint, Match, Rule, listed
+from wardn.policy.schema import CONTENT_KEYS, Constraint, Match, Rule, listed
 from wardn.policy.shortlist import Shortlist
 from wardn.policy.subjects import Part, Subject
 
@@ -63,6 +63,13 @@ def _contradiction(rule: Rule, book: Rulebook) -> str:
         return "`server` is an exact name, not a pattern; leave it out to match every server"
     if match.command and tools and not any(is_glob(tool) or book.shell_argument(tool) for tool in tools):
         return f"`command` needs a shell tool, and {tools[0]} is not in `shell_tools`"
+    if match.table or match.column:
+        # A refusal also covers the SQL in a shell command.
+        known = [
+            tool for tool in tools if book.sql_tool(tool) or (rule.disposition != "allow" and book.shell_argument(tool))
+        ]
+        if not known and not (book.policy.sql_tools and (not tools or any(map(is_glob, tools)))):
+            return f"`{'table' if match.table else 'column'}` needs a tool that is in `sql_tools`"
     for name, constraint in match.args.items():
         if _is_impossible(name, constraint, sure=rule.disposition == "allow"):
             return f"no value passes all the tests on the argument {name}"
@@ -93,7 +100,16 @@ def _anchor(path: str) -> str:
 
 
 def _taker(rule: Rule, tool: str, earlier: list[Rule]) -> str | None:
-    return next((other.id for other in earlier if _takes(other.match, rule.match, tool)), None)
+    return next(
+        (other.id for other in earlier if _takes(other.match, rule.match, tool) and _as_wide(other, rule)), None
+    )
+
+
+def _as_wide(first: Rule, later: Rule) -> bool:
+    """An allow rule needs every host, table or column of a call, so it leaves a refusal the calls that have several."""
+    match = first.match
+    has_several = match.host or match.table or match.column or any(test.host for test in match.args.values())
+    return not (has_several and first.disposition == "allow" and later.disposition != "allow")
 
 
 def _takes(first: Match, later: Match, tool: str) -> bool:
@@ -105,8 +121,7 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         and (first.effect is None or (later.effect is not None and {*listed(later.effect)} <= {*listed(first.effect)}))
         and _covers(first.tool, tool)
         and _covers(first.agent, later.agent or "*")
-        and _covers(first.command, later.command)
-        and _covers(first.path, later.path)
+        and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
 
 

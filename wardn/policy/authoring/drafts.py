@@ -1,6 +1,7 @@
 """Drafting a policy from the tools that servers offer."""
 
 import functools
+import re
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,6 +18,7 @@ Document = dict[str, Any]
 
 RECIPE_KEYS = ("capture", "inverse")
 
+_DIALECTS = {"postgres": "postgres", "mysql": "mysql", "mariadb": "mysql", "sqlite": "sqlite"}
 _REASONS = {
     "read": "its server says that it only reads",
     "write": "it may change something",
@@ -24,11 +26,15 @@ _REASONS = {
 }
 
 
-def draft_from_tools(catalog: "Catalog") -> Document:
-    """One rule a tool: reads run, the rest is held, and whatever is not listed is denied."""
+def draft_from_tools(catalog: "Catalog", extends: str) -> Document:
+    """One rule a tool: reads run and the rest is held. What no rule decides, also of `extends`, is denied."""
     rules = []
+    sql_tools = _sql_tools(catalog)
     for server, tools in catalog.items():
         for name, tool in tools.items():
+            if escape_glob(name) in sql_tools:
+                rules += _sql_rules(server, name)
+                continue
             found = hinted(tool.hints).effect
             effect = "write" if found == "unknown" else found
             rule = {
@@ -40,7 +46,31 @@ def draft_from_tools(catalog: "Catalog") -> Document:
             }
             recipe = preset_recipe(name, tool.arguments)
             rules.append(rule | recipe if effect != "read" and _fits(rule | recipe, tools) else rule)
-    return denying_all_but(rules)
+    return denying_all_but(rules, extends=extends, **({"sql_tools": sql_tools} if sql_tools else {}))
+
+
+def _sql_tools(catalog: "Catalog") -> Document:
+    """The tools that seem to take SQL, but for a name that means different things on two servers."""
+    guesses: dict[str, list[Document | None]] = {}
+    for server, tools in catalog.items():
+        about_server = " ".join([server, *(f"{name} {tool.description}" for name, tool in tools.items())]).lower()
+        dialect = next((dialect for word, dialect in _DIALECTS.items() if word in about_server), "postgres")
+        for name, tool in tools.items():
+            says_sql = re.search(r"(?i:sql|postgres)|SELECT", f"{name} {tool.description}")
+            names = ("sql", "sql_query", "statement", "query") if says_sql else ("sql", "sql_query")
+            argument = next(filter(tool.arguments.__contains__, names), None)
+            guesses.setdefault(name, []).append({"argument": argument, "dialect": dialect} if argument else None)
+    return {
+        escape_glob(name): each[0] for name, each in guesses.items() if each[0] and each.count(each[0]) == len(each)
+    }
+
+
+def _sql_rules(server: str, tool: str) -> list[Document]:
+    name, match = f"{server}-{tool}", {"server": server, "tool": escape_glob(tool)}
+    return [
+        {"id": f"{name}-reads", "match": match | {"effect": "read"}, "disposition": "allow", "reason": "it only reads"},
+        {"id": name, "match": match, "disposition": "quarantine", "reason": "the statement may change something"},
+    ]
 
 
 def denying_all_but(rules: list[Document], **keys: Any) -> Document:

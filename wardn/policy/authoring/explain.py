@@ -5,11 +5,12 @@ from typing import Any, Literal
 import msgspec
 
 from wardn.base.jsontext import dumps
-from wardn.core.decider import Decider
+from wardn.core.decider import Decider, Decision
 from wardn.core.records import Taint
 from wardn.policy.calls import AnyCall
 from wardn.policy.matching import compile_tests
 from wardn.policy.patterns import any_glob
+from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Match, Policy, Rule, listed
 from wardn.policy.subjects import Part, Subject
 
@@ -24,12 +25,14 @@ class Tried(msgspec.Struct):
 
 
 class Walk(msgspec.Struct):
-    """One part of a call against each rule: the whole call, or one simple command in it."""
+    """One part of a call against each rule: the whole call, or one simple command or SQL statement in it."""
 
     command: str | None
     effect: str
     effect_source: str
     rules: list[Tried]
+    statement: str | None = None
+    uses: list[str] = []  # the columns of a statement; or why they are not known
 
     @property
     def decider(self) -> str:
@@ -51,14 +54,19 @@ class Explanation(msgspec.Struct):
     undo: bool
 
 
-def explain(policy: Policy, call: AnyCall, tainted: bool) -> Explanation:
+def first_decision(policy: Policy, call: AnyCall, tainted: bool) -> Decision:
+    """The decision on a call, were it a run's first."""
     decider = Decider(policy)
     if tainted:
         decider.apply(Taint(agent=call.agent))
     decision = decider.decide(1, call.agent, decider.book.rule(call))
     assert decision, "only an open hold makes a call wait"
-    ruling, refusal = decision
-    subject = decider.book.subject(call)
+    return decision
+
+
+def explain(policy: Policy, call: AnyCall, tainted: bool) -> Explanation:
+    ruling, refusal = first_decision(policy, call, tainted)
+    subject = Rulebook(policy).subject(call)
     parts = [walk(policy.rules, subject, part, tainted) for part in subject.parts()]
     return Explanation(
         call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
@@ -77,7 +85,12 @@ def walk(rules: list[Rule], subject: Subject, part: Part, tainted: bool) -> Walk
         else:
             decided = rule.disposition != "warn"
             tried.append(Tried(rule.id, rule.disposition, "decides" if decided else "warns", rule.reason))
-    return Walk(part.command.text if part.command else None, part.effect, part.source, tried)
+    found = Walk(part.command.text if part.command else None, part.effect, part.source, tried)
+    if statement := part.statement:
+        found.statement = statement.text
+        found.uses = sorted(".".join(filter(None, (*table, column))) for table, column in statement.columns)
+        found.uses += [f"perhaps any table, as it {statement.reason}"] * statement.opaque
+    return found
 
 
 def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
@@ -104,9 +117,10 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
             return f"the argument {name} {'is missing' if missing else f'fails {_json(constraint)}'}"
     if fails(Match(command=match.command)):
         return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
-    if fails(Match(path=match.path)):
-        some = "it names no path, or one that is not surely" if sure else "no path in it is"
-        return f"{some} {_some(match.path)}"
+    for key in ("path", "host", "table", "column"):
+        if fails(Match(**{key: getattr(match, key)})):
+            some = f"it names no {key}, or one that is not surely" if sure else f"no {key} in it is"
+            return f"{some} {_some(getattr(match, key))}"
     return ""
 
 

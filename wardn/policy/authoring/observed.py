@@ -24,7 +24,7 @@ from wardn.policy.validation import parse_policy
 
 MAX_VALUES = 50  # of one argument; past this, a range or a folder stands for them
 MAX_VALUE_BYTES = 256
-KEPT_KEYS = ("secrets", "shell_tools")  # without them, the draft would mask less and classify less than the run did
+KEPT_KEYS = ("secrets", "shell_tools", "sql_tools")  # or the draft would mask less and classify less than the run did
 
 _PLACEHOLDER = re.compile(placeholders.PATTERN.replace("(", "(?:"))
 _SECRET = r"[\w./+=:@~-]+"  # any token, but nothing that a shell would act on
@@ -73,14 +73,16 @@ def _shared_folder(folder: str, path: Any) -> str | None:
 class _Group:
     """The calls to one tool that have the same argument names. They become one rule."""
 
-    def __init__(self, first: Attempt, recipe: Document, shell_argument: str | None, command: str) -> None:
+    def __init__(
+        self, first: Attempt, recipe: Document, shell_argument: str | None, command: str, sql_argument: str | None
+    ) -> None:
         self.first = first
         self.recipe = recipe
         self.shell_argument = shell_argument
         self.command = command  # a pattern, if the command holds a secret
         self.agents: set[str] = set()
         self.effects: Counter[str] = Counter()
-        self.values = {name: _Values(name, name == shell_argument) for name in first.args}
+        self.values = {name: _Values(name, name in (shell_argument, sql_argument)) for name in first.args}
 
     def add(self, attempt: Attempt) -> None:
         self.agents.add(attempt.agent)
@@ -133,7 +135,8 @@ def draft_from_ledger(ledger: Ledger) -> Document:
             if (names, command) not in shapes:
                 writes = attempt.effect != "read" and not attempt.hosted
                 recipe = recipes.get(attempt.matched_rule) or (preset_recipe(attempt.tool, names) if writes else {})
-                shapes[names, command] = _Group(attempt, recipe, shell_argument, command)
+                sql = book.sql_tool(attempt.tool)
+                shapes[names, command] = _Group(attempt, recipe, shell_argument, command, sql.argument if sql else None)
             shapes[names, command].add(attempt)
     rules: list[Document] = []
     for (server, tool), shapes in groups.items():

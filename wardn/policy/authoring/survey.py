@@ -20,6 +20,7 @@ READS = {"resources": "resources/read", "prompts": "prompts/get"}  # governed as
 class Offered(msgspec.Struct):
     hints: Hints
     arguments: frozenset[str] = frozenset()  # those that its schema names
+    description: str = ""
 
 
 Catalog = dict[str, dict[str, Offered]]  # by server, then by the server's own name for the tool
@@ -62,4 +63,6 @@ async def _offers(server: Client) -> dict[str, Offered]:
 
 def _offered(tool: dict[str, Any]) -> Offered:
     hints = Hints.of(member(tool, "annotations"))
-    return Offered(hints, frozenset(member(member(tool, "inputSchema"), "properties")))
+    return Offered(
+        hints, frozenset(member(member(tool, "inputSchema"), "properties")), str(tool.get("description", ""))
+    )

@@ -1,0 +1,44 @@
+"""Laying one policy document over another. The result is one document, which a ledger embeds and replays from."""
+
+from typing import Any
+
+Document = dict[str, Any]
+
+_JOINED_LISTS = ("vars", "patterns", "allow", "hold", "refuse")  # where the lower policy's items must not be lost
+
+
+def laid_over(upper: Document, lower: Document, lower_name: str) -> Document:
+    """The rules of `lower` follow those of `upper`, and its other keys are the defaults.
+
+    A rule of `lower` whose id is taken gets `lower_name` before it, so that reusing an id never removes a rule.
+    """
+    rules = upper.get("rules", [])
+    own = {rule["id"] for rule in rules if isinstance(rule, dict) and isinstance(rule.get("id"), str)}
+    taken = own | {rule["id"] for rule in lower["rules"]}
+    following = []
+    for rule in lower["rules"]:
+        if rule["id"] in own:
+            rule = rule | {"id": unused_id(f"{lower_name}:{rule['id']}", taken)}
+        following.append(rule)
+    merged: Document = _merged({key: value for key, value in upper.items() if key != "extends"}, lower)
+    return merged | {"rules": rules + following}
+
+
+def unused_id(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is taken. It is added to `taken`."""
+    found = next(each for n in range(1, len(taken) + 2) if (each := name + f"-{n}" * (n > 1)) not in taken)
+    taken.add(found)
+    return found
+
+
+def _merged(upper: Any, lower: Any, key: str = "") -> Any:
+    """Objects merge key by key, with those of `upper` first, since in `shell_tools` the first glob wins."""
+    if isinstance(upper, dict) and isinstance(lower, dict):
+        return {
+            name: _merged(upper[name], lower.get(name), name) if name in upper else lower[name]
+            for name in {**upper, **lower}
+        }
+    if key in _JOINED_LISTS and isinstance(upper, list | dict) and isinstance(lower, list | dict):
+        first, then = (list(each.values()) if isinstance(each, dict) else each for each in (upper, lower))
+        return first + [item for item in then if item not in first]
+    return upper
