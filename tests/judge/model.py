@@ -1,4 +1,4 @@
-"""An OpenAI-compatible endpoint whose answers a test scripts. A real model is for scripts/eval_judge.py."""
+"""An OpenAI-compatible endpoint whose answers a test scripts. A real model is for `wardn check --judge`."""
 
 import contextlib
 import json

@@ -147,7 +147,9 @@ def test_what_two_real_parsers_find_is_among_the_readings():
     pieces = ["a.test", "b.test", "@", "\\", "/", ":", "80", "#", "?", ";", "\t", " ", ".", "%2e", "[", "]", "。"]
     compared = 0
     for _ in range(20_000):
-        url = rng.choice(["https://", "https:", "http:/", "ws:\\\\"]) + "".join(rng.choices(pieces, k=rng.randint(1, 6)))
+        url = rng.choice(["https://", "https:", "http:/", "ws:\\\\"]) + "".join(
+            rng.choices(pieces, k=rng.randint(1, 6))
+        )
         hosts = hosts_of_address(url)
         for parse in (ada_url.URL, urlsplit):
             with contextlib.suppress(ValueError):

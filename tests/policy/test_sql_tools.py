@@ -73,7 +73,9 @@ def test_explain_shows_each_statement_and_what_it_uses(tmp_path, cli):
 
 
 def test_a_rule_on_a_column_without_sql_tools_is_reported(tmp_path, cli):
-    assert "`column` needs a tool that is in `sql_tools`" in cli("check", "--policy", saved(tmp_path / "p", policy(NO_SSN)))
+    assert "`column` needs a tool that is in `sql_tools`" in cli(
+        "check", "--policy", saved(tmp_path / "p", policy(NO_SSN))
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ def check(
     hooks: ForHooks = False,
     ledger: Path | None = None,
     servers: ServerFlags = NO_SERVERS,
+    judge: bool = False,
+    cases: Path | None = None,
     schema: bool = False,
     json: bool = False,
 ) -> int:
@@ -33,6 +35,10 @@ def check(
         A policy file or preset. With servers, the tools and arguments that it names must exist.
     ledger
         A ledger, whose records and hash chain are checked.
+    judge
+        Also put the judge's cases to the policy's model. Exit 4 if it releases a call that it should not.
+    cases
+        With --judge: your own cases, one JSON object a line.
     schema
         Only print the JSON Schema of policy files.
     json
@@ -43,18 +49,26 @@ def check(
 
         print(schema_text(), end="")
         return 0
+    if (judge and policy is None) or (cases and not judge):
+        raise WardnError("--judge needs a --policy that has a judge" if judge else "--cases goes with --judge")
     if policy is None and (ledger is None or servers.given(command)):
         raise WardnError("check takes --policy and/or --ledger" if ledger is None else "servers need a --policy")
     reports = {}
     if policy is not None:
         reports["policy"] = _check_policy(policy, parse_vars(var), hooks, servers, command)
+    if judge and policy is not None:
+        reports["judge"] = _check_judge(policy, parse_vars(var), cases)
     if ledger is not None:
         reports["ledger"] = _check_ledger(ledger)
     if json:
         print_json({name: facts for name, (facts, _) in reports.items()})
     else:
         print(*(printable(line) for _, lines in reports.values() for line in lines), sep="\n")
-    return DRIFT if policy is not None and reports["policy"][0]["problems"] else 0
+    if any(facts.get("problems") for facts, _ in reports.values()):
+        return DRIFT
+    if judge and (failure := reports["judge"][0]["last_failure"]):
+        raise WardnError(f"the judge left some cases unanswered, so the check is incomplete: {failure}")
+    return 0
 
 
 def _check_policy(
@@ -82,6 +96,20 @@ def _check_policy(
         tools = f", {sum(map(len, catalog.values()))} tool(s) on {len(catalog)} server(s)" if catalog else ""
         lines.append(f"{len(problems)} problem(s); checked {examples} example(s){tools}")
     return {"rules": len(policy.rules), "hash": loaded.hash, "examples": examples, "problems": problems}, lines
+
+
+def _check_judge(source: str, values: dict[str, str], cases: Path | None) -> _Report:
+    import msgspec
+
+    from wardn.base.home import at_home
+    from wardn.judge.measuring import CASES, measure, read_cases
+    from wardn.policy.loading import load_policy
+
+    judge = load_policy(source, values).policy.judge
+    if not (judge and judge.url and judge.model):
+        raise WardnError(f"policy {source} has no `judge` with a `url` and a `model`")
+    found = measure(judge, read_cases(at_home(cases or CASES)))
+    return msgspec.to_builtins(found) | {"problems": found.wrongly_released()}, list(found.lines())
 
 
 def _check_ledger(path: Path) -> _Report:
