@@ -200,7 +200,8 @@ def test_the_known_functions_agree_with_the_catalog(postgres):
     only_vary = {"random", "clock_timestamp", "timeofday", "gen_random_uuid", "pg_blocking_pids", "pg_is_in_recovery"}
     known = vocabulary.FUNCTIONS | vocabulary.BEFORE_PARENTHESIS
     assert {name for name in volatile & known if not name.endswith("_size")} <= only_vary
-    for (name,) in postgres.execute(built_in + "pronargs - pronargdefaults = 1 and proargtypes[0]::regtype::text ~ 'any|record'").fetchall():  # fmt: skip
+    takes_any = "pronargs - pronargdefaults = 1 and proargtypes[0]::regtype::text ~ 'any|record'"
+    for (name,) in postgres.execute(built_in + takes_any).fetchall():
         if error_of(postgres, "select 1", f'select u."{name}" from users u') is None:
             assert name in vocabulary.WHOLE_ROW
 

@@ -77,9 +77,9 @@ BEFORE_PARENTHESIS = SPECIAL_FUNCTIONS | _names(
     varbit varchar varying
 
     all and any array as between btree by case check conflict cube current_time current_timestamp current_user distinct
-    else except exists filter first from gin gist group having ilike in include index insert intersect join key lateral like
-    limit localtime localtimestamp materialized not offset on or over overlaps returning rollup row select set sets some
-    then union unique using value values when where zone"""
+    else except exists filter first from gin gist group having ilike in include index insert intersect join key lateral
+    like limit localtime localtimestamp materialized not offset on or over overlaps returning rollup row select set sets
+    some then union unique using value values when where zone"""
 )
 
 # Words that the parser's tokenizer takes for names, though they are grammar where the parser leaves them unplaced.
