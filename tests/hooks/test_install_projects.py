@@ -150,6 +150,7 @@ def test_what_a_policy_changes_at_each_door_is_shown_first(project, home, capsys
         ("claude-desktop", A | {"someNewKey": False}, "someNewKey"),
         ("vscode", A | {"dev": {"watch": "*"}}, "dev"),
         ("vscode", A | {"args": "one"}, "cannot read"),
+        ("cursor", {"command": None}, "needs a"),
         ("cursor", URL | {"type": "grpc"}, "unknown type"),
     ],
 )
@@ -159,6 +160,12 @@ def test_a_server_with_a_key_that_wardn_cannot_apply_stays(name, entry, why, pro
     install(name)
     assert list(read(table.path)[table.keys[0]]) == ["odd", "wardn"]
     assert why in capsys.readouterr().out.partition("Server odd stays")[2].partition("\n")[0]
+
+
+def test_a_server_that_cannot_start_costs_only_itself_as_it_did_under_its_client(project):
+    path = save_servers(user_table("vscode", project), {"broken": A | {"envFile": "gone.env"}, "plain": A})
+    install("vscode")
+    assert [spec.name for spec in load_servers(servers_file(read(path)["servers"]["wardn"]))] == ["plain"]
 
 
 def test_codex_waits_for_a_slow_server_and_its_login_keys_move_with_it(project):

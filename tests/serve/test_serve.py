@@ -268,7 +268,11 @@ def test_health_metrics_and_logs(gate):
 def test_metrics_need_a_token_from_afar(gate):
     afar = {"host": "gate.example"}
     assert gate.http("GET", "/metrics", None, afar).status == 401
-    assert gate.http("GET", "/metrics", None, {"x-forwarded-for": "192.0.2.1"}).status == 401
+    for header in ("x-forwarded-for", "x-real-ip", "via"):
+        assert gate.http("GET", "/metrics", None, {header: "192.0.2.1"}).status == 401
+    with socket.create_connection(("127.0.0.1", gate.port)) as plain_nginx:
+        plain_nginx.sendall(b"GET /metrics HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert b" 401 " in plain_nginx.recv(20)
     assert gate.http("GET", "/metrics", None, afar | {"authorization": f"Bearer {gate.token('ada')}"}).status == 200
 
 

@@ -181,6 +181,24 @@ def test_limits(tmp_path):
             connection.close()
 
 
+def test_connections_without_a_token_keep_no_agent_out(tmp_path):
+    with Served(tmp_path, {"kv": scripted()}, limits={"CONNECTIONS": 4, "SHOW_TOKEN_S": 0, "JSON_WITHIN_S": 0}) as gate:
+        running = gate.agent("first", MODERN).begin("sleep")
+        assert running.status == 200
+        crowd = [socket.create_connection(("127.0.0.1", gate.port)) for _ in range(8)]
+        assert ran(gate.agent("second", MODERN).call("echo"))
+        assert crowd[0].recv(100) == b"" and gate.metric("running_calls") == 1
+        for connection in (*crowd, running):
+            connection.close()
+
+
+def test_a_gate_says_when_its_budgets_start_afresh(tmp_path):
+    with Served(tmp_path, {"kv": scripted()}, ledger=None) as first:
+        assert "start from zero" not in first.log
+    with Served(tmp_path, {"kv": scripted()}, "--run-id", "other", ledger=None) as second:
+        assert f"start from zero; to carry on, give --ledger {first.ledger}" in second.log
+
+
 def test_the_stdio_proxy_loads_nothing_of_http(tmp_path):
     with proxy(tmp_path, {"kv": scripted()}, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}) as client:
         client.call("echo")

@@ -60,6 +60,7 @@ class App:
             challenge = b'Bearer realm="wardn"' + (b', error="invalid_token"' if given else b"")
             raise Refusal(401, f"{why}; see `wardn token add`", (b"www-authenticate", challenge))
         exchange.caller = caller
+        self.service.listener.without_token.pop(exchange.connection, None)
         if route.who not in (caller.role, "operator"):
             raise Refusal(403, f"this is for {route.who}s, and {caller.name} holds a token for {caller.role}s")
         caller.admit()

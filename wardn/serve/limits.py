@@ -13,6 +13,7 @@ RATE = 2000  # requests a second, for each token
 BURST_S = 10  # how many seconds of unused rate a token may save up
 
 HANDSHAKE_S = 10  # TLS
+SHOW_TOKEN_S = 2.0  # then a full gate may close the connection for another
 IDLE_CONNECTION_S = 75  # longer than clients and load balancers keep theirs, so that they close first
 STALL_S = 60  # to send a body, or to take the next part of a response
 IDLE_SESSION_S = 24 * 3600

@@ -36,6 +36,7 @@ class Connection:
         self._plain = plain
         self._stream: Any = trio.SSLStream(plain, tls, server_side=True, https_compatible=True) if tls else plain
         self.scope = trio.CancelScope()
+        self.opened_at = trio.current_time()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -121,6 +122,7 @@ class Listener:
 
     def __init__(self, sockets: list[trio.SocketListener], tls: ssl.SSLContext | None) -> None:
         self.connections: set[Connection] = set()
+        self.without_token: dict[Connection, None] = {}  # the oldest first
         self._sockets, self._tls = sockets, tls
         # Some files are kept back, so that a crowd of clients cannot keep the ledger or a server from opening its own.
         self._capacity = min(limits.CONNECTIONS, posix.raise_file_limit(2 * limits.CONNECTIONS) * 3 // 4)
@@ -136,17 +138,27 @@ class Listener:
         # A full queue would block the connection for good once a refused request has stopped reading from it.
         config.max_app_queue_size = cast(int, math.inf)
 
+    def _make_room(self) -> bool:
+        """Close a connection that has had its time to show a token, so that strangers cannot keep agents out."""
+        oldest = next(iter(self.without_token), None)
+        if oldest is None or trio.current_time() < oldest.opened_at + limits.SHOW_TOKEN_S:
+            return False
+        del self.without_token[oldest]
+        oldest.abort()
+        return True
+
     async def run(self, app: Any) -> None:
         """Serve an ASGI app until cancelled."""
         wrapped = ASGIWrapper(app)
 
         async def handle(stream: trio.SocketStream) -> None:
-            if len(self.connections) >= self._capacity:
+            if len(self.connections) >= self._capacity and not self._make_room():
                 with contextlib.suppress(trio.BrokenResourceError):
                     await stream.send_all(b"" if self._tls else _FULL)
                 return
             connection = Connection(stream, self._tls)
             self.connections.add(connection)
+            self.without_token[connection] = None
             try:
                 if hasattr(socket, "TCP_USER_TIMEOUT"):  # notices a machine that vanished without closing
                     stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(limits.STALL_S * 1000))
@@ -159,6 +171,7 @@ class Listener:
                 log.warning(f"a connection ended on {errors.exceptions[0]!r}")
             finally:
                 self.connections.discard(connection)
+                self.without_token.pop(connection, None)
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(trio.serve_listeners, handle, self._sockets)

@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 from wardn.base.addresses import is_loopback
 from wardn.serve.exchange import Exchange, Refusal
 
+_PROXY_HEADERS = (b"forwarded", b"via", b"x-real-ip", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto")
+
 
 class Origins:
     def __init__(self, hosts: Iterable[str], origins: Iterable[str], *, loopback: bool) -> None:
@@ -51,7 +53,8 @@ class Origins:
 
 def is_local(exchange: Exchange) -> bool:
     """Whether the request began on this machine, as far as a reverse proxy lets us tell."""
-    forwarded = exchange.header(b"forwarded") or exchange.header(b"x-forwarded-for")
+    # Left to its defaults, nginx adds no header and rewrites Host, but speaks HTTP/1.0.
+    forwarded = any(map(exchange.header, _PROXY_HEADERS)) or exchange.scope["http_version"] == "1.0"
     host = _split(exchange.header(b"host") or "")[0]
     return is_loopback(exchange.scope["client"][0]) and is_loopback(host) and not forwarded
 

@@ -46,8 +46,8 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     sockets = await listener.bind(host, port)
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
     acceptor = listener.Listener(sockets, tls)
-    settings = _with_ledger(settings, specs, options)
     log.use_json()
+    settings = _with_ledger(settings, specs, options)
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             async with open_gateway(specs, settings, shared=True) as gateway:
@@ -78,6 +78,9 @@ def _with_ledger(settings: RunSettings, specs: list[ServerSpec], options: ServeO
         raise WardnError(
             f"another run is writing {ledger}. Stop it first, or give this gate a budget of its own with --ledger"
         )
+    if not (settings.ledger or ledger.exists()) and (others := sorted(ledger.parent.glob("serve-????????????.jsonl"))):
+        last = max(others, key=lambda path: path.stat().st_mtime)
+        log.warning(f"these servers and run id are new, so budgets start from zero; to carry on, give --ledger {last}")
     own_files = (*settings.own_files, *(options.tls or ()))
     return msgspec.structs.replace(settings, ledger=ledger, resume=True, door="serve", own_files=own_files)
 

@@ -108,7 +108,10 @@ def load_servers(path: Path) -> list[ServerSpec]:
             problem, _, inner = str(error).partition(" - at `$")
             raise WardnError(f"servers file {path}, {place}{inner.rstrip('`')}: {problem}") from None
         except (ValueError, WardnError) as error:
-            raise WardnError(f"servers file {path}, {place}: {error}") from None
+            if not _is_installed(source) or entry.required:
+                raise WardnError(f"servers file {path}, {place}: {error}") from None
+            # Under its client, a missing envFile or the like cost only this server.
+            log.warning(f"server {name} is left out: {error}", server=name)
     if not specs:
         raise WardnError(f"servers file {path} has no server to start: each is disabled, left out or wardn itself")
     return specs
@@ -219,12 +222,14 @@ def _transport(name: str, entry: _Entry) -> tuple[TransportKind, str]:
         raise ValueError("a prefix is at most 32 letters, digits, _ and -")
     if entry.command and url and not (entry.type or entry.transport):
         raise ValueError('has both "command" and "url"; keep one')
+    if not (entry.command if transport == "stdio" else url).strip():
+        raise ValueError('needs a "command" or a "url"')
     return transport, url
 
 
 def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> ServerSpec:
     transport, url = _transport(name, entry)
-    patient = entry.required or source.parent == (state_path() / "servers").resolve()
+    patient = entry.required or _is_installed(source)
     included = entry.enabled_tools if entry.includeTools is None else entry.includeTools
     return ServerSpec(
         name=name,
@@ -240,9 +245,11 @@ def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> Serve
     )
 
 
+def _is_installed(source: Path) -> bool:
+    return source.parent == (state_path() / "servers").resolve()
+
+
 def _process(entry: _Entry, variables: Variables) -> dict[str, Any]:
-    if not entry.command.strip():
-        raise ValueError('needs a "command" or a "url"')
     env = read_env_file(variables.path(entry.envFile)) if entry.envFile else {}
     asked = (each if isinstance(each, str) else each.get("name", "") for each in entry.env_vars)
     env |= {name: os.environ[name] for name in asked if name in os.environ}
