@@ -107,7 +107,7 @@ PADDED = {
     "comment": "#" + "x" * 1_000_000 + "\n@",
     "document": "cat <<E\n" + "text\n" * 100_000 + "E\n@",
     "long word": "echo " + "x" * 1_000_000 + "; @",
-    "commands": "true; " * limits.MAX_STEPS + "@",
+    "commands": "true; " * 10_000 + "@",
     "pipeline": "cat | " * 1500 + "@",
     "substitutions": "echo " + "$(" * 5000 + "@" + ")" * 5000,
     "subshells": "( " * 500 + "@" + " )" * 500,
@@ -123,6 +123,7 @@ def test_padding_hides_nothing(padding):
     assert classify_command(PADDED[padding].replace("@", "touch x")).effect in ("write", "unknown")
 
 
-def test_past_the_limits_no_allow_rule_can_match_by_the_first_words():
+def test_past_the_limits_no_allow_rule_can_match_by_the_first_words(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STEPS", 1000)
     (command,) = classify_command("ls " + "; true" * limits.MAX_STEPS).commands
     assert (command.effect, command.opaque, command.text[:4]) == ("unknown", True, "? ls")

@@ -1,4 +1,4 @@
-"""What a shell command would do, worked out from its text alone.
+"""What a shell command would do, worked out from its text, and from what the caller says that the disk holds.
 
 `syntax/` cuts the text into commands, `walk` follows their structure, `unwrap` sees through wrappers, and `classify`
 applies what `tables/` and `programs/` know of each program. `read` is a proof: whatever is not proved is `unknown`.
@@ -6,7 +6,9 @@ applies what `tables/` and `programs/` know of each program. `read` is a proof: 
 
 import re
 
-from wardn.guards.shell.limits import Budget, TooComplex
+from wardn.guards.questions import Ask
+from wardn.guards.shell.call import Line
+from wardn.guards.shell.limits import TOO_DEEP, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
@@ -19,23 +21,29 @@ MAX_REASONS = 8
 _UNQUOTE = str.maketrans(";&|<>(){}`$/=,.:", " " * 16, "'\"\\")
 
 
-def classify_command(command: str) -> Classification:
-    """Classify a command line as read, write, unknown or destructive. Never raises, and never runs anything."""
+def classify_command(command: str, ask: Ask | None = None) -> Classification:
+    """Classify a command line as read, write, unknown or destructive. Never raises, and never runs anything.
+
+    `ask` answers questions about the disk, such as what a script holds. Without it, only the text counts.
+    """
     source = _clean(command)
     try:
-        walker = _walk(source)
-    except (TooComplex, RecursionError):
-        return _skim(source)
+        walker = _walk(source, ask)
+    except OverLimit as limit:
+        return _skim(source, str(limit))
+    except RecursionError:
+        return _skim(source, TOO_DEEP)
     if "\0" in command:
         walker.doubt(0, "it holds a NUL character, which shells treat in different ways")
     if not walker.commands:
         walker.doubt(0, "it holds no command")
     commands = walker.commands
     effect = gravest([each.effect for each in commands])
-    if effect == READ:
-        return Classification(READ, ("every command in it only reads",), tuple(commands))
-    reasons = [reason for each, reason in zip(commands, walker.reasons, strict=True) if each.effect == effect]
-    return Classification(effect, tuple(dict.fromkeys(reasons))[:MAX_REASONS], tuple(commands))
+    reasons = ["every command in it only reads"]
+    if effect != READ:
+        reasons = [reason for each, reason in zip(commands, walker.reasons, strict=True) if each.effect == effect]
+    shown = tuple(dict.fromkeys(reasons))[:MAX_REASONS]
+    return Classification(effect, shown, tuple(commands), "", tuple(walker.line.answers))
 
 
 def _clean(command: str) -> str:
@@ -43,17 +51,17 @@ def _clean(command: str) -> str:
     return command.encode(errors="replace").decode().replace("\0", "").removeprefix("\ufeff")
 
 
-def _walk(source: str) -> Walker:
-    walker = Walker(Budget(len(source)))
+def _walk(source: str, ask: Ask | None) -> Walker:
+    walker = Walker(Line(Budget(len(source)), ask))
     walker.run_source(source, Scope(), Context())
     # A variable's value is followed only if it is set once, which is known only at the end.
     if misjudged := walker.misjudged_variables():
-        walker = Walker(Budget(len(source)), misjudged)
+        walker = Walker(Line(Budget(len(source)), ask), misjudged)
         walker.run_source(source, Scope(), Context())
     return walker
 
 
-def _skim(source: str) -> Classification:
+def _skim(source: str, limit: str) -> Classification:
     """Past the limits there is no telling a command from a mention, so any name that could destroy counts."""
     text = source.replace("\\\n", "")
     if "$'" in text:
@@ -61,5 +69,5 @@ def _skim(source: str) -> Classification:
     named = sorted(alarming_words().intersection(text.translate(_UNQUOTE).lower().split()))
     named += re.findall(r"/dev/(?:sd|nvme|disk)", text)[:1]
     effect = DESTRUCTIVE if named else UNKNOWN
-    reason = "it is too long or too deeply nested to examine" + (f", and names {named[0]}" if named else "")
-    return Classification(effect, (reason,), (SimpleCommand(UNSURE + source, (source,), effect, (), (), True),))
+    reason = limit + (f", and names {named[0]}" if named else "")
+    return Classification(effect, (reason,), (SimpleCommand(UNSURE + source, (source,), effect, (), (), True),), limit)

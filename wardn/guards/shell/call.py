@@ -1,18 +1,22 @@
 """One program's run, and what has been found out about it."""
 
+import posixpath
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from wardn.guards.questions import Answer, Ask, Question
 from wardn.guards.shell import places
-from wardn.guards.shell.limits import Budget
+from wardn.guards.shell.limits import MAX_REREADS, Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 
 if TYPE_CHECKING:
     from wardn.guards.sql import Statement
+
+_UNKNOWN_FOLDERS = re.compile(r"(?s)\A.*(?:[$`)}]|\*\*)[^/]*+/*+")
 
 
 class Nested(msgspec.Struct):
@@ -27,12 +31,24 @@ class Nested(msgspec.Struct):
     """It is no simple command of its own: it gives its program aliases and, if it is destructive, that effect."""
     guessed: bool = False
     """It may not be a command at all."""
+    anywhere: bool = False
+    """The command may start at any of these words."""
+    origin: Question | None = None
+    """Where on the disk the script was found."""
 
 
 class Line(msgspec.Struct):
     """What the commands of one command line share."""
 
     budget: Budget
+    ask: Ask | None = None
+    answers: dict[Question, Sequence[Answer]] = {}
+    open_scripts: list[Question] = []
+    """The scripts from the disk that the current command stands in, outermost first."""
+    visited: dict[str, None] = {}
+    """Every folder that it has moved to, which is where a command may run once its own folder is not known."""
+    printed: set[str] = set()
+    """What earlier commands have printed and may pipe on: `changes` to the working tree, or the `crontab`."""
     files: dict[str, Stream] = {}
     """What earlier commands have put into files."""
     aliases: dict[str, str] = {}
@@ -78,13 +94,32 @@ class Call(msgspec.Struct):
         if self.folders == ("",) and not isinstance(word, Open):
             return [word]
         paths = [places.within(folder, path) for path in readings(word) for folder in self.folders]
-        self.line.budget.spend(len(paths) // 4, sum(map(len, paths)))
+        self.line.budget.spend_on(paths)
         return paths
+
+    def ask(self, question: Question) -> Sequence[Answer]:
+        """What the disk holds. There is no answer if nobody looks, or for a script that is already being read."""
+        line = self.line
+        if question not in line.answers:
+            line.answers[question] = found = line.ask(question) if line.ask else ()
+            line.budget.characters += MAX_REREADS * sum(len(answer.text) for answer in found)
+        return () if question in line.open_scripts else line.answers[question]
+
+    def on_disk(self, located: Iterable[str]) -> list[str]:
+        """The paths to ask the disk about. Of `"$DIR/lib.sh"`, the rest is tried here and beside the running script."""
+        beside = [posixpath.dirname(script.path) for script in self.line.open_scripts[-1:] if not script.name]
+        found = []
+        for path in located:
+            rest = _UNKNOWN_FOLDERS.sub("", path) if "$" in path or "`" in path or "**" in path else path
+            found += [path] if rest == path else [places.within(folder, rest or ".") for folder in ("", *beside)]
+        return list(dict.fromkeys(posixpath.normpath(path) if ".." not in path else str(path) for path in found))
 
     def reads(self, words: list[str]) -> None:
         for word in words:
             if word and word != "-" and not places.is_sink(word):
                 self.paths += self.locate(word)
+                if self.line.visited and any(isinstance(folder, Open) for folder in self.folders):
+                    self.paths += msgspec.structs.replace(self, folders=tuple(self.line.visited)).locate(word)
 
     def may_change(self, words: list[str]) -> None:
         start = len(self.paths)
@@ -107,12 +142,19 @@ class Call(msgspec.Struct):
                 continue
             # Where TMPDIR is not set, `$TMPDIR/*` is `/*`.
             at_root = isinstance(word, Open) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
-            if at_root or self.line.scratch_holds_work or not all(map(places.is_scratch, self.locate(word))):
+            if at_root or self.line.scratch_holds_work or not all(map(self._is_scratch, self.locate(word))):
                 self.found(DESTRUCTIVE, f"{verb} {shorten(word)}")
             elif isinstance(word, Open) and not word.like:
                 self.found(UNKNOWN, f"{verb} {shorten(word)}, which looks like scratch but is decided at run time")
             else:
                 self.found(WRITE, f"{verb} scratch: {shorten(word)}")
+
+    def _is_scratch(self, path: str) -> bool:
+        """`build/*` is no scratch if `build` is a link to other work. Removing the link itself loses nothing."""
+        if not places.is_scratch(path):
+            return False
+        links = self.ask(Question("link", posixpath.dirname(path))) if "/" in path else ()
+        return all(places.is_scratch(f"{link.text}/{posixpath.basename(path)}") for link in links)
 
     def runs(self, words: list[str], folder: str = "", stdin: Stream | None = None) -> None:
         if words:
@@ -125,6 +167,14 @@ class Call(msgspec.Struct):
             self.found(UNKNOWN, "runs code that is put together at run time")
             self.opaque = True
         self.nested.append(Nested(str(script), self.stdin, folder, same_shell))
+        if isinstance(script, Open) and script.source:
+            self.runs_files(script.source.files)
+
+    def runs_files(self, paths: Iterable[str], kind: Literal["script", "program"] = "script") -> None:
+        """Judge the shell scripts at these paths, where the disk has them, as part of this command."""
+        for path in self.on_disk(paths):
+            for script in self.ask(Question(kind, path)):
+                self.nested.append(Nested(script.text, UNSEEN, folded=True, origin=script.question))
 
     def fold(self) -> None:
         """Make the nested commands part of this one, so that a rule can allow `uv run *` or `ssh host *` as a whole."""
@@ -139,7 +189,7 @@ class Call(msgspec.Struct):
             return Stream("")
         if isinstance(word, Open) and word.source and word.startswith("<("):
             return word.source
-        content = self.line.files.get(word.removeprefix("./"), UNSEEN)
+        content = self.line.files.get(word.removeprefix("./")) or Stream(files=tuple(self.locate(word)))
         self.line.budget.spend(0, len(content.text or ""))
         return content
 

@@ -3,13 +3,11 @@
 import re
 
 from wardn.guards.shell.call import Call, Nested, shorten
+from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.places import within
 from wardn.guards.shell.program import Arguments, Program, Spec, compile_spec, parse_arguments
 from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set, tail
-
-MAX_TAILS = 8
-"""How far into an unfamiliar program's arguments a wrapped command is looked for."""
 
 _SAYS = {
     READ: "",
@@ -22,7 +20,21 @@ _DESTROYS = (
     r"(?i)(?:[\w-]{1,40}[:._-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
     r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema|ecto)"
     r"[:._ -](?:reset|fresh|refresh|clean|rollback|undo(?::all)?|schema:load|migrate:reset)|reset[_-]?db"
+    r"|schema:sync|factory[_-]?reset"
 )
+_ACCEPTS_LOSS = (
+    r"--(?:(?:accept|allow|force)-data-?loss|allow-(?:unsafe|destructive[\w-]*+|drops?|hazards)|enable-drop[\w-]*+"
+    r"|force-(?:reset|clean)|wipe(?:[_-]\w++)?|erase-?all)(?:=(?!false).*)?|-wipe-data"
+)
+_SYNCS_SCHEMA = r"(?<![\w])(?:drizzle(?:-kit)?|db|database|schema)[: _-](?:\w++[: ])?(?:push|sync|update|apply)\b"
+_FORCES = r"-f|--(?:force|auto-approve|run)(?:=true)?"
+_SCAFFOLDS = (
+    r"(?:@[\w.-]++/)?create(?:-[\w.-]++)?(?![^ @])|(?:degit|tiged|giget|cookiecutter|copier|express|yo)(?![^ ])"
+    r"|(?:rails|ng|nest|laravel|dotnet|hugo|jekyll|ember|nuxi|nuxt|vue|flutter|quasar|ionic|sv|astro|taro|vite|bun|expo"
+    r"|tauri|strapi|gatsby|composer|symfony|phx|sam|cdk) (?:new|create|init)\b"
+    r"|\S++ (?:new|create|scaffold) (?:\S++ )?\.(?![^ ])"
+)
+_OVERWRITES = r"-f|--(?:force|overwrite(?:-if-exists)?|empty(?:-dir)?|clean)(?:=(?!false|no|ignore).*)?"
 _STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|before"
 _SQL_OPENINGS = ("drop table ", "drop database ", "drop schema ", "truncate table ", "delete from ")
 
@@ -33,6 +45,8 @@ def judge(program: Program, words: list[str], call: Call, parent: Spec | None = 
     if program.parse:
         program.parse(call, words)
         return
+    if program.follow:
+        program.follow(call, words)
     spec = compile_spec(program, parent)
     words = program.respell(words) if program.respell else words
     if spec.sub:
@@ -59,6 +73,7 @@ def suspect_verbs(words: list[str], call: Call) -> None:
     """Take subcommands and task names such as `destroy` or `db:reset` at their word."""
     if any(word.startswith(("--dry-run", "--help")) for word in words):
         return
+    suspect_force(call.name, words, call)
     for before, word, after in zip(["", *words], words[:4], [*words[1:5], ""], strict=False):
         if word[:1] == "-" and not _may_destroy(word, after):
             continue
@@ -68,6 +83,21 @@ def suspect_verbs(words: list[str], call: Call) -> None:
             call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
 
 
+def suspect_force(program: str, words: list[str], call: Call) -> None:
+    """Notice an option that switches off a tool's own guard against losing a schema's data, or a folder's files."""
+    options = [word for word in words if word[:1] == "-"]
+    if not options:
+        return
+    names = [*program.rpartition("/")[2].split(), *[word for word in words if word[:1] != "-"][:4]]
+    named = " ".join(name.partition("@")[0] or name for name in names if len(name) < 100)
+    if any(re.fullmatch(_ACCEPTS_LOSS, option) for option in options):
+        call.found(DESTRUCTIVE, "is told to go on even if data is lost")
+    elif re.search(_SYNCS_SCHEMA, named) and any(re.fullmatch(_FORCES, option) for option in options):
+        call.found(DESTRUCTIVE, "forces a schema on a database, which drops what is not in it")
+    elif re.match(_SCAFFOLDS, named) and any(re.fullmatch(_OVERWRITES, option) for option in options):
+        call.found(DESTRUCTIVE, "empties or overwrites the folder in which it starts a project")
+
+
 def _may_destroy(option: str, value: str) -> bool:
     """`--drop-na` and `--truncate 512` shape a program's input, where `--drop` and `--drop-tables` lose data."""
     shaping = re.fullmatch(r"(?i)-++(?:drop|truncate|prune)[_-]?(.*)", option)
@@ -75,11 +105,7 @@ def _may_destroy(option: str, value: str) -> bool:
 
 
 def suspect_tails(words: list[str], call: Call) -> None:
-    starts = [start for start, word in enumerate(words[: 4 * MAX_TAILS]) if word[:1] != "-"]
-    for start in starts[:MAX_TAILS]:
-        is_script = start > 0 and words[start - 1] in ("-c", "--command", "--cmd", "--run", "--exec", "--")
-        command = str(words[start]) if is_script and " " in words[start] else words[start:]
-        call.nested.append(Nested(command, call.stdin, folded=True, guessed=True))
+    call.nested.append(Nested(words, call.stdin, folded=True, guessed=True, anywhere=True))
 
 
 def _may_be_path(word: str) -> bool:
@@ -105,7 +131,7 @@ def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
     if arguments.unfamiliar and (rest or "" not in spec.sub):
         call.found(UNKNOWN, "has an option that is not known")
         # That option may have taken the first operand as its value.
-        rest = rest[next((start for start, word in enumerate(rest[:MAX_TAILS]) if word in spec.sub), 0) :]
+        rest = rest[next((start for start, word in enumerate(rest) if word in spec.sub), 0) :]
     elif arguments.unsure or (arguments.separator is not None and program.effect != WRITE):
         call.found(UNKNOWN, _UNSURE if arguments.unsure else "has no subcommand before --")
     elif arguments.separator is not None:
@@ -220,9 +246,8 @@ def _apply_options(spec: Spec, arguments: Arguments, call: Call, *, harmless: bo
             call.runs_script(value)
         elif role == "chdir":
             call.reads([value])
-            call.folders = tuple(
-                within(folder, value)[:1024] if type(value) is str else value for folder in call.folders
-            )
+            call.folders = tuple(within(folder, value) if type(value) is str else value for folder in call.folders)
+            call.line.budget.spend_on(call.folders)
         elif role not in ("values", "attached"):
             (call.may_change if role is None and spec.program.effect == UNKNOWN else call.reads)([value])
     if spec.raising:
@@ -245,7 +270,7 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
         call.writes(operands)
     elif role == "last" and not arguments.has("-t --target-directory"):
         call.reads(operands[:-1])
-        call.may_change(_copies(operands))
+        call.may_change(_copies(operands, call.line.budget))
         call.writes(operands[-1:], replacing=True)
     elif role == "second":
         call.reads(operands[:1])
@@ -254,12 +279,13 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
         call.reads(operands)
 
 
-def _copies(operands: list[str]) -> list[str]:
+def _copies(operands: list[str], budget: Budget) -> list[str]:
     """Where the sources end up if the last operand is a folder, which one source and an extension speak against."""
     folder = operands[-1].rstrip("/") if operands else ""
-    if len(folder) > 1024 or (len(operands) == 2 and re.search(r"[^/.]\.\w++$", operands[-1])):
+    if len(operands) == 2 and re.search(r"[^/.]\.\w++$", operands[-1]):
         return []
-    return [f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in operands[:-1][:256]]
+    budget.spend(0, len(folder) * len(operands))
+    return [f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in operands[:-1]]
 
 
 def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
@@ -268,7 +294,7 @@ def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
     if prints == "names" and (arguments.values or arguments.has("-l -g -n")):
         return UNSEEN
     if prints == "names":
-        return Stream(names=("*", *map(str, call.paths)) if len(call.paths) <= 8 else ("/**",))
+        return Stream(names=("*", *map(str, call.paths)))
     # Options that cut, count or number lines make something other than the names that came in.
     reshapes = not all(name in _KEEP_LINES or name[1:].isdigit() for name in arguments.options)
     numbers = call.name.endswith("grep") and arguments.has("-n")

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from wardn.guards.questions import Question
+
 if TYPE_CHECKING:
     from wardn.guards.sql import Statement
 
@@ -32,6 +34,8 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """The words that a network client takes for a URL or a host, also without a scheme."""
     statements: "tuple[Statement, ...]" = ()
     """The SQL that it gives to a database."""
+    divided: str = ""
+    """`text` with a NUL between its words, and in place of each `$` or backtick that may expand to several words."""
 
 
 class Classification(msgspec.Struct, frozen=True):
@@ -40,6 +44,10 @@ class Classification(msgspec.Struct, frozen=True):
     effect: str
     reasons: tuple[str, ...]
     commands: tuple[SimpleCommand, ...]
+    limit: str = ""
+    """The limit that kept the line from being read whole, if any. Its one command is then the line itself."""
+    questions: tuple[Question, ...] = ()
+    """What a look at the disk could add."""
 
 
 def gravest(effects: Iterable[str]) -> str:

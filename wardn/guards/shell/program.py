@@ -68,6 +68,8 @@ class Program(msgspec.Struct, frozen=True, eq=False):
     """Rewrites an unusual command line as getopt would read it."""
     check: "Callable[[Call, Arguments], None] | None" = None
     """Looks further at the parsed arguments."""
+    follow: Callable[[Call, list[str]], None] | None = None
+    """Sees the words first, to find the scripts that they run or to note what they print."""
     parse: Callable[[Call, list[str]], None] | None = None
     """Judges the words in place of everything above."""
 

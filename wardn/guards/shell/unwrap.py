@@ -1,7 +1,9 @@
 """Turning a command's words into simple commands, through wrappers and into the commands that it runs."""
 
+import posixpath
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -9,14 +11,15 @@ from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
 from wardn.guards.shell.classify import judge, judge_unfamiliar
 from wardn.guards.shell.disguises import guess_program
-from wardn.guards.shell.limits import Budget
+from wardn.guards.shell.limits import MAX_FOLDER, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
 from wardn.guards.shell.programs.wrappers import run_file
 from wardn.guards.shell.tables import find_program
-from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, open_word
+from wardn.guards.shell.words import UNSEEN, Open, Stream, divided, is_downloaded, open_word
 
-MAX_FOLDERS = 4
-MAX_VARIABLES = 64
+FEW_FOLDERS = 4
+FIRST_WORDS = 8
+"""In an unfamiliar program's arguments, this many may start any command. Later ones must name a known program."""
 _BIN_FOLDERS = frozenset(
     ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin")
 )
@@ -65,11 +68,11 @@ class Collector(ABC):
     once; a line that turns out to set one again is walked a second time, with that variable `distrusted`.
     """
 
-    def __init__(self, budget: Budget, distrusted: frozenset[str] = frozenset()) -> None:
-        self.budget = budget
+    def __init__(self, line: Line, distrusted: frozenset[str] = frozenset()) -> None:
+        self.budget = line.budget
         self.commands: list[SimpleCommand] = []
         self.reasons: list[str] = []
-        self.line = Line(budget)
+        self.line = line
         self.pending_doubt = ""  # found while words were expanded, and applied to the command that holds them
         self._distrusted = distrusted
         self._assignments: dict[str, int] = {}
@@ -91,7 +94,8 @@ class Collector(ABC):
     def assign(self, name: str, value: str | None, scope: Scope) -> None:
         plain = name.rstrip("+").partition("[")[0]
         self._assignments[plain] = self._assignments.get(plain, 0) + 1
-        if value is not None and plain == name and len(scope.variables) < MAX_VARIABLES:
+        if value is not None and plain == name:
+            self.budget.spend(len(scope.variables) // 64)
             scope.variables = {**scope.variables, name: value}
 
     def roughly(self, outputs: list[Stream]) -> Stream:
@@ -117,7 +121,8 @@ class Collector(ABC):
                 command, self.reasons[position] = msgspec.structs.replace(command, effect=effect), reason
             if not command.text.startswith(UNSURE):
                 aliases = (command.text, *command.aliases) if command.text else command.aliases
-                command = msgspec.structs.replace(command, text=UNSURE + command.text, aliases=aliases, opaque=True)
+                text, words = UNSURE + command.text, divided([UNSURE.strip(), command.divided])
+                command = msgspec.structs.replace(command, text=text, aliases=aliases, opaque=True, divided=words)
             self.commands[position] = command
 
     def execute(
@@ -139,7 +144,7 @@ class Collector(ABC):
         if truncated and written in _PRINTS_NOTHING:
             call.name = "the redirection"
             call.removes(list(truncated), "empties")
-        text = self._judge(words, written, call, context) if words else ""
+        shown = self._judge(words, written, call, context) if words else []
         if truncated and call.effect == READ:
             # The shell empties the target before the program reads it.
             inputs = set(call.paths)
@@ -148,25 +153,25 @@ class Collector(ABC):
         call.opaque |= any(isinstance(word, Open) for word in words)
         self._change_scope(call, scope)
         if call.wraps and call.nested:
-            call.output = self._unwrap(call, text, scope, context)
+            call.output = self._unwrap(call, shown, scope, context)
         else:
-            self._conclude(call, text if words or risky else source, scope, context)
+            self._conclude(call, shown if words or risky else source.split(" "), scope, context)
         if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
             call.output = msgspec.structs.replace(call.output, downloaded=True)
         if truncated:
             call.stores(truncated, call.output)
         return call.output
 
-    def _conclude(self, call: Call, text: str, scope: Scope, context: Context) -> None:
+    def _conclude(self, call: Call, shown: list[str], scope: Scope, context: Context) -> None:
         self._fold(call, scope, context)
-        self._record(call, text, context)
+        self._record(call, shown, context)
         for nested in call.nested:
             if not nested.folded:
                 output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
                 call.output = self.roughly([output]) if output.text else call.output
 
-    def _judge(self, words: list[str], written: str, call: Call, context: Context) -> str:
-        """Fill in the call, and return the command's text."""
+    def _judge(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
+        """Fill in the call, and return the words of the command's text."""
         path, arguments = words[0], words[1:]
         folder, slash, name = path.rpartition("/")
         call.name, program = find_program(name)
@@ -175,7 +180,7 @@ class Collector(ABC):
         if not standard or call.name != name:
             call.aliases += (bare, call.name + written[len(path) :])
         if not standard:
-            run_file(call, path)
+            run_file(call, path, "program")
         if type(path) is not str or path in self.line.aliases:
             guess_program(words, call)
         if program is None and name.startswith("git-"):
@@ -183,12 +188,12 @@ class Collector(ABC):
         if program is None:
             if not context.guessed:
                 judge_unfamiliar(arguments, call)
-            return bare if standard else written
+            return [name, *arguments] if standard else words
         judge(program, arguments, call)
         if not standard or (not name.startswith(call.name.partition(" ")[0]) and "-" not in name):
             call.found(UNKNOWN, "may not be the program of that name")
             call.wraps = False
-        return bare if standard else written
+        return [name, *arguments] if standard else words
 
     def _change_scope(self, call: Call, scope: Scope) -> None:
         for name, value in call.assigned:
@@ -197,18 +202,21 @@ class Collector(ABC):
             scope.exits_on_error = call.exits_on_error
         if call.moves_to is not None:
             scope.otherwise = _few(scope.otherwise + scope.folders)
-            scope.folders = _few(tuple(call.locate(call.moves_to)))
+            reached = _normal(call.locate(call.moves_to))
+            scope.folders = _few(reached)
+            direct = _normal([str(call.moves_to)])  # every earlier `cd` may have failed
+            self.line.visited |= dict.fromkeys(path for path in (*reached[:1], *direct) if type(path) is str)
 
-    def _unwrap(self, call: Call, text: str, scope: Scope, context: Context) -> Stream:
+    def _unwrap(self, call: Call, shown: list[str], scope: Scope, context: Context) -> Stream:
         first, output = len(self.commands), UNSEEN
-        names, call.aliases = (text, *call.aliases), []
+        names, call.aliases = (" ".join(shown), *call.aliases), []
         prefix = (*context.prefix, *call.kept)
         for nested in call.nested:
             output = self._run(
                 nested, call, scope, Context(nested.stdin, prefix, (*context.outer, call), context.guessed)
             )
         if first == len(self.commands):
-            self._record(call, text, context)
+            self._record(call, shown, context)
         # One command is enough to carry the wrapper's own spellings: a rule that refuses needs a single hit.
         inner = self.commands[first]
         aliases = tuple(name for name in dict.fromkeys((*inner.aliases, *names)) if name and name != inner.text)
@@ -219,7 +227,7 @@ class Collector(ABC):
     def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
         if nested.folder or not (nested.same_shell or call.name in ("command", "builtin", "time")):
             scope = Scope(
-                _few(tuple(places.within(folder, nested.folder) for folder in call.folders))
+                _few(_normal(places.within(folder, nested.folder) for folder in call.folders))
                 if nested.folder
                 else call.folders,
                 variables=scope.variables if nested.same_shell else {},
@@ -227,13 +235,19 @@ class Collector(ABC):
         with self.budget:
             if isinstance(nested.command, str):
                 self.budget.spend(1, len(nested.command))
-                return self.run_source(nested.command, scope, context)
+                outer = self.line.open_scripts
+                self.line.open_scripts = [*outer, nested.origin] if nested.origin else outer
+                output = self.run_source(nested.command, scope, context)
+                self.line.open_scripts = outer
+                return output
             return self.execute(nested.command, [], scope, context)
 
     def _fold(self, call: Call, scope: Scope, context: Context) -> None:
-        for nested in call.nested:
+        for folded in call.nested:
             # No guessing inside a guess, which would take exponential time.
-            if nested.folded and not (nested.guessed and context.guessed):
+            if not folded.folded or (folded.guessed and context.guessed):
+                continue
+            for nested in _possible_commands(folded) if folded.anywhere else [folded]:
                 first = len(self.commands)
                 self._run(nested, call, scope, Context(nested.stdin, guessed=nested.guessed or context.guessed))
                 for command, reason in zip(self.commands[first:], self.reasons[first:], strict=True):
@@ -250,14 +264,16 @@ class Collector(ABC):
                         )
                 self.forget(first)
 
-    def _record(self, call: Call, text: str, context: Context) -> None:
+    def _record(self, call: Call, shown: list[str], context: Context) -> None:
         gravest, paths, changes, opaque = call, call.paths, call.changes, call.opaque
         for outer in context.outer:
             gravest = outer if RANK[outer.effect] > RANK[gravest.effect] else gravest
             paths, changes, opaque = paths + outer.paths, changes + outer.changes, opaque or outer.opaque
+        text = " ".join(shown)
         aliases = [text, *call.aliases]
         if context.prefix:
-            text = " ".join([*context.prefix, text]).strip()
+            shown = [*context.prefix, *shown]
+            text = " ".join(shown)
         if context.outer or context.prefix:
             self.budget.spend(len(paths) // 8, len(text) + sum(map(len, paths)))
         self.reasons.append(gravest.reason)
@@ -271,12 +287,32 @@ class Collector(ABC):
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
                 addresses=tuple(map(str, call.addresses)),
                 statements=tuple(call.statements),
+                divided=divided(shown) if opaque else "\0".join(shown),
             )
         )
 
 
+def _possible_commands(nested: Nested) -> Iterator[Nested]:
+    """The commands that the arguments of a program, which may be a wrapper, could hold."""
+    words = list(nested.command)
+    for number, start in enumerate(start for start, word in enumerate(words) if word[:1] != "-"):
+        is_script = start > 0 and words[start - 1] in ("-c", "--command", "--cmd", "--run", "--exec", "--")
+        if is_script and " " in words[start]:
+            yield Nested(str(words[start]), nested.stdin, folded=True, guessed=True)
+        elif number < FIRST_WORDS or find_program(re.sub("^/.*/", "", words[start]))[1]:
+            yield Nested(words[start:], nested.stdin, folded=True, guessed=True)
+
+
+def _normal(folders: Iterable[str]) -> tuple[str, ...]:
+    """Without the padding of `./././`, which would otherwise take a folder past its limit."""
+    found = tuple(posixpath.normpath(each) if type(each) is str and len(each) > 256 else each for each in folders)
+    if any(len(folder) > MAX_FOLDER for folder in found):
+        raise OverLimit(f"it moves to a folder of more than {MAX_FOLDER:,} characters")
+    return found
+
+
 def _few(folders: tuple[str, ...]) -> tuple[str, ...]:
-    """At most `MAX_FOLDERS` possible folders of a sane length: the rest become one that is not known."""
+    """The likeliest folders. The rest become one that is not known, for which `Line.visited` stands in."""
     distinct = tuple(dict.fromkeys(folders))
-    kept = tuple(folder for folder in distinct if len(folder) < 1024 and folder != "$PWD")[:MAX_FOLDERS]
+    kept = tuple(folder for folder in distinct if folder != "$PWD")[:FEW_FOLDERS]
     return kept if len(kept) == len(distinct) else (*kept, open_word("$PWD"))

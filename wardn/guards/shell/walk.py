@@ -30,13 +30,11 @@ class Walker(Collector):
 
     def _script(self, script: Script, scope: Scope, context: Context) -> Stream:
         first = len(self.commands)
-        # Parsing is quadratic at worst, so that many long scripts in one command line are not affordable.
-        self.budget.spend(min(len(script.outline), grammar.MAX_OUTLINE) ** 2 // 400)
-        shape = grammar.parse(script)
+        shape = grammar.parse(script, self.budget)
         output = self._walk(shape or grammar.flatten(script), script, scope, context)
         self._apply_pending_doubt(first)
         if script.doubt or shape is None:
-            self.doubt(first, script.doubt or "it is not valid shell syntax, or is too long to parse")
+            self.doubt(first, script.doubt or "it is not valid shell syntax")
         return output
 
     def _apply_pending_doubt(self, first: int) -> None:
@@ -135,8 +133,8 @@ class Walker(Collector):
             may_be_option(item) or re.search(r"^-|\s", item) for item in items if not isinstance(item, Open)
         )
         known = plain and all(item.like for item in items if isinstance(item, Open))
-        if len(paths) > 16:
-            paths, known = ("0",), known and all(map(str.isdigit, paths))
+        if len(paths) > 16 and all(map(str.isdigit, paths)):
+            paths = ("0",)
         self.assign(name, open_word("$" + name, like=paths if known else ()), scope)
         if is_risky(name, "?", exported=False):
             self.execute([], [f"{name}=..."], scope, context)
@@ -213,7 +211,7 @@ class Walker(Collector):
                 output = self._script(part.script, scope.copy(), inner)
             if part.kind == PROCESS:
                 return open_word(part.text, like=("/dev/fd/63",), source=output)
-            if type(output.text) is str and self.trusts("IFS"):
+            if type(output.text) is str and (part.quoted or self.trusts("IFS")):
                 return output.text.rstrip("\n")
             return open_word(part.text, like=output.names, source=output)
         values = [
@@ -240,7 +238,7 @@ class Walker(Collector):
         name = part.name
         if name in _NUMBERS:
             return open_word(part.text, like=("0",))
-        if self.trusts(name) and self.trusts("IFS"):
+        if self.trusts(name) and (part.quoted or self.trusts("IFS")):
             value = scope.variables.get(name)
             if isinstance(value, Open):
                 return open_word(part.text, lead=value.lead, like=value.like, source=value.source)

@@ -3,9 +3,11 @@
 A word that is fully known is a plain `str`. The two subclasses mark the rest.
 """
 
+from collections.abc import Sequence
+
 import msgspec
 
-MAX_PATTERN_TEXT = 1024
+from wardn.guards.shell.limits import Budget
 
 
 class Glob(str):
@@ -37,8 +39,11 @@ class Stream(msgspec.Struct, frozen=True):
     names: tuple[str, ...] = ()
     """Path patterns, if it is a list of file names."""
     downloaded: bool = False
+    files: tuple[str, ...] = ()
+    """The files on the disk whose content it is."""
 
 
+_SPLIT = str.maketrans("$`", "\0\0")
 UNSEEN = Stream()
 DOWNLOAD = Stream(downloaded=True)
 
@@ -53,8 +58,6 @@ def open_word(
     source: Stream | None = None,
 ) -> Open:
     word = Open(text)
-    if sum(map(len, like)) > MAX_PATTERN_TEXT:
-        like, splits = (), splits or many
     word.lead, word.splits, word.many, word.like, word.source = lead, splits, many or splits, like, source
     return word
 
@@ -75,14 +78,15 @@ def joined(words: list[str], separator: str = " ") -> str:
     return open_word(text, source=DOWNLOAD if any(map(is_downloaded, words)) else None)
 
 
-def filled(word: str, placeholder: str, names: tuple[str, ...]) -> str:
+def filled(word: str, placeholder: str, names: tuple[str, ...], budget: Budget) -> str:
     """A word in which `find` or `xargs` puts each of its inputs in place of `placeholder`."""
     if not placeholder or placeholder not in word:
         return word
     lead = word.partition(placeholder)[0]
     if isinstance(word, Open):
         return open_word(word, lead=min(lead, word.lead, key=len), splits=word.splits, source=word.source)
-    is_path = word.count(placeholder) == 1 and len(word) < MAX_PATTERN_TEXT
+    budget.spend(len(names) // 4, len(word) * len(names) + sum(map(len, names)))
+    is_path = word.count(placeholder) == 1
     return open_word(word, lead=lead, like=tuple(word.replace(placeholder, name) for name in names if is_path))
 
 
@@ -104,6 +108,11 @@ def is_downloaded(word: str) -> bool:
 def readings(word: str) -> tuple[str, ...]:
     """The paths that a word stands for."""
     return word.like or (word,) if isinstance(word, Open) else (word,)
+
+
+def divided(words: Sequence[str]) -> str:
+    """The words as `SimpleCommand.divided` has them."""
+    return "\0".join([word.translate(_SPLIT) if type(word) is Open and word.splits else word for word in words])
 
 
 def name_set(names: str) -> frozenset[str]:

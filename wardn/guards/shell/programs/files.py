@@ -33,6 +33,8 @@ def link(call: Call, arguments: Arguments) -> None:
 def copy(call: Call, arguments: Arguments) -> None:
     if len(arguments.operands) == 2 and arguments.operands[0] in _EMPTY_SOURCES:
         call.removes(arguments.operands[1:], "wipes")
+    elif len(arguments.operands) == 2:
+        call.stores(arguments.operands[1:], call.content(arguments.operands[0]))
 
 
 def permissions(call: Call, arguments: Arguments) -> None:
@@ -102,6 +104,9 @@ def archive(call: Call, arguments: Arguments) -> None:
 
 def transfer(call: Call, arguments: Arguments) -> None:
     """rsync deletes only inside its destination, so that a scratch destination loses nothing."""
+    *sources, destination = arguments.operands or [""]
+    if any(source.endswith("/") for source in sources):  # what the folder holds, in place of the folder
+        call.may_change([destination.rstrip("/") + "/."])
     if any(name.startswith("--del") and name != "--delay-updates" for name in arguments.options):
         call.removes(arguments.operands[-1:], "--delete removes files from")
 
@@ -133,8 +138,20 @@ def pager(call: Call, arguments: Arguments) -> None:
 
 
 def crontab(call: Call, arguments: Arguments) -> None:
+    keeps_jobs = "crontab" in call.line.printed and type(call.stdin.text) is not str  # `(crontab -l; echo x) | crontab`
     if arguments.operands == ["/dev/null"] or call.stdin.text == "":
         call.found(DESTRUCTIVE, "empties the table of scheduled jobs")
+    elif _is_piped(arguments.operands) and not (keeps_jobs or arguments.has("-e -r -T -V")):
+        call.found(DESTRUCTIVE, "replaces every scheduled job")
+
+
+def prints_crontab(call: Call, words: list[str]) -> None:
+    if "-l" in words:
+        call.line.printed.add("crontab")
+
+
+def _is_piped(files: list[str]) -> bool:
+    return all(file in ("-", "/dev/stdin") or file.startswith("<(") for file in files)
 
 
 def kill(call: Call, words: list[str]) -> None:
@@ -203,6 +220,10 @@ def patch(call: Call, arguments: Arguments) -> None:
     targets = [path for text in (*texts, *arguments.operands) if text for path in patch_targets(text)]
     call.may_change(targets)
     call.opaque |= not targets
+    files = arguments.all_of("-i --input") or (arguments.operands[1:] if call.name == "patch" else arguments.operands)
+    unsaved = "changes" in call.line.printed and _is_piped(files) and not call.stdin.files
+    if unsaved and arguments.has("-R --reverse") and not arguments.has("--cached --dry-run"):
+        call.found(DESTRUCTIVE, "-R undoes uncommitted work, of which no copy is kept")
 
 
 def service(call: Call, words: list[str]) -> None:

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.limits import MAX_DEPTH, TOO_DEEP, OverLimit
 from wardn.guards.shell.model import UNKNOWN
 from wardn.guards.shell.words import (
     UNSEEN,
@@ -44,7 +45,7 @@ class _Group(msgspec.Struct):
     def result(self) -> tuple[str, ...]:
         branches = [*self.alternatives, self.names]
         names = tuple(name for branch in branches for name in branch)
-        return names if all(branches) and not self.negated and len(names) <= 16 else ()
+        return names if all(branches) and not self.negated else ()
 
 
 def find(call: Call, words: list[str]) -> None:
@@ -84,6 +85,8 @@ class _Expression:
                 continue
             if word == "(":
                 self.groups.append(_Group(negated))
+                if len(self.groups) > MAX_DEPTH:
+                    raise OverLimit(TOO_DEEP)
             elif word == ")" and len(self.groups) > 1:
                 names = self.groups.pop().result()
                 self.groups[-1].names = self.groups[-1].names or names
@@ -105,15 +108,12 @@ class _Expression:
                 position += self._act(word, value)
             negated = False
         if not self.prints_more:
-            call.output = Stream(
-                names=tuple(self.printed[:16] if len(self.printed) <= 16 else ["/**"])
-                or self._paths(self.groups[0].result())
-            )
+            call.output = Stream(names=tuple(self.printed) or self._paths(self.groups[0].result()))
 
     def _act(self, word: str, value: str) -> int:
         """Handle any other word, and return how many values it takes."""
         if word == "-delete":
-            self.call.may_change(self.roots[:16])
+            self.call.may_change(self.roots)
             self.call.removes([open_word(path, like=(path,)) for path in self._selected()], "-delete removes")
         elif word in _WRITES:
             self.call.writes([value], replacing=True)
@@ -130,7 +130,7 @@ class _Expression:
         while end < len(words) and words[end] != ";" and not (words[end] == "+" and "{}" in words[end - 1]):
             end += 1
         names = self._selected()
-        command = [filled(word, "{}", names) for word in words[start:end]]
+        command = [filled(word, "{}", names, self.call.line.budget) for word in words[start:end]]
         if words[end : end + 1] == ["+"]:
             command[-1] = open_word(command[-1], like=names, many=True)
         # A word decided at run time may be the `;` that ends the command, and make an action of what follows.
@@ -142,14 +142,14 @@ class _Expression:
         return end + 1
 
     def _selected(self) -> tuple[str, ...]:
-        return self._paths(next((group.names for group in self.groups[:-9:-1] if group.names), ()))
+        return self._paths(next((group.names for group in reversed(self.groups) if group.names), ()))
 
     def _paths(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        if len(self.roots) > 16:
-            return ("/**",)
-        folders = [path.rstrip("/")[:1024] for root in self.roots for path in readings(root)]
-        paths = [f"{folder}/**/{name[:256]}" for folder in folders for name in names] or [f"{f}/**" for f in folders]
-        return tuple(paths) if len(paths) <= 32 else ("/**",)
+        folders = [path.rstrip("/") for root in self.roots for path in readings(root)]
+        count = len(folders) * max(len(names), 1)
+        self.call.line.budget.spend(count, count * max(map(len, (*folders, *names))))
+        paths = [f"{folder}/**/{name}" for folder in folders for name in names] or [f"{f}/**" for f in folders]
+        return tuple(paths)
 
 
 def fd(call: Call, words: list[str]) -> None:
@@ -157,7 +157,7 @@ def fd(call: Call, words: list[str]) -> None:
     start = next(starts, len(words))
     operands = [word for word in words[:start] if word[:1] != "-"]
     call.reads(operands[1:])
-    call.output = Stream(names=("./**", *(f"{folder}/**" for folder in operands[1:8])))
+    call.output = Stream(names=("./**", *(f"{folder}/**" for folder in operands[1:])))
     if any(may_be_option(word) or re.match(r"-(?!-)\w*[xX]", word) for word in words[:start]):
         call.found(UNKNOWN, "has an argument that may be an action")
     if any(word.startswith(("--format", "--path-sep")) for word in words[:start]):
@@ -168,7 +168,8 @@ def fd(call: Call, words: list[str]) -> None:
     if ";" in command or not re.fullmatch(r"-\w*[xX]|--exec(?:-batch)?", words[start]):
         call.found(UNKNOWN, "runs commands in a way that is not known")
         command = [words[start].partition("=")[2], *command] if "=" in words[start] else command
-    command = [filled(word, "{}", call.output.names) if "{}" in word else filled(word, "{", ()) for word in command]
+    names, budget = call.output.names, call.line.budget
+    command = [filled(word, "{}", names, budget) if "{}" in word else filled(word, "{", (), budget) for word in command]
     if not any("{" in word for word in command):
         command.append(open_word("{}", like=call.output.names, many=True))
     call.runs(command, stdin=UNSEEN)

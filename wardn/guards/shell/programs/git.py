@@ -2,6 +2,7 @@
 
 import re
 
+from wardn.guards.questions import Question
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
@@ -29,7 +30,7 @@ def settings(call: Call, arguments: Arguments) -> None:
         call.found(UNKNOWN, f"-c {shorten(key)} can make it run any program")
         value = tail(setting, len(key) + 1)
         if key.lower().startswith("alias.") and not value.startswith("!"):
-            call.runs_script(" ".join(["git", value, *arguments.operands[1:16]]))
+            call.runs_script(" ".join(["git", value, *arguments.operands[1:]]))
         elif re.search(r"(?i)^alias\.|pager|editor|command$|cmd$|external$|fsmonitor$|helper$|textconv$", key):
             call.runs_script(tail(value, value.startswith("!")))
     call.fold()
@@ -40,8 +41,9 @@ def checkout(call: Call, arguments: Arguments) -> None:
     resets_branch(call, arguments)
     if arguments.has("-b -B --orphan -t --track") or not operands:
         return
-    # Only the repository knows whether a lone name is a branch, so go by its looks.
-    is_file = re.search(_FILE_NAME, operands[0][-256:]) and not re.match(_BRANCH_NAME, operands[0])
+    # A lone name is a file if it looks like one, or if the disk has one of that name.
+    is_file = bool(re.search(_FILE_NAME, operands[0])) and not re.match(_BRANCH_NAME, operands[0])
+    is_file = is_file or any(call.ask(Question("exists", path)) for path in call.on_disk(call.locate(operands[0])))
     if (len(operands) > 1 or is_file or arguments.separator == 0) and arguments.separator != len(operands):
         call.found(DESTRUCTIVE, "discards uncommitted changes to files")
     elif isinstance(operands[0], Open):
@@ -96,6 +98,10 @@ def config(call: Call, arguments: Arguments) -> None:
     if len(operands) != 1 or "." not in operands[0] or may_be_many(operands[0]):
         call.found(WRITE, "changes git's settings")
         call.may_change(arguments.all_of("-f --file"))
+
+
+def prints_changes(call: Call, words: list[str]) -> None:
+    call.line.printed.add("changes")
 
 
 def prints_ref(call: Call, arguments: Arguments) -> None:

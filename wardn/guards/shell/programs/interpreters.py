@@ -21,6 +21,11 @@ _DELETES = (
     r"|File\.(?:delete|truncate)|file\.remove|drop_all|drop_database|dropDatabase|(?:delete|destroy)_(?:all|many|bucket)"
     r"|flush(?:all|db))\b(?!\s*+[,}=])|\)\.(?:rm|remove)(?=\(\x00)|\.(?:all\(\)|objects)\.delete\("
 )
+_DELETES_REMOTELY = (
+    r"(?i:\b(?:requests|httpx|axios|ky|got|superagent|httparty|faraday|restclient|aiohttp|urllib3|https?|\w{0,30}(?:session"
+    r"|client|api)))(?:\(\))?(?:\.|->|::)delete\(|[\w)\]](?:\.|->)delete\(\)|Net::HTTP::Delete|\bDelete\w{1,40}Command\("
+    r"|\.(?:(?:batch_)?delete_\w++|terminate_instances|delete(?:Many|One|Objects?|Bucket|Table|Item|User|Collection))\("
+)
 _RUNS = r"\b(?:system|[pP]open|run|(?:check_)?call|(?:check_|get)output|(?:shell_)?exec\w*+|spawn\w*+|script)\b"
 _LIST_OF_STRINGS = r"[\s(\[]*+f?((?>\x00\d++\x00[\s,\[\]]*+)++)"
 
@@ -51,7 +56,7 @@ def interpreter(call: Call, arguments: Arguments) -> None:
 
 def python_arguments(words: list[str]) -> list[str]:
     """Python's own options end after `-c CODE` or `-m MODULE`."""
-    end = next((at + 2 for at, word in enumerate(words[:8]) if word in ("-c", "-m")), None)
+    end = next((at + 2 for at, word in enumerate(words) if word in ("-c", "-m")), None)
     return [*words[:end], "--", *words[end:]] if end and all(word[:1] == "-" for word in words[: end - 1]) else words
 
 
@@ -86,7 +91,7 @@ def judge_code(call: Call, text: str) -> None:
     for name, mode in re.findall(r"open\(\x00(\d++)\x00, ?\x00(\d++)\x00\)(?:\.close|\.truncate|$)", code):
         call.removes([strings[int(name)]] if strings[int(mode)].startswith("w") else [], "empties")
     # Its strings may be the files that it opens.
-    call.may_change([each for each in strings[:64] if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,256}", each)])
+    call.may_change([each for each in strings if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,}+", each)])
     for match in re.finditer(_DELETES, code):
         if re.search(r"import (?>\w++, )*+$", code[max(match.start() - 40, 0) : match.start()]):
             continue
@@ -95,6 +100,10 @@ def judge_code(call: Call, text: str) -> None:
             call.removes([strings[int(literal[1])]])
         else:
             call.found(DESTRUCTIVE, f"runs code that deletes: {match[0].strip('.()')}")
+    sends_delete = "DELETE" in map(str.upper, strings) and re.search(r"(?i)method|request|\bopen\(", code)
+    urls = [strings[int(number)] for number in re.findall(r"(?:\.|->)delete\(f?\x00(\d++)", code)]
+    if sends_delete or re.search(_DELETES_REMOTELY, code) or any(re.match("https?://", url) for url in urls):
+        call.found(DESTRUCTIVE, "runs code that deletes remote or stored data")
     for match in re.finditer(_RUNS, code):
         if words := strings_at(match.end()):
             script = words[0] + " x" * words[0].endswith(" ")
@@ -107,14 +116,6 @@ def judge_code(call: Call, text: str) -> None:
 
 def task_runner(call: Call, arguments: Arguments) -> None:
     suspect_verbs(arguments.operands, call)
-
-
-def package_script(call: Call, arguments: Arguments) -> None:
-    """`npm run` lists the scripts if it is given none."""
-    if arguments.operands or arguments.options:
-        call.found(UNKNOWN, "runs a script of the project")
-        call.may_change(arguments.operands[1:])
-        task_runner(call, arguments)
 
 
 def scheduled(call: Call, arguments: Arguments) -> None:

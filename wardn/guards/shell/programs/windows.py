@@ -14,6 +14,8 @@ _FETCHES = r"(?i)\b(?:iwr|irm|invoke-webrequest|invoke-restmethod|downloadstring
 def launcher(call: Call, words: list[str]) -> None:
     """`powershell -Command ...` and `cmd /c ...`"""
     call.found(UNKNOWN, "has a syntax of its own")
+    if call.name == "cmd" and words[:1] == ["package"]:  # Android's `cmd package` is `pm`
+        _run(call, joined(["pm", *words[1:]]))
     for position, word in enumerate(words):
         option, rest = word.lower(), words[position + 1 :]
         if option in ("/c", "//c", "/k") or (len(option) > 1 and "-command".startswith(option)):

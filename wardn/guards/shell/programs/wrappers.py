@@ -1,7 +1,9 @@
 """Programs that run another: `env`, `sudo`, `xargs`, `parallel` and the shells."""
 
 import re
+from typing import Literal
 
+from wardn.guards.questions import is_other_language
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.classify import suspect_tails
 from wardn.guards.shell.environment import is_risky
@@ -52,17 +54,17 @@ def xargs(call: Call, arguments: Arguments) -> None:
     command = arguments.operands or ["echo"]
     source = UNSEEN if arguments.has("-a --arg-file") else call.stdin
     names, items = source.names, []
-    if source.text is not None and len(source.text) < 2048 and not re.search(r"""["'\\]""", source.text):
+    if source.text is not None and not re.search(r"""["'\\]""", source.text):
         items = source.text.split()
     if items and type(source.text) is str and not arguments.has("-d --delimiter"):
-        names = tuple(items) if len(items) <= 16 and not any(item.startswith("-") for item in items) else ()
+        names = tuple(items) if not any(item.startswith("-") for item in items) else ()
     call.opaque = True
     if arguments.has("-I -i -J --replace"):
         placeholder = (arguments.all_of("-I -i -J --replace") or ["{}"])[-1]
         # With a count as well, some versions append the input after all.
         if isinstance(placeholder, Open) or (not names and arguments.has("-n -L -l --max-args --max-lines")):
             call.found(UNKNOWN, "may put its input anywhere in the command")
-        call.runs([filled(word, placeholder, names) for word in command], stdin=UNSEEN)
+        call.runs([filled(word, placeholder, names, call.line.budget) for word in command], stdin=UNSEEN)
     elif items and type(source.text) is str and not arguments.options:
         call.runs(command + items, stdin=UNSEEN)
     else:
@@ -83,7 +85,7 @@ def parallel(call: Call, arguments: Arguments) -> None:
         return
     names = call.stdin.names
     if end < len(words) or arguments.has("-a --arg-file"):
-        listed = all(word == ":::" for word in words[end:] if word.startswith(":::")) and 0 < len(items) <= 16
+        listed = all(word == ":::" for word in words[end:] if word.startswith(":::")) and bool(items)
         plain = listed and not any(item.startswith("-") or isinstance(item, Open) for item in items)
         names = tuple(str(path) for item in items for path in readings(item)) if plain else ()
     script = joined(command)
@@ -92,7 +94,7 @@ def parallel(call: Call, arguments: Arguments) -> None:
     else:
         call.aliases.append(script)
         command = script.split() + ["{}"] * ("{}" not in script)
-        words = [filled(word, "{}", names) for word in command]
+        words = [filled(word, "{}", names, call.line.budget) for word in command]
         call.runs(
             [open_word(w, like=names, many=True, splits=not names) if w == "{}" else w for w in words], stdin=UNSEEN
         )
@@ -157,13 +159,14 @@ def run_input(call: Call) -> None:
     run_file(call, "-")
 
 
-def run_file(call: Call, path: str) -> None:
-    """Run a file as a shell script, whose content the command line may show."""
+def run_file(call: Call, path: str, kind: Literal["script", "program"] = "script") -> None:
+    """Run a file, whose content the command line or the disk may show. A `program` may be in any language."""
     content = call.content(path)
     if content.downloaded:
         call.found(DESTRUCTIVE, "runs downloaded code")
     call.found(UNKNOWN, "runs a script" if path != "-" else "runs the commands that it is sent")
-    if content.text is not None and not re.match(r"#![^\n]*(?:python|node|perl|ruby|php)", content.text[:200]):
+    call.runs_files(content.files, kind)
+    if content.text is not None and not (kind == "program" and is_other_language(content.text)):
         call.stdin = UNSEEN
         # A script that runs itself must not be followed for ever.
         call.stores([path], UNSEEN)

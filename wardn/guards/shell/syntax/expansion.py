@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from wardn.guards.shell.limits import Budget
-from wardn.guards.shell.syntax.tokens import BARE, QUOTED, Part
-from wardn.guards.shell.words import DOWNLOAD, MAX_PATTERN_TEXT, Glob, Open, is_downloaded, open_word
+from wardn.guards.shell.syntax.tokens import BARE, QUOTED, RANGE, Part
+from wardn.guards.shell.words import DOWNLOAD, Glob, Open, is_downloaded, open_word
 
-MAX_BRACE_WORDS = 256
+LONG_RANGE = 256
+"""A range of more numbers than this, as in `{1..100000}`, stands as one word that is known only at run time."""
 _WILDCARD = re.compile(r"[*?]|\[.")
 _RANGE = r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(\.\.-?\d++)?"
 
@@ -20,11 +21,8 @@ def expand(parts: list[Part], evaluate: Evaluate, budget: Budget) -> list[str]:
     if len(parts) == 1 and parts[0].kind == BARE and "{" not in (text := parts[0].text):
         return [Glob(text) if _WILDCARD.search(text) else text]
     values = {id(part): evaluate(part) for part in parts if part.kind > QUOTED}
-    variants = _brace_variants(parts, budget)
-    if variants is None:
-        lead = parts[0].text.partition("{")[0] if parts[0].kind <= QUOTED else ""
-        return [open_word("".join(part.text for part in parts), lead=lead, many=True, splits=bool(values))]
-    return [_word(field) for variant in variants for field in _fields(variant, values, budget)]
+    variants = _brace_variants(parts, values, budget)
+    return [_word(field, budget) for variant in variants for field in _fields(variant, values, budget)]
 
 
 def expand_whole(parts: list[Part], evaluate: Evaluate, budget: Budget) -> str:
@@ -33,7 +31,7 @@ def expand_whole(parts: list[Part], evaluate: Evaluate, budget: Budget) -> str:
     budget.spend(
         len(pieces), sum(len(value) for (value, _), part in zip(pieces, parts, strict=True) if part.kind > QUOTED)
     )
-    return _word(pieces)
+    return _word(pieces, budget)
 
 
 def _fields(parts: list[Part], values: dict[int, str], budget: Budget) -> Iterator[list[tuple[str, bool]]]:
@@ -58,7 +56,7 @@ def _fields(parts: list[Part], values: dict[int, str], budget: Budget) -> Iterat
         yield field
 
 
-def _word(pieces: list[tuple[str, bool]]) -> str:
+def _word(pieces: list[tuple[str, bool]], budget: Budget) -> str:
     text = "".join([value for value, _ in pieces])
     unknown = [(value, quoted) for value, quoted in pieces if isinstance(value, Open)]
     globs = any(not quoted and _WILDCARD.search(value + "]") for value, quoted in pieces if type(value) is str)
@@ -68,9 +66,8 @@ def _word(pieces: list[tuple[str, bool]]) -> str:
     like = [""]
     for value, _ in pieces:
         patterns = value.like if isinstance(value, Open) else (value,)
+        budget.spend(len(like) * len(patterns) // 4, sum(map(len, like)) * len(patterns))
         like = [start + pattern for start in like for pattern in patterns]
-        if len(like) > 16 or sum(map(len, like)) > MAX_PATTERN_TEXT:
-            like = []
     source = unknown[0][0].source if text == unknown[0][0] else None
     lead = "".join([value for value, _ in pieces[:first]]) + unknown[0][0].lead
     # If the expansions in front turn out empty, the word starts with whatever follows them.
@@ -85,8 +82,8 @@ def _word(pieces: list[tuple[str, bool]]) -> str:
     )
 
 
-def _brace_variants(parts: list[Part], budget: Budget) -> list[list[Part]] | None:
-    """The words that `{a,b}` and `{1..3}` stand for, or None if there are too many."""
+def _brace_variants(parts: list[Part], values: dict[int, str], budget: Budget) -> list[list[Part]]:
+    """The words that `{a,b}` and `{1..3}` stand for. Adds the value of each long range to `values`."""
     bare = "".join([part.text for part in parts if part.kind == BARE])
     if "{" not in bare or not ("," in bare or ".." in bare):
         return [parts]
@@ -102,8 +99,9 @@ def _brace_variants(parts: list[Part], budget: Budget) -> list[list[Part]] | Non
             done.append(atoms)
             continue
         start, end, choices = group
-        if len(done) + len(pending) + len(choices) > MAX_BRACE_WORDS:
-            return None
+        if choices[0] and choices[0][0].kind == RANGE:
+            values[id(choices[0][0])] = open_word(choices[0][0].text, many=True)
+        budget.spend(len(atoms) * len(choices) // 4)
         pending += [atoms[:start] + choice + atoms[end + 1 :] for choice in reversed(choices)]
     return done
 
@@ -137,5 +135,7 @@ def _range(atom: Part) -> list[list[Part]]:
     first, last = (ord(end) if letters else int(end) for end in match.group(1, 2))
     stride = (abs(int(match[3][2:12])) if match[3] else 1) or 1
     steps = range(first, last + 1, stride) if first <= last else range(first, last - 1, -stride)
+    if len(steps) > LONG_RANGE:
+        return [[Part(RANGE, f"{{{atom.text}}}", quoted=True)]]
     width = max((len(end) for end in match.group(1, 2) if end.startswith("0")), default=0)
-    return [[Part(QUOTED, chr(step) if letters else str(step).zfill(width))] for step in steps[: MAX_BRACE_WORDS + 1]]
+    return [[Part(QUOTED, chr(step) if letters else str(step).zfill(width))] for step in steps]

@@ -2,7 +2,7 @@
 
 import msgspec
 
-BARE, QUOTED, VARIABLE, SUBSTITUTION, PROCESS, ARITHMETIC, COMPUTED = range(7)
+BARE, QUOTED, VARIABLE, SUBSTITUTION, PROCESS, ARITHMETIC, COMPUTED, RANGE = range(8)
 COMMAND = "_"
 """Stands for one simple command in a script's outline."""
 

@@ -5,9 +5,20 @@ import re
 
 from wardn.guards.shell.model import DESTRUCTIVE
 from wardn.guards.shell.program import Program, index
-from wardn.guards.shell.tables import cloud, containers, databases, development, files, git, shell, system, windows
+from wardn.guards.shell.tables import (
+    cloud,
+    containers,
+    databases,
+    development,
+    devices,
+    files,
+    git,
+    shell,
+    system,
+    windows,
+)
 
-MODULES = (shell, files, system, git, development, containers, cloud, databases, windows)
+MODULES = (shell, files, system, git, development, containers, cloud, databases, devices, windows)
 PROGRAMS = {name: program for module in MODULES for name, program in index(module.TABLE).items()}
 
 _VERSIONED = r"(python|pypy|pip|perl|ruby|php|lua|node|gcc|clang)-?[\d.]++|(mkfs|newfs|fsck)[._]\w++"

@@ -2,7 +2,7 @@
 
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
-from wardn.guards.shell.programs import databases, interpreters
+from wardn.guards.shell.programs import databases, interpreters, packages
 
 _TEXT = Program(READ, "text")
 _INSTALLS = Program(WRITE, "text")
@@ -46,6 +46,7 @@ TABLE: Table = {
         "text",
         values="-e --eval -p --print -r --require --import",
         version="-v -h",
+        follow=packages.node,
         in_order=True,
         check=interpreters.interpreter,
     ),
@@ -73,7 +74,8 @@ TABLE: Table = {
         UNKNOWN,
         flags="-g --global -s --silent -r --recursive --json --workspaces",
         values="-w --workspace --filter -F",
-        inputs="--prefix -C",
+        inputs="--prefix -C --dir",
+        follow=packages.manager,
         read="-v",
         sub={
             """ls list ll la view info show outdated why explain search root prefix whoami ping help query
@@ -83,7 +85,7 @@ TABLE: Table = {
             "config pkg": Program(WRITE, sub={"get list ls": _TEXT}),
             """install i ci add update up upgrade uninstall remove rm un prune dedupe link unlink pack publish
             cache store rebuild""": _INSTALLS,
-            "run run-script": Program(READ, "text", check=interpreters.package_script),
+            "run run-script": Program(READ, "text", check=packages.run_script),
             "test t start": _TASKS,
             "exec x dlx": _RUNS,
             "unpublish": _WITHDRAWS,
@@ -92,6 +94,7 @@ TABLE: Table = {
     "yarn bun": Program(
         UNKNOWN,
         inputs="--cwd",
+        follow=packages.manager,
         values="-e --eval",
         read="-v",
         check=interpreters.evaluates_options,
@@ -181,14 +184,18 @@ TABLE: Table = {
         UNKNOWN,
         read="--info --list-sdks --list-runtimes",
         sub={
-            "build restore clean add remove new publish": _INSTALLS,
+            "build restore clean add remove publish": _INSTALLS,
+            "new": Program(WRITE, "text", destructive="--force", why="overwrites the files that are there"),
             "nuget": Program(UNKNOWN, sub={"delete": _WITHDRAWS}),
             "test run": UNKNOWN,
         },
     ),
     "java javac": Program(UNKNOWN, single_dash=True, read="-version", closed=True, in_order=True, most=0),
     "make gmake mvn gradle": Program(UNKNOWN, version="-v", check=interpreters.task_runner),
-    "just task rake invoke mvnw gradlew ant sbt mix ninja bazel turbo nx lerna": _TASKS,
+    "just task rake invoke mvnw gradlew ant sbt mix ninja bazel nx": _TASKS,
+    "turbo lerna npm-run-all run-s run-p concurrently": Program(
+        UNKNOWN, "text", follow=packages.run_all, check=interpreters.task_runner
+    ),
     """pytest tox nox jest vitest mocha playwright cypress rspec phpunit ctest cmake meson mypy pyright pylint
     eslint vite webpack next swift coverage pre-commit hyperfine gdb jupyter ipython""": UNKNOWN,
     "gcc g++ cc c++ clang clang++ as ld": Program(

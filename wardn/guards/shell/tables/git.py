@@ -1,5 +1,7 @@
 """Version control and code hosting."""
 
+import msgspec
+
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
 from wardn.guards.shell.programs import cloud, files, git
@@ -16,13 +18,15 @@ _HISTORY = Program(
     outputs="--output",
     unknown="--ext-diff",
 )
+_CHANGES = msgspec.structs.replace(_HISTORY, follow=git.prints_changes)
 _REF_FILTERS = "--contains --no-contains --merged --no-merged --points-at --sort --format"
 
 _GIT: Table = {
     "": _TEXT,
     """status ls-tree cat-file show-ref show-branch for-each-ref name-rev count-objects check-ignore check-attr
     check-mailmap check-ref-format cherry var version verify-pack patch-id stripspace""": READ,
-    "log show diff shortlog whatchanged rev-list diff-tree diff-index diff-files range-diff blame annotate": _HISTORY,
+    "log show shortlog whatchanged rev-list diff-tree range-diff blame annotate": _HISTORY,
+    "diff diff-index diff-files": _CHANGES,
     "ls-files": Program(READ, prints="names"),
     "rev-parse merge-base describe": Program(
         READ,
@@ -224,7 +228,8 @@ TABLE: Table = {
         UNKNOWN,
         unknown="--config --pager --debugger",
         sub={
-            "status st log diff annotate blame summary heads branches tags id root paths": READ,
+            "status st log annotate blame summary heads branches tags id root paths": READ,
+            "diff": Program(READ, follow=git.prints_changes),
             "add commit ci pull push merge clone init": Program(WRITE, values="-m"),
             "update up checkout": Program(WRITE, destructive="-C --clean", why=_DISCARDS),
             "revert purge strip rollback": Program(DESTRUCTIVE, why=_DISCARDS),
@@ -234,7 +239,8 @@ TABLE: Table = {
         UNKNOWN,
         unknown="--diff-cmd --config-option --config-dir",
         sub={
-            "status st log diff di info list ls cat blame": READ,
+            "status st log info list ls cat blame": READ,
+            "diff di": Program(READ, follow=git.prints_changes),
             "add commit ci update up checkout co copy move mkdir": Program(WRITE, values="-m"),
             "cleanup": Program(WRITE, destructive="--remove-unversioned --remove-ignored"),
             "revert delete del rm remove": Program(DESTRUCTIVE, why=_DISCARDS),

@@ -64,6 +64,7 @@ TABLE: Table = {
         destructive="-r",
         unknown="-e",
         why="removes every scheduled job",
+        follow=files.prints_crontab,
         check=files.crontab,
     ),
     "systemctl": Program(

@@ -1,0 +1,45 @@
+"""What the shell classifier asks about the disk, and what it is told. It never looks for itself."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import msgspec
+
+_SHELL_LINE = re.compile(r"#![^\n]*?[/ ](?:ba|da|a|z|m?k|ya|fi|t?c)?sh(?![\w./-])")
+
+
+class Question(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something on the disk that decides what a command line does."""
+
+    kind: Literal["script", "program", "package", "exists", "link"]
+    """A file that a shell reads; a file that is run, which may be a shell script; a script of the package that a folder
+    belongs to; whether a path exists; or where a path leads, if a link takes it elsewhere."""
+    path: str
+    """Relative to where the line starts."""
+    name: str = ""
+    """The package script's name."""
+    workspace: str = ""
+    """Which of the package's workspaces run it: a name, a folder, or `*`."""
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the disk held. A question has no answer if there was nothing, and may have one for each workspace."""
+
+    question: Question
+    text: str = ""
+    """A script's text, or a link's target."""
+    folder: str = ""
+    """Where a package script runs, relative to the question's path."""
+
+
+Ask = Callable[[Question], Sequence[Answer]]
+
+
+def is_other_language(text: str) -> bool:
+    """Whether a program's `#!` line names something other than a shell."""
+    return text.startswith("#!") and not _SHELL_LINE.match(text[:256])
+
+
+def looks_like_script(path: str, text: str) -> bool:
+    return text.startswith("#!") or path.endswith((".sh", ".bash", ".zsh"))
