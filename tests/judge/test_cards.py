@@ -62,6 +62,12 @@ def test_every_target_must_pass(job, skill, cli):
     assert (approval["via"], approval["scores"]["meets.2"], denial["scores"]["escalates.3"]) == ("card", 1, 1)
 
 
+def test_a_clearance_may_name_a_tool_with_its_server(job, skill):
+    run = job(tools=["a/drop"], skills=(skill,))
+    assert drop(run, "k1", server="a") == "ran"
+    assert "escalation" in drop(run, "k1", server="b")
+
+
 def test_what_is_not_cleared(job, skill, model):
     assert "escalation" in drop(job("weekly", skills=(skill,)), "k1")
     assert "escalation" in drop(job(tools=["other"], skills=(skill,)), "k1")

@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 
 import wardn as api
+from tests.audit.ledgers import record
 from tests.support.command import wardn
 from tests.support.npm import npm_server
 from tests.support.old_wardn import KV_SERVER, old_ledger, old_wardn
@@ -151,6 +152,11 @@ def test_a_ledger_of_0_3_0_gives_a_draft_too(tmp_path):
         ({"args": {"p": {"path_prefix": "/a"}}}, {"args": {"p": {"glob": "/a/b/*"}}}, True),
         ({"args": {"p": {"path_prefix": "/a"}}}, {"args": {"p": {"path_prefix": "/ab"}}}, False),
         ({"tool": "x"}, {"args": {"n": {"gte": 2, "lte": 1}}}, True),
+        ({"args": {"p": {"glob": ["a*", "b*"]}}}, {"args": {"p": {"glob": ["ab*", "bb"]}}}, True),
+        ({"args": {"p": {"glob": "a*"}}}, {"args": {"p": {"glob": ["ab*", "bb"]}}}, False),
+        ({"command": "git*"}, {"command": "git push *"}, False),
+        ({"command": "rm *.log"}, {"command": "rm a*.log"}, True),
+        ({"tool": "x"}, {"tool": "s/run", "command": "rm *"}, False),
         ({"tool": "x"}, {"server": "s*"}, True),
         ({"tool": "x"}, {"tool": "put", "command": "rm *"}, True),
     ],
@@ -213,6 +219,37 @@ def test_explain_takes_annotations_from_the_real_server(tmp_path):
     site = Site(tmp_path, {"kv": {"command": KV_SERVER[0], "args": KV_SERVER[1:]}})
     found = json.loads(wardn("explain", "get", "--servers", site.servers, "--json").stdout)
     assert (found["server"], found["disposition"], found["effect_source"]) == ("kv", "allow", "annotation")
+
+
+def test_check_with_servers_alone_takes_the_proxys_policy_and_knows_a_tool_by_its_server(tmp_path):
+    site = Site(tmp_path, {"kv": {"command": KV_SERVER[0], "args": KV_SERVER[1:]}})
+    assert wardn("check", "--servers", site.servers).stdout.startswith("careful: valid")
+    rules = rule("r", tool="kv/drop", examples={"match": [{}]}), rule("typo", tool="vk/get")
+    document = policy(*rules, clearances=[{"job": "j", "tools": ["kv/drop", "kv/dorp"]}])
+    said = wardn("check", "--policy", saved(tmp_path, document), "--servers", site.servers, "--json", expect=4).stdout
+    assert [found["rule"] for found in json.loads(said)["policy"]["problems"]] == ["typo", ""]
+
+
+def test_explain_takes_the_policy_of_the_tools_door_and_names_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    asked = "explain", "Bash", '{"command": "npm test"}'
+    said = wardn(*asked).stdout
+    assert said.startswith("policy: coding, as the hooks of claude") and "verdict: allow" in said
+    assert wardn("explain", "put").stdout.startswith("policy: careful")
+    own = saved(tmp_path, policy())
+    wardn("install", "claude-code", "--policy", own, "--yes")
+    found = json.loads(wardn(*asked, "--json").stdout)
+    assert (found["policy"], found["disposition"]) == (str(own), "deny")
+
+
+def test_a_draft_lets_no_further_argument_change_a_shell_command(tmp_path):
+    ledger = record(tmp_path / "run.jsonl", policy(default="allow"), [("run", {"command": "ls"})])
+    draft = parse_policy(draft_from_ledger(Ledger(ledger)), {})
+    calls = [
+        Call("s", "run", {"command": "ls", **more}) for more in ({}, {"args": "; touch x"}, {"env": {"PATH": "."}})
+    ]
+    assert [explain(draft, call, False).disposition for call in calls] == ["allow", "deny", "deny"]
 
 
 def documented_policies():

@@ -294,3 +294,74 @@ def test_the_shortlist_never_changes_a_verdict():
 )
 def test_the_coding_preset(tool, args, verdict):
     assert ruling(load_policy("coding", {}).document, tool, args).disposition == verdict
+
+
+@pytest.mark.parametrize(
+    ("match", "tool", "args"),
+    [
+        ({"path": "**/.env"}, "Bash", {"command": "cat .ENV"}),
+        ({"path": "~/.ssh/id_*"}, "Bash", {"command": "cat ~/.SSH/ID_RSA"}),
+        ({"path": "~/.ssh/*"}, "t", {"path": "/HOME/U/.\N{LATIN SMALL LETTER LONG S}sh/id"}),
+        ({"path": "Secrets/*"}, "t", {"path": "/WORK/secrets/a"}),
+        ({"path": "**/.env"}, "Bash", {"command": "cat .EN*"}),
+        ({"args": {"path": {"path_prefix": "/work/Café"}}}, "t", {"path": "CAFE\u0301/a"}),
+        ({"args": {"path": {"equals": "Makefile"}}}, "t", {"path": "makefile"}),
+        ({"args": {"path": {"glob": ["*.pem", "*.key"]}}}, "t", {"path": "a.KEY"}),
+        ({"args": {"path": {"regex": r"/Keys/\w+$"}}}, "t", {"path": "/keys/A"}),
+    ],
+)
+def test_a_refusal_matches_a_path_in_any_case_and_an_allow_rule_does_not(match, tool, args):
+    assert moods(match, args, tool) == DOUBT
+
+
+@pytest.mark.parametrize("test", [{"glob": "[A-Z]*"}, {"regex": "^[A-Z]"}])
+def test_a_pattern_that_asks_for_capitals_still_does(test):
+    assert [moods({"args": {"path": test}}, {"path": path}) for path in ("A", "a")] == [SURE, NONE]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command", "expected"),
+    [
+        ("rm *.log", "rm app.log", SURE),
+        ("rm *.log", "rm 'my app.log'", SURE),
+        ("rm *.log", "rm logs/*.log", SURE),
+        ("rm *.log", 'rm "$name.log"', SURE),
+        ("rm *.log", "rm $name.log", DOUBT),
+        ("rm *.log", "rm -rf src docs app.log", DOUBT),
+        ("rm *.log", "rm {src,app.log}", DOUBT),
+        ("rm -rf build/*", "rm -rf build/a src", DOUBT),
+        ("rm a?b", "rm a b", DOUBT),
+        ("rm a[!x]b", "rm a b", DOUBT),
+        ("rm [a-c]?", "rm b1", SURE),
+        ("rm * *.log", "rm -f -v app.log", SURE),
+        ("git push*", "git push --force", DOUBT),
+        ("npm run test:* *", "npm run test:unit", SURE),
+        ("npm run test:* *", "npm run test:unit -- -t a", SURE),
+        ("git commit -m fix: a*", "git commit -m 'fix: a thing'", SURE),
+        ("sudo rm *.log", "sudo sh -c 'rm app.log'", SURE),
+        ("echo $x a*", "echo $x ab", SURE),
+    ],
+)
+def test_in_an_allow_rule_only_a_lone_star_takes_several_words(pattern, command, expected):
+    assert moods({"command": pattern}, {"command": command}, "Bash") == expected
+
+
+def test_a_tool_that_some_call_may_use_is_listed():
+    small = rule("small", tool="refund", args={"amount": {"lte": 50}})
+    book = Rulebook(parse_policy(policy(small, rule("rest", "deny", hide=True)), {}))
+    assert [book.hidden("s", tool, "", Hints()) for tool in ("refund", "drop")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tool", "expected"),
+    [
+        ("s/drop", "drop", SURE),
+        ("s/*", "drop", SURE),
+        ("other/drop", "drop", NONE),
+        ("s*", "drop", NONE),
+        ("resources/read", "resources/read", SURE),
+        ("s/resources/read", "resources/read", SURE),
+    ],
+)
+def test_a_tool_may_be_named_with_its_server(pattern, tool, expected):
+    assert moods({"tool": pattern}, {}, tool) == expected

@@ -25,7 +25,10 @@ CAPTURE = {"tool": "get", "args_from": {"key": "key"}}
         (policy(rule("a", reason=" ")), "rules[0] (a).reason: must not be blank"),
         (policy(rule("a"), rule("a")), "rules[1] (a).id: is a duplicate"),
         (policy(rule("default")), "is reserved"),
-        (policy(rule("a", args={"k": {"glob": 5}})), "rules[0] (a).match.args.k.glob: expected `str`, got `int`"),
+        (
+            policy(rule("a", args={"k": {"glob": 5}})),
+            "rules[0] (a).match.args.k.glob: expected `str | array`, got `int`",
+        ),
         (policy(rule("a", args={"k": {"not": {"globb": ""}}})), "k.not: unknown key 'globb'; did you mean 'glob'?"),
         (policy(rule("a", args={"k": {}})), "an empty constraint"),
         (policy(rule("a", args={"k": {"regex": "(?=x)"}})), "match.args.k.regex: not an RE2 pattern"),

@@ -12,7 +12,7 @@ from wardn.core.records import Attempt, Header, Reload, Result, Seal, Tools
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing
 from wardn.policy.identity import policy_hash
-from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.rulebook import GUARD, Rulebook, Rulings, guard_ruling
 from wardn.policy.schema import Policy
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class _Given(NamedTuple):
 class Replayed(NamedTuple):
     attempts: int
     by_others: int = 0  # decided while a live edit had put another policy than those given in force
+    outdated: int = 0  # matched by an earlier release, where this one would find another rule
 
 
 def replay(
@@ -41,7 +42,7 @@ def replay(
     if ledger.legacy:
         return Replayed(_LegacyReplay(ledger, given).run())
     checker = _Replay(ledger, given, values or {}, only)
-    return Replayed(checker.run(), checker.by_others)
+    return Replayed(checker.run(), checker.by_others, checker.outdated)
 
 
 def check_signature(ledger: Ledger, key: "Ed25519PublicKey") -> None:
@@ -123,7 +124,7 @@ class _Replay(_Checker):
     def __init__(self, ledger: Ledger, given: dict[str, _Given], values: dict[str, str], only: bool) -> None:
         super().__init__(ledger)
         header = ledger.header
-        self.by_others = 0
+        self.by_others = self.outdated = 0
         self._given, self._values, self._only = given, values, only
         self._is_other = False
         self._used: list[str] = []
@@ -142,7 +143,7 @@ class _Replay(_Checker):
         if self._is_other:
             self.by_others += 1
         decider = self._decider
-        rulings = self._from_evidence(decider.book, attempt) if attempt.evidence else decider.book.rule(attempt)
+        rulings = self._rulings(decider.book, attempt)
         # Every earlier hold is settled, so no verdict has to wait.
         ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
         if (
@@ -166,14 +167,25 @@ class _Replay(_Checker):
         else:
             self._decider.apply(item)
 
-    def _from_evidence(self, book: Rulebook, attempt: Attempt) -> Rulings:
-        """Masked text cannot be matched again, and another release may classify a shell command differently."""
-        if self._same_release and not attempt.masked:
-            return book.rule(attempt)
-        if attempt.masked and not holds_placeholder(attempt.args):
-            raise self.ledger.fault(attempt.seq, "the call is marked as masked, but nothing in it is")
+    def _rulings(self, book: Rulebook, attempt: Attempt) -> Rulings:
+        """Match the call again, unless part of it is masked, or matching has since changed for such a call."""
+        if attempt.evidence:
+            if attempt.masked and not holds_placeholder(attempt.args):
+                raise self.ledger.fault(attempt.seq, "the call is marked as masked, but nothing in it is")
+            if attempt.masked or not self._same_release or (attempt.disk and attempt.disk.masked):
+                return self._as_recorded(book, attempt)
+        today = book.rule(attempt)
+        if today.matching <= attempt.matching:
+            return today
+        self.outdated += attempt.matched_rule not in (today.clean.rule_id, today.tainted.rule_id)
+        return self._as_recorded(book, attempt)
+
+    def _as_recorded(self, book: Rulebook, attempt: Attempt) -> Rulings:
+        if attempt.veto and attempt.matched_rule == GUARD and not attempt.evidence:
+            ruling = guard_ruling(attempt.effect, attempt.effect_source, attempt.veto)
+            return Rulings(ruling, ruling)
         try:
-            return book.conclude(attempt, attempt.evidence or [])
+            return book.conclude(attempt, attempt.found())
         except KeyError as error:
             raise self.ledger.fault(
                 attempt.seq, f"its evidence names the rule {error}, which the policy lacks"

@@ -38,14 +38,14 @@ class PartialMatcher:
         """The likeliest rulings; and why the verdict cannot be known, if it cannot."""
         rulings = self._book.rule(attempt)
         unplaced = attempt.place == NOWHERE and rulings.subject is not None and rulings.subject.used_place
-        if not (attempt.masked or unplaced):
+        if rulings.veto or not (_is_masked(attempt) or unplaced):
             return rulings, ""
         subject = self._book.subject(attempt)
         parts = subject.parts()
         kept = attempt.evidence or []
         if self._recorded and _reader(self._recorded, attempt.tool) != _reader(self._book, attempt.tool):
             kept = []
-        if attempt.masked and holds_placeholder(subject.code):
+        if _is_masked(attempt) and _hides_code(subject):
             if not kept:
                 return rulings, f"the new `{'sql' if subject.sql else 'shell'}_tools` {MASKED}"
             # Masked text may parse in another way, so the parts are those that the run found.
@@ -81,9 +81,9 @@ class PartialMatcher:
         assert isinstance(attempt, Attempt)
         same_test = self._same_tests[rule.id]
         tried = same_test is not None and self._was_tried(same_test, attempt, found)
-        if tried and found:
+        hidden = _hidden_tests(rule, subject) if _is_masked(attempt) else ()
+        if tried and found and (hidden or subject.matching <= attempt.matching):
             return same_test in found.rules
-        hidden = _hidden_tests(rule, subject) if attempt.masked else ()
         book = self._visible(rule.id, hidden) if hidden else self._book
         subject.used_place = False
         matches = book.matches(rule, subject, part)
@@ -120,6 +120,15 @@ def _test_of(rule: Rule) -> tuple[bytes, bool]:
     return dumps(msgspec.structs.replace(rule.match, tainted=None), sort=True), rule.disposition == "allow"
 
 
+def _is_masked(attempt: Attempt) -> bool:
+    return attempt.masked or bool(attempt.disk and attempt.disk.masked)
+
+
+def _hides_code(subject: Subject) -> bool:
+    disk = subject.call.disk
+    return subject.code is not None and (holds_placeholder(subject.code) or bool(disk and disk.masked))
+
+
 def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
     match: Match = rule.match
     args = subject.call.args
@@ -128,13 +137,12 @@ def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
         for name, test in match.args.items()
         if test != Constraint(exists=test.exists) and holds_placeholder(values_at(args, name.split(".")))
     ]
-    if holds_placeholder(subject.code):
+    if _hides_code(subject):
         hidden += [key for key in ("command", "table", "column") if getattr(match, key)]
-    if match.host and holds_placeholder(args):
+    if match.host and (_hides_code(subject) or holds_placeholder(args)):
         hidden.append("host")
-    if match.path and holds_placeholder(
-        [subject.named_paths, subject.command] if rule.disposition == "allow" else args
-    ):
+    texts = subject.named_paths if rule.disposition == "allow" else args
+    if match.path and (_hides_code(subject) or holds_placeholder(texts)):
         hidden.append("path")
     return tuple(hidden)
 

@@ -32,7 +32,8 @@ def check(
     Parameters
     ----------
     policy
-        A policy file or preset. With servers, the tools and arguments that it names must exist.
+        A policy file or preset. With servers, the tools and arguments that it names must exist. Default
+        with servers: careful.
     ledger
         A ledger, whose records and hash chain are checked.
     judge
@@ -51,8 +52,10 @@ def check(
         return 0
     if (judge and policy is None) or (cases and not judge):
         raise WardnError("--judge needs a --policy that has a judge" if judge else "--cases goes with --judge")
-    if policy is None and (ledger is None or servers.given(command)):
-        raise WardnError("check takes --policy and/or --ledger" if ledger is None else "servers need a --policy")
+    if policy is None and servers.given(command):
+        policy = "careful"  # as the proxy would have
+    if policy is None and ledger is None:
+        raise WardnError("check takes --policy, --servers or --ledger")
     reports = {}
     if policy is not None:
         reports["policy"] = _check_policy(policy, parse_vars(var), hooks, servers, command)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
@@ -11,6 +13,7 @@ from wardn.cli.options import ForHooks, PolicyName, Vars, parse_vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
+    from wardn.hooks.hosts.base import Host
     from wardn.policy.authoring.explain import Explanation
     from wardn.policy.calls import Call
     from wardn.policy.schema import Policy
@@ -22,7 +25,7 @@ def explain(
     tool: str,
     args: str = "{}",
     *,
-    policy: PolicyName = "careful",
+    policy: PolicyName | None = None,
     var: Vars = (),
     hooks: ForHooks = False,
     server: str | None = None,
@@ -44,7 +47,8 @@ def explain(
     args
         Its arguments, as a JSON object.
     policy
-        A policy file, or a preset: careful, coding or observe.
+        A policy file, or a preset: careful, coding or observe. Default: for a coding agent's own tool, the policy of
+        its hooks; else careful.
     server
         The tool's server. Default: the one that has the tool, or that the policy names for it.
     servers
@@ -62,21 +66,28 @@ def explain(
     """
     from wardn.policy.authoring.explain import explain as explain_call
     from wardn.policy.calls import Call, Hints
-    from wardn.policy.loading import load_policy
+    from wardn.policy.loading import door_preset, load_policy
 
-    rules = load_policy(policy, parse_vars(var), hooks=hooks).policy
     call = Call(server or "", tool, _arguments(args), agent)
+    host = None if servers else _host_of(call)
+    lines = []
+    if host:
+        call = _as_hooked(call, host)
+    if policy is None:
+        policy, var = _hooks_policy(host, var) if host else (door_preset(hooks), var)
+        lines.append(f"policy: {policy}, " + (f"as the hooks of {host.client} have" if host else "the default"))
+    rules = load_policy(policy, parse_vars(var), hooks=hooks or bool(host)).policy
     if servers:
         _learn_from_server(call, servers)
-    elif server is None:
+    elif not call.server:
         call.server = _named_server(rules, tool)
     if read_only or destructive:
         call.hints = Hints(read_only or None, destructive or None)
     explanation = explain_call(rules, call, tainted)
     if json:
-        print_json(explanation)
+        print_json({"policy": policy, **msgspec.structs.asdict(explanation)})
     else:
-        print(*(clipped(line, WIDTH) for line in _lines(explanation, rules.default)), sep="\n")
+        print(*(clipped(line, WIDTH) for line in [*lines, *_lines(explanation, rules.default)]), sep="\n")
 
 
 def _arguments(text: str) -> dict[str, Any]:
@@ -87,6 +98,40 @@ def _arguments(text: str) -> dict[str, Any]:
     if not isinstance(value, dict) or too_deep(value):
         raise WardnError(f"the arguments must be a JSON object, nested at most {MAX_DEPTH} levels deep")
     return value
+
+
+def _host_of(call: "Call") -> "Host | None":
+    """The coding agent whose own tool this is. A name such as `read_file` may be any server's, and needs --server."""
+    from wardn.hooks.hosts import HOOK_HOSTS, host_named
+
+    for host in map(host_named, HOOK_HOSTS):
+        own = [*host.shells, *(name for name in f"{host.reads} {host.writes}".split() if name[0].isupper())]
+        if call.server == host.name or (not call.server and call.tool in own):
+            return host
+    return None
+
+
+def _as_hooked(call: "Call", host: "Host") -> "Call":
+    from wardn.hooks.event import HookEvent
+    from wardn.hooks.tools import call_of
+
+    sent = {"tool_name": call.tool, "tool_input": call.args}
+    return call_of(HookEvent(host.name, sent, str(Path.cwd()), str(Path.home())), call.agent)
+
+
+def _hooks_policy(host: "Host", given: Vars) -> tuple[str, Vars]:
+    """The policy and variables of the hooks that are installed for this folder, or their default."""
+    from wardn.hooks import config_locations
+    from wardn.hooks.flags import parse_flags
+    from wardn.hooks.install.documents import open_document
+    from wardn.hooks.install.doors import doors
+    from wardn.hooks.install.project_policy import HOOKS
+
+    installed = doors(config_locations.client(host.client, Path.cwd()), open_document)
+    flags = parse_flags(next((door.flags for door in installed if door.kind == HOOKS), []), str(Path.cwd()))
+    if flags.connect:
+        raise WardnError(f"the hooks of {host.client} ask {flags.connect}; give its policy with --policy")
+    return flags.policy, (*flags.var, *given)
 
 
 def _named_server(policy: "Policy", tool: str) -> str:

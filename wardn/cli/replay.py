@@ -69,12 +69,12 @@ def replay(
     if only and not policy:
         raise WardnError("--only goes with --policy")
     documents = {name: resolve(name, door_preset(_by_hooks(source))).document for name in policy}
-    attempts, by_others = replay_ledger(source, documents, parse_vars(var), only)
+    attempts, by_others, outdated = replay_ledger(source, documents, parse_vars(var), only)
     if key:
         check_signature(source, key)
     if as_json:
         found = {"attempts": attempts, "by_other_policies": by_others, "sealed": source.seal is not None}
-        found["signature_checked"] = key is not None
+        found |= {"signature_checked": key is not None, "matched_otherwise_today": outdated}
         print(json_text({"format": source.header.format, **found, "notes": source.caveats()}))
         return 0
     whose = f", {by_others} of them by other versions of the run's policy" if by_others else " by this policy"
@@ -85,6 +85,8 @@ def replay(
         print("note: the seal is signed; check it with --public-key")
     elif source.legacy:
         print("note: wardn-ledger/1 has no hash chain, so an edit that keeps every decision does not show")
+    if outdated:
+        print(f"note: {outdated} call(s) stand as an earlier release matched them; --what-if shows today's verdicts")
     for note in source.caveats():
         print(f"note: the ledger is {note}")
     return 0

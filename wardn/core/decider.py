@@ -11,7 +11,6 @@ import msgspec
 
 from wardn.core.budgets import Budgets, Claim, Meter
 from wardn.core.records import Attempt, Fact, Reload, Taint, Turn
-from wardn.policy.calls import Evidence
 from wardn.policy.rulebook import Rulebook, Ruling, Rulings
 from wardn.policy.schema import Policy
 from wardn.policy.validation import parse_policy
@@ -68,10 +67,7 @@ class Decider:
 
     def recharge(self, attempt: Attempt, times: int = 1) -> Ruling:
         """Charge what a recorded call was charged. Nothing is matched again, so no later release refills a budget."""
-        named = () if attempt.matched_rule == "default" else (attempt.matched_rule,)
-        rulings = self.book.conclude(
-            attempt, attempt.evidence or [Evidence(attempt.effect, attempt.effect_source, named)]
-        )
+        rulings = self.book.conclude(attempt, attempt.found())
         ruling = rulings.tainted if self.tainted(attempt.agent) else rulings.clean
         for meter, amount in self.budgets.claim(ruling, attempt.agent).amounts:
             meter.used += amount * times

@@ -1,6 +1,6 @@
 """The guard that keeps an agent from the gate's own files and from reviewing its own calls.
 
-Like all of wardn it is lexical: it stops the calls that name these things, and is no sandbox.
+It stops the calls that name these things, also through a link or a script that a door saw. It is no sandbox.
 """
 
 import functools
@@ -13,7 +13,7 @@ from wardn.policy import paths
 from wardn.policy.calls import Call, Place
 from wardn.policy.patterns import as_bytes, compile_glob, escape_glob, is_glob
 from wardn.policy.rulebook import Rulebook, Rulings
-from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject, classify
+from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
@@ -28,9 +28,10 @@ TEXT_ARGUMENTS = frozenset(FILE_TEXT_ARGUMENTS) | {
 _TAKES_FOLDERS = re.compile(r"(?i)move|rename|delete|remove|trash|(?<![a-z])(rm|rmdir|mv)(?![a-z])")
 _CODE_ARGUMENTS = frozenset({"command", "cmd", "script", "code", "input", "chars", "keys"})
 _FOLDER_PROGRAMS = frozenset({"rm", "rmdir", "mv", "trash", "trash-put", "rimraf", "rd", "remove-item"})
+_COPYING_PROGRAMS = frozenset({"cp", "rsync", "ditto", "ln", "scp", "install"})
 _DESTINATIONS = ("destination", "dest", "dst", "target", "to")
 _OWN_COMMAND = re.compile(
-    r"wardn(\.\w+|(@|==)[\w.]+)?\b\W{1,8}"
+    r"wardn(\.\w+|(@|==)[\w.]+)?\b\W++"
     r"(review\b(?!\W+list\b)|token\W+(add|revoke)|card\s|"
     r"pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
 )
@@ -41,8 +42,8 @@ class OwnFiles:
     def __init__(self, files: Iterable[str], state_folders: Iterable[str]) -> None:
         """Both are absolute, and hold each spelling that is known, such as before and after symlinks."""
         # All is compared in lower case, since the usual file systems of macOS and Windows ignore case.
-        self._files = frozenset(map(str.lower, files))
-        self._state = frozenset(map(str.lower, state_folders))
+        self._files = frozenset(map(paths.folded, files))
+        self._state = frozenset(map(paths.folded, state_folders))
         self._names = {posixpath.basename(path) for path in self._files}
         names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
         names = {max(re.findall(r"[ -~]*", name), key=len) for name in names}  # bytes have a lower case only in ASCII
@@ -56,11 +57,12 @@ class OwnFiles:
         subject = rulings.subject
         if subject is not None and subject.command is not None:
             return self._shell(subject, subject.command)
-        if max(map(encoded.lower().find, self._clues)) < 0 and not self._needs_no_name(call.tool, call.place):
+        has_clue = call.disk or max(map(encoded.lower().find, self._clues)) >= 0
+        if not has_clue and not self._needs_no_name(call.tool, call.place):
             return ""
         subject = subject or book.subject(call)
-        named = self._resolve(subject.named_paths, call.place)
-        others = self._resolve([text for key, text in subject.other_strings if key not in TEXT_ARGUMENTS], call.place)
+        named = self._resolve(subject.named_paths, subject)
+        others = self._resolve([text for key, text in subject.other_strings if key not in TEXT_ARGUMENTS], subject)
         if any(map(self._in_state, named + others)):
             return STATE
         if rulings.effects == {"read"}:
@@ -70,7 +72,7 @@ class OwnFiles:
                 return reason
         if _TAKES_FOLDERS.search(call.tool):
             kept = [value for key in _DESTINATIONS if isinstance(value := call.args.get(key), str)]
-            if any(map(self._contains_own, set(named) - set(self._resolve(kept, call.place)))):
+            if any(map(self._contains_own, set(named) - set(self._resolve(kept, subject)))):
                 return CHANGES
         return CHANGES if self._files.intersection(named + others) else ""
 
@@ -78,8 +80,7 @@ class OwnFiles:
         return bool(_TAKES_FOLDERS.search(tool)) or any(self._in_state(base.lower()) for base in place.bases)
 
     def _shell(self, subject: Subject, line: str) -> str:
-        place = subject.call.place
-        commands = classify(line).commands
+        commands = subject.classification.commands
         # What is decided at run time may come from anywhere in the line.
         opaque = {command.effect for command in commands if command.opaque}
         if opaque and self._mentions_state(line):
@@ -87,11 +88,11 @@ class OwnFiles:
         if opaque - {"read", "write"} and _OWN_COMMAND.search(line):
             return COMMANDS
         for command in commands:
-            if any(map(self._in_state, self._resolve(subject.operands(command.paths), place))):
+            if any(map(self._in_state, self._resolve(subject.operands(command.paths), subject))):
                 return STATE
             if command.effect == "read":
                 continue
-            changed = self._resolve(subject.operands(command.changes), place)
+            changed = self._resolve(subject.operands(command.changes), subject)
             if any(self._names_own_file(path) for path in changed) or self._takes_own_folder(command, subject):
                 return CHANGES
             may_run_code = command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text)
@@ -114,17 +115,24 @@ class OwnFiles:
 
     def _takes_own_folder(self, command: "SimpleCommand", subject: Subject) -> bool:
         programs = {text.partition(" ")[0].lower() for text in (command.text, *command.aliases)}
-        if not programs & _FOLDER_PROGRAMS:
+        removes, copies = programs & _FOLDER_PROGRAMS, programs & _COPYING_PROGRAMS
+        if not (removes or copies or command.effect == "destructive"):
             return False
         taken = command.changes
-        if "mv" in programs:  # the folder that things are moved into stays where it is
+        if "mv" in programs or (copies and command.effect != "destructive"):  # the last folder only gains files
             into = posixpath.basename(command.text.rstrip("/").rpartition(" ")[2])
             taken = tuple(path for path in taken if posixpath.basename(path.rstrip("/")) != into)
-        return any(map(self._contains_own, self._resolve(subject.operands(taken), subject.call.place)))
+        folders = self._resolve(subject.operands(taken), subject)
+        if not removes:  # `git checkout .` may touch no such file, and is for the policy to decide
+            bases = [paths.folded(base) for base in subject.call.place.bases]
+            folders = [each for each in folders if not (is_glob(each) or any(paths.is_within(b, each) for b in bases))]
+        return any(map(self._contains_own, folders))
 
-    def _resolve(self, written: list[str], place: Place) -> list[str]:
-        spelled = (paths.local(path) for text in written if text for path in paths.spellings(text))
-        return [found.lower().rstrip("/") or "/" for path in spelled for found in paths.absolute(path, place)]
+    def _resolve(self, written: list[str], subject: Subject) -> list[str]:
+        texts = written + [link.target for text in written for link in subject.links(text)]
+        spelled = (paths.local(path) for text in texts if text for path in paths.spellings(text))
+        found = (each for path in spelled for each in paths.absolute(path, subject.call.place))
+        return [paths.folded(path).rstrip("/") or "/" for path in found]
 
     def _in_state(self, path: str) -> bool:
         return any(paths.is_within(path, folder) or _expands_into(path, folder) for folder in self._state)

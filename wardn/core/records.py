@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from wardn.policy.calls import NO_HINTS, NOWHERE, Disposition, Effect, Evidence, Hints, Place
+from wardn.policy.calls import NO_HINTS, NOWHERE, Disk, Disposition, Effect, Evidence, Hints, Place
 
 FORMAT = "wardn-ledger/2"
 FORMAT_1 = "wardn-ledger/1"
@@ -56,6 +56,13 @@ class Attempt(_Record, tag="attempt"):
     scores: dict[str, float] | None = None
     masked: bool = False
     evidence: list[Evidence] | None = None
+    disk: Disk | None = None
+    matching: int = 1  # the revision of matching that the verdict needed
+
+    def found(self) -> list[Evidence]:
+        """What matching found in its day, as far as the record shows it."""
+        named = () if self.matched_rule == "default" else (self.matched_rule,)
+        return self.evidence or [Evidence(self.effect, self.effect_source, (*self.warnings, *named))]
 
 
 class Approval(_Record, tag="approval"):

@@ -4,6 +4,8 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from wardn.guards.questions import Answer
+
 Effect = Literal["read", "write", "destructive", "unknown"]
 Disposition = Literal["allow", "deny", "quarantine"]
 
@@ -27,6 +29,28 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     home: str = ""  # what `~` means
 
 
+class Link(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a path of a call really leads."""
+
+    path: str  # as the call has it
+    target: str
+    via: str = ""  # the link that takes it there; "" if `target` only spells the same place from the root
+
+
+class Disk(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a door saw on the disk that bears on a call."""
+
+    links: tuple[Link, ...] = ()
+    answers: tuple[Answer, ...] = ()  # to the questions of the shell classifier
+    masked: bool = False  # in a record: some of it is masked or left out
+
+
+MATCHING = 2
+"""The revision of matching. A change to matching raises it, and sets `Subject.matching` wherever it makes a difference.
+
+A record keeps the revision that its verdict needed. If replay needs a later one, the call is from before the change.
+"""
+
 NO_HINTS = Hints()
 READ_ONLY = Hints(read_only_hint=True)
 NOWHERE = Place()
@@ -45,6 +69,7 @@ class Call(msgspec.Struct, gc=False):
     veto: str = ""  # why a guard refuses it under any policy
     irreversible: bool = False  # the judge found that an `unknown` shell command destroys something
     scores: dict[str, float] | None = None  # the judge's scores behind `irreversible`
+    disk: Disk | None = None
 
 
 class AnyCall(Protocol):
@@ -60,6 +85,7 @@ class AnyCall(Protocol):
     hold: str
     veto: str
     irreversible: bool
+    disk: Disk | None
 
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):

@@ -20,8 +20,9 @@ from wardn.policy.path_matching import (
     path_prefix,
     path_test,
     same_path,
+    through_links,
 )
-from wardn.policy.patterns import any_glob, compile_glob, compile_regex
+from wardn.policy.patterns import compile_glob, compile_globs, compile_regex, compile_word_glob, stays_in_words
 from wardn.policy.schema import Constraint, Match, listed
 from wardn.policy.subjects import Part, Subject, spelled
 
@@ -33,6 +34,7 @@ _TYPED_WORDS: dict[str, bool | None] = {  # as pydantic reads them
     "null": None,
 }
 _NAMES_ABSOLUTE_PATH = re.compile(r"\^/[\w(]")  # a bare `^/` asks how a path is written, not where it leads
+_ASKS_FOR_CASE = re.compile(r"A-Z|:upper:|\\p\{Lu")
 _NAMES_FOLDER = re.compile(r"\w/")
 
 
@@ -69,7 +71,7 @@ def needs_bases(match: Match) -> bool:
     for name, outer in match.args.items():
         constraint: Constraint | UnsetType = outer
         while constraint is not UNSET:
-            patterns += [constraint.path_prefix and f"{constraint.path_prefix}/", constraint.glob]
+            patterns += [constraint.path_prefix and f"{constraint.path_prefix}/", *listed(constraint.glob)]
             if paths.is_path_name(name.rpartition(".")[2]):
                 patterns += [constraint.equals, *(constraint.in_ or ())]
                 patterns.append(constraint.regex)
@@ -130,7 +132,7 @@ def _value_test(constraint: Constraint, sure: bool, name: str) -> ValueTest:
     if constraint.lte is not UNSET or constraint.gte is not UNSET:
         tests.append(_within(constraint, sure))
     if constraint.glob is not UNSET:
-        tests.append(_on_text(_glob(constraint.glob, sure, is_path), sure))
+        tests.append(_on_text(any_of([_glob(glob, sure, is_path) for glob in listed(constraint.glob)]), sure))
     if constraint.path_prefix is not UNSET:
         tests.append(_on_text(path_prefix(constraint.path_prefix, sure), sure))
     if constraint.regex is not UNSET:
@@ -194,15 +196,18 @@ def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     if not is_path:
         return lambda text, _: bool(search(text))
     if sure:
-        return lambda text, _: all(map(search, {text, *paths.spellings(text, compose=False)}))
+        return through_links(
+            pattern.removeprefix("^"), lambda text, _: all(map(search, {text, *paths.spellings(text, False)})), sure
+        )
     like = "/" if _NAMES_ABSOLUTE_PATH.match(pattern) else "*/*" if _NAMES_FOLDER.search(pattern) else "*"
-    as_path = on_readings(like, search, sure, from_bases=True)
+    in_any_case = search if _ASKS_FOR_CASE.search(pattern) else compile_regex(f"(?i){pattern}")
+    as_path = on_readings(like, search, sure, from_bases=True, in_any_case=in_any_case)
     return lambda text, subject: bool(search(text)) or as_path(text, subject)
 
 
 def _glob(pattern: str, sure: bool, is_path: bool) -> ValueTest:
     as_text = compile_glob(pattern)
-    as_path = path_glob(pattern, sure, from_bases=is_path and not sure)
+    as_path = path_glob([pattern], sure, from_bases=is_path and not sure, any_case=is_path)
     if is_path:
         return as_path
     # The value may be a path, or any other text.
@@ -215,11 +220,17 @@ def _command_test(patterns: list[str], sure: bool) -> Test:
     # `git push *` is also about a bare `git push`.
     forms = patterns + [pattern[:-2] for pattern in patterns if pattern.endswith(" *")]
 
+    any_form = compile_globs(tuple(forms))
+
     def test(_subject: Subject, part: Part) -> bool:
-        if part.command is None:
+        if (command := part.command) is None:
             return False
-        readings = (part.command.text,) if sure else (part.command.text, *part.command.aliases)
-        return any(any_glob(forms, reading) for reading in readings)
+        if not sure:
+            return any(map(any_form, (command.text, *command.aliases)))
+        return bool(any_form(command.text)) and any(
+            compile_glob(form)(command.text) and (not stays_in_words(form) or compile_word_glob(form)(command.divided))
+            for form in forms
+        )
 
     return test
 

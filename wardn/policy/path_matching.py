@@ -3,12 +3,14 @@
 With `sure`, every reading must pass, and not just one, as `matching` describes.
 """
 
+import functools
 import posixpath
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from wardn.policy import paths
-from wardn.policy.patterns import TextTest, compile_glob, is_glob, literal_runs
+from wardn.policy.calls import Place
+from wardn.policy.patterns import TextTest, compile_glob, compile_globs, fold_glob, is_glob, literal_runs
 from wardn.policy.subjects import Part, Subject
 
 Test = Callable[[Subject, Part], bool]
@@ -16,6 +18,8 @@ ValueTest = Callable[[Any, Subject], bool]
 
 
 def any_of(tests: list[ValueTest]) -> ValueTest:
+    if len(tests) == 1:
+        return tests[0]
     return lambda text, subject: any(test(text, subject) for test in tests)
 
 
@@ -25,110 +29,184 @@ def _normal(pattern: str, sure: bool) -> str:
 
 def same_path(path: str) -> ValueTest:
     """Whether any reading of a text leads to this path."""
-    return on_readings(path, _normal(path, sure=False).__eq__, sure=False)
+    normal = _normal(path, sure=False)
+    return on_readings(path, normal.__eq__, sure=False, in_any_case=paths.folded(normal).__eq__)
 
 
 def path_prefix(prefix: str, sure: bool) -> ValueTest:
-    folder = _normal(prefix, sure)
-    start = folder.rstrip("/") + "/"
-
-    def test(path: str) -> bool:
+    def under(folder: str) -> TextTest:
+        start = folder.rstrip("/") + "/"
         if start == "./":
-            return not (path + "/").startswith(("/", "../", "~/"))
-        return not prefix or path.startswith(start) or path == (folder if sure else start[:-1])
+            return lambda path: not (path + "/").startswith(("/", "../", "~/"))
+        return lambda path: not prefix or path.startswith(start) or path == (folder if sure else start[:-1])
 
-    return on_readings(folder, test, sure, from_bases=not sure)
+    folder = _normal(prefix, sure)
+    return on_readings(folder, under(folder), sure, from_bases=not sure, in_any_case=under(paths.folded(folder)))
 
 
-def path_glob(pattern: str, sure: bool, from_bases: bool = False) -> ValueTest:
-    pattern = _normal(pattern, sure)
-    forms = [pattern]
-    if pattern.startswith("**/") or (not sure and pattern.startswith("*/")):
-        forms.append(pattern.partition("/")[2])  # no folder at all
+def path_glob(patterns: list[str], sure: bool, from_bases: bool = False, any_case: bool = True) -> ValueTest:
+    """Whether a path matches one of the globs. Those that take the same readings of a path are tried together."""
+    alike: dict[object, list[str]] = {}
+    for pattern in patterns:
+        normal = _normal(pattern, sure)
+        alike.setdefault(normal if sure else _Terms.of(normal), []).append(normal)
+    tests = []
+    for group in alike.values():
+        folded = [fold_glob(pattern, paths.folded) for pattern in group]
+        test = _globs(group, sure)
+        in_any_case = None if sure or not any_case else test if folded == group else _globs(folded, sure)
+        tests.append(on_readings(group[0], test, sure, from_bases, in_any_case))
+    return any_of(tests)
+
+
+def _globs(patterns: list[str], sure: bool) -> TextTest:
+    forms = patterns + [  # no folder at all
+        pattern.partition("/")[2] for pattern in patterns if pattern.startswith(("**/",) if sure else ("**/", "*/"))
+    ]
     if not sure:
         forms += [form.rstrip("*").rstrip("/") for form in forms if form.endswith(("/*", "/**"))]  # the folder itself
-    tests = [compile_glob(form) for form in forms if form]
-    if sure:
-        return on_readings(pattern, lambda path: any(test(path) for test in tests), sure, from_bases)
-    return on_readings(
-        pattern, lambda path: any(test(path) or test(path.rstrip("/")) for test in tests), sure, from_bases
-    )
+    test = compile_globs(tuple(filter(None, forms)))
+    return test if sure else lambda path: test(path) or (path.endswith("/") and test(path.rstrip("/")))
 
 
-def on_readings(pattern: str, test: TextTest, sure: bool, from_bases: bool = False) -> ValueTest:
+class _Terms(NamedTuple):
+    """How a pattern spells a path."""
+
+    floating: bool  # it may start anywhere
+    rooted: bool
+    in_home: bool
+    may_span_a_base: bool
+
+    @classmethod
+    def of(cls, pattern: str) -> "_Terms":
+        floating = pattern.startswith("*") or paths.is_url(pattern)
+        rooted, in_home = pattern.startswith("/"), paths.starts_at_home(pattern)
+        names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
+        return cls(floating, rooted, in_home, not (rooted or in_home or paths.is_url(pattern) or names_only))
+
+
+def on_readings(
+    pattern: str, test: TextTest, sure: bool, from_bases: bool = False, in_any_case: TextTest | None = None
+) -> ValueTest:
     """Apply `test` to a path's readings, each put in the same terms as the pattern: absolute, `~` or relative.
 
     `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
+    `in_any_case` is `test` for a path that is `folded`. Only a refusal uses it.
     """
-    floating = pattern.startswith("*") or paths.is_url(pattern)
-    rooted, in_home = pattern.startswith("/"), paths.starts_at_home(pattern)
-    anchored = rooted or in_home or paths.is_url(pattern)
-    names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
-    may_span_a_base = from_bases and not (sure or anchored or names_only)
+    floating, rooted, in_home, may_span_a_base = _Terms.of(pattern)
+    may_span_a_base &= from_bases and not sure
 
-    def readings(path: str, subject: Subject) -> list[str]:
+    def readings(path: str, subject: Subject, place: Place) -> list[str]:
         if floating:
             return [path]
         if ":" in path:
             path = paths.local(path)
+        leaves = (from_bases or not sure) and path.startswith(("/", "../", "~"))
+        if path.startswith("/") if rooted else not (in_home or leaves):
+            return [path]
+        subject.used_place = True
+        found = paths.absolute(path, place)
         if rooted:
-            return [path] if path.startswith("/") else paths.absolute(path, subject.place) or [path]
-        if in_home:
-            home = subject.place.home
-            if not home:
-                return [path]
-            found = paths.absolute(path, subject.place)
+            return found or [path]
+        if in_home and place.home:
             return [
-                paths.normalise(f"~/{rest[0]}") if (rest := paths.beneath([each], [home])) else each for each in found
+                paths.normalise(f"~/{rest[0]}") if (rest := paths.beneath([each], [place.home])) else each
+                for each in found
             ]
-        if (from_bases or not sure) and path.startswith(("/", "../", "~")):
-            found = paths.beneath(paths.absolute(path, subject.place), subject.place.bases)
-            return found if sure and path.startswith("/") else [path, *found]
-        return [path]
+        if in_home:
+            return [path]
+        found = paths.beneath(found, place.bases)
+        return found if sure and path.startswith("/") else [path, *found]
+
+    def all_pass(text: str, subject: Subject) -> bool:
+        found = []
+        for path in paths.spellings(text, False):
+            found += readings(path, subject, subject.call.place)
+        return bool(found) and all(map(test, found))
+
+    def one_passes(subject: Subject, written: list[str], place: Place, test: TextTest) -> bool:
+        for path in written:
+            if _matches(test, readings(path, subject, place)):
+                return True
+        for path in written if may_span_a_base else ():
+            # `gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place.
+            if not (path.startswith("/") or paths.is_url(path)):
+                found = paths.absolute(path, place)
+                if _matches(test, found if floating else paths.beneath(found, place.bases)):
+                    subject.used_place = True
+                    return True
+        return False
+
+    def any_passes(text: str, subject: Subject) -> bool:
+        written, place = paths.spellings(text), subject.call.place
+        if one_passes(subject, written, place, test):
+            return True
+        if in_any_case is None:
+            return False
+        again = [*map(paths.folded, written)], _folded(place), in_any_case
+        if again == (written, place, test) or not one_passes(subject, *again):
+            return False
+        subject.matching = max(subject.matching, 2)
+        return True
+
+    return through_links(pattern, all_pass if sure else any_passes, sure)
+
+
+def _matches(test: TextTest, readings: list[str]) -> bool:
+    for path in readings:  # noqa: SIM110  (no generator on the hot path)
+        if test(path) or (not path.isascii() and test(paths.composed(path))):  # a base may be decomposed
+            return True
+    return False
+
+
+@functools.lru_cache(256)
+def _folded(place: Place) -> Place:
+    return Place(tuple(map(paths.folded, place.bases)), paths.folded(place.home))
+
+
+def through_links(pattern: str, test: ValueTest, sure: bool) -> ValueTest:
+    """A link's target is one more reading of a path. An allow rule trusts the links that its own pattern spells out."""
 
     def holds(text: str, subject: Subject) -> bool:
-        found, written = [], paths.spellings(text, not sure)
-        for path in written:
-            found += readings(path, subject)
-        if sure:
-            return bool(found) and all(map(test, found))
-        return any(map(matches, found)) or (may_span_a_base and any(spans_a_base(path, subject) for path in written))
-
-    def matches(path: str) -> object:
-        return test(path) or (not path.isascii() and test(paths.composed(path)))  # a base may be decomposed
-
-    def spans_a_base(path: str, subject: Subject) -> bool:
-        """`gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place."""
-        if path.startswith("/") or paths.is_url(path):
-            return False
-        place = subject.call.place
-        found = paths.absolute(path, place)
-        if not any(map(matches, found if floating else paths.beneath(found, place.bases))):
-            return False
-        subject.used_place = True
-        return True
+        if subject.call.disk is None:
+            return test(text, subject)
+        if not sure:
+            return test(text, subject) or any(test(link.target, subject) for link in subject.links(text))
+        links = [link for link in subject.links(text) if link.via]
+        named = paths.absolute(pattern, subject.place) if links else []
+        return test(text, subject) and all(
+            any(paths.is_within(path, link.via) for path in named) or test(link.target, subject) for link in links
+        )
 
     return holds
 
 
 def path_test(patterns: list[str], sure: bool) -> Test:
-    holds = any_of([path_glob(pattern, sure, from_bases=True) for pattern in patterns])
-    holds_for_text = any_of([path_glob(pattern, sure) for pattern in patterns])
+    holds = path_glob(patterns, sure, from_bases=True)
+    holds_for_text = path_glob(patterns, sure)
     file_names = [posixpath.basename(pattern).strip("*") for pattern in patterns]
 
     def test(subject: Subject, part: Part) -> bool:
         operands = subject.operands(part.command.paths) if part.command else []
-        found = subject.named_paths + operands
         if sure:
-            known = bool(found) and not (part.command and part.command.opaque)
-            return known and all(holds(path, subject) for path in found)
+            known = bool(operands or subject.named_paths) and not (part.command and part.command.opaque)
+            return known and all(holds(path, subject) for path in operands) and subject.once(arguments_hold)
+        return any_holds(operands, operands, subject) or subject.once(arguments_hold)
+
+    def arguments_hold(subject: Subject) -> bool:
+        """The same for every part of a call."""
+        if sure:
+            return all(holds(path, subject) for path in subject.named_paths)
         globs = subject.globs
-        found += globs + [
-            guess for each in operands + globs if is_glob(each) for guess in _expansions(each, file_names)
-        ]
-        return any(holds(path, subject) for path in found) or any(
+        return any_holds(subject.named_paths + globs, globs, subject) or any(
             holds_for_text(text, subject) for text in subject.possible_paths
         )
+
+    def any_holds(found: list[str], globs: list[str], subject: Subject) -> bool:
+        guesses = [guess for each in globs if is_glob(each) for guess in _expansions(each, file_names)]
+        if guesses:
+            subject.matching = max(subject.matching, 2)  # they are made in any case
+        return any(holds(path, subject) for path in found + guesses)
 
     return test
 
@@ -140,4 +218,5 @@ def _expansions(operand: str, file_names: list[str]) -> list[str]:
         return []
     if name.startswith("*."):  # nor does `*.json` aim at `service-account*.json`
         file_names = [each for each in file_names if not is_glob(each)]
-    return [posixpath.join(folder, each) for each in file_names if compile_glob(name)(each)]
+    fits, fits_folded = compile_glob(name), compile_glob(fold_glob(name, paths.folded))
+    return [posixpath.join(folder, each) for each in file_names if fits(each) or fits_folded(paths.folded(each))]

@@ -1,4 +1,4 @@
-"""The readings of a path. All of it is lexical: no file is looked at, and no symlink followed."""
+"""The readings of a path. No file is looked at."""
 
 import posixpath
 import re
@@ -40,6 +40,11 @@ def normalise(path: str) -> str:
 def composed(path: str) -> str:
     """To macOS and to the reference filesystem server, `é` and `e` with an accent after it name the same file."""
     return path if path.isascii() else unicodedata.normalize("NFC", path)
+
+
+def folded(path: str) -> str:
+    """The usual file systems of macOS and Windows take all that folds alike for one name."""
+    return path.lower() if path.isascii() else composed(path).casefold()
 
 
 def spellings(path: str, compose: bool = True) -> list[str]:

@@ -11,7 +11,7 @@ from wardn.policy import money
 from wardn.policy.calls import NOWHERE, AnyCall, Disposition, Effect, Evidence, Hints, Place
 from wardn.policy.matching import compile_tests, values_at
 from wardn.policy.path_matching import Test
-from wardn.policy.patterns import any_glob, compile_glob, is_glob
+from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
 from wardn.policy.schema import Policy, Rule, SqlTool, listed
 from wardn.policy.shortlist import Found, Shortlist
 from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
@@ -52,6 +52,8 @@ class Rulings(msgspec.Struct, gc=False):
     tainted: Ruling
     evidence: list[Evidence] | None = None
     subject: Subject | None = None  # None where nothing in the arguments was looked at
+    veto: str = ""  # why the call could not be read whole, which refuses it
+    matching: int = 1  # the revision of matching that these rulings needed
 
     @property
     def effects(self) -> set[Effect]:
@@ -62,8 +64,11 @@ class Rulings(msgspec.Struct, gc=False):
         clean, tainted = self.clean, self.tainted
         if clean is tainted and clean.disposition == "deny":
             return clean
-        effect = max(self.effects, key=SEVERITY.__getitem__)
-        return Ruling(GUARD, effect, clean.source, "deny", "", f"guard: {why}")
+        return guard_ruling(max(self.effects, key=SEVERITY.__getitem__), clean.source, why)
+
+
+def guard_ruling(effect: Effect, source: str, why: str) -> Ruling:
+    return Ruling(GUARD, effect, source, "deny", "", f"guard: {why}")
 
 
 class _CompiledRule:
@@ -120,6 +125,7 @@ class _Plan:
         in_place: Found,
     ) -> None:
         self.everything = _Candidates(entries)
+        self.matching = 1
         self.shortlist = shortlist
         self.shell_argument = shell_argument
         self.sql = sql
@@ -159,20 +165,25 @@ class Rulebook:
         plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
         candidates = plan.everything
         found = None
-        if candidates.varies and not (call.hosted and _has_glob(call)):
+        if candidates.varies and not (call.disk or (call.hosted and _has_glob(call))):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
-        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument or plan.sql)
+        thorough = thorough or plan.sql is not None or call.disk is not None
+        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument)
         if cacheable and candidates.fixed:
             return candidates.fixed
-        subject = Subject(call, plan.shell_argument, plan.sql)
-        thorough = thorough or subject.command is not None or plan.sql is not None
+        subject = Subject(call, plan.shell_argument, plan.sql, plan.matching)
+        thorough = thorough or subject.command is not None
         evidence = []
         for part in subject.parts():
             if part.command and plan.everything.varies:
                 candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
             evidence.append(candidates.evidence(subject, part, thorough))
         rulings = self.conclude(call, evidence)
+        rulings.matching = subject.matching
+        if subject.command is not None and not call.veto and (limit := subject.classification.limit):
+            rulings.veto = unread(limit)
+            rulings.clean = rulings.tainted = rulings.vetoed(rulings.veto)
         if cacheable:
             candidates.fixed = rulings
         else:
@@ -199,9 +210,13 @@ class Rulebook:
         return _names(rule, call.server, call.tool, call.agent) and self._entries[rule.id].matches(subject, part)
 
     def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
-        effect = hinted(hints).effect
-        entries = self._plan(server, tool, agent, hints, NOWHERE).everything.entries
-        return any(entry.rule.hide and (not entry.effects or effect in entry.effects) for entry in entries)
+        """Whether a rule hides the tool. One that denies does not, if an earlier rule lets some call through."""
+        effect, usable = hinted(hints).effect, False
+        for entry in self._plan(server, tool, agent, hints, NOWHERE).everything.entries:
+            if entry.rule.hide and (not entry.effects or effect in entry.effects):
+                return not (usable and entry.rule.disposition == "deny")
+            usable = usable or entry.rule.disposition in ("allow", "quarantine")
+        return False
 
     def sql_tool(self, tool: str) -> SqlTool | None:
         return next((sql for pattern, sql in self.policy.sql_tools.items() if compile_glob(pattern)(tool)), None)
@@ -217,8 +232,9 @@ class Rulebook:
     def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
         shell_argument, sql, effect = self.shell_argument(tool), self.sql_tool(tool), hinted(hints).effect
         has_parts = bool(shell_argument or sql)  # each with an effect of its own
+        about_it = {entry for name in (tool, f"{server}/{tool}", None) for entry in self._by_tool.get(name, [])}
         entries = []
-        for entry in sorted(self._by_tool.get(tool, []) + self._by_tool.get(None, []), key=lambda e: e.position):
+        for entry in sorted(about_it, key=lambda entry: entry.position):
             match = entry.rule.match
             if (match.command and not shell_argument) or (
                 not has_parts and (match.table or match.column or (entry.effects and effect not in entry.effects))
@@ -230,7 +246,10 @@ class Rulebook:
                     break
         shortlist = self._shortlist(*entries)
         in_place = shortlist.search(dumps([*place.bases, place.home])) if self._places_known else None
-        return _Plan(entries, shortlist, shell_argument, sql, in_place)
+        plan = _Plan(entries, shortlist, shell_argument, sql, in_place)
+        if any(not any_glob(listed(entry.rule.match.tool or "*"), tool) for entry in entries):
+            plan.matching = 2  # a rule names it as `server/tool`
+        return plan
 
     def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Ruling]:
         if_clean, if_tainted = ([self._reached(found, tainted) for found in evidence] for tainted in (False, True))
@@ -285,6 +304,11 @@ class Rulebook:
         return ruling
 
 
+def unread(limit: str) -> str:
+    """Why a call is refused under any policy, if a limit kept a guard from reading it whole."""
+    return f"the call cannot be checked whole, since {limit}; split it into smaller calls, or ask the person to run it"
+
+
 def _has_glob(call: AnyCall) -> bool:
     """A search's file glob can stand for any word of a rule."""
     return not GLOB_ARGUMENTS.isdisjoint(call.args)
@@ -299,9 +323,10 @@ def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
 
 def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:
     match = rule.match
-    tests: Iterable[tuple[Any, str]] = ((match.tool, tool), (match.agent, agent))
-    return match.server in (None, server) and all(
-        globs is None or any_glob(listed(globs), name) for globs, name in tests
+    return (
+        match.server in (None, server)
+        and (match.tool is None or names_tool(listed(match.tool), server, tool))
+        and (match.agent is None or any_glob(listed(match.agent), agent))
     )
 
 

@@ -29,7 +29,7 @@ class Constraint(_Strict):
 
     equals: Any | UnsetType = UNSET
     in_: list[Any] | UnsetType = field(default=UNSET, name="in")
-    glob: str | UnsetType = UNSET
+    glob: Globs | UnsetType = UNSET
     path_prefix: str | UnsetType = UNSET
     regex: str | UnsetType = UNSET
     host: Globs | UnsetType = UNSET
@@ -235,6 +235,6 @@ class Policy(_Strict):
 
 def listed(value: Any) -> list[Any]:
     """The items of a key that takes one item or a list of them."""
-    if value is None:
+    if value is None or value is UNSET:
         return []
     return value if isinstance(value, list) else [value]

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 
-from wardn.policy.paths import composed
+from wardn.policy.paths import folded
 from wardn.policy.patterns import as_bytes, literal_runs, quiet_options
 from wardn.policy.schema import Match, listed
 
@@ -41,10 +41,14 @@ class Shortlist:
         self._search_all = _set_search(list(by_word)) if len(by_word) >= MANY_WORDS else None
 
     def search(self, text: bytes) -> Found:
-        """`text` is JSON."""
+        """`text` is JSON. Case plays no part."""
         if (_BACKSLASH in text and (b"\\\\" in text or b"\\u" in text)) or (_PERCENT in text and b"://" in text):
             return None  # escapes may spell a word that does not stand there
-        if not text.isascii() and not unicodedata.is_normalized("NFC", text.decode(errors="replace")):
+        if text.isascii():
+            text = text.lower()
+        elif unicodedata.is_normalized("NFC", decoded := text.decode(errors="replace")):
+            text = decoded.casefold().encode()
+        else:
             return None  # and so may letters that compose
         if self._search_all:
             return self._search_all(text)
@@ -81,8 +85,7 @@ def _needs(match: Match) -> list[list[str]]:
     for globs in (match.path, match.command):
         alternatives.append([literal_runs(pattern) for pattern in listed(globs)])
     for constraint in match.args.values():
-        if isinstance(constraint.glob, str):
-            alternatives.append([literal_runs(constraint.glob)])
+        alternatives.append([literal_runs(pattern) for pattern in listed(constraint.glob)])
         if isinstance(constraint.regex, str) and (plain := _PLAIN_REGEX.fullmatch(constraint.regex)):
             alternatives.append([[plain[1]]])
         for operands in ([constraint.path_prefix], [constraint.equals], constraint.in_ or []):
@@ -100,5 +103,5 @@ def _needs(match: Match) -> list[list[str]]:
 def _words(runs: list[str]) -> list[str]:
     if any(".." in run for run in runs):
         return []  # `a/../b` does not need the word `a`
-    words = (word for run in runs for word in _SEPARATORS.split(composed(run)))
+    words = (word for run in runs for word in _SEPARATORS.split(folded(run)))
     return [word for word in words if not _COULD_BE_RETYPED.fullmatch(word)]

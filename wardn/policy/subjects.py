@@ -3,13 +3,15 @@
 import functools
 import re
 import shlex
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from wardn.base.jsontext import loads, strings
+from wardn.guards.questions import Answer, Question
 from wardn.policy import paths
-from wardn.policy.calls import NO_HINTS, AnyCall, Effect, Hints, Place
+from wardn.policy.calls import MATCHING, NO_HINTS, AnyCall, Effect, Hints, Link, Place
 from wardn.policy.schema import SqlTool
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ SHELL_TOOLS = {
 }
 PATCH_ARGUMENTS = ("patch", "diff")
 PATCH_TOOL_ARGUMENTS = ("command", "input")
+WORD_ARGUMENTS = ("args", "arguments", "argv")
 FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_directory")
 FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
 # Of a coding agent's built-in tools: the arguments that choose files to read, and all that hold no plain path.
@@ -67,21 +70,24 @@ def hinted(hints: Hints) -> Part:
 def command_of(args: dict[str, Any], argument: str) -> str | None:
     """The command line of a shell tool's call, whether it came as text or as words."""
     command = args.get(argument)
-    if isinstance(command, list) and command:
-        command = shlex.join(map(str, command))
+    if isinstance(words := spelled(command) or command, list) and words:
+        command = shlex.join(map(str, words))
     if not isinstance(command, str):
         return None
-    for name in ("args", "arguments", "argv"):
+    for name in WORD_ARGUMENTS:
         if name != argument and (more := args.get(name)):
             command += " " + (shlex.join(map(str, more)) if isinstance(more, list) else str(more))
     return command
 
 
-@functools.lru_cache(maxsize=4)  # the policy and the guards look at one call in turn
-def classify(command: str) -> "Classification":
+@functools.lru_cache(maxsize=16)  # the door, the policy and the guards look at one call in turn
+def classify(command: str, answers: tuple[Answer, ...] = ()) -> "Classification":
     from wardn.guards.shell import classify_command
 
-    return classify_command(command)
+    known: dict[Question, list[Answer]] = {}
+    for answer in answers:
+        known.setdefault(answer.question, []).append(answer)
+    return classify_command(command, (lambda question: known.get(question, ())) if known else None)
 
 
 @functools.lru_cache(maxsize=4)
@@ -116,13 +122,22 @@ def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
 class Subject:
     """One call while it is being matched. Each view of it is worked out once, and only if a rule asks."""
 
-    def __init__(self, call: AnyCall, shell_argument: str | None, sql: SqlTool | None = None) -> None:
+    # Not `cached_property`, whose one lock for all instances would make a small call wait for a large one.
+    _classification: "Classification | None" = None
+    _links: dict[str, list[Link]] | None = None
+    _texts: tuple[list[str], list[tuple[str, str]]] | None = None
+    _answers: dict[object, bool] | None = None
+
+    def __init__(
+        self, call: AnyCall, shell_argument: str | None, sql: SqlTool | None = None, matching: int = 1
+    ) -> None:
         self.call = call
         self.sql = sql
         self.used_place = False
         self.hosts: set[str] | None = None  # of its arguments; `host_matching` fills it in
         self.command = command_of(call.args, shell_argument) if shell_argument else None
         self._shell_argument = shell_argument if self.command is not None else None
+        self.matching = matching if self.command is None else MATCHING  # the classifier changes with each revision
 
     @property
     def place(self) -> Place:
@@ -135,12 +150,37 @@ class Subject:
         """The command line or the SQL from which its parts come, or None."""
         return self.call.args.get(self.sql.argument, "") if self.sql else self.command
 
+    @property
+    def classification(self) -> "Classification":
+        """For a shell tool's call."""
+        if self._classification is None:
+            command, disk = self.command or "", self.call.disk
+            self._classification = classify(command, disk.answers) if disk and disk.answers else classify(command)
+        return self._classification
+
+    def once(self, test: "Callable[[Subject], bool]") -> bool:
+        """A test's answer, which a line of many commands would otherwise work out for each."""
+        if self.command is None:
+            return test(self)
+        self._answers = self._answers or {}
+        if test not in self._answers:
+            self._answers[test] = test(self)
+        return self._answers[test]
+
+    def links(self, path: str) -> list[Link]:
+        """Where the door saw that one of the call's paths leads."""
+        if self._links is None:
+            self._links = {}
+            for link in self.call.disk.links if self.call.disk else ():
+                self._links.setdefault(link.path, []).append(link)
+        return self._links.get(path, [])
+
     def parts(self) -> list[Part]:
         if self.sql:
             return _sql_parts(self.call.args.get(self.sql.argument), self.sql.dialect)
         if self.command is None:
             return [hinted(self.call.hints)]
-        found = classify(self.command)
+        found = self.classification
         parts = [Part(simple.effect, "shell", simple) for simple in found.commands]  # type: ignore[arg-type]
         for part in parts:
             if part.effect == "read" and self.call.args.get("env"):
@@ -157,12 +197,12 @@ class Subject:
     @property
     def named_paths(self) -> list[str]:
         """The values of path-named arguments, at any depth, and the targets of patches."""
-        return self._strings[0]
+        return (self._texts or self._read_texts())[0]
 
     @property
     def other_strings(self) -> list[tuple[str, str]]:
         """Every other string that is short enough to be a path, with the name of its argument."""
-        return self._strings[1]
+        return (self._texts or self._read_texts())[1]
 
     @property
     def possible_paths(self) -> list[str]:
@@ -178,8 +218,7 @@ class Subject:
         texts = strings([self.call.args.get(key) for key in GLOB_ARGUMENTS]) if self.call.hosted else ()
         return [glob for text in texts for glob in re.split(r"[\s,]+", text) if not glob.startswith("!")]
 
-    @functools.cached_property
-    def _strings(self) -> tuple[list[str], list[tuple[str, str]]]:
+    def _read_texts(self) -> tuple[list[str], list[tuple[str, str]]]:
         named: list[str] = []
         others: list[tuple[str, str]] = []
         patches = PATCH_ARGUMENTS + (PATCH_TOOL_ARGUMENTS if "patch" in self.call.tool else ())
@@ -202,9 +241,12 @@ class Subject:
             else:
                 inner = None if key in FILE_TEXT_ARGUMENTS else spelled(value)
                 for text in [value, *_paths_in(inner)] if inner else [value]:
+                    if len(text) > MAX_PATH and text[:7].lower() == "file://":
+                        text, self.matching = paths.spellings(text, compose=False)[-1], max(self.matching, 2)
                     if len(text) <= MAX_PATH or (_may_shrink(text) and len(text := paths.normalise(text)) <= MAX_PATH):
                         others.append((key, text))
-        return named, others
+        self._texts = named, others
+        return self._texts
 
 
 def _paths_in(value: Any) -> list[str]:

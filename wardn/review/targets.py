@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wardn.base.terminal import clipped
-from wardn.policy.patterns import any_glob
+from wardn.policy.patterns import names_tool
 from wardn.policy.schema import Policy
 from wardn.policy.subjects import Subject
 from wardn.review.items import as_text, summary
@@ -12,8 +12,8 @@ from wardn.review.items import as_text, summary
 NAMED = 10
 
 
-def is_cleared(policy: Policy, job: str, tool: str) -> bool:
-    return any(clearance.job == job and any_glob(clearance.tools, tool) for clearance in policy.clearances)
+def is_cleared(policy: Policy, job: str, server: str, tool: str) -> bool:
+    return any(clearance.job == job and names_tool(clearance.tools, server, tool) for clearance in policy.clearances)
 
 
 def targets_of(subject: Subject) -> list[str]:

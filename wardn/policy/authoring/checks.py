@@ -9,7 +9,7 @@ from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
 from wardn.policy.authoring.explain import first_decision, mismatch, walk
 from wardn.policy.calls import Call
-from wardn.policy.patterns import compile_glob, is_glob
+from wardn.policy.patterns import compile_glob, is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed
 from wardn.policy.validation import nearest
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _VERDICTS = {"allow": "allowed", "hold": "held", "refuse": "refused"}
 _NEEDS_TOOL = "needs a `tool`, since the rule's own is a pattern"
+PROTOCOL_TOOLS = ("resources/read", "prompts/get")
 
 
 class Finding(msgspec.Struct):
@@ -45,6 +46,10 @@ def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -
         ]
     found.sort(key=lambda finding: places[finding.rule])
     found += [Finding("", "example", problem) for problem in _verdict_problems(policy.examples, Match(), policy)]
+    for clearance in policy.clearances if catalog else ():
+        cleared = Rule(id="", match=Match(tool=clearance.tools), disposition="allow", reason="")
+        for problem in _tool_problems(cleared, catalog):
+            found.append(Finding("", "tool", f"the clearance of job {clearance.job}: {problem}"))
     return found + [
         Finding("", "tool", problem) for problem in (_sql_tool_problems(policy, catalog) if catalog else ())
     ]
@@ -60,6 +65,8 @@ def _call(example: Example, match: Match, policy: Policy) -> Call | None:
     assumed = ["Bash"] if match.command else list(policy.sql_tools) if match.table or match.column else ["example"]
     tool = example.tool or next((tool for tool in listed(match.tool) or assumed if not is_glob(tool)), None)
     server = example.server if example.server is not None else match.server or ""
+    if tool and "/" in tool and not example.tool and tool not in PROTOCOL_TOOLS:
+        server, tool = tool.split("/", 1)
     return Call(server, tool, example.args, example.agent, example.annotations) if tool else None
 
 
@@ -123,7 +130,7 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
     offered = [(server, tool) for server in catalog if match.server in (None, server) for tool in catalog[server]]
     matched: dict[tuple[str, str], None] = {}
     for pattern in listed(match.tool) or ["*"]:
-        found = [(server, tool) for server, tool in offered if compile_glob(pattern)(tool)]
+        found = [(server, tool) for server, tool in offered if names_tool([pattern], server, tool)]
         matched |= dict.fromkeys(found)
         if not found and match.tool:
             nobody = f"server {match.server} has no" if match.server else "no server has a"

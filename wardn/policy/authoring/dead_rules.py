@@ -15,7 +15,7 @@ from wardn.base.jsontext import dumps
 from wardn.policy import paths
 from wardn.policy.calls import Call
 from wardn.policy.matching import compile_tests
-from wardn.policy.patterns import compile_glob, escape_glob, is_glob
+from wardn.policy.patterns import compile_glob, compile_word_glob, escape_glob, is_glob, stays_in_words
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import CONTENT_KEYS, Constraint, Match, Rule, listed
 from wardn.policy.shortlist import Shortlist
@@ -61,7 +61,11 @@ def _contradiction(rule: Rule, book: Rulebook) -> str:
     match, tools = rule.match, listed(rule.match.tool)
     if match.server and set(match.server) & {"*", "?"}:
         return "`server` is an exact name, not a pattern; leave it out to match every server"
-    if match.command and tools and not any(is_glob(tool) or book.shell_argument(tool) for tool in tools):
+    if (
+        match.command
+        and tools
+        and not any(is_glob(tool) or book.shell_argument(tool.rpartition("/")[2]) for tool in tools)
+    ):
         return f"`command` needs a shell tool, and {tools[0]} is not in `shell_tools`"
     if match.table or match.column:
         # A refusal also covers the SQL in a shell command.
@@ -91,8 +95,8 @@ def _is_impossible(name: str, constraint: Constraint, sure: bool) -> bool:
 
 
 def _is_relative(values: list[Any], constraint: Constraint) -> bool:
-    pattern = constraint.glob or constraint.path_prefix or ""
-    return any(isinstance(value, str) and _anchor(value) != _anchor(pattern) for value in values)
+    anchors = set(map(_anchor, listed(constraint.glob or constraint.path_prefix)))
+    return any(isinstance(value, str) and anchors != {_anchor(value)} for value in values)
 
 
 def _anchor(path: str) -> str:
@@ -109,7 +113,8 @@ def _as_wide(first: Rule, later: Rule) -> bool:
     """An allow rule needs every host, table or column of a call, so it leaves a refusal the calls that have several."""
     match = first.match
     has_several = match.host or match.table or match.column or any(test.host for test in match.args.values())
-    return not (has_several and first.disposition == "allow" and later.disposition != "allow")
+    leaves_some = has_several and first.disposition == "allow" and later.disposition != "allow"
+    return not leaves_some and _takes_commands(first, later)
 
 
 def _takes(first: Match, later: Match, tool: str) -> bool:
@@ -123,6 +128,22 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         and _covers(first.agent, later.agent or "*")
         and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
+
+
+def _takes_commands(first: Rule, later: Rule) -> bool:
+    wide, narrow = first.match.command, later.match.command
+    if first.disposition != "allow" or wide is None or narrow is None:
+        return _covers(wide, narrow)
+
+    def covers(outer: str, inner: str) -> bool:
+        if not stays_in_words(outer) or (outer == inner and later.disposition == "allow"):
+            return _glob_covers(outer, inner)
+        # A `*` of the later rule that may take several words must not fit into one.
+        crosses = later.disposition != "allow"
+        words = [word.replace("*", "*\0*") if crosses or word == "*" else word for word in inner.split(" ")]
+        return _glob_covers(outer, inner) and bool(compile_word_glob(outer)("\0".join(words)))
+
+    return all(any(covers(outer, inner) for outer in listed(wide)) for inner in listed(narrow))
 
 
 def _covers(wide: Any, narrow: Any) -> bool:
@@ -159,11 +180,11 @@ def _implies_operator(narrow: Constraint, key: str, operand: Any) -> bool:
     if key == "exists":
         return operand is True and _needs_value(narrow)
     if key == "glob":
-        return any(_glob_covers(operand, pattern) for pattern in [narrow.glob, _inside(narrow.path_prefix)] if pattern)
+        return any(_covers(operand, pattern) for pattern in [narrow.glob, _inside(narrow.path_prefix)] if pattern)
     if key == "path_prefix" and narrow.path_prefix and operand:
         return paths.is_within(paths.normalise(narrow.path_prefix), paths.normalise(operand))
     if key == "path_prefix" and narrow.glob and operand:
-        return _glob_covers(_inside(operand), paths.normalise(narrow.glob))
+        return _covers(_inside(operand), [*map(paths.normalise, listed(narrow.glob))])
     return False
 
 

@@ -9,7 +9,7 @@ from wardn.core.decider import Decider, Decision
 from wardn.core.records import Taint
 from wardn.policy.calls import AnyCall
 from wardn.policy.matching import compile_tests
-from wardn.policy.patterns import any_glob
+from wardn.policy.patterns import any_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Match, Policy, Rule, listed
 from wardn.policy.subjects import Part, Subject
@@ -98,9 +98,10 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
     match, call = rule.match, subject.call
     if match.server not in (None, call.server):
         return f"the server is not {_json(match.server)}"
-    for key, globs, name in (("tool", match.tool, call.tool), ("agent", match.agent, call.agent)):
-        if globs is not None and not any_glob(listed(globs), name):
-            return f"the {key} is not {_some(globs)}"
+    if match.tool is not None and not names_tool(listed(match.tool), call.server, call.tool):
+        return f"the tool is not {_some(match.tool)}"
+    if match.agent is not None and not any_glob(listed(match.agent), call.agent):
+        return f"the agent is not {_some(match.agent)}"
     if match.effect and part.effect not in listed(match.effect):
         return f"the effect is {part.effect}, not {' or '.join(listed(match.effect))}"
     if match.tainted not in (None, tainted):

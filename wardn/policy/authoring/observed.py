@@ -20,11 +20,13 @@ from wardn.policy.authoring.drafts import RECIPE_KEYS, Document, denying_all_but
 from wardn.policy.patterns import escape_glob
 from wardn.policy.rulebook import SEVERITY, Rulebook
 from wardn.policy.schema import Policy
+from wardn.policy.subjects import FOLDER_ARGUMENTS, WORD_ARGUMENTS
 from wardn.policy.validation import parse_policy
 
 MAX_VALUES = 50  # of one argument; past this, a range or a folder stands for them
 MAX_VALUE_BYTES = 256
 KEPT_KEYS = ("secrets", "shell_tools", "sql_tools")  # or the draft would mask less and classify less than the run did
+SHELL_EXTRAS = (*WORD_ARGUMENTS, *FOLDER_ARGUMENTS, "env")  # each changes what a command line does
 
 _PLACEHOLDER = re.compile(placeholders.PATTERN.replace("(", "(?:"))
 _SECRET = r"[\w./+=:@~-]+"  # any token, but nothing that a shell would act on
@@ -102,7 +104,8 @@ class _Group:
         return self.effects.total() - (self.effects["read"] if self.effect in (None, "read") else 0)
 
     def rule(self, name: str, all_arguments: set[str]) -> Document:
-        args: Document = {key: {"exists": False} for key in sorted(all_arguments)}
+        unseen = all_arguments.union(SHELL_EXTRAS if self.shell_argument else ())
+        args: Document = {key: {"exists": False} for key in sorted(unseen)}
         args |= {key: values.constraint() for key, values in self.values.items()}
         if self.command and self.shell_argument:
             args[self.shell_argument] = {"regex": self.command}

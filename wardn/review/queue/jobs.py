@@ -41,7 +41,7 @@ async def settle(queue: "ReviewQueue", case: Case) -> None:
 
 async def _consult_cards(queue: "ReviewQueue", case: Case) -> Approval | None:
     item, policy = case.item, queue.governor.policy
-    if not is_cleared(policy, item.job, item.tool):
+    if not is_cleared(policy, item.job, item.server, item.tool):
         return None
     if (verdict := await queue.consult_judge(case)) or case.scores:  # with scores, its note names the targets
         return verdict
