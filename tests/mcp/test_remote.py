@@ -246,6 +246,12 @@ async def test_a_forgotten_session_is_made_again_with_its_subscriptions(faulty, 
         assert faulty.seen == ["initialize", "notifications/initialized", "resources/subscribe", "fine"]
 
 
+async def test_a_ping_may_be_refused_in_other_words_than_the_call(faulty):
+    async with open_server(faulty.spec) as server:
+        faulty.upset = {"fine": [(400, "Server not initialized")], "ping": [(404, "Session not found")]}
+        assert text_of(await server.call_tool("fine", {})) == "done"
+
+
 @pytest.mark.parametrize("status", [500, 503])
 async def test_a_call_that_may_have_run_is_not_sent_to_the_new_session(faulty, status):
     async with open_server(faulty.spec) as server:

@@ -160,7 +160,7 @@ class HttpTransport(Transport):
                     continue
             elif may_renew and refused.status != 429 and (ping := await self._ping_refusal(headers)):
                 renewed = True
-                if post.method in _REPEATABLE or refused.is_like(ping):
+                if post.method in _REPEATABLE or refused.did_not_run(ping):
                     await self._renew(generation)
                     continue
                 with contextlib.suppress(Failure):  # this request may have run, so the session is for the next

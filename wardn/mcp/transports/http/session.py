@@ -24,10 +24,10 @@ class Refused(Exception):
         self.reply: Json = reply if isinstance(reply, dict) else {}
         self.error = member(self.reply, "error")
 
-    def is_like(self, ping: "Refused") -> bool:
-        """Whether the request was turned away just as a ping was, and so did not run. A 5xx may come after it did."""
+    def did_not_run(self, ping: "Refused") -> bool:
+        """Whether the request did not run, given that a ping was refused too. A 5xx may come after it did."""
         same_error = self.reply.get("error") == ping.reply.get("error")
-        return self.status == ping.status and (400 <= self.status < 500 or (self.status == 200 and same_error))
+        return 400 <= self.status < 500 or (self.status == ping.status == 200 and same_error)
 
 
 class RemoteSession:
