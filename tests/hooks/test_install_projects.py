@@ -168,6 +168,14 @@ def test_a_server_that_cannot_start_costs_only_itself_as_it_did_under_its_client
     assert [spec.name for spec in load_servers(servers_file(read(path)["servers"]["wardn"]))] == ["plain"]
 
 
+def test_the_required_proxy_starts_even_if_no_server_can(project):
+    path = save_servers(user_table("codex", project), {"a": URL | {"bearer_token_env_var": "NOT_SET"}})
+    install("codex")
+    entry = read(path)["mcp_servers"]["wardn"]
+    with Client([entry["command"], *entry["args"]]).start() as client:
+        assert entry["required"] and not client.tools()
+
+
 def test_codex_waits_for_a_slow_server_and_its_login_keys_move_with_it(project):
     slow = URL | {"startup_timeout_ms": 60_000, "scopes": ["read"], "oauth_resource": "https://api.a.test"}
     path = save_servers(user_table("codex", project), {"slow": slow, "plain": A})

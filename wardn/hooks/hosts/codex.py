@@ -28,6 +28,7 @@ class Codex(Host):
     project_hooks = (".codex/hooks.json", project_servers)
     off_switch = (("features", "hooks"), False)
     trust_step = "Codex skips new or changed hooks until you trust them: start codex and enter /hooks"
+    entry_defaults = {"required": True}  # or its first turn waits only 1 s for the proxy, and goes without any server
     entry_timeouts = {"startup_timeout_sec": 30, "tool_timeout_sec": HOLD_S}
     entry_shared = ("default_tools_approval_mode", "supports_parallel_tool_calls")
 
@@ -41,11 +42,10 @@ class Codex(Host):
         return any(each.get("hooks", {}).get("state") for each in settings)
 
     def await_servers(self, entry: dict[str, Any], servers: dict[str, Any]) -> None:
-        """It begins its first turn without an entry that is still starting, unless that is required."""
         for server in servers.values():
             seconds = float(server.get("startup_timeout_sec") or float(server.get("startup_timeout_ms") or 0) / 1000)
             entry["startup_timeout_sec"] = max(entry["startup_timeout_sec"], round(seconds) + 5)
-            if seconds or server.get("required"):
+            if server.get("required"):
                 entry["required"] = True
 
     def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.base.files import read_jsonc, write_private
+from wardn.base.files import write_private
 from wardn.base.home import state_folder, state_path
 
 DEFAULT_DAYS = 90.0  # that of `retention_days.calls`
@@ -73,10 +73,12 @@ def prune() -> None:
 
 
 def _days(folder: Path) -> float:
+    from wardn.policy.loading import door_preset, resolve
+
     days = []
     for policy in (folder / _POLICIES).read_bytes().split(b"\0")[:-1] if (folder / _POLICIES).exists() else ():
         with contextlib.suppress(WardnError, LookupError, TypeError, ValueError, OverflowError):
-            days.append(float(read_jsonc(Path(os.fsdecode(policy)), "policy")["retention_days"]["calls"]))
+            days.append(float(resolve(os.fsdecode(policy), door_preset(False)).document["retention_days"]["calls"]))
     return min(days, default=DEFAULT_DAYS)
 
 

@@ -1,7 +1,6 @@
 """Which policy is in force at each of a client's doors, and what a change of policy does there."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +8,13 @@ from typing import NamedTuple
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import strings
 from wardn.hooks.config_locations import Client, Scope, runs_proxy
-from wardn.hooks.flags import HookFlags
 from wardn.hooks.install import handlers, project_policy
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import chosen, values
 from wardn.hooks.install.project_policy import HOOKS, PROXY
-from wardn.policy.loading import load_policy
+from wardn.policy.loading import door_preset, load_policy
 from wardn.policy.schema import Policy, listed
 
-DEFAULTS = {HOOKS: HookFlags.policy, PROXY: "careful"}
 _SHOWN = 8
 
 
@@ -32,7 +29,7 @@ class Door(NamedTuple):
     def policy(self) -> str:
         if url := "".join(values(self.flags, "--connect")):
             return f"that of {url}"
-        name = "".join(values(self.flags, "--policy")[-1:]) or DEFAULTS[self.kind]
+        name = "".join(values(self.flags, "--policy")[-1:]) or door_preset(self.kind == HOOKS)
         return name + (" (in this project)" if self.flags != self.own_flags else "")
 
 
@@ -61,9 +58,9 @@ def policy_of(flags: list[str], kind: str) -> Policy | None:
     """None if it is another machine's, or does not load."""
     with contextlib.suppress(WardnError):
         if not values(flags, "--connect"):
-            source = "".join(values(flags, "--policy")[-1:]) or DEFAULTS[kind]
+            source = "".join(values(flags, "--policy")[-1:]) or door_preset(kind == HOOKS)
             pairs = dict(pair.partition("=")[::2] for pair in values(flags, "--var"))
-            return load_policy(os.path.expanduser(source), pairs).policy
+            return load_policy(source, pairs, hooks=kind == HOOKS).policy
     return None
 
 

@@ -63,7 +63,10 @@ def plan_install(
     plan.policies = [name for door in after for name in values(door.flags, "--policy") if Path(name).is_absolute()]
     plan.doors = list(describe_changes(before, after))
     if given and len(kinds) == len({door.kind for door in after}) == 2 and any("    - " in line for line in plan.doors):
-        plan.doors.append("To change the policy of one door alone, add --door hooks or --door proxy.")
+        plan.doors.append(
+            'To keep a door\'s own rules, put "extends": "default" in the policy, or give it to the other alone '
+            "with --door hooks or --door proxy."
+        )
     for door in after:
         plan.notes += missing_variables(client, door, plan.open)
     return plan

@@ -112,7 +112,7 @@ def load_servers(path: Path) -> list[ServerSpec]:
                 raise WardnError(f"servers file {path}, {place}: {error}") from None
             # Under its client, a missing envFile or the like cost only this server.
             log.warning(f"server {name} is left out: {error}", server=name)
-    if not specs:
+    if not (specs or _is_installed(source)):  # a client may refuse to start without its proxy
         raise WardnError(f"servers file {path} has no server to start: each is disabled, left out or wardn itself")
     return specs
 
