@@ -1,5 +1,7 @@
 import codecs
+import os
 import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -7,13 +9,16 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from trio.testing import wait_all_tasks_blocked as settled
 
-from tests.support.door import open_door, records
+from tests.support.door import open_door, records, said
 from tests.support.policies import policy, rule
+from wardn.audit.calls import Ledger
+from wardn.audit.replay import replay
 from wardn.base import posix
 from wardn.base.errors import WardnError
+from wardn.base.files import write_private
 from wardn.core.records import Attempt
 from wardn.ledger import opening, reorder_buffer, runs, signing, writer
-from wardn.ledger.journal import journal_path
+from wardn.ledger.names import is_live, journal_path, times_path
 from wardn.ledger.reader import LedgerReader
 
 POLICY = policy(rule("ask", "quarantine", tool="drop"), default="allow", budget={"max_writes": 3})
@@ -41,8 +46,9 @@ async def test_a_sealed_ledger_is_moved_aside(ledger):
     for _ in range(3):
         await run(ledger, "a")
     names = ["run.1.jsonl", "run.2.jsonl", "run.jsonl"]
-    assert sorted(path.name for path in ledger.parent.iterdir()) == names
-    assert len({path.read_bytes() for path in ledger.parent.iterdir()}) == 1
+    assert sorted(path.name for path in ledger.parent.glob("*.jsonl")) == names
+    assert len({path.read_bytes() for path in ledger.parent.glob("*.jsonl")}) == 1
+    assert all(times_path(ledger.with_name(name)).exists() for name in names)
     assert [run.ledger for run in runs.list_runs()] == [str(ledger.with_name(name)) for name in names]
 
 
@@ -59,25 +65,94 @@ async def test_a_live_ledger_is_left_to_its_run(ledger):
 async def test_a_command_that_looks_at_a_ledger_is_not_taken_for_its_run(ledger, monkeypatch):
     await run(ledger, "first")
     with ledger.open("rb") as looking:
-        assert posix.try_lock(looking.fileno())
-        monkeypatch.setattr(opening, "time", SimpleNamespace(sleep=lambda _: looking.close()))
+        assert posix.try_lock(looking.fileno(), shared=True) and not is_live(ledger)
+        monkeypatch.setattr(opening, "time", SimpleNamespace(sleep=lambda _: looking.close(), monotonic=time.monotonic))
         await run(ledger, "second", resume=True)
     assert len(records(ledger, "attempt")) == 2
 
 
-async def test_a_ledger_deleted_mid_run_is_saved_and_its_successor_left_alone(ledger, wardn_home):
+async def test_a_run_whose_name_another_has_taken_goes_on_in_the_state_folder(ledger, wardn_home):
     async with open_door(POLICY, ledger) as door:
         await door.call("echo", {"say": "before"})
         header = LedgerReader(ledger).header
         ledger.unlink()
-        await door.call("echo", {"say": "after"})
         successor, _ = opening.open_ledger(ledger, header, resume=False)
+        await door.call("echo", {"say": "after"})
     assert journal_path(ledger).exists()
     successor.close()
-    [kept] = (wardn_home / "ledgers").iterdir()
+    [kept] = wardn_home.glob("ledgers/*.jsonl")
     assert [record.args["say"] for record in LedgerReader(kept) if isinstance(record, Attempt)] == ["before", "after"]
     assert records(kept)[-1]["kind"] == "seal"
     assert kept.stat().st_mode & 0o777 == 0o600
+
+
+def replace_with_notes(ledger):
+    ledger.unlink()
+    ledger.write_text("notes\n")
+
+
+def append_notes(ledger):
+    with ledger.open("a") as file:
+        file.write("notes\n")
+
+
+MISHAPS = {
+    "deleted": lambda ledger: ledger.unlink(),
+    "folder deleted": lambda ledger: shutil.rmtree(ledger.parent),
+    "journal deleted": lambda ledger: journal_path(ledger).unlink(),
+    "journal emptied": lambda ledger: os.truncate(journal_path(ledger), 0),
+    "moved, and a new file made": lambda ledger: (ledger.rename(f"{ledger}.1"), ledger.touch()),
+    "emptied": lambda ledger: os.truncate(ledger, 0),
+    "cut short": lambda ledger: os.truncate(ledger, ledger.stat().st_size - 5),
+    "written over": lambda ledger: ledger.write_text("notes\n"),
+    "replaced": replace_with_notes,
+    "added to": append_notes,
+}
+
+
+@pytest.mark.parametrize("long", [False, True])
+@pytest.mark.parametrize("mishap", MISHAPS)
+async def test_a_ledger_taken_from_a_live_run_is_back_before_the_next_write(tmp_path, monkeypatch, mishap, long):
+    ledger, left = tmp_path / "logs" / "run.jsonl", []
+    if long:
+        monkeypatch.setattr(writer, "COUNT_BYTES", 1)
+
+    async def server(_server, tool, args):
+        if args == {"say": "after"}:
+            left.append(snapshot(ledger, "crashed.jsonl"))
+        return said("ok")
+
+    async with open_door(POLICY | {"budget": {"max_writes": 4}}, ledger, server) as door:
+        await door.call("echo", {"say": "before"})
+        await door.start("drop")
+        await door.call("echo", {"say": "behind the hold"})
+        MISHAPS[mishap](ledger)
+        await door.call("echo", {"say": "after"})
+    lost = long and mishap in ("emptied", "cut short", "written over")
+    for path in (left[0], ledger):
+        assert replay(Ledger(path)).attempts == 4 - lost
+        assert [bool(ticket.refusal) for ticket in await run(path, "one more", resume=True)] == [True]
+    assert any("removed from the file" in note for note in Ledger(ledger).caveats()) == lost
+    if mishap in ("written over", "replaced", "added to"):
+        assert ledger.with_name("run.1.jsonl").read_text().endswith("notes\n")
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "emptied"])
+async def test_a_service_that_died_before_it_noticed_does_not_start_with_fresh_budgets(ledger, mishap):
+    async with open_door(POLICY, ledger) as door:
+        await door.call("echo")
+        crashed = snapshot(ledger, "crashed.jsonl")
+    MISHAPS[mishap](crashed)
+    with pytest.RaisesGroup(pytest.RaisesExc(WardnError, match="was deleted or emptied")):
+        await run(crashed, resume=True)
+
+
+def test_a_sync_on_macos_reaches_the_disk(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(posix, "fcntl", SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, command: asked.append(command)))
+    write_private(tmp_path / "file", b"text")
+    posix.sync_folder(tmp_path)
+    assert asked == [51, 51]
 
 
 @pytest.mark.parametrize("content", [b"notes\n", b'{"format":"other"}\n', b"\xff\xfe\x00"])

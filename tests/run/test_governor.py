@@ -40,7 +40,7 @@ async def test_replies_come_at_once_and_records_in_order(ledger, autojump_clock)
         assert [type(record).__name__ for record in LedgerReader(ledger)] == ["Attempt", "Attempt", "Result"]
         await slow.done.wait()
     assert story(ledger) == [("attempt", 1), ("result", 1), ("attempt", 2), ("result", 2), ("seal", None)]
-    assert [path.name for path in ledger.parent.iterdir()] == ["run.jsonl"]
+    assert sorted(path.name for path in ledger.parent.iterdir()) == ["run.jsonl", "run.jsonl.times"]
     assert ledger.stat().st_mode & 0o777 == 0o600
 
 

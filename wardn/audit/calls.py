@@ -4,7 +4,8 @@ import atexit
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from wardn.core.records import (
     Reload,
     Result,
 )
+from wardn.ledger import parts
 from wardn.ledger.reader import LedgerReader
 from wardn.policy.schema import Policy
 from wardn.policy.validation import parse_policy
@@ -48,13 +50,36 @@ class SeqSet:
 
 
 class Ledger(LedgerReader):
-    """A ledger for the audit commands. Read it once, through `calls`, `items` or `item_batches`."""
+    """A run's ledger for the audit commands. Read it once, through `calls`, `items` or `item_batches`.
 
-    def __init__(self, path: Path, *, progress: bool = False) -> None:
-        """With `progress`, a terminal shows how much of a long file has been read."""
+    `header` is that of the first part that is read. The attributes that follow the reading are the last file's.
+    """
+
+    def __init__(self, path: Path, *, earlier: Sequence[Path] | None = None, progress: bool = False) -> None:
+        """`earlier` are the parts to read first; by default, those that lie beside the file.
+
+        With `progress`, a terminal shows how much of a long ledger has been read.
+        """
         path = at_home(path)
         super().__init__(path, _copy_of_pipe(path) if path.is_fifo() else None)
-        self._total = self.file.stat().st_size if progress and sys.stderr.isatty() else 0
+        self.own_header = self.header
+        self.earlier = parts.earlier_parts(path, self.header) if earlier is None else [*map(at_home, earlier)]
+        self.headers = [*(LedgerReader(part).header for part in self.earlier), self.own_header]
+        self.header = self.headers[0]
+        self.first_seq = 1 + (self.header.checkpoint.attempts if self.header.checkpoint else 0)
+        self._reading: LedgerReader = self
+        self._done = 0  # bytes of the parts before that one
+        shown = progress and sys.stderr.isatty()
+        self._total = sum(file.stat().st_size for file in [*self.earlier, self.file]) if shown else 0
+
+    def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
+        for (path, following), header in zip(pairwise([*self.earlier, self.path]), self.headers[1:], strict=True):
+            self._reading = LedgerReader(path)
+            yield from self._reading.batches(contents=contents)
+            parts.check_join(self._reading, following, header)
+            self._done += self._reading.size
+        self._reading = self
+        yield from super().batches(contents=contents)
 
     def calls(self) -> Iterator[RecordedCall]:
         return (item for item in self.items() if isinstance(item, RecordedCall))
@@ -82,8 +107,17 @@ class Ledger(LedgerReader):
         return WardnError(f"ledger {self.path}, seq {seq}: {problem}")
 
     def caveats(self) -> list[str]:
-        """How the file ends, if not cleanly; each note completes "the ledger is". Ask once it has been read."""
+        """What is missing at either end; each note completes "the ledger is". Ask once it has been read."""
         notes = []
+        if start := self.header.checkpoint:
+            why = (
+                "were removed from the file while it was live" if start.gap else f"are in part {start.part} and before"
+            )
+            notes.append(
+                f"not the whole run: it starts from a checkpoint, and the calls up to seq {start.attempts} {why}"
+            )
+        if self.seal and self.seal.part:
+            notes.append(f"not the end of the run: part {self.seal.part} ends here, and another follows")
         if self.torn:
             notes.append("torn: a half-written last line was left out")
         if self.journaled:
@@ -96,7 +130,7 @@ class Ledger(LedgerReader):
         shown = -1
         try:
             for records in batches:
-                if shown < (percent := min(100 * self.size // self._total, 100)):
+                if shown < (percent := min(100 * (self._done + self._reading.size) // self._total, 100)):
                     shown = percent
                     print(f"\rreading the ledger: {percent}%", end="", file=sys.stderr, flush=True)
                 yield records

@@ -8,7 +8,7 @@ from wardn.base.errors import WardnError
 from wardn.base.version import __version__
 from wardn.core.decider import Decider
 from wardn.core.recorded import Item, RecordedCall
-from wardn.core.records import Attempt, Header, Reload, Result, Seal, Tools
+from wardn.core.records import Attempt, Checkpoint, Header, Reload, Result, Seal, Tools
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing
 from wardn.policy.identity import policy_hash
@@ -69,7 +69,7 @@ class _Checker:
         self._unanswered = 0  # the first hold with no approval
 
     def run(self) -> int:
-        decide, seq = self.decide, 0
+        decide, seq = self.decide, self.ledger.first_seq - 1
         for item in self.ledger.items(contents=False):
             if type(item) is not RecordedCall:
                 self._check_item(item, seq)
@@ -80,13 +80,13 @@ class _Checker:
             if attempt.seq != seq:
                 raise self.ledger.fault(attempt.seq, f"expected seq {seq}; a call was dropped or moved")
             if attempt.disposition == "allow" and not (attempt.refusal or item.approval):
-                decide(attempt, True)
+                decide(item, True)
             else:
-                decide(attempt, item.committed)
+                decide(item, item.committed)
                 self._check_slot(item)
-        return seq
+        return seq + 1 - self.ledger.first_seq
 
-    def decide(self, attempt: Attempt, committed: bool) -> None:
+    def decide(self, call: RecordedCall, committed: bool) -> None:
         raise NotImplementedError
 
     def note(self, item: Any) -> None:
@@ -102,7 +102,7 @@ class _Checker:
         held = attempt.disposition == "quarantine" and not attempt.refusal
         if call.approval and not held:
             raise self.ledger.fault(attempt.seq, "there is an approval, but the call was not held")
-        if not call.committed and (call.result or call.capture or call.overtaken):
+        if not call.committed and (call.result or call.carried or call.capture or call.overtaken):
             raise self.ledger.fault(attempt.seq, "the call was not let through, yet there is a record of it running")
         if not call.committed:
             self._stopped.add(attempt.seq)
@@ -129,7 +129,8 @@ class _Replay(_Checker):
         self._is_other = False
         self._used: list[str] = []
         self._objection = ""  # why the policy in force is not one that was given
-        self._decider = Decider(self._policy(header.provenance.policy_hash, header))
+        self._decider = Decider(self._policy(header.provenance.policy_hash, header), header.checkpoint)
+        self._next_headers = iter(ledger.headers[1:])
         self._same_release = header.provenance.wardn_version == __version__
 
     def run(self) -> int:
@@ -137,7 +138,8 @@ class _Replay(_Checker):
         _check_used(self.ledger, self._given, self._used)
         return attempts
 
-    def decide(self, attempt: Attempt, committed: bool) -> None:
+    def decide(self, call: RecordedCall, committed: bool) -> None:
+        attempt = call.attempt
         if self._objection:
             raise self.ledger.fault(attempt.seq, self._objection)
         if self._is_other:
@@ -160,12 +162,25 @@ class _Replay(_Checker):
             raise self.ledger.fault(attempt.seq, "its warnings are not those that the policy gives")
         if ruling.disposition == "quarantine" and not refusal:
             decider.settle(attempt.seq, committed)
+        if call.carried and committed:
+            decider.carry(call, ruling)
 
     def note(self, item: Any) -> None:
         if isinstance(item, Reload):
             self._decider.follow(self._policy(item.policy_hash, item))
+        elif isinstance(item, Seal) and item.part and (header := next(self._next_headers, None)):
+            self._check_checkpoint(header, item.attempts)
         else:
             self._decider.apply(item)
+
+    def _check_checkpoint(self, header: Header, attempts: int) -> None:
+        """The next part must start with the policy, spend and taint that this one ends in."""
+        found, due = header.checkpoint or Checkpoint(0), self._decider.budgets.checkpoint(attempts)
+        name = header.provenance.policy_hash
+        if (name, found.attempts, found.counts, found.windows) != (self._used[-1], attempts, due.counts, due.windows):
+            raise self.ledger.fault(attempts, "the next part's checkpoint is not the state in which this part ends")
+        self._decider.follow(self._policy(name, header))
+        self._same_release = header.provenance.wardn_version == __version__
 
     def _rulings(self, book: Rulebook, attempt: Attempt) -> Rulings:
         """Match the call again, unless part of it is masked, or matching has since changed for such a call."""
@@ -232,7 +247,8 @@ class _LegacyReplay(_Checker):
         except (KeyError, TypeError, AttributeError, ValueError):
             raise WardnError(f"ledger {self.ledger.path} names a policy that wardn 0.3.0 cannot have run") from None
 
-    def decide(self, attempt: Attempt, committed: bool) -> None:
+    def decide(self, call: RecordedCall, committed: bool) -> None:
+        attempt = call.attempt
         verdict = self._decider.decide(attempt, committed)
         if verdict != _recorded(attempt):
             raise self.differs(attempt, verdict)

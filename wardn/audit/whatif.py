@@ -49,7 +49,7 @@ class WhatIf:
         self.attempts = self.changed = self.undecidable = self.new_holds = self.other_rule = 0
         self._ledger = ledger
         self._place = place
-        self._decider = Decider(policy)
+        self._decider = Decider(policy, ledger.header.checkpoint)
         self._decider.book = Rulebook(policy, places_known=place != NOWHERE)
         self._hints: dict[str, dict[str, dict[str, Any]]] = {}
         self._stopped = SeqSet()
@@ -85,7 +85,9 @@ class WhatIf:
             decider.settle(attempt.seq, runs)
         self.attempts += 1
         if not runs:
-            self._stopped.add(self.attempts)
+            self._stopped.add(attempt.seq)
+        else:
+            decider.carry(call, ruling)
         if refusal and decider.budgets.claim(ruling, attempt.agent).windows.get(refusal) in self._untimed:
             doubt = doubt or f"the ledger holds no times, so it does not show when this window turned ({refusal})"
         if not doubt and now.verdict == was.verdict:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jsonc
 
+from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
 
@@ -64,7 +65,7 @@ def write_private(path: Path, data: bytes) -> None:
     with replacing(path) as draft, open(draft, "wb", opener=private_opener) as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        posix.sync_data(file.fileno())
 
 
 def private_opener(path: str, flags: int) -> int:

@@ -1,13 +1,12 @@
 """What only POSIX systems offer. A port to another system starts here, and must also wait on pipes in its own way."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import signal
 from _socket import AF_UNIX, socket  # `socket` would cost a hook a third of its time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-
-sync_data = getattr(os, "fdatasync", os.fsync)
 
 read_at = os.pread
 read_into = os.readv
@@ -67,13 +66,26 @@ def nonblocking(fd: int) -> Iterator[None]:
         os.set_blocking(fd, was_blocking)
 
 
-def try_lock(fd: int) -> bool:
-    """Take the file's exclusive lock, which lasts until it is closed or the process dies."""
+def try_lock(fd: int, *, shared: bool = False) -> bool:
+    """Take the file's lock, which lasts until it is closed or the process dies."""
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
+
+
+def sync_data(fd: int) -> None:
+    """Wait until the file's data is on the disk itself. On macOS, `fsync` stops at the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(fd, full_sync)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as on a network share
+                raise
+        else:
+            return
+    getattr(os, "fdatasync", os.fsync)(fd)
 
 
 @contextlib.contextmanager
@@ -100,7 +112,7 @@ def sync_folder(folder: os.PathLike[str]) -> None:
     """Make a new or renamed file's name survive a power cut."""
     fd = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        sync_data(fd)
     finally:
         os.close(fd)
 

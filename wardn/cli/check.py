@@ -119,7 +119,7 @@ def _check_ledger(path: Path) -> _Report:
     from wardn.audit.calls import Ledger
     from wardn.core.recorded import RecordedCall
 
-    ledger = Ledger(path)
+    ledger = Ledger(path, earlier=())
     attempts = sum(isinstance(item, RecordedCall) for item in ledger.items())
     events, notes = ledger.lines - 1 + ledger.journaled, ledger.caveats()
     lines = [f"{path}: valid {ledger.header.format} ({events} event(s), {attempts} attempt(s))"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
@@ -38,6 +38,8 @@ class RunFlags:
     "The ledger to write. Default: a file in the state folder."
     resume: bool = False
     "Continue a sealed ledger, with its spend, instead of moving it aside."
+    rotate_mb: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 256
+    "Cut the ledger into parts of this many megabytes. 0: never."
     run_id: str = "run"
     "The run's name in its ledger."
     queue: Path | None = None
@@ -63,6 +65,7 @@ class RunFlags:
             vars=parse_vars(self.var),
             ledger=self.ledger,
             resume=self.resume,
+            rotate_mb=self.rotate_mb,
             run_id=self.run_id,
             queue=self.queue and at_home(self.queue),
             serial=self.serial,

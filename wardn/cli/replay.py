@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def replay(
     *,
-    ledger: Path,
+    ledger: tuple[Path, ...],
     policy: tuple[PolicyName, ...] = (),
     only: bool = False,
     public_key: Path | None = None,
@@ -40,7 +40,7 @@ def replay(
     Parameters
     ----------
     ledger
-        The ledger to replay.
+        The ledger to replay. Repeat it for the parts of one run, oldest first.
     policy
         A policy file or preset that the run must have had. Default: the policies in the ledger.
     only
@@ -55,13 +55,13 @@ def replay(
         With --base: what `~` meant. Default: your home folder.
     """
     key = load_public_key(public_key) if public_key else None
-    source = Ledger(ledger, progress=not (what_if and sys.stdout.isatty()))
+    source = Ledger(ledger[-1], earlier=ledger[:-1], progress=not (what_if and sys.stdout.isatty()))
     if what_if:
         trial = _trial(source, policy, parse_vars(var), base, home)
         from wardn.audit import whatif_forms
 
         if key:  # first, so that no finding comes from a ledger that is then disowned
-            check_signature(Ledger(ledger).read_through(), key)
+            check_signature(Ledger(source.path, earlier=source.earlier).read_through(), key)
         sys.stdout.writelines((whatif_forms.as_json if as_json else whatif_forms.as_text)(trial, source))
         return DRIFT if trial.changed or trial.undecidable else 0
     if base or home:

@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from wardn.base.terminal import printable
 from wardn.cli.options import AsJson
 from wardn.cli.output import local_time, print_json, print_table
-from wardn.ledger.opening import is_live
+from wardn.ledger.names import is_live
 from wardn.ledger.runs import Run, list_runs
 
 

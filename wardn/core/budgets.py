@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from wardn.core.records import Checkpoint, Count, Turn
 from wardn.policy import money
 from wardn.policy.rulebook import CACHE_SIZE, Ruling
 from wardn.policy.schema import Budget, Limits, Policy, listed
@@ -13,6 +14,7 @@ from wardn.policy.schema import Budget, Limits, Policy, listed
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MEASURES = ("max_calls", "max_writes", "max_spend")
 RUN = ""  # the name of the top-level budget
+NO_WINDOW = 1e18  # stands as the length of a window that never turns
 
 _Key = tuple[str, str, str | None, str]  # kind of account, its name, the agent (None: all of them), the measure
 
@@ -20,6 +22,30 @@ _Key = tuple[str, str, str | None, str]  # kind of account, its name, the agent 
 class Meter(msgspec.Struct, eq=False, gc=False):
     used: int = 0
     reserved: int = 0  # by calls that may yet be refused
+
+
+class Account(Meter):
+    """A meter that lasts across windows. `used` is that of the window in force."""
+
+    longer: dict[float, int] = {}  # by a window's length: how much more than `used` that window has seen
+    forgotten: dict[float, int] = {}  # by a window's length: what its last turn took away
+    carried: dict[int, int] = {}  # the part of `used` that outlasts this many more turns
+
+    def turn(self, turn: Turn, lengths: list[float]) -> None:
+        length = turn.window_s
+        if turn.clock == "back":
+            shift = self.forgotten.pop(length, 0)
+        else:
+            self.forgotten[length] = self.used + self.longer.get(length, 0) - sum(self.carried.values())
+            shift = -self.forgotten[length]
+        if length == lengths[0]:
+            self.used += shift
+            self.longer = {other: self.longer.get(other, 0) - shift for other in lengths[1:]}
+        else:
+            self.longer[length] = self.longer.get(length, 0) + shift
+
+    def saved(self, key: _Key) -> Count:
+        return Count(key, self.used, _nonzero(self.longer), _nonzero(self.forgotten), _nonzero(self.carried))
 
 
 class Claim(msgspec.Struct, gc=False):
@@ -42,36 +68,85 @@ def window_seconds(window: str) -> float:
 
 
 class Budgets:
-    def __init__(self, policy: Policy) -> None:
-        self._meters: dict[_Key, Meter] = {}
+    """The meters of a run, by name, so that they outlast any edit that keeps the name.
+
+    A budget remembers each longer window that it has had, and those go on turning. An edit that shortens a window and
+    one that puts it back therefore refill nothing. A turn leaves reservations in place, so a held call counts in each
+    window from its arrival to the one in which it runs.
+    """
+
+    def __init__(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
+        self.turns = 0  # how many have been applied
+        self._meters: dict[_Key, Account] = {}
+        self._lengths: dict[tuple[str, bool], list[float]] = {}  # for all agents, or each; the one in force is first
+        if checkpoint:
+            self._lengths = {(name, shared): lengths for name, shared, lengths in checkpoint.windows}
+            for count in checkpoint.counts:
+                parts = dict(count.longer), dict(count.forgotten), dict(count.carried)
+                self._meters[count.key] = Account(count.used, 0, *parts)
         self.claim = functools.lru_cache(CACHE_SIZE)(self._make_claim)
         self.follow(policy)
 
+    def checkpoint(self, attempts: int) -> Checkpoint:
+        """Equal spend gives equal data, in whatever order it came about. Reservations are left out."""
+        counts = (meter.saved(key) for key, meter in sorted(self._meters.items(), key=lambda pair: repr(pair[0])))
+        windows = [(*scope, lengths) for scope, lengths in sorted(self._lengths.items())]
+        return Checkpoint(attempts, [count for count in counts if count != Count(count.key)], windows)
+
     def follow(self, policy: Policy) -> None:
         self._budgets = {**policy.budgets, RUN: policy.budget}
+        for name, budget in self._budgets.items():
+            for _, agent, window in _scopes(budget, ""):
+                self._change_window((name, agent is None), window_seconds(window) if window else NO_WINDOW)
         self.claim.cache_clear()
 
-    def windows(self) -> set[float]:
-        """The lengths, in seconds, of all windows in force."""
-        scopes = (scope for budget in self._budgets.values() for scope in _scopes(budget, ""))
-        return {window_seconds(window) for _, _, window in scopes if window}
+    def renamed(self, policy: Policy) -> list[str]:
+        """What to tell the operator, if this policy drops a name that has spend and brings a limit under a new one."""
+        limited = {"budget": {RUN, *policy.budgets}, "rule": {rule.id for rule in policy.rules if rule.bound}}
+        kept = {"budget": limited["budget"], "rule": {rule.id for rule in policy.rules}}
+        notes = []
+        for kind, names in limited.items():
+            spent = {key[1] for key, meter in self._meters.items() if key[0] == kind and meter.used}
+            gone, new = sorted(spent - kept[kind]), sorted(names - spent - {RUN})
+            if gone and new:
+                notes.append(
+                    f"{kind} {', '.join(gone)} is no longer in the policy, and {', '.join(new)} starts at zero. "
+                    "Use is kept by name, so a rename starts afresh; put the old name back to carry on with it"
+                )
+        return notes
 
-    def turn(self, seconds: float) -> None:
-        """Start a new window. Open holds keep the old meters, so that a refund never lands in the new one."""
-        due = {
-            (name, agent is None)
-            for name, budget in self._budgets.items()
-            for _, agent, window in _scopes(budget, "")
-            if window and window_seconds(window) == seconds
-        }
-        self._forget([key for key in self._meters if key[0] == "budget" and (key[1], key[2] is None) in due])
+    def windows(self) -> set[float]:
+        """The lengths, in seconds, of all windows that must turn."""
+        found = {each for (name, _), lengths in self._lengths.items() if name in self._budgets for each in lengths}
+        return found - {NO_WINDOW}
+
+    def turn(self, turn: Turn) -> None:
+        self.turns += 1
+        for key, meter in list(self._meters.items()):
+            kind, name, agent, _ = key
+            lengths = self._lengths[name, agent is None] if kind == "budget" and name in self._budgets else []
+            if turn.clock and turn.window_s in lengths:
+                meter.turn(turn, lengths)
+                if not meter.reserved and meter.saved(key) == Count(key):
+                    del self._meters[key]
+            elif [turn.window_s] == lengths[:1]:
+                del self._meters[key]
+            meter.carried = {left - 1: amount for left, amount in meter.carried.items() if left > 1}
+        self.claim.cache_clear()
+
+    def carry(self, ruling: Ruling, agent: str, turns: int) -> None:
+        """Keep a recorded call's charge through the turns for which the live run kept its reservation."""
+        for meter, amount in self.claim(ruling, agent).amounts:
+            assert isinstance(meter, Account)
+            meter.carried[turns] = meter.carried.get(turns, 0) + amount
 
     def taint(self, agent: str) -> Meter:
         """Taint is counted like a budget, since a held call may or may not come to bring it."""
         return self._meter(("taint", "", agent, ""))
 
     def clear_taint(self, agent: str) -> None:
-        self._forget([("taint", "", agent, "")])
+        self._meters.pop(("taint", "", agent, ""), None)
+        self.claim.cache_clear()
 
     def tainted_agents(self) -> list[str]:
         return [agent or "" for (kind, _, agent, _), meter in self._meters.items() if kind == "taint" and meter.used]
@@ -92,13 +167,23 @@ class Budgets:
                         )
         return rows
 
-    def _meter(self, key: _Key) -> Meter:
-        return self._meters.setdefault(key, Meter())
+    def _meter(self, key: _Key) -> Account:
+        return self._meters.get(key) or self._meters.setdefault(key, Account())
 
-    def _forget(self, keys: list[_Key]) -> None:
-        for key in keys:
-            self._meters.pop(key, None)
-        self.claim.cache_clear()
+    def _change_window(self, scope: tuple[str, bool], length: float) -> None:
+        """The new window starts with the spend of the shortest known one that covers it, or else of the longest."""
+        known = self._lengths.setdefault(scope, [length])
+        if length == known[0]:
+            return
+        real = [each for each in known if each != NO_WINDOW or each in (length, known[0])]
+        source = next((each for each in real if each >= length), real[-1])
+        lengths = self._lengths[scope] = [length, *(each for each in known if each > length)]
+        for (kind, name, agent, _), meter in self._meters.items():
+            if kind == "budget" and (name, agent is None) == scope:
+                shift = meter.longer.get(source, 0)
+                meter.used += shift
+                meter.longer = {each: meter.longer.get(each, 0) - shift for each in lengths[1:]}
+                meter.forgotten = {each: meter.forgotten[each] for each in lengths if each in meter.forgotten}
 
     def _make_claim(self, ruling: Ruling, agent: str) -> Claim:
         claim = Claim([], [])
@@ -139,3 +224,7 @@ def _scopes(budget: Budget, *agents: str) -> Iterator[tuple[Limits, str | None, 
     each = budget.per_agent or Limits()
     for agent in agents:
         yield each, agent, each.window or budget.window
+
+
+def _nonzero(amounts: dict[Any, int]) -> dict[Any, int]:
+    return {key: amounts[key] for key in sorted(amounts) if amounts[key]}

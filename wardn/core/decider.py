@@ -10,7 +10,8 @@ import itertools
 import msgspec
 
 from wardn.core.budgets import Budgets, Claim, Meter
-from wardn.core.records import Attempt, Fact, Reload, Taint, Turn
+from wardn.core.recorded import RecordedCall
+from wardn.core.records import Checkpoint, Fact, Reload, Taint, Turn
 from wardn.policy.rulebook import Rulebook, Ruling, Rulings
 from wardn.policy.schema import Policy
 from wardn.policy.validation import parse_policy
@@ -27,9 +28,9 @@ class _Waiting(msgspec.Struct):
 
 
 class Decider:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
         self.book = Rulebook(policy)
-        self.budgets = Budgets(policy)
+        self.budgets = Budgets(policy, checkpoint)
         self._reserved: dict[int, list[tuple[Meter, int]]] = {}  # by held and waiting calls
         self._waiting: dict[int, _Waiting] = {}
 
@@ -65,13 +66,21 @@ class Decider:
                 decided.append((later, decision))
         return decided
 
-    def recharge(self, attempt: Attempt, times: int = 1) -> Ruling:
+    def recharge(self, call: RecordedCall, times: int = 1) -> Ruling:
         """Charge what a recorded call was charged. Nothing is matched again, so no later release refills a budget."""
+        attempt = call.attempt
         rulings = self.book.conclude(attempt, attempt.found())
         ruling = rulings.tainted if self.tainted(attempt.agent) else rulings.clean
         for meter, amount in self.budgets.claim(ruling, attempt.agent).amounts:
             meter.used += amount * times
+        for _ in range(times if call.carried else 0):
+            self.carry(call, ruling)
         return ruling
+
+    def carry(self, call: RecordedCall, ruling: Ruling) -> None:
+        """For a recorded call that has just been charged: count it in the later windows that it waited into."""
+        if call.carried:
+            self.budgets.carry(ruling, call.attempt.agent, call.carried.turns)
 
     def tainted(self, agent: str) -> bool:
         return bool(self.budgets.taint(agent).used)
@@ -84,7 +93,7 @@ class Decider:
             else:
                 self.budgets.taint(fact.agent).used += 1
         elif isinstance(fact, Turn):
-            self.budgets.turn(fact.window_s)
+            self.budgets.turn(fact)
         elif isinstance(fact, Reload):
             self.follow(parse_policy(fact.policy, fact.vars))
 

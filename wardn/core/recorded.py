@@ -10,6 +10,7 @@ from wardn.core.records import (
     Approval,
     Attempt,
     Capture,
+    Carried,
     Fact,
     Notice,
     Overtaken,
@@ -27,6 +28,7 @@ class RecordedCall(msgspec.Struct, gc=False):
 
     attempt: Attempt
     approval: Approval | None = None
+    carried: Carried | None = None
     overtaken: Overtaken | None = None
     capture: Capture | None = None
     result: Result | None = None  # a hosted call has none here: its result, if any, is a later item
@@ -108,6 +110,7 @@ def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
         key = (
             attempt.matched_rule, attempt.effect, attempt.effect_source, attempt.cost, attempt.agent, attempt.refusal,
             attempt.disposition, attempt.warnings, call.approval and call.approval.verdict,
+            call.carried and call.carried.turns,
             # A compound command may charge several rules, and an asked call waits for its own result.
             attempt.seq if attempt.evidence or (call.approval and call.asked) else 0,
         )  # fmt: skip

@@ -20,12 +20,35 @@ class Provenance(msgspec.Struct):
     policy_hash: str
 
 
+class Count(msgspec.Struct, omit_defaults=True):
+    """One meter of a checkpoint. `wardn.core.budgets.Account` explains the numbers."""
+
+    key: tuple[str, str, str | None, str]
+    used: int = 0
+    longer: dict[float, int] = {}
+    forgotten: dict[float, int] = {}
+    carried: dict[int, int] = {}
+
+
+class Checkpoint(msgspec.Struct, omit_defaults=True):
+    """All that a run needs of its earlier records in order to go on."""
+
+    attempts: int
+    counts: list[Count] = []
+    windows: list[tuple[str, bool, list[float]]] = []  # a budget, whether for all agents, and its windows' lengths
+    steers: dict[str, int] = {}
+    part: int = 0  # the number of the last finished part
+    hash: str = ""  # of the line that the checkpoint follows
+    gap: bool = False  # the lines up to that one were removed from the file while the run was live
+
+
 class Header(msgspec.Struct, omit_defaults=True):
     format: str
     run_id: str
     provenance: Provenance
     policy: dict[str, Any] | None = None  # the document, variables unexpanded; `/1` has none
     vars: dict[str, str] = {}
+    checkpoint: Checkpoint | None = None  # if this file is not the start of its run
 
 
 class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
@@ -80,6 +103,13 @@ class Overtaken(_Record, tag="overtaken"):
     seq: int
     after: int
     turn: int
+
+
+class Carried(_Record, tag="carried"):
+    """A call that was let through only after this many later `turn` records. It counts in those windows too."""
+
+    seq: int
+    turns: int
 
 
 class Step(msgspec.Struct, gc=False):
@@ -161,6 +191,8 @@ class Turn(_Record, tag="turn"):
     """Every budget whose window has this length starts afresh."""
 
     window_s: float
+    # "back": the clock has undone the last turn. 1.0.0 wrote "", and kept no spend of a budget's earlier windows.
+    clock: Literal["", "forward", "back"] = ""
 
 
 class GateResult(_Record, tag="gate"):
@@ -177,6 +209,7 @@ class Seal(_Record, tag="seal"):
     attempts: int
     public_key: str = ""
     signature: str = ""
+    part: int = 0  # if the run goes on in another file, the number of the part that ends here
 
 
 class Tools(_Record, tag="tools"):
@@ -187,11 +220,13 @@ class Tools(_Record, tag="tools"):
 
 
 Fact = Taint | Message | Reload | Turn | GateResult
-Record = Attempt | Approval | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
+Record = Attempt | Approval | Carried | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
 
 
 def opens_slot(record: Record) -> bool:
     """A slot is one place in the ledger's order: a call with all its records, or something that stands alone."""
     if isinstance(record, Result):
         return record.late
-    return not isinstance(record, Approval | Overtaken | Capture | Notice)
+    if isinstance(record, Seal):
+        return not record.part
+    return not isinstance(record, Approval | Carried | Overtaken | Capture | Notice)

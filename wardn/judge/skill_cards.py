@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 import trio
 
+from wardn.audit.calls import Ledger
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
@@ -16,7 +17,6 @@ from wardn.judge.model import Unavailable
 from wardn.judge.model_clients import Access
 from wardn.judge.skills import Sighting, Skill
 from wardn.ledger import runs
-from wardn.ledger.reader import LedgerReader
 from wardn.policy.calls import Place
 
 MOST_SKILLS = 200  # for one agent
@@ -97,7 +97,7 @@ class Deck:
             return True
         signs = {skills.FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
         signs = {sign.lower() for sign in signs}
-        for record in LedgerReader(ledger):
+        for record in Ledger(ledger):
             if isinstance(record, Attempt) and record.effect != "read" and not record.refusal:
                 if record.tool.lower() in skills.SKILL_TOOLS:
                     continue

@@ -22,6 +22,11 @@ def stored_hash(line: bytes) -> bytes:
     return line[-66:-2]
 
 
+def record_of(line: bytes) -> bytes:
+    """A line without its hash."""
+    return line[:-_TAIL] + b"}"
+
+
 def is_intact(previous: bytes, text: bytes, lines: int) -> bool:
     """Whether `text` is that many whole lines, each following from the one before. `first_break` says where not."""
     pieces = _split_at_hashes(text)

@@ -1,7 +1,7 @@
 """The write-ahead journal, which holds records until their turn in the ledger comes.
 
-Its first line anchors it to one line of one ledger. Each further line is `[slot, index, record]`, with slots
-counted from that anchor.
+Its first line anchors it to one line of one ledger, and a cut adds an anchor for the next part. Each other line is
+`[slot, index, record]`.
 """
 
 import os
@@ -15,17 +15,13 @@ from wardn.base.jsontext import dumps
 from wardn.ledger.reorder_buffer import ReorderBuffer
 
 
-class Anchor(msgspec.Struct, tag_field="format", tag="wardn-journal/1"):
+class Anchor(msgspec.Struct, tag_field="format", tag="wardn-journal/1", omit_defaults=True):
     line: int
     hash: str
+    slot: int = 0  # the one that follows that line
 
-
-def journal_path(ledger: Path) -> Path:
-    return ledger.with_name(ledger.name + ".journal")
-
-
-def anchor_line(line: int, head: bytes) -> bytes:
-    return dumps(Anchor(line, head.decode())) + b"\n"
+    def as_line(self) -> bytes:
+        return dumps(self) + b"\n"
 
 
 def entry_line(slot: int, index: int, record: bytes) -> bytes:
@@ -37,7 +33,7 @@ class JournalSnapshot:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.anchor: Anchor | None = None
+        self.anchors: list[Anchor] = []
         self.entries = ReorderBuffer()
         try:
             with path.open("rb") as file:
@@ -53,8 +49,8 @@ class JournalSnapshot:
             if size < 0 or not line.endswith(b"\n") or b"\0" in line:
                 return  # what a crash or a power cut left half-written
             try:
-                if self.anchor is None:
-                    self.anchor = msgspec.json.decode(line, type=Anchor)
+                if not self.anchors or line.startswith(b"{"):
+                    self.anchors.append(msgspec.json.decode(line, type=Anchor))
                 else:
                     slot, index, record = line.rstrip()[1:-1].split(b",", 2)
                     self.entries.put(int(slot), int(index), record)

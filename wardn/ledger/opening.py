@@ -1,91 +1,83 @@
 """Opening a ledger for a run, whatever is there already: nothing, an ended run, a crashed one or a live one."""
 
-import itertools
+import contextlib
+import math
 import os
 import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.core.history import Restorer
 from wardn.core.recorded import Item, RecordedCall, grouped
-from wardn.core.records import Header, Seal
-from wardn.ledger import chain, runs
-from wardn.ledger.journal import journal_path
+from wardn.core.records import Header, Record, Seal
+from wardn.ledger import bookmarks, chain, parts, runs
+from wardn.ledger.append_file import FLAGS
+from wardn.ledger.names import first_free, is_live, journal_path, next_part_path, numbered, times_path
 from wardn.ledger.reader import LedgerReader
 from wardn.ledger.writer import SEAL_START, LedgerWriter
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-_FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT
+READERS_S = 5.0  # how long to wait for readers that hold the shared lock
 _SEAL_BYTES = 1024
-_LOCK_PAUSES_S = (0.005, 0.02, 0.05)
 
 
 def open_ledger(
-    path: Path, header: Header, *, resume: bool, key: "Ed25519PrivateKey | None" = None
+    path: Path, header: Header, *, resume: bool, key: "Ed25519PrivateKey | None" = None, cut_bytes: float = math.inf
 ) -> tuple[LedgerWriter, Restorer | None]:
     """A locked writer with its journal begun; and, if a run is continued, where it left off."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         while True:
             path, fd = _lock(path)
-            try:
-                if opened := _take_over(path, fd, header, resume, key):
-                    opened[0].begin()
-                    return opened
-                _move_aside(path)
-            except BaseException:
-                os.close(fd)
-                raise
-            os.close(fd)
+            with contextlib.ExitStack() as unless_opened:
+                unless_opened.callback(os.close, fd)
+                seal = _last_seal(fd)
+                if seal and seal.part:
+                    _finish_cut(path, fd, seal)
+                elif opened := _take_over(path, fd, header, resume, key):
+                    writer, past, state = opened
+                    writer.begin(state, cut_bytes)
+                    unless_opened.pop_all()
+                    return writer, past
+                else:
+                    _move_aside(path)
     except OSError as error:
         raise WardnError(f"cannot write ledger {path}: {error.strerror}") from None
 
 
-def is_live(path: Path) -> bool:
-    """Whether a run is writing this ledger now."""
-    with path.open("rb") as file:
-        return not posix.try_lock(file.fileno())
-
-
-def _try_lock_patiently(fd: int) -> bool:
-    """`is_live` holds the lock for a moment too. Taking that for a run would start a new ledger and budget."""
-    for pause in _LOCK_PAUSES_S:
-        if posix.try_lock(fd):
-            return True
-        time.sleep(pause)
-    return posix.try_lock(fd)
-
-
 def _lock(path: Path) -> tuple[Path, int]:
+    """A run that finds another under this name takes the next free one. A reader is only waited for."""
+    deadline = time.monotonic() + READERS_S
     while True:
-        fd = os.open(path, _FLAGS, 0o600)
+        fd = os.open(path, FLAGS, 0o600)
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             os.close(fd)
             raise WardnError(f"ledger {path} is not a regular file")
-        if not _try_lock_patiently(fd):
-            os.close(fd)
-            other, fd = _next_free(path)
-            log.info(f"{path} belongs to a live run; writing {other} instead", ledger=str(other))
-            return other, fd
-        if path.exists() and os.path.samestat(os.fstat(fd), path.stat()):  # else another run just moved it aside
+        # The name may have passed to another file meanwhile.
+        if posix.try_lock(fd) and path.exists() and os.path.samestat(os.fstat(fd), path.stat()):
             return path, fd
         os.close(fd)
-
-
-def numbered(path: Path) -> Iterator[Path]:
-    return (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+        with contextlib.suppress(FileNotFoundError):
+            if is_live(path):
+                other, fd = _next_free(path)
+                log.info(f"{path} belongs to a live run; writing {other} instead", ledger=str(other))
+                return other, fd
+        if time.monotonic() > deadline:
+            raise WardnError(f"another program holds a read lock on ledger {path}; let it end first")
+        time.sleep(0.005)
 
 
 def _next_free(path: Path) -> tuple[Path, int]:
     for candidate in numbered(path):
         try:
-            fd = os.open(candidate, _FLAGS | os.O_EXCL, 0o600)
+            fd = os.open(candidate, FLAGS | os.O_EXCL, 0o600)
         except FileExistsError:
             continue
         if posix.try_lock(fd):
@@ -94,9 +86,35 @@ def _next_free(path: Path) -> tuple[Path, int]:
     raise AssertionError
 
 
+def _tail(fd: int) -> bytes:
+    return posix.read_at(fd, _SEAL_BYTES, max(os.fstat(fd).st_size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
+
+
+def _last_seal(fd: int) -> Seal | None:
+    with contextlib.suppress(ValueError):
+        if (line := _tail(fd)).startswith(SEAL_START):
+            return msgspec.json.decode(line, type=Seal)
+    return None
+
+
+def _finish_cut(path: Path, fd: int, seal: Seal) -> None:
+    following = next_part_path(path)
+    start = LedgerReader(following).header.checkpoint if following.exists() else None
+    if start is None or start.hash.encode() != chain.stored_hash(_tail(fd)):
+        raise WardnError(f"ledger {path} is part {seal.part} of a run that went on in another file; name that file")
+    parts.finish_cut(path, seal)
+
+
 def _move_aside(path: Path) -> None:
+    """Its times and its parts go with it, so that the next run under this name starts with none."""
+    earlier = [] if path.is_symlink() else parts.earlier_parts(path, LedgerReader(path).header)
     target, fd = _next_free(path)
-    path.replace(target)
+    moves = {part: part.with_name(target.stem + part.name.removeprefix(path.stem)) for part in earlier}
+    for old, new in {path: target, **moves}.items():
+        if not old.is_symlink() and times_path(old).exists():
+            times_path(old).replace(times_path(new))
+        if new == target or not new.exists():
+            old.replace(new)
     os.close(fd)
     journal_path(path).unlink(missing_ok=True)
     runs.moved(path, target)
@@ -105,30 +123,30 @@ def _move_aside(path: Path) -> None:
 
 def _take_over(
     path: Path, fd: int, header: Header, resume: bool, key: "Ed25519PrivateKey | None"
-) -> tuple[LedgerWriter, Restorer | None] | None:
-    """None if the file holds a finished run that is not to be continued."""
-    size = os.fstat(fd).st_size
-    if size == 0:
+) -> tuple[LedgerWriter, Restorer | None, Header] | None:
+    """Also returns a header for the run's present state. None if the file holds a run that is not to be continued."""
+    next_part_path(path).unlink(missing_ok=True)
+    if os.fstat(fd).st_size == 0:
         posix.make_private(fd)
-        _save_orphan(journal_path(path))
+        _deal_with_orphan(path, resume)
+        times_path(path).unlink(missing_ok=True)
         writer = LedgerWriter(path, fd, 0, chain.START, key)
         writer.append(header)
-        return writer, None
+        return writer, None, header
     try:
         reader = LedgerReader(path)
     except WardnError as error:
         raise WardnError(f"{error}; refusing to write over it") from None
     if reader.legacy and resume:
         raise WardnError(f"ledger {path} is wardn-ledger/1, which cannot be continued; name another file")
-    last_line = posix.read_at(fd, _SEAL_BYTES, max(size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
-    if reader.legacy or (not resume and last_line.startswith(SEAL_START) and last_line.endswith(b"}")):
+    if reader.legacy or (not resume and _last_seal(fd)):
         return None
-    past = Restorer(reader.header)
+    past = bookmarks.start_reading(reader)
     writer, sealed = _recover(reader, fd, past, key)
     if sealed and not resume:  # its seal had only reached the journal
         writer.flush_ledger()
         return None
-    return writer, past
+    return writer, past, past.header(reader.header.checkpoint.part if reader.header.checkpoint else 0)
 
 
 def _recover(
@@ -136,20 +154,21 @@ def _recover(
 ) -> tuple[LedgerWriter, bool]:
     """Read the ledger through, then add what only the journal has, and an end for each call that was open."""
     writer: LedgerWriter | None = None
-    item: Item | None = None
-    line = 1
-    for item in itertools.chain.from_iterable(grouped(reader.batches(), f"ledger {reader.path}")):
-        past.feed(item)
-        records = item.records() if isinstance(item, RecordedCall) else [item]
-        line += len(records)
-        if line >= reader.lines:
-            end = item.missing_end() if isinstance(item, RecordedCall) else None
-            for record in records[max(len(records) - line + reader.lines, 0) :] + ([end] if end else []):
-                writer = writer or _continue(reader, fd, key)
-                writer.append(record)
+    last: Item | None = None
+    line = reader.lines
+    for items in grouped(reader.batches(), f"ledger {reader.path}"):
+        past.feed(items)
+        for last in items:
+            records: list[Record] = last.records() if isinstance(last, RecordedCall) else [last]
+            line += len(records)
+            if line >= reader.lines:  # only the file's last item, and the journal's
+                end = last.missing_end() if isinstance(last, RecordedCall) else None
+                for record in records[max(len(records) - line + reader.lines, 0) :] + ([end] if end else []):
+                    writer = writer or _continue(reader, fd, key)
+                    writer.append(record)
     if writer or reader.torn:
         log.warning(f"recovered {reader.path} after a crash; calls that were running are marked unknown")
-    return writer or _continue(reader, fd, key), isinstance(item, Seal)
+    return writer or _continue(reader, fd, key), isinstance(last, Seal)
 
 
 def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> LedgerWriter:
@@ -160,9 +179,16 @@ def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") ->
     return LedgerWriter(reader.path, fd, reader.lines, reader.head, key)
 
 
-def _save_orphan(journal: Path) -> None:
-    """A journal whose ledger was deleted may hold the only record of some call."""
-    if journal.exists() and journal.read_bytes().count(b"\n") > 1:
-        kept = next(candidate for candidate in numbered(journal) if not candidate.exists())
-        journal.replace(kept)
+def _deal_with_orphan(ledger: Path, resume: bool) -> None:
+    """A journal without its ledger is that of a run that died. It may hold the only record of some call."""
+    journal = journal_path(ledger)
+    if not journal.exists():
+        return
+    if resume:
+        raise WardnError(
+            f"ledger {ledger} was deleted or emptied, and its run died before it could put it back. Restore the file; "
+            f"or delete {journal} to start with fresh budgets"
+        )
+    if journal.read_bytes().count(b"\n") > 1:
+        journal.replace(kept := first_free(journal))
         log.warning(f"found a journal without its ledger, and kept it as {kept}")

@@ -4,6 +4,7 @@ import codecs
 import functools
 import itertools
 import operator
+import weakref
 from collections.abc import Callable, Iterator
 from io import BufferedReader
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any, NoReturn, get_args
 
 import msgspec
 
+from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
 from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Result, Seal, opens_slot
 from wardn.ledger import chain
-from wardn.ledger.journal import JournalSnapshot, journal_path
+from wardn.ledger.journal import Anchor, JournalSnapshot
+from wardn.ledger.names import journal_path
 
 CHUNK_BYTES = 64 << 10  # a batch of records then stays in the processor's cache
 MAX_HEADER_BYTES = 128 << 20
@@ -29,6 +32,16 @@ class _ResultUnread(Result, tag="result"):
 _RecordUnread: Any = functools.reduce(operator.or_, [_ResultUnread, *set(get_args(Record)) - {Result}])
 
 
+class Position(msgspec.Struct):
+    """The end of a line in a ledger."""
+
+    size: int
+    lines: int
+    head: str
+    slot: int = 0  # the one that follows,
+    anchor: str = ""  # in the journal whose anchor has this hash
+
+
 class LedgerReader:
     """Reads one ledger, once. The attributes below `header` follow the reading, and are final when it has ended."""
 
@@ -36,8 +49,9 @@ class LedgerReader:
         """The bytes come from `copy`, if there is one."""
         self.path = path
         self.file = copy or path
-        with self._open() as file:
-            first = file.readline(MAX_HEADER_BYTES)
+        self._stream = self._open()  # kept open, since a cut may give the name to the next part at any time
+        weakref.finalize(self, self._stream.close)
+        first = self._stream.readline(MAX_HEADER_BYTES)
         line = first.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         self.header = self._parse_header(line)
         self.legacy = self.header.format == FORMAT_1
@@ -52,32 +66,51 @@ class LedgerReader:
             self._check_chain([line])
             self.head = chain.stored_hash(line)
         self.lines = 1
+        self._start = Position(self.size, 1, self.head.decode())
 
     def __iter__(self) -> Iterator[Record]:
         return itertools.chain.from_iterable(self.batches())
 
+    def skip_to(self, position: Position) -> bool:
+        """Before any reading, go to a position that an earlier reader reached. False if this file does not have it."""
+        ending = b'%b"}\n' % position.head.encode() if position.head else b"}\n"
+        if posix.read_at(self._stream.fileno(), len(ending), max(position.size - len(ending), 0)) != ending:
+            return False
+        self._start = position
+        self.size, self.lines, self.head = position.size, position.lines, position.head.encode()
+        return True
+
     def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
-        """Without `contents`, a result's content may be left undecoded, which is quicker."""
-        journal = JournalSnapshot(journal_path(self.path))
-        anchor = journal.anchor
-        anchored = anchor is not None and (anchor.line, anchor.hash) == (1, self.head.decode())
-        slot, index = -1, 0  # the ledger's last slot since the anchor, and how many records it has
-        decode = msgspec.json.Decoder(Record if contents else _RecordUnread).decode_lines
-        for text in self._whole_lines():
-            before = self.lines
-            records = self._parse(text, decode)
-            if anchor:
-                start = max(anchor.line - before, 0)
-                if 0 < start <= len(records):
-                    anchored = chain.stored_hash(text.split(b"\n")[start - 1]).decode() == anchor.hash
-                for record in records[start:]:
-                    slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
+        """The file's records, then the journal's. Without `contents`, a result's content may be left undecoded."""
+        journal, start = JournalSnapshot(journal_path(self.path)), self._start
+        anchors = journal.anchors + [
+            Anchor(start.lines, start.head, start.slot) for anchor in journal.anchors if anchor.hash == start.anchor
+        ]
+        slots = {(anchor.line, anchor.hash): anchor.slot for anchor in anchors}
+        first = slots.get((start.lines, start.head))  # None until an anchor is met
+        slot, index = (first or 0) - 1, 0  # the file's last slot, and how many records it has
+        for text, records in self.file_batches(contents=contents):
+            before, since = self.lines - len(records), records
+            for line, head in slots if first is None else ():
+                if (
+                    before < line <= self.lines
+                    and chain.stored_hash(text.split(b"\n")[line - before - 1]) == head.encode()
+                ):
+                    first = slots[line, head]
+                    slot, since = first - 1, records[line - before :]
+            for record in () if first is None else since:
+                slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
             yield records
-        if anchored:  # any other journal is left over from a file that this one replaced
-            yield from self._journaled(journal, slot, index)
+        if first is not None:  # any other journal is left over from a file that this one replaced
+            yield from self._journaled(journal, max(slot, first), index if slot >= first else 0)
+
+    def file_batches(self, *, contents: bool = True) -> Iterator[tuple[bytes, list[Record]]]:
+        """Stretches of the file alone, each with its records."""
+        decode = msgspec.json.Decoder(Record if contents else _RecordUnread).decode_lines
+        return ((text, self._parse(text, decode)) for text in self._whole_lines())
 
     def _journaled(self, journal: JournalSnapshot, last_slot: int, index: int) -> Iterator[list[Record]]:
-        for slot in itertools.count(max(last_slot, 0)):
+        for slot in itertools.count(last_slot):
             lines = journal.entries.take(slot)
             positions = itertools.takewhile(lines.__contains__, itertools.count(index if slot == last_slot else 0))
             records = [self._record(lines[position], f"journal {journal.path}") for position in positions]
@@ -85,12 +118,12 @@ class LedgerReader:
                 self.journaled += len(records)
                 self.seal = records[-1] if isinstance(records[-1], Seal) else None
                 yield records
-            elif slot != last_slot:
+            elif slot != last_slot or not index:
                 return
 
     def _whole_lines(self) -> Iterator[bytes]:
         """Stretches of lines, each line ending in LF."""
-        with self._open() as file:
+        with self._stream as file:
             file.seek(self.size)
             while chunk := file.read(CHUNK_BYTES):
                 chunk += file.readline()
@@ -162,7 +195,7 @@ class LedgerReader:
         if found == FORMAT_1 and "hash" in fields:
             self._fail("line 1: the header was edited; a ledger with a hash chain is not `wardn-ledger/1`")
         try:
-            return msgspec.convert(fields, Header)
+            return msgspec.convert(fields, Header, str_keys=True)
         except ValueError as error:
             self._fail(f"line 1: not a ledger's header ({error})")
 
@@ -191,6 +224,8 @@ def _not_a_ledger(line: bytes, found: object) -> str:
         return f"this release of wardn cannot read {found[:40]!r}; it reads {FORMAT_1} and {FORMAT}"
     if b"\0" in line and b'"wardn-ledger/' in line[:200].replace(b"\0", b""):
         return "the file was converted to UTF-16 or UTF-32; a ledger must stay UTF-8"
+    if line.lstrip(b"\0").startswith(b'{"kind":"') and b',"hash":"' in line[-80:]:
+        return "the start of this ledger is gone; the file was truncated while its run was live, as logrotate does"
     if b'"wardn-ledger/' in line[:40] and not found:
         return "the header is damaged, or the line ends were changed"
     return f"not a wardn ledger{f' (its format is {found!r:.60})' if found else ''}"

@@ -42,7 +42,8 @@ def load_public_key(path: Path) -> "Ed25519PublicKey":
 
 
 def signed(seal: Seal, head: bytes, key: "Ed25519PrivateKey") -> Seal:
-    return Seal(seal.attempts, key.public_key().public_bytes_raw().hex(), key.sign(_message(seal, head)).hex())
+    public_key, signature = key.public_key().public_bytes_raw(), key.sign(_message(seal, head))
+    return Seal(seal.attempts, public_key.hex(), signature.hex(), seal.part)
 
 
 def is_signed_by(seal: Seal, head: bytes, key: "Ed25519PublicKey") -> bool:
@@ -56,4 +57,4 @@ def is_signed_by(seal: Seal, head: bytes, key: "Ed25519PublicKey") -> bool:
 
 
 def _message(seal: Seal, head: bytes) -> bytes:
-    return b"wardn-ledger/2 seal %d %b" % (seal.attempts, head)
+    return b"wardn-ledger/2 seal %d %b" % (seal.attempts, head) + (b" part %d" % seal.part if seal.part else b"")

@@ -19,7 +19,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.jsontext import dumps, loads
 from wardn.ledger import runs
-from wardn.ledger.opening import numbered
+from wardn.ledger.names import numbered
 
 FORMAT = "wardn-revert/1"
 MAX_HEADER_BYTES = 1 << 16

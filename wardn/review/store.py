@@ -217,6 +217,7 @@ def _transaction(*, write: bool = True, busy_s: float = BUSY_S) -> Iterator["sql
     try:
         _create_private(path)
         with contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)) as db:
+            db.execute("PRAGMA fullfsync = ON")  # on macOS, or a power cut could bring back a grant that was used
             if db.execute("PRAGMA user_version").fetchone() < (2,):
                 db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")

@@ -13,6 +13,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     vars: dict[str, str] = {}
     ledger: Path | None = None
     resume: bool = False
+    rotate_mb: float = 256  # 0: never cut the ledger
     run_id: str = "run"
     queue: Path | None = None
     serial: bool = False

@@ -1,6 +1,7 @@
 """The supervisor: one run, from loading its policy to sealing its ledger. Every door opens its run here."""
 
 import contextlib
+import math
 import os
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ from wardn.core.own_files import OwnFiles
 from wardn.core.records import FORMAT, Header, Provenance, Reload
 from wardn.core.screening import Screening
 from wardn.ledger import runs
-from wardn.ledger.journal import journal_path
+from wardn.ledger.names import journal_path, times_path
 from wardn.ledger.opening import open_ledger
 from wardn.mcp.config.pins import pins_path
 from wardn.policy.identity import embedded, policy_lines
@@ -85,7 +86,8 @@ def _build(settings: RunSettings) -> Governor:
     header = Header(FORMAT, settings.run_id, provenance, document, values)
 
     path = Path(os.path.abspath(at_home(settings.ledger))) if settings.ledger else runs.new_ledger_path()
-    writer, past = open_ledger(path, header, resume=settings.resume, key=key)
+    cut_bytes = settings.rotate_mb * (1 << 20) or math.inf
+    writer, past = open_ledger(path, header, resume=settings.resume, key=key, cut_bytes=cut_bytes)
     if settings.ledger is None:
         log.info(f"writing the ledger to {path}", ledger=str(path))
     runs.started(writer.path, settings.door, resumed=past is not None, servers=settings.servers_file)
@@ -100,7 +102,7 @@ def _build(settings: RunSettings) -> Governor:
     if past:
         machine.seq, machine.results.steering = past.seq, past.steering
         machine.decider.follow(loaded.policy)
-        if (past.policy_hash, past.vars) != (loaded.hash, values):
+        if (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values):
             machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
     return Governor(settings, watch, machine, writer, Windows(writer.path, resumed=past is not None))
 
@@ -108,7 +110,7 @@ def _build(settings: RunSettings) -> Governor:
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:
     files = [policy, policy and pins_path(policy), settings.sign_key, *settings.own_files]
     for ledger in ledgers:
-        files += [ledger, journal_path(ledger), settings.queue_file(ledger)]
+        files += [ledger, journal_path(ledger), times_path(ledger), settings.queue_file(ledger)]
 
     def spellings(paths: list[Path | None]) -> set[str]:
         return {resolve(path) for path in paths if path for resolve in (os.path.abspath, os.path.realpath)}

@@ -13,7 +13,7 @@ from wardn.base import log, posix
 from wardn.base.addresses import is_loopback
 from wardn.base.errors import WardnError
 from wardn.base.home import state_folder
-from wardn.ledger.opening import is_live
+from wardn.ledger.names import is_live
 from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy.gateway import open_gateway
 from wardn.run.settings import RunSettings

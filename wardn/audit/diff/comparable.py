@@ -125,7 +125,9 @@ class Rows:
     @functools.cached_property
     def _late(self) -> dict[int, str]:
         """A hosted call's result may stand anywhere after it, so this takes a pass of its own."""
-        results = (item for item in Ledger(self._ledger.path).items() if isinstance(item, Result))
+        results = (
+            item for item in Ledger(self._ledger.path, earlier=self._ledger.earlier).items() if isinstance(item, Result)
+        )
         return {result.seq: self._summary(result) for result in results}
 
     def _summary(self, result: Result | None) -> str:

@@ -37,7 +37,7 @@ class Summary:
         if ledger.legacy:
             self._read_policy_lines(ledger.header.provenance.policy)
         else:
-            self._decider = Decider(self._declare(ledger.policy(ledger.header)))
+            self._decider = Decider(self._declare(ledger.policy(ledger.header)), ledger.header.checkpoint)
 
     def add(self, items: list[Item]) -> None:
         calls: list[RecordedCall] = []
@@ -123,7 +123,7 @@ class Summary:
                 self._warned[name] += times
             if self._decider and call.committed:
                 try:
-                    ruling = self._decider.recharge(call.attempt, times)
+                    ruling = self._decider.recharge(call, times)
                 except KeyError as error:
                     raise self._ledger.fault(call.attempt.seq, f"the policy has no rule {error}") from None
                 for rule, _ in ruling.costs:

@@ -10,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.home import state_folder
 from wardn.ledger import runs
-from wardn.ledger.opening import numbered
+from wardn.ledger.names import numbered
 
 ABANDONED_S = 24 * 3600  # a session that never ended gives its ledger up after this long without a record
 
