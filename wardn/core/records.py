@@ -205,6 +205,23 @@ class GateResult(_Record, tag="gate"):
     agent: str = ""
 
 
+class Files(_Record, tag="files"):
+    """What changed in the project during call `seq`. Paths are relative to its root, and a folder's ends in a slash."""
+
+    seq: int
+    created: list[str] = []
+    changed: list[str] = []
+    deleted: list[str] = []
+    during: list[str] = []  # those of them that the call did not name, so that someone else may have changed them
+    more: int = 0  # paths past the most that one record lists
+    uncovered: str = ""  # why other changes would have gone unseen
+    agent: str = ""
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.created, *self.changed, *self.deleted]
+
+
 class Seal(_Record, tag="seal"):
     attempts: int
     public_key: str = ""
@@ -219,7 +236,7 @@ class Tools(_Record, tag="tools"):
     tools: dict[str, dict[str, Any]]
 
 
-Fact = Taint | Message | Reload | Turn | GateResult
+Fact = Taint | Message | Reload | Turn | GateResult | Files
 Record = Attempt | Approval | Carried | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
 
 

@@ -12,11 +12,12 @@ from wardn.audit.report.summary import Summary, budget_name
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.terminal import clipped, printable
 from wardn.core.recorded import Item, RecordedCall
-from wardn.core.records import Approval, GateResult, Message, Reload, Result, Taint, Turn
+from wardn.core.records import Approval, Files, GateResult, Message, Reload, Result, Taint, Turn
 from wardn.policy.schema import listed
 
 ARGS_WIDTH = 1000
 TEXT_WIDTH = 500
+NAMED_FILES = 50  # of each kind of change in one call; JSON has them all
 
 
 class Selection(msgspec.Struct):
@@ -85,6 +86,8 @@ def event(item: Item) -> str:
             return f"the person spoke to {who}"
         case GateResult():
             return f"gate {item.gate} of skill {item.skill} {'passed' if item.passed else 'failed'}"
+        case Files():
+            return f"files of seq {item.seq}: {'; '.join(_file_lines(item, NAMED_FILES))}"
         case Result():
             return f"result of seq {item.seq}: {outcome(item)}"
     return ""
@@ -123,13 +126,35 @@ def _ruling(
     return call_name(server, tool, agent), "".join(f"    {printable(line)}\n" for line in lines)
 
 
+def _file_lines(files: Files, most: int) -> Iterator[str]:
+    unnamed = set(files.during)
+    for verb, paths in (("created", files.created), ("changed", files.changed), ("deleted", files.deleted)):
+        for suffix, names in (
+            ("", [p for p in paths if p not in unnamed]),
+            (" during it", [*filter(unnamed.__contains__, paths)]),
+        ):
+            if names:
+                yield f"{verb}{suffix}: {', '.join(names[:most])}" + f" and {len(names) - most} more" * (
+                    len(names) > most
+                )
+    if files.more:
+        yield f"and {files.more} more paths"
+    if files.uncovered:
+        yield f"not covered: {files.uncovered}"
+
+
 def _aside(item: Item) -> str:
+    if isinstance(item, Files):
+        lines = "".join(f"    {printable(line)}\n" for line in _file_lines(item, NAMED_FILES))
+        return f"-- files of seq {item.seq}\n{lines}"
     return f"-- {clipped(text, TEXT_WIDTH)}\n" if (text := event(item)) else ""
 
 
 def _entry(item: Item) -> dict[str, Any] | None:
     if isinstance(item, Result):
         return {"kind": "result", "seq": item.seq, "result": outcome(item)}
+    if isinstance(item, Files):
+        return {"kind": "files", **msgspec.structs.asdict(item)}
     if not isinstance(item, RecordedCall):
         return {"kind": "event", "text": text} if (text := event(item)) else None
     attempt = item.attempt
