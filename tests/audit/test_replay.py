@@ -24,7 +24,7 @@ from tests.audit.ledgers import (
 from tests.support.command import wardn
 from tests.support.policies import policy, rule
 from tests.support.schedules import play
-from wardn.core.records import Carried, Record, Tools
+from wardn.core.records import Carried, Files, Record, Tools
 from wardn.ledger import reader
 from wardn.ledger.reader import LedgerReader
 
@@ -47,7 +47,7 @@ def test_a_ledger_of_release_1_0_with_every_kind_of_record_is_read_whole():
     """Never write this fixture again: it stands for the files that users keep. Add another for a new kind."""
     records = list(LedgerReader(EVERY_KIND))
     assert len(records) == len(LINES) - 1
-    assert {type(each) for each in records} == set(typing.get_args(Record)) - {Tools, Carried}
+    assert {type(each) for each in records} == set(typing.get_args(Record)) - {Tools, Carried, Files}
     done = wardn("replay", "--ledger", EVERY_KIND, *POLICIES, "--public-key", KEY)
     assert done.stdout.startswith(REPLAYED.format(18) + "the seal is signed by this key")
 
