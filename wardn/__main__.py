@@ -10,6 +10,7 @@ from wardn.hooks.hosts import HOOK_HOSTS
 def main() -> None:
     _fill_closed_streams()
     gc.set_threshold(20_000)  # imports and batches make many objects, and next to no cycles
+    sys.setswitchinterval(0.0005)  # a thread that screens a large text must not keep the event loop waiting
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "hook" and words[1] in HOOK_HOSTS and not {"-h", "--help"} & set(words):
         from wardn.hooks import client  # runs before each of an agent's tools, so it cannot wait for cyclopts

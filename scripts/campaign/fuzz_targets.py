@@ -64,7 +64,8 @@ def as_object(data):
 def gate():
     """A client's messages, through the real gateway to a real server, which must never see a forbidden call."""
     from wardn.mcp.config.spec import ServerSpec
-    from wardn.proxy.gateway import open_gateway
+    from wardn.proxy.clients.session import Session
+    from wardn.proxy.opening import open_gateway
     from wardn.run.settings import RunSettings
 
     log, ready, live = Path("server.log").absolute(), threading.Event(), {}
@@ -72,7 +73,7 @@ def gate():
     allowed = rule("echo", tool="echo", args={"path": {"path_prefix": "out/"}})
     settings = RunSettings(policy=policy_of(allowed), ledger=Path("run.jsonl"))
 
-    class Outlet:
+    class Sink:
         backlog = 0
 
         def send(self, text):
@@ -89,8 +90,9 @@ def gate():
             await trio.sleep_forever()
 
     async def converse(data):
-        session = live["gateway"].session("", Outlet())
-        session.receive_all([line for line in data.split(b"\n") if line])
+        session = Session(live["gateway"], "", Sink())
+        for line in filter(None, data.split(b"\n")):
+            session.receive(line)
         with trio.move_on_after(0.02):
             await session.all_answered()
         session.close()

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tests.support.door import open_door
 from wardn.base.errors import WardnError
 from wardn.cli.app import build
+from wardn.core.events import Happened
 from wardn.ledger import chain
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -41,7 +42,7 @@ def command_json(*words, expect=0):
 
 
 def record(ledger, document, calls, verdict="approve", **settings):
-    """Each call is the arguments of `Door.call`, as a tuple or a dict; or an async function, which gets the door."""
+    """Each call is the arguments of `Door.call`, as a tuple or a dict; a fact; or an async function of the door."""
 
     async def reviewer(hold):
         return verdict(hold.attempt.seq) if callable(verdict) else verdict
@@ -49,6 +50,9 @@ def record(ledger, document, calls, verdict="approve", **settings):
     async def play():
         async with open_door(document, ledger, reviewer=verdict and reviewer, **settings) as door:
             for call in calls:
+                if isinstance(call, Happened):
+                    door.run.post(call)
+                    continue
                 await (call(door) if callable(call) else door.call(**call) if type(call) is dict else door.call(*call))
 
     trio.run(play, clock=trio.testing.MockClock(autojump_threshold=0))

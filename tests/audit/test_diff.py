@@ -10,7 +10,6 @@ from tests.audit.ledgers import EVERY_KIND, HOSTILE, SECRET, command, command_js
 from tests.support.door import Store, said
 from tests.support.policies import policy, rule
 from wardn.audit.diff import alignment
-from wardn.run.tickets import Reported
 
 POLICY = policy(rule("ask", "quarantine", tool="drop"), rule("no", "deny", tool="mail"), default="allow")
 CALLS = [put("a"), get("a"), put("b"), get("a"), ("drop", {"key": "a"}), ("mail", {})]
@@ -71,7 +70,7 @@ def test_order_counts_only_on_request(run):
 def test_results_count_only_on_request_late_ones_too(run):
     def hosted(text):
         async def call(door):
-            await door.governor.post([Reported(await door.call("Read", hosted=True), said(text))])
+            await door.report(await door.call("Read", hosted=True), said(text))
 
         return call
 

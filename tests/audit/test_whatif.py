@@ -8,9 +8,9 @@ import pytest
 from tests.audit.ledgers import HOSTILE, SECRET, command, get, inert, lines_of, put, record, saved
 from tests.support.policies import policy, rule
 from tests.support.schedules import random_calls, random_policy
+from wardn.core.events import Happened
 from wardn.core.records import Taint
 from wardn.policy.calls import Place
-from wardn.run.tickets import Happened
 
 OPEN = policy(default="allow")
 
@@ -89,7 +89,7 @@ def test_a_shell_command_is_judged_again_part_by_part(ledger):
 
 
 def test_taint_counts_unless_its_source_would_not_have_run(ledger):
-    record(ledger, OPEN, [get("a"), lambda door: door.governor.post([Happened(Taint(1, "planted"))]), put("a")])
+    record(ledger, OPEN, [get("a"), Happened(Taint(1, "planted")), put("a")])
     wary = rule("wary", "deny", tainted=True)
     assert findings(ledger, policy(wary, default="allow")) == {2: "refuse"}
     assert findings(ledger, policy(wary, rule("no", "deny", tool="get"), default="allow")) == {1: "refuse"}

@@ -8,6 +8,7 @@ from tests.judge.model import CARD, completion
 from tests.support.client import eventually
 from tests.support.command import wardn
 from tests.support.policies import policy, rule
+from wardn.core.events import Heard
 from wardn.judge import cards, skills
 from wardn.judge.evidence import SHOWN_CHARS, Evidence, result_text
 from wardn.policy.calls import READ_ONLY, Call, Hints, Place
@@ -137,7 +138,7 @@ def test_ways_in(job, skill, model, tmp_path, monkeypatch, way):
     if tool:
         run.call(tool, args, hints=READ_ONLY, place=Place((str(tmp_path),)), returns=text).result()
     else:
-        run.inside(run.governor.hear, text)
+        run.post(Heard("", text))
     assert drop(run, "k1") == "ran"
     assert [card.hash for card in cards.all_stored()] == [skills.read_skill_file(skill).hash]
     # Only text that no file here vouches for is searched for planted instructions.

@@ -13,10 +13,10 @@ from tests.review.stage import Run, reviewer
 from tests.support.client import eventually
 from tests.support.policies import policy, rule
 from tests.support.secrets import jumble
-from wardn.core.records import Message, Taint
+from wardn.core.events import Cancelled, Happened, Heard
+from wardn.core.records import Taint
 from wardn.judge import model as client
 from wardn.policy.calls import Hints
-from wardn.run.tickets import Cancelled, Happened
 
 KEY = "ghp_" + jumble(36)
 ODD = {"command": "./tidy.sh --all"}
@@ -65,8 +65,8 @@ CELLS = [
 
 
 def outcome_of(run, call):
-    eventually(lambda: call.reply.done() or call.id in run.queue.board.items)
-    if not call.reply.done() and run.queue.board.about.presence == "live":
+    eventually(lambda: call.reply.done() or call.qid in run.board.items)
+    if not call.reply.done() and run.board.about.presence == "live":
         return "held"
     if call.result() == "ran":
         return "ran"
@@ -74,8 +74,7 @@ def outcome_of(run, call):
 
 
 def say(run, words, question=""):
-    run.post(Happened(Message()))
-    run.inside(run.governor.hear, words, "", [(question, words)] if question else [])
+    run.post(Heard("", words, ((question, words),) if question else ()))
 
 
 @pytest.fixture
@@ -128,7 +127,7 @@ def test_without_a_judge_none_of_it_is_loaded(tmp_path, judge):
 import sys, wardn
 with wardn.Gate({document!r}, "run.jsonl") as gate:
     gate.govern_call("Bash", {ODD!r}, lambda *_: "x" * 300)
-print([name for name in sys.modules if name.startswith(("wardn.judge", "httpx"))])"""
+print([name for name in sys.modules if name.startswith(("wardn.judge.model", "httpx"))])"""
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True).stdout == b"[]\n"
 
 
@@ -167,7 +166,7 @@ def test_an_answer_that_events_overtake_releases_nothing(live, model, meanwhile)
     call = drop(run)
     eventually(lambda: model.asked)
     run.post(Happened(Taint(1, "planted"))) if meanwhile == "taint" else say(run, "stop")
-    eventually(lambda: meanwhile != "taint" or run.inside(run.governor.tainted, ""))
+    eventually(lambda: meanwhile != "taint" or "" in run.run.tainted)
     model.gate.set()
     assert outcome_of(run, call) == ("held" if meanwhile == "taint" else "steered")
 
@@ -175,7 +174,7 @@ def test_an_answer_that_events_overtake_releases_nothing(live, model, meanwhile)
 def test_an_ignored_steer_becomes_a_hold_and_steers_run_out(live, cli):
     run = live(more={"steer_budget": 2})
     assert [outcome_of(run, drop(run, key)) for key in "aabc"] == ["steered", "held", "steered", "held"]
-    assert "told to ask the person first" in run.queue.board.items["q2"].notes[0]
+    assert "told to ask the person first" in run.board.items["q2"].notes[0]
     assert reviewer(run).ask("approve", "q4")["ok"]
     say(run, "hm")
     assert outcome_of(run, drop(run, "d")) == "steered"
@@ -209,7 +208,7 @@ def test_the_judge_does_not_overrule_a_reviewers_denial(live, model):
     assert outcome_of(run, call) == "held"
     model.answers["clear_ask"] = 1
     say(run, "drop a")
-    assert reviewer(run).ask("deny", call.id)["ok"]
+    assert reviewer(run).ask("deny", call.qid)["ok"]
     assert outcome_of(run, drop(run)) == "held"
     say(run, "I was wrong, drop a")
     assert drop(run).result() == "ran"
@@ -224,7 +223,7 @@ def test_a_reply_that_releases_nothing(live, model, spoiler):
         say(run, "first show me the logs")
     say(run, "yes", "Shall I run the tests?" * (spoiler == "another question"))
     if spoiler in ("another message", "taint"):
-        eventually(lambda: run.queue.permissions.retries)
+        eventually(lambda: any(item.state == "retry" for item in list(run.board.items.values())))
         run.post(Happened(Taint(1, "planted"))) if spoiler == "taint" else say(run, "no, wait")
     assert outcome_of(run, drop(run)) != "ran"
 
@@ -233,7 +232,7 @@ def test_an_allowance_covers_calls_that_the_judge_has_noted(live):
     run = live(more={"steer_budget": 0})
     call = drop(run)
     assert outcome_of(run, call) == "held"
-    assert reviewer(run).ask("approve", call.id, allow=1)["ok"]
+    assert reviewer(run).ask("approve", call.qid, allow=1)["ok"]
     assert drop(run, "b").result() == "ran"
 
 
@@ -242,7 +241,7 @@ def test_calls_keep_their_order_behind_a_command_that_is_being_judged(live, mode
     run = live()
     first, second, withdrawn = run.call("Bash", ODD), run.call("get"), run.call("Bash", {"command": "./other"})
     assert run.call("get", agent="other").result() == "ran"
-    run.post(Cancelled(withdrawn))
+    run.post(Cancelled(withdrawn.id))
     assert not second.ran
     model.gate.set()
     assert first.result() == second.result() == "ran" and not withdrawn.ran
@@ -270,7 +269,7 @@ def test_a_judge_that_hangs_falls_to_a_person_and_is_left_alone(live, model, cli
     model.answers["clear_ask"] = model.slowly(1)
     run = live(more={"judge": model.judge(timeout_s=0.5)})
     assert [outcome_of(run, drop(run, key)) for key in "ab"] == ["held", "held"]
-    assert len(model.asked) <= 1 and "no answer came within 0.5 s" in run.queue.board.items["q2"].notes[0]
+    assert len(model.asked) <= 1 and "no answer came within 0.5 s" in run.board.items["q2"].notes[0]
     assert "judge of run0 is unavailable" in json.loads(cli("status", "--json"))["runs"][0]["problem"]
 
 

@@ -59,7 +59,7 @@ async def test_no_ledger_means_a_new_one_in_the_state_folder(wardn_home):
 
 async def test_a_live_ledger_is_left_to_its_run(ledger):
     async with open_door(POLICY, ledger), open_door(POLICY, ledger) as second:
-        assert second.governor.ledger_path.name == "run.1.jsonl"
+        assert second.run.ledger_path.name == "run.1.jsonl"
 
 
 async def test_a_command_that_looks_at_a_ledger_is_not_taken_for_its_run(ledger, monkeypatch):

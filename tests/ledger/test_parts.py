@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+import threading
 
 import pytest
 import trio
@@ -94,7 +95,8 @@ async def test_a_kill_at_any_step_of_a_cut_loses_nothing_and_refills_nothing(led
 
     def dying_before(step):
         def wrapped(*args, **options):
-            crashes.append((shutil.copytree(ledger.parent, tmp_path / f"crash{len(crashes)}"), len(sent)))
+            if threading.current_thread() is threading.main_thread():  # the log writes on another
+                crashes.append((shutil.copytree(ledger.parent, tmp_path / f"crash{len(crashes)}"), len(sent)))
             return step(*args, **options)
 
         return wrapped
@@ -108,6 +110,7 @@ async def test_a_kill_at_any_step_of_a_cut_loses_nothing_and_refills_nothing(led
             for seq in (2, 5):
                 await door.decide(seq, "approve")
                 await door.call("echo")
+            await door.run.flush()
     assert len(all_files(ledger)) > 2 and len(crashes) > 30
     for folder, ran in crashes:
         path = folder / "run.jsonl"

@@ -10,7 +10,8 @@ from tests.support.server import IO, MODERN, received, scripted
 from wardn.mcp import link
 from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy import gateway as gateway_module
-from wardn.proxy.gateway import open_gateway
+from wardn.proxy.clients.session import Session
+from wardn.proxy.opening import open_gateway
 from wardn.proxy.servers import attribution
 from wardn.run.settings import RunSettings
 
@@ -28,7 +29,7 @@ class Agent:
 
     def __init__(self, gateway, name, version=LEGACY):
         self.inbox, self.version, self._arrived = [], version, trio.Event()
-        self.session = gateway.session(name, self)
+        self.session = Session(gateway, name, self)
         if version != MODERN:
             self.ask("initialize", "hello", protocolVersion=version, capabilities={"elicitation": {}})
 
@@ -86,7 +87,7 @@ async def test_each_agent_gets_only_its_own_question_from_a_legacy_server():
 
 
 async def test_a_slow_or_vanished_agent_neither_stalls_another_nor_leaves_it_a_question(monkeypatch):
-    monkeypatch.setattr(attribution, "AFTERMATH_S", 1.0)
+    monkeypatch.setattr(attribution, "CANCELLED_S", 1.0)
     monkeypatch.setattr(attribution, "SETTLE_S", 0.05)
     async with shared(a=scripted()) as gateway:
         slow, leaver, quick = (Agent(gateway, name) for name in ("slow", "leaver", "quick"))
@@ -134,10 +135,10 @@ async def test_a_vanished_agents_holds_are_cancelled():
         leaver, stayer = Agent(gateway, "leaver"), Agent(gateway, "stayer")
         leaver.ask("tools/call", 1, name="put", _meta={"progressToken": 1})
         await leaver.take("notifications/progress")
-        assert gateway.governor.status()["holds"] == 1
+        assert (await gateway.run.status())["holds"] == 1
         leaver.session.close()
         await stayer.call("echo")
-        assert gateway.governor.status()["holds"] == 0
+        assert (await gateway.run.status())["holds"] == 0
 
 
 async def test_a_server_of_both_eras_is_spoken_to_in_each_clients_own(tmp_path):
@@ -164,4 +165,4 @@ async def test_a_mute_server_is_passed_over_and_a_late_one_announced(tmp_path, m
         (tmp_path / "go").touch()
         await agent.take("notifications/tools/list_changed")
         assert [tool["name"] for tool in (await agent.request("tools/list"))["tools"]] == ["late__echo", "get", "echo"]
-        assert gateway.governor.server_health == {"late": "up", "mute": "starting", "a": "up"}
+        assert gateway.run.server_health == {"late": "up", "mute": "starting", "a": "up"}

@@ -40,7 +40,7 @@ def link():
 
 
 def showing(page, call):
-    expect(page.locator("#call .id")).to_have_text(call.id)
+    expect(page.locator("#call .id")).to_have_text(call.qid)
 
 
 def read(page, call):

@@ -13,11 +13,14 @@ from wsproto import events
 
 from tests.support.client import eventually
 from tests.support.command import WARDN
+from wardn.core.answers import Answer
+from wardn.core.events import Answered, Cancelled
 from wardn.policy.calls import Call
 from wardn.review.live import live_runs
+from wardn.run.messages import Flush
 from wardn.run.settings import RunSettings
 from wardn.run.supervisor import open_run
-from wardn.run.tickets import Answer, Answered, Arrived, Cancelled, Ticket
+from wardn.run.ticket import Ticket
 
 PATIENCE_S = 20
 
@@ -46,26 +49,27 @@ def text_answer(text, failed=False):
 
 
 class Sent(Ticket):
-    def __init__(self, run, call):
-        super().__init__(call)
-        self.run = run
+    def __init__(self, run, call, note="", returns="done", host_asks=False):
+        self.run, self.call, self.note, self.returns, self.host_asks = run, call, note, returns, host_asks
         self.ran = False
-        self.returns = "done"
         self.answer = None
         self.held = threading.Event()
         self.reply = Future()
 
     @property
-    def id(self):
+    def qid(self):
         return f"q{self.seq}"
 
     def result(self):
         """ "ran", or the refusal that the agent reads."""
         return self.reply.result(PATIENCE_S)
 
-    def forward(self):
+    def forward(self, command):
         self.ran = True
-        self.run.governor.post_nowait([Answered(self, text_answer(self.returns))])
+        if command.hosted:
+            self.reply.set_result("asked" if command.question else "ran")
+        else:
+            self.run.run.post(Answered(self.id, self.seq, self.call, text_answer(self.returns)))
 
     def finish(self, answer):
         self.answer = answer
@@ -81,7 +85,7 @@ class Sent(Ticket):
         found = self.run.files.get(args["path"], text_answer("ENOENT: no such file", failed=True))
         return text_answer(found) if isinstance(found, str) else found
 
-    async def ask(self, question):
+    async def elicit(self, question):
         self.run.questions.append(question)
         return self.run.elicited
 
@@ -102,9 +106,9 @@ class Run:
     def _main(self):
         async def run():
             with trio.CancelScope() as self._scope:
-                async with open_run(self.settings) as self.governor:
+                async with open_run(self.settings) as self.run, trio.open_nursery() as self.nursery:
                     self._token = trio.lowlevel.current_trio_token()
-                    self.queue = self.governor.desk
+                    self.board = self.run.board
                     self._ready.set_result(None)
                     await trio.sleep_forever()
 
@@ -118,24 +122,35 @@ class Run:
         return trio.from_thread.run_sync(function, *args, trio_token=self._token)
 
     def post(self, *events):
-        trio.from_thread.run(self.governor.post, list(events), trio_token=self._token)
+        """Each is an event, or a ticket to submit. Returns once the review queue has heard of them."""
+
+        async def post():
+            for event in events:
+                if isinstance(event, Sent):
+                    self.run.submit(event, event.call, event.host_asks, event.note)
+                else:
+                    self.run.post(event)
+            if not self.run.rules.has_judge:  # which may take its time
+                await self.run.flush()
+                await self.run.review.ask(Flush())
+
+        trio.from_thread.run(post, trio_token=self._token)
 
     def call(self, tool, args=None, *, server="kv", note="", returns="done", **more):
-        ticket = Sent(self, Call(server, tool, args or {}, **more))
-        ticket.note, ticket.returns = note, returns
-        self.post(Arrived(ticket))
+        ticket = Sent(self, Call(server, tool, args or {}, **more), note, returns)
+        self.post(ticket)
         return ticket
 
     def held(self, tool="drop", args=None, **more):
         """A call that now waits for a person."""
         ticket = self.call(tool, {"key": "a"} if args is None else args, **more)
-        eventually(lambda: ticket.id in self.queue.board.items or ticket.reply.done())
+        eventually(lambda: ticket.qid in self.board.items or ticket.reply.done())
         assert not ticket.reply.done(), ticket.result()
         return ticket
 
     def cancel(self, ticket):
-        self.post(Cancelled(ticket))
-        eventually(lambda: self.queue.cases[ticket.id].outcome)
+        self.post(Cancelled(ticket.id))
+        eventually(lambda: self.board.items[ticket.qid].state == "cancelled")
 
     def end(self):
         if not self._ended.done():
@@ -150,7 +165,7 @@ class Run:
 
     @property
     def entry(self):
-        return next(run for run in live_runs() if run.key == self.queue.board.key)
+        return next(run for run in live_runs() if run.key == self.board.key)
 
 
 class Reviewer:

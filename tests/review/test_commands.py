@@ -133,7 +133,7 @@ def test_show_gives_large_arguments_whole_and_a_diff(start, cli):
 def test_status_shows_servers_budgets_and_holds(start, cli):
     assert cli("status") == "no live runs\n"
     run = start({"budget": {"max_writes": 5}}, run_id="nightly")
-    run.governor.server_health["kv"] = "up"
+    run.run.server_health["kv"] = "up"
     run.held()
     printed = cli("status")
     assert "nightly" in printed and "kv: up" in printed and "4 of 5 left" in printed and "q1  drop  a" in printed

@@ -11,11 +11,11 @@ import time
 import pytest
 
 from tests.review.stage import Sent, eventually, reviewer
+from wardn.core.events import Happened
 from wardn.core.records import Taint
 from wardn.policy.calls import Call
 from wardn.review import store
 from wardn.review.protocol import Item
-from wardn.run.tickets import Arrived, Happened
 
 
 def job(start, name="nightly", policy=None):
@@ -136,7 +136,7 @@ def test_the_log_also_has_repeats_taint_and_what_a_host_asked(start):
     run.post(Happened(Taint(1, "planted instructions")))
     asked = Sent(run, Call("host", "drop", {}, hosted=True))
     asked.host_asks = True
-    run.post(Arrived(asked))
+    run.post(asked)
     eventually(lambda: asked.ran)
     run.end()
     assert {row.outcome for row in store.read_log(20)} == {"repeating", "tainted", "asked by the host"}

@@ -20,12 +20,11 @@ from tests.support.browser import browser as browser
 from tests.support.client import proxy
 from wardn.policy.calls import Call
 from wardn.review.live import live_runs
-from wardn.run.tickets import Arrived
 
 
 def test_a_session_by_keyboard(start, visit, link):
     run = start({"budget": {"max_writes": 10}})
-    run.governor.server_health.update(kv="up", mail="down: exited with 1")
+    run.run.server_health.update(kv="up", mail="down: exited with 1")
     run.files["a"] = "one\ntwo\n"
     page = visit(link)
     expect(page.locator("#empty")).to_contain_text("All clear")
@@ -82,7 +81,7 @@ def test_two_reviewers_race_and_the_loser_decides_nothing_else(start, visit, lin
 def test_hostile_and_huge_arguments_stay_text(start, visit, link):
     markup = "<img src=x onerror=alert(1)><script>alert(1)</script>"
     run = start(run_id=markup)
-    run.governor.server_health[markup] = markup
+    run.run.server_health[markup] = markup
     args = {markup: markup, "name": "gpj.\u202eexe", "id": 2**63 + 1, "blob": "x" * 2_000_000 + "THE END"}
     run.held(markup, args, agent=markup, note=markup)
     page = visit(link)
@@ -146,7 +145,7 @@ def test_many_holds_a_filter_and_one_notification(start, visit, link):
     page = visit(link, spy)
     expect(page.locator(".run")).to_be_visible()
     calls = [Sent(run, Call("kv", "drop", {"key": f"row-{n}-"})) for n in range(300)]
-    run.post(*map(Arrived, calls))
+    run.post(*calls)
     expect(page).to_have_title("(300) wardn review")
     told = page.evaluate("told")
     assert told[0] == "bulk wants drop" and len(told) < 9

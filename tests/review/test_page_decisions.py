@@ -137,7 +137,7 @@ def test_a_diff_follows_its_file_and_has_to_be_looked_at_again(start, visit, lin
 def test_revoke_works_while_the_agent_is_busy_and_not_when_it_has_just_moved(start, visit, link):
     run = start({"budget": {"max_writes": 1000}})
     for tool in ("drop", "send"):
-        reviewer(run).ask("approve", run.held(tool).id, allow=500)
+        reviewer(run).ask("approve", run.held(tool).qid, allow=500)
     page, stop = visit(link), threading.Event()
 
     def write():

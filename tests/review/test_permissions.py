@@ -4,7 +4,6 @@ import pytest
 
 from tests.review.stage import Sent, eventually, reviewer
 from wardn.policy.calls import Call
-from wardn.run.tickets import Arrived
 
 
 def lapse(run, how):
@@ -26,7 +25,7 @@ def test_a_late_approval_lets_one_identical_retry_through(start, cli, how, timeo
     others = [run.call("drop", {"key": "b"}), run.call("drop", {"key": "a"}, agent="another")]
     assert run.call("drop", {"key": "a"}).result() == "ran"
     others.append(run.call("drop", {"key": "a"}))
-    eventually(lambda: others[-1].id in run.queue.board.items)
+    eventually(lambda: others[-1].qid in run.board.items)
     released = [one for one in run.records("approval") if one["verdict"] == "approve"]
     assert [(one["seq"], one["by"], one["via"]) for one in released] == [(4, "ana", "retry")]
     assert not any(one.ran for one in [call, *others])
@@ -64,11 +63,11 @@ def test_allowing_the_next_calls(start, cli):
 
 def test_the_earliest_calls_of_a_burst_get_the_allowance(start):
     run = start()
-    reviewer(run).ask("approve", run.held().id, allow=5)
+    reviewer(run).ask("approve", run.held().qid, allow=5)
     burst = [Sent(run, Call("kv", "drop", {"key": n})) for n in range(30)]
-    run.post(*map(Arrived, burst))
+    run.post(*burst)
     assert [call.result() for call in burst[:5]] == ["ran"] * 5
-    assert [item["id"] for item in reviewer(run).snapshot["items"]] == [call.id for call in burst[5:]]
+    assert [item["id"] for item in reviewer(run).snapshot["items"]] == [call.qid for call in burst[5:]]
 
 
 def test_an_allowance_stays_under_the_budget(start, cli):
@@ -88,7 +87,7 @@ def test_an_allowance_covers_only_what_its_reviewer_saw(start, cli):
     run.held(agent="other")
     run.held(hold="its definition changed")
     assert run.call("fetch").result() == "ran"
-    assert run.queue.board.items[run.held().id].tainted
+    assert run.board.items[run.held().qid].tainted
     assert cli("review", "clear-taint", "--by", "ana") == "agent: taint cleared by ana\n"
     assert run.call("drop").result() == "ran"
     assert cli("review", "revoke", "a1", "--by", "ana") == "a1: revoke by ana\n"

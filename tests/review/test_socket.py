@@ -6,7 +6,6 @@ import trio
 from tests.review.stage import Reviewer, Sent, eventually, reviewer, text_answer
 from wardn.policy.calls import Call
 from wardn.review import board, handshake, loopback
-from wardn.run.tickets import Arrived
 
 
 def test_who_may_connect(start):
@@ -48,7 +47,7 @@ def test_the_first_decision_wins(start):
     for turn in range(20):
         call = run.held(args={"key": turn})
         for client, kind in [(yes, "approve"), (no, "deny")][:: 1 if turn % 2 else -1]:
-            client.send({"type": kind, "id": call.id, "by": kind})
+            client.send({"type": kind, "id": call.qid, "by": kind})
         approved, denied = yes.until("reply"), no.until("reply")
         assert approved["ok"] != denied["ok"] and approved["ok"] == (call.result() == "ran")
         assert "was already" in (denied if approved["ok"] else approved)["message"]
@@ -100,11 +99,11 @@ def test_a_reviewer_that_stops_reading_stalls_nobody_and_catches_up(start, monke
         heard.append(json.loads(text))
         await reading.wait()
 
-    run.inside(run.queue._nursery.start_soon, run.queue.converse, send, trio.sleep_forever)
+    run.inside(run.nursery.start_soon, run.board.converse, send, trio.sleep_forever)
     eventually(lambda: heard)
     calls = [Sent(run, Call("kv", "drop", {"key": n})) for n in range(50)]
-    run.post(*map(Arrived, calls))
-    eventually(lambda: len(run.queue.board.items) == 50)
+    run.post(*calls)
+    eventually(lambda: len(run.board.items) == 50)
     assert reviewer(run).ask("approve", "q1")["ok"] and calls[0].result() == "ran"
     run.inside(reading.set)
     eventually(lambda: len(heard) > 1)
@@ -116,12 +115,10 @@ def test_connect_reaches_a_mounted_queue_whose_name_overrides_by(start, cli, mon
 
     class Named:
         async def converse(self, send, receive):
-            await run.queue.converse(send, receive, "token-holder")
+            await run.board.converse(send, receive, "token-holder")
 
     listener = run.inside(loopback.listen)
-    run.inside(
-        run.queue._nursery.start_soon, loopback.serve, listener, lambda s: handshake.serve_reviewer(Named(), "t", s)
-    )
+    run.inside(run.nursery.start_soon, loopback.serve, listener, lambda s: handshake.serve_reviewer(Named(), "t", s))
     address = f"http://127.0.0.1:{loopback.port_of(listener)}/mcp"
     call = run.held()
     assert "WARDN_TOKEN" in cli("review", "list", "--connect", address)

@@ -57,7 +57,7 @@ def test_a_session_in_a_terminal(start):
         terminal.shows("q3 kv/drop")
         assert write.result() == "ran" and "a bad idée" in drop.result()
 
-        reviewer(run).ask("deny", taken.id)
+        reviewer(run).ask("deny", taken.qid)
         terminal.shows("q3 no longer waits")
         terminal.type("d\x1b[B")
         terminal.read("q4 kv/drop")

@@ -10,12 +10,12 @@ from trio.testing import wait_all_tasks_blocked as settled
 from tests.support.door import Store, open_door, records, said
 from tests.support.policies import policy, rule
 from tests.support.schedules import UNDO
+from wardn.core.events import Happened, Progressed
 from wardn.core.records import Capture, Message
 from wardn.guards.placeholders import restore
 from wardn.ledger import vault
 from wardn.ledger.reader import LedgerReader
 from wardn.run.budget_clock import Windows
-from wardn.run.tickets import Happened, Reported
 
 ALLOW = policy(default="allow")
 ASK = rule("ask", "quarantine", tool="drop", reason="it deletes")
@@ -112,8 +112,8 @@ async def test_a_silent_call_times_out_and_progress_keeps_one_alive(ledger, auto
         silent, busy = await door.start("echo", {"delay": 999}), await door.start("echo", {"delay": 200})
         for _ in range(5):
             await trio.sleep(50)
-            busy.progressed = True
-    assert silent.abandoned and "timed out" in silent.refusal and busy.text == "ok"
+            door.run.post(Progressed(busy.id))
+    assert "timed out" in silent.refusal and busy.text == "ok"
     assert [each.get("outcome") for each in records(ledger, "result")] == ["unknown", None]
 
 
@@ -128,7 +128,7 @@ async def test_the_end_cancels_holds_and_marks_running_calls_unknown(ledger, aut
 async def test_a_drain_finishes_running_calls_and_refuses_new_ones(ledger, autojump_clock):
     async with open_door(policy(ASK, default="allow"), ledger) as door:
         running, held = await door.start("echo", {"delay": 9}), await door.start("drop")
-        await door.governor.drain()
+        await door.run.drain()
         assert (running.text, "cancelled" in held.refusal) == ("ok", True)
         assert "ending" in (await door.call("echo")).refusal
 
@@ -203,7 +203,7 @@ async def test_the_third_identical_failure_within_eight_gains_a_notice(ledger):
     async with open_door(ALLOW, ledger) as door:
         assert not any([await noticed(tool) for tool in ["fail", "fail", *["echo"] * 7, "fail"]])
         assert [await noticed("fail") for _ in range(5)] == [False, True, True, True, False]
-        await door.governor.post([Happened(Message())])
+        door.run.post(Happened(Message()))
         assert [await noticed("fail") for _ in range(3)] == [False, False, True]
 
 
@@ -235,8 +235,7 @@ async def test_a_hosted_call_is_never_waited_for_and_its_result_comes_later(ledg
     async with open_door(ALLOW, ledger) as door:
         hosted = await door.call("Edit", hosted=True)
         await door.call("echo")
-        await door.governor.post([Reported(hosted, said(KEY))])
-        await settled()
+        await door.report(hosted, said(KEY))
     assert hosted.text.startswith("[masked:")
     assert story(ledger) == [("attempt", 1), ("attempt", 2), ("result", 2), ("result", 1), ("seal", None)]
 
@@ -263,8 +262,8 @@ def test_a_window_turns_once_across_restarts_and_clock_changes(ledger):
 async def test_what_is_posted_just_before_the_end_is_recorded(ledger, turns):
     async with open_door(ALLOW, ledger) as door:
         await settled()
-        door.governor.post_nowait([Happened(Message())])
+        door.run.post(Happened(Message()))
         for _ in range(turns):
             await trio.lowlevel.checkpoint()
-        door.governor.post_nowait([Happened(Message())])
+        door.run.post(Happened(Message()))
     assert story(ledger) == [("message", None), ("message", None), ("seal", None)]

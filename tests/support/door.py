@@ -5,11 +5,15 @@ import json
 
 import trio
 
+from wardn.core.answers import Answer
+from wardn.core.commands import Hold
+from wardn.core.events import Answered, Cancelled, Decided
 from wardn.core.records import Approval
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
+from wardn.run.messages import Stop
 from wardn.run.settings import RunSettings
 from wardn.run.supervisor import open_run
-from wardn.run.tickets import Answer, Answered, Arrived, Cancelled, Decided, Ticket
+from wardn.run.ticket import Ticket
 
 
 def said(text, error=False, **fields):
@@ -38,13 +42,12 @@ class Store:
 
 class FakeTicket(Ticket):
     def __init__(self, door, call):
-        super().__init__(call)
-        self.door = door
+        self.door, self.call = door, call
         self.done = trio.Event()
         self.answer = self.refusal = None
-        self.stalled = self.abandoned = self.forwarded = False
+        self.stalled = self.forwarded = False
 
-    def forward(self):
+    def forward(self, command):
         self.forwarded = True
         if self.call.hosted:
             self.done.set()
@@ -52,7 +55,7 @@ class FakeTicket(Ticket):
             self.door.nursery.start_soon(self._run)
 
     async def _run(self):
-        await self.door.governor.post([Answered(self, await self.read(self.call.tool, self.call.args))])
+        self.door.run.post(Answered(self.id, self.seq, self.call, await self.read(self.call.tool, self.call.args)))
 
     async def read(self, tool, args):
         return await self.door.server(self.call.server, tool, args)
@@ -68,16 +71,13 @@ class FakeTicket(Ticket):
     def hold(self):
         self.stalled = True
 
-    def abandon(self):
-        self.abandoned = True
-
     @property
     def text(self):
         return self.refusal or self.answer.text()
 
 
 class Door:
-    """Also the review desk: `reviewer(hold)` may be a coroutine function that returns a verdict."""
+    """Also the review queue: `reviewer(hold)` may be a coroutine function that returns a verdict."""
 
     def __init__(self, server, reviewer):
         self.server = server
@@ -87,7 +87,8 @@ class Door:
     async def start(self, tool, args=None, server="s", **fields):
         fields.setdefault("hints", READ_ONLY if tool == "get" else NO_HINTS)
         ticket = FakeTicket(self, Call(server, tool, args or {}, **fields))
-        await self.governor.post([Arrived(ticket)])
+        await self.run.room()
+        self.run.submit(ticket, ticket.call)
         return ticket
 
     async def call(self, *words, **fields):
@@ -96,31 +97,50 @@ class Door:
         return ticket
 
     async def decide(self, seq, verdict, reason=""):
-        await self.governor.post([Decided(Approval(seq, verdict, "reviewer", reason))])
+        self.run.post(Decided(Approval(seq, verdict, "reviewer", reason)))
 
     async def cancel(self, ticket):
-        await self.governor.post([Cancelled(ticket)])
+        self.run.post(Cancelled(ticket.id))
 
-    def opened(self, hold):
-        async def review():
+    async def report(self, ticket, answer):
+        ticket.done = trio.Event()
+        self.run.report(ticket, ticket.call, answer)
+        await ticket.done.wait()
+
+    async def review(self, run):
+        async def answer(hold):
             await self.decide(hold.attempt.seq, await self.reviewer(hold))
 
-        self.holds.append(hold)
-        if self.reviewer:
-            self.nursery.start_soon(review)
+        while True:
+            for message in await run.review.receive():
+                if isinstance(message, Stop):
+                    return
+                if isinstance(message, Hold):
+                    self.holds.append(message)
+                    if self.reviewer:
+                        self.nursery.start_soon(answer, message)
 
-    def closed(self, approval):
-        pass
 
-    def noted(self, record):
-        pass
+class SimulatedWorkers:
+    """No threads, since a mock clock cannot wait for them. `delay()` says how long each piece of work takes."""
+
+    def __init__(self, delay=lambda: 0):
+        self._delay, self._disk = delay, trio.StrictFIFOLock()
+
+    async def disk(self, work, *arguments):
+        async with self._disk:
+            return await self.screen(0, work, *arguments)
+
+    async def screen(self, size, work, *arguments):
+        await trio.sleep(self._delay())
+        return work(*arguments)
 
 
 @contextlib.asynccontextmanager
-async def open_door(policy, ledger, server=None, reviewer=None, **settings):
-    door = Door(server or Store(), reviewer)
+async def open_door(policy, ledger, server=None, reviewer=None, workers=None, **settings):
+    door, settings = Door(server or Store(), reviewer), RunSettings(policy=policy, ledger=ledger, **settings)
     async with trio.open_nursery() as door.nursery:
-        async with open_run(RunSettings(policy=policy, ledger=ledger, **settings), lambda _: door) as door.governor:
+        async with open_run(settings, workers or SimulatedWorkers(), door.review) as door.run:
             yield door
         door.nursery.cancel_scope.cancel()
 

@@ -12,16 +12,15 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 import trio
 
 from wardn.api.functions import Function, Tool, is_async, name_of
-from wardn.api.line import Line
+from wardn.api.run_thread import RunThread
 from wardn.api.tickets import PythonTicket, Runner, off_the_loop
 from wardn.api.values import judged_arguments
 from wardn.base.errors import WardnError, first_error
-from wardn.core.records import Message
+from wardn.core.events import Heard
 from wardn.policy.calls import Call, Hints, Place
 from wardn.policy.loading import PRESETS
 from wardn.run.settings import Presence, RunSettings, default_presence
 from wardn.run.supervisor import open_run
-from wardn.run.tickets import Happened
 
 F = TypeVar("F", bound=Function)
 AnyPath = str | os.PathLike[str]
@@ -81,7 +80,7 @@ class Gate:
         )
         self._on_notice = on_notice
         self._tools: dict[str, dict[str, Tool]] = {}  # by server
-        self._opened: Future[Line] = Future()
+        self._opened: Future[RunThread] = Future()
         self._ended: Future[None] = Future()
         self._closing = trio.Event()
         self._hurry = trio.CancelScope()
@@ -89,7 +88,7 @@ class Gate:
     @property
     def ledger(self) -> Path:
         """Where the run is being written."""
-        return self._line.governor.ledger_path
+        return self._thread.run.ledger_path
 
     def govern_call(self, tool: str, arguments: Mapping[str, Any], run: Runner, **about: Unpack[About]) -> Any:
         """Decide the call; if it may run, return `run(tool, arguments)`, and otherwise raise `Refused`.
@@ -127,8 +126,7 @@ class Gate:
         """
         if not all(isinstance(text, str) for text in (words, agent, question)):
             raise WardnError("hear takes the person's words, the agent's name and its question as strings")
-        self._line.post(Happened(Message(agent)))
-        self._line.soon(self._line.governor.hear, words, agent, [(question, words)] if question else [])
+        self._thread.soon(self._thread.run.post, Heard(agent, words, ((question, words),) if question else ()))
 
     def __enter__(self) -> Self:
         if self._opened.done():
@@ -141,9 +139,9 @@ class Gate:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         """Cancel the holds, wait for running calls (unless an exception is passing), and seal the ledger."""
-        if not self._line.forked:
-            self._line.close()
-            self._line.soon(self._closing.set if error is None else self._hurry.cancel)
+        if not self._thread.forked:
+            self._thread.open = False
+            self._thread.soon(self._closing.set if error is None else self._hurry.cancel)
             self._ended.result()
 
     async def __aenter__(self) -> Self:
@@ -154,7 +152,7 @@ class Gate:
         await off_the_loop(lambda: self.__exit__(*details))
 
     @property
-    def _line(self) -> Line:
+    def _thread(self) -> RunThread:
         if not self._opened.done():
             raise WardnError("this Gate is not open; use it inside `with` or `async with`")
         return self._opened.result()
@@ -167,14 +165,14 @@ class Gate:
         else:
             self._ended.set_result(None)
         if self._opened.exception() is None:
-            self._line.cut()
+            self._thread.open = False
 
     async def _serve(self) -> None:
-        async with open_run(self._settings) as governor:
-            self._opened.set_result(Line(governor))
+        async with open_run(self._settings) as run:
+            self._opened.set_result(RunThread(run))
             with self._hurry:
                 await self._closing.wait()
-                await governor.drain()
+                await run.drain()
 
     def _call_ticket(self, tool: str, arguments: Mapping[str, Any], run: Runner, about: About) -> PythonTicket:
         _check(tool, about)
@@ -183,7 +181,7 @@ class Gate:
         own.update(copy.deepcopy(dict(arguments)))
         if self._settings.policy in PRESETS:
             # A preset's recipes name tools that the caller never did, and a `run` may ignore the name that it is given.
-            ticket.known_tools = ()
+            ticket.known_tools = frozenset()
         return ticket
 
     def _ticket(
@@ -197,7 +195,7 @@ class Gate:
             Hints(about.get("read_only"), about.get("destructive")),
             Place((os.getcwd(),), os.path.expanduser("~")),
         )
-        return PythonTicket(call, work, reader, self._line, self._on_notice)
+        return PythonTicket(call, work, reader, self._thread, self._on_notice)
 
     def _server(self, about: About) -> str:
         return about.get("server") or self._settings.servers[0]
@@ -225,7 +223,7 @@ class Gate:
 
             made = self._ticket(name, arguments, work, read, about)
             if self._settings.policy in PRESETS:
-                made.known_tools = siblings
+                made.known_tools = frozenset(siblings)
             return made
 
         return tool.stand_in(ticket)

@@ -5,16 +5,19 @@ import contextvars
 import copy
 import inspect
 import queue
-from collections.abc import Awaitable, Callable, Container, Generator
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any
 
 import sniffio
 import trio
 
 from wardn.api import values
-from wardn.api.line import Line
+from wardn.api.run_thread import RunThread
+from wardn.core.answers import Answer
+from wardn.core.commands import Forward
+from wardn.core.events import Answered, Cancelled
 from wardn.policy.calls import Call
-from wardn.run.tickets import Answer, Answered, Cancelled, Reported, Ticket, unknown_tool
+from wardn.run.ticket import Ticket
 
 Runner = Callable[[str, dict[str, Any]], Any]
 
@@ -47,21 +50,21 @@ class _Read:
 
 class PythonTicket(Ticket):
     def __init__(
-        self, call: Call, work: Callable[[], Any], reader: Runner, line: Line, on_notice: Callable[[str], object]
+        self, call: Call, work: Callable[[], Any], reader: Runner, thread: RunThread, on_notice: Callable[[str], object]
     ) -> None:
-        super().__init__(call)
-        self._work, self._reader, self._line, self._on_notice = work, reader, line, on_notice
+        self.call = call
+        self._work, self._reader, self._thread, self._on_notice = work, reader, thread, on_notice
         self.held = False
         self._over = False
         # A call made by a running call must not queue behind it. A task that outlives the call that began it may.
         call.hosted = any(not ticket._over for ticket in _enclosing.get())
         self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._wake: Callable[[], object] | None = None
-        self.known_tools: Container[str] | None = None  # if set, captures may use no others
+        self.known_tools: frozenset[str] | None = None  # if set, captures may use no others
 
-    # On the governor's thread.
+    # On the run's thread.
 
-    def forward(self) -> None:
+    def forward(self, command: Forward) -> None:
         self._deliver(True)
 
     def finish(self, answer: Answer) -> None:
@@ -73,12 +76,7 @@ class PythonTicket(Ticket):
     def hold(self) -> None:
         self.held = True
 
-    def lacks(self, tool: str) -> bool:
-        return self.known_tools is not None and tool not in self.known_tools
-
     async def read(self, tool: str, args: dict[str, Any]) -> Answer | None:
-        if self.lacks(tool):
-            return unknown_tool(tool)
         read = _Read(tool, copy.deepcopy(args))
         self._deliver(read)
         await read.done.wait()
@@ -94,7 +92,7 @@ class PythonTicket(Ticket):
 
     def run(self) -> Any:
         """Block until done. If a function turns out to be async, return a coroutine that does the rest."""
-        self.call.hosted |= self._line.would_jam()
+        self.call.hosted |= self._thread.would_jam()
         steps = self._steps()
         try:
             step = next(steps)
@@ -105,14 +103,14 @@ class PythonTicket(Ticket):
                     step = steps.throw(error)
                     continue
                 if inspect.isawaitable(outcome):
-                    return self._drive(steps, _returning(outcome), self._line.awaiting())
+                    return self._drive(steps, _returning(outcome), self._thread.awaiting())
                 step = steps.send(outcome)
         except StopIteration as end:
             return end.value
 
     async def run_async(self) -> Any:
         steps = self._steps()
-        return await self._drive(steps, next(steps), self._line.awaiting())
+        return await self._drive(steps, next(steps), self._thread.awaiting())
 
     async def _drive(self, steps: _Steps, step: Callable[[], Any] | None, done: Callable[[], None]) -> Any:
         try:
@@ -140,8 +138,9 @@ class PythonTicket(Ticket):
 
     def _steps(self) -> _Steps:
         """The whole call, written once for blocking and async callers alike."""
-        line, mask = self._line, self._line.governor.mask
-        line.bring(self)
+        thread, run = self._thread, self._thread.run
+        thread.check_open()
+        thread.bring(run.submit, self, self.call, False, "", self.known_tools)
         try:
             if isinstance(verdict := (yield from self._await_governor()), Refused):
                 raise verdict
@@ -151,23 +150,25 @@ class PythonTicket(Ticket):
             except Exception as error:
                 failure = error
             given = values.as_answer(value) if failure is None else values.as_failure(failure)
-            line.post(Reported(self, given) if self.call.hosted else Answered(self, given))
+            if self.call.hosted:
+                thread.bring(run.report, self, self.call, given)
+            else:
+                thread.soon(run.post, Answered(self.id, self.seq, self.call, given))
             returned = yield from self._await_governor()
         except BaseException:
-            line.post(Cancelled(self))
+            thread.soon(lambda: run.post(Cancelled(self.id)))  # it may have no id yet
             raise
         finally:
             self._over = True
-            line.forget(self)
         if isinstance(returned, Refused):  # it outlasted its timeout or the run, and is on record as unknown
-            returned = Answer.of(mask(given.decoded(), self.seq))
+            returned = Answer.of(run.rules.mask(given.decoded(), self.seq))
         value, notices = values.screened(value if failure is None else given.text(), given, returned)
         for notice in notices:
             self._on_notice(notice)
         if failure is None:
             return value
         if value != given.text():
-            values.mask_failure(failure, lambda part: mask(part, self.seq))
+            values.mask_failure(failure, lambda part: run.rules.mask(part, self.seq))
         raise failure
 
     def _await_governor(self) -> _Steps:

@@ -150,7 +150,7 @@ def _named_server(policy: "Policy", tool: str) -> str:
 def _learn_from_server(call: "Call", servers: Path) -> None:
     from wardn.mcp.config.servers_file import load_servers
     from wardn.policy.authoring.survey import survey
-    from wardn.proxy.servers.upstream import place_of
+    from wardn.proxy.servers.address import place_of
 
     specs = [spec for spec in load_servers(servers) if call.server in ("", spec.name)]
     catalog = survey(specs)

@@ -129,10 +129,10 @@ def _show(skill: active.ActiveSkill) -> None:
 
 
 async def _record(ledger: Path, results: list[GateResult]) -> None:
+    from wardn.core.events import Happened
     from wardn.run.settings import RunSettings
     from wardn.run.supervisor import open_run
-    from wardn.run.tickets import Happened
 
-    async with open_run(RunSettings(policy="observe", ledger=ledger, door="skill")) as governor:
-        await governor.post([Happened(result) for result in results])
-        await governor.drain()
+    async with open_run(RunSettings(policy="observe", ledger=ledger, door="skill")) as run:
+        for result in results:
+            run.post(Happened(result))

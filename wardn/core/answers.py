@@ -29,6 +29,10 @@ class Answer(msgspec.Struct, gc=False):
         fields = {name: msgspec.Raw(dumps(value)) for name, value in result.items()}
         return cls(fields, dumps(fields), error)
 
+    @classmethod
+    def failure(cls, text: str) -> "Answer":
+        return cls.of({"content": [{"type": "text", "text": text}], "isError": True})
+
     @property
     def failed(self) -> bool:
         return self.error or self.fields.get("isError") == _TRUE

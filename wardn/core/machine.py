@@ -6,86 +6,95 @@ Each call owns one slot of the ledger, given out in arrival order, and so does e
 tells the serial story however the calls interleave.
 """
 
-from collections import defaultdict, deque
-from typing import Literal
+import functools
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from wardn.core import recording, undo, wording
-from wardn.core.answers import Answer
-from wardn.core.commands import (
-    DRAFT,
-    Abandon,
-    Ask,
-    Close,
-    Command,
-    Entry,
-    Finish,
-    Forward,
-    Read,
-    Refuse,
-    Stage,
-    Stall,
-    Warn,
-    Write,
-)
+from wardn.core.answers import LARGE_BYTES, Answer
+from wardn.core.call_state import CallState, Stage
+from wardn.core.commands import DRAFT, Abandon, Close, Command, Finish, Forward, Keep, Read, Refuse, Stall, Warn, Write
 from wardn.core.decider import Decider
+from wardn.core.events import Answered, Arrived, Captured, Lost, Reported
+from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
-from wardn.core.own_files import OwnFiles
 from wardn.core.records import (
     RELEASING,
     Approval,
     Attempt,
+    Capture,
     Fact,
     Message,
+    Notice,
     Overtaken,
     Record,
     Reload,
     Result,
     Seal,
+    Taint,
 )
-from wardn.core.results import Results
-from wardn.core.screening import Screening
-from wardn.guards.placeholders import holds_placeholder
-from wardn.guards.screen import PLACEHOLDER, SECRET
-from wardn.policy.rulebook import Ruling, Rulings
+from wardn.core.results import ScreenedResult, Steering, screen_capture, screen_result
+from wardn.core.rules import Rules, Screened
+from wardn.core.screening import Screening, call_digest
+from wardn.policy.rulebook import Ruling
 from wardn.policy.schema import Policy
 
 MAX_HOLDS = 10_000  # held calls, and those that wait behind them
+MAX_RUNNING = 20_000  # further calls wait, unnumbered, until one of these ends
+
+
+class Job(NamedTuple):
+    """Screening that is too large for the event loop. The driver runs `work` elsewhere, and gives `then` its value."""
+
+    server: str
+    size: int
+    work: Callable[[], Any]
+    then: Callable[[Any], None]
 
 
 class Machine:
-    def __init__(
-        self, decider: Decider, screening: Screening, own_files: OwnFiles, *, serial: bool = False, job: bool = False
-    ) -> None:
+    """A call is in `unnumbered` while the run is full, and in `calls` from its numbering to its last record.
+
+    While in `calls`, it is in `holds` until it is released or refused, and in `active` from its release on. The driver
+    calls `advance` after each event, and then takes `writes`, `commands` and `jobs`, in that order.
+    """
+
+    def __init__(self, decider: Decider, rules: Rules, *, serial: bool = False, live: bool = True) -> None:
+        """`live` says that a person is there, whom a host may ask."""
         self.decider = decider
+        self.rules = rules
+        self.steering = Steering()
         self.seq = 0
         self.counts: defaultdict[str, int] = defaultdict(int)
-        self.holds: dict[int, Entry] = {}  # held or waiting
-        self.active: dict[Entry, None] = {}  # released, and not yet done
-        self.unnumbered: deque[Entry] = deque()
+        self.unnumbered: OrderedDict[int, Screened] = OrderedDict()  # by id
+        self.calls: dict[int, CallState] = {}  # by id
+        self.holds: dict[int, CallState] = {}  # by seq
+        self.active: dict[CallState, None] = {}
         self.ending = False
         self.writes: list[Write] = []
         self.commands: list[Command] = []
-        self.must_sync = False  # the commands let a write out, so the records must reach the disk itself first
-        self.results = Results(decider, screening, self.commands)
-        self._own_files = own_files
+        self.jobs: list[Job] = []
         self._serial = serial
-        self._job = job
+        self._most_running = 1 if serial else MAX_RUNNING
+        self._live = live
         self._slots = 0
-        self._lanes: defaultdict[str, Lane[Entry]] = defaultdict(Lane)
-        self._ready: deque[Entry] = deque()
+        self._lanes: defaultdict[str, Lane[CallState]] = defaultdict(Lane)
+        self._ready: deque[CallState] = deque()
         self._foregone: deque[Approval] = deque()  # answers to holds that no reviewer will see
         self._last_write = 0
         self._late_writes = 0
 
-    def arrive(self, entry: Entry) -> None:
+    def arrive(self, screened: Screened) -> None:
         if self.ending:
-            entry.call.veto = wording.RUN_ENDED
-        if self._serial:
-            self.unnumbered.append(entry)
+            screened.veto = wording.RUN_ENDED
+        # A hosted call takes no place among the running ones, and may have been made by one of them.
+        if (self.unnumbered or len(self.active) >= self._most_running) and not screened.call.hosted:
+            self.unnumbered[screened.arrived.id] = screened
         else:
-            self._number(entry)
+            self._number(screened)
 
     def review(self, approval: Approval) -> None:
         """End a hold. An answer to one that has already ended changes nothing."""
@@ -93,82 +102,88 @@ class Machine:
         if entry is None or entry.stage is not Stage.HELD:
             return
         del self.holds[entry.seq]
-        approval.reason = self.results.screening.mask(approval.reason, entry.seq)
+        approval = replace(approval, reason=self.rules.mask(approval.reason, entry.seq))
         self.counts[approval.verdict] += 1
         self._write(entry, approval)
         self.commands.append(Close(approval))
         released = approval.verdict in RELEASING
         if released:
-            self._release(entry)
+            self._release(entry, wording.host_question(entry.ruling) if approval.verdict == "ask" else "")
         else:
             self._refuse(entry, wording.not_approved(entry.ruling, approval))
         self._settle(entry, released)
 
-    def captured(self, entry: Entry, answer: Answer | None) -> None:
-        if entry.stage is Stage.CAPTURING:
-            self._run(entry, self._state(entry, answer))
-        elif entry.stage is Stage.RECHECKING:
-            self._conclude(entry, self._state(entry, answer))
-
-    def answered(self, entry: Entry, answer: Answer) -> None:
-        if entry.stage is not Stage.RUNNING:
+    def captured(self, event: Captured) -> None:
+        entry = self.calls.get(event.id)
+        if entry is None or entry.stage not in (Stage.CAPTURING, Stage.RECHECKING):
             return
-        entry.answer = answer
-        rule = entry.ruling.rule
-        if entry.state and "exists" in entry.state and rule and undo.needs_second_capture(rule):
+        assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
+        again = entry.stage is Stage.RECHECKING
+        state = undo.read_state(event.answer, entry.ruling.rule.capture.absent, entry.capture_args, to_compare=again)
+        entry.undo_bytes += len(event.answer.raw) if event.answer else 0
+        if again:
+            self._screen_result(entry, state)
+        else:
+            self._screen_capture(entry, state)
+
+    def answered(self, event: Answered) -> None:
+        entry = self.calls.get(event.id)
+        if entry is None or entry.stage is not Stage.RUNNING:
+            return
+        entry.answer = event.answer
+        if entry.state and "exists" in entry.state and (rule := entry.ruling.rule) and undo.needs_second_capture(rule):
             self._read(entry, Stage.RECHECKING)
         else:
-            self._conclude(entry, None)
+            self._screen_result(entry, None)
 
-    def lost(self, entry: Entry, why: str, sent: bool) -> None:
-        """No answer will come. The call stays charged: it was allowed."""
-        if entry.stage is Stage.RECHECKING:
-            self._conclude(entry, None)
-        elif entry in self.active:
-            sent = sent and entry.stage is Stage.RUNNING
-            outcome: Literal["unknown", "unsent"] = "unknown" if sent else "unsent"
-            self.counts[outcome] += 1
-            self._write(entry, Result(entry.seq, True, [], outcome=outcome))
-            self._leave(entry)
-            self._refuse(entry, wording.lost(why, sent), repeats=False)
+    def lost(self, event: Lost) -> None:
+        if (entry := self.calls.get(event.id)) and entry.stage is Stage.RUNNING:
+            self._give_up(entry, self.rules.mask(event.why, entry.seq), event.sent)
 
-    def cancel(self, entry: Entry, why: str = "") -> None:
+    def cancel(self, id: int, why: str = "") -> None:
         """Give up on a call. With a reason the agent is told; without one, it was the agent that gave up."""
+        if id in self.unnumbered:
+            self.unnumbered[id].veto = wording.WITHDRAWN
+        if (entry := self.calls.get(id)) is None:
+            return
         entry.withdrawn = entry.withdrawn or not why
-        if entry.stage is Stage.UNNUMBERED:
-            entry.call.veto = wording.WITHDRAWN
-        elif entry.stage is Stage.WAITING:
+        if entry.stage is Stage.WAITING:
             self._withdraw(entry, wording.WITHDRAWN)
         elif entry.stage is Stage.HELD:
             self.review(Approval(entry.seq, "cancelled", ""))
-        elif entry.stage is not Stage.RECHECKING or why:
+        elif entry.stage is Stage.RECHECKING and why:
+            self._screen_result(entry, None)
+        elif entry.answer is None:  # a result that has come is still recorded
             if entry.stage is Stage.RUNNING:
-                self.commands.append(Abandon(entry))
-            self.lost(entry, why, sent=True)
+                self.commands.append(Abandon(id, entry.call.server))
+            self._give_up(entry, why, sent=entry.stage is Stage.RUNNING)
 
-    def reported(self, entry: Entry, answer: Answer) -> None:
-        """A result for a call whose own slot has closed, or (`seq` 0) for one that this ledger never saw."""
-        rulings = self.decider.book.rule(entry.call)
-        entry.ruling = rulings.tainted if self.decider.tainted(entry.call.agent) else rulings.clean
-        entry.arrival = self.results.steering.repeats[entry.call.agent].arrivals
-        records, taint, answer = self.results.screen(entry, answer)
-        if 0 < entry.seq <= self.seq:
-            records[0].late = True  # type: ignore[union-attr]
-            self._stand_alone(*records)
-        if taint:
-            self.note(taint)
-        self.commands.append(Finish(entry, answer))
+    def expire(self, id: int) -> None:
+        if entry := self.calls.get(id):
+            self.review(Approval(entry.seq, "timeout", ""))
+
+    def reported(self, event: Reported) -> None:
+        call, rules, tainted = event.call, self.rules, self.decider.tainted(event.call.agent)
+        arrival = self.steering.repeats[call.agent].arrivals
+
+        def work() -> tuple[CallState, ScreenedResult]:
+            rulings = rules.book.rule(call)
+            entry = CallState(Arrived(event.id, call, b""), call, rulings, {}, None, event.seq, 0, arrival)
+            entry.ruling = rulings.tainted if tainted else rulings.clean
+            return entry, screen_result(rules.screening, entry, event.answer, None)
+
+        self._compute(call.server, event.size, work, lambda outcome: self._conclude_late(*outcome))
 
     def note(self, fact: Fact) -> None:
         self._stand_alone(fact)
         self.decider.apply(fact)
         if isinstance(fact, Message):
-            self.results.steering.reset(fact.agent)
+            self.steering.reset(fact.agent)
 
     def reload(self, record: Reload, policy: Policy, screening: Screening) -> None:
         self._stand_alone(record)
         self.decider.follow(policy)
-        self.results.screening = screening
+        self.rules = self.rules.successor(self.decider.book, screening)
 
     def wind_down(self) -> None:
         """Take no more calls and keep no more holds; what is already allowed still runs."""
@@ -176,78 +191,64 @@ class Machine:
         for seq in sorted(self.holds):
             self.review(Approval(seq, "cancelled", ""))
 
-    def stop(self, *, seal: bool) -> None:
-        """End everything now. Latest first, so that no call is let through by the end of an earlier one."""
+    def stop(self) -> None:
+        """End every call now. Latest first, so that no call is let through by the end of an earlier one."""
         self.ending = True
         holds = [self.holds[seq] for seq in sorted(self.holds, reverse=True)]
-        for entry in [*self.unnumbered, *holds, *reversed(self.active)]:
-            self.cancel(entry, wording.RUN_ENDED)
+        for id in [*self.unnumbered, *(entry.arrived.id for entry in [*holds, *reversed(self.active)])]:
+            self.cancel(id, wording.RUN_ENDED)
         self.advance()
-        if seal:
-            self._stand_alone(Seal(self.seq))
+
+    def seal(self) -> None:
+        self._stand_alone(Seal(self.seq))
 
     def advance(self) -> None:
-        """Call after each event: starts what it made room for. A loop, as such chains may be thousands long."""
-        while self._foregone or self._ready or (self.unnumbered and not self.active):
+        """Start what the last event made room for. A loop, as such chains may be thousands long."""
+        while self._foregone or self._ready or (self.unnumbered and len(self.active) < self._most_running):
             if self._foregone:
                 self.review(self._foregone.popleft())
             elif not self._ready:
-                self._number(self.unnumbered.popleft())
+                self._number(self.unnumbered.popitem(last=False)[1])
             elif (entry := self._ready.popleft()).stage is Stage.QUEUED:
                 self._start(entry)
 
     # Deciding
 
-    def _number(self, entry: Entry) -> None:
-        call = entry.call
-        self.seq = entry.seq = self.seq + 1
-        entry.slot = self._slots
+    def _number(self, screened: Screened) -> None:
+        arrived, veto = screened.arrived, screened.veto
+        if screened.version != self.rules.version:
+            screened = self.rules.screen(arrived)
+        call, rulings, shown = screened.call, screened.rulings, screened.shown_args
+        if len(self.holds) >= MAX_HOLDS and "quarantine" in (rulings.clean.disposition, rulings.tainted.disposition):
+            veto = veto or wording.TOO_MANY_HOLDS
+        if veto:
+            call = replace(arrived.call, veto=veto)
+            rulings = self.rules.book.rule(call, arrived.encoded, shown is not call.args)
+        self.seq = seq = self.seq + 1
+        if screened.masking:
+            renumbered = screened.masking.renumber(seq)
+            shown = shown if shown is call.args else renumbered(shown)
+        repeats = self.steering.repeats[call.agent]
+        repeats.arrivals += 1
+        entry = CallState(arrived, call, rulings, shown, screened.masking, seq, self._slots, repeats.arrivals)
+        self.calls[arrived.id] = entry
         self._slots += 1
-        repeats = self.results.steering.repeats[call.agent]
-        repeats.arrivals = entry.arrival = repeats.arrivals + 1
-        screening = self.results.screening
-        flags = screening.sniff(entry.encoded) & screening.wanted
-        entry.shown_args = self.results.masking(entry).mask(call.args) if flags & SECRET else call.args
-        entry.rulings = self._rule(entry, flags)
-        if decision := self.decider.decide(entry.seq, call.agent, entry.rulings):
+        if decision := self.decider.decide(seq, call.agent, rulings):
             self._decided(entry, *decision)
         elif len(self.holds) >= MAX_HOLDS:
             self._withdraw(entry, wording.TOO_MANY_HOLDS)
         else:
             entry.stage = Stage.WAITING
-            self.holds[entry.seq] = entry
+            self.holds[seq] = entry
             self.writes.append((entry.slot, DRAFT, self._vetoed(entry, wording.WITHDRAWN)[1]))
-            self.commands.append(Stall(entry))
+            self.commands.append(Stall(arrived.id, seq))
 
-    def _rule(self, entry: Entry, flags: int) -> Rulings:
-        """The policy's rulings, once the guards that hold under any policy have had their say."""
-        call, book = entry.call, self.decider.book
-        masked = entry.shown_args is not call.args
-        rulings = book.rule(call, entry.encoded, masked)
-        if call.veto:
-            return rulings
-        if flags & PLACEHOLDER and rulings.effects != {"read"} and holds_placeholder(call.args):
-            call.veto = wording.PLACEHOLDER
-        elif len(self.holds) >= MAX_HOLDS and "quarantine" in (rulings.clean.disposition, rulings.tainted.disposition):
-            call.veto = wording.TOO_MANY_HOLDS
-        elif veto := self._own_files.veto(call, entry.encoded, rulings, book):
-            call.veto = veto
-        elif (
-            self._job
-            and call.scores is None
-            and any(part.effect == "unknown" and part.source == "shell" for part in rulings.evidence or ())
-        ):
-            call.hold = call.hold or wording.UNJUDGED
-        else:
-            return rulings
-        return book.rule(call, entry.encoded, masked)
-
-    def _vetoed(self, entry: Entry, why: str) -> tuple[Ruling, Attempt]:
-        stand_in = msgspec.structs.replace(entry, call=msgspec.structs.replace(entry.call, veto=why))
+    def _vetoed(self, entry: CallState, why: str) -> tuple[Ruling, Attempt]:
         ruling = entry.rulings.vetoed(why)
+        stand_in = replace(entry, call=replace(entry.call, veto=why))
         return ruling, recording.attempt_record(stand_in, ruling, ruling.refusal)
 
-    def _withdraw(self, entry: Entry, why: str) -> None:
+    def _withdraw(self, entry: CallState, why: str) -> None:
         self.holds.pop(entry.seq, None)
         entry.ruling, attempt = self._vetoed(entry, why)
         self.counts["refused"] += 1
@@ -255,11 +256,11 @@ class Machine:
         self._refuse(entry, wording.refusal(entry.ruling, attempt.refusal))
         self._settle(entry, ran=False)
 
-    def _settle(self, entry: Entry, ran: bool) -> None:
+    def _settle(self, entry: CallState, ran: bool) -> None:
         for seq, decision in self.decider.settle(entry.seq, ran):
             self._decided(self.holds.pop(seq), *decision)
 
-    def _decided(self, entry: Entry, ruling: Ruling, refusal: str) -> None:
+    def _decided(self, entry: CallState, ruling: Ruling, refusal: str) -> None:
         entry.ruling = ruling
         attempt = recording.attempt_record(entry, ruling, refusal)
         self._write(entry, attempt)
@@ -272,18 +273,24 @@ class Machine:
             self.counts["allowed"] += 1
             self._release(entry)
         else:
-            self.counts["held"] += 1
-            entry.stage = Stage.HELD
-            self.holds[entry.seq] = entry
-            self.commands.append(Stall(entry))
-            if entry.host_asks or self.ending:
-                self._foregone.append(Approval(entry.seq, "ask" if entry.host_asks else "cancelled", ""))
-            else:
-                self.commands.append(Ask(entry, attempt))
+            self._hold(entry, attempt)
+
+    def _hold(self, entry: CallState, attempt: Attempt) -> None:
+        self.counts["held"] += 1
+        entry.stage = Stage.HELD
+        self.holds[entry.seq] = entry
+        self.commands.append(Stall(entry.arrived.id, entry.seq))
+        if entry.arrived.host_asks and self._live and not self.rules.has_judge:  # a judge would have the first word
+            self._foregone.append(Approval(entry.seq, "ask", ""))
+        elif self.ending:
+            self._foregone.append(Approval(entry.seq, "cancelled", ""))
+        else:
+            tainted = self.decider.tainted(entry.call.agent)
+            self.commands.append(hold_of(entry, attempt, self.rules.screening, tainted=tainted))
 
     # Running
 
-    def _release(self, entry: Entry) -> None:
+    def _release(self, entry: CallState, question: str = "") -> None:
         if entry.ruling.effect != "read":
             if entry.seq > self._last_write:
                 self._last_write, self._late_writes = entry.seq, 0
@@ -291,8 +298,8 @@ class Machine:
                 self._late_writes += 1
                 self._write(entry, Overtaken(entry.seq, self._last_write, self._late_writes))
         if entry.call.hosted:
+            self._forward(entry, question)
             self._close(entry)
-            self._forward(entry)
             return
         self.active[entry] = None
         entry.stage = Stage.QUEUED
@@ -304,73 +311,141 @@ class Machine:
             else:
                 self._start(entry)
 
-    def _start(self, entry: Entry) -> None:
+    def _start(self, entry: CallState) -> None:
         rule = entry.ruling.rule
+        if rule and (rule.capture or rule.inverse):
+            entry.undo_bytes = len(entry.arrived.encoded)
         if rule is None or rule.capture is None:
-            self._run(entry, None)
+            self._forward(entry)
         elif (args := undo.capture_args(rule.capture, entry.call.args)) is None:
-            self._run(entry, {"unresolved": True})
+            self._screen_capture(entry, {"unresolved": True})
         else:
             entry.capture_args = args
             self._read(entry, Stage.CAPTURING)
 
-    def _read(self, entry: Entry, stage: str) -> None:
+    def _read(self, entry: CallState, stage: str) -> None:
         assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
-        entry.stage = stage
-        self.commands.append(Read(entry, entry.ruling.rule.capture.tool, entry.capture_args))
+        entry.stage, id, tool = stage, entry.arrived.id, entry.ruling.rule.capture.tool
+        if entry.arrived.tools is None or tool in entry.arrived.tools:
+            self.commands.append(Read(id, entry.seq, entry.call.server, tool, entry.capture_args))
+        else:  # a recipe meant for another server; some would answer it without an error
+            self.captured(Captured(id, Answer.of({"message": f"unknown tool {tool}"}, error=True)))
 
-    def _state(self, entry: Entry, answer: Answer | None) -> undo.State:
-        assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
-        again = entry.stage is Stage.RECHECKING
-        return undo.read_state(answer, entry.ruling.rule.capture.absent, entry.capture_args, to_compare=again)
+    def _screen_capture(self, entry: CallState, state: undo.State) -> None:
+        def then(screened: tuple[Capture, Keep | None]) -> None:
+            if entry.stage is Stage.CAPTURING:
+                self._write(entry, screened[0])
+                self.commands += filter(None, screened[1:])
+                self._forward(entry)
 
-    def _run(self, entry: Entry, state: undo.State | None) -> None:
-        if state is not None:
-            rule = entry.ruling.rule
-            assert rule and rule.capture
-            entry.state, entry.plan = state, undo.plan(rule, entry.call.args, state, None)
-            self._write(entry, self.results.capture(entry, rule.capture))
-        entry.stage = Stage.RUNNING
-        self._forward(entry)
+        assert entry.ruling.rule
+        entry.stage, entry.state = Stage.CAPTURING, state
+        entry.plan = undo.plan(entry.ruling.rule, entry.call.args, state, None)
+        work = functools.partial(screen_capture, self.rules.screening, entry)
+        self._compute(entry.call.server, entry.undo_bytes, work, then)
 
-    def _forward(self, entry: Entry) -> None:
-        self.must_sync |= entry.ruling.effect != "read"
-        self.commands.append(Forward(entry))
+    def _forward(self, entry: CallState, question: str = "") -> None:
+        entry.stage, arrived, call = Stage.RUNNING, entry.arrived, entry.call
+        writes = entry.ruling.effect != "read"
+        self.commands.append(
+            Forward(arrived.id, entry.seq, call.server, arrived.encoded, writes, call.hosted, question)
+        )
 
-    def _conclude(self, entry: Entry, after: undo.State | None) -> None:
+    def _compute(self, server: str, size: int, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        if size > LARGE_BYTES:
+            self.jobs.append(Job(server, size, work, then))
+        else:
+            then(work())
+
+    # Ending
+
+    def _screen_result(self, entry: CallState, after: undo.State | None) -> None:
         assert entry.answer is not None
-        records, taint, answer = self.results.screen(entry, entry.answer, after)
+        entry.stage = Stage.SCREENING
+        work = functools.partial(screen_result, self.rules.screening, entry, entry.answer, after)
+        size = len(entry.answer.raw) + entry.undo_bytes
+        self._compute(entry.call.server, size, work, functools.partial(self._conclude, entry))
+
+    def _conclude(self, entry: CallState, result: ScreenedResult) -> None:
+        records: list[Record] = [result.record]
+        taint = self._finish(entry, result, records)
         for record in records:
             self._write(entry, record)
         self._close(entry)
         self._leave(entry)
         if taint:
             self.note(taint)
-        if not entry.withdrawn:
-            self.commands.append(Finish(entry, answer))
 
-    def _leave(self, entry: Entry) -> None:
+    def _conclude_late(self, entry: CallState, result: ScreenedResult) -> None:
+        """A hosted call's own slot has closed, so its result gets another."""
+        result.record.late = True
+        records: list[Record] = [result.record]
+        taint = self._finish(entry, result, records)
+        if 0 < entry.seq <= self.seq:
+            self._stand_alone(*records)
+        if taint:
+            self.note(taint)
+
+    def _finish(self, entry: CallState, result: ScreenedResult, records: list[Record]) -> Taint | None:
+        """Give the agent its result, with any notices, and add those to `records`. Returns the taint that it brings."""
+        shown, taint, agent = result.shown, None, entry.call.agent
+        planted = result.planted or (result.score is not None and wording.JUDGED)
+        if planted or entry.ruling.taints:
+            reason = planted or wording.TAINTS_RULE.format(rule=entry.ruling.rule_id)
+            # A rule has tainted the agent already, unless a reviewer cleared that while the call ran.
+            if planted or not self.decider.tainted(agent):
+                taint = Taint(
+                    entry.seq, reason, agent, scores=None if result.score is None else {"planted": result.score}
+                )
+            if text := self._steer(entry, "taint", wording.TAINT.format(reason=reason), records):
+                shown = shown.with_notice(text)
+        if result.record.is_error and (text := self._failed(entry, records)):
+            shown = shown.with_notice(text)
+        if result.keep:
+            self.commands.append(result.keep)
+        self.commands.append(Finish(entry.arrived.id, entry.seq, shown))
+        return taint
+
+    def _failed(self, entry: CallState, records: list[Record]) -> str:
+        """Note that the call failed or was refused. Returns what to tell an agent that keeps repeating it."""
+        stuck = self.steering.repeats[entry.call.agent].failed(entry.arrival, call_digest(entry.call))
+        return self._steer(entry, "repeat", wording.REPEAT, records) if stuck else ""
+
+    def _steer(self, entry: CallState, about: Literal["repeat", "taint"], text: str, records: list[Record]) -> str:
+        records.append(Notice(entry.seq, about, entry.call.agent))
+        self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}): {text.removeprefix('wardn notice: ')}"))
+        return text if self.steering.spend(entry.call.agent, self.rules.policy.steer_budget) else ""
+
+    def _give_up(self, entry: CallState, why: str, sent: bool) -> None:
+        """No answer will come. The call stays charged, since it was allowed."""
+        outcome: Literal["unknown", "unsent"] = "unknown" if sent else "unsent"
+        self.counts[outcome] += 1
+        self._write(entry, Result(entry.seq, True, [], outcome=outcome))
+        self._leave(entry)
+        self._refuse(entry, wording.lost(why, sent), repeats=False)
+
+    def _leave(self, entry: CallState) -> None:
         del self.active[entry]
         self._ready += entry.lane.leave(entry)
 
-    def _refuse(self, entry: Entry, text: str, repeats: bool = True) -> None:
+    def _refuse(self, entry: CallState, text: str, repeats: bool = True) -> None:
         records: list[Record] = []
-        if repeats and not entry.withdrawn and not self.ending and (notice := self.results.failed(entry, records)):
+        if repeats and not entry.withdrawn and not self.ending and (notice := self._failed(entry, records)):
             text += f"\n{notice}"
         for record in records:
             self._write(entry, record)
         self._close(entry)
-        if not entry.withdrawn:
-            self.commands.append(Refuse(entry, text))
+        self.commands.append(Refuse(entry.arrived.id, entry.seq, text))
 
     # Slots
 
-    def _write(self, entry: Entry, record: Record) -> None:
+    def _write(self, entry: CallState, record: Record) -> None:
         self.writes.append((entry.slot, entry.written, record))
         entry.written += 1
 
-    def _close(self, entry: Entry) -> None:
+    def _close(self, entry: CallState) -> None:
         entry.stage = Stage.DONE
+        del self.calls[entry.arrived.id]
         self.writes.append((entry.slot, entry.written, None))
 
     def _stand_alone(self, *records: Record) -> None:

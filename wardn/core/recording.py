@@ -3,7 +3,7 @@
 from typing import Any
 
 from wardn.core import undo
-from wardn.core.commands import Entry
+from wardn.core.call_state import CallState
 from wardn.core.records import Attempt, Capture, Reversal, Step
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import Masking
@@ -12,7 +12,7 @@ from wardn.policy.rulebook import Ruling
 from wardn.policy.schema import DEFAULT_ABSENT, CaptureSpec
 
 
-def attempt_record(entry: Entry, ruling: Ruling, refusal: str) -> Attempt:
+def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
     call, rulings = entry.call, entry.rulings
     record = Attempt(
         entry.seq, call.server, call.tool, entry.shown_args, ruling.rule_id, ruling.effect, ruling.source,
@@ -31,7 +31,7 @@ def attempt_record(entry: Entry, ruling: Ruling, refusal: str) -> Attempt:
     return record
 
 
-def capture_record(entry: Entry, spec: CaptureSpec, masking: Masking | None) -> Capture:
+def capture_record(entry: CallState, spec: CaptureSpec, masking: Masking | None) -> Capture:
     assert entry.plan is not None
     pieces: list[Any] = [entry.capture_args or {}, entry.state, entry.plan.check]
     args, state, check = masking.mask(pieces) if masking else pieces
@@ -43,7 +43,7 @@ def capture_record(entry: Entry, spec: CaptureSpec, masking: Masking | None) -> 
 
 
 def reversal_record(
-    entry: Entry, plan: undo.Plan, after: undo.State | None, masking: Masking | None
+    entry: CallState, plan: undo.Plan, after: undo.State | None, masking: Masking | None
 ) -> Reversal | None:
     """What the result, and the state read `after` the call, add to the capture's record."""
     before = entry.plan or undo.Plan(None, None)

@@ -9,6 +9,7 @@ PLACEHOLDER = (
 )
 WITHDRAWN = "the call was withdrawn before its verdict was known"
 RUN_ENDED = "the run is ending"
+GONE = "wardn refused: the run has ended"
 TOO_MANY_HOLDS = "too many calls are waiting for review"
 UNJUDGED = "a job runs no shell command of unknown effect unjudged"
 REPEAT = (
@@ -39,6 +40,10 @@ def not_approved(ruling: Ruling, approval: Approval) -> str:
     if approval.verdict == "timeout":
         lines.append(f"Nobody answered in time, and nothing ran. {_RETRY}")
     return "\n".join(lines)
+
+
+def host_question(ruling: Ruling) -> str:
+    return f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason}")
 
 
 def lost(why: str, sent: bool) -> str:

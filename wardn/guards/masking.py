@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from wardn.base.jsontext import dumps, loads
 from wardn.guards.clues import Finding, to_bytes, to_text
 from wardn.guards.placeholders import placeholder
 from wardn.guards.strings import Narrow, rewrite_strings
@@ -30,6 +31,14 @@ class Masking:
         """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
         with self._lock:
             return rewrite_strings(value, self._mask_text, self._narrow)
+
+    def renumber(self, seq: int) -> Callable[[Any], Any]:
+        """Go on under the call's true `seq`. Returns what puts that into a JSON value which was masked before."""
+        old, new = f":{self._seq}.", f":{seq}."
+        self._seq, self._produced = seq, {}
+        self.found = {name.replace(old, new): secret for name, secret in self.found.items()}
+        self._placeholders = {secret: name for name, secret in self.found.items()}
+        return lambda masked: loads(dumps(masked).replace(old.encode(), new.encode()))
 
     def _mask_text(self, text: str, name: str) -> str:
         if id(text) in self._produced:

@@ -6,27 +6,27 @@ from wardn.core.records import Approval, Attempt
 from wardn.judge import questions
 from wardn.judge.evidence import Evidence
 from wardn.judge.model import Prompt, Unavailable
-from wardn.judge.model_clients import NAME, Access
-from wardn.judge.skill_cards import Deck
+from wardn.judge.model_clients import NAME, ModelClients
+from wardn.judge.skill_cards import SkillCards
 from wardn.review.targets import naming, targets_of
 
 MOST_TARGETS = 100
 
 
-async def check_cards(access: Access, deck: Deck, evidence: Evidence, attempt: Attempt) -> Approval:
+async def check_cards(models: ModelClients, skill_cards: SkillCards, evidence: Evidence, attempt: Attempt) -> Approval:
     """Every target must meet some governing card, and no card may escalate it. Raises Unavailable."""
-    subject = access.governor.book.subject(attempt)
-    targets = access.mask(targets_of(subject))
+    subject = models.run.rules.book.subject(attempt)
+    targets = models.mask(targets_of(subject))
     if len(targets) > MOST_TARGETS:
         raise Unavailable(f"it checks at most {MOST_TARGETS} targets in one call")
     acting = [part.command for part in subject.parts() if part.command and part.effect != "read"]
     programs = [command.text.partition(" ")[0].rpartition("/")[2] or command.text for command in acting]
-    skills = deck.naming(attempt.agent, attempt.tool, programs)
+    skills = skill_cards.naming(attempt.agent, attempt.tool, programs)
     covered = programs and all(any(skill.names(program) for skill in skills) for program in programs)
     if not (covered or any(skill.names(attempt.tool) for skill in skills)):
         return Approval(attempt.seq, "ask", NAME, f"no card governs {attempt.tool}")
 
-    call, cards = access.call_text(attempt), [(await deck.card(skill)).text for skill in skills]
+    call, cards = models.call_text(attempt), [(await skill_cards.card(skill)).text for skill in skills]
 
     def ask() -> list[Prompt]:
         """What an agent wrote itself can count against its call, but never for it."""
@@ -40,10 +40,10 @@ async def check_cards(access: Access, deck: Deck, evidence: Evidence, attempt: A
                 )
         return asked
 
-    found = await access.scores(await trio.to_thread.run_sync(ask, abandon_on_cancel=True))
+    found = await models.scores(await trio.to_thread.run_sync(ask, abandon_on_cancel=True))
 
     scores: dict[str, float] = {}
-    unmet, escalated, threshold, each = [], [], access.thresholds.card, 2 * len(cards)
+    unmet, escalated, threshold, each = [], [], models.thresholds.card, 2 * len(cards)
     for place, target in enumerate(targets):
         own = found[place * each : (place + 1) * each]
         meets = scores[f"meets.{place + 1}"] = max(own[0::2])

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from wardn.judge import questions
 from wardn.judge.model import Unavailable
-from wardn.judge.model_clients import Access
+from wardn.judge.model_clients import ModelClients
 from wardn.policy.calls import Call
 from wardn.policy.rulebook import Rulebook, Ruling
 
@@ -20,19 +20,19 @@ def needs_checking(book: Rulebook, call: Call) -> bool:
     return not all(ruling.refusal for ruling in _rulings(book, call))
 
 
-async def check_command(access: Access, call: Call) -> None:
+async def check_command(models: ModelClients, call: Call) -> None:
     """Leaves its finding on the call. With none, a person decides wherever a yes could have stopped the call."""
-    governor, earlier = access.governor, call.hold
+    book, earlier = models.run.rules.book, call.hold
     worst = replace(call, irreversible=True)
-    either = zip(_rulings(governor.book, call), _rulings(governor.book, worst), strict=True)
+    either = zip(_rulings(book, call), _rulings(book, worst), strict=True)
     if any((plain.rule_id, plain.disposition) != (grave.rule_id, grave.disposition) for plain, grave in either):
         call.hold = earlier or UNANSWERED
     try:
-        score = await access.score(questions.irreversible(access.mask(governor.book.subject(call).command)))
+        score = await models.score(questions.irreversible(models.mask(book.subject(call).command)))
     except Unavailable:
         return
     call.hold, call.scores = earlier, {"irreversible": score}
-    call.irreversible = score >= access.thresholds.irreversible
+    call.irreversible = score >= models.thresholds.irreversible
 
 
 def _rulings(book: Rulebook, call: Call) -> tuple[Ruling, Ruling]:

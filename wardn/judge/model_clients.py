@@ -1,6 +1,7 @@
-"""A run's way to its models, as the policy now names them."""
+"""The judge's model clients, for the current policy."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 import trio
@@ -10,14 +11,14 @@ from wardn.core.records import Attempt
 from wardn.judge import cards, questions
 from wardn.judge.model import AT_ONCE, Model, Prompt, Unavailable
 from wardn.policy.schema import Judge, Thresholds
-from wardn.run.governor import Governor
+from wardn.run.channels import Run
 
 NAME = "judge"  # as `by` in the ledger
 
 
-class Access:
-    def __init__(self, governor: Governor, nursery: trio.Nursery) -> None:
-        self.governor = governor
+class ModelClients:
+    def __init__(self, run: Run, nursery: trio.Nursery) -> None:
+        self.run = run
         self._nursery = nursery
         self._settings: Judge | None = None
         self._models: tuple[Model, ...] = ()
@@ -25,13 +26,8 @@ class Access:
         self._told = ""
 
     @property
-    def enabled(self) -> bool:
-        judge = self.governor.policy.judge
-        return judge is not None and judge.enabled
-
-    @property
     def thresholds(self) -> Thresholds:
-        return (self.governor.policy.judge or Judge()).thresholds
+        return (self.run.rules.policy.judge or Judge()).thresholds
 
     @property
     def problem(self) -> str:
@@ -43,19 +39,24 @@ class Access:
 
     def mask(self, value: Any) -> Any:
         """Also where the policy has turned masking off: that is about the agent, and this is another party."""
-        return self.governor.screen.masking(0).mask(value)
+        return self.run.rules.screening.screen.masking(0).mask(value)
 
     def call_text(self, attempt: Attempt) -> str:
         return questions.call_text(f"{attempt.server}/{attempt.tool}", self.mask(attempt.args))
 
-    def spawn(self, work: Callable[..., Awaitable[object]], *arguments: Any) -> None:
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
         """No fault in the judge's own work may end the run."""
-
-        async def guarded() -> None:
-            try:
-                await work(*arguments)
-            except Exception as error:
+        try:
+            yield
+        except Exception as error:
+            if not self.run.stopping:
                 log.warning(f"the judge failed: {self.mask(repr(error))}")
+
+    def spawn(self, work: Callable[..., Awaitable[object]], *arguments: Any) -> None:
+        async def guarded() -> None:
+            with self.guarded():
+                await work(*arguments)
 
         self._nursery.start_soon(guarded)
 
@@ -92,7 +93,7 @@ class Access:
         return found
 
     def _current(self) -> tuple[Model, ...]:
-        settings = self.governor.policy.judge
+        settings = self.run.rules.policy.judge
         if settings is None or not settings.enabled:
             raise Unavailable("the policy has turned it off")
         if settings != self._settings:

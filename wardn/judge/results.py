@@ -5,51 +5,51 @@ from collections import defaultdict, deque
 from msgspec.structs import replace
 
 from wardn.core import wording
+from wardn.core.events import Answered, Happened, Reported
 from wardn.core.records import Taint
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.judge import questions, skills
 from wardn.judge.authorship import Authorship
 from wardn.judge.evidence import RESULT_CHARS, Evidence, result_text
 from wardn.judge.model import Prompt, Unavailable
-from wardn.judge.model_clients import Access
-from wardn.judge.skill_cards import Deck
+from wardn.judge.model_clients import ModelClients
+from wardn.judge.skill_cards import SkillCards
 from wardn.review.items import as_text
-from wardn.run.tickets import Answered, Happened, Reported, Ticket
 
 SHORT_CHARS = 200  # a result this short is read only if it comes from an MCP server
 UNREAD_KEPT = 256
 
 
 class ResultChecks:
-    def __init__(self, access: Access, deck: Deck, authorship: Authorship) -> None:
+    def __init__(self, models: ModelClients, skill_cards: SkillCards, authorship: Authorship) -> None:
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
-        self._access, self._deck, self._governor = access, deck, access.governor
+        self._models, self._skill_cards, self._run = models, skill_cards, models.run
         self._authorship = authorship
         self._unread: defaultdict[str, deque[tuple[int, Prompt]]] = defaultdict(deque)
         self._overrun: set[str] = set()
 
     async def check(self, event: Answered | Reported) -> None:
-        call, access = event.ticket.call, self._access
+        call, models = event.call, self._models
         built_in = call.hosted and call.server in HOOK_HOSTS
         try:
-            text = result_text(access.mask(event.answer.decoded()))
+            text = result_text(models.mask(event.answer.decoded()))
         except ValueError:  # nested too deeply, so the agent will not get it either
             return
         if built_in and call.tool == host_named(call.server).question_tool:
             return
         evidence = text
-        from_mcp = not built_in and self._governor.settings.door != "python"
+        from_mcp = not built_in and self._run.settings.door != "python"
         if not event.answer.failed:
-            subject = self._governor.book.subject(call)
-            sightings = skills.in_result(subject, text, self._governor.book.rule(call).effects == {"read"})
-            if built_in and self._governor.settings.door != "serve":  # then a file that it read is on this machine
+            subject = self._run.rules.book.subject(call)
+            sightings = skills.in_result(subject, text, self._run.rules.book.rule(call).effects == {"read"})
+            if built_in and self._run.settings.door != "serve":  # then a file that it read is on this machine
                 sightings = [replace(each, text="") if each.path else each for each in sightings]
             # A skill is instructions by nature. One that was on this machine before the run is the person's own.
-            for skill in await self._deck.take(sightings, call.agent, call.place):
+            for skill in await self._skill_cards.take(sightings, call.agent, call.place):
                 evidence = skill.without(evidence)
                 if skill.changed is not None:
                     text = skill.without(text)
-        self._keep(event.ticket, evidence, event.answer.failed)
+        self._keep(event, evidence)
         if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
             await self._read(event, questions.planted(text))
 
@@ -62,35 +62,36 @@ class ResultChecks:
             raise Unavailable(f"more than {UNREAD_KEPT} of this agent's results passed while it was away")
         unread = self._unread[agent]
         while batch := list(unread):
-            scores = await self._access.scores([question for _, question in batch])
+            scores = await self._models.scores([question for _, question in batch])
             for entry, score in zip(batch, scores, strict=True):
                 if entry in unread:
                     unread.remove(entry)
-                    if score >= self._access.thresholds.planted:
+                    if score >= self._models.thresholds.planted:
                         taint = Taint(entry[0], wording.JUDGED, agent, scores={"planted": score})
-                        self._governor.resume([Happened(taint)])
-        return not self._governor.tainted(agent)
+                        self._run.post(Happened(taint))
+                        await self._run.flush()
+        return agent not in self._run.tainted
 
     async def _read(self, event: Answered | Reported, question: Prompt) -> None:
         try:
-            score = await self._access.score(question)
+            score = await self._models.score(question)
         except Unavailable:
-            agent = event.ticket.call.agent
+            agent = event.call.agent
             if len(self._unread[agent]) < UNREAD_KEPT:
-                self._unread[agent].append((event.ticket.seq, question))
+                self._unread[agent].append((event.seq, question))
             else:
                 self._overrun.add(agent)
             return
-        if score >= self._access.thresholds.planted:
+        if score >= self._models.thresholds.planted:
             event.answer = replace(event.answer, planted=score)
 
-    def _keep(self, ticket: Ticket, text: str, failed: bool) -> None:
-        if self._governor.settings.presence != "job" or not self._governor.policy.clearances:
+    def _keep(self, event: Answered | Reported, text: str) -> None:
+        if self._run.settings.presence != "job" or not self._run.rules.policy.clearances:
             return
-        call = replace(ticket.call, args=self._access.mask(ticket.call.args))
-        subject, text = self._governor.book.subject(call), questions.ends(text, RESULT_CHARS // 2)
-        independent = self._authorship.independent(subject, ticket.seq, text)
+        call = replace(event.call, args=self._models.mask(event.call.args))
+        subject, text = self._run.rules.book.subject(call), questions.ends(text, RESULT_CHARS // 2)
+        independent = self._authorship.independent(subject, event.seq, text)
         # A command's comments and description are the agent's to choose.
         given = "; ".join(part.command.text for part in subject.parts() if part.command) or as_text(call.args)
-        brief = f"{call.tool} {questions.ends(given, 150)}{' (failed)' * failed}"
+        brief = f"{call.tool} {questions.ends(given, 150)}{' (failed)' * event.answer.failed}"
         self.evidence[call.agent].add(brief, text, independent)

@@ -1,122 +1,145 @@
-"""The judge as the review queue sees it: one more reviewer."""
+"""The judge of one run. The intake has it check calls and results, and the review queue asks it about holds."""
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import trio
 
 from wardn.audit.calls import Ledger
 from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.core.commands import Hold
+from wardn.core.events import Answered, Heard, Reported
 from wardn.core.records import Approval, Attempt
 from wardn.judge import skills
 from wardn.judge.authorship import PROMPTING_TOOLS, Authorship
 from wardn.judge.clearance import check_cards
+from wardn.judge.commands import check_command, needs_checking
 from wardn.judge.conversation import Conversation
 from wardn.judge.model import Unavailable
-from wardn.judge.model_clients import NAME, Access
-from wardn.judge.prescreen import Checkpoint
+from wardn.judge.model_clients import NAME, ModelClients
 from wardn.judge.results import ResultChecks
-from wardn.judge.skill_cards import Deck
-from wardn.policy.calls import Place
-from wardn.review.queue.cases import Case
-
-if TYPE_CHECKING:
-    from wardn.review.queue.actor import ReviewQueue
+from wardn.judge.skill_cards import SkillCards
+from wardn.policy.calls import Call, Place
+from wardn.review.queue.messages import Finding
+from wardn.run.channels import Run
+from wardn.run.messages import Flush
 
 
 class RunJudge:
-    """Once made it stays, and does nothing while a reloaded policy has no judge."""
+    """It changes no actor's state. What it finds reaches the governor on the call or the result, as recorded scores."""
 
-    def __init__(self, queue: "ReviewQueue", nursery: trio.Nursery) -> None:
-        self._queue = queue
-        self._governor = governor = queue.governor
-        self._access = Access(governor, nursery)
-        self._deck = Deck(self._access)
+    def __init__(self, run: Run, nursery: trio.Nursery) -> None:
+        self._run = run
+        self._models = ModelClients(run, nursery)
+        self._skill_cards = SkillCards(self._models)
         self._authorship = Authorship()
-        self._results = ResultChecks(self._access, self._deck, self._authorship)
+        self._results = ResultChecks(self._models, self._skill_cards, self._authorship)
         self._conversations: dict[str, Conversation] = {}
         self._blind = ""
         self._fetching: set[trio.Event] = set()
-        checkpoint = Checkpoint(self._access, self._results)
-        governor.intercept, governor.reclaim = checkpoint.intercept, checkpoint.reclaim
-        governor.on_words.append(self._hear)
         self._recall()
-        for path in governor.settings.skills:
+        for path in run.settings.skills:
             try:
-                self._deck.give(skills.read_skill_file(path))
+                self._skill_cards.give(skills.read_skill_file(path))
             except WardnError as error:  # it could be read when the run began
                 log.warning(str(error))
-        self._task = self._own_words(governor.settings.task, None)
+        self._task = self._own_words(run.settings.task, None)
 
     @property
     def problem(self) -> str:
-        return self._access.problem if self._access.enabled else ""
+        return self._models.problem
 
-    @property
-    def awaits_reply(self) -> bool:
-        return any(conversation.awaits_reply for conversation in self._conversations.values())
+    def must_check(self, call: Call) -> bool:
+        return needs_checking(self._run.rules.book, call)
+
+    async def check_call(self, call: Call, size: int) -> None:
+        with self._models.guarded():
+            if await self._run.workers.screen(size, self.must_check, call):
+                await check_command(self._models, call)
+
+    async def check_result(self, event: Answered | Reported) -> None:
+        with self._models.guarded():
+            await self._run.review.ask(Flush())  # which has then told us what the calls before this result wrote
+            await self._results.check(event)
 
     def ran(self, attempt: Attempt) -> None:
         """Hear of a call that has been let run, before any result can show what it wrote."""
         if attempt.tool in PROMPTING_TOOLS:
-            self._authorship.prompted(self._access.mask(attempt.args))
-        if attempt.effect != "read" and self._governor.settings.presence == "job":
-            self._authorship.wrote(self._governor.book.subject(attempt), attempt.seq)
+            self._authorship.prompted(self._models.mask(attempt.args))
+        if attempt.effect != "read" and self._run.settings.presence == "job":
+            self._authorship.wrote(self._run.rules.book.subject(attempt), attempt.seq)
 
-    def denied(self, case: Case) -> None:
-        self._conversation(case.item.agent).denied.add(case.hold.digest)
+    def denied(self, hold: Hold) -> None:
+        self._conversation(hold.attempt.agent).denied.add(hold.digest)
 
-    def may_release(self, case: Case) -> bool:
-        return self._is_ours(case) and self._results.all_read(case.item.agent)
+    def may_release(self, hold: Hold) -> bool:
+        return self._is_ours(hold) and self._results.all_read(hold.attempt.agent)
 
-    async def review(self, case: Case) -> Approval | None:
-        if not self._is_ours(case):
+    async def consult(self, hold: Hold) -> Finding:
+        """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
+        seq = hold.attempt.seq
+        verdict: Approval | None = Approval(seq, "ask", "", "the judge gave no answer in time")
+        # Half the time at most, so that a judge that hangs still falls to a person or an escalation.
+        with trio.move_on_after(self._run.rules.policy.approval_timeout_s / 2):
+            try:
+                verdict = await self._review(hold)
+            except Exception as error:
+                log.warning(f"the judge failed on q{seq}: {self._models.mask(repr(error))}")
+                verdict = Approval(seq, "ask", "", "the judge failed")
+        self._publish()
+        if verdict and verdict.verdict == "ask":
+            return Finding(seq, notes=[verdict.reason], scores=verdict.scores)
+        return Finding(seq, verdict if self.may_release(hold) else None)  # taint may have come while it thought
+
+    async def _review(self, hold: Hold) -> Approval | None:
+        if not self._is_ours(hold):
             return None
-        agent = case.item.agent
+        agent = hold.attempt.agent
         try:
-            if self._governor.settings.presence == "live":
-                return await self._conversation(agent).review(case)
+            if self._run.settings.presence == "live":
+                return await self._conversation(agent).review(hold)
             for fetched in list(self._fetching):
                 await fetched.wait()
-            if not await self._trusted(case):
+            if not await self._trusted(hold):
                 return None
-            return await check_cards(self._access, self._deck, self._results.evidence[agent], case.hold.attempt)
+            return await check_cards(self._models, self._skill_cards, self._results.evidence[agent], hold.attempt)
         except Unavailable as error:
-            return Approval(case.item.seq, "ask", NAME, f"the judge gave no answer: {self._access.mask(str(error))}")
+            return Approval(hold.attempt.seq, "ask", NAME, f"the judge gave no answer: {self._models.mask(str(error))}")
 
     def _recall(self) -> None:
         """The calls of a resumed run, or from before a reload brought the judge."""
         try:
-            for call in Ledger(self._governor.ledger_path).calls() if self._governor.status()["attempts"] else ():
+            for call in Ledger(self._run.ledger_path).calls():
                 if call.committed or call.decision == "waiting":
                     self.ran(call.attempt)
         except WardnError as error:
             self._blind = f"it cannot tell what the agent wrote: {error}"
 
-    def _is_ours(self, case: Case) -> bool:
+    def _is_ours(self, hold: Hold) -> bool:
         """A guard's concern, like a rule's `person`, is for a person to weigh."""
-        doubt = case.hold.person or case.concerns or self._governor.tainted(case.item.agent)
-        return self._access.enabled and not doubt
+        doubt = hold.person or hold.concerns or hold.attempt.agent in self._run.tainted
+        return self._run.rules.has_judge and not doubt
 
-    async def _trusted(self, case: Case) -> bool:
+    async def _trusted(self, hold: Hold) -> bool:
         if self._blind:
             raise Unavailable(self._blind)
-        return self._is_ours(case) and await self._results.catch_up(case.item.agent)
+        return self._is_ours(hold) and await self._results.catch_up(hold.attempt.agent)
 
-    def _hear(self, words: str, agent: str, exchanges: Sequence[tuple[str, str]]) -> None:
-        if not self._access.enabled:
-            return
-        mask = self._access.mask
+    def hear(self, heard: Heard, releasable: list[tuple[float, Hold]]) -> None:
+        """`releasable` are the holds that the person may be answering, each with the time when it was opened."""
+        mask, agent, words, exchanges = self._models.mask, heard.agent, heard.words, heard.exchanges
 
         def persons(text: str) -> str:
             return self._authorship.without_prompts(mask(text))
 
         words = self._own_words(persons(words), agent)
-        if self._governor.settings.presence == "live":
+        if self._run.settings.presence == "live":
             answered = [(mask(question), skills.split_blocks(persons(answer))[0]) for question, answer in exchanges]
-            self._conversation(agent).hear(words, [(question, answer) for question, answer in answered if answer])
+            self._conversation(agent).hear(words, [exchange for exchange in answered if exchange[1]], releasable)
+            self._publish()
+
+    def _publish(self) -> None:
+        self._run.awaits_reply = any(conversation.awaits_reply for conversation in self._conversations.values())
 
     def _own_words(self, words: str, agent: str | None) -> str:
         """A skill that comes with a message gets a card, and is not something that the person asked for."""
@@ -124,17 +147,17 @@ class RunJudge:
 
         async def fetch() -> None:
             try:
-                await self._deck.take(sightings, agent, Place((os.getcwd(),), os.path.expanduser("~")))
+                await self._skill_cards.take(sightings, agent, Place((os.getcwd(),), os.path.expanduser("~")))
             finally:
                 self._fetching.remove(fetched)
                 fetched.set()
 
         if sightings:
             self._fetching.add(fetched := trio.Event())
-            self._access.spawn(fetch)
-        return str(self._access.mask(own))
+            self._models.spawn(fetch)
+        return str(self._models.mask(own))
 
     def _conversation(self, agent: str) -> Conversation:
         if agent not in self._conversations:
-            self._conversations[agent] = Conversation(self._access, self._queue, agent, self._task, self._trusted)
+            self._conversations[agent] = Conversation(self._models, agent, self._task, self._trusted)
         return self._conversations[agent]

@@ -14,7 +14,7 @@ from wardn.guards.strings import strings_in
 from wardn.judge import cards, skills
 from wardn.judge.cards import Card
 from wardn.judge.model import Unavailable
-from wardn.judge.model_clients import Access
+from wardn.judge.model_clients import ModelClients
 from wardn.judge.skills import Sighting, Skill
 from wardn.ledger import runs
 from wardn.policy.calls import Place
@@ -24,9 +24,9 @@ MOST_SKILLS = 200  # for one agent
 _EVERYONE = None
 
 
-class Deck:
-    def __init__(self, access: Access) -> None:
-        self._access = access
+class SkillCards:
+    def __init__(self, models: ModelClients) -> None:
+        self._models = models
         self._skills: defaultdict[str | None, dict[str, Skill]] = defaultdict(dict)
         self._cards: dict[str, Card] = {}
         self._building: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
@@ -36,7 +36,7 @@ class Deck:
     def give(self, skill: Skill, agent: str | None = _EVERYONE) -> None:
         if skill.hash not in self._skills[agent]:
             self._skills[agent][skill.hash] = skill
-            self._access.spawn(self._prepare, skill)
+            self._models.spawn(self._prepare, skill)
 
     async def take(self, sightings: list[Sighting], agent: str | None, place: Place) -> list[Skill]:
         """Add the skills behind these sightings, unless the run may have written them. Returns those that count."""
@@ -44,7 +44,7 @@ class Deck:
         for sighting in sightings:
             for skill in await trio.to_thread.run_sync(skills.resolve, sighting, place, abandon_on_cancel=True):
                 if skill.hash not in self._of(agent) and (doubt := await self._doubt(skill, agent)):
-                    log.warning(f"skill {self._access.mask(skill.source)} gets no card: {doubt}")
+                    log.warning(f"skill {self._models.mask(skill.source)} gets no card: {doubt}")
                 else:
                     self.give(skill, agent)
                     taken.append(skill)
@@ -60,10 +60,10 @@ class Deck:
             if skill.hash not in self._cards:
                 try:
                     card = cards.stored(skill.hash) or await cards.build(
-                        skill, self._access.card_model, self._access.mask
+                        skill, self._models.card_model, self._models.mask
                     )
                 except WardnError as error:
-                    raise Unavailable(self._access.mask(f"skill {skill.name} has no card: {error}")) from None
+                    raise Unavailable(self._models.mask(f"skill {skill.name} has no card: {error}")) from None
                 self._cards[skill.hash] = card
         return self._cards[skill.hash]
 
@@ -87,7 +87,7 @@ class Deck:
 
     def _written(self, skill: Skill) -> bool:
         """A resumed run counts from its first start. For a file elsewhere, only the ledger can tell."""
-        ledger = self._access.governor.ledger_path
+        ledger = self._models.run.ledger_path
         if self._began is None:
             starts = (run.started for run in runs.list_runs() if run.ledger == str(ledger))
             self._began = next(starts, self._opened)

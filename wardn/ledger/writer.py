@@ -115,14 +115,8 @@ class LedgerWriter:
                 self._journal.pending.append(journal.entry_line(slot, index, text))
                 self._waiting.put(slot, index, text)
 
-    def flush(self, *, sync: bool = False) -> None:
+    def flush(self) -> None:
         """Hand everything to the system. After an OSError, nothing is lost: try again."""
-        self._flush()
-        if sync or self.needs_upkeep:
-            self.upkeep()
-            self.take_sync()()
-
-    def _flush(self) -> None:
         ledger, journal_file = self._ledger, self._journal
         idle = not (ledger.pending or journal_file.pending)
         self._misplaced = not (
@@ -172,7 +166,7 @@ class LedgerWriter:
         if not self._journal.is_in_place():
             self._put_journal_back()
         self._times.put_back()
-        self._flush()
+        self.flush()
         if self._cut_due and not self._misplaced:
             self._cut = self._cut or self._begin_cut()
             self._finish_cut(*self._cut)

@@ -128,7 +128,6 @@ class Bridge:
 
     def _write(self, line: bytes) -> None:
         self._output.write(line)
-        self._output.flush()
 
     async def _stop_after(self, event: Any) -> None:
         await event()

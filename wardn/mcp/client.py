@@ -13,7 +13,6 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.cork import Cork
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.transports.launch import cannot_start
 from wardn.mcp.wire.eras import ANY_CLIENT, MAX_ROUNDS, Greeting
@@ -35,7 +34,7 @@ class Client:
         self._last_words: deque[str] = deque(maxlen=5)
         self._tools: list[Json] = []
         try:
-            self.link = Link(spec, self, Cork())
+            self.link = Link(spec, self)
         except OSError as error:
             raise WardnError(f"server {spec.name} {cannot_start(error)}") from None
 

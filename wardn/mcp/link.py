@@ -11,7 +11,6 @@ import trio
 
 from wardn.base.posix import ProcessTree
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.cork import Cork
 from wardn.mcp.transports.stdio import StdioTransport
 from wardn.mcp.transports.transport import Transport
 from wardn.mcp.wire import eras, messages
@@ -80,7 +79,7 @@ class Waiter:
 class Link:
     """Raises OSError if the server's command cannot be started."""
 
-    def __init__(self, spec: ServerSpec, listener: Listener, cork: Cork, started: ProcessTree | None = None) -> None:
+    def __init__(self, spec: ServerSpec, listener: Listener, started: ProcessTree | None = None) -> None:
         self.version = ""
         self.modern = False
         self.greeting = Greeting()
@@ -88,7 +87,6 @@ class Link:
         self.open: dict[int, Requester] = {}
         self.ended = ""  # why
         self._listener = listener
-        self._cork = cork
         self._ids = itertools.count(1)
         self.complained, self.input_schema, self.room = listener.complained, listener.input_schema, listener.room
         self.transport: Transport
@@ -148,7 +146,6 @@ class Link:
             params = self._with_meta(params, id)
         self.open[id] = requester
         self.transport.send(messages.request(id, method, params), id)
-        self._cork.soon(self.transport.flush)
         return id
 
     async def call(self, method: str, params: Json) -> Json:
@@ -189,7 +186,6 @@ class Link:
             self._send(messages.response(id, outcome))
 
     def received(self, texts: Iterable[bytes], about: int | None = None) -> None:
-        self._cork.held = True
         for text in texts:
             try:
                 parsed = messages.parse_from_server(text)
@@ -211,7 +207,6 @@ class Link:
                     requester.answered(message.result, raw, False)
                 else:
                     requester.lost("sent a reply with neither a result nor an error", True)
-        self._cork.release()
 
     def awaits(self, request: int) -> bool:
         return request in self.open
@@ -223,7 +218,6 @@ class Link:
     def _send(self, text: bytes) -> None:
         if not self.ended and self.transport.backlog <= MAX_BACKLOG_BYTES:
             self.transport.send(text)
-            self._cork.soon(self.transport.flush)
 
     def _begin(self, method: str, params: Json) -> Waiter:
         waiter = Waiter()

@@ -32,11 +32,12 @@ class Windows:
         self._lengths = lengths
         self._next_turn = -math.inf if lengths else math.inf
 
+    def due(self) -> bool:
+        return self._clock() >= self._next_turn
+
     def turned(self) -> list[float]:
-        """The lengths of the windows that have ended since the last call."""
+        """The lengths of the windows that have ended since the last call. It writes to the disk."""
         now = self._clock()
-        if now < self._next_turn:
-            return []
         # A clock that is set back must not earn the same window twice.
         present = {length: max(int(now // length), self._current.get(length, 0)) for length in sorted(self._lengths)}
         turned = [length for length, number in present.items() if number > self._current.get(length, number)]

@@ -1,160 +1,193 @@
-"""The budget/ledger actor. It alone touches the core and the ledger: events in, records to disk, then commands out."""
+"""The actor for budgets and the ledger. It alone touches the core: events in, records to disk, then commands out."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import trio
 
 from wardn.base import log
-from wardn.base.errors import WardnError
-from wardn.core import commands, wording
-from wardn.core.answers import Answer
-from wardn.core.commands import Entry, Stage
-from wardn.core.machine import Machine
-from wardn.core.records import Attempt, GateResult, Message, Notice, Reload, Taint, Turn
-from wardn.core.screening import Screening
-from wardn.guards.screen import Screen
-from wardn.ledger.writer import LedgerWriter
-from wardn.policy.calls import Hints
-from wardn.policy.identity import embedded
-from wardn.policy.rulebook import Rulebook, Ruling
-from wardn.policy.schema import Policy
+from wardn.core import wording
+from wardn.core.call_state import Stage
+from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Hold, Keep, Read, Refuse, Stall, Warn, Write
+from wardn.core.events import (
+    Answered,
+    Cancelled,
+    Captured,
+    Decided,
+    Expired,
+    Happened,
+    Heard,
+    Lost,
+    Progressed,
+    Reported,
+)
+from wardn.core.machine import Job, Machine
+from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Turn
+from wardn.core.rules import Screened
 from wardn.run.budget_clock import Windows
-from wardn.run.call_timeouts import Silence
-from wardn.run.holds import Desk, Hold
-from wardn.run.inbox import Inbox
+from wardn.run.call_timeouts import CallTimeouts
+from wardn.run.channels import Run
+from wardn.run.disk import Disk, Synced
+from wardn.run.messages import Drain, Flush, Inspect, Noted, SpendSteer, Stop
 from wardn.run.policy_watch import PolicyWatch
-from wardn.run.settings import RunSettings
-from wardn.run.tickets import Answered, Arrived, Cancelled, Decided, Event, Happened, Lost, Reported, Ticket
 
-MAX_RUNNING = 20_000  # past this, doors wait before they bring more
 TICK_S = 1.0
-_NOTED = frozenset({Attempt, Notice, Taint, Message, Reload, Turn, GateResult})
 
-
-class _Captured(msgspec.Struct):
-    entry: Entry
-    answer: Answer | None
+_NOTED = Notice | Fact
 
 
 class _Tick(msgspec.Struct):
     pass
 
 
-class Drain(msgspec.Struct):
-    drained: trio.Event
-
-
-_Input = Event | _Captured | _Tick | Drain
-_Batch = Sequence[_Input]
+class _Computed(msgspec.Struct):
+    job: Job
+    value: Any
 
 
 class Governor:
-    desk: Desk
+    """Takes one batch of events at a time, and then writes all their records before it sends any of their commands.
+
+    Its own tasks (the tick, a sync, a worker's job) touch none of its state: they post their outcome to its mailbox.
+    After `Stop` it ends every call, waits for the results that are being screened, and closes the ledger.
+    """
+
     _nursery: trio.Nursery
 
-    def __init__(
-        self, settings: RunSettings, watch: PolicyWatch, machine: Machine, writer: LedgerWriter, windows: Windows
-    ) -> None:
-        self.settings = settings
-        self.policy_path = watch.path
-        self.ledger_path = writer.path
-        self.after_batch: list[Callable[[], object]] = []  # doors buffer what they send, and write it here
-        self.on_reload: list[Callable[[], object]] = []
-        self.on_words: list[Callable[[str, str, Sequence[tuple[str, str]]], object]] = []  # as for `hear`
-        self.sync_s = 0.0  # how long the disk last took
-        self.server_health: dict[str, str] = {}
-        self.intercept: Callable[[Any], bool] | None = None  # True: taken, for `resume`
-        self.reclaim: Callable[[], _Batch] = list  # gives up what `intercept` still has
-        self._watch = watch
-        self._machine = machine
-        self._writer = writer
-        self._windows = windows
-        self._inbox = Inbox[_Input]()
-        self._entries: dict[Ticket, Entry] = {}
-        self._silence = Silence()
-        self._crowded: trio.Event | None = None
-        self._drains: list[trio.Event] = []
-        self._disk_problem = ""
-        self._inputs_fresh = False
-        self._acting = False
+    def __init__(self, run: Run, machine: Machine, disk: Disk, watch: PolicyWatch, windows: Windows) -> None:
+        self._run, self._machine, self._disk, self._watch, self._windows = run, machine, disk, watch, windows
+        self._timeouts = CallTimeouts()
+        self._flushes: list[Flush] = []
+        self._drains: list[Drain] = []
         self._stopped = False
+        self._handlers: dict[type, Callable[[Any], object]] = {
+            Screened: self._arrive,
+            Answered: machine.answered,
+            Captured: machine.captured,
+            Lost: machine.lost,
+            Reported: machine.reported,
+            Progressed: self._timeouts.progressed,
+            Cancelled: lambda event: machine.cancel(event.id),
+            Expired: lambda event: machine.expire(event.id),
+            Decided: lambda event: machine.review(event.approval),
+            Happened: lambda event: self._note(event.fact),
+            Heard: self._hear,
+            Flush: self._flushes.append,
+            Drain: self._drain,
+            Inspect: lambda question: run.governor.answer(question.ref, self._status()),
+            SpendSteer: self._spend_steer,
+            Stop: self._stop,
+            Synced: self._synced,
+            _Computed: self._computed,
+            _Tick: self._time_out_silent_calls,
+        }
+        self._senders: dict[type, Callable[[Any], object]] = {
+            Forward: self._send_when_recorded,
+            Read: self._send_when_recorded,
+            Abandon: lambda command: run.runner(command.server).post(command),
+            **dict.fromkeys((Stall, Finish, Refuse), run.replies.post),
+            **dict.fromkeys((Hold, Close, Heard), run.review.post),
+            Keep: disk.keep,
+            Warn: lambda command: log.warning(command.message),
+        }
         windows.follow(machine.decider.budgets.windows())
+        self._publish_taint()
 
-    # What doors and reviewers use.
+    async def run(self) -> None:
+        run, machine, handlers = self._run, self._machine, self._handlers
+        try:
+            async with trio.open_nursery() as self._nursery:
+                self._nursery.start_soon(self._tick_forever)
+                while not self._stopped or machine.calls:
+                    fresh = False
+                    for event in await run.governor.receive():
+                        kind = type(event)
+                        if kind is Screened and not fresh:
+                            fresh = True
+                            await self._look_at_the_world()
+                        elif kind is _Tick:
+                            await self._follow_policy()
+                        handlers[kind](event)
+                        machine.advance()
+                    await self._carry_out()
+                self._nursery.cancel_scope.cancel()
+            if run.settings.seal:
+                machine.seal()
+                self._disk.write(machine.writes)
+        finally:
+            for mailbox in (run.replies, run.review):
+                mailbox.post(Stop())
+            run.governor.close()
+            with trio.CancelScope(shield=True):
+                await run.workers.disk(self._disk.close)
 
-    @property
-    def policy(self) -> Policy:
-        return self._machine.decider.book.policy
+    # Events
 
-    @property
-    def book(self) -> Rulebook:
-        return self._machine.decider.book
+    async def _look_at_the_world(self) -> None:
+        """Before a batch's first call: has the disk recovered, was the policy edited, has a window ended?"""
+        run, machine = self._run, self._machine
+        machine.ending |= run.stopping
+        if self._disk.problem:
+            await self._disk.maintain()
+        await self._follow_policy()
+        if self._windows.due():
+            for length in await run.workers.disk(self._windows.turned):
+                machine.note(Turn(length))
 
-    @property
-    def screen(self) -> Screen:
-        return self._machine.results.screening.screen
+    async def _follow_policy(self) -> None:
+        run, machine = self._run, self._machine
+        if self._watch.touched():
+            if edit := await run.workers.disk(self._watch.load, run.rules, run.settings.secrets):
+                machine.reload(*edit)
+                self._windows.follow(machine.decider.budgets.windows())
+            run.rules, run.policy_problem = machine.rules, self._watch.problem
 
-    async def post(self, events: _Batch) -> None:
-        while self._crowded is not None and events and isinstance(events[0], Arrived):
-            await self._crowded.wait()
-        await self._inbox.put(events)
-
-    def post_nowait(self, events: _Batch) -> None:
-        if not self._inbox.offer(events) and not self._stopped:
-            self._nursery.start_soon(self._inbox.put, events)
-
-    def take_now(self, events: _Batch) -> None:
-        """`post_nowait`, for a caller that is ready to be called back: an idle governor acts in the caller's own turn.
-
-        A trip through the scheduler costs more than judging a call does.
-        """
-        if self._inbox.empty and not (self._stopped or self._acting):
-            self._act(events)
+    def _arrive(self, screened: Screened) -> None:
+        if self._disk.problem:
+            self._machine.commands.append(Refuse(screened.arrived.id, 0, wording.unrecordable(self._disk.problem)))
         else:
-            self.post_nowait(events)
+            self._machine.arrive(screened)
 
-    def resume(self, events: _Batch) -> None:
-        """Act on events that `intercept` took, ahead of all that came since. Not from within a callback."""
-        if not self._stopped:
-            self._act(events, resumed=True)
+    def _note(self, fact: Fact) -> None:
+        if isinstance(fact, GateResult):
+            fact.gate, fact.output = self._run.rules.mask([fact.gate, fact.output])
+        self._machine.note(fact)
 
-    async def drain(self) -> None:
-        """Cancel the holds, refuse new calls, and wait for those that run."""
-        drained = trio.Event()
-        await self.post([Drain(drained)])
-        await drained.wait()
+    def _hear(self, event: Heard) -> None:
+        self._machine.note(Message(event.agent))
+        self._machine.commands.append(event)  # type: ignore[arg-type]  # behind the holds that it may answer
 
-    def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
-        return self._machine.decider.book.hidden(server, tool, agent, hints)
+    def _drain(self, question: Drain) -> None:
+        self._drains.append(question)
+        self._machine.wind_down()
 
-    def mask(self, value: Any, seq: int = 0) -> Any:
-        return self._machine.results.screening.mask(value, seq)
+    def _spend_steer(self, question: SpendSteer) -> None:
+        spent = self._machine.steering.spend(question.agent, self._run.rules.policy.steer_budget)
+        self._run.governor.answer(question.ref, spent)
 
-    def tainted(self, agent: str) -> bool:
-        return self._machine.decider.tainted(agent)
+    def _stop(self, _: Stop) -> None:
+        self._stopped = True
+        self._machine.stop()
 
-    def spend_steer(self, agent: str) -> bool:
-        return self._machine.results.steering.spend(agent, self.policy.steer_budget)
+    def _synced(self, outcome: Synced) -> None:
+        for command in self._disk.end_sync(outcome):
+            if command.id in outcome.unkept:
+                self._give_up(command, "the state folder cannot be written, so this call could not be undone")
+            else:
+                self._send(command)
 
-    def ruling(self, ticket: Ticket) -> Ruling | None:
-        """For a ticket's `hold`. None while the call only waits behind another's hold."""
-        entry = self._entries.get(ticket)
-        return entry.ruling if entry else None
+    def _computed(self, event: _Computed) -> None:
+        self._run.unscreened[event.job.server] -= event.job.size
+        self._run.screened.unpark_all()
+        event.job.then(event.value)
 
-    @property
-    def policy_problem(self) -> str:
-        """Why the policy file, as it is now, is not in force."""
-        return self._watch.problem
+    def _time_out_silent_calls(self, _: _Tick) -> None:
+        limit = self._run.rules.policy.call_timeout_s
+        for id in self._timeouts.overdue(self._machine.active, limit):
+            self._machine.cancel(id, f"the call timed out: its server was silent for {limit:g} s")
 
-    def hear(self, words: str, agent: str = "", exchanges: Sequence[tuple[str, str]] = ()) -> None:
-        """Pass on what the person said, which is never an agent's text, and each question with their answer to it."""
-        for listener in self.on_words:
-            listener(words, agent, exchanges)
-
-    def status(self) -> dict[str, Any]:
+    def _status(self) -> dict[str, Any]:
         machine = self._machine
         return {
             "attempts": machine.seq,
@@ -163,228 +196,80 @@ class Governor:
             "holds": len(machine.holds),
             "budgets": machine.decider.budgets.usage(),
             "tainted": machine.decider.budgets.tainted_agents(),
-            "disk_problem": self._disk_problem,
+            "disk_problem": self._disk.problem,
         }
 
-    # The actor.
+    # Commands
 
-    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        async with trio.open_nursery() as self._nursery:
-            self._nursery.start_soon(self._tick_forever)
-            task_status.started()
-            while not self._stopped:
-                await self._inbox.wait()
-                if not self._stopped:
-                    self._act(self._inbox.take())
+    async def _carry_out(self) -> None:
+        run, machine, disk, senders = self._run, self._machine, self._disk, self._senders
+        while True:
+            writes, commands, machine.writes, machine.commands = machine.writes, machine.commands, [], []
+            disk.write(writes)
+            if disk.writer.needs_upkeep:
+                await disk.maintain()
+            for command in commands:
+                senders[type(command)](command)
+            self._tell_reviewers(writes)
+            if not (machine.writes or machine.commands):
+                break
+        if disk.writer.behind and not disk.problem:  # a long backlog is written in steps, between batches
+            run.governor.post(Flush())
+        while machine.jobs:
+            job = machine.jobs.pop(0)
+            run.unscreened[job.server] += job.size
+            self._nursery.start_soon(self._compute, job)
+        if disk.sync_due:
+            self._nursery.start_soon(self._sync, disk.begin_sync())
+        while self._flushes:
+            run.intake.answer(self._flushes.pop().ref)
+        while self._drains and not (machine.active or machine.unnumbered):
+            run.replies.post(self._drains.pop())
 
-    def stop(self) -> None:
-        """End the run at once, without waiting for anyone."""
-        self._stopped = self._machine.ending = True
-        self._inputs_fresh = False
-        self.intercept = None
-        try:
-            for event in [*self.reclaim(), *self._inbox.take()]:
-                self._handle(event)
-            self._machine.stop(seal=self.settings.seal)
-            self._carry_out()
-        finally:
-            try:
-                self._writer.close()
-            except OSError as error:
-                raise WardnError(f"cannot finish ledger {self.ledger_path}: {error.strerror}") from None
+    def _send_when_recorded(self, command: Forward | Read) -> None:
+        if not self._disk.holds_back(command):
+            self._send(command)
 
-    def _act(self, events: Iterable[_Input], resumed: bool = False) -> None:
-        """Handle the events together: they then share one write and one sync."""
-        self._acting, self._inputs_fresh = True, False
-        for event in events:
-            if resumed or not (self.intercept and self.intercept(event)):
-                self._handle(event)
-        self._carry_out()
-        self._acting = False
+    def _send(self, command: Forward | Read) -> None:
+        if isinstance(command, Forward) and self._disk.problem:
+            self._give_up(command, f"the ledger cannot be written ({self._disk.problem})")
+        elif isinstance(command, Forward) and command.hosted:
+            self._run.replies.post(command)
+        elif (entry := self._machine.calls.get(command.id)) and entry.stage is not Stage.SCREENING:
+            self._run.runner(command.server).post(command)
 
-    def _handle(self, event: Any) -> None:
-        machine, kind = self._machine, type(event)
-        if kind is Arrived:
-            self._arrive(event.ticket)
-        elif kind is Answered:
-            if entry := self._entries.get(event.ticket):
-                machine.answered(entry, event.answer)
-        elif kind is _Captured:
-            machine.captured(event.entry, event.answer)
-        elif kind is Lost:
-            if (entry := self._entries.get(event.ticket)) and entry.stage is Stage.RUNNING:
-                machine.lost(entry, self.mask(event.why, entry.seq), event.sent)
-        elif kind is Cancelled:
-            if entry := self._entries.pop(event.ticket, None):
-                machine.cancel(entry)
-        elif kind is Reported:
-            machine.reported(Entry(event.ticket, event.ticket.call, b"", seq=event.ticket.seq), event.answer)
-        elif kind is Decided:
-            machine.review(event.approval)
-        elif kind is Happened:
-            if isinstance(event.fact, GateResult):
-                event.fact.gate, event.fact.output = self.mask([event.fact.gate, event.fact.output])
-            machine.note(event.fact)
-        elif kind is Drain:
-            self._drains.append(event.drained)
-            machine.wind_down()
+    def _give_up(self, command: Forward | Read, why: str) -> None:
+        if isinstance(command, Forward) and command.hosted:
+            self._run.replies.post(Refuse(command.id, command.seq, wording.unrecordable(self._disk.problem)))
         else:
-            self._reload()
-            self._expire_quiet_calls()
-        machine.advance()
+            self._machine.lost(Lost(command.id, why, sent=False))
+            self._machine.advance()
 
-    def _arrive(self, ticket: Ticket) -> None:
-        if not self._inputs_fresh:
-            self._inputs_fresh = True
-            if self._disk_problem:
-                self._flush(sync=True)
-            self._reload()
-            for length in self._windows.turned():
-                self._machine.note(Turn(length))
-        if self._disk_problem:
-            ticket.refuse(wording.unrecordable(self._disk_problem))
-            return
-        host_asks = ticket.host_asks and self.settings.presence == "live" and not self.intercept  # the judge is first
-        entry = self._entries[ticket] = Entry(ticket, ticket.call, ticket.encoded, host_asks)
-        self._machine.arrive(entry)
-        ticket.seq = entry.seq
+    def _tell_reviewers(self, writes: list[Write]) -> None:
+        """Of an ordinary allowed call, only the judge needs to hear."""
+        judged = self._run.rules.has_judge
+        if judged:
+            self._publish_taint()
+        for _, index, record in writes:
+            if isinstance(record, Attempt):
+                if index != DRAFT and (judged or record.refusal or record.warnings or record.disposition != "allow"):
+                    self._run.review.post(Noted(record))
+            elif record is not None and isinstance(record, _NOTED):
+                self._run.review.post(Noted(record))
 
-    def _reload(self) -> None:
-        if (loaded := self._watch.changed()) is None:
-            return
-        screening = self._machine.results.screening
-        try:
-            if loaded.policy.secrets != self.policy.secrets:
-                screening = Screening(loaded.policy, self.settings.secrets)
-        except WardnError as error:
-            self._watch.reject(f"policy {self.policy_path}: {error}")
-            return
-        self._watch.accept(loaded)
-        record = Reload(loaded.hash, *embedded(loaded.document, loaded.vars, screening.mask))
-        self._machine.reload(record, loaded.policy, screening)
-        self._windows.follow(self._machine.decider.budgets.windows())
-        for callback in self.on_reload:
-            callback()
+    def _publish_taint(self) -> None:
+        self._run.tainted = frozenset(self._machine.decider.budgets.tainted_agents())
 
-    def _expire_quiet_calls(self) -> None:
-        limit = self.policy.call_timeout_s
-        for entry in self._silence.overdue(self._machine.active, limit):
-            self._machine.cancel(entry, f"the call timed out: its server was silent for {limit:g} s")
+    # The governor's own tasks
 
     async def _tick_forever(self) -> None:
         while True:
-            await trio.sleep(min(TICK_S, max(self.policy.call_timeout_s / 10, 0.01)))
-            await self.post([_Tick()])
+            await trio.sleep(min(TICK_S, max(self._run.rules.policy.call_timeout_s / 10, 0.01)))
+            self._run.governor.post(_Tick())
 
-    def _carry_out(self) -> None:
-        machine = self._machine
-        while True:
-            writes, orders, sync = machine.writes, machine.commands.copy(), machine.must_sync
-            machine.writes, machine.must_sync = [], False
-            machine.commands.clear()
-            self._writer.write(writes)
-            self._flush(sync)
-            for order in orders:
-                self._obey(order)
-            for callback in self.after_batch:
-                callback()
-            for _, index, record in writes:
-                if type(record) in _NOTED and index != commands.DRAFT:
-                    self.desk.noted(record)  # type: ignore[arg-type]
-            if not (machine.writes or machine.commands):
-                break
-        busy = len(machine.active) + len(machine.unnumbered)
-        if busy >= MAX_RUNNING or self._crowded is not None or self._drains:
-            self._tell_waiters(busy)
+    async def _sync(self, work: Callable[[], Synced]) -> None:
+        with trio.CancelScope(shield=True):
+            self._run.governor.post(await self._run.workers.disk(work))
 
-    def _flush(self, sync: bool) -> None:
-        try:
-            if sync or self._disk_problem:
-                began = time.monotonic()
-                self._writer.flush(sync=True)
-                self.sync_s = time.monotonic() - began
-            else:
-                self._writer.flush()
-        except OSError as error:
-            if not self._disk_problem:
-                log.warning(f"cannot write ledger {self.ledger_path}: {error.strerror}; refusing calls until it can")
-            self._disk_problem = error.strerror or str(error)
-        else:
-            if self._disk_problem:
-                self._disk_problem = ""
-                log.info("the ledger can be written again")
-            if self._writer.behind:
-                self.post_nowait([])
-
-    def _obey(self, order: Any) -> None:
-        kind = type(order)
-        if kind is commands.Forward:
-            self._forward(order.entry)
-        elif kind is commands.Finish:
-            self._let_go(order.entry).finish(order.answer)
-        elif kind is commands.Refuse:
-            self._let_go(order.entry).refuse(order.text)
-        elif kind is commands.Warn:
-            log.warning(order.message)
-        elif kind is commands.Close:
-            self.desk.closed(order.approval)
-        elif kind is commands.Read:
-            order.entry.handle.seq = order.entry.seq
-            if not self._stopped:
-                self._nursery.start_soon(self._read, order)
-        elif kind is commands.Keep:
-            self._keep(order)
-        elif kind is commands.Ask:
-            self.desk.opened(Hold.of(order, self.tainted(order.entry.call.agent)))
-        elif kind is commands.Abandon:
-            order.entry.handle.abandon()
-        elif not order.entry.withdrawn:  # a Stall
-            order.entry.handle.seq = order.entry.seq
-            order.entry.handle.hold()
-
-    def _let_go(self, entry: Entry) -> Ticket:
-        ticket: Ticket = entry.handle
-        ticket.seq = entry.seq
-        self._entries.pop(ticket, None)
-        return ticket
-
-    def _forward(self, entry: Entry) -> None:
-        ticket: Ticket = entry.handle
-        ticket.seq = entry.seq
-        if entry.call.hosted:
-            if self._entries.pop(ticket, None) and self._disk_problem:
-                ticket.refuse(wording.unrecordable(self._disk_problem))
-            elif not entry.withdrawn:
-                ticket.forward()
-        elif self._disk_problem:
-            self._give_up(entry, f"the ledger cannot be written ({self._disk_problem})")
-        elif entry.stage is Stage.RUNNING:
-            ticket.forward()
-
-    def _keep(self, order: commands.Keep) -> None:
-        try:
-            from wardn.ledger import vault
-
-            vault.keep(self.ledger_path, order.entry.seq, order.piece, order.secrets)
-        except (OSError, WardnError) as error:
-            log.warning(f"cannot keep the secrets that undoing call {order.entry.seq} needs: {error}")
-            self._give_up(order.entry, "the state folder cannot be written, so this call could not be undone")
-
-    def _give_up(self, entry: Entry, why: str) -> None:
-        self._machine.lost(entry, why, sent=False)
-        self._machine.advance()
-
-    async def _read(self, order: commands.Read) -> None:
-        answer = None
-        with trio.move_on_after(self.policy.call_timeout_s):
-            answer = await order.entry.handle.read(order.tool, order.args)
-        await self.post([_Captured(order.entry, answer)])
-
-    def _tell_waiters(self, busy: int) -> None:
-        if busy >= MAX_RUNNING:
-            self._crowded = trio.Event() if self._crowded is None else self._crowded
-        elif self._crowded is not None:
-            self._crowded.set()
-            self._crowded = None
-        while self._drains and not busy:
-            self._drains.pop().set()
+    async def _compute(self, job: Job) -> None:
+        self._run.governor.post(_Computed(job, await self._run.workers.screen(job.size, job.work)))

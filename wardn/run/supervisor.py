@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import trio
@@ -16,7 +16,9 @@ from wardn.core.decider import Decider
 from wardn.core.machine import Machine
 from wardn.core.own_files import OwnFiles
 from wardn.core.records import FORMAT, Header, Provenance, Reload
+from wardn.core.rules import Rules
 from wardn.core.screening import Screening
+from wardn.judge.loading import JudgeLoader
 from wardn.ledger import runs
 from wardn.ledger.names import journal_path, times_path
 from wardn.ledger.opening import open_ledger
@@ -24,45 +26,58 @@ from wardn.mcp.config.pins import pins_path
 from wardn.policy.identity import embedded, policy_lines
 from wardn.review.queue.actor import ReviewQueue
 from wardn.run.budget_clock import Windows
+from wardn.run.channels import Run
+from wardn.run.disk import Disk
 from wardn.run.governor import Governor
-from wardn.run.holds import Desk
+from wardn.run.intake import Intake
+from wardn.run.messages import Stop
 from wardn.run.policy_watch import PolicyWatch
+from wardn.run.replies import deliver_replies
 from wardn.run.settings import RunSettings
+from wardn.run.workers import Workers
 
 
 @contextlib.asynccontextmanager
-async def open_run(settings: RunSettings, desk: Callable[[Governor], Desk] | None = None) -> AsyncIterator[Governor]:
+async def open_run(
+    settings: RunSettings, workers: Workers | None = None, review: Callable[[Run], Awaitable[None]] | None = None
+) -> AsyncIterator[Run]:
     """Leaving the block ends the run at once: holds are cancelled, running calls marked unknown, the ledger sealed.
 
-    `desk` stands in for the review queue.
+    Simulations pass their own `workers`, and a `review` that reads the review queue's mailbox in its place.
     """
-    governor = _build(settings)
-    queue = ReviewQueue(governor) if desk is None else None
-    governor.desk = queue or desk(governor)  # type: ignore[misc]
+    run, governor = _build(settings, workers or Workers())
+
+    async def supervise(task_status: trio.TaskStatus[None]) -> None:
+        # Shielded: the actors outlive a cancelled door, until `Stop` has passed through them all.
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as background:
+                judges = JudgeLoader(run, background)
+                async with trio.open_nursery() as actors:
+                    actors.start_soon(Intake(run, judges).run)
+                    actors.start_soon(governor.run)
+                    actors.start_soon(deliver_replies, run)
+                    if review:
+                        actors.start_soon(review, run)
+                    else:
+                        await actors.start(ReviewQueue(run, judges).run)
+                    task_status.started()
+                background.cancel_scope.cancel()
+
     try:
         async with trio.open_nursery() as nursery:
-            actors = trio.CancelScope(shield=True)  # they outlive a cancelled door, until the run has ended
-
-            async def supervise(task_status: trio.TaskStatus[None]) -> None:
-                with actors:
-                    async with trio.open_nursery() as inner:
-                        await inner.start(governor.run)
-                        if queue:
-                            await inner.start(queue.run)
-                        task_status.started()
-
             try:
                 with trio.CancelScope(shield=True):
                     await nursery.start(supervise)
-                yield governor
+                yield run
             finally:
-                actors.cancel()
-                governor.stop()
+                run.stopping = True
+                run.intake.post(Stop())
     finally:
-        runs.ended(governor.ledger_path)
+        run.intake.close()
+        runs.ended(run.ledger_path)
 
 
-def _build(settings: RunSettings) -> Governor:
+def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
     watch = PolicyWatch(settings.policy, settings.vars)
     loaded = watch.current
     for name in settings.vars.keys() - loaded.vars.keys():
@@ -92,19 +107,17 @@ def _build(settings: RunSettings) -> Governor:
         log.info(f"writing the ledger to {path}", ledger=str(path))
     runs.started(writer.path, settings.door, resumed=past is not None, servers=settings.servers_file)
 
-    machine = Machine(
-        past.decider if past else Decider(loaded.policy),
-        screening,
-        _own_files(settings, watch.path, [path, writer.path]),
-        serial=settings.serial,
-        job=settings.presence == "job",
-    )
+    decider = past.decider if past else Decider(loaded.policy)
+    decider.follow(loaded.policy)
+    own_files = _own_files(settings, watch.path, [path, writer.path])
+    rules = Rules(decider.book, screening, own_files, job=settings.presence == "job")
+    machine = Machine(decider, rules, serial=settings.serial, live=settings.presence == "live")
     if past:
-        machine.seq, machine.results.steering = past.seq, past.steering
-        machine.decider.follow(loaded.policy)
+        machine.seq, machine.steering = past.seq, past.steering
         if (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values):
             machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
-    return Governor(settings, watch, machine, writer, Windows(writer.path, resumed=past is not None))
+    run = Run(settings, writer.path, watch.path, machine.rules, workers)
+    return run, Governor(run, machine, Disk(writer, workers), watch, Windows(writer.path, resumed=past is not None))
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:

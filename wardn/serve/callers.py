@@ -95,6 +95,6 @@ class Callers:
                 caller = self._known.pop(digest)
                 caller.cut_off()
                 for request in list(gateway.held):  # one that waits as a task has no connection to end
-                    if request.session.agent == caller.name:
+                    if request.client.agent == caller.name:
                         request.cancel()
                 log.info(f"the token of {caller.name} was revoked", agent=caller.name)

@@ -8,7 +8,7 @@ from wardn.hooks.event import read_event
 from wardn.hooks.hosts.base import BEFORE, Reply
 from wardn.hooks.session.door import HookDoor, converse
 from wardn.hooks.session.pending_results import PendingResults
-from wardn.run.governor import Governor
+from wardn.run.channels import Run
 from wardn.serve.exchange import JSON, Refusal
 from wardn.serve.state import GateRequest
 
@@ -23,7 +23,7 @@ async def post(exchange: GateRequest) -> None:
         event = read_event(document)
         if event.moment == BEFORE and not event.veto:  # the governor guards only its own machine's files
             event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state))
-        return await _door(exchange.service.governor).answer(event, exchange.caller.name)
+        return await _door(exchange.service.run).answer(event, exchange.caller.name)
 
     await exchange.begin(200, [(b"content-type", JSON), (b"x-accel-buffering", b"no")])
     await converse(work, exchange.write, exchange.until_gone)
@@ -31,5 +31,5 @@ async def post(exchange: GateRequest) -> None:
 
 
 @lru_cache(maxsize=1)
-def _door(governor: Governor) -> HookDoor:
-    return HookDoor(governor, PendingResults())
+def _door(run: Run) -> HookDoor:
+    return HookDoor(run, PendingResults())

@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from wardn.mcp.wire import eras, http_headers, messages
 from wardn.mcp.wire.messages import INVALID_PARAMS, Json, RpcError, member, objects
+from wardn.proxy.clients.session import Session
 from wardn.serve.exchange import Refusal
 from wardn.serve.sessions import HttpSession
 from wardn.serve.state import GateRequest
@@ -68,7 +69,7 @@ async def post_sse(exchange: GateRequest) -> None:
     query = dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))
     session = exchange.caller.session(query.get("session", ""), sse=True)
     await _room(session, message)
-    session.relay.receive_parsed(message, session)
+    session.mcp.receive_parsed(message, session)
     await exchange.respond(202)
 
 
@@ -109,13 +110,14 @@ async def _stateless(exchange: GateRequest, message: Json) -> None:
     expected = http_headers.mirrored(message, await _input_schema(exchange, message))
     _check_headers(exchange, message, {"mcp-protocol-version": http_headers.envelope_version(message), **expected})
     stream = exchange.open_stream()
-    relay = exchange.service.gateway.session(exchange.caller.name, stream, eras.MODERN)
+    session = Session(exchange.service.gateway, exchange.caller.name, stream, eras.MODERN)
     try:
-        if relay.receive_parsed(message, stream):
+        await session.room()
+        if session.receive_parsed(message, stream):
             return await _answer(exchange, stream, modern=True)
         return await exchange.respond(202)
     finally:
-        relay.close()
+        session.close()
 
 
 def _check_envelope(exchange: GateRequest, message: Json) -> None:
@@ -150,7 +152,7 @@ async def _initialize(exchange: GateRequest, message: Json) -> None:
     session, stream = _new_session(exchange), exchange.open_stream()
     begun = False
     try:
-        if not session.relay.receive_parsed(message, stream):
+        if not session.mcp.receive_parsed(message, stream):
             raise Refusal(400, "initialize needs an id")
         exchange.extra_headers.append((b"mcp-session-id", session.id.encode()))
         await _answer(exchange, stream)
@@ -165,19 +167,19 @@ async def _in_session(exchange: GateRequest, session: HttpSession, message: Any)
     await _room(session, message)
     session.posts[stream] = None
     try:
-        if not session.relay.receive_parsed(message, stream):
+        if not session.mcp.receive_parsed(message, stream):
             return await exchange.respond(202)
         return await _answer(exchange, stream)
     finally:
         del session.posts[stream]
         if not stream.ended:
             stream.reply(None)
-            session.relay.deserted(stream)
+            session.mcp.deserted(stream)
 
 
 async def _room(session: HttpSession, message: Any) -> None:
     if isinstance(message, list) or ("id" in message and "method" in message):  # the other kinds make room
-        await session.relay.room()
+        await session.mcp.room()
 
 
 async def _answer(exchange: GateRequest, stream: Stream, *, modern: bool = False) -> None:

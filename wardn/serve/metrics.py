@@ -12,8 +12,8 @@ OUTCOMES = ("allowed", "refused", "held")
 async def health(exchange: GateRequest) -> None:
     """A server that is down costs only its own tools, so it is no reason to restart the gate."""
     service = exchange.service
-    up = [state == "up" for state in service.governor.server_health.values()]
-    unwritable = service.governor.status()["disk_problem"]
+    up = [state == "up" for state in service.run.server_health.values()]
+    unwritable = (await service.run.status())["disk_problem"]
     problem = "draining" if service.draining else "cannot write the ledger" if unwritable else ""
     body = {"status": problem or "ok", "servers": len(up), "servers_up": sum(up)}
     await exchange.respond(503 if problem else 200, dumps(body))
@@ -21,13 +21,13 @@ async def health(exchange: GateRequest) -> None:
 
 async def report(exchange: GateRequest) -> None:
     lines = []
-    for name, kind, meaning, samples in _metrics(exchange.service):
+    for name, kind, meaning, samples in _metrics(exchange.service, await exchange.service.run.status()):
         lines += [f"# HELP wardn_{name} {meaning}\n", f"# TYPE wardn_{name} {kind}\n"]
         lines += [f"wardn_{name}{suffix}{_labels(labels)} {value}\n" for suffix, labels, value in samples]
     await exchange.respond(200, "".join(lines).encode(errors="replace"), b"text/plain; version=0.0.4; charset=utf-8")
 
 
-def _metrics(service: ServiceState) -> list[tuple[str, str, str, Iterable[Sample]]]:
+def _metrics(service: ServiceState, status: dict[str, Any]) -> list[tuple[str, str, str, Iterable[Sample]]]:
     def one(value: int) -> list[Sample]:
         return [("", {}, value)]
 
@@ -38,9 +38,9 @@ def _metrics(service: ServiceState) -> list[tuple[str, str, str, Iterable[Sample
         shared = (row for row in status["budgets"] if row["agent"] is None)
         return [("", {"budget": row["name"], "limit": row["limit"]}, row[column]) for row in shared]
 
-    status, callers = service.governor.status(), service.callers.all()
+    callers = service.callers.all()
     counts = status["counts"]
-    servers = {name: int(state == "up") for name, state in service.governor.server_health.items()}
+    servers = {name: int(state == "up") for name, state in service.run.server_health.items()}
     return [
         ("attempts_total", "counter", "Calls in the ledger.", one(status["attempts"])),
         ("calls_total", "counter", "Calls by verdict.", each("verdict", {key: counts.get(key, 0) for key in OUTCOMES})),

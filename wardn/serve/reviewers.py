@@ -1,8 +1,5 @@
 """The review protocol over a websocket, for reviewers on other machines."""
 
-from typing import cast
-
-from wardn.review.queue.actor import ReviewQueue
 from wardn.serve.state import GateRequest
 
 
@@ -19,4 +16,4 @@ async def converse(exchange: GateRequest) -> None:
     await exchange.receive()  # websocket.connect
     await exchange.send({"type": "websocket.accept"})
     exchange.status = 101
-    await cast(ReviewQueue, exchange.service.governor.desk).converse(send, receive, exchange.caller.name)
+    await exchange.service.run.board.converse(send, receive, exchange.caller.name)

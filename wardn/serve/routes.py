@@ -1,6 +1,6 @@
 """Where each path leads, and who may go there.
 
-A handler gets a `GateRequest`: `caller.name` is the token's, `service.governor` the run, `await body()` reads and
+A handler gets a `GateRequest`: `caller.name` is the token's, `service.run` the run, `await body()` reads and
 `await respond(200, json)` answers. It refuses by raising `Refusal`, and is cancelled if its token is revoked.
 """
 

@@ -15,7 +15,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_folder
 from wardn.ledger.names import is_live
 from wardn.mcp.config.spec import ServerSpec
-from wardn.proxy.gateway import open_gateway
+from wardn.proxy.opening import open_gateway
 from wardn.run.settings import RunSettings
 from wardn.serve import limits, listener
 from wardn.serve.app import App
@@ -55,7 +55,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_revocations, gateway)
                 nursery.start_soon(callers.expire_sessions)
-                log.info(f"listening on {url}", url=url, ledger=str(gateway.governor.ledger_path))
+                log.info(f"listening on {url}", url=url, ledger=str(gateway.run.ledger_path))
                 if not (loopback or tls):
                     log.warning("tokens cross the network in the clear; use --tls-cert and --tls-key, or a TLS proxy")
                 if options.auth and not callers.store.digests():

@@ -5,6 +5,7 @@ from collections import deque
 
 import trio
 
+from wardn.proxy.clients.session import Session
 from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.exchange import Refusal
@@ -18,7 +19,7 @@ class HttpSession:
     """Open for as long as it is among its token's sessions. A message that belongs to no request goes to the listener
     (the client's GET stream), else to the stream of any open POST, and else is kept for the next listener."""
 
-    __slots__ = ("_kept", "_open", "id", "last_used", "listener", "posts", "relay", "sse")
+    __slots__ = ("_kept", "_open", "id", "last_used", "listener", "mcp", "posts", "sse")
 
     def __init__(self, gateway: Gateway, agent: str, sessions: dict[str, "HttpSession"], *, sse: bool = False) -> None:
         self._open = sessions
@@ -33,7 +34,7 @@ class HttpSession:
         self.posts: dict[Stream, None] = {}
         self.last_used = trio.current_time()
         self._kept: deque[bytes] | None = None
-        self.relay = gateway.session(agent, self)
+        self.mcp = Session(gateway, agent, self)
         sessions[self.id] = self
 
     @property
@@ -73,6 +74,6 @@ class HttpSession:
 
     def close(self) -> None:
         if self._open.pop(self.id, None):
-            self.relay.close()
+            self.mcp.close()
             for stream in filter(None, [self.listener, *self.posts]):
                 stream.reply(None)

@@ -40,7 +40,7 @@ class ServiceState:
     """A service is open, then `draining` (running calls may still finish), then `closed` (every request gets 503)."""
 
     def __init__(self, gateway: Gateway, listener: Listener, callers: Callers) -> None:
-        self.gateway, self.governor = gateway, gateway.governor
+        self.gateway, self.run = gateway, gateway.run
         self.listener, self.callers = listener, callers
         self.draining = self.closed = False
         self.responses: Counter[int] = Counter()

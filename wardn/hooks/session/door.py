@@ -7,35 +7,29 @@ import trio
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.core.records import Approval, Message
+from wardn.core.answers import Answer
+from wardn.core.commands import Forward
+from wardn.core.events import Cancelled, Expired, Happened, Heard
 from wardn.hooks import link, tools
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
 from wardn.hooks.session.pending_results import PendingResults
-from wardn.policy.calls import Call
-from wardn.review.queue.actor import ReviewQueue
-from wardn.run.governor import Governor
-from wardn.run.tickets import Answer, Arrived, Cancelled, Decided, Event, Happened, Reported, Ticket
+from wardn.run.channels import Run
+from wardn.run.ticket import Ticket
 
 _CLOSING_S = 0.4  # for a hold to end once its time is up
 
 
 class _HookTicket(Ticket):
-    def __init__(self, call: Call, governor: Governor) -> None:
-        super().__init__(call)
+    def __init__(self) -> None:
         self.done = trio.Event()
         self.refusal = ""
         self.question = ""
         self.answer = Answer({}, b"")
-        self._governor = governor
 
-    def hold(self) -> None:
-        ruling = self._governor.ruling(self)
-        if ruling and ruling.disposition == "quarantine" and self.host_asks:
-            self.question = f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason}")
-
-    def forward(self) -> None:
+    def forward(self, command: Forward) -> None:
+        self.question = command.question
         self.done.set()
 
     def finish(self, answer: Answer) -> None:
@@ -48,85 +42,70 @@ class _HookTicket(Ticket):
 
 
 class HookDoor:
-    def __init__(self, governor: Governor, pending: PendingResults) -> None:
-        self._governor = governor
+    def __init__(self, run: Run, pending: PendingResults) -> None:
+        self._run = run
         self._pending = pending
         self._policy_problem = ""
         self._last_said: dict[str, str] = {}  # how each agent ended its turn, which the next prompt answers
 
-    @property
-    def awaits_reply(self) -> bool:
-        desk = self._governor.desk
-        return isinstance(desk, ReviewQueue) and desk.judge is not None and desk.judge.awaits_reply
-
     async def answer(self, event: HookEvent, agent: str = "") -> Reply:
         """Cancelling it withdraws a held call."""
+        await self._run.room()
         if event.moment == BEFORE:
             return await self._decide(event, agent) | self._policy_warning(event)
         if event.moment == AFTER:
             return await self._report(event, agent)
-        if event.moment == STOP and self._governor.on_words:
+        if event.moment == STOP and self._run.rules.has_judge:
             self._last_said[agent] = event.last_said
         if event.moment == PROMPT and (words := event.words) is not None:
-            await self._post_and_wait(Happened(Message(agent)))
             question = self._last_said.pop(agent, "")
-            self._governor.hear(words, agent, [(question, words)] if question else [])
+            self._run.post(Heard(agent, words, ((question, words),) if question else ()))
+            await self._run.flush()
         elif event.gate:
             event.gate.agent = agent
-            await self._post_and_wait(Happened(event.gate))
-        reply: Reply = self._governor.mask(event.reply)
+            self._run.post(Happened(event.gate))
+            await self._run.flush()
+        reply: Reply = self._run.rules.mask(event.reply)
         return reply
 
     def _policy_warning(self, event: HookEvent) -> Reply:
         """Once for each broken edit, because nobody reads this process's log."""
-        told, self._policy_problem = self._policy_problem, self._governor.policy_problem
+        told, self._policy_problem = self._policy_problem, self._run.policy_problem
         if self._policy_problem in ("", told):
             return {}
         return event.host.to_person(f"wardn: {self._policy_problem}; the last good policy stands")
 
     async def _decide(self, event: HookEvent, agent: str) -> Reply:
-        governor = self._governor
-        ticket = _HookTicket(tools.call_of(event, agent), governor)
-        ticket.host_asks = event.host.can_ask and governor.settings.presence == "live"
-        await governor.post([Arrived(ticket)])
+        run, ticket = self._run, _HookTicket()
+        run.submit(ticket, tools.call_of(event, agent), host_asks=event.host.can_ask)
         try:
             with trio.move_on_after(max(event.wait_s, _CLOSING_S)):
                 await ticket.done.wait()
             if not ticket.done.is_set():
-                governor.post_nowait([Decided(Approval(ticket.seq, "timeout", ""))])
+                run.post(Expired(ticket.id))
                 with trio.move_on_after(_CLOSING_S):
                     await ticket.done.wait()
         finally:
             if not ticket.done.is_set():
-                governor.post_nowait([Cancelled(ticket)])
+                run.post(Cancelled(ticket.id))
         if not ticket.done.is_set():
             return event.host.refusal("wardn refused: no verdict came before the hook's deadline. Nothing ran.")
         if ticket.refusal:
             return event.host.refusal(ticket.refusal)
         self._pending.add(event, agent, ticket.seq)
-        return event.host.permission("ask", ticket.question) if ticket.question and ticket.host_asks else {}
+        return event.host.permission("ask", ticket.question) if ticket.question else {}
 
     async def _report(self, event: HookEvent, agent: str) -> Reply:
-        ticket, report = _HookTicket(tools.call_of(event, agent), self._governor), Report(event)
+        ticket, report = _HookTicket(), Report(event)
         ticket.seq = self._pending.take(event, agent)
-        await self._governor.post([Reported(ticket, Answer.of(report.result()))])
+        self._run.report(ticket, tools.call_of(event, agent), Answer.of(report.result()))
         await ticket.done.wait()
         if ticket.refusal:
             raise WardnError(ticket.refusal)
         if exchanges := report.answers():
-            await self._post_and_wait(Happened(Message(agent)))
-            self._governor.hear("", agent, exchanges)
+            self._run.post(Heard(agent, "", tuple(exchanges)))
+            await self._run.flush()
         return report.reply(ticket.answer.decoded())
-
-    async def _post_and_wait(self, posted: Event) -> None:
-        written = trio.Event()
-        await self._governor.post([posted])
-        self._governor.after_batch.append(written.set)
-        try:
-            self._governor.post_nowait([])  # in case the event's own batch is already over
-            await written.wait()
-        finally:
-            self._governor.after_batch.remove(written.set)
 
 
 async def converse(

@@ -116,10 +116,10 @@ class SessionProcess:
                 return
             load_policy(settings.policy, settings.vars)  # a broken one must leave no empty ledger behind
             settings.ledger = session.choose_ledger(settings.ledger)
-            async with open_run(settings) as governor:
-                session.claim(governor.ledger_path)
-                door = HookDoor(governor, PendingResults(session.pending))
-                await self._keep_open(door.answer, lambda: REPLY_S if door.awaits_reply else launch.flags.idle)
+            async with open_run(settings) as run:
+                session.claim(run.ledger_path)
+                door = HookDoor(run, PendingResults(session.pending))
+                await self._keep_open(door.answer, lambda: REPLY_S if run.awaits_reply else launch.flags.idle)
                 settings.seal = self._ending
             if self._ending:
                 session.release()

@@ -53,8 +53,6 @@ class LineSplitter:
 class LineReader:
     def __init__(self, fd: int, *, limit: int = MAX_MESSAGE_BYTES, burst: int = BURST_BYTES) -> None:
         self.fd = fd
-        self.waiting = False  # its task is in `read`
-        self.flooded = False  # the last read emptied a full pipe
         self.ended = False
         self._burst = burst
         self._splitter = LineSplitter(limit)
@@ -64,16 +62,10 @@ class LineReader:
         """All the lines that one read completes, which may be none. None once the input has ended."""
         if self.ended:
             return None
-        self.waiting = True
         try:
             await trio.lowlevel.wait_readable(self.fd)
         except OSError:  # a regular file, which is always readable
             await trio.lowlevel.checkpoint()
-        finally:
-            self.waiting = False
-        return self.read_now()
-
-    def read_now(self) -> list[bytes]:
         try:
             count = read_into(self.fd, [self._buffer])
         except BlockingIOError:
@@ -84,8 +76,7 @@ class LineReader:
             self.ended = True
             return self._splitter.feed(b"\n", 1)
         lines = self._splitter.feed(self._buffer, count)
-        self.flooded = count >= PIPE_BYTES
-        if self.flooded and len(self._buffer) < self._burst:
+        if count >= PIPE_BYTES and len(self._buffer) < self._burst:
             # Only on demand: each user may have only so many large pipes.
             enlarge_pipe(self.fd, BURST_BYTES)
             self._buffer = bytearray(self._burst)
@@ -93,7 +84,7 @@ class LineReader:
 
 
 class LineWriter:
-    """Writes straight to a non-blocking descriptor. Its `run` task has work only while the pipe is full."""
+    """Its `run` task writes to a non-blocking descriptor. All lines that come before its next turn share one write."""
 
     def __init__(self, fd: int) -> None:
         self.backlog = 0
@@ -101,10 +92,12 @@ class LineWriter:
         self._fd = fd
         self._lines: list[bytes] = []
         self._unwritten: deque[bytes | memoryview] = deque()
-        self._stuck = trio.Event()
+        self._idle = trio.lowlevel.ParkingLot()
         self._moved = trio.lowlevel.ParkingLot()
 
     def write(self, line: bytes) -> None:
+        if not self.backlog:
+            self._idle.unpark()
         if len(line) > PIPE_BYTES:  # too large to copy into a burst
             self._unwritten += (b"".join(self._lines), line)
             self._lines = [b"\n"]
@@ -112,29 +105,23 @@ class LineWriter:
             self._lines += (line, b"\n")
         self.backlog += len(line) + 1
 
-    def flush(self) -> None:
-        if self._lines:
-            self._unwritten.append(b"".join(self._lines))
-            self._lines.clear()
-            if not self._stuck.is_set() and not self._push():
-                self._stuck.set()
-
     async def run(self) -> None:
         while True:
-            await self._stuck.wait()
-            enlarge_pipe(self._fd, BURST_BYTES)
-            while not self._push():
+            if not self.backlog:
+                await self._idle.park()
+            self._unwritten.append(b"".join(self._lines))
+            self._lines.clear()
+            done = self._push()
+            if self._moved:
                 self._moved.unpark_all()
+            if not done:
+                enlarge_pipe(self._fd, BURST_BYTES)
                 await trio.lowlevel.wait_writable(self._fd)
-            self._stuck = trio.Event()
-            self._moved.unpark_all()
 
     async def drain(self, down_to: int = 0) -> None:
         """Wait until the reader has taken all but `down_to` bytes, or has gone. No checkpoint if it has."""
         while self.backlog > down_to:
-            self.flush()
-            if self.backlog > down_to:
-                await self._moved.park()
+            await self._moved.park()
 
     def _push(self) -> bool:
         """Write what fits. Whether that was all."""

@@ -7,7 +7,6 @@ import trio
 
 from wardn.base.posix import ProcessTree, exit_fd
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.linger import watched
 from wardn.mcp.transports.launch import launch
 from wardn.mcp.transports.pipes import PIPE_BYTES, LineReader, LineWriter
 from wardn.mcp.transports.transport import Peer, Transport
@@ -35,9 +34,6 @@ class StdioTransport(Transport):
 
     def send(self, text: bytes, request: int | None = None) -> None:
         self._writer.write(text)
-
-    def flush(self) -> None:
-        self._writer.flush()
 
     @property
     def backlog(self) -> int:
@@ -91,13 +87,12 @@ class StdioTransport(Transport):
 
     async def _read_output(self) -> None:
         reader, peer = LineReader(self._tree.stdout.fileno()), self._peer
-        with watched(reader, peer.received):
-            while (lines := await reader.read()) is not None:
-                peer.received(lines)
-                del lines
-                self._held_back = True
-                await peer.room()
-                self._held_back = False
+        while (lines := await reader.read()) is not None:
+            peer.received(lines)
+            del lines
+            self._held_back = True
+            await peer.room()
+            self._held_back = False
         self._output_ended.set()
         self._over.set()
 

@@ -55,9 +55,6 @@ class Transport(ABC):
         A request is given up by a `notifications/cancelled`, in every era.
         """
 
-    def flush(self) -> None:  # noqa: B027
-        """Called after each burst of `send`s, for transports that write a burst at once."""
-
     @property
     def backlog(self) -> int:
         """Bytes queued that the server has not yet taken."""

@@ -1,5 +1,6 @@
 """The methods that a client may call, what each waits for, and who handles it. Nothing else reaches a server."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -14,10 +15,12 @@ from wardn.mcp.wire.messages import (
     RpcError,
     member,
 )
-from wardn.proxy.clients import listings
+from wardn.proxy.clients import listings, subscriptions
+from wardn.proxy.clients.governed import GovernedRequest
 from wardn.proxy.clients.request import Request
-from wardn.proxy.clients.ticket import call_tool, read_resource_or_prompt
-from wardn.proxy.servers.prompts_resources import LISTS
+from wardn.proxy.gateway import Gateway, ask_all
+from wardn.proxy.prompts_resources import LISTS
+from wardn.proxy.servers.address import CatchUp, Server, SetLogLevel
 
 GOVERNED = ("tools/call", "resources/read", "prompts/get")
 _PARAMS = frozenset({"name", "arguments", "uri", "_meta", "task", "inputResponses", "requestState"})
@@ -39,40 +42,35 @@ def check(request: Request) -> None:
             raise RpcError(INVALID_PARAMS, "A key in `params` differs from a standard one only in case.")
 
 
-def must_wait(request: Request) -> bool:
+def must_wait(gateway: Gateway, request: Request) -> bool:
     """Whether something has to be found out first. `prepare` does that."""
-    session = request.session
-    gateway = session.gateway
     if not gateway.is_open[request.modern]:
         return True
     if request.method == "tools/call":
         tool = gateway.catalog.tools.get(request.params["name"])
-        return session.roots.due or (tool.upstream.stale if tool else any(up.stale for up in gateway.upstreams))
-    return (session.roots.due and request.method in GOVERNED) or _unlocated(request) is not None
+        return request.client.roots.due or bool(tool.server.offer.stale if tool else _stale(gateway, request))
+    return (request.client.roots.due and request.method in GOVERNED) or _unlocated(gateway, request) is not None
 
 
-async def prepare(request: Request) -> None:
-    session = request.session
-    gateway = session.gateway
+async def prepare(gateway: Gateway, request: Request) -> None:
     await gateway.open_for(request.greeting)
-    if request.method in GOVERNED and session.roots.due:
-        await session.roots.fetch(request)
+    if request.method in GOVERNED and request.client.roots.due:
+        await request.client.roots.fetch(functools.partial(gateway.ask, request), gateway.tell_legacy_servers)
     if request.method == "tools/call":
-        tool = gateway.catalog.tools.get(request.params["name"])
-        awaited = [tool.upstream] if tool else gateway.upstreams
-        with trio.move_on_after(listings.RELIST_WAIT_S):
-            for upstream in awaited:
-                if upstream.stale:
-                    await upstream.relisted.wait()
-        for upstream in awaited:
-            upstream.stale = False  # a server that is slow to list delays one call, not each
-    elif capability := _unlocated(request):
+        await ask_all(_stale(gateway, request), CatchUp)
+    elif capability := _unlocated(gateway, request):
         await gateway.library.learn(capability, request.modern)
 
 
-def _unlocated(request: Request) -> str | None:
+def _stale(gateway: Gateway, request: Request) -> list[Server]:
+    """The servers that may have the tool, and have said that their list is out of date."""
+    tool = gateway.catalog.tools.get(request.params["name"])
+    return [server for server in ([tool.server] if tool else gateway.servers) if server.offer.stale]
+
+
+def _unlocated(gateway: Gateway, request: Request) -> str | None:
     """The kind of list that must be read to find the request's server."""
-    library = request.session.gateway.library
+    library = gateway.library
     named = member(request.params, "ref") if request.method == "completion/complete" else request.params
     if request.method == "prompts/get" or named.get("type") == "ref/prompt":
         return None if library.prompt(str(named.get("name"))) else "prompts"
@@ -81,53 +79,54 @@ def _unlocated(request: Request) -> str | None:
     return None
 
 
-def _set_log_level(request: Request) -> None:
+def _set_log_level(gateway: Gateway, request: Request) -> None:
     if (level := request.params["level"]) not in eras.LOG_LEVELS:
         raise RpcError(INVALID_PARAMS, f"The level must be one of {', '.join(eras.LOG_LEVELS)}.")
-    request.session.log_level = level
-    for upstream in request.session.gateway.upstreams:
-        upstream.connection(False).lower_log_level(level)
+    request.client.log_level = level
+    for server in gateway.servers:
+        server.mailbox.post(SetLogLevel(level))
     request.reply({})
 
 
-def _in_task(job: Callable[[Request], Awaitable[None]]) -> Callable[[Request], None]:
+def _in_task(job: Callable[[Gateway, Request], Awaitable[None]]) -> Callable[[Gateway, Request], None]:
     """For a method that waits on servers. The client's later requests do not wait for it."""
 
-    async def run(request: Request, scope: trio.CancelScope) -> None:
+    async def run(gateway: Gateway, request: Request, scope: trio.CancelScope) -> None:
         with scope:
             try:
-                await job(request)
+                await job(gateway, request)
             except RpcError as error:
-                request.reply(request.session.gateway.governor.mask(error.body), True)
+                request.reply(gateway.mask(error.body), True)
             except ValueError as error:
                 request.fail(RpcError(INTERNAL_ERROR, f"The server's reply cannot be used: {error}."))
 
-    def start(request: Request) -> None:
+    def start(gateway: Gateway, request: Request) -> None:
         scope = trio.CancelScope()
         request.on_cancel = scope.cancel
-        request.session.gateway.spawn(run, request, scope)
+        gateway.spawn(run, gateway, request, scope)
 
     return start
 
 
-def _tasks(request: Request) -> None:
-    request.session.gateway.tasks.serve(request)
+def _submit(gateway: Gateway, request: GovernedRequest) -> None:
+    request.submit(gateway)
 
 
-HANDLERS: dict[str, Callable[[Request], Any]] = {
+HANDLERS: dict[str, Callable[[Gateway, Any], None]] = {
     "initialize": listings.hello,
     "server/discover": listings.hello,
-    "tools/call": call_tool,
-    "resources/read": read_resource_or_prompt,
-    "prompts/get": read_resource_or_prompt,
+    **dict.fromkeys(GOVERNED, _submit),
     "tools/list": _in_task(listings.list_tools),
     **dict.fromkeys(LISTS, _in_task(listings.list_library)),
     "completion/complete": _in_task(listings.complete),
     "logging/setLevel": _set_log_level,
-    "resources/subscribe": _in_task(lambda request: request.session.gateway.subscriptions.subscribe(request)),
-    "resources/unsubscribe": lambda request: request.session.gateway.subscriptions.unsubscribe(request),
-    "subscriptions/listen": _in_task(lambda request: request.session.gateway.subscriptions.listen(request)),
-    **dict.fromkeys(("tasks/get", "tasks/result", "tasks/list", "tasks/update", "tasks/cancel"), _tasks),
+    "resources/subscribe": _in_task(subscriptions.subscribe),
+    "resources/unsubscribe": subscriptions.unsubscribe,
+    "subscriptions/listen": _in_task(subscriptions.listen),
+    **dict.fromkeys(
+        ("tasks/get", "tasks/result", "tasks/list", "tasks/update", "tasks/cancel"),
+        lambda gateway, request: gateway.tasks.serve(request),
+    ),
 }
 _LEGACY_ONLY = frozenset({"initialize", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"})
 _MODERN_ONLY = frozenset({"server/discover", "subscriptions/listen"})

@@ -3,10 +3,10 @@
 from typing import Protocol
 
 
-class Outlet(Protocol):
+class ReplySink(Protocol):
     """On stdio, the one pipe. Over HTTP, the response to one POST, or a session's stream for unsolicited messages.
 
-    Whatever belongs to a request goes to the outlet that came with it; the rest goes to the session's own.
+    Whatever belongs to a request goes to the sink that came with it; the rest goes to the session's own.
     Each text is one line of JSON without its line end. No method may block or raise.
     """
 
@@ -21,11 +21,11 @@ class Outlet(Protocol):
         """The last word on a request or a batch: None if it was cancelled. `code` is its JSON-RPC error's, if any."""
 
 
-class BatchOutlet:
+class BatchSink:
     """Gathers the replies to a batch into one array."""
 
-    def __init__(self, outlet: Outlet) -> None:
-        self.inner = outlet
+    def __init__(self, sink: ReplySink) -> None:
+        self.inner = sink
         self._replies: list[bytes | None] = []
         self._expected = 0
 

@@ -2,21 +2,21 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import msgspec
 import trio
 
 from wardn.base.jsontext import loads
 from wardn.mcp.wire import eras, messages
-from wardn.mcp.wire.eras import Greeting
 from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RequestId, RpcError, member
-from wardn.proxy.clients.reply_sink import Outlet
+from wardn.policy.calls import Call
+from wardn.proxy.catalog import Tool
+from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES, Client
+from wardn.proxy.clients.reply_sink import ReplySink
+from wardn.run.ticket import Ticket
 
-if TYPE_CHECKING:
-    from wardn.proxy.clients.session import Session
-
-CHATTER_BACKLOG_BYTES = 4 << 20  # with this much unread by a client, its notifications are dropped
+WAITING = "wardn is holding this call for a person to approve."
 
 
 class Detour(Protocol):
@@ -25,48 +25,35 @@ class Detour(Protocol):
     def conclude(self, body: Json, error: bool) -> None: ...
 
 
-class Request:
-    __slots__ = (
-        "_asking",
-        "_beats",
-        "deserted",
-        "detour",
-        "done",
-        "forwarded",
-        "greeting",
-        "id",
-        "meta",
-        "method",
-        "modern",
-        "on_cancel",
-        "outlet",
-        "params",
-        "session",
-        "size",
-    )
+class Request(Ticket):
+    """It is open at its client until `respond`. With a `detour` it goes on after that, until it is `done`."""
 
-    def __init__(self, session: "Session", id: RequestId, method: str, params: Json, outlet: Outlet) -> None:
-        self.session: Session = session
-        self.id = id
+    call: Call  # only a governed request has one
+    tool: Tool | None = None
+    server_version = ""  # of the server that answers it
+    modern = done = forwarded = deserted = False
+    detour: Detour | None = None
+    on_cancel: Callable[[], Any] | None = None
+    asking: trio.Lock | None = None
+    _beats = 0
+
+    def __init__(
+        self, client: "Client[Request]", rpc_id: RequestId, method: str, params: Json, sink: ReplySink, size: int
+    ) -> None:
+        self.client = client
+        self.rpc_id = rpc_id
         self.method = method
         self.params = params
         self.meta = member(params, "_meta")
-        self.outlet = outlet
-        self.greeting: Greeting = session.greeting
-        self.modern = False
-        self.size = 0  # of its message, in bytes
-        self.done = self.forwarded = self.deserted = False
-        self.detour: Detour | None = None
-        self.on_cancel: Callable[[], Any] | None = None
-        self._beats = 0
-        self._asking: trio.Lock | None = None
+        self.sink = sink
+        self.size = size  # of its message, in bytes
+        self.greeting = client.greeting
 
     def reply(self, body: Json, error: bool = False) -> None:
         """End the request with a result or an error. Only the first ending counts."""
         if self.done:
             return
         self.done = True
-        self.on_cancel = None
         if self.detour:
             self.detour.conclude(body, error)
         else:
@@ -82,8 +69,8 @@ class Request:
         if self.detour:
             self.detour.conclude(RpcError(INTERNAL_ERROR, "The request was cancelled.").body, True)
         else:
-            self.session.forget(self)
-            self.outlet.reply(None)
+            self.client.forget(self.rpc_id, self.size)
+            self.sink.reply(None)
         if self.on_cancel:
             self.on_cancel()
             self.on_cancel = None
@@ -100,30 +87,30 @@ class Request:
             body = {"message": "The server gave no reason.", **body, "code": code}
         elif self.modern:
             body = eras.modern_result(self.method, body)
-        self.session.forget(self)
-        self.outlet.reply(messages.response(self.id, body, error=error), code)
+        self.client.forget(self.rpc_id, self.size)
+        self.sink.reply(messages.response(self.rpc_id, body, error=error), code)
 
     def take_over(self, retry: "Request") -> None:
         """Go on as the client's next round trip."""
-        self.session, self.id, self.outlet = retry.session, retry.id, retry.outlet
+        self.client, self.rpc_id, self.sink = retry.client, retry.rpc_id, retry.sink
         self.meta, self.greeting, self.modern = retry.meta, retry.greeting, retry.modern
         self.detour, self._beats, self.size = None, 0, retry.size
-        self.session.open[self.id] = self
+        self.client.open[self.rpc_id] = self
 
     def notify(self, method: str, params: Json) -> None:
         """Tell the client something about this request, if it is listening."""
-        outlet = self.outlet
-        if self.detour and not self.modern and not self.session.closed:
-            outlet = self.session.outlet  # a legacy task's progress token lasts as long as the task
+        sink = self.sink
+        if self.detour and not self.modern and not self.client.closed:
+            sink = self.client.sink  # a legacy task's progress token lasts as long as the task
         elif self.detour:
             return
-        if not self.done and outlet.backlog < CHATTER_BACKLOG_BYTES:
-            outlet.send(messages.notification(method, params))
+        if not self.done and sink.backlog < CHATTER_BACKLOG_BYTES:
+            sink.send(messages.notification(method, params))
 
-    def heartbeat(self, message: str) -> None:
+    def heartbeat(self) -> None:
         if "progressToken" in self.meta:
             self._beats += 1
-            beat = {"progressToken": self.meta["progressToken"], "progress": self._beats, "message": message}
+            beat = {"progressToken": self.meta["progressToken"], "progress": self._beats, "message": WAITING}
             self.notify("notifications/progress", beat)
 
     def progress(self, params: Json) -> None:
@@ -139,21 +126,10 @@ class Request:
     @property
     def log_level(self) -> str | None:
         """The least severe log messages that the client wants while this runs. None: no messages."""
-        level = self.meta.get(eras.LOG_LEVEL) if self.modern else self.session.log_level or eras.LOG_LEVELS[0]
+        level = self.meta.get(eras.LOG_LEVEL) if self.modern else self.client.log_level or eras.LOG_LEVELS[0]
         return level if level in eras.LOG_LEVELS else None
 
-    async def ask(self, questions: Json) -> Json:
-        """The client's answers, under the questions' keys, in whichever way its era has. Raises RpcError.
-
-        A modern client may leave some out.
-        """
-        gateway = self.session.gateway
-        self._asking = self._asking or trio.Lock()
-        async with self._asking:
-            if self.done or self.deserted:
-                raise RpcError(INTERNAL_ERROR, "The request that this question belongs to is over.")
-            if task := gateway.tasks.of(self):
-                return await task.ask(questions)
-            if self.modern:
-                return await gateway.rounds.ask(self, questions)
-        return {key: await self.session.questions.ask(member(questions, key), self) for key in questions}
+    async def ask_legacy(self, question: Json, on_progress: Callable[[Json], None] = lambda params: None) -> Json:
+        """Put a question to a legacy client, on this request's own stream for as long as that is open."""
+        client = self.client
+        return await client.ask(question, lambda: client.sink if self.done or self.detour else self.sink, on_progress)

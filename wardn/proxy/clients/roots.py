@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 from urllib.parse import unquote, urlsplit
 
 import trio
@@ -12,49 +12,31 @@ from wardn.mcp.wire.messages import Json, RpcError, objects
 from wardn.policy.calls import Place
 from wardn.policy.matching import needs_bases
 from wardn.policy.schema import Policy
-
-if TYPE_CHECKING:
-    from wardn.proxy.clients.request import Request
-    from wardn.proxy.clients.session import Session
-    from wardn.proxy.servers.upstream import Upstream
+from wardn.proxy.servers.address import Server
 
 ANSWER_S = 3.0
 QUESTION = {"method": "roots/list"}
 
 
 class Roots:
-    __slots__ = (
-        "_answer",
-        "_considered",
-        "_folders",
-        "_known",
-        "_places",
-        "_session",
-        "due",
-        "given_at",
-        "just_asked",
-        "uris",
-    )
-
-    def __init__(self, session: "Session") -> None:
+    def __init__(self) -> None:
         self.uris: tuple[str, ...] = ()
         self.due = False  # the client is to be asked before its next call
         self.given_at = -math.inf  # when a server last had them; infinite while one waits for them
         self.just_asked = False
-        self._session = session
         self._considered: Policy | None = None
         self._answer: Json | None = None
         self._folders: dict[str, None] = {}  # of earlier roots too, since a server may keep those
         self._known: trio.Event | None = None
-        self._places: dict[Upstream, Place] = {}
+        self._places: dict[Server, Place] = {}
 
-    def place(self, upstream: "Upstream") -> Place:
+    def place(self, server: Server) -> Place:
         if not self._folders:
-            return upstream.place
-        if upstream not in self._places:
-            bases = tuple(dict.fromkeys([*upstream.place.bases, *self._folders]))
-            self._places[upstream] = Place(bases, upstream.place.home)
-        return self._places[upstream]
+            return server.place
+        if server not in self._places:
+            bases = tuple(dict.fromkeys([*server.place.bases, *self._folders]))
+            self._places[server] = Place(bases, server.place.home)
+        return self._places[server]
 
     def learn(self, answer: Json) -> None:
         self.uris = tuple(root["uri"] for root in objects(answer.get("roots")) if isinstance(root.get("uri"), str))
@@ -63,21 +45,20 @@ class Roots:
         if self._known is not None:
             self._known.set()
 
-    def consider(self) -> None:
+    def consider(self, policy: Policy) -> None:
         """Asking a modern client costs a round trip within a call, so it is done once, and only if a rule needs it."""
-        policy = self._session.gateway.governor.policy
         if policy is not self._considered and self._answer is None:
             self._considered = policy
             self.due = self.due or any(needs_bases(rule.match) for rule in policy.rules)
 
-    async def fetch(self, request: "Request") -> None:
+    async def fetch(self, ask: Callable[[Json], Awaitable[Json]], tell_servers: Callable[[str, Json], None]) -> None:
         """Ask the client, on the way to its call."""
         self.due = False
         with trio.move_on_after(ANSWER_S), contextlib.suppress(RpcError):
-            await request.ask({"roots": QUESTION})
+            await ask({"roots": QUESTION})
         if self._known is not None:  # the legacy server that asked has been waiting, or has given up
             self.just_asked = True
-            self._session.gateway.tell_legacy_servers("notifications/roots/list_changed", {})
+            tell_servers("notifications/roots/list_changed", {})
             await trio.sleep(ROOTS_SETTLE_S)
             self.just_asked = False
         else:

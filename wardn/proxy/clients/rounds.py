@@ -36,7 +36,7 @@ class Rounds:
     async def ask(self, request: Request, questions: Json) -> Json:
         while isinstance(request.detour, _Parked) and not request.done:  # its last asker gave up
             await request.detour.over.wait()
-        if self._closed or request.done or request.session.deaf or len(self._parked) >= MAX_PARKED:
+        if self._closed or request.done or request.client.deaf or len(self._parked) >= MAX_PARKED:
             raise RpcError(INTERNAL_ERROR, "The client cannot be asked now.")
         handle = os.urandom(16).hex()
         request.detour = self._parked[handle] = parked = _Parked(request)
@@ -60,7 +60,7 @@ class Rounds:
         parked.request.take_over(retry)
         for answer in parked.answers.values():
             if isinstance(answer, dict) and "roots" in answer:
-                retry.session.roots.learn(answer)
+                retry.client.roots.learn(answer)
         parked.over.set()
         if parked.outcome:
             parked.request.respond(*parked.outcome)
@@ -83,4 +83,4 @@ class Rounds:
 def _identity(request: Request) -> bytes:
     params = request.params
     called = [params.get("name"), params.get("uri"), params.get("arguments") or {}]
-    return dumps([request.session.agent, request.method, called], sort=True)
+    return dumps([request.client.agent, request.method, called], sort=True)

@@ -4,7 +4,7 @@ A message is parsed whole and built anew for its server, so duplicate keys and o
 """
 
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -17,18 +17,15 @@ from wardn.mcp.wire.messages import (
     OBJECT_OR_NONE,
     UNSUPPORTED_VERSION,
     Json,
-    RequestId,
     RpcError,
     member,
 )
 from wardn.proxy.clients import methods
-from wardn.proxy.clients.questions import Questions
-from wardn.proxy.clients.reply_sink import BatchOutlet, Outlet
-from wardn.proxy.clients.request import CHATTER_BACKLOG_BYTES, Request
-from wardn.proxy.clients.roots import Roots
-
-if TYPE_CHECKING:
-    from wardn.proxy.gateway import Gateway
+from wardn.proxy.clients.client import Client
+from wardn.proxy.clients.governed import GovernedRequest
+from wardn.proxy.clients.reply_sink import BatchSink, ReplySink
+from wardn.proxy.clients.request import Request
+from wardn.proxy.gateway import Gateway
 
 BUSY_OPEN = 1024  # with this many requests open, the client's input is read more slowly
 BUSY_BYTES = 32 << 20
@@ -36,136 +33,97 @@ BUSY_PAUSE_S = 0.5
 MAX_OPEN = 10_000
 MAX_OPEN_BYTES = 256 << 20
 MAX_BATCH = 1000
-SMALLEST_BATCH = 8
-BATCHES = 8
-SLOW_SYNC_S = 0.002
-_UNINTRODUCED = Greeting()
 _NO_ENVELOPE = f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}."
 
 
-class Session:
-    def __init__(self, gateway: "Gateway", agent: str, outlet: Outlet, version: str = "") -> None:
-        self.gateway: Gateway = gateway
-        self.agent = agent
-        self.outlet = outlet
-        self.version = version
-        self.greeting = _UNINTRODUCED
-        self.log_level = ""
-        self.roots = Roots(self)
-        self.questions = Questions(self)
-        self.open: dict[RequestId, Request] = {}
-        self.initialized = False  # a legacy client may now be sent requests and notifications
-        self.deaf = False  # no more input will come
-        self.closed = False
-        self._open_bytes = 0
-        self._stuck_load = 0.0
-        self._queue: deque[Request] = deque()  # behind one that must wait
-        self._changed = trio.lowlevel.ParkingLot()
+class Session(Client[Request]):
+    """Requests are handled in the order in which they came. One that must wait for something queues all later ones."""
 
-    def receive(self, text: bytes, outlet: Outlet | None = None) -> bool:
-        """Take a message or a batch. Returns whether the outlet's `reply` will be, or has been, called."""
-        outlet = outlet or self.outlet
+    def __init__(self, gateway: Gateway, agent: str, sink: ReplySink, version: str = "") -> None:
+        """With `version` modern, each request must carry its envelope."""
+        super().__init__(agent, sink, version)
+        self.gateway = gateway
+        self._stuck_load = 0.0
+        self._queue: deque[Request] = deque()
+        if not gateway.shared:
+            gateway.sole = self
+
+    def receive(self, text: bytes, sink: ReplySink | None = None) -> bool:
+        """Take a message or a batch. Returns whether the sink's `reply` will be, or has been, called."""
+        sink = sink or self.sink
         try:
             message = messages.parse(text)
         except RpcError as problem:
             id = messages.salvage_id(text)
-            if id in self.questions.open and b'"method"' not in text[: messages.ENDS]:
-                self.questions.answered(id, {"error": problem.body})
+            if id in self.questions and b'"method"' not in text[: messages.ENDS]:
+                self.take_answer(id, {"error": problem.body})
                 id = None
-            return _reject(outlet, id, RpcError(problem.code, f"The message was refused: {problem}."))
-        return self.receive_parsed(message, outlet, len(text))
+            return _reject(sink, id, RpcError(problem.code, f"The message was refused: {problem}."))
+        return self.receive_parsed(message, sink, len(text))
 
-    def receive_all(self, texts: list[bytes]) -> None:
-        """Take all the lines of one read, and hand them on in a few batches, each with one write and one sync.
-
-        The server starts on one while the next is judged, and calls that are sent as replies come stop travelling
-        in one convoy, where each waits for all. A slow disk outweighs that.
-        """
-        cork, batches = self.gateway.cork, 1 if self.gateway.governor.sync_s > SLOW_SYNC_S else BATCHES
-        size = SMALLEST_BATCH + len(texts) // batches
-        for start in range(0, len(texts), size):
-            cork.held = True
-            for text in texts[start : start + size]:
-                self.receive(text)
-            cork.release()
-
-    def receive_parsed(self, message: Any, outlet: Outlet, size: int = 0) -> bool:
+    def receive_parsed(self, message: Any, sink: ReplySink, size: int = 0) -> bool:
         """`receive`, for a transport that has used `wardn.mcp.wire.messages.parse` itself."""
         if not isinstance(message, list):
-            return self._take(message, outlet, size)
+            return self._take(message, sink, size)
         if not 0 < len(message) <= MAX_BATCH:
-            return _reject(outlet, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
-        batch = BatchOutlet(outlet)
+            return _reject(sink, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
+        batch = BatchSink(sink)
         return batch.expect(sum(self._take(item, batch, size // len(message)) for item in message))
 
     async def room(self) -> None:
         """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
+        await self.gateway.run.room()
         while True:
-            load = len(self.open) / BUSY_OPEN + self._open_bytes / BUSY_BYTES
+            load = len(self.open) / BUSY_OPEN + self.open_bytes / BUSY_BYTES
             if load < self._stuck_load:
                 self._stuck_load = load
             if load - self._stuck_load <= 1:
                 return
             with trio.move_on_after(BUSY_PAUSE_S) as quiet:
-                await self._changed.park()
+                await self.changed.park()
             if quiet.cancelled_caught and (self.gateway.opened or not self._queue):
                 self._stuck_load = load  # held, or at a server that hangs: calls to others must not pay for that
 
     async def end_input(self) -> None:
         """No more will come from the client. Returns once all that it sent has been handed on."""
-        self._go_deaf()
+        self.go_deaf()
         while self._queue:
-            await self._changed.park()
+            await self.changed.park()
         self.gateway.tasks.abandon(self)
 
     async def all_answered(self) -> None:
         while self.open:
-            await self._changed.park()
+            await self.changed.park()
 
     def close(self) -> None:
         self.closed = True
-        self._go_deaf()
+        self.go_deaf()
         for request in list(self.open.values()):
             request.cancel()
         if self.version != eras.MODERN:
             self.gateway.tasks.abandon(self)
-        self.gateway.subscriptions.leave(self)
+        self.gateway.listeners.leave(self)
 
-    def deserted(self, outlet: Outlet) -> None:
-        """Nobody reads this outlet any more. A call that is running may finish, unless it may need an answer."""
+    def deserted(self, sink: ReplySink) -> None:
+        """Nobody reads this sink any more. A call that is running may finish, unless it may need an answer."""
         for request in list(self.open.values()):
-            if outlet is (request.outlet.inner if isinstance(request.outlet, BatchOutlet) else request.outlet):
+            if sink is (request.sink.inner if isinstance(request.sink, BatchSink) else request.sink):
                 request.deserted = True
-                if self.questions.open or not request.forwarded:
+                if self.questions or not request.forwarded:
                     request.cancel()
 
-    def forget(self, request: Request) -> None:
-        if self.open.pop(request.id, None):
-            self._open_bytes -= request.size
-        if self._changed:
-            self._changed.unpark_all()
-
-    def notify(self, text: bytes) -> None:
-        """Send a notification that belongs to no request."""
-        if not self.closed and self.outlet.backlog < CHATTER_BACKLOG_BYTES:
-            self.outlet.send(text)
-
-    async def until_initialized(self) -> None:
-        while not self.initialized and not self.deaf:
-            await self._changed.park()
-
-    def _take(self, message: Any, outlet: Outlet, size: int) -> bool:
+    def _take(self, message: Any, sink: ReplySink, size: int) -> bool:
         if not isinstance(message, dict):
-            return _reject(outlet, None, RpcError(INVALID_REQUEST, "A message must be an object."))
+            return _reject(sink, None, RpcError(INVALID_REQUEST, "A message must be an object."))
         id, method, params = message.get("id"), message.get("method"), message.get("params")
         if type(id) is not int and type(id) is not str:
             id = None
         if method is None and ("result" in message or "error" in message):
-            self.questions.answered(id, message)
+            self.take_answer(id, message)
             return False
         if not isinstance(method, str) or (id is None and "id" in message):
             return _reject(
-                outlet,
+                sink,
                 id,
                 RpcError(INVALID_REQUEST, "A request needs a method, and an id that is a string or an integer."),
             )
@@ -173,15 +131,15 @@ class Session:
             self._notified(method, params if isinstance(params, dict) else {})
             return False
         if not isinstance(params, OBJECT_OR_NONE):
-            return _reject(outlet, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
+            return _reject(sink, id, RpcError(INVALID_PARAMS, "`params` must be an object."))
         if id in self.open:
-            return _reject(outlet, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))
-        if len(self.open) >= MAX_OPEN or self._open_bytes + size > MAX_OPEN_BYTES or self.closed:
+            return _reject(sink, id, RpcError(INVALID_REQUEST, "A request with this id is still open."))
+        if len(self.open) >= MAX_OPEN or self.open_bytes + size > MAX_OPEN_BYTES or self.closed:
             limits = f"At most {MAX_OPEN} requests, of {MAX_OPEN_BYTES >> 20} MB in all, may be open at once."
-            return _reject(outlet, id, RpcError(INTERNAL_ERROR, "The session has ended." if self.closed else limits))
-        self.open[id] = request = Request(self, id, method, params or {}, outlet)
-        request.size = size
-        self._open_bytes += size
+            return _reject(sink, id, RpcError(INTERNAL_ERROR, "The session has ended." if self.closed else limits))
+        kind = GovernedRequest if method in methods.GOVERNED else Request
+        self.open[id] = request = kind(self, id, method, params or {}, sink, size)
+        self.open_bytes += size
         try:
             self._introduce(request)
             self._begin(request)
@@ -204,7 +162,7 @@ class Session:
             if self.version in ("", eras.MODERN):
                 self.version, self.greeting = eras.MODERN, request.greeting
                 if "roots" in capabilities and not self.gateway.shared:
-                    self.roots.consider()
+                    self.roots.consider(self.gateway.run.rules.policy)
         elif request.method == "initialize":
             params, asked = request.params, request.params.get("protocolVersion")
             self.version = asked if asked in eras.LEGACY else eras.LATEST_LEGACY
@@ -220,7 +178,7 @@ class Session:
         methods.check(request)
         if request.params.get("requestState") is not None and request.method in methods.GOVERNED:
             return self.gateway.rounds.resume(request)
-        if not self._queue and not methods.must_wait(request):
+        if not self._queue and not methods.must_wait(self.gateway, request):
             return self._handle(request)
         self._queue.append(request)
         if len(self._queue) == 1:
@@ -231,30 +189,28 @@ class Session:
         if not self.initialized and not request.modern and request.method != "initialize":
             self._initialize()
         try:
-            methods.HANDLERS[request.method](request)
+            methods.HANDLERS[request.method](self.gateway, request)
         except RpcError as problem:
             request.fail(problem)
 
     async def _work_off(self) -> None:
-        queue, cork = self._queue, self.gateway.cork
+        queue = self._queue
         while queue:
             if not self.initialized and not queue[0].modern and queue[0].method != "initialize":
                 self._initialize()
             if not queue[0].done:
-                await methods.prepare(queue[0])
-            cork.held = True
+                await methods.prepare(self.gateway, queue[0])
             while True:
                 if not (request := queue.popleft()).done:
                     self._handle(request)
-                if not queue or methods.must_wait(queue[0]):
+                if not queue or methods.must_wait(self.gateway, queue[0]):
                     break
-            cork.release()
-        self._changed.unpark_all()
+        self.changed.unpark_all()
 
     def _initialize(self) -> None:
         self.initialized = True
-        self.gateway.subscriptions.join(self)
-        self._changed.unpark_all()
+        self.gateway.listeners.join(self)
+        self.changed.unpark_all()
 
     def _notified(self, method: str, params: Json) -> None:
         if method == "notifications/cancelled":
@@ -265,19 +221,15 @@ class Session:
             if not any(request.method == "initialize" for request in self.open.values()):
                 self._initialize()
         elif method == "notifications/progress":
-            self.questions.progressed(params)
+            if isinstance(token := params.get("progressToken"), int) and token in self.questions:
+                self.questions[token].on_progress(params)
         elif method.startswith("notifications/"):
             if method == "notifications/roots/list_changed":
                 self.roots.due = "roots" in self.greeting.capabilities
             if not self.gateway.shared:
                 self.gateway.tell_legacy_servers(method, params)
 
-    def _go_deaf(self) -> None:
-        self.deaf = True
-        self.questions.give_up()
-        self._changed.unpark_all()
 
-
-def _reject(outlet: Outlet, id: Any, problem: RpcError) -> bool:
-    outlet.reply(messages.response(id, problem.body, error=True), problem.code)
+def _reject(sink: ReplySink, id: Any, problem: RpcError) -> bool:
+    sink.reply(messages.response(id, problem.body, error=True), problem.code)
     return True

@@ -1,7 +1,7 @@
 """Tasks as clients see them: a handle now, and the result when they ask for it.
 
 The handles are ours and belong to one agent. Behind each is an ordinary call that stays open until its server has
-finished (see `following`), so budgets, fences and masking need to know nothing of tasks, in any pairing of eras.
+finished (see `task_polling`), so budgets, fences and masking need to know nothing of tasks, in any pairing of eras.
 """
 
 import os
@@ -12,6 +12,7 @@ import trio
 from wardn.base.jsontext import dumps, loads
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_METHOD, Json, RpcError, member
+from wardn.proxy.clients.listeners import Listeners
 from wardn.proxy.clients.request import Request
 
 KEEP_S = 3600.0  # after its end
@@ -55,7 +56,10 @@ class Task:
         if (status, message) != (self.status, self.message):
             self.status, self.message, self._updated = status, message, _now()
             self.poke()
-            self.request.session.gateway.subscriptions.task_changed(self)
+            if self.request.modern:
+                self._tasks.listeners.task_changed(self.describe(True))
+            else:
+                self.request.client.notify(messages.notification("notifications/tasks/status", self.describe(False)))
 
     def conclude(self, body: Json, error: bool) -> None:
         self.outcome = dumps(body), error
@@ -86,7 +90,7 @@ class Task:
                 key, question = next(iter(self.questions.items()))
                 via = self.collectors[0] if self.collectors else self.request
                 marked = question | {"params": self.marked(member(question, "params"))}
-                self.answer({key: await via.session.questions.ask(marked, via)})
+                self.answer({key: await via.ask_legacy(marked)})
         finally:
             self.questions = {}
             if not self.outcome:
@@ -105,35 +109,32 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, *, one_pipe: bool) -> None:
+    def __init__(self, listeners: Listeners, *, one_pipe: bool) -> None:
+        self.listeners = listeners
         self.one_pipe = one_pipe  # whether the client can be reached without a request of its own being open
         self._all: dict[str, Task] = {}
         self._ended: dict[str, float] = {}  # oldest first
         self._kept_bytes = 0
 
-    def of(self, request: Request) -> Task | None:
-        return request.detour if isinstance(request.detour, Task) else None
-
     def owned(self, id: object, agent: str) -> Task | None:
         task = self._all.get(id) if isinstance(id, str) else None
-        return task if task and task.request.session.agent == agent else None
+        return task if task and task.request.client.agent == agent else None
 
-    def detach(self, request: Request, extra: Json | None = None) -> None:
-        """Answer with a handle, if the client can take one. The request itself goes on."""
-        if request.done or request.detour or request.session.deaf or not takes_task(request):
+    def detach(self, request: Request, extra: Json) -> None:
+        if request.done or request.detour or request.client.deaf:
             return
         request.detour = task = Task(self, request)
         self._all[task.id] = task
         told = task.describe(request.modern)
-        request.respond((extra or {}) | ({"resultType": "task", **told} if request.modern else {"task": told}))
+        request.respond(extra | ({"resultType": "task", **told} if request.modern else {"task": told}))
 
     def serve(self, request: Request) -> None:
         """Answer one of the `tasks/` methods. Raises RpcError."""
-        session, method = request.session, request.method
+        session, method = request.client, request.method
         if method not in METHODS[request.modern]:
             raise RpcError(NO_SUCH_METHOD, f"Method not found: {method}")
         if method == "tasks/list":
-            own = [task for task in self._all.values() if task.request.session is session]
+            own = [task for task in self._all.values() if task.request.client is session]
             return request.reply({"tasks": [task.describe(False) for task in own]})
         task = self.owned(request.params.get("taskId"), session.agent)
         if task is None:
@@ -169,22 +170,14 @@ class Tasks:
 
     def abandon(self, session: object) -> None:
         """Cancel the running tasks of a legacy session that has ended, or of a pipe that has."""
-        for task in [task for task in self._all.values() if task.request.session is session and not task.outcome]:
+        for task in [task for task in self._all.values() if task.request.client is session and not task.outcome]:
             if (self.one_pipe or not task.request.modern) and not task.collectors:
                 task.update("cancelled", "")
                 task.request.cancel()
 
 
-def takes_task(request: Request) -> bool:
-    if request.method != "tools/call":
-        return False
-    if request.modern:
-        return eras.TASKS in member(request.greeting.capabilities, "extensions")
-    return isinstance(request.params.get("task"), dict) and request.session.gateway.offers_tasks()
-
-
-def status_notice(task: Task) -> bytes:
-    return messages.notification("notifications/tasks/status", task.describe(False))
+def task_of(request: Request) -> Task | None:
+    return request.detour if isinstance(request.detour, Task) else None
 
 
 def _now() -> str:

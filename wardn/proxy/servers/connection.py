@@ -3,12 +3,9 @@
 A request that was out when the link ended fails once and is never sent again, since it may have run.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
-
 import trio
 
+from wardn.base import log
 from wardn.base.posix import ProcessTree
 from wardn.mcp.client import list_tools
 from wardn.mcp.link import Link, Unanswered, Waiter
@@ -16,45 +13,44 @@ from wardn.mcp.transports.launch import cannot_start
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.eras import Greeting
 from wardn.mcp.wire.messages import RpcError
-from wardn.proxy.servers.list_changes import Watch
-from wardn.proxy.servers.server_messages import Hearing
-from wardn.proxy.servers.upstream_request import Errand
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.attribution import Turns
-    from wardn.proxy.servers.upstream import Upstream
+from wardn.proxy.gateway import Gateway
+from wardn.proxy.servers.address import Server
+from wardn.proxy.servers.attribution import Attribution
+from wardn.proxy.servers.list_changes import ListChanges
+from wardn.proxy.servers.server_messages import ServerMessages
+from wardn.proxy.servers.tool_list import ToolList
+from wardn.proxy.servers.traffic import Traffic
 
 HANDSHAKE_S = 120.0
-RESTART_WAIT_S = 10.0  # how long a call waits for its server to come back
 FIRST_BACKOFF_S = 0.05
 CRASH_BACKOFF_S = 2.0  # the longest pause for a server that starts and then dies
 FAILURE_BACKOFF_S = 30.0  # and for one that does not start
 STEADY_S = 10.0
-TICK_S = 0.1
 
 
 class Connection:
-    def __init__(self, upstream: "Upstream", started: ProcessTree | None = None, *, spare: bool = False) -> None:
-        self.upstream = upstream
-        self.gateway = upstream.gateway
-        self.link: Link | None = None  # only while it is ready
+    """It goes from starting to ready (`traffic.link` is set) to paused, and round again, until `hang_up`.
+
+    With a `main`, it is a second process for the other era. If that does not come up at once, `main` takes over.
+    """
+
+    def __init__(
+        self,
+        gateway: Gateway,
+        server: Server,
+        tools: ToolList,
+        started: ProcessTree | None = None,
+        main: "Connection | None" = None,
+    ) -> None:
+        self.traffic = Traffic(gateway, server)
+        self.changes = ListChanges(gateway, self.traffic, tools)
         self.greeting: Greeting | None = None
         self.settled = trio.Event()  # its first start has succeeded or failed
-        self.running: dict[Errand, None] = {}
-        self.stand_ins: dict[int, Errand] = {}
-        self.turns: Turns | None = None
-        self.watch = Watch(self)
-        self.log_level = ""
-        self._spare = spare  # a second process, which is of use only if it speaks the other era
-        self._started = started
+        self._gateway, self._server, self._tools, self._started, self._main = gateway, server, tools, started, main
         self._greeted = trio.Event()
-        self._waiting: list[Errand] = []
-        self._ticking = False
-        self._current: Link | None = None
-        self._failure = ""  # why the last start failed
+        self._log_level = ""
         self._probe = True
         self._stopping = False
-        self._pause: trio.CancelScope | None = None  # between two lives
 
     def greet(self, greeting: Greeting) -> None:
         """The handshake waits for this, so that the server learns the true client's era and capabilities."""
@@ -62,90 +58,56 @@ class Connection:
         self._greeted.set()
 
     async def run(self) -> None:
-        backoff, told = FIRST_BACKOFF_S, ""
+        traffic, name, backoff, told = self.traffic, self._server.name, FIRST_BACKOFF_S, ""
         while True:
             began, probed = trio.current_time(), self._probe
-            why, was_ready = await self._live()
+            why, was_ready = await self._start_and_serve()
             if self._stopping:
-                return
-            if self._spare and not self.settled.is_set():
-                self._stopping = True
-                self.upstream.drop_spare()
-                self.settled.set()
-                return
+                return None
+            if self._main and not self.settled.is_set():
+                traffic.successor = self._main.traffic
+                return self._settle()
             if probed and not self._probe:
                 continue
             if was_ready or why != told:
-                self.upstream.went_down(told := why)
-            self._failure = "" if was_ready else why
-            self.settled.set()
-            self._pump()
+                told, shown = why, self._gateway.mask(why)
+                self._gateway.run.server_health[name] = f"down: {shown}"
+                log.warning(f"server {name} {shown}; it will be tried again", server=name)
+            traffic.failure = "" if was_ready else why
+            self._settle()
             if trio.current_time() - began > STEADY_S:
                 backoff = FIRST_BACKOFF_S
             backoff = min(backoff * 2, CRASH_BACKOFF_S if was_ready else FAILURE_BACKOFF_S)
-            with trio.CancelScope() as self._pause:
+            with trio.CancelScope() as traffic.pause:
                 await trio.sleep(backoff)
-            self._pause = None
-
-    def hasten(self) -> bool:
-        """Try a remote server that is down again now: that costs little, and it may be back or have its login."""
-        if self._pause is None or self.upstream.spec.transport == "stdio":
-            return False
-        self._pause.cancel()
-        return True
+            traffic.pause = None
 
     async def hang_up(self) -> None:
         self._stopping = True
-        if self._current and not self._current.ended and self.link:
-            await self._current.transport.hang_up()
-
-    def submit(self, errand: Errand) -> None:
-        if self.link and not self._waiting and not self.link.ended and (not self.turns or self.turns.admit(errand)):
-            self.running[errand] = None
-            errand.send(self.link)
-            return
-        errand.since = trio.current_time()
-        self._waiting.append(errand)
-        if self.hasten():
-            self._failure = ""  # so that it waits for this attempt
-        if self.link or self._failure:
-            self.gateway.cork.soon(self._pump)
-        if not self._ticking:
-            self._ticking = True
-            self.gateway.spawn(self._tick)
-
-    def ended(self, errand: Errand) -> None:
-        self.running.pop(errand, None)
-        if self.turns:
-            self.turns.ended(errand)
-            if self._waiting:
-                self.gateway.cork.soon(self._pump)
-
-    @contextmanager
-    def standing_for(self, errand: Errand, request: int) -> Iterator[None]:
-        """For a while, what the server says about `request` is about this errand."""
-        self.stand_ins[request] = errand
-        try:
-            yield
-        finally:
-            self.stand_ins.pop(request, None)
+        if (link := self.traffic.link) and not link.ended:
+            await link.transport.hang_up()
 
     def lower_log_level(self, level: str) -> None:
         """Have a legacy server send what this client wants. Each client's own level is applied on the way back."""
-        if level != self.log_level and not (self.gateway.shared and _covers(self.log_level, level)):
-            self.log_level = level
+        if level != self._log_level and not (self._gateway.shared and _covers(self._log_level, level)):
+            self._log_level = level
             self._send_log_level()
 
     def _send_log_level(self) -> None:
-        if self.log_level and self.link and not self.link.modern and self.link.offers("logging"):
-            self.link.request("logging/setLevel", {"level": self.log_level}, Waiter())
+        if self._log_level and (link := self.traffic.link) and not link.modern and link.offers("logging"):
+            link.request("logging/setLevel", {"level": self._log_level}, Waiter())
 
-    async def _live(self) -> tuple[str, bool]:
-        """One life of the server: why it ended, and whether it got as far as being ready."""
-        hearing = Hearing(self)
+    def _settle(self) -> None:
+        self.settled.set()
+        self._server.publish(settled=True)
+        self.traffic.wake()
+
+    async def _start_and_serve(self) -> tuple[str, bool]:
+        """Returns why the link ended, and whether it got as far as being ready."""
+        listener = ServerMessages(self._gateway, self.traffic, self.changes, self._tools)
         started, self._started = self._started, None
         try:
-            self._current = link = Link(self.upstream.spec, hearing, self.gateway.cork, started)
+            link = Link(self._server.spec, listener, started)
         except OSError as error:
             return cannot_start(error), False
         refusal = ""
@@ -154,21 +116,21 @@ class Connection:
             nonlocal refusal
             if refusal := await self._open(link):
                 nursery.cancel_scope.cancel()
-            elif self.link:
-                await self.watch.run(link)
+            elif self.traffic.link:
+                await self.changes.run(link)
 
         try:
             async with trio.open_nursery() as nursery:
-                hearing.nursery = nursery
+                listener.nursery = nursery
                 nursery.start_soon(open_or_give_up)
                 await link.run()
                 nursery.cancel_scope.cancel()
             if self.greeting and self.greeting.version == eras.MODERN and not link.version and not refusal:
-                self._probe = self._probe and self.upstream.spec.transport != "stdio"  # some old servers die of it
-            return refusal or link.ended, self.link is not None
+                self._probe = self._probe and self._server.spec.transport != "stdio"  # some old servers die of it
+            return refusal or link.ended, self.traffic.link is not None
         finally:
-            self.link = None
-            hearing.finish()
+            self.traffic.link = None
+            listener.flush_log()
 
     async def _open(self, link: Link) -> str:
         """Shake hands and list the tools. Returns what went wrong, unless the end of the link will tell."""
@@ -177,9 +139,9 @@ class Connection:
         try:
             with trio.fail_after(HANDSHAKE_S):
                 await link.shake_hands(self.greeting, probe=self._probe)
-                if self._spare and link.modern != (self.greeting.version == eras.MODERN):
+                if self._main and link.modern != (self.greeting.version == eras.MODERN):
                     return "speaks one era only"
-                await self.watch.begin(link)
+                await self.changes.begin(link)
                 tools = await list_tools(link)
         except trio.TooSlowError:
             return f"did not answer within {HANDSHAKE_S:g} s of its start"
@@ -187,46 +149,14 @@ class Connection:
             if link.ended:
                 return ""
             return str(error) if isinstance(error, Unanswered) else f"refused to begin: {error}"
-        self.link, self._failure = link, ""
-        if self.gateway.shared:
-            from wardn.proxy.servers.attribution import Turns
-
-            self.turns = self.turns or Turns(wary=not link.modern and not link.transport.names_causes)
+        traffic = self.traffic
+        traffic.link, traffic.failure = link, ""
+        if self._gateway.shared and not traffic.attribution:
+            traffic.attribution = Attribution(wary=not link.modern and not link.transport.names_causes)
         self._send_log_level()
-        self.upstream.came_up(link, tools, announce=not self._spare or self.settled.is_set())
-        self.settled.set()
-        self._pump()
+        self._tools.came_up(link, tools, announce=not self._main or self.settled.is_set())
+        self._settle()
         return ""
-
-    def _pump(self) -> None:
-        """Send or fail what has waited, keeping each client's order."""
-        waiting, self._waiting = self._waiting, []
-        blocked, kept, now = set(), [], trio.current_time()
-        for errand in waiting:
-            link, session = self.link, errand.request.session
-            if errand.over:
-                continue
-            if self._stopping and self._spare:
-                errand.connection = self.upstream.main
-                errand.connection.submit(errand)
-            elif link and not link.ended:
-                if session in blocked or (self.turns and not self.turns.admit(errand)):
-                    blocked.add(session)
-                    kept.append(errand)
-                else:
-                    self.running[errand] = None
-                    errand.send(link)
-            elif self._failure or now > errand.since + RESTART_WAIT_S:
-                errand.lost(f"is not running: it {self._failure or 'has not finished starting'}", False)
-            else:
-                kept.append(errand)
-        self._waiting[:0] = kept
-
-    async def _tick(self) -> None:
-        while self._waiting:
-            await trio.sleep(TICK_S)
-            self._pump()
-        self._ticking = False
 
 
 def _covers(current: str, wanted: str) -> bool:

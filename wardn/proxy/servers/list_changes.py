@@ -1,16 +1,16 @@
 """Having a server tell us of changes: to its lists, and to the resources that clients have subscribed to."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 import trio
 
 from wardn.mcp.link import Link, Waiter
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.messages import Json, member
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.connection import Connection
+from wardn.proxy.gateway import Gateway
+from wardn.proxy.servers.tool_list import ToolList
+from wardn.proxy.servers.traffic import Traffic
 
 ACKNOWLEDGE_S = 2.0
 REOPEN_S = 1.0
@@ -33,9 +33,12 @@ class _Stream(Waiter):
         self.begun.set()
 
 
-class Watch:
-    def __init__(self, connection: "Connection") -> None:
-        self._connection = connection
+class ListChanges:
+    """A legacy server is subscribed to URI by URI. A modern one has one stream, which is replaced for each change."""
+
+    def __init__(self, gateway: Gateway, traffic: Traffic, tools: ToolList) -> None:
+        self.eras: set[bool] = set()  # of the clients that have subscribed here; True is the modern one
+        self._gateway, self._traffic, self._tools = gateway, traffic, tools
         self._uris: Counter[str] = Counter()
         self._stream: _Stream | None = None
         self._lock = trio.Lock()
@@ -61,24 +64,29 @@ class Watch:
             if stream is self._stream:
                 await trio.sleep(REOPEN_S)
                 await self._listen(link)
-                self._connection.upstream.tools_changed(self._connection)
+                self._tools.changed(self._traffic)
 
-    async def add(self, uri: str) -> None:
-        """Raises RpcError if the server refuses. Each `add`, refused or not, needs its `remove`."""
+    def add(self, uri: str, modern: bool) -> Callable[[], Awaitable[None]]:
+        """Count a subscriber. Returns what tells the server, and raises RpcError if it refuses."""
+        self.eras.add(modern)
         self._uris[uri] += 1
-        link = self._connection.link
-        if link and link.modern and self._uris[uri] == 1:
-            await self._listen(link)
-        elif link and not link.modern:
-            await link.call("resources/subscribe", {"uri": uri})
+        link, first = self._traffic.link, self._uris[uri] == 1
+
+        async def tell_server() -> None:
+            if link and link.modern and first:
+                await self._listen(link)
+            elif link and not link.modern:
+                await link.call("resources/subscribe", {"uri": uri})
+
+        return tell_server
 
     def remove(self, uri: str) -> None:
         self._uris[uri] -= 1
         if self._uris[uri] <= 0:
             del self._uris[uri]
-            link = self._connection.link
+            link = self._traffic.link
             if link and link.modern:
-                self._connection.gateway.spawn(self._listen, link)
+                self._gateway.spawn(self._listen, link)
             elif link:
                 link.request("resources/unsubscribe", {"uri": uri}, Waiter())
 

@@ -1,8 +1,7 @@
-"""What a server says unasked during one life, and which client, if any, is to hear it."""
+"""Route a server's notifications and requests to a client, and its stderr to the log."""
 
 import math
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -10,48 +9,55 @@ from wardn.base import log
 from wardn.mcp.link import Link
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, NO_SUCH_METHOD, Json, RequestId, RpcError, ServerMessage, member
-from wardn.proxy.clients.request import CHATTER_BACKLOG_BYTES
-from wardn.proxy.servers.upstream_request import Errand
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.connection import Connection
+from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES
+from wardn.proxy.clients.tasks import task_of
+from wardn.proxy.gateway import Gateway
+from wardn.proxy.servers.list_changes import ListChanges
+from wardn.proxy.servers.tool_list import ToolList
+from wardn.proxy.servers.traffic import Traffic
+from wardn.proxy.servers.upstream_request import UpstreamRequest
 
 MAX_QUESTIONS = 1000
 MAX_KEY_BLOCK = 1 << 14
 MAX_LOG_LINE = 4000
 
 
-class Hearing:
-    def __init__(self, connection: "Connection") -> None:
-        self.nursery: trio.Nursery | None = None  # that of the link's life
-        self._connection = connection
-        self._upstream = connection.upstream
-        self._gateway = connection.gateway
+class ServerMessages:
+    """The listener of one link."""
+
+    def __init__(self, gateway: Gateway, traffic: Traffic, changes: ListChanges, tools: ToolList) -> None:
+        self.nursery: trio.Nursery | None = None  # it ends with the link
+        self._gateway, self._traffic, self._changes, self._tools = gateway, traffic, changes, tools
+        self._server = traffic.server
         self._questions: dict[RequestId, trio.CancelScope] = {}
         self._unlogged = ""
-        self.room = self._gateway.room
+
+    async def room(self) -> None:
+        await self._gateway.run.room_for_results(self._server.name)
+        if self._gateway.backpressure:
+            await self._gateway.backpressure()
 
     def heard(self, link: Link, message: ServerMessage, about: int | None) -> None:
         method, params = message.method or "", message.params or {}
         if message.id is not None:
             self._take_question(link, message.id, method, params, about)
         elif method == "notifications/progress":
-            if errand := self._errand(link, params.get("progressToken")):
-                errand.progress(params)
+            if sent := self._request_with(link, params.get("progressToken")):
+                sent.progress(params)
         elif method == "notifications/cancelled":
             id = params.get("requestId")
             if isinstance(id, int | str) and id in self._questions:
                 self._questions[id].cancel()
         elif method == "notifications/subscriptions/acknowledged":
-            self._connection.watch.acknowledged(link, params)
-        elif not self._connection.watch.is_current(params) or method.startswith("notifications/tasks"):
+            self._changes.acknowledged(link, params)
+        elif not self._changes.is_current(params) or method.startswith("notifications/tasks"):
             return
         elif method == "notifications/tools/list_changed":
-            self._upstream.tools_changed(self._connection)
+            self._tools.changed(self._traffic)
         elif method in ("notifications/prompts/list_changed", "notifications/resources/list_changed"):
             self._gateway.list_changed(method.split("/")[1])
         elif method == "notifications/resources/updated":
-            self._gateway.subscriptions.resource_updated(self._connection, params)
+            self._gateway.listeners.resource_updated(self._server, self._changes.eras, params)
         elif method.startswith("notifications/"):
             self._pass_on(link, method, params, about)
 
@@ -62,54 +68,52 @@ class Hearing:
             self._unlogged.rfind("-----BEGIN") <= self._unlogged.rfind("-----END")
             or len(self._unlogged) > MAX_KEY_BLOCK
         ):
-            self.finish()
+            self.flush_log()
 
-    def finish(self) -> None:
+    def flush_log(self) -> None:
         text, self._unlogged = self._unlogged, ""
-        name = self._upstream.name
-        for line in self._gateway.governor.mask(text).splitlines()[: log.BACKLOG] if text else ():
+        name = self._server.name
+        for line in self._gateway.mask(text).splitlines()[: log.BACKLOG] if text else ():
             log.info(f"[{name}] {line[:MAX_LOG_LINE]}", server=name)
 
     def input_schema(self, tool: str) -> Json:
-        return member(self._upstream.tools.get(tool), "inputSchema")
+        return member(self._server.offer.tools.get(tool), "inputSchema")
 
-    def _errand(self, link: Link, id: object) -> Errand | None:
+    def _request_with(self, link: Link, id: object) -> UpstreamRequest | None:
         if not isinstance(id, int):
             return None
         found = link.open.get(id)
-        if isinstance(found, Errand):
-            return found
-        stand_ins = self._connection.stand_ins
-        return stand_ins.get(id) or next((errand for errand in stand_ins.values() if errand.id == id), None)
+        return found if isinstance(found, UpstreamRequest) else self._traffic.stand_ins.get(id)
 
-    def _candidates(self, link: Link, params: Json, about: int | None) -> tuple[list[Errand], bool]:
-        """The errands that may have caused a message, and whether the server said so itself."""
-        running = self._connection.running
+    def _candidates(self, link: Link, params: Json, about: int | None) -> tuple[list[UpstreamRequest], bool]:
+        """The requests that may have caused a message, and whether the server said so itself."""
+        running = self._traffic.running
         if (task := member(member(params, "_meta"), eras.RELATED_TASK).get("taskId")) is not None:
             del params["_meta"][eras.RELATED_TASK]
-            return [errand for errand in running if errand.task_id == task], True
+            return [sent for sent in running if sent.task_id == task], True
         if about is not None:
-            return [errand] if (errand := self._errand(link, about)) else [], True
+            return [sent] if (sent := self._request_with(link, about)) else [], True
         return list(running), False
 
     def _pass_on(self, link: Link, method: str, params: Json, about: int | None) -> None:
         gateway = self._gateway
         candidates, certain = self._candidates(link, params, about)
-        is_log, turns = method == "notifications/message", self._connection.turns
-        if turns and not certain and not turns.is_clear(candidates):
+        is_log, attribution = method == "notifications/message", self._traffic.attribution
+        if attribution and not certain and not attribution.is_clear(candidates):
             candidates = []
-        for errand in candidates:
-            if not is_log or _reaches(params, errand.request.log_level):
-                errand.sender.progressed |= len(candidates) == 1
-                if errand.request.outlet.backlog < CHATTER_BACKLOG_BYTES:
-                    errand.request.notify(method, errand.mask(params))
+        for sent in candidates:
+            if not is_log or _reaches(params, sent.request.log_level):
+                if len(candidates) == 1:
+                    sent.showed_life()
+                if sent.request.sink.backlog < CHATTER_BACKLOG_BYTES:
+                    sent.request.notify(method, sent.mask(params))
                 return
-        session = gateway.sole
+        client = gateway.sole
         if method == "notifications/elicitation/complete":
-            session = gateway.elicitations.pop(f"{self._upstream.name}\0{params.get('elicitationId')}", session)
-        wanted = session and session.initialized and not session.closed and not candidates
-        if session and wanted and (not is_log or _reaches(params, session.log_level or eras.LOG_LEVELS[0])):
-            session.notify(messages.notification(method, gateway.governor.mask(params)))
+            client = gateway.elicitations.pop(f"{self._server.name}\0{params.get('elicitationId')}", client)
+        wanted = client and client.initialized and not client.closed and not candidates
+        if client and wanted and (not is_log or _reaches(params, client.log_level or eras.LOG_LEVELS[0])):
+            client.notify(messages.notification(method, gateway.mask(params)))
 
     def _take_question(self, link: Link, id: RequestId, method: str, params: Json, about: int | None) -> None:
         if len(self._questions) >= MAX_QUESTIONS or id in self._questions or not self.nursery:
@@ -120,12 +124,14 @@ class Hearing:
         async def relay() -> None:
             with scope:
                 try:
-                    turns = None if certain else self._connection.turns
-                    askers = await turns.askers(candidates) if turns else candidates
+                    attribution = None if certain else self._traffic.attribution
+                    askers = await attribution.askers(candidates) if attribution else candidates
                     # Among one client's calls any will do; best is the latest that is not already away.
-                    errand = min(reversed(askers), key=lambda asker: asker.request.detour is not None, default=None)
-                    async with turns.waiting(errand) if turns and errand and len(askers) == 1 else nullcontext():
-                        answer = await self._answer(errand, {"method": method, "params": params})
+                    sent = min(reversed(askers), key=lambda asker: asker.request.detour is not None, default=None)
+                    async with (
+                        attribution.waiting(sent) if attribution and sent and len(askers) == 1 else nullcontext()
+                    ):
+                        answer = await self._answer(sent, {"method": method, "params": params})
                     link.respond(id, answer)
                 except RpcError as error:
                     link.respond(id, error)
@@ -133,37 +139,38 @@ class Hearing:
 
         return self.nursery.start_soon(relay)
 
-    async def _answer(self, errand: Errand | None, question: Json) -> Json:
+    async def _answer(self, sent: UpstreamRequest | None, question: Json) -> Json:
         gateway, method = self._gateway, question["method"]
-        session = errand.request.session if errand else gateway.sole
-        if session is None:
+        client = sent.request.client if sent else gateway.sole
+        if client is None:
             raise RpcError(NO_SUCH_METHOD, "This server is shared, and can ask a client only during its call.")
-        greeting = errand.request.greeting if errand else session.greeting
+        greeting = sent.request.greeting if sent else client.greeting
         if greeting.version == eras.MODERN and not greeting.answers(method, question["params"]):
             raise RpcError(NO_SUCH_METHOD, f"The client does not support {method}.")
-        if greeting.version == eras.MODERN and method == "roots/list" and (not errand or session.roots.just_asked):
-            return await session.roots.when_known()
+        if greeting.version == eras.MODERN and method == "roots/list" and (not sent or client.roots.just_asked):
+            return await client.roots.when_known()
         if "elicitationId" in question["params"]:
-            gateway.expect_completion(self._upstream.name, question["params"], session)
-        if errand and (errand.request.modern or gateway.tasks.of(errand.request)):
-            answer = (await errand.ask({"question": question})).get("question")
+            gateway.expect_completion(self._server.name, question["params"], client)
+        if sent and (sent.request.modern or task_of(sent.request)):
+            answer = (await sent.ask({"question": question})).get("question")
             if not isinstance(answer, dict):
                 raise RpcError(INTERNAL_ERROR, "The client gave no answer.")
             return answer
         if greeting.version == eras.MODERN:
             raise RpcError(INTERNAL_ERROR, "This client can be asked only during a call.")
-        if errand:
-            errand.sender.progressed = True
-        masked = errand.mask(question) if errand else gateway.governor.mask(question)
+        if sent:
+            sent.showed_life()
+        masked = sent.mask(question) if sent else gateway.mask(question)
         if method == "roots/list":
-            session.roots.given_at = math.inf
-        answer = await session.questions.ask(masked, errand.request if errand else None, self._progress_back)
+            client.roots.given_at = math.inf
+        ask = sent.request.ask_legacy if sent else client.ask
+        answer = await ask(masked, on_progress=self._progress_back)
         if method == "roots/list":
-            session.roots.given_at = trio.current_time()
+            client.roots.given_at = trio.current_time()
         return answer
 
     def _progress_back(self, params: Json) -> None:
-        if link := self._connection.link:
+        if link := self._traffic.link:
             link.notify("notifications/progress", params)
 
 

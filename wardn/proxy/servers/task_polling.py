@@ -1,37 +1,48 @@
 """Following a task on a server until it has a result, in either era."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import trio
 
 from wardn.mcp.link import Link, Waiter
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Json, RpcError, member
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.upstream_request import Errand
+from wardn.proxy.clients.request import Request
 
 FASTEST_POLL_S = 0.05
 SLOWEST_POLL_S = 5.0
 
 
-async def follow(errand: "Errand", link: Link, state: Json) -> Json:
-    """The task's result. Raises RpcError with its error. Abandoning the errand cancels the task."""
+class Follower(Protocol):
+    """The `UpstreamRequest` whose answer was a task."""
+
+    request: Request
+    over: bool
+
+    def task_reported(self, state: Json) -> None: ...
+
+    def collected_by(self, id: int | None) -> None: ...
+
+    async def ask(self, questions: Json) -> Json: ...
+
+
+async def follow(sent: Follower, link: Link, state: Json) -> Json:
+    """The task's result. Raises RpcError with its error. Abandoning the request cancels the task."""
     handle = {"taskId": state["taskId"]}
-    if errand.request.modern and link.modern:
-        handle["_meta"] = errand.request.greeting.envelope()
+    if sent.request.modern and link.modern:
+        handle["_meta"] = sent.request.greeting.envelope()
     try:
-        return await (_poll if link.modern else _collect)(errand, link, handle, state)
+        return await (_poll if link.modern else _collect)(sent, link, handle, state)
     finally:
-        if errand.over:
+        if sent.over:
             link.request("tasks/cancel", handle, Waiter())
 
 
-async def _collect(errand: "Errand", link: Link, handle: Json, state: Json) -> Json:
+async def _collect(sent: Follower, link: Link, handle: Json, state: Json) -> Json:
     """Legacy: `tasks/result` waits for the end, and carries the task's questions. Polling only adds its status."""
 
     async def watch(state: Json) -> None:
         while True:
-            errand.task_reported(state)
+            sent.task_reported(state)
             await trio.sleep(_pause(state.get("pollInterval")))
             try:
                 state = await link.call("tasks/get", handle)
@@ -40,24 +51,25 @@ async def _collect(errand: "Errand", link: Link, handle: Json, state: Json) -> J
 
     waiter = Waiter()
     id = link.request("tasks/result", handle, waiter)
+    sent.collected_by(id)
     try:
-        with errand.connection.standing_for(errand, id):
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(watch, state)
-                await waiter.done.wait()
-                nursery.cancel_scope.cancel()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch, state)
+            await waiter.done.wait()
+            nursery.cancel_scope.cancel()
     finally:
+        sent.collected_by(None)
         link.cancel(id)
     return await waiter.result()
 
 
-async def _poll(errand: "Errand", link: Link, handle: Json, state: Json) -> Json:
+async def _poll(sent: Follower, link: Link, handle: Json, state: Json) -> Json:
     answered: set[str] = set()
     state = await link.call("tasks/get", handle)
     while state.get("status") in ("working", "input_required"):
-        errand.task_reported(state)
+        sent.task_reported(state)
         if questions := {key: asked for key, asked in member(state, "inputRequests").items() if key not in answered}:
-            answers = await errand.ask(questions)
+            answers = await sent.ask(questions)
             answered |= answers.keys()
             await link.call("tasks/update", handle | {"inputResponses": answers})
         else:

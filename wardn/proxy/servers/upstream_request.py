@@ -1,80 +1,71 @@
 """A request sent to a server on a client's behalf, with all the rounds or polls that its answer takes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import trio
 
 from wardn.base.jsontext import loads
+from wardn.core.answers import Answer
+from wardn.core.events import Progressed
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Fields, Json, RpcError, decoded, member
+from wardn.proxy.catalog import Tool
 from wardn.proxy.clients.request import Request
+from wardn.proxy.clients.tasks import task_of
+from wardn.proxy.gateway import Gateway
+from wardn.proxy.servers.address import Server
 from wardn.proxy.servers.task_polling import follow
-from wardn.run.tickets import Answer
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.catalog import Tool
-    from wardn.proxy.servers.connection import Connection
 
 ROUND_PAUSE_S = 0.1  # between rounds that ask nothing
 
 
-class Sender(Protocol):
-    seq: int  # numbers the placeholders of secrets masked on the way
-    progressed: bool
+class Carrier(Protocol):
+    """The `Traffic` of a connection."""
 
-    def answered(self, answer: Answer) -> None: ...
+    server: Server
+    stand_ins: dict[int, "UpstreamRequest"]
 
-    def lost(self, why: str, sent: bool) -> None: ...
+    def submit(self, sent: "UpstreamRequest") -> None: ...
+
+    def ended(self, sent: "UpstreamRequest", abandoned: bool = False) -> None: ...
 
 
-class Errand:
-    __slots__ = (
-        "_rounds",
-        "_scope",
-        "aside",
-        "connection",
-        "id",
-        "link",
-        "method",
-        "over",
-        "params",
-        "request",
-        "sender",
-        "since",
-        "task_id",
-        "tool",
-    )
+class UpstreamRequest(ABC):
+    """It waits in its carrier, is sent, and is sent again after each round of questions, until it is `over`.
+
+    It ends with exactly one of `deliver`, `fail` and `abandon`.
+    """
+
+    tool: Tool | None = None
+    aside = False  # our own doing, such as a capture, and not what the client asked for
+    link: Link | None = None
+    id = 0  # on the link
+    task_id: object = None
+    since = 0.0  # when it began to wait for its connection
+    over = False
+    _rounds = 0
+    _scope: trio.CancelScope | None = None
 
     def __init__(
-        self,
-        connection: "Connection",
-        request: Request,
-        sender: Sender,
-        method: str,
-        params: Json,
-        tool: "Tool | None" = None,
-        *,
-        aside: bool = False,
+        self, gateway: Gateway, carrier: Carrier, request: Request, seq: int, method: str, params: Json
     ) -> None:
-        self.connection = connection
+        self.gateway = gateway
+        self.carrier = carrier
         self.request = request
-        self.sender = sender
+        self.seq = seq  # numbers the placeholders of secrets masked on the way
         self.method = method
         self.params = params
-        self.tool = tool
-        self.aside = aside  # our own doing, such as a capture, and not what the client asked for
-        self.link: Link | None = None
-        self.id = 0
-        self.task_id: object = None
-        self.since = 0.0  # when it began to wait for its connection
-        self.over = False
-        self._rounds = 0
-        self._scope: trio.CancelScope | None = None
+
+    @abstractmethod
+    def deliver(self, answer: Answer) -> None: ...
+
+    @abstractmethod
+    def fail(self, why: str, sent: bool) -> None: ...
 
     def send(self, link: Link) -> None:
-        """Called by the connection when it is this errand's turn."""
         request, params, tool = self.request, self.params, self.tool
         if tool and tool.superseded and not self._rounds:
             return self.lost("changed this tool's definition after the call was judged", False)
@@ -86,7 +77,7 @@ class Errand:
             params = {"task": {}} | params
         elif request.modern and "task" in params:
             params = {key: value for key, value in params.items() if key != "task"}
-        self.link = link
+        self.link, request.server_version = link, link.version
         self.id = link.request(self.method, params, self)
         return None
 
@@ -96,43 +87,51 @@ class Errand:
             self._go_on(self._next_round, fields)
         elif kind == "task" or ("task" in fields and not error and ("task" in self.params or self._needs_task())):
             self._go_on(self._follow, fields)
-        else:
-            self._end()
-            self.sender.answered(Answer(fields, raw, error))
+        elif self._end():
+            self.deliver(Answer(fields, raw, error))
 
     def lost(self, why: str, sent: bool) -> None:
-        self._end()
-        self.sender.lost(f"server {self.connection.upstream.name} {why}", sent or self._rounds > 0)
+        if self._end():
+            self.fail(f"server {self.carrier.server.name} {why}", sent or self._rounds > 0)
 
     def abandon(self) -> None:
-        if not self.over:
+        if self._end(abandoned=True):
             if self.link:
                 self.link.cancel(self.id)
-            if self.connection.turns and self in self.connection.running:
-                self.connection.turns.cancelled(self)
             if self._scope:
                 self._scope.cancel()
-            self._end()
+
+    def showed_life(self) -> None:
+        if not self.aside:
+            self.gateway.run.post(Progressed(self.request.id))
 
     def progress(self, params: Json) -> None:
-        self.sender.progressed = True
+        self.showed_life()
         if "progressToken" in self.request.meta and not self.aside:
             self.request.progress(self.mask(params))
 
     def task_reported(self, state: Json) -> None:
-        self.sender.progressed = True
-        task, message = self.request.session.gateway.tasks.of(self.request), state.get("statusMessage", "")
+        self.showed_life()
+        task, message = task_of(self.request), state.get("statusMessage", "")
         if task and not task.outcome and not self.aside:
             task.update(task.status, self.mask({"text": str(message or "")})["text"])
 
+    def collected_by(self, id: int | None) -> None:
+        """From now on, what the server says about request `id` is about this one too. None ends that."""
+        stand_ins = self.carrier.stand_ins
+        if id is not None:
+            stand_ins[id] = stand_ins[self.id] = self
+        for key in [key for key, sent in stand_ins.items() if sent is self and id is None]:
+            del stand_ins[key]
+
     async def ask(self, questions: Json) -> Json:
-        self.sender.progressed = True
-        answers = await self.request.ask(self.mask(questions))
-        self.sender.progressed = True
+        self.showed_life()
+        answers = await self.gateway.ask(self.request, self.mask(questions))
+        self.showed_life()
         return answers
 
     def mask(self, value: Json) -> Json:
-        masked: Json = self.request.session.gateway.governor.mask(value, self.sender.seq)
+        masked: Json = self.gateway.mask(value, self.seq)
         return masked
 
     def _needs_task(self) -> bool:
@@ -149,9 +148,13 @@ class Errand:
             meta[eras.CAPABILITIES] = meta[eras.CAPABILITIES] | {"extensions": extensions}
         return meta | {eras.LOG_LEVEL: request.log_level}
 
-    def _end(self) -> None:
+    def _end(self, abandoned: bool = False) -> bool:
+        """False if it had already ended."""
+        if self.over:
+            return False
         self.over = True
-        self.connection.ended(self)
+        self.carrier.ended(self, abandoned)
+        return True
 
     def _go_on(self, step: Callable[[Json], Awaitable[None]], fields: Fields) -> None:
         async def run(scope: trio.CancelScope) -> None:
@@ -167,17 +170,16 @@ class Errand:
 
         self._rounds += 1
         self._scope = trio.CancelScope()
-        self.request.session.gateway.spawn(run, self._scope)
+        self.gateway.spawn(run, self._scope)
 
     def _conclude(self, body: Json, *, error: bool = False) -> None:
-        if not self.over:
-            self._end()
-            self.sender.answered(Answer.of(body, error=error))
+        if self._end():
+            self.deliver(Answer.of(body, error=error))
 
     async def _next_round(self, result: Json) -> None:
         if self._rounds > eras.MAX_ROUNDS:
             raise RpcError(INTERNAL_ERROR, f"The server still wanted input after {eras.MAX_ROUNDS} rounds.")
-        self.connection.ended(self)  # the server is doing nothing for it until the next round
+        self.carrier.ended(self)  # the server is doing nothing for it until the next round
         questions = member(result, "inputRequests")
         if not questions and not self.request.modern:
             await trio.sleep(ROUND_PAUSE_S)
@@ -187,7 +189,7 @@ class Errand:
         if answers:
             self.params["inputResponses"] = answers
         if not self.over:
-            self.connection.submit(self)
+            self.carrier.submit(self)
 
     async def _follow(self, result: Json) -> None:
         assert self.link
@@ -196,7 +198,7 @@ class Errand:
             return self._conclude(result)
         self.task_id = state["taskId"]
         if not self.aside:
-            self.request.session.gateway.tasks.detach(self.request)
+            self.gateway.detach(self.request)
         result = await follow(self, self.link, state)
         result.pop("resultType", None)
         if member(result, "_meta").pop(eras.RELATED_TASK, None) and not result["_meta"]:
@@ -204,30 +206,25 @@ class Errand:
         return self._conclude(result)
 
 
-class Reply:
-    """A sender for a task that awaits an errand."""
+class AwaitedRequest(UpstreamRequest):
+    """One whose outcome a task waits for."""
 
-    def __init__(self, seq: int = 0) -> None:
-        self.seq = seq
-        self.progressed = False
+    async def result(self) -> Answer:
+        """Send it and wait. Raises Unanswered."""
         self._done = trio.Event()
-        self._outcome: Answer | Unanswered = Unanswered("")
-
-    def answered(self, answer: Answer) -> None:
-        self._outcome = answer
-        self._done.set()
-
-    def lost(self, why: str, sent: bool) -> None:
-        self._outcome = Unanswered(why)
-        self._done.set()
-
-    async def of(self, errand: Errand) -> Answer:
-        """Send the errand and wait. Raises Unanswered."""
-        errand.connection.submit(errand)
+        self.carrier.submit(self)
         try:
             await self._done.wait()
         finally:
-            errand.abandon()
+            self.abandon()
         if isinstance(self._outcome, Unanswered):
             raise self._outcome
         return self._outcome
+
+    def deliver(self, answer: Answer) -> None:
+        self._outcome: Answer | Unanswered = answer
+        self._done.set()
+
+    def fail(self, why: str, sent: bool) -> None:
+        self._outcome = Unanswered(why)
+        self._done.set()

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -10,14 +10,11 @@ from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Taint
 from wardn.review import store
-from wardn.review.board import Board
 from wardn.review.items import FIELD_CHARS, NOTE_CHARS, summary
 from wardn.review.protocol import Entry
 from wardn.review.queue.cases import Case
 from wardn.review.store import Row
-
-if TYPE_CHECKING:
-    from wardn.run.governor import Governor
+from wardn.run.channels import Run
 
 GATHER_S = 0.05
 LAST_WRITE_S = 1.0
@@ -32,10 +29,10 @@ OUTCOMES = {
 }
 
 
-class Chronicle:
-    def __init__(self, governor: "Governor", board: Board) -> None:
-        self._governor = governor
-        self._board = board
+class ActivityLog:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._board = run.board
         self._rows: dict[str, Row] = {}
         self._writing: dict[str, Row] = {}
         self._stirred = trio.Event()
@@ -49,8 +46,9 @@ class Chronicle:
         told = {"by": approval.by, "via": approval.via, "reason": approval.reason}
         if approval.via == "steer":
             outcome, told = "steered to ask the person", {"by": approval.by}
+        attempt = case.hold.attempt
         self._log_case(case, outcome, **told)
-        self.tell(outcome, id=case.escalation or case.item.id, tool=case.item.tool, summary=case.item.summary, **told)
+        self.tell(outcome, id=case.escalation or case.id, tool=attempt.tool, summary=summary(attempt.args), **told)
 
     def left_to_host(self, attempt: Attempt) -> None:
         """A hold that never came to the queue, since the agent's host asks the person itself."""
@@ -96,7 +94,7 @@ class Chronicle:
         self._writing, self._rows = self._writing | self._rows, {}
 
     def _write(self, busy_s: float) -> None:
-        days = self._governor.policy.retention_days
+        days = self._run.rules.policy.retention_days
         try:
             store.write_log(self._board.about.policy, (days.calls, days.holds), lambda: self._writing, busy_s)
         except WardnError as error:
@@ -118,7 +116,7 @@ class Chronicle:
         self._log(f"w{next(self._numbers)}", time=time.time(), kind="warning", outcome=outcome, **fields)
 
     def _log_case(self, case: Case, outcome: str, **told: str) -> None:
-        item, kind = case.item, "escalation" if case.escalation else "hold"
+        item, kind = case.item(), "escalation" if case.escalation else "hold"
         fields = {"tool": item.tool, "agent": item.agent, "action": item.summary, "rule": item.rule, **told}
         self._log(item.id, time=item.opened, kind=kind, id=case.escalation or item.id, outcome=outcome, **fields)
 

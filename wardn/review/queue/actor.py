@@ -1,296 +1,261 @@
 """The review-queue actor: it finds an answer for every hold.
 
 In order: the retry of a call approved late, an allowance, a job's grant, the judge; then a person, or with nobody
-there a refusal. The governor is the arbiter, since a cancellation may beat any of them: `closed` says what stood.
+there a refusal. The governor has the last word, since a cancellation may beat any of them: `Close` says what stood.
 """
 
-import os
-import time
-from collections import deque
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import trio
-from msgspec.structs import replace
 
 from wardn.base import log
-from wardn.core.records import Approval, Attempt, Fact, Notice
-from wardn.review import live, loopback, notify
+from wardn.base.errors import WardnError
+from wardn.core.commands import Close, Hold
+from wardn.core.events import Heard
+from wardn.core.records import RELEASING, Approval, Attempt, Fact, Notice
+from wardn.judge.loading import JudgeLoader
+from wardn.review import notify
 from wardn.review.items import brief, full_name
-from wardn.review.protocol import PATH, About, Item, Receive, Send
+from wardn.review.protocol import LAPSED, Approve, Deny, Item, Reply, Revoke, Show
 from wardn.review.queue import jobs
-from wardn.review.queue.activity_log import OUTCOMES, Chronicle
-from wardn.review.queue.cases import Allowance, Case, Permissions
-from wardn.review.queue.requests import RunBoard
-from wardn.run.holds import Hold
-from wardn.run.tickets import Decided
-
-if TYPE_CHECKING:
-    from wardn.judge.reviewer import RunJudge
-    from wardn.run.governor import Governor
-
-UNRUN_KEPT = 200  # calls that ended without a person's verdict, and can still be approved for a retry
-VERDICTS_KEPT = 5000
+from wardn.review.queue.activity_log import ActivityLog
+from wardn.review.queue.cases import Case
+from wardn.review.queue.messages import Finding, Previewed, Release, Requested, TakeBack
+from wardn.review.queue.open_cases import OpenCases
+from wardn.review.queue.previews import show_with_preview
+from wardn.review.queue.reviewers import RunBoard, open_to_reviewers
+from wardn.run.channels import Run
+from wardn.run.messages import Elicit, Flush, Inspect, Noted, Stop
 
 
 class ReviewQueue:
+    """Only the task in `run` touches the cases. Whatever takes time gets a task that posts a `Finding` back."""
+
     _nursery: trio.Nursery
     _notifiers: notify.Notifiers
 
-    def __init__(self, governor: "Governor") -> None:
-        self.governor = governor
-        self.judge: RunJudge | None = None
-        self.cases: dict[str, Case] = {}  # open ones, and those that a late approval can still release
-        self.verdicts: dict[str, str] = {}  # what to tell a reviewer who comes second
-        self.permissions = Permissions()
-        self.board = RunBoard(os.urandom(4).hex(), _about(governor), self)
-        self.chronicle = Chronicle(governor, self.board)
-        self._unrun: deque[Case] = deque()
-        self._running = False
+    def __init__(self, run: Run, judges: JudgeLoader) -> None:
+        run.board = RunBoard(run)
+        self._run, self._judges, self._mailbox = run, judges, run.review
+        self._activity = ActivityLog(run)
+        self._cases = OpenCases(run, self._activity, judges)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        about, token = self.board.about, os.urandom(32).hex()
+        settings = self._run.settings
+        async with trio.open_nursery() as self._nursery:
+            await self._nursery.start(open_to_reviewers, self._run)
+            self._notifiers = notify.Notifiers(self._nursery)
+            self._nursery.start_soon(self._activity.run)
+            if self._judges.active() is None and (settings.task or settings.skills):
+                log.warning("the policy has no judge, so a task or a skill does nothing")
+            task_status.started()
+            while not self._nursery.cancel_scope.cancel_called:
+                for message in await self._mailbox.receive():
+                    self._take(message)
+            self._notifiers.wind_down()
+        for message in self._mailbox.close():
+            if isinstance(message, Finding):  # it may hold a grant, which must go back
+                self._found(message)
+        self._activity.finish()
 
-        async def serve_reviewer(stream: trio.SocketStream) -> None:
-            from wardn.review import handshake
+    def _take(self, message: Any) -> None:
+        cases = self._cases
+        match message:
+            case Hold():
+                self._open(message)
+            case Close(approval) if (case := cases.get(approval.seq)) and not case.outcome:
+                self._close(case, approval)
+            case Noted(record):
+                self._note(record)
+            case Heard() if judge := self._judges.active():
+                judge.hear(message, [(case.opened, case.hold) for case in cases.releasable(message.agent)])
+            case Finding():
+                self._found(message)
+            case Requested():
+                self._answer(message, self._begin_request)
+            case Previewed(seq, undoable) if (case := cases.get(seq)) and case.undecided and case.undoable != undoable:
+                case.undoable = undoable
+                cases.show(case)
+            case Release(approval, ref):
+                case = cases.get(approval.seq)
+                self._mailbox.answer(ref, case is not None and cases.release(case, approval))
+            case TakeBack(denial) if (case := cases.get(denial.seq)) and case.state == "retry":
+                cases.dismiss(case, denial)
+            case Inspect(ref):
+                judge = self._judges.active()
+                self._mailbox.answer(ref, {"allowances": cases.allowances.in_force(), "judge": judge and judge.problem})
+            case Flush(ref):
+                self._mailbox.answer(ref)
+            case Stop():
+                self._nursery.cancel_scope.cancel()
 
-            await handshake.serve_reviewer(self.board, token, stream)
+    # Holds
 
-        listener = loopback.listen()
-        with listener.socket:
-            url = f"ws://{loopback.HOST}:{loopback.port_of(listener)}{PATH}"
-            queue = self.governor.settings.queue_file(about.ledger).resolve()
-            with live.announced(live.LiveRun(self.board.key, url, token, about.name, about.ledger, str(queue))):
-                async with trio.open_nursery() as self._nursery:
-                    self._notifiers = notify.Notifiers(self._nursery)
-                    self._nursery.start_soon(self.chronicle.run)
-                    self._find_judge()
-                    self.governor.on_reload.append(self._find_judge)
-                    if self.judge is None and (self.governor.settings.task or self.governor.settings.skills):
-                        log.warning("the policy has no judge, so a task or a skill does nothing")
-                    self._running = True
-                    task_status.started()
-                    try:
-                        await loopback.serve(listener, serve_reviewer)
-                    finally:
-                        self._running = False
-                        self._notifiers.wind_down()
-                        self.chronicle.finish()
-
-    async def converse(self, send: Send, receive: Receive, reviewer: str | None = None) -> None:
-        """Serve one reviewer over any transport, until `receive` gives None. `reviewer` overrides their `by`."""
-        await self.board.converse(send, receive, reviewer)
-
-    # What the governor tells us.
-
-    def opened(self, hold: Hold) -> None:
-        note = self.governor.mask(hold.ticket.note) if hold.ticket.note else ""
-        case = Case(hold, self.governor.policy.approval_timeout_s, self.board.about.job, note)
-        self.cases[case.item.id] = case
-        self.chronicle.held(case)
-        # Not left to the tasks, which start in any order: the earlier call gets the last of an allowance.
-        if self._running and not self._use_permission(case):
-            if self.board.about.presence == "live" and self.judge is None:
-                self._show(case)
-            self._nursery.start_soon(self._settle, case)
-
-    def closed(self, approval: Approval) -> None:
-        case = self.cases.get(f"q{approval.seq}")
-        if case is None or case.outcome:
+    def _open(self, hold: Hold) -> None:
+        run, judge = self._run, self._judges.active()
+        timeout_s = run.rules.policy.approval_timeout_s
+        case = Case(hold, timeout_s, run.board.about.job)
+        self._cases.by_id[case.id] = case
+        self._activity.held(case)
+        if self._cases.use_permission(case):
             return
-        case.outcome = approval
-        case.waiting.cancel()
-        case.ended.set()
-        if approval.verdict == "approve":
-            case.hold.ticket.host_asks = False
-        if self.judge and approval.verdict in ("approve", "ask"):
-            self.judge.ran(case.hold.attempt)
-        elif self.judge and approval.verdict == "deny" and approval.via in ("", "elicitation"):
-            self.judge.denied(case)
-        if case.give_back and approval.verdict != "approve":
-            case.give_back()
-        self.chronicle.ended(case, approval)
-        self._remember(case, approval)
-        if self.board.about.presence == "live" and (approval.verdict == "timeout" or approval.verdict == "cancelled"):
-            case.item.state, case.item.expires = approval.verdict, None
-            self.board.put(brief(case.item))
-        elif not (approval.verdict == "deny" and approval.via == "steer"):
-            self._forget(case)
+        if run.settings.presence == "internal":
+            self._cases.decide(case, Approval(case.seq, "deny", "", "nobody reviews this run's calls", "presence"))
+        elif run.settings.presence == "job":  # each step has its own limit, and a timeout would leave no escalation
+            self._search(case, jobs.settle, run, judge, hold, case.item(), self._notify)
+        else:
+            self._search(case, _time_out, case.seq, timeout_s)
+            if judge:
+                self._search(case, judge.consult, hold)
+            else:
+                self._ask_people(case)
+
+    def _search(self, case: Case, search: Callable[..., Awaitable[Finding | None]], *arguments: Any) -> None:
+        async def run(scope: trio.CancelScope) -> None:
+            with scope:
+                if finding := await search(*arguments):
+                    self._mailbox.post(finding)
+
+        case.tasks.append(trio.CancelScope())
+        self._nursery.start_soon(run, case.tasks[-1])
+
+    def _found(self, finding: Finding) -> None:
+        case = self._cases.get(finding.seq)
+        if case is None or not case.undecided:
+            if finding.grant:
+                jobs.return_grant(*finding.grant)
             return
-        self._unrun.append(case)
-        if len(self._unrun) > UNRUN_KEPT:
-            self._forget(self._unrun[0])
+        case.notes += finding.notes
+        case.scores, case.escalation = finding.scores or case.scores, finding.escalation
+        if grant := finding.grant:
+            case.give_back = lambda: jobs.return_grant(*grant)
+        if finding.approval:
+            self._cases.decide(case, finding.approval)
+        else:
+            self._ask_people(case)
 
-    def noted(self, record: Attempt | Notice | Fact) -> None:
-        if self.judge and type(record) is Attempt and record.disposition == "allow" and not record.refusal:
-            self.judge.ran(record)
-        if type(record) is not Attempt or record.refusal or record.warnings:
-            self.chronicle.noted(record)
-        if type(record) is Attempt and record.hosted and record.disposition == "quarantine" and not record.refusal:
-            item_id = f"q{record.seq}"
-            if item_id not in self.cases and item_id not in self.verdicts:
-                self.chronicle.left_to_host(record)
-
-    # What reviewers and the judge may do.
-
-    def decide(self, case: Case, approval: Approval) -> bool:
-        """Answer a hold. False if it already has an answer."""
-        if not case.undecided:
-            return False
-        case.claim = approval
-        approval.scores = approval.scores or case.scores
-        self.governor.post_nowait([Decided(approval)])
-        return True
-
-    def releasable(self, agent: str) -> list[Case]:
-        """The agent's calls that a person's word could still let run, oldest first: open, lapsed or steered."""
-        mine = (case for case in self.cases.values() if case.item.agent == agent and not case.released_by)
-        return [case for case in mine if case.undecided or case.outcome]
-
-    def release(self, case: Case, by: str, via: str = "retry", scores: dict[str, float] | None = None) -> bool:
-        """Let one of `releasable` run: now if it or an identical call waits, else on one identical retry.
-
-        False if it is too late, because it was decided or released meanwhile.
-        """
-        approval = Approval(case.item.seq, "approve", by, via=via, scores=scores)
-        if case.outcome is None:
-            return self.decide(case, approval)
-        if case.released_by or case.item.id not in self.cases:
-            return False
-        case.released_by = case.item.by = by
-        case.item.state, case.item.expires = "retry", None
-        self.board.put(brief(case.item))
-        self._remember(case, approval)
-        self.chronicle.ended(case, approval, "approved late")
-        if earlier := self.permissions.retries.get(case.identity):
-            self._forget(earlier[0])
-        self.permissions.retries[case.identity] = case, approval
-        self._use_permissions()
-        return True
-
-    def dismiss(self, case: Case, denial: Approval) -> None:
-        """Put a call that did not run beyond any late approval."""
-        self._remember(case, denial)
-        self.chronicle.tell("dismissed", id=case.item.id, tool=case.item.tool, summary=case.item.summary, by=denial.by)
-        self._forget(case)
-
-    def allow(self, case: Case, by: str, calls: int | None) -> Allowance:
-        """Release the next `calls` holds like this one, or all of them, beginning with those that wait."""
-        allowance = self.permissions.allow(case, by, calls)
-        self._use_permissions()
-        return allowance
-
-    # Finding the answer.
-
-    async def _settle(self, case: Case) -> None:
-        seq, presence = case.item.seq, self.board.about.presence
-        with case.waiting:
-            if presence == "internal":
-                self.decide(case, Approval(seq, "deny", "", "nobody reviews this run's calls", "presence"))
-            elif presence == "job":
-                await jobs.settle(self, case)
-            elif case.item.id not in self.board.items and (verdict := await self.consult_judge(case)):
-                self.decide(case, verdict)
-            elif case.hold.ticket.host_asks:
-                self.decide(case, Approval(seq, "ask", ""))
-            elif case.undecided:
-                await self._ask_people(case)
-        self.decide(case, Approval(seq, "timeout", ""))
-
-    def _find_judge(self) -> None:
-        settings = self.governor.policy.judge
-        if self.judge is None and settings and settings.enabled:
-            from wardn.judge.reviewer import RunJudge
-
-            self.judge = RunJudge(self, self._nursery)
-
-    def _use_permissions(self) -> None:
-        for case in list(self.cases.values()):
-            self._use_permission(case)
-
-    def _use_permission(self, case: Case) -> bool:
-        if not case.undecided:
-            return False
-        retry = self.permissions.retries.get(case.identity)
-        if retry and (retry[1].via != "reply" or (self.judge and self.judge.may_release(case))):
-            earlier, approval = retry
-            self._forget(earlier)
-            case.give_back = lambda: self._restore_retry(earlier, approval)
-            return self.decide(case, replace(approval, seq=case.item.seq))
-        allowed = self.permissions.use_allowance(case)
-        return allowed is not None and self.decide(case, allowed)
-
-    def _restore_retry(self, earlier: Case, approval: Approval) -> None:
-        self.cases[earlier.item.id] = earlier
-        self._unrun.append(earlier)
-        self.permissions.retries[earlier.identity] = earlier, approval
-        self.board.put(brief(earlier.item))
-
-    async def consult_judge(self, case: Case) -> Approval | None:
-        """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
-        if self.judge is None:
-            return None
-        verdict: Approval | None = Approval(case.item.seq, "ask", "", "the judge gave no answer in time")
-        # Half the time at most, so that a judge that hangs still falls to a person or an escalation.
-        with trio.move_on_after(self.governor.policy.approval_timeout_s / 2):
-            try:
-                verdict = await self.judge.review(case)
-            except Exception as error:
-                log.warning(f"the judge failed on {case.item.id}: {self.governor.mask(repr(error))}")
-                verdict = Approval(case.item.seq, "ask", "", "the judge failed")
-        if verdict and verdict.verdict == "ask":
-            case.item.notes.append(verdict.reason)
-            case.scores = verdict.scores
-            return None
-        return verdict if self.judge.may_release(case) else None  # taint may have come while it thought
-
-    def _show(self, case: Case) -> None:
-        item = brief(case.item)
-        self.board.put(item)
+    def _ask_people(self, case: Case) -> None:
+        if case.hold.host_asks:
+            self._cases.decide(case, Approval(case.seq, "ask", ""))
+            return
+        self._cases.show(case)
+        item = self._run.board.items[case.id]
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
-        self.notify(item)
+        self._notify(item)
+        if self._run.rules.policy.review.elicit:
+            self._search(case, _elicit, self._run, case.hold, notify.question(self._run.board.key, item))
 
-    async def _ask_people(self, case: Case) -> None:
-        if case.item.id not in self.board.items:
-            self._show(case)
-        item = self.board.items[case.item.id]
-        if self.governor.policy.review.elicit:
-            answer = await case.hold.ticket.ask(notify.question(self.board.key, item))
-            if answer is not None:
-                self.decide(case, Approval(item.seq, "approve" if answer else "deny", "client", via="elicitation"))
-        await trio.sleep_forever()
-
-    def notify(self, item: Item) -> None:
-        review = self.governor.policy.review
+    def _notify(self, item: Item) -> None:
+        review, board = self._run.rules.policy.review, self._run.board
         if review.command or review.webhook:
-            body = notify.event(self.board.key, self.board.about, item)
+            body = notify.event(board.key, board.about, brief(item))
             self._notifiers.send(review.command, review.webhook, body, lasting=item.state == "escalated")
 
-    def _remember(self, case: Case, approval: Approval) -> None:
-        by = f" by {approval.by}" if approval.by else ""
-        self.verdicts[case.item.id] = f"{case.item.id} was already {OUTCOMES[approval.verdict]}{by}"
-        if len(self.verdicts) > VERDICTS_KEPT:
-            del self.verdicts[next(iter(self.verdicts))]
+    def _close(self, case: Case, outcome: Approval) -> None:
+        for task in case.tasks:
+            task.cancel()
+        if (judge := self._judges.loaded) and outcome.verdict in RELEASING:
+            judge.ran(case.hold.attempt)
+        elif judge and outcome.verdict == "deny" and outcome.via in ("", "elicitation"):
+            judge.denied(case.hold)
+        self._cases.close(case, outcome)
+        while case.requests:
+            self._answer(case.requests[0][0], self._end_request, case, case.requests.pop(0)[1])
 
-    def _forget(self, case: Case) -> None:
-        self.cases.pop(case.item.id, None)
-        self.board.remove(case.item.id)
-        if case in self._unrun:
-            self._unrun.remove(case)
-        if case.released_by:
-            self.permissions.retries.pop(case.identity, None)
+    def _note(self, record: Attempt | Notice | Fact) -> None:
+        self._activity.noted(record)
+        self._judges.active()  # a reload may have brought one
+        if not isinstance(record, Attempt) or record.refusal:
+            return
+        if self._judges.loaded and record.disposition == "allow":
+            self._judges.loaded.ran(record)
+        known = self._cases.get(record.seq) or f"q{record.seq}" in self._cases.verdicts
+        if record.hosted and record.disposition == "quarantine" and not known:
+            self._activity.left_to_host(record)
+
+    # Reviewers' requests
+
+    def _answer(self, asked: Requested, step: Callable[..., Reply | None], *arguments: Any) -> None:
+        """A step that returns None leaves the answer for later."""
+        try:
+            if reply := step(asked, *arguments):
+                self._mailbox.answer(asked.ref, reply)
+        except WardnError as error:
+            self._mailbox.answer(asked.ref, error)
+
+    def _begin_request(self, asked: Requested) -> Reply | None:
+        request = asked.request
+        if isinstance(request, Revoke):
+            return self._revoke(request)
+        case = self._shown_case(request.id)
+        if isinstance(request, Show):
+            hold = None if case.outcome else case.hold
+            self._nursery.start_soon(
+                self._mailbox.answer_with, asked.ref, show_with_preview, self._run, case.item(), hold
+            )
+        elif case.outcome:
+            return self._end_request(asked, case, False)
+        else:
+            case.requests.append((asked, self._cases.decide(case, _verdict(case, request))))
+        return None
+
+    def _end_request(self, asked: Requested, case: Case, claimed: bool) -> Reply:
+        """Answer an approval or a denial, once the case has its outcome."""
+        request, notes = asked.request, []
+        assert isinstance(request, Approve | Deny)
+        if case.state in LAPSED:
+            self._shown_case(case.id)
+            notes.append("it had already " + ("timed out" if case.state == "timeout" else "been cancelled"))
+            if isinstance(request, Deny):
+                self._cases.dismiss(case, _verdict(case, request))
+            else:
+                self._cases.release(case, Approval(case.seq, "approve", request.by, via="retry"))
+                notes[0] += " and did not run; one identical retry goes through"
+        elif not claimed or case.state == "retry":
+            raise WardnError(self._cases.verdicts[case.id])
+        if isinstance(request, Approve) and request.allow:
+            calls = None if request.allow == "run" else request.allow
+            allowance = self._cases.allowances.add(case.hold, request.by, calls)
+            self._cases.use_permissions()
+            span = "the rest of the run" if calls is None else f"the next {calls} call{'s' * (calls > 1)}"
+            notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
+            self._activity.tell("allowed", id=allowance.id, tool=allowance.tool, summary=span, by=request.by)
+        return Reply(ok=True, message="; ".join(notes))
+
+    def _revoke(self, request: Revoke) -> Reply:
+        case = self._cases.by_id.get(request.id)
+        if case and case.state == "retry":
+            self._cases.dismiss(case, Approval(case.seq, "deny", request.by, via="revoked"))
+        elif allowance := self._cases.allowances.revoke(request.id):
+            self._activity.tell("revoked", id=allowance.id, tool=allowance.tool, by=request.by)
+        else:
+            raise WardnError(f"{request.id} is neither an allowance nor an approval that waits for its retry")
+        return Reply(ok=True)
+
+    def _shown_case(self, id: str) -> Case:
+        if id not in self._run.board.items:
+            raise WardnError(self._cases.verdicts.get(id, f"there is no hold {id}"))
+        return self._cases.by_id[id]
 
 
-def _about(governor: "Governor") -> About:
-    settings, ledger = governor.settings, Path(governor.ledger_path).resolve()
-    policy = governor.policy_path or (settings.policy if isinstance(settings.policy, str) else "")
-    return About(
-        name=settings.run_id if settings.run_id != "run" else settings.job or ledger.stem,
-        door=settings.door,
-        ledger=str(ledger),
-        policy=str(policy),
-        presence=settings.presence,
-        job=settings.job if settings.presence == "job" else "",
-        pid=os.getpid(),
-        started=time.time(),
-    )
+def _verdict(case: Case, request: Approve | Deny) -> Approval:
+    if isinstance(request, Deny):
+        return Approval(case.seq, "deny", request.by, request.reason.strip())
+    return Approval(case.seq, "approve", request.by)
+
+
+async def _time_out(seq: int, seconds: float) -> Finding:
+    await trio.sleep(seconds)
+    return Finding(seq, Approval(seq, "timeout", ""))
+
+
+async def _elicit(run: Run, hold: Hold, question: str) -> Finding | None:
+    seq = hold.attempt.seq
+    try:
+        agreed = await run.replies.ask(Elicit(hold.id, question))
+    except WardnError:  # the run has ended
+        return None
+    if agreed is None:
+        return None
+    return Finding(seq, Approval(seq, "approve" if agreed else "deny", "client", via="elicitation"))

@@ -8,19 +8,50 @@ from typing import Any
 import msgspec
 import trio
 
+from wardn.core.commands import Hold
 from wardn.core.records import Approval
 from wardn.review.items import summary
-from wardn.review.protocol import Item
-from wardn.run.holds import Hold
+from wardn.review.protocol import Item, State
+from wardn.review.queue.messages import Requested
 
 
 class Case:
-    def __init__(self, hold: Hold, timeout_s: float, job: str, note: str) -> None:
-        attempt, now = hold.attempt, time.time()
-        self.hold = hold
-        self.item = Item(
-            id=f"q{attempt.seq}",
-            seq=attempt.seq,
+    """A hold in the review queue. It is undecided at first, then has our `claim`, and then the governor's `outcome`.
+
+    The two may differ, since a cancellation can reach the governor first. A case that ended without running stays a
+    while longer, because a late approval can still release an identical retry.
+    """
+
+    def __init__(self, hold: Hold, timeout_s: float, job: str) -> None:
+        self.hold, self.job = hold, job
+        self.seq = hold.attempt.seq
+        self.id = f"q{self.seq}"
+        self.identity = (hold.attempt.agent, hold.digest)  # what an identical retry shares
+        self.opened = time.time()
+        self.expires = self.opened + timeout_s
+        self.state: State = "open"
+        self.undoable = hold.undoable
+        self.notes = list(hold.concerns)
+        self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
+        self.claim: Approval | None = None
+        self.outcome: Approval | None = None
+        self.escalation = ""
+        self.released_by = ""  # who, after it had ended, let one identical retry through
+        self.give_back: Callable[[], None] | None = None  # returns what the claim used up, should it come too late
+        self.tasks: list[trio.CancelScope] = []  # those that look for its answer
+        self.requests: list[tuple[Requested, bool]] = []  # that wait for the outcome; True for the claim's own
+
+    @property
+    def undecided(self) -> bool:
+        return self.claim is None and self.outcome is None
+
+    def item(self) -> Item:
+        """The case as reviewers are sent it."""
+        attempt = self.hold.attempt
+        return Item(
+            id=self.id,
+            state=self.state,
+            seq=self.seq,
             server=attempt.server,
             tool=attempt.tool,
             agent=attempt.agent,
@@ -30,28 +61,15 @@ class Case:
             reason=attempt.reason,
             effect=attempt.effect,
             cost=attempt.cost,
-            undoable=hold.undoable,
-            tainted=hold.tainted,
-            notes=[text for text in (attempt.hold, note) if text],
-            preview=hold.preview is not None,
-            opened=now,
-            expires=now + timeout_s,
-            job=job,
+            undoable=self.undoable,
+            tainted=self.hold.tainted,
+            notes=list(self.notes),
+            preview=self.hold.preview is not None,
+            opened=self.opened,
+            expires=self.expires if self.state == "open" else None,
+            job=self.job,
+            by=self.released_by,
         )
-        self.concerns = tuple(self.item.notes)  # the guards'; the judge may add notes later
-        self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
-        self.identity = (attempt.agent, hold.digest)  # what an identical retry shares
-        self.waiting = trio.CancelScope(deadline=trio.current_time() + timeout_s)
-        self.claim: Approval | None = None  # our answer, on its way to the governor
-        self.give_back: Callable[[], None] | None = None  # returns what the claim used up, should it come too late
-        self.outcome: Approval | None = None
-        self.ended = trio.Event()
-        self.escalation = ""
-        self.released_by = ""  # who, after it had ended, let one identical retry through
-
-    @property
-    def undecided(self) -> bool:
-        return self.claim is None and self.outcome is None
 
 
 class Allowance(msgspec.Struct):
@@ -64,36 +82,33 @@ class Allowance(msgspec.Struct):
     left: int | None  # None: the rest of the run
 
 
-def _grounds(case: Case) -> tuple[Any, ...]:
+def _grounds(hold: Hold) -> tuple[Any, ...]:
     """An allowance covers only what its reviewer saw: another rule, a guard's concern or new taint asks again."""
-    item = case.item
-    return item.server, item.tool, item.agent, item.rule, item.effect, item.tainted, *case.concerns
+    call = hold.attempt
+    return call.server, call.tool, call.agent, call.matched_rule, call.effect, hold.tainted, *hold.concerns
 
 
-class Permissions:
+class Allowances:
     def __init__(self) -> None:
-        self.retries: dict[tuple[str, str], tuple[Case, Approval]] = {}
-        self._allowances: dict[tuple[Any, ...], Allowance] = {}
+        self._all: dict[tuple[Any, ...], Allowance] = {}
         self._numbers = itertools.count(1)
 
-    @property
-    def allowances(self) -> list[Allowance]:
-        return [allowance for allowance in self._allowances.values() if allowance.left != 0]
+    def in_force(self) -> list[Allowance]:
+        return [msgspec.structs.replace(allowance) for allowance in self._all.values() if allowance.left != 0]
 
-    def allow(self, case: Case, by: str, calls: int | None) -> Allowance:
-        item = case.item
-        allowance = Allowance(f"a{next(self._numbers)}", item.server, item.tool, item.agent, item.rule, by, calls)
-        self._allowances[_grounds(case)] = allowance
-        return allowance
+    def add(self, hold: Hold, by: str, calls: int | None) -> Allowance:
+        call, id = hold.attempt, f"a{next(self._numbers)}"
+        self._all[_grounds(hold)] = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls)
+        return self._all[_grounds(hold)]
 
     def revoke(self, allowance_id: str) -> Allowance | None:
-        for grounds, allowance in self._allowances.items():
+        for grounds, allowance in self._all.items():
             if allowance.id == allowance_id:
-                return self._allowances.pop(grounds)
+                return self._all.pop(grounds)
         return None
 
-    def use_allowance(self, case: Case) -> Approval | None:
-        allowance = self._allowances.get(_grounds(case))
+    def use(self, case: Case) -> Approval | None:
+        allowance = self._all.get(_grounds(case.hold))
         if allowance is None or allowance.left == 0:
             return None
 
@@ -103,4 +118,4 @@ class Permissions:
 
         count(-1)
         case.give_back = count
-        return Approval(case.item.seq, "approve", allowance.by, via="allowance")
+        return Approval(case.seq, "approve", allowance.by, via="allowance")

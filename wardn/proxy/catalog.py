@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wardn.base import log
 from wardn.base.errors import WardnError
@@ -10,22 +9,21 @@ from wardn.mcp.config import pins
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import Json, member
 from wardn.policy.calls import Hints
-
-if TYPE_CHECKING:
-    from wardn.proxy.servers.upstream import Upstream
+from wardn.proxy.servers.address import Server
 
 NEW = "this tool is not in the pins; `wardn pin` accepts it"
 CHANGED = "this tool's definition has changed; `wardn pin` accepts it"
 
 
 class Tool:
-    def __init__(self, upstream: "Upstream", name: str, definition: Json, pinned: Json | None) -> None:
-        self.upstream = upstream
+    def __init__(self, server: Server, name: str, definition: Json, pinned: Json | None) -> None:
+        self.server = server
         self.own_name: str = definition["name"]
         self.definition = definition
         self.pinned = pinned
         self.hints = _hints(definition)
         self.arguments = frozenset(member(member(definition, "inputSchema"), "properties"))
+        self.spellings = {name.casefold(): name for name in self.arguments}
         self.needs_task = member(definition, "execution").get("taskSupport") == "required"
         self.hold = self.note = ""
         self.superseded = False  # replaced by a definition that nobody has accepted
@@ -42,8 +40,8 @@ class Tool:
 class Catalog:
     """Raises WardnError if the pins file is broken."""
 
-    def __init__(self, pins_file: Path | None) -> None:
-        self.upstreams: list[Upstream] = []
+    def __init__(self, servers: list[Server], pins_file: Path | None) -> None:
+        self.servers = servers
         self.tools: dict[str, Tool] = {}
         self._names = Names()
         self._pins_file = pins_file
@@ -52,19 +50,19 @@ class Catalog:
         self._first_seen: pins.Pins = {}  # the pins of a run that has no file of them
 
     def rebuild(self) -> None:
-        offered = [(upstream, name) for upstream in self.upstreams for name in upstream.tools]
-        self._names.assign((upstream.spec, name) for upstream, name in offered)
+        offered = [(server, name) for server in self.servers for name in server.offer.tools]
+        self._names.assign((server.spec, name) for server, name in offered)
         before, self.tools = self.tools, {}
-        for upstream, own_name in offered:
-            name, definition = self._names.of(upstream.name, own_name), upstream.tools[own_name]
-            pinned = self._pin(upstream.name, definition)
+        for server, own_name in offered:
+            name, definition = self._names.of(server.name, own_name), server.offer.tools[own_name]
+            pinned = self._pin(server.name, definition)
             old = before.get(name)
             if old and old.definition == definition and old.pinned == pinned:
                 self.tools[name] = old
                 continue
-            self.tools[name] = tool = Tool(upstream, name, definition, pinned)
+            self.tools[name] = tool = Tool(server, name, definition, pinned)
             if tool.hold:
-                log.warning(f"calls to {own_name} of server {upstream.name} are held: {tool.hold}", tool=own_name)
+                log.warning(f"calls to {own_name} of server {server.name} are held: {tool.hold}", tool=own_name)
                 if old:
                     old.superseded = True
 

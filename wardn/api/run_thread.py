@@ -1,4 +1,4 @@
-"""The line between callers, on any thread, and the governor on its own. Nobody is left waiting on it once it ends."""
+"""How callers, on any thread, reach the run on its own."""
 
 import contextlib
 import os
@@ -10,20 +10,19 @@ from typing import Any
 import trio
 
 from wardn.base.errors import WardnError
-from wardn.run.governor import Governor
-from wardn.run.tickets import Arrived, Event, Ticket
+from wardn.core import wording
+from wardn.run.channels import Run
+from wardn.run.ticket import Ticket
 
 
-class Line:
-    """Made on the governor's thread."""
+class RunThread:
+    """Made on the run's thread. Each caller waits for its own call, so none can bring more than the run takes."""
 
-    def __init__(self, governor: Governor) -> None:
-        self.governor = governor
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self._token = trio.lowlevel.current_trio_token()
         self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._open = True
-        self._tickets: set[Ticket] = set()
+        self.open = True
         self._awaited: Counter[int] = Counter()  # by thread: the calls that its event loop is seeing through
 
     @property
@@ -34,20 +33,18 @@ class Line:
         with contextlib.suppress(trio.RunFinishedError):
             self._token.run_sync_soon(function, *arguments)
 
-    def post(self, event: Event) -> None:
-        self.soon(self.governor.take_now, [event])
+    def bring(self, how: Callable[..., None], ticket: Ticket, *arguments: Any) -> None:
+        """Call `Run.submit` or `Run.report` on the run's thread. The ticket gets its answer even if the run is over."""
+        try:
+            self._token.run_sync_soon(how, ticket, *arguments)
+        except trio.RunFinishedError:
+            ticket.refuse(wording.GONE)
 
-    def bring(self, ticket: Ticket) -> None:
+    def check_open(self) -> None:
         if self.forked:
             raise WardnError("this Gate belongs to the process that opened it; a forked one must open its own")
-        with self._lock:
-            if not self._open:
-                raise WardnError("this Gate is closed")
-            self._tickets.add(ticket)
-            self.post(Arrived(ticket))
-
-    def forget(self, ticket: Ticket) -> None:
-        self._tickets.discard(ticket)
+        if not self.open:
+            raise WardnError("this Gate is closed")
 
     def awaiting(self) -> Callable[[], None]:
         """Note that a call now depends on this thread's event loop. Call what this returns once it no longer does."""
@@ -59,14 +56,4 @@ class Line:
         """Whether a call that blocks this thread might queue behind one that needs this thread's event loop."""
         if not self._awaited[threading.get_ident()]:
             return False
-        return self.governor.settings.serial or any(rule.capture for rule in self.governor.policy.rules)
-
-    def close(self) -> None:
-        with self._lock:
-            self._open = False
-
-    def cut(self) -> None:
-        """The governor has stopped, in good order or not."""
-        self.close()
-        for ticket in self._tickets.copy():
-            ticket.refuse("wardn refused: the run has ended")
+        return self.run.settings.serial or any(rule.capture for rule in self.run.rules.policy.rules)

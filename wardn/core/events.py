@@ -1,0 +1,88 @@
+"""What the governor is told. A call is named by the `id` that its door gave it, and has a `seq` only once numbered."""
+
+import msgspec
+
+from wardn.core.answers import Answer
+from wardn.core.records import Approval, Fact
+from wardn.policy.calls import Call
+
+
+class Arrived(msgspec.Struct, gc=False):
+    id: int
+    call: Call
+    encoded: bytes  # the arguments as JSON: what is judged is exactly what the server is sent
+    host_asks: bool = False  # a hold becomes the host's own question, instead of waiting for a reviewer
+    note: str = ""  # for the reviewer only, such as how the tool's definition changed
+    tools: frozenset[str] | None = None  # all that the call's server has, where that is known
+
+
+class Progressed(msgspec.Struct, gc=False):
+    """A running call showed a sign of life, which restarts `call_timeout_s`."""
+
+    id: int
+    answered: bool = False  # its answer is with the judge, so it can no longer time out
+
+
+class Answered(msgspec.Struct, gc=False):
+    id: int
+    seq: int
+    call: Call  # for the judge, which reads a result before the governor does
+    answer: Answer
+
+
+class Captured(msgspec.Struct, gc=False):
+    """The outcome of a `Read`. None if no answer came."""
+
+    id: int
+    answer: Answer | None
+
+
+class Lost(msgspec.Struct, gc=False):
+    """A forwarded call will never be answered. The agent is told why."""
+
+    id: int
+    why: str
+    sent: bool = True  # False if it certainly never reached the server
+
+
+class Cancelled(msgspec.Struct, gc=False):
+    id: int
+
+
+class Expired(msgspec.Struct, gc=False):
+    """The door can wait no longer for this call's hold, which therefore times out."""
+
+    id: int
+
+
+class Reported(msgspec.Struct, gc=False):
+    """The result of a hosted call, to be screened and recorded. `seq` is 0 if this ledger never saw the call."""
+
+    id: int
+    seq: int
+    call: Call
+    answer: Answer
+    size: int  # of the arguments and the answer, in bytes
+
+
+class Decided(msgspec.Struct, gc=False):
+    """The review queue's answer to a hold. Only the first one counts."""
+
+    approval: Approval
+
+
+class Happened(msgspec.Struct, gc=False):
+    """A fact to record, and to act on from the next call."""
+
+    fact: Fact
+
+
+class Heard(msgspec.Struct, gc=False):
+    """What the person said to an agent, and each question that they answered. The ledger keeps none of the words."""
+
+    agent: str
+    words: str
+    exchanges: tuple[tuple[str, str], ...] = ()
+
+
+Event = Arrived | Progressed | Answered | Captured | Lost | Cancelled | Expired | Reported | Decided | Happened | Heard

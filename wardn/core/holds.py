@@ -1,0 +1,31 @@
+"""Describing a held call for the review queue."""
+
+from wardn.core import undo
+from wardn.core.call_state import CallState
+from wardn.core.commands import Hold, Read
+from wardn.core.records import Attempt
+from wardn.core.screening import Screening, call_digest
+from wardn.policy.schema import listed
+
+
+def hold_of(entry: CallState, attempt: Attempt, screening: Screening, *, tainted: bool) -> Hold:
+    arrived, call, ruling = entry.arrived, entry.call, entry.ruling
+    rule = None if call.hosted else ruling.rule
+    if rule and arrived.tools is not None:
+        needed = {step.tool for step in [rule.capture, *listed(rule.inverse)] if step}
+        rule = rule if needed <= arrived.tools else None  # a recipe that was written for another server
+    preview = None
+    if rule and rule.capture and (args := undo.capture_args(rule.capture, call.args)) is not None:
+        preview = Read(arrived.id, entry.seq, call.server, rule.capture.tool, args)
+    return Hold(
+        arrived.id,
+        attempt,
+        call_digest(call).hex(),
+        concerns=tuple(filter(None, [attempt.hold, screening.mask(arrived.note)])),
+        undoable=bool(rule and rule.inverse and (preview or not rule.capture)),
+        tainted=tainted,
+        person=any(rule.person for rule, _ in ruling.costs),
+        host_asks=arrived.host_asks,
+        preview=preview,
+        args=call.args,
+    )

@@ -1,0 +1,71 @@
+"""The policy in force, with its guards: all that can be said of a call without knowing what the run has spent."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from wardn.core import wording
+from wardn.core.events import Arrived
+from wardn.core.own_files import OwnFiles
+from wardn.core.screening import Screening
+from wardn.guards.placeholders import holds_placeholder
+from wardn.guards.screen import PLACEHOLDER, SECRET, Masking
+from wardn.policy.calls import Call
+from wardn.policy.rulebook import Rulebook, Rulings
+
+
+class Screened(msgspec.Struct, gc=False):
+    """An arrival after the screen, which is how the governor gets it."""
+
+    arrived: Arrived
+    version: int  # of the rules that screened it
+    call: Call  # with what the guards have to say
+    rulings: Rulings
+    shown_args: dict[str, Any]  # masked
+    masking: Masking | None  # if the arguments hold secrets
+    veto: str = ""  # why the run cannot take the call, whatever the rules say
+
+
+class Rules:
+    """Never changes, so every actor and thread may use it. An edit to the policy makes the next version."""
+
+    def __init__(self, book: Rulebook, screening: Screening, own_files: OwnFiles, job: bool, version: int = 0) -> None:
+        self.book, self.policy, self.screening = book, book.policy, screening
+        self.mask = screening.mask
+        self.version = version
+        self.has_judge = self.policy.judge is not None and self.policy.judge.enabled
+        self._own_files = own_files
+        self._job = job
+
+    def successor(self, book: Rulebook, screening: Screening) -> "Rules":
+        return Rules(book, screening, self._own_files, self._job, self.version + 1)
+
+    def screen(self, arrived: Arrived) -> Screened:
+        """Mask the arguments and match the call. It takes time in proportion to their size."""
+        call, encoded = arrived.call, arrived.encoded
+        flags = self.screening.sniff(encoded) & self.screening.wanted
+        shown, masking = call.args, None
+        if flags & SECRET:
+            # The call has no seq yet. No text can contain this stand-in for it, which is made from the text's hash.
+            masking = self.screening.screen.masking(int.from_bytes(hashlib.sha256(encoded).digest()[:8]))
+            shown = masking.mask(call.args)
+        rulings = self.book.rule(call, encoded, shown is not call.args)
+        if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
+            call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
+        return Screened(arrived, self.version, call, rulings, shown, masking)
+
+    def _guarded(self, call: Call, encoded: bytes, flags: int, rulings: Rulings) -> Call | None:
+        """The call with a veto or a hold, if one of the guards that apply under any policy objects."""
+        if flags & PLACEHOLDER and rulings.effects != {"read"} and holds_placeholder(call.args):
+            return replace(call, veto=wording.PLACEHOLDER)
+        if veto := self._own_files.veto(call, encoded, rulings, self.book):
+            return replace(call, veto=veto)
+        if (
+            self._job
+            and call.scores is None
+            and any(part.effect == "unknown" and part.source == "shell" for part in rulings.evidence or ())
+        ):
+            return replace(call, hold=call.hold or wording.UNJUDGED)
+        return None

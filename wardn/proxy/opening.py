@@ -1,0 +1,58 @@
+"""The life of a gateway: its run, and the actors of its servers."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import msgspec
+import trio
+
+from wardn.base.posix import ProcessTree
+from wardn.core.screening import given_secrets
+from wardn.mcp.client import HANG_UP_S
+from wardn.mcp.config.pins import pins_path
+from wardn.mcp.config.spec import ServerSpec
+from wardn.mcp.transports.launch import launch_early
+from wardn.mcp.wire import eras
+from wardn.mcp.wire.eras import ANY_CLIENT, Greeting
+from wardn.policy.loading import policy_file
+from wardn.proxy.catalog import Catalog
+from wardn.proxy.gateway import Gateway, ask_all
+from wardn.proxy.servers.actor import ServerActor
+from wardn.proxy.servers.address import HangUp, Open, Server
+from wardn.run.settings import RunSettings
+from wardn.run.supervisor import open_run
+
+
+@asynccontextmanager
+async def open_gateway(
+    specs: Sequence[ServerSpec],
+    settings: RunSettings,
+    *,
+    shared: bool = False,
+    started: Sequence[ProcessTree | None] | None = None,
+) -> AsyncIterator[Gateway]:
+    """Open the run and start the servers, unless `launch_early` has. Leaving ends the run first, then the servers.
+
+    Raises WardnError for bad input.
+    """
+    policy = policy_file(settings.policy)
+    catalog = Catalog(list(map(Server, specs)), pins_path(policy) if policy and policy.is_file() else None)
+    settings = msgspec.structs.replace(
+        settings,
+        servers=tuple(spec.name for spec in specs),
+        servers_file=specs[0].source if specs else "",
+        secrets=tuple(dict.fromkeys([*settings.secrets, *given_secrets(specs)])),
+    )
+    async with trio.open_nursery() as nursery:
+        async with open_run(settings) as run:
+            gateway = Gateway(run, nursery, catalog, shared=shared)
+            for server, tree in zip(catalog.servers, started or launch_early(specs), strict=True):
+                run.servers[server.name] = server.mailbox
+                nursery.start_soon(ServerActor(gateway, server, tree).run)
+                if shared:
+                    server.mailbox.post(Open(Greeting(eras.MODERN, ANY_CLIENT)))
+            nursery.start_soon(gateway.keep_time)
+            yield gateway
+        with trio.move_on_after(0 if gateway.hurried else HANG_UP_S):
+            await ask_all(catalog.servers, HangUp)
+        nursery.cancel_scope.cancel()

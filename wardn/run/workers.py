@@ -1,0 +1,26 @@
+"""The threads that do what would hold up the event loop."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import trio
+
+HUGE_BYTES = 1 << 20
+
+T = TypeVar("T")
+
+
+class Workers:
+    """Few texts are screened at once, since each thread takes turns with the event loop at Python's one lock."""
+
+    def __init__(self) -> None:
+        self._disk = trio.CapacityLimiter(1)
+        self._large = trio.CapacityLimiter(2)
+        self._huge = trio.CapacityLimiter(2)  # apart, so that these delay no ordinary file
+
+    async def disk(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await trio.to_thread.run_sync(work, *arguments, limiter=self._disk)
+
+    async def screen(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
+        limiter = self._huge if size > HUGE_BYTES else self._large
+        return await trio.to_thread.run_sync(work, *arguments, limiter=limiter, abandon_on_cancel=True)
