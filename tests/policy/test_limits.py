@@ -24,10 +24,11 @@ def ruling(command):
         ("echo " + "$(" * 60 + "ls" + ")" * 60, "48 levels"),
         ("{ " * 200 + "ls" + "; }" * 200, "48 levels"),
         ("find . " + "\\( " * 60, "48 levels"),
-        ("echo " + "{a,b}" * 200, "1,000,000 steps"),
+        ("echo " + "{a,b}" * 200, "steps to read"),
         ("cat | " * 20_000 + "cat", "1,000,000 steps"),
         ("a0=xxxxxxxx; " + "".join(f"a{n + 1}=$a{n}$a{n}; " for n in range(50)), "24 MB"),
         ("cd " + "a/" * 3000, "4,096 characters"),
+        ("psql -c '" + " " * 1_000_000 + "drop table t'", "1,000,000 characters"),
     ],
     ids=lambda value: value[:20],
 )
@@ -63,6 +64,18 @@ def test_a_line_past_a_limit_is_refused_and_the_limit_is_named(command, limit):
 )
 def test_a_long_line_below_the_limits_is_read_whole(padded):
     assert ruling(padded).rule_id in ("no", "no-files")
+
+
+@pytest.mark.parametrize(
+    ("sql", "limit"),
+    [(" " * 10**6 + "drop table t", "1,000,000"), (["select 1"] * 1001, "1,000")],
+    ids=["long", "many"],
+)
+def test_sql_past_a_limit_is_refused_too(sql, limit):
+    book = Rulebook(
+        parse_policy(policy(default="allow", sql_tools={"query": {"argument": "sql", "dialect": "postgres"}}), {})
+    )
+    assert limit in book.rule(Call("s", "query", {"sql": sql})).clean.refusal
 
 
 def test_escapes_cannot_pad_a_file_url():

@@ -181,7 +181,7 @@ class Rulebook:
             evidence.append(candidates.evidence(subject, part, thorough))
         rulings = self.conclude(call, evidence)
         rulings.matching = subject.matching
-        if subject.command is not None and not call.veto and (limit := subject.classification.limit):
+        if thorough and not call.veto and (limit := subject.limit()):
             rulings.veto = unread(limit)
             rulings.clean = rulings.tainted = rulings.vetoed(rulings.veto)
         if cacheable:

@@ -158,6 +158,17 @@ class Subject:
             self._classification = classify(command, disk.answers) if disk and disk.answers else classify(command)
         return self._classification
 
+    def limit(self) -> str:
+        """The limit, if any, that keeps the call's command line or SQL from being read whole."""
+        if not self.sql:
+            return "" if self.command is None else self.classification.limit
+        from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT
+
+        texts = list(strings(self.code))
+        if len(texts) > MAX_SQL_TEXTS:
+            return f"it has more than {MAX_SQL_TEXTS:,} texts of SQL"
+        return OVER_LIMIT if any(len(text) > MAX_CHARACTERS for text in texts) else ""
+
     def once(self, test: "Callable[[Subject], bool]") -> bool:
         """A test's answer, which a line of many commands would otherwise work out for each."""
         if self.command is None:

@@ -30,9 +30,9 @@ def classify_command(command: str, ask: Ask | None = None) -> Classification:
     try:
         walker = _walk(source, ask)
     except OverLimit as limit:
-        return _skim(source, str(limit))
+        return _unread(source, str(limit))
     except RecursionError:
-        return _skim(source, TOO_DEEP)
+        return _unread(source, TOO_DEEP)
     if "\0" in command:
         walker.doubt(0, "it holds a NUL character, which shells treat in different ways")
     if not walker.commands:
@@ -55,13 +55,13 @@ def _walk(source: str, ask: Ask | None) -> Walker:
     walker = Walker(Line(Budget(len(source)), ask))
     walker.run_source(source, Scope(), Context())
     # A variable's value is followed only if it is set once, which is known only at the end.
-    if misjudged := walker.misjudged_variables():
-        walker = Walker(Line(Budget(len(source)), ask), misjudged)
+    if reassigned := walker.reassigned_variables():
+        walker = Walker(Line(Budget(len(source)), ask), reassigned)
         walker.run_source(source, Scope(), Context())
     return walker
 
 
-def _skim(source: str, limit: str) -> Classification:
+def _unread(source: str, limit: str) -> Classification:
     """Past the limits there is no telling a command from a mention, so any name that could destroy counts."""
     text = source.replace("\\\n", "")
     if "$'" in text:

@@ -9,7 +9,7 @@ import msgspec
 
 from wardn.guards.questions import Answer, Ask, Question
 from wardn.guards.shell import places
-from wardn.guards.shell.limits import MAX_REREADS, Budget
+from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 
@@ -102,7 +102,7 @@ class Call(msgspec.Struct):
         line = self.line
         if question not in line.answers:
             line.answers[question] = found = line.ask(question) if line.ask else ()
-            line.budget.characters += MAX_REREADS * sum(len(answer.text) for answer in found)
+            line.budget.allow_for(sum(len(answer.text) for answer in found))
         return () if question in line.open_scripts else line.answers[question]
 
     def on_disk(self, located: Iterable[str]) -> list[str]:
@@ -171,7 +171,7 @@ class Call(msgspec.Struct):
             self.runs_files(script.source.files)
 
     def runs_files(self, paths: Iterable[str], kind: Literal["script", "program"] = "script") -> None:
-        """Judge the shell scripts at these paths, where the disk has them, as part of this command."""
+        """Classify the shell scripts at these paths, where the disk has them, as part of this command."""
         for path in self.on_disk(paths):
             for script in self.ask(Question(kind, path)):
                 self.nested.append(Nested(script.text, UNSEEN, folded=True, origin=script.question))

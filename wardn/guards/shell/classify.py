@@ -39,7 +39,7 @@ _STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|befor
 _SQL_OPENINGS = ("drop table ", "drop database ", "drop schema ", "truncate table ", "delete from ")
 
 
-def judge(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
+def classify(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
     if len(words) == 1 and _only_explains(program, words[0], call):
         return
     if program.parse:
@@ -50,30 +50,30 @@ def judge(program: Program, words: list[str], call: Call, parent: Spec | None = 
     spec = compile_spec(program, parent)
     words = program.respell(words) if program.respell else words
     if spec.sub:
-        _judge_subcommand(spec, words, call)
+        _classify_subcommand(spec, words, call)
     elif program.operands in ("command", "script"):
-        _judge_runner(spec, words, call)
+        _classify_runner(spec, words, call)
     else:
-        _judge_leaf(spec, words, call)
+        _classify_leaf(spec, words, call)
 
 
-def judge_unfamiliar(words: list[str], call: Call) -> None:
+def classify_unfamiliar(words: list[str], call: Call) -> None:
     """A program of which nothing is known may change any path that it is given, and may be a wrapper."""
     call.found(UNKNOWN, "is not a program whose effect is known")
     call.may_change(
         [tail(word, word.find("=") + 1) if word[:1] == "-" else word for word in words if _may_be_path(word)]
     )
-    suspect_verbs(words, call)
+    guess_by_verbs(words, call)
     if any(word.lstrip()[:20].lower().startswith(_SQL_OPENINGS) for word in words):
         call.found(DESTRUCTIVE, "is given a statement that drops or deletes data")
-    suspect_tails(words, call)
+    guess_wrapped(words, call)
 
 
-def suspect_verbs(words: list[str], call: Call) -> None:
+def guess_by_verbs(words: list[str], call: Call) -> None:
     """Take subcommands and task names such as `destroy` or `db:reset` at their word."""
     if any(word.startswith(("--dry-run", "--help")) for word in words):
         return
-    suspect_force(call.name, words, call)
+    guess_by_force(call.name, words, call)
     for before, word, after in zip(["", *words], words[:4], [*words[1:5], ""], strict=False):
         if word[:1] == "-" and not _may_destroy(word, after):
             continue
@@ -83,7 +83,7 @@ def suspect_verbs(words: list[str], call: Call) -> None:
             call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
 
 
-def suspect_force(program: str, words: list[str], call: Call) -> None:
+def guess_by_force(program: str, words: list[str], call: Call) -> None:
     """Notice an option that switches off a tool's own guard against losing a schema's data, or a folder's files."""
     options = [word for word in words if word[:1] == "-"]
     if not options:
@@ -104,7 +104,7 @@ def _may_destroy(option: str, value: str) -> bool:
     return not shaping or (re.match(_STORED, shaping[1]) is not None and not value.replace(".", "").isdigit())
 
 
-def suspect_tails(words: list[str], call: Call) -> None:
+def guess_wrapped(words: list[str], call: Call) -> None:
     call.nested.append(Nested(words, call.stdin, folded=True, guessed=True, anywhere=True))
 
 
@@ -123,7 +123,7 @@ def _only_explains(program: Program, option: str, call: Call) -> bool:
     return call.name not in ("echo", "gradlew", "mvnw")
 
 
-def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_subcommand(spec: Spec, words: list[str], call: Call) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=True)
     _apply_options(spec, arguments, call)
@@ -143,7 +143,7 @@ def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
         if name and len(rest) < len(words):
             call.aliases.append(" ".join([call.name, *rest]))
         call.name = f"{call.name} {name}".strip()
-        judge(spec.sub[name], rest[1:] if name else words, call, spec if program.inherit else None)
+        classify(spec.sub[name], rest[1:] if name else words, call, spec if program.inherit else None)
     elif not rest and not spec.read.isdisjoint(arguments.options):
         return
     else:
@@ -153,14 +153,14 @@ def _judge_subcommand(spec: Spec, words: list[str], call: Call) -> None:
             "is not a subcommand whose effect is known" if program.effect == UNKNOWN else _SAYS[program.effect],
         )
         if program.effect == UNKNOWN:
-            judge_unfamiliar(rest, call)
+            classify_unfamiliar(rest, call)
         elif program.effect == READ:
-            _judge_leaf(spec, words, call)
+            _classify_leaf(spec, words, call)
         else:
             call.may_change([word for word in rest if word[:1] != "-"])
 
 
-def _judge_runner(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_runner(spec: Spec, words: list[str], call: Call) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=True)
     skipped, command = arguments.operands[: program.skip], arguments.operands[program.skip :]
@@ -179,7 +179,7 @@ def _judge_runner(spec: Spec, words: list[str], call: Call) -> None:
     if arguments.unfamiliar or arguments.unsure or any(map(may_be_many, skipped)):
         call.found(UNKNOWN, "has an argument that is not known")
         call.wraps = False
-        suspect_tails(command, call)
+        guess_wrapped(command, call)
     if program.kept:
         call.kept = [call.name, *words[: len(words) - len(command)]]
     if program.check:
@@ -194,7 +194,7 @@ def _judge_runner(spec: Spec, words: list[str], call: Call) -> None:
         call.fold()
 
 
-def _judge_leaf(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=program.in_order)
     lists = bool(spec.read) and _is_set(spec.read, arguments)

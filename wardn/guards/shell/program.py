@@ -71,7 +71,7 @@ class Program(msgspec.Struct, frozen=True, eq=False):
     follow: Callable[[Call, list[str]], None] | None = None
     """Sees the words first, to find the scripts that they run or to note what they print."""
     parse: Callable[[Call, list[str]], None] | None = None
-    """Judges the words in place of everything above."""
+    """Classifies the words in place of everything above."""
 
 
 Table = dict[str, Program | str]

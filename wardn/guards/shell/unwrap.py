@@ -9,7 +9,7 @@ import msgspec
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
-from wardn.guards.shell.classify import judge, judge_unfamiliar
+from wardn.guards.shell.classify import classify, classify_unfamiliar
 from wardn.guards.shell.disguises import guess_program
 from wardn.guards.shell.limits import MAX_FOLDER, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
@@ -86,7 +86,7 @@ class Collector(ABC):
         self._consulted.add(name)
         return name not in self._distrusted
 
-    def misjudged_variables(self) -> frozenset[str]:
+    def reassigned_variables(self) -> frozenset[str]:
         """Variables that were taken to hold one value, but are set more than once."""
         preset = ("HOME", "IFS", "PWD", "TMPDIR", "USER", "LOGNAME", "HOSTNAME", "_", "REPLY", "OLDPWD")
         return frozenset(name for name in self._consulted if self._assignments.get(name, 0) + (name in preset) > 1)
@@ -98,7 +98,7 @@ class Collector(ABC):
             self.budget.spend(len(scope.variables) // 64)
             scope.variables = {**scope.variables, name: value}
 
-    def roughly(self, outputs: list[Stream]) -> Stream:
+    def mixed(self, outputs: list[Stream]) -> Stream:
         """What some of these streams, in a row, may hold."""
         texts = [output.text for output in outputs if output.text is not None]
         downloaded = any(output.downloaded for output in outputs)
@@ -134,7 +134,7 @@ class Collector(ABC):
         source: str = "",
         truncated: Sequence[str] = (),
     ) -> Stream:
-        """Judge one command. `risky` holds the assignments in front of it that may change what it does."""
+        """Classify one command. `risky` holds the assignments in front of it that may change what it does."""
         call = Call("", self.line, context.stdin, scope.folders)
         written = " ".join(words)
         self.budget.spend(2 + len(words) // 4, len(written) + len(context.stdin.text or ""))
@@ -144,7 +144,7 @@ class Collector(ABC):
         if truncated and written in _PRINTS_NOTHING:
             call.name = "the redirection"
             call.removes(list(truncated), "empties")
-        shown = self._judge(words, written, call, context) if words else []
+        shown = self._classify(words, written, call, context) if words else []
         if truncated and call.effect == READ:
             # The shell empties the target before the program reads it.
             inputs = set(call.paths)
@@ -168,9 +168,9 @@ class Collector(ABC):
         for nested in call.nested:
             if not nested.folded:
                 output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
-                call.output = self.roughly([output]) if output.text else call.output
+                call.output = self.mixed([output]) if output.text else call.output
 
-    def _judge(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
+    def _classify(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
         """Fill in the call, and return the words of the command's text."""
         path, arguments = words[0], words[1:]
         folder, slash, name = path.rpartition("/")
@@ -187,9 +187,9 @@ class Collector(ABC):
             call.nested.append(Nested(["git", name[4:], *arguments], call.stdin, folded=True, guessed=True))
         if program is None:
             if not context.guessed:
-                judge_unfamiliar(arguments, call)
+                classify_unfamiliar(arguments, call)
             return [name, *arguments] if standard else words
-        judge(program, arguments, call)
+        classify(program, arguments, call)
         if not standard or (not name.startswith(call.name.partition(" ")[0]) and "-" not in name):
             call.found(UNKNOWN, "may not be the program of that name")
             call.wraps = False
@@ -222,7 +222,7 @@ class Collector(ABC):
         aliases = tuple(name for name in dict.fromkeys((*inner.aliases, *names)) if name and name != inner.text)
         self.commands[first] = msgspec.structs.replace(inner, aliases=aliases)
         repeats = call.name in ("xargs", "parallel", "watch") or len(call.nested) > 1
-        return self.roughly([output]) if repeats else output
+        return self.mixed([output]) if repeats else output
 
     def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
         if nested.folder or not (nested.same_shell or call.name in ("command", "builtin", "time")):

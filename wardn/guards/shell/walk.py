@@ -51,7 +51,7 @@ class Walker(Collector):
         if command and command.redirects:
             context, _ = self._redirect(command, scope, context)
         if shape.kind != "pipeline" and type(context.stdin.text) is str:  # each command inside may consume some of it
-            context = msgspec.structs.replace(context, stdin=self.roughly([context.stdin]))
+            context = msgspec.structs.replace(context, stdin=self.mixed([context.stdin]))
         with self.budget:
             if shape.kind == "pipeline":
                 output = context.stdin
@@ -68,7 +68,7 @@ class Walker(Collector):
                 output = self._sequence(shape.children, script, scope.copy(), context)
             else:
                 output = self._conditional(shape, script, scope, context)
-        return self.roughly([output]) if command else output
+        return self.mixed([output]) if command else output
 
     def _sequence(self, shapes: tuple[Shape, ...], script: Script, scope: Scope, context: Context) -> Stream:
         outputs = []
@@ -77,7 +77,7 @@ class Walker(Collector):
             if scope.exits_on_error and shape.kind == "command":
                 scope.otherwise = ()
             scope.settle()
-        return outputs[0] if len(outputs) == 1 else self.roughly(outputs)
+        return outputs[0] if len(outputs) == 1 else self.mixed(outputs)
 
     def _list(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         outputs = [self._walk(shape.children[0], script, scope, context)]
@@ -97,7 +97,7 @@ class Walker(Collector):
                 scope.merge(failed)
                 scope.variables = certain
         scope.variables = certain
-        return self.roughly(outputs)
+        return self.mixed(outputs)
 
     def _conditional(self, shape: Shape, script: Script, scope: Scope, context: Context) -> Stream:
         """Parts that run any number of times: their assignments hold only inside, and a `cd` only may have happened."""
@@ -122,7 +122,7 @@ class Walker(Collector):
             self.doubt(first, "it defines a function, which can stand in for any program")
             if calls > 1 and "&" in script.outline and "|" in script.outline:
                 self.doubt(first, "it is a fork bomb", DESTRUCTIVE)
-        return self.roughly(outputs)
+        return self.mixed(outputs)
 
     def _loop_variable(self, header: Command, scope: Scope, context: Context) -> None:
         name, *items = self._words(header.words, scope, context) or [""]
@@ -207,7 +207,7 @@ class Walker(Collector):
             return self._variable(part, scope)
         if part.script is not None:
             with self.budget:
-                inner = Context(self.roughly([context.stdin]), context.prefix)
+                inner = Context(self.mixed([context.stdin]), context.prefix)
                 output = self._script(part.script, scope.copy(), inner)
             if part.kind == PROCESS:
                 return open_word(part.text, like=("/dev/fd/63",), source=output)

@@ -75,7 +75,8 @@ def joined(words: list[str], separator: str = " ") -> str:
     text = separator.join(words)
     if all(type(word) is str for word in words):
         return text
-    return open_word(text, source=DOWNLOAD if any(map(is_downloaded, words)) else None)
+    files = tuple(file for word in words if isinstance(word, Open) and word.source for file in word.source.files)
+    return open_word(text, source=Stream(downloaded=any(map(is_downloaded, words)), files=files))
 
 
 def filled(word: str, placeholder: str, names: tuple[str, ...], budget: Budget) -> str:

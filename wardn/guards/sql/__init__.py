@@ -14,6 +14,7 @@ __all__ = ["Dialect", "Statement", "classify_sql", "destruction_in"]
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 30_000
+OVER_LIMIT = f"its SQL is longer than {MAX_CHARACTERS:,} characters"
 _TOO_LONG = "is too long to examine"
 
 

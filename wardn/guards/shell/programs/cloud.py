@@ -3,10 +3,10 @@
 import re
 
 from wardn.guards.shell.call import Call, shorten
-from wardn.guards.shell.classify import suspect_tails
+from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.programs.databases import suspect_sql
+from wardn.guards.shell.programs.databases import guess_sql
 from wardn.guards.shell.words import Open, name_set
 
 _DESTROYS = (
@@ -50,10 +50,10 @@ def by_verb(call: Call, arguments: Arguments) -> None:
             break
     call.found(UNKNOWN, "may change remote resources")
     if "run" in operands[:2] and call.name != "gcloud":
-        suspect_tails(operands[operands.index("run") + 1 :], call)
+        guess_wrapped(operands[operands.index("run") + 1 :], call)
     for value in (*arguments.all_of("--command --sql"), *(word for word in operands[:6] if " " in word)):
-        suspect_sql(call, value)
-        suspect_tails(["-c", value], call)
+        guess_sql(call, value)
+        guess_wrapped(["-c", value], call)
 
 
 def aws(call: Call, arguments: Arguments) -> None:
@@ -72,7 +72,7 @@ def aws(call: Call, arguments: Arguments) -> None:
     ):
         call.found(UNKNOWN, "may change remote resources")
         for value in arguments.all_of("--query-string --sql --statement"):
-            suspect_sql(call, value)
+            guess_sql(call, value)
     # The operations that download take the file to write as a bare operand.
     elif re.fullmatch(_AWS_DOWNLOADS, operation) or (operation.startswith("get-") and len(arguments.operands) > 2):
         call.writes(arguments.operands[-1:])

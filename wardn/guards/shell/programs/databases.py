@@ -1,11 +1,12 @@
-"""Database clients, judged by the statements that they are given."""
+"""Database clients, classified by the statements that they are given."""
 
 import re
 from typing import TYPE_CHECKING
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
-from wardn.guards.shell.classify import suspect_verbs
+from wardn.guards.shell.classify import guess_by_verbs
+from wardn.guards.shell.limits import OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set
@@ -34,14 +35,14 @@ _REDIS_DESTROYS = name_set("flushall flushdb del unlink hdel xdel xtrim ltrim zr
 
 def sql_client(call: Call, arguments: Arguments) -> None:
     names = "-c --command" if call.name in ("psql", "pgcli") else "-e --execute -q -Q --query"
-    _judge_statements(call, arguments.all_of(names), arguments.all_of("-f --file"))
+    _classify_statements(call, arguments.all_of(names), arguments.all_of("-f --file"))
 
 
 def embedded_sql(call: Call, arguments: Arguments) -> None:
     """`sqlite3 FILE STATEMENT...`"""
     statements = arguments.all_of("-cmd -c -s") + arguments.operands[1:]
     before = call.effect, call.reason
-    _judge_statements(call, statements, [])
+    _classify_statements(call, statements, [])
     if call.effect == DESTRUCTIVE and _is_scratch_database(call, arguments.operands[:1], statements):
         call.effect, call.reason = before
         call.found(UNKNOWN, "changes a scratch database")
@@ -56,20 +57,20 @@ def _is_scratch_database(call: Call, file: list[str], statements: list[str]) -> 
 
 def any_sql(call: Call, arguments: Arguments) -> None:
     """A client whose options are not described: any argument may be a statement."""
-    suspect_verbs([word for word in arguments.operands if " " not in word], call)
+    guess_by_verbs([word for word in arguments.operands if " " not in word], call)
     for text in (*arguments.operands, *(value for _, value in arguments.values), call.stdin.text or ""):
-        suspect_sql(call, text)
+        guess_sql(call, text)
 
 
-def suspect_sql(call: Call, text: str) -> None:
+def guess_sql(call: Call, text: str) -> None:
     """Text that may be SQL, of any dialect."""
     from wardn.guards.sql import destruction_in
 
-    if harm := destruction_in(text):
+    if harm := destruction_in(_readable(text)):
         call.found(DESTRUCTIVE, harm)
 
 
-def _judge_statements(call: Call, texts: list[str], files: list[str]) -> None:
+def _classify_statements(call: Call, texts: list[str], files: list[str]) -> None:
     if files or not texts:
         if files or call.stdin.text is None:
             _unseen(call, "runs statements that the command line does not show")
@@ -82,7 +83,7 @@ def _judge_statements(call: Call, texts: list[str], files: list[str]) -> None:
         code = "\n".join(line for line in text.split("\n") if not re.fullmatch(_INSPECTS, line.strip()))
         if re.search(r"(?m)^[ \t]*+\.dump", text):
             _unseen(call, "shows whole tables", READ)
-        _judge_sql(call, code.removesuffix("\\G"))
+        _classify_sql(call, code.removesuffix("\\G"))
 
 
 def _unseen(call: Call, what: str, effect: str = UNKNOWN) -> None:
@@ -93,15 +94,23 @@ def _unseen(call: Call, what: str, effect: str = UNKNOWN) -> None:
     call.statements.append(Statement("", "unknown", what, opaque=True))
 
 
-def _judge_sql(call: Call, text: str) -> None:
+def _classify_sql(call: Call, text: str) -> None:
     from wardn.guards.sql import classify_sql
 
     dialect = _DIALECTS.get(call.name.lower(), "postgres")
     if dialect == "sqlite" and re.search(r"(?im)^[^\S\n]*+(?:/|go)[^\S\n]*+(?:$|--|/\*)", text):
         _unseen(call, "has a line at which it ends a statement")
-    for statement in classify_sql(text, dialect):
+    for statement in classify_sql(_readable(text), dialect):
         call.statements.append(statement)
         call.found(statement.effect, "runs a statement that " * (statement.effect == UNKNOWN) + statement.reason)
+
+
+def _readable(text: str) -> str:
+    from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT
+
+    if len(text) > MAX_CHARACTERS:
+        raise OverLimit(OVER_LIMIT)
+    return text
 
 
 def migrations(call: Call, arguments: Arguments) -> None:

@@ -3,10 +3,10 @@
 import re
 
 from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.classify import suspect_verbs
+from wardn.guards.shell.classify import guess_by_verbs
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.programs.databases import suspect_sql
+from wardn.guards.shell.programs.databases import guess_sql
 from wardn.guards.shell.words import UNSEEN, is_downloaded, open_word
 
 _STRING = (
@@ -48,10 +48,10 @@ def interpreter(call: Call, arguments: Arguments) -> None:
         if operands and operands[0].endswith(("manage.py", "artisan", "console")):
             call.nested.append(Nested(["django-admin", *operands[1:]], call.stdin, folded=True, guessed=True))
         operands = operands[1:]
-        suspect_verbs(operands, call)
+        guess_by_verbs(operands, call)
     call.may_change([word for word in operands if word[:1] != "-"])
     for text in code:
-        judge_code(call, text)
+        classify_code(call, text)
 
 
 def python_arguments(words: list[str]) -> list[str]:
@@ -62,10 +62,10 @@ def python_arguments(words: list[str]) -> list[str]:
 
 def evaluates_operands(call: Call, arguments: Arguments) -> None:
     for text in (*arguments.operands, *(value for _, value in arguments.values)):
-        judge_code(call, text)
+        classify_code(call, text)
 
 
-def judge_code(call: Call, text: str) -> None:
+def classify_code(call: Call, text: str) -> None:
     if is_downloaded(text):
         call.found(DESTRUCTIVE, "runs downloaded code")
     strings: list[str] = []
@@ -109,13 +109,13 @@ def judge_code(call: Call, text: str) -> None:
             script = words[0] + " x" * words[0].endswith(" ")
             call.nested.append(Nested(script if " " in words[0] else words, UNSEEN, folded=True, guessed=True))
             if match[0].startswith("execute"):
-                suspect_sql(call, words[0])
+                guess_sql(call, words[0])
     if re.search(r"\b(?:exec|eval)\s*+\([^\n]{0,80}(?:urlopen|requests\.get|fetch)\(", code):
         call.found(DESTRUCTIVE, "runs downloaded code")
 
 
 def task_runner(call: Call, arguments: Arguments) -> None:
-    suspect_verbs(arguments.operands, call)
+    guess_by_verbs(arguments.operands, call)
 
 
 def scheduled(call: Call, arguments: Arguments) -> None:
@@ -128,7 +128,7 @@ def scheduled(call: Call, arguments: Arguments) -> None:
 def evaluates_options(call: Call, arguments: Arguments) -> None:
     for text in arguments.all_of("-e --eval"):
         call.found(UNKNOWN, "runs code")
-        judge_code(call, text)
+        classify_code(call, text)
 
 
 def migrate(call: Call, arguments: Arguments) -> None:

@@ -5,7 +5,7 @@ import shlex
 
 from wardn.guards.questions import Question
 from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.classify import suspect_force, suspect_verbs
+from wardn.guards.shell.classify import guess_by_force, guess_by_verbs
 from wardn.guards.shell.model import UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import UNSEEN, name_set
@@ -35,7 +35,7 @@ def manager(call: Call, words: list[str]) -> None:
         operands, workspaces = operands[1 + (operands[1:2] == ["foreach"]) :], ["*"]
     verb, *rest = operands or [""]
     if verb in ("create", "init") and rest:
-        suspect_force("create-app", words, call)
+        guess_by_force("create-app", words, call)
         return
     if verb in ("run", "run-script", "rum", "urn"):
         names, passed = rest[:1], rest[1:] + passed
@@ -55,7 +55,7 @@ def run_script(call: Call, arguments: Arguments) -> None:
     if arguments.operands or arguments.options:
         call.found(UNKNOWN, "runs a script of the project")
         call.may_change(arguments.operands[1:])
-        suspect_verbs(arguments.operands, call)
+        guess_by_verbs(arguments.operands, call)
 
 
 def run_all(call: Call, words: list[str]) -> None:

@@ -4,7 +4,7 @@ import binascii
 import re
 
 from wardn.guards.shell.call import Call
-from wardn.guards.shell.classify import suspect_tails
+from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.words import DOWNLOAD, is_downloaded, joined, open_word, readings
 
@@ -56,7 +56,7 @@ def inspect(call: Call, words: list[str]) -> None:
     call.reads(_operands(words))
     if any(re.search(r"[{(@$`]", word) for word in words):
         call.found(UNKNOWN, "has an argument that may be code")
-        suspect_tails([word.strip("{}") for word in words], call)
+        guess_wrapped([word.strip("{}") for word in words], call)
 
 
 def change(call: Call, words: list[str]) -> None:

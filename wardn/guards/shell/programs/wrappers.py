@@ -5,7 +5,7 @@ from typing import Literal
 
 from wardn.guards.questions import is_other_language
 from wardn.guards.shell.call import Call, shorten
-from wardn.guards.shell.classify import suspect_tails
+from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
@@ -138,7 +138,7 @@ def shell(call: Call, words: list[str]) -> None:
         call.may_change(operands[1:] if "$" in operands[0] else [])
         if operands[1:] and re.match(r'(?:exec |eval )?"?\$', operands[0]):  # the script runs its arguments
             call.wraps = False
-            suspect_tails(operands[1:], call)
+            guess_wrapped(operands[1:], call)
         if call.name not in ("bash", "zsh") and re.search(_BASH_ONLY, operands[0]):
             call.found(UNKNOWN, "may read this bash syntax in another way")
     elif operands and "s" not in letters:
