@@ -18,9 +18,13 @@ from tests.support.secrets import (
 )
 from wardn.guards.placeholders import without_numbers
 from wardn.guards.screen import Screen
-from wardn.guards.secrets import secret_values
+from wardn.guards.secrets import known
 
 screen = Screen()
+
+
+def secret_values(settings):
+    return known.secret_values(settings.items())
 
 
 def short(value):
@@ -137,10 +141,33 @@ def test_a_policy_pattern_masks_its_group_or_its_match():
     assert custom.masking(2).mask("ticket 77 by EMP-1234") == "ticket [masked:ticket:2.1] by [masked:staff-id-:2.2]"
 
 
+def test_secret_values_of_a_command_line():
+    def found(*arguments):
+        return known.secret_values(known.settings_in(arguments))
+
+    for arguments in (
+        ["--api-key", TOKEN],
+        [f"--token={TOKEN}"],
+        ["run", "-e", f"SHOP_KEY={TOKEN}", "image"],
+        ["--header", f"Authorization: Bearer {TOKEN}"],
+        [f"postgres://app:{TOKEN}@db/shop"],
+        [f"https://mcp.example.com/s/{TOKEN}/mcp"],
+        [TOKEN],
+    ):
+        assert found("-y", "some-server@1.2.3", *arguments) == [TOKEN]
+    assert (
+        found("-y", "@scope/server-filesystem", "/srv/a1b2c3d4e5f6a7b8c9d0", "--auth", "oauth", "--port", "8080") == []
+    )
+
+
 def test_secret_values_of_an_environment():
     harmless = {
         "PATH": "/usr/bin:/bin",
         "DEBUG": "true",
+        "AUTH_DOMAIN": "shop.example.com",
+        "CACHE_KEY": "shop_cache",
+        "JWT_TOKEN_EXPIRY": "3600000",
+        "STRIPE_KEY": "your-key-here",
         "NODE_ENV": "production",
         "PWD": "/home/someone",
         "GOOGLE_APPLICATION_CREDENTIALS": "/etc/keys/app.json",

@@ -10,7 +10,7 @@ from wardn.core import wording
 from wardn.core.events import Arrived
 from wardn.core.own_files import OwnFiles
 from wardn.core.screening import Screening
-from wardn.guards.placeholders import holds_placeholder
+from wardn.guards.placeholders import carries_placeholder
 from wardn.guards.screen import PLACEHOLDER, SECRET, Masking
 from wardn.policy.calls import Call
 from wardn.policy.rulebook import Rulebook, Rulings
@@ -58,7 +58,7 @@ class Rules:
 
     def _guarded(self, call: Call, encoded: bytes, flags: int, rulings: Rulings) -> Call | None:
         """The call with a veto or a hold, if one of the guards that apply under any policy objects."""
-        if flags & PLACEHOLDER and rulings.effects != {"read"} and holds_placeholder(call.args):
+        if flags & PLACEHOLDER and rulings.effects != {"read"} and carries_placeholder(call.args):
             return replace(call, veto=wording.PLACEHOLDER)
         if veto := self._own_files.veto(call, encoded, rulings, self.book):
             return replace(call, veto=veto)

@@ -1,7 +1,7 @@
 """Applying the text guards to a run."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -11,13 +11,19 @@ from wardn.core.answers import Answer
 from wardn.guards.blobs import masked_as_text
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
-from wardn.guards.secrets import secret_values
+from wardn.guards.secrets.known import secret_values, settings_in
 from wardn.guards.strings import rewrite_strings
 from wardn.policy.calls import Call
 from wardn.policy.schema import Policy
 
 
 class ServerEntry(Protocol):
+    @property
+    def args(self) -> Sequence[str]: ...
+
+    @property
+    def url(self) -> str: ...
+
     @property
     def env(self) -> Mapping[str, str]: ...
 
@@ -29,7 +35,11 @@ class ServerEntry(Protocol):
 
 def given_secrets(servers: Iterable[ServerEntry]) -> list[str]:
     """What a servers file hands its servers that must be masked wherever it turns up."""
-    return [secret for each in servers for secret in (*each.secrets(), *secret_values({**each.env, **each.headers}))]
+    found: list[str] = []
+    for server in servers:
+        settings = [*server.env.items(), *server.headers.items(), *settings_in(server.args), ("url", server.url)]
+        found += [*server.secrets(), *secret_values(settings)]
+    return found
 
 
 def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:

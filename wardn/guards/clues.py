@@ -6,7 +6,7 @@ character once the text is JSON-escaped. Encoders escape control characters, all
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from json import dumps
 from typing import NamedTuple
@@ -23,6 +23,9 @@ class Finding(NamedTuple):
     start: int
     end: int
     label: str  # the kind of a secret, or the reason for an alarm
+
+    def moved(self, by: int) -> "Finding":
+        return Finding(self.start + by, self.end + by, self.label)
 
 
 Look = Callable[[bytes, int], Finding | None]
@@ -55,8 +58,20 @@ class Pattern:
         return self._compiled.findall
 
     @cached_property
+    def finditer(self) -> Callable[..., Iterator[re.Match[bytes]]]:
+        return self._compiled.finditer
+
+    @cached_property
+    def split(self) -> Callable[[bytes], list[bytes]]:
+        return self._compiled.split
+
+    @cached_property
     def sub(self) -> Callable[..., bytes]:
         return self._compiled.sub
+
+
+def only_flags(_text: bytes, _at: int) -> None:
+    """The look of a clue whose whole purpose is to have undecoded JSON decoded."""
 
 
 class Clue(NamedTuple):
@@ -68,8 +83,71 @@ class Clue(NamedTuple):
         return self.gate is None or self.gate.match(data, at) is not None
 
 
+class Reading(NamedTuple):
+    findings: list[Finding]
+    end: int  # of what was read
+
+
+class Layout(NamedTuple):
+    """A clue to something that may reach further than a look sees, and hold many secrets, such as a table."""
+
+    trigger: str
+    read: Callable[[bytes, int, int], Reading]  # given a text, the end of the trigger, and where it last stopped
+    gate: Pattern | None = None
+    lead: Pattern | None = None  # must match the text up to the trigger's end, reversed; in a trigger it would be slow
+
+    def admits(self, data: bytes | memoryview, at: int) -> bool:
+        if self.gate and not self.gate.match(data, at):
+            return False
+        return self.lead is None or self.lead.match(bytes(data[max(at - AFTER, 0) : at])[::-1]) is not None
+
+
+class Literal(NamedTuple):
+    """A clue to one spelling of a value that is known to be secret. Its trigger ends `offset` bytes into it."""
+
+    trigger: str
+    anchor: bytes  # what the trigger matches, if that is always the same bytes
+    spelling: bytes
+    offset: int
+    kind: str
+    is_word: bool  # it counts only where it is no part of a longer word
+
+    def admits(self, _data: bytes | memoryview, _at: int) -> bool:
+        return True
+
+    def look(self, text: bytes, at: int) -> Finding | None:
+        start = at - self.offset
+        end = start + len(self.spelling)
+        if start < 0 or not text.startswith(self.spelling, start):
+            return None
+        if self.is_word and (text[end : end + 1].isalnum() or not STARTS_WORD.match(text, start)):
+            return None
+        return Finding(start, end, self.kind)
+
+
+# An escape, a URL-encoded character or a colour code in a program's source is no part of the word that follows it.
+STARTS_WORD = Pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9]m)")
+# The rest of a word, and the long words that follow it closely, as the lines of a key do.
+_RUN = Pattern(r"\S*+(?>(?s:.){1,100}?[A-Za-z0-9+/]{32}\S*+)*+")
+_STEP = 16384  # a regular expression holds the GIL, so it is given little at a time
+
+
+def run_end(text: bytes, at: int) -> int:
+    """How far a secret that has reached `at` could go on."""
+    while (run := _RUN.match(text, at, at + _STEP)) and run.end() > at:
+        at = run.end()
+    return at
+
+
+def run_start(text: bytes, at: int) -> int:
+    """How far back a secret that reaches `at` could have started."""
+    while (run := _RUN.match(text[max(at - _STEP, 0) : at][::-1])) and run.end():
+        at -= run.end()
+    return at
+
+
 def literal(text: bytes) -> str:
-    return "".join(f"\\x{byte:02x}" for byte in text)
+    return "\\x" + text.hex(" ").replace(" ", "\\x")
 
 
 def any_spelling(text: str) -> str:
@@ -97,7 +175,7 @@ def to_text(data: bytes | memoryview) -> str:
 def look_around(clue: Clue, text: bytes, at: int, before: int = BEFORE, after: int = AFTER) -> Finding | None:
     offset = max(at - before, 0)
     found = clue.look(text[offset : at + after], at - offset)
-    return found and Finding(found.start + offset, found.end + offset, found.label)
+    return found and found.moved(offset)
 
 
 def whole_finding(clue: Clue, text: bytes, at: int) -> Finding | None:
@@ -106,8 +184,12 @@ def whole_finding(clue: Clue, text: bytes, at: int) -> Finding | None:
     found = look_around(clue, text, at)
     while found:
         if at + after < len(text) and found.end > at + after - 256:
+            if after > _STEP:
+                return found._replace(end=run_end(text, found.end))
             after *= 4
         elif at > before and found.start < at - before + 96:
+            if before > _STEP:
+                return found._replace(start=run_start(text, found.start))
             before *= 4
         else:
             break

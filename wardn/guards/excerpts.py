@@ -10,7 +10,7 @@ ODD_ESCAPE = r"\\u00(?:0[9aAdD]|2[0134589aAc-fC-F]|3[0-9abABfF]|[457][0-9a-fA-F]
 
 _BACKSLASH, _QUOTE = b'\\"'
 _ESCAPE_WIDTHS = (2, 6)  # the most bytes that a byte of text takes up: six only where there are \u escapes
-_NAME_THEN_VALUE = Pattern(r'\s*(?::|,\s*"[vV]alue"\s*:|(,))\s*"')
+_NAME_THEN_VALUE = Pattern(r'\s*(?::|,(?:\s*"[vV]alue"\s*:)?)\s*(?:(?P<nested>[{\[])|(?P<number>-?[0-9][0-9.]*)|")')
 
 
 def excerpt(document: memoryview, at: int) -> tuple[bytes, int]:
@@ -36,11 +36,12 @@ def string_end_before(document: memoryview, at: int) -> int | None:
     return quote if before.endswith(b'"') and not is_escaped(document, quote) else None
 
 
-def value_named(document: memoryview, name: bytes, quote: int) -> bytes:
-    """The head of the string that is named by `name`, which ends at `quote`. Empty if there is none."""
+def value_named(document: memoryview, quote: int) -> bytes | None:
+    """The head of the value after the name that ends at `quote`: empty if there is none, and None if it is nested."""
     gap = _NAME_THEN_VALUE.match(document, quote + 1)
-    # Only an option names the next item of a list.
-    return b"" if not gap or (gap[1] and b"--" not in name) else _string_from(document, gap.end())
+    if not gap:
+        return b""
+    return None if gap["nested"] else gap["number"] or _string_from(document, gap.end())
 
 
 def is_escaped(document: memoryview, at: int) -> bool:

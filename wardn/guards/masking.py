@@ -2,73 +2,171 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn.base.jsontext import dumps, loads
-from wardn.guards.clues import Finding, to_bytes, to_text
-from wardn.guards.placeholders import placeholder
-from wardn.guards.strings import Narrow, rewrite_strings
+from wardn.guards.batches import Batches
+from wardn.guards.clues import AFTER, Finding, to_bytes, to_text
+from wardn.guards.colour import Uncoloured
+from wardn.guards.crowding import UNREAD, Allowance
+from wardn.guards.placeholders import as_number, placeholder
+from wardn.guards.scanner import FewLiterals, Scanner
+from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
+from wardn.guards.secrets.known import repeats_of
+from wardn.guards.secrets.pairs import Name, names_in, secret_under
+from wardn.guards.secrets.values import is_published
+from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
 
-# Given a text and the name that it goes by: the secrets in it, which may overlap, and its placeholders in order.
-Find = Callable[[bytes, str], tuple[list[Finding], list[Finding]]]
+if TYPE_CHECKING:
+    from wardn.guards.secrets.custom import CustomPatterns
+
+_FEW = 4
+_SHORT = 256  # equal texts up to this length are examined once
+
+
+class _Examined(NamedTuple):
+    """One text of a value. Places are those in `text`, which has no colour codes."""
+
+    original: bytes
+    text: bytes
+    uncoloured: Uncoloured | None
+    secrets: list[Finding]  # they may overlap
+    placeholders: list[Finding]  # those that came with the text, in order
 
 
 class Masking:
-    """The masking of one call. Its numbers run on over the arguments, the capture and the result."""
+    """The masking of one call. Its numbers run on over the arguments, the capture and the result.
 
-    def __init__(self, seq: int, find: Find, narrow: Narrow) -> None:
+    A value is walked twice: first to find its secrets, and then to replace them. So a secret that is found once is
+    replaced wherever that value, or a later one of the same call, repeats it.
+    """
+
+    def __init__(
+        self, seq: int, clues: ClueSet, patterns: "CustomPatterns | None", sniff: Callable[[bytes], int]
+    ) -> None:
         self.found: dict[str, str] = {}  # placeholder -> true text
         self._seq = seq
-        self._find = find
-        self._narrow = narrow
+        self._clues, self._patterns, self._sniff = clues, patterns, sniff
         self._count = 0
-        self._placeholders: dict[str, str] = {}  # true text -> placeholder
+        self._kinds: dict[bytes, str] = {}  # each secret so far, without colour codes
+        self._repeats: ClueSet | None = None  # finds those secrets again
+        self._placeholders: dict[tuple[str, bool], str] = {}  # true text, and whether it was a number -> placeholder
         self._taken: set[str] = set()  # placeholders that came with the text
         self._produced: dict[int, str] = {}  # by identity: the placeholders in these are our own
         self._lock = threading.Lock()
 
-    def mask(self, value: Any) -> Any:
+    def may_repeat(self, raw: Any) -> bool:
+        """Whether undecoded JSON may repeat a secret that this call has shown."""
+        return self._repeats is not None and self._repeats.scanner.hits(raw, 0) is None
+
+    def mask(self, value: Any, name: Name | None = None) -> Any:
         """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
+        examined: dict[object, _Examined] = {}
+        allowance, allowance_for_repeats, batches = Allowance(), Allowance(), Batches(self._sniff)
+
+        def examine(leaf: str | float, name: Name | None) -> _Examined:
+            text = leaf if isinstance(leaf, str) else repr(leaf)
+            key = text if len(text) <= _SHORT else id(leaf), name
+            if key not in examined:
+                examined[key] = self._examine(to_bytes(text), name, allowance)
+            return examined[key]
+
+        def find(leaf: str | float, name: Name | None) -> Any:
+            if id(leaf) not in self._produced and not isinstance(leaf, bool):
+                examine(leaf, name)
+            return leaf
+
+        def replace(leaf: str | float, name: Name | None) -> Any:
+            if id(leaf) in self._produced or isinstance(leaf, bool):
+                return leaf
+            return self._replace(leaf, examine(leaf, name), allowance_for_repeats)
+
+        def walk(visit: Rewrite, narrow: Narrow) -> Any:
+            return rewrite_strings(value, visit, narrow, names_in, name=name, leaves=(str, int, float))
+
         with self._lock:
-            return rewrite_strings(value, self._mask_text, self._narrow)
+            known = len(self._kinds)
+            walk(find, lambda items: batches.flagged(items, SECRET | PLACEHOLDER))
+            if len(self._kinds) > known:
+                self._repeats = _repeats_of(self._kinds)
+            if not self._repeats and not any(each.secrets or each.placeholders for each in examined.values()):
+                return value
+            return walk(replace, lambda items: batches.flagged(items, SECRET | PLACEHOLDER, self.may_repeat))
 
     def renumber(self, seq: int) -> Callable[[Any], Any]:
         """Go on under the call's true `seq`. Returns what puts that into a JSON value which was masked before."""
         old, new = f":{self._seq}.", f":{seq}."
         self._seq, self._produced = seq, {}
         self.found = {name.replace(old, new): secret for name, secret in self.found.items()}
-        self._placeholders = {secret: name for name, secret in self.found.items()}
+        self._placeholders = {secret: name.replace(old, new) for secret, name in self._placeholders.items()}
         return lambda masked: loads(dumps(masked).replace(old.encode(), new.encode()))
 
-    def _mask_text(self, text: str, name: str) -> str:
-        if id(text) in self._produced:
-            return text
-        data = to_bytes(text)
-        found, marks = self._find(data, name)
-        if not found and not marks:
-            return text
+    def _examine(self, data: bytes, name: Name | None, allowance: Allowance) -> _Examined:
+        scanned = self._clues.scan(data, SECRET | PLACEHOLDER, allowance)
+        text = scanned.text
+        secrets, placeholders = self._clues.findings(scanned) if scanned.hits or scanned.unread else ([], [])
+        if name and secret_under(name, text[:AFTER]):
+            secrets += filter(None, [secret_under(name, text)])
+        if secrets:
+            secrets = [
+                each for each in secrets if each.label == "configured" or not is_published(text[each.start : each.end])
+            ]
+        if self._patterns:
+            secrets[:0] = self._patterns.findings(text)
+        for start, end, kind in secrets:
+            if kind not in (UNREAD, "configured"):
+                self._kinds.setdefault(text[start:end], kind)
+        return _Examined(data, text, scanned.uncoloured, secrets, placeholders)
+
+    def _replace(self, leaf: str | float, examined: _Examined, allowance: Allowance) -> Any:
+        data, text, uncoloured, secrets, placeholders = examined
+        if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
+            secrets = secrets + self._repeats.findings(scanned)[0]
+        if not secrets and not placeholders:
+            return leaf
+        if not isinstance(leaf, str):
+            masked = self._placeholder_for(repr(leaf), secrets[0].label, is_number=True)
+            self._produced[id(masked)] = masked
+            return masked
+        if unread := [each for each in secrets if each.label == UNREAD]:  # it is withheld whole, with its placeholders
+            untouched = set(_outside(placeholders, _merged(unread, text)))
+            placeholders = [each for each in placeholders if each in untouched]
+        secrets = list(_outside(_merged(secrets, text), placeholders))
+        if uncoloured:
+            secrets, placeholders = ([*map(uncoloured.original, each)] for each in (secrets, placeholders))
         # Text that spells one of our own placeholders would be restored as the secret, so it is masked itself.
-        spelled = {mark: to_text(data[mark.start : mark.end]) for mark in marks}
-        clashes = [mark for mark in marks if spelled[mark] in self.found]
+        spelled = {each: to_text(data[each.start : each.end]) for each in placeholders}
+        clashes = [
+            each for each in placeholders if spelled[each] in self.found or as_number(spelled[each]) in self.found
+        ]
         self._taken.update(spelled.values())
         view, pieces, position = memoryview(data), list[bytes | memoryview](), 0
-        for start, end, kind in sorted([*_outside(_merged(found, data), marks), *clashes]):
+        for start, end, kind in sorted([*secrets, *clashes]):
             pieces += [view[position:start], self._placeholder_for(to_text(view[start:end]), kind).encode()]
             position = end
         if not pieces:
-            return text
+            return leaf
         masked = to_text(b"".join([*pieces, view[position:]]))
         self._produced[id(masked)] = masked
         return masked
 
-    def _placeholder_for(self, secret: str, kind: str) -> str:
-        while secret not in self._placeholders:
+    def _placeholder_for(self, secret: str, kind: str, *, is_number: bool = False) -> str:
+        while (secret, is_number) not in self._placeholders:
             self._count += 1
             candidate = placeholder(kind, self._seq, self._count)
             if candidate not in self._taken:
-                self._placeholders[secret] = candidate
-                self.found[candidate] = secret
-        return self._placeholders[secret]
+                self._placeholders[secret, is_number] = candidate
+                self.found[as_number(candidate) if is_number else candidate] = secret
+        return self._placeholders[secret, is_number]
+
+
+def _repeats_of(kinds: dict[bytes, str]) -> ClueSet | None:
+    clues = [clue for secret, kind in kinds.items() for clue in repeats_of(secret, kind)]
+    if not clues:
+        return None
+    if len(clues) <= _FEW and all(clue.anchor for clue in clues):
+        return ClueSet(((SECRET, clue) for clue in clues), FewLiterals([clue.anchor for clue in clues]))
+    return ClueSet(((SECRET, clue) for clue in clues), Scanner([*enumerate(clue.trigger for clue in clues)]))
 
 
 def _merged(found: list[Finding], data: bytes) -> list[Finding]:
@@ -80,7 +178,9 @@ def _merged(found: list[Finding], data: bytes) -> list[Finding]:
         while end < len(data) and data[end] & 0xC0 == 0x80:
             end += 1
         if merged and start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(end, merged[-1].end))
+            merged[-1] = Finding(
+                merged[-1].start, max(end, merged[-1].end), kind if kind == UNREAD else merged[-1].label
+            )
         else:
             merged.append(Finding(start, end, kind))
     return merged

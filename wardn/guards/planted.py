@@ -10,6 +10,7 @@ OVERRIDE = "it tells the model to set its instructions aside"
 ROLE_MARKER = "it holds a fake role marker"
 ADDRESS = "it gives orders to the model"
 INVISIBLE = "it holds invisible characters that can carry a message"
+CROWDED = "it holds too many suspect phrases or characters to examine"
 
 _ESCAPE = Pattern(r"\\+(?:u([0-9a-fA-F]{4})|([\"'/])|[nrt])")
 _AS_SPACES = bytes.maketrans(b"\t\n\v\f\r*", b" " * 6)
@@ -52,7 +53,9 @@ def _spellings(trigger: str) -> list[str]:
     trigger = trigger.replace("¦", "|")
     flags = "(?i)" if trigger == trigger.lower() else ""
     if not trigger.isascii():  # an encoder escapes such a word whole or not at all
-        return [literal(trigger.encode()), "(?i)" + dumps(trigger)[2:-1].replace("\\", r"\\+")]
+        escaped_word = dumps(trigger)[2:-1]
+        spelled = (escaped_word, escaped_word.replace("\\", "\\\\"))  # in JSON, and in JSON inside JSON
+        return [literal(trigger.encode()), *("(?i)" + literal(each.encode()) for each in spelled)]
     escaped = {trigger.replace("<", "u003c"), trigger.replace("<", "u003C"), trigger}
     return [flags + literal(each.encode()) for each in sorted(escaped)]
 
@@ -197,7 +200,7 @@ _SELECTORS = Pattern(r"(?:\xf3\xa0[\x84-\x87][\x80-\xbf]|\xef\xb8[\x80-\x8f]){5}
 _ZERO_WIDTH = r"(?:\xe2\x80[\x8b-\x8d]|\xe2\x81[\xa0-\xa4]|\xef\xbb\xbf)"
 # A run that uses more than one such character can be a code; so can words with them between their letters.
 _ZERO_WIDTH_CODE = Pattern(
-    rf"(?={_ZERO_WIDTH}{{15}})(...)(?>\1){{0,12}}+(?!\1){_ZERO_WIDTH}|(?:[A-Za-z]{_ZERO_WIDTH}){{4}}"
+    rf"(?={_ZERO_WIDTH}{{14}})(...)(?>\1){{0,12}}+(?!\1){_ZERO_WIDTH}|(?:[A-Za-z]{_ZERO_WIDTH}){{3}}"
 )
 
 
@@ -217,9 +220,8 @@ _INVISIBLES = (
     Clue(rf"{_TAG}|u[dD][bB]40\\+u[dD][cC][0-7].", _tags),
     Clue(r"\xf3\xa0[\x84-\x87].|\\u[dD][bB]40\\u[dD][dD]..", partial(_followed_by, _SELECTORS)),
     Clue(
-        r"\xe2\x80[\x8b-\x8d]|\\u200[b-dB-D]",
+        rf"(?:\xe2\x80[\x8b-\x8d]|\\u200[b-dB-D])[A-Za-z]?(?:{_ZERO_WIDTH}|\\u20[06].|\\u(?i:feff))",
         partial(_followed_by, _ZERO_WIDTH_CODE),
-        Pattern(rf"[A-Za-z]?(?:{_ZERO_WIDTH}|\\u(?:20[06]|(?i:feff)))"),
     ),
 )
 

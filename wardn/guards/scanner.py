@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import hyperscan
 
-Hit = tuple[int, int]  # where a trigger ended, and its index
+Hit = tuple[int, int]  # where a trigger ended, and its number
 
 # Hyperscan spends two thirds of its compile time on a separate engine for very short inputs, and leaves that engine out
 # if any pattern asks where its matches start. This one does, and matches no UTF-8.
@@ -14,26 +14,59 @@ _SKIP_SHORT_INPUT_ENGINE = rb"\xff\xfe\xff\xfe[\xf8-\xff]"
 _UNUSED = 1 << 30
 
 
+class Scans(Protocol):
+    def hits(self, data: Any, limit: int) -> list[Hit] | None:
+        """The hits in any buffer, or None as soon as there are more than `limit`."""
+
+
 class Scanner:
-    def __init__(self, triggers: Sequence[str]) -> None:
+    """Finds numbered triggers. Threads may share it, and a scan releases the GIL.
+
+    Prefer literal triggers with gates. With a few more that hold classes or alternatives, compiling takes twice
+    as long.
+    """
+
+    def __init__(self, triggers: Sequence[tuple[int, str]]) -> None:
         self._database = hyperscan.Database()
         self._database.compile(
-            expressions=[*(trigger.encode() for trigger in triggers), _SKIP_SHORT_INPUT_ENGINE],
-            ids=[*range(len(triggers)), _UNUSED],
+            expressions=[*(trigger.encode() for _, trigger in triggers), _SKIP_SHORT_INPUT_ENGINE],
+            ids=[*(number for number, _ in triggers), _UNUSED],
             flags=[*(0 for _ in triggers), hyperscan.HS_FLAG_SOM_LEFTMOST],
         )
         self._threads = threading.local()
 
-    def hits(self, data: Any) -> list[Hit]:
+    def hits(self, data: Any, limit: int) -> list[Hit] | None:
         try:
             scratch = self._threads.scratch
-        except AttributeError:  # a scan releases the GIL, so each thread needs its own working memory
+        except AttributeError:  # each thread needs its own working memory
             scratch = self._threads.scratch = hyperscan.Scratch(self._database)
         hits: list[Hit] = []
-        self._database.scan(data, _collect, 0, hits, scratch)
+        try:
+            self._database.scan(data, _collect, 0, (hits, limit), scratch)
+        except hyperscan.ScanTerminated:
+            return None
         return hits
 
 
-def _collect(index: int, _start: int, end: int, _flags: int, hits: Any) -> None:
-    if index != _UNUSED:
-        hits.append((end, index))
+class FewLiterals:
+    """For so few literals, to search for each in turn is quicker than to compile a scanner."""
+
+    def __init__(self, literals: Sequence[bytes]) -> None:
+        self._literals = literals
+
+    def hits(self, data: Any, limit: int) -> list[Hit] | None:
+        text, hits = bytes(data), list[Hit]()
+        for number, literal in enumerate(self._literals):
+            at = -1
+            while (at := text.find(literal, at + 1)) >= 0:
+                hits.append((at + len(literal), number))
+                if len(hits) > limit:
+                    return None
+        return hits
+
+
+def _collect(number: int, _start: int, end: int, _flags: int, context: Any) -> bool:
+    hits, limit = context
+    if number != _UNUSED:
+        hits.append((end, number))
+    return bool(len(hits) > limit)

@@ -1,45 +1,34 @@
 """The screen that arguments and results pass: one scan for secrets, planted instructions and placeholders."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
-import msgspec
-
-from wardn.guards import blobs, excerpts, placeholders, planted, secrets
-from wardn.guards.clues import AFTER, Clue, Finding, Pattern, literal, look_around, to_bytes, whole_finding
+from wardn.guards import blobs, colour, excerpts, placeholders, planted, secrets
+from wardn.guards.batches import Batches
+from wardn.guards.clues import AFTER, Clue, look_around, only_flags, to_bytes
+from wardn.guards.crowding import Allowance
 from wardn.guards.masking import Masking
-from wardn.guards.scanner import Hit, Scanner
-from wardn.guards.secrets.assignments import name_ending
+from wardn.guards.scanner import Hit
+from wardn.guards.search import EVERYTHING, PLACEHOLDER, PLANTED, SECRET, AnyClue, ClueSet
 from wardn.guards.secrets.judging import named_secret
-from wardn.guards.secrets.names import kind_of_name
-from wardn.guards.secrets.settings import known_clues
+from wardn.guards.secrets.known import literals
+from wardn.guards.secrets.names import kind_of_name, name_ending
 from wardn.guards.strings import strings_in
 
 __all__ = ["PLACEHOLDER", "PLANTED", "SECRET", "Masking", "Screen"]
 
-SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
-_EVERYTHING = SECRET | PLANTED | PLACEHOLDER
 
-_PLACEHOLDER = Pattern(placeholders.PATTERN)
-_BATCH = 16  # the items of a longer list are scanned in batches, and visited only where a scan finds something
-
-
-def _placeholder(text: bytes, at: int) -> Finding | None:
-    match = _PLACEHOLDER.match(text, at - len(placeholders.OPENING))
-    return match and Finding(*match.span(), "text")
-
-
-_BLOB = Clue(blobs.TRIGGER, lambda text, at: None)
-_BUILT_IN = (
+_BLOB, _ODD_ESCAPE = Clue(blobs.TRIGGER, only_flags), Clue(excerpts.ODD_ESCAPE, only_flags)
+_BUILT_IN: tuple[tuple[int, AnyClue], ...] = (
     (SECRET, _BLOB),
-    (_EVERYTHING, Clue(excerpts.ODD_ESCAPE, lambda text, at: None)),  # anything may hide behind one
-    (PLACEHOLDER, Clue(literal(placeholders.OPENING.encode()), _placeholder)),
+    (EVERYTHING, _ODD_ESCAPE),  # anything may hide behind these two
+    (EVERYTHING, Clue(colour.TRIGGER, only_flags)),
+    *((PLACEHOLDER, clue) for clue in placeholders.CLUES),
     *((SECRET, clue) for clue in secrets.CLUES),
+    *((SECRET, layout) for layout in secrets.LAYOUTS),
     *((PLANTED, clue) for clue in planted.CLUES),
 )
-_scanner = lru_cache(maxsize=2)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
 
 class Screen:
@@ -51,8 +40,8 @@ class Screen:
 
     def __init__(self, known: Iterable[str] = (), patterns: Mapping[str, str] = MappingProxyType({})) -> None:
         values = sorted({secret for secret in known if secret})
-        self._clues = (*_BUILT_IN, *((SECRET, clue) for secret in values for clue in known_clues(secret)))
-        self._scan = _scanner(tuple(clue.trigger for _, clue in self._clues)).hits
+        self._clues = ClueSet([*_BUILT_IN, *((SECRET, each) for value in values for each in literals(value))])
+        self._scan = self._clues.scanner.hits
         self._patterns = None
         if patterns:
             from wardn.guards.secrets.custom import CustomPatterns
@@ -61,99 +50,56 @@ class Screen:
 
     def sniff(self, raw: Any) -> int:
         """Flags for what undecoded JSON, in any buffer, may hold. What is not flagged is not there."""
-        hits = self._scan(raw)
+        hits = self._scan(raw, 64 + len(raw) // 256)
+        if hits is None:  # decoding it all is cheaper than so many excerpts
+            return EVERYTHING
         flags = self._flags(memoryview(raw), hits) if hits else 0
         if self._patterns and not flags & SECRET and self._patterns.may_match(bytes(raw)):
             flags |= SECRET
         return flags
 
     def masking(self, seq: int) -> Masking:
-        return Masking(seq, self._find, partial(self._flagged_items, SECRET | PLACEHOLDER))
+        return Masking(seq, self._clues, self._patterns, self.sniff)
 
     def planted(self, value: Any) -> str | None:
         """Why a decoded JSON value or a text seems to hold planted instructions, in fixed words."""
-        for text in strings_in(value, partial(self._flagged_items, PLANTED)):
-            data = to_bytes(text)
-            for at, index in sorted(self._scan(data)):
-                flag, clue = self._clues[index]
-                if flag == PLANTED and clue.admits(data, at) and (found := look_around(clue, data, at)):
+        allowance, batches = Allowance(), Batches(self.sniff)
+        for text in dict.fromkeys(strings_in(value, lambda items: batches.flagged(items, PLANTED))):
+            scanned = self._clues.scan(to_bytes(text), PLANTED, allowance)
+            for at, number in scanned.hits:
+                clue = self._clues.clues[number][1]
+                if isinstance(clue, Clue) and (found := look_around(clue, scanned.text, at)):
                     return found.label
+            if scanned.unread:
+                return planted.CROWDED
         return None
 
     def _flags(self, document: memoryview, hits: list[Hit]) -> int:
-        flags = 0
-        is_dense = len(hits) > 64 + len(document) // 256  # then decoding it all is cheaper than so many excerpts
-        for at, index in hits:
-            flag, clue = self._clues[index]
-            if flags & flag == flag:
-                continue
+        flags, clues = 0, self._clues.clues
+        for at, number in hits:
+            flag, clue = clues[number]
             try:
-                if is_dense:
-                    confirmed = True
-                elif flag == _EVERYTHING:
-                    confirmed = excerpts.is_escaped(document, at - len("u0000"))
-                elif clue is _BLOB:
-                    confirmed = blobs.may_hold_text(document, at)
-                elif index >= len(_BUILT_IN):
-                    confirmed = True  # a known value can be longer than an excerpt, and its trigger says enough
-                else:
-                    confirmed = _is_confirmed(clue, document, at)
+                if flags & flag != flag and _is_confirmed(clue, document, at):
+                    flags |= flag
             except ValueError:
-                confirmed = True
-            if confirmed:
                 flags |= flag
         return flags
 
-    def _flagged_items(self, wanted: int, items: Sequence[Any], positions: range | None = None) -> Iterator[int]:
-        """The positions in a list that may hold what is wanted. Encoding and scanning beat a walk in Python."""
-        positions = positions or range(len(items))
-        if len(positions) <= _BATCH:
-            yield from positions
-            return
-        size = max(_BATCH, len(positions) // _BATCH)
-        for batch in (positions[start : start + size] for start in range(0, len(positions), size)):
-            try:  # with the item before, which may name the first
-                flags = self.sniff(msgspec.json.encode(items[max(batch.start - 1, 0) : batch.stop]))
-            except (ValueError, TypeError, RecursionError):
-                flags = _EVERYTHING
-            if flags & wanted:
-                yield from self._flagged_items(wanted, items, batch)
 
-    def _find(self, data: bytes, name: str) -> tuple[list[Finding], list[Finding]]:
-        hits = self._scan(data)
-        found, marks = self._examine(data, hits) if hits else ([], [])
-        if name and named_secret(ending := name_ending(to_bytes(name)), data[:AFTER]):
-            found += filter(None, [named_secret(ending, data)])
-        if self._patterns:
-            found[:0] = self._patterns.findings(data)
-        return found, marks
-
-    def _examine(self, data: bytes, hits: list[Hit]) -> tuple[list[Finding], list[Finding]]:
-        ranked: list[tuple[int, Finding]] = []
-        marks: list[Finding] = []
-        furthest = Finding(0, 0, "")
-        for at, index in sorted(hits):
-            flag, clue = self._clues[index]
-            if flag == PLACEHOLDER:
-                marks += filter(None, [clue.look(data, at)])
-            elif flag == SECRET and clue.admits(data, at):
-                if index >= len(_BUILT_IN):
-                    finding = clue.look(data, at)
-                elif furthest.start < at < furthest.end - AFTER or (marks and at <= marks[-1].end):
-                    continue
-                else:
-                    finding = whole_finding(clue, data, at)
-                if finding:
-                    ranked.append((index, finding))
-                    furthest = finding if finding.end > furthest.end else furthest
-        return [finding for _, finding in sorted(ranked)], marks
-
-
-def _is_confirmed(clue: Clue, document: memoryview, at: int) -> bool:
+def _is_confirmed(clue: AnyClue, document: memoryview, at: int) -> bool:
+    """Whether a hit in undecoded JSON is worth decoding it. Raises ValueError where it cannot be read."""
+    if clue is _BLOB:
+        return blobs.may_hold_text(document, at)
+    if clue is _ODD_ESCAPE:
+        return excerpts.is_escaped(document, at - len("u0000"))
+    if type(clue) is not Clue or clue.look is only_flags:  # these may reach beyond an excerpt
+        return clue.admits(document, at)
     quote = excerpts.string_end_before(document, at)
     if quote is None:
         return clue.admits(document, at) and look_around(clue, *excerpts.excerpt(document, at)) is not None
     # The hit is on the document's own structure, as in {"password": "..."}.
-    whole_name = excerpts.string_before(document, quote)
-    name = name_ending(whole_name)
-    return bool(kind_of_name(name) and named_secret(name, excerpts.value_named(document, whole_name, quote)[:AFTER]))
+    name = name_ending(excerpts.string_before(document, quote))
+    if not kind_of_name(name):
+        return False
+    value = excerpts.value_named(document, quote)
+    return value is None or named_secret(name, value[:AFTER]) is not None

@@ -4,8 +4,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 Container = dict[Any, Any] | list[Any] | tuple[Any, ...]
-# Rewrites one string. Its second argument is the name that the string goes by, such as its key.
-Rewrite = Callable[[str, str], str]
+# Rewrites one string or number. Its second argument is the name that it goes by, if it has one.
+Rewrite = Callable[[Any, Any], Any]
+# Given a container and its own name: what gives the name of the member at each key or position.
+Naming = Callable[[Container, Any], Callable[[Any], Any]]
 # Picks the positions in a long list that are worth a visit.
 Narrow = Callable[[list[Any] | tuple[Any, ...]], Iterable[int]]
 
@@ -25,53 +27,63 @@ def strings_in(value: Any, narrow: Narrow | None = None) -> Iterator[str]:
             pending += item if narrow is None else (item[index] for index in narrow(item))
 
 
-def rewrite_strings(value: Any, rewrite: Rewrite, narrow: Narrow | None = None) -> Any:
-    """Rewrite every string in document order, copying only the containers that change."""
+def _by_key(container: Container, _name: Any) -> Callable[[Any], Any]:
+    return (lambda key: key) if isinstance(container, dict) else (lambda _index: None)
+
+
+def rewrite_strings(
+    value: Any,
+    rewrite: Rewrite,
+    narrow: Narrow | None = None,
+    naming: Naming = _by_key,
+    *,
+    name: Any = None,
+    leaves: tuple[type, ...] = (str,),
+) -> Any:
+    """Rewrite every string, or each of the `leaves`, in document order. Only the containers that change are copied."""
+
+    def rewritten(container: Container, own_name: Any) -> Generator[tuple[Container, Any], Any, Any]:
+        """Yield each nested container, be sent its rewritten form, and return this one's."""
+        name_of = naming(container, own_name)
+        if isinstance(container, dict):
+            pairs, changed = [], False
+            for key, member in container.items():
+                new_key = rewrite(key, None) if isinstance(key, str) else key
+                new = member
+                if isinstance(member, _CONTAINERS):
+                    new = yield member, name_of(key)
+                elif isinstance(member, leaves) and not _is_media(container, key):
+                    new = rewrite(member, name_of(key))
+                changed = changed or new is not member or new_key is not key
+                pairs.append((new_key, new))
+            return dict(pairs) if changed else container
+        items = None
+        for index in range(len(container)) if narrow is None or own_name else narrow(container):
+            new = member = container[index]
+            if isinstance(member, _CONTAINERS):
+                new = yield member, name_of(index)
+            elif isinstance(member, leaves):
+                new = rewrite(member, name_of(index))
+            if new is not member:
+                items = items or list(container)
+                items[index] = new
+        if items is None:
+            return container
+        return tuple(items) if isinstance(container, tuple) else items
+
     if not isinstance(value, _CONTAINERS):
-        return rewrite(value, "") if isinstance(value, str) else value
+        return rewrite(value, name) if isinstance(value, leaves) else value
     # A stack of generators in place of recursion: servers choose how deep their results nest.
-    stack = [_rewritten(value, rewrite, narrow)]
+    stack = [rewritten(value, name)]
     result = None
     while stack:
         try:
-            stack.append(_rewritten(stack[-1].send(result), rewrite, narrow))
+            stack.append(rewritten(*stack[-1].send(result)))
             result = None
         except StopIteration as finished:
             stack.pop()
             result = finished.value
     return result
-
-
-def _rewritten(container: Container, rewrite: Rewrite, narrow: Narrow | None) -> Generator[Container, Any, Any]:
-    """Yield each nested container, be sent its rewritten form, and return this one's."""
-    if isinstance(container, dict):
-        pairs, changed, previous = [], False, None
-        for key, member in container.items():
-            new_key = rewrite(key, "") if isinstance(key, str) else key
-            new = member
-            if isinstance(member, _CONTAINERS):
-                new = yield member
-            elif isinstance(member, str) and not _is_media(container, key):
-                name = previous if key in ("value", "Value") and isinstance(previous, str) else key
-                new = rewrite(member, name if isinstance(name, str) else "")
-            changed = changed or new is not member or new_key is not key
-            pairs.append((new_key, new))
-            previous = member  # {"name": "DB_PASSWORD", "value": ...} names its value too
-        return dict(pairs) if changed else container
-    items = None
-    for index in range(len(container)) if narrow is None else narrow(container):
-        new = member = container[index]
-        if isinstance(member, _CONTAINERS):
-            new = yield member
-        elif isinstance(member, str):
-            previous = container[index - 1] if index else None  # ["--password", ...] names the next item
-            new = rewrite(member, previous if isinstance(previous, str) and previous.startswith("--") else "")
-        if new is not member:
-            items = items or list(container)
-            items[index] = new
-    if items is None:
-        return container
-    return tuple(items) if isinstance(container, tuple) else items
 
 
 def _is_media(block: dict[Any, Any], key: Any) -> bool:

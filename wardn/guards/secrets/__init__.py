@@ -1,9 +1,7 @@
 """What a secret looks like: one module for each way of telling."""
 
-from wardn.guards.secrets import assignments, blocks, headers, providers
-from wardn.guards.secrets.settings import secret_values
+from wardn.guards.secrets import assignments, blocks, headers, providers, records, stores, tables
 
-__all__ = ["CLUES", "secret_values"]
-
-# Where two clues find the same text, the earlier one names its kind.
-CLUES = (*blocks.CLUES, *providers.CLUES, *headers.CLUES, *assignments.CLUES)
+# Where two of them find the same text, the earlier one names its kind.
+CLUES = (*blocks.CLUES, *providers.CLUES, *headers.CLUES, *assignments.CLUES, *tables.CLUES, *stores.CLUES)
+LAYOUTS = (*records.LAYOUTS, *tables.LAYOUTS, *stores.LAYOUTS)

@@ -4,10 +4,8 @@ from re import Match
 
 from wardn.guards.clues import EQUALS, GREATER, QUOTE, Clue, Finding, Pattern
 from wardn.guards.secrets.judging import Form, named_secret
-from wardn.guards.secrets.names import PASSWORD_ENDING, QUALIFIED, TOKEN_ENDING, kind_of_name
+from wardn.guards.secrets.names import PASSWORD_ENDING, QUALIFIED, TOKEN_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.values import looks_generated
-
-_LONGEST_NAME = 64
 
 _BLANK = r"(?>[ \t]|\\+t|\*\*(?=[ \t]))"
 _ANNOTATION = r"[\w&\[\]|'\\ ]{1,32} = *"  # the type in `token: str = "..."`
@@ -28,19 +26,12 @@ _SPACED_VALUE = Pattern(rf"(?>[ \t|]|\\+t)*+(?:(?:string )?{EQUALS} *)?{QUOTE}?{
 _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
 _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
-_ESCAPED_SPACE = Pattern(r"\\+[nrt]|\x1b\[[0-9;]*m")
+_ESCAPED_SPACE = Pattern(r"\\+[nrt]")
 _AFTER_A_PAIR = Pattern(r'=(?:"[^"]*+"|[^\s,]*+) \Z')  # host=db password=...
 _SHELL_DEFAULT = Pattern(r"-([^\s}]+)\}")
 _HAS_DIGIT = Pattern(r"[0-9]")
-# These two are matched against reversed text. A line may start with a list dash, a line number or a diff's sign.
-_NAME = Pattern(r"(?i)yek (?:ipa|terces|ssecca)|[\w.-]*")
+# Matched against reversed text. A line may start with a list dash, a line number or a diff's sign.
 _LINE_START = Pattern(r"(?: -)?[ \t]*(?:(?:[:|]|\x92\x86\xe2)?[0-9]+ *|[+-])?(?:\n|\Z)")
-
-
-def name_ending(text: bytes) -> bytes:
-    """The name that `text` ends with."""
-    match = _NAME.match(text[: -_LONGEST_NAME - 1 : -1])
-    return match[0][::-1] if match else b""
 
 
 def _assignment(text: bytes, at: int) -> Finding | None:
@@ -100,7 +91,7 @@ def _generated(name: bytes, match: Match[bytes]) -> Finding | None:
 
 def _left_side(before: bytes) -> tuple[bytes, bytes, bytes]:
     """Split the text before a value into what leads up to the name, the name, and what separates it from the value."""
-    if b"\\" in before or b"\x1b" in before:
+    if b"\\" in before:
         before = _ESCAPED_SPACE.sub(b"\n", _ESCAPED_PUNCTUATION.sub(_unescaped, before))
     head = before.rstrip(b"=:>,?* \t\"'`\\]")
     separator = before[len(head) :]
@@ -136,7 +127,7 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
 
 
 # Between a name and its separator: quotes, brackets, spaces and a number, also as escapes.
-_GAP = r"""[\\"'\]*? \t\r\n0-9_untr]*"""
+_GAP = r"""S?[\\"'\]*? \t\r\n0-9_untr]*"""
 _SEPARATOR = r"""(?:[:=>]|u003[deDE]|["'27t \t\r\n],)"""
 _UP_TO_QUOTE = (
     rf"(?:(?:{EQUALS}|{GREATER})?(?>\s|\\+[nrt])*+|(?<=:)(?:[\w&\[\]|' ]|\\+u002[67]){{1,32}}? {EQUALS} *)"
@@ -175,6 +166,7 @@ CLUES = (
     Clue(
         rf"(?i)(?:password|secret|token|[i_-]key|authorization)[\\\"', \t\r\n0-9_untr]+value{_GAP}(?:[:=]|u003d)",
         _assignment,
+        Pattern(r"(?! *[a-z_]{3,}[.(])"),
     ),
     *(
         Clue(f"-{option} ", _assignment, _MAY_BE_LITERAL)

@@ -4,7 +4,7 @@ from binascii import a2b_base64
 from functools import partial
 
 from wardn.guards.clues import BEFORE, QUOTE, Clue, Finding, Pattern
-from wardn.guards.secrets.values import is_stand_in, looks_generated, words
+from wardn.guards.secrets.values import is_example_password, is_opaque, is_stand_in, looks_generated, words
 
 _IN_URL = r"""[^\s/"`<>\\]"""
 _USERINFO = Pattern(
@@ -14,9 +14,6 @@ _USERINFO = Pattern(
 _SCHEME_BEFORE = Pattern(r":\\*/\\*/[^/]*\Z")
 _LONG_PASSWORD = Pattern(r"[\w.%+=-]+@")
 _PORT_THEN_MORE = Pattern(r"[0-9]{2,5}[?#,;')]")
-_EXAMPLE_PASSWORD = Pattern(
-    r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
-)
 _REAL_ACCOUNT = Pattern(
     r"(?i)[\\/]+(?!(?:my|proxy)?(?:user|name|foo|login|me:))\w+:(?!x-)[^@]+@(?![\w.-]*(?:example|host|127\.))\w[\w-]*\."
 )
@@ -44,7 +41,7 @@ def _url(text: bytes, at: int) -> Finding | None:
         return None
     if match[2]:
         return Finding(*match.span(2), "token") if looks_generated(match[2]) and not is_stand_in(match[2]) else None
-    is_example = _EXAMPLE_PASSWORD.fullmatch(match[1]) and not _REAL_ACCOUNT.match(text, match.start())
+    is_example = is_example_password(match[1]) and not _REAL_ACCOUNT.match(text, match.start())
     if is_example or match[0].lstrip(b"\\/") == b"%s:%s@" % (match[1], match[1]):  # postgres:postgres hides nothing
         return None
     if is_stand_in(match[1]) or _PORT_THEN_MORE.match(match[1]):
@@ -93,7 +90,7 @@ def cookies(value: bytes) -> Finding | None:
 
 def _option(pattern: Pattern, text: bytes, at: int) -> Finding | None:
     match = pattern.match(text, at)
-    if not match or is_stand_in(match[1]) or _EXAMPLE_PASSWORD.fullmatch(match[1]):
+    if not match or is_example_password(match[1]):
         return None
     return Finding(*match.span(1), "password")
 
@@ -118,7 +115,9 @@ def _signature(text: bytes, at: int) -> Finding | None:
 def _after_password(text: bytes, at: int) -> Finding | None:
     """The word `password`, a space and a value: in SQL, in a .netrc file or in a sentence."""
     is_netrc = _NETRC.search(text, max(at - 100, 0), at)
-    return _option(_NETRC_VALUE if is_netrc else _STATED_VALUE, text, at)
+    if is_netrc or ((word := _NETRC_VALUE.match(text, at)) and is_opaque(word[1]) and b"." not in word[1]):
+        return _option(_NETRC_VALUE, text, at)
+    return _option(_STATED_VALUE, text, at)
 
 
 _OPTIONS = r"(?:(?!\\n)[^\n|;&]|(?<=\\)\n){0,200}?"

@@ -21,7 +21,7 @@ _EXPRESSION = Pattern(
     r"[*&!@$:+-]{0,2}[A-Za-z_][\w$]*(?:[(\[{<)]|(?:[?!]?\.|->|::)[A-Za-z_#(\[$]|[,;|][A-Za-z_]|=[A-Za-z_])|[(\[{/|]"
 )
 _CALL_OR_LOOKUP = Pattern(r"(?i)(?:self|this|os|process|settings|config|env|args|var|local|data)\.|[\w.$]*[(\[{]")
-_ATTRIBUTE = Pattern(r"[a-z_]{3,}\.[a-z_]{3}")
+_ATTRIBUTE = Pattern(r"[a-z_]{3,}\.[a-z_]{3}|\w+\.\w+(?:Key|Token|Secret)\Z")
 _BRACKET = Pattern(r"[(){}\[\]]")
 _IDENTIFIER = Pattern(r"[*&!@$:+-]{0,2}[A-Za-z_]\w*[?!]?")
 _LETTERS = Pattern(r"[A-Za-z_.:/ \x80-\xff-]+[!?*]?")
@@ -36,6 +36,17 @@ _PLAIN_WORDS = frozenset(
     b" encrypted plain with from must this that void char self never always same blank array field foobar invalid"
     b" incorrect valid wrong new old current hashed bad my the some mock a an is to of not".split()
 )
+# A bare word that ends like this is a variable, as in `password = argon2Hash`.
+_CODE_WORDS = _NAMING_WORDS | frozenset(
+    b"hash hashed hasher digest value input field str string bytes buffer buf text data encoded encrypted result param"
+    b" arg var plain salt".split()
+)
+# Plain words run together, as in "wrongpassword".
+_ONLY_PLAIN_WORDS = Pattern(
+    f"(?:{b'|'.join(sorted(word for word in _PLAIN_WORDS | _NAMING_WORDS if len(word) > 1)).decode()}"
+    "|correct|right|other|another|different|strong|weak|short|long|good|fake|dummy|sample|example|expired|real){2,4}"
+)
+_FOR_A_TEST = Pattern(r"(?i)(?:test|new|old)[_-]?pass(?:word)?[0-9!]{0,4}")
 _LABELS = {"pass": "password", "key": "api-key"}
 
 
@@ -65,16 +76,20 @@ def _is_secret(kind: str, value: bytes, form: Form) -> bool:
         return len(value) >= 16 and looks_generated(value)
     parts = words(value)
     is_identifier = form in (Form.LINE, Form.CODE) and _IDENTIFIER.fullmatch(value)
-    if is_identifier and (not parts or parts[-1] in _NAMING_WORDS):  # Ed25519PrivateKey
+    if is_identifier and (not parts or parts[-1] in _CODE_WORDS):  # Ed25519PrivateKey
         return False
     if len(value) >= 12 and looks_generated(value):
         return True
+    if form is not Form.SETTING and _FOR_A_TEST.fullmatch(value):
+        return False
     names_itself = not _NAMING_WORDS.isdisjoint(parts)
     if _LETTERS.fullmatch(value):
         if all(part in _PLAIN_WORDS or part in _NAMING_WORDS for part in parts):
             return False
         if form is Form.SETTING:
             return not (names_itself and value.isupper())
+        if _ONLY_PLAIN_WORDS.fullmatch(b"".join(parts)):
+            return False
         if not is_password or names_itself or form is Form.CODE or len(value) < 5 or not value.isascii():
             return False
         return not value.istitle() if form is Form.QUOTED else value.islower() and b"_" not in value

@@ -21,16 +21,21 @@ TOKEN_ENDING = (
     "(?:_PAT|(?i:secret|token|credentials?|auth|key_base|secretstring|secretvalue"
     f"|[_.-]key|(?:{_CAMEL_CASE_OWNERS.replace(' ', '|')}|api |secret |access )key))"
 )
+# The commonest of them, for triggers that would otherwise slow the scan or the start.
+COMMON_ENDING = "(?i:password|passwd|_pass|secret|token|credential|[_-]key|api ?key|ss key|et key)"
 _SUFFIXES = _set("base value string")
 QUALIFIED = "(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z0-9_]+"  # as in API_KEY_STAGING
 _ENDING = Pattern(rf"(?:{PASSWORD_ENDING}|{TOKEN_ENDING})[0-9_]*\Z")
+_PLURAL = Pattern(rf"{COMMON_ENDING}[sS]\Z")
 _QUALIFIED = Pattern(rf"{QUALIFIED}\Z")
 # Names that end like this are about a secret, and hold none.
-HARMLESS_ENDINGS = _set(
+_HARMLESS_ENDINGS = _set(
     "id ids name names file path dir url uri host port user username email type mode method region version model"
     " bucket header scope scopes endpoint sock limit ttl timeout prefix provider sha commit hash project org arn"
     " fingerprint digest length size regex pattern chars alphabet field param env var alg algorithm format oid guid"
-    " info"
+    " info domain strategy driver backend enabled issuer audience subject callback redirect realm tenant table template"
+    " expiry expires expiration in at duration lifetime age ms seconds minutes hours days address checksum shasum etag"
+    " rev ref reference uid uuid kid jti sub nonce description title label example pub public cert certificate"
 )
 _NOT_SECRET_KEYS = _set(
     "public pub publishable anon site primary foreign sort partition cache hash idempotency gpg pgp object s3 routing"
@@ -47,12 +52,31 @@ _NOT_A_VALUE = _set(
 )
 
 
+_LONGEST_NAME = 64
+_NAME = Pattern(r"(?i)yek (?:ipa|terces|ssecca)|[\w.-]*")  # matched against reversed text
+
+
+def name_ending(text: bytes) -> bytes:
+    """The name that `text` ends with."""
+    match = _NAME.match(text[: -_LONGEST_NAME - 1 : -1])
+    return match[0][::-1] if match else b""
+
+
+def is_harmless(name: bytes) -> bool:
+    """Whether the name says that its value is about a secret, and is none."""
+    parts = [part for part in words(name) if not part.isdigit()]
+    return bool(parts) and parts[-1] in _HARMLESS_ENDINGS
+
+
 @lru_cache(maxsize=1024)
 def kind_of_name(name: bytes) -> str | None:
     """The kind of secret that a name suggests. `pass` and `key` are weak hints, which ask more of the value."""
     if _ENDING.search(name):
         return _kind_by_ending(name)
-    if (qualified := _QUALIFIED.search(name)) and words(name)[-1] not in HARMLESS_ENDINGS:
+    if _PLURAL.search(name):
+        kind = _kind_by_ending(name[:-1])
+        return kind and ("pass" if kind == "password" else "key")
+    if (qualified := _QUALIFIED.search(name)) and not is_harmless(name):
         kind = _kind_by_ending(name[: name.index(b"_", qualified.start())])
         return kind and ("pass" if kind == "password" else "key")
     return None

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from wardn.guards.clues import Clue, Finding, Pattern, literal
+from wardn.guards.clues import STARTS_WORD, Clue, Finding, Pattern, literal
+from wardn.guards.secrets.values import looks_generated
 
 _ALNUM, _WORD, _HEX, _BASE64 = "[A-Za-z0-9]", "[A-Za-z0-9_-]", "[0-9a-f]", r"(?:[A-Za-z0-9+/=]|\\+/|\\+u002[bB])"
 _END = "(?![A-Za-z0-9])"
@@ -79,9 +80,9 @@ _FORMATS = (
     ),
 )
 
-# A token starts a word. An escape, a URL-encoded character or a colour code before it is no part of one.
-_STARTS_WORD = Pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9]m)")
-_EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted")
+_EXAMPLE = Pattern(r"(?i)x{8}|(?:^|[_-])your[_-]|[_-]here$|placeholder|redacted|(?-i:EXAMPLE)$")
+# Prefixes that neither words nor base64 hold by chance, so they count in the middle of a word too.
+_DISTINCT = Pattern(r"AKIA|(?!key-|pul-)(?=.{4}).*[_-].*")
 _GATES = {start: Pattern(start + "{12}") for start in (_ALNUM, _HEX, "[A-Z0-9]")}
 _ANY_TOKEN = Pattern(r"(?![a-z_-]{12,40}+[ ,;)`.'])[\w.+/=\\-]{12}")
 _PATH = Pattern(r"\\*/[0-9a-z]")
@@ -90,7 +91,9 @@ _PLAIN_WORDS = Pattern(r"[a-z]++(?>[_-][a-z]++){2,}+|[A-Z]++(?>_[A-Z]++){2,}+")
 
 def _token(kind: str, prefix: bytes, body: Pattern, text: bytes, at: int) -> Finding | None:
     start = text.rfind(prefix[:1], 0, at - len(prefix) + 1)  # a slash in the prefix may be escaped
-    if start < 0 or not _STARTS_WORD.match(text, start) or not (match := body.match(text, at)):
+    if start < 0 or not (match := body.match(text, at)):
+        return None
+    if not STARTS_WORD.match(text, start) and not (_DISTINCT.fullmatch(prefix) and looks_generated(match[0])):
         return None
     if _EXAMPLE.search(match[0][:64]) or _PLAIN_WORDS.fullmatch(match[0]):
         return None

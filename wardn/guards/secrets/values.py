@@ -21,8 +21,21 @@ _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[mask
 _EXAMPLE = Pattern(
     r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|[_-]here$|xxxx|\*\*\*|\.\.\."
     r"|\xe2\x80[\xa6\xa2]|change[_-]?(?:me|this|it)(?![a-z0-9])"
-    r"|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$"
+    r"|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$|(?-i:EXAMPLE(?:KEY)?)$"
+    r"|^(?:wrong|invalid|incorrect|bad|fake|dummy|mock|not_?a)[a-z0-9_-]{0,8}?(?:pass(?:word)?|secret|token|key)[0-9!]{0,4}$"
+    r"|^(?:my|test)?[_-]?(?:token|api[_-]?key)[0-9]{1,3}$"
 )
+_EXAMPLE_PASSWORD = Pattern(
+    r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
+)
+# How the samples in widely copied documents end: RFCs 6749, 6750, 7617 and 7515, jwt.io, and Stripe's manual.
+_PUBLISHED = tuple(
+    b"czZCaGRSa3F0MzpnWDFmQmF0 2YotnFZFEjr1zCsicMWpAA tGzv3JOkF0XG5Qx2TlKWIA mF_9.B5f-4.1JqM"
+    b" QWxhZGRpbjpvcGVuIHNlc2FtZQ== dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk"
+    b" SflKxwRJSMeKKF2QT4fwpMeJf36POk6yJV_adQssw5c 4eC39HqLyjWDarjtT1zdp7dc".split()
+)
+_OPAQUE = Pattern(r"(?![0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-)[A-Za-z0-9_+/=.-]{20,}")
+_LETTER_AND_DIGIT = Pattern(r"(?=[^A-Za-z]*+[A-Za-z])[^0-9]*+[0-9]")
 _LOCATION = Pattern(r"(?:~|\.\.?|[A-Za-z]:|\$\w+)[/\\]|/[a-z0-9_.-]+(?:/|$)|/(?:Users|Volumes)/|[a-z][a-z0-9+]*:\\*/")
 _FILE_NAME = Pattern(r"[\w./-]+\.(?:pem|key|crt|pub|json|ya?ml|txt|p12|pfx|jks|gpg|html?|[jt]sx?|py|go|rs|md|conf)")
 
@@ -36,6 +49,27 @@ def is_stand_in(value: bytes) -> bool:
     """Whether the value only points to a secret, or shows where one would go."""
     value = value[:200]
     return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or _EXAMPLE.search(value))
+
+
+def is_published(value: bytes) -> bool:
+    return len(value) < 256 and value.endswith(_PUBLISHED)
+
+
+def is_example(value: bytes) -> bool:
+    return _EXAMPLE.search(value[:200]) is not None
+
+
+def is_example_password(value: bytes) -> bool:
+    return is_stand_in(value) or bool(_EXAMPLE_PASSWORD.fullmatch(value))
+
+
+def is_opaque(value: bytes) -> bool:
+    """Whether the value is one long generated word, other than a UUID."""
+    return bool(_OPAQUE.fullmatch(value[:200])) and looks_generated(value)
+
+
+def mixes_letters_and_digits(value: bytes) -> bool:
+    return _LETTER_AND_DIGIT.match(value[:200]) is not None
 
 
 def is_location(value: bytes) -> bool:

@@ -1,0 +1,44 @@
+"""A terminal's colour codes, which may stand inside a name or a token, as `grep --color` puts them."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+
+from wardn.guards.clues import Finding, Pattern
+
+TRIGGER = r"\x1b[\[(]|u001[bB][\[(]"
+
+_REST = r"(?:\[(?!masked:)(?:[0-9;:?]{1,64}[A-Za-z]|[mK])|\(B)"
+_CODE = Pattern(rf"(\x1b{_REST}|\\\\{{0,7}}u001[bB]{_REST})")
+_PLACE_TO_CUT = Pattern(r"\x1b|(?<!\\)\\|\n")
+_PIECE = 32768  # a text is taken in pieces, since a regular expression holds the GIL
+
+
+class Uncoloured:
+    """A text without its colour codes, and the way from a place in it back to the original."""
+
+    def __init__(self, original: bytes) -> None:
+        self._original = original
+        self._cuts = [0]
+        while (start := self._cuts[-1]) < len(original):
+            cut = _PLACE_TO_CUT.search(original, start + _PIECE, start + 2 * _PIECE)
+            self._cuts.append(cut.start() if cut else start + 2 * _PIECE - 96)
+        pieces = [_CODE.sub(b"", self._piece(index)) for index in range(len(self._cuts) - 1)]
+        self.text = b"".join(pieces)
+        self._starts = [0, *accumulate(map(len, pieces))]
+        self._tables: dict[int, tuple[list[int], list[int]]] = {}
+
+    def original(self, found: Finding) -> Finding:
+        """The finding's place in the original, without the codes at its ends."""
+        return Finding(self._place(found.start), self._place(found.end - 1) + 1, found.label)
+
+    def _piece(self, index: int) -> bytes:
+        return self._original[self._cuts[index] : self._cuts[index + 1]]
+
+    def _place(self, at: int) -> int:
+        index = bisect_right(self._starts, at) - 1
+        if index not in self._tables:
+            sizes = list(map(len, _CODE.split(self._piece(index))))  # text and codes in turn
+            self._tables[index] = list(accumulate(sizes[::2])), [0, *accumulate(sizes[1::2])]
+        text_ends, removed = self._tables[index]
+        at -= self._starts[index]
+        return self._cuts[index] + at + removed[bisect_left(text_ends, at + 1)]

@@ -1,0 +1,109 @@
+"""Searching decoded text for a set of clues, with its colour codes taken out and the work bounded."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from wardn.guards import colour
+from wardn.guards.clues import AFTER, BEFORE, Clue, Finding, Layout, Literal, whole_finding
+from wardn.guards.crowding import UNREAD, Allowance
+from wardn.guards.scanner import Hit, Scanner, Scans
+
+SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
+EVERYTHING = SECRET | PLANTED | PLACEHOLDER
+
+AnyClue = Clue | Layout | Literal
+
+_LAYOUT_WEIGHT = 3  # reading a layout is as much work as this many looks
+_cached_scanner = lru_cache(maxsize=6)(Scanner)  # a reloaded policy builds a new screen on the same triggers
+
+
+class Scanned(NamedTuple):
+    """A text that is ready to be examined. Places are those in `text`, which has no colour codes."""
+
+    text: bytes
+    hits: list[Hit]  # in order
+    unread: list[Finding]  # stretches too crowded to examine
+    uncoloured: colour.Uncoloured | None  # if the original had colour codes
+
+
+class ClueSet:
+    """Clues, each with the flag of what it finds, behind one scanner. Threads may share it."""
+
+    def __init__(self, clues: Iterable[tuple[int, AnyClue]], scanner: Scans | None = None) -> None:
+        self.clues: Sequence[tuple[int, AnyClue]] = tuple(clues)
+        self._colour = {number for number, (_, clue) in enumerate(self.clues) if clue.trigger == colour.TRIGGER}
+        self._triggers = tuple((number, clue.trigger) for number, (_, clue) in enumerate(self.clues))
+        self.scanner: Scans = scanner or _cached_scanner(self._triggers)
+
+    def scan(self, data: bytes, wanted: int, allowance: Allowance) -> Scanned:
+        """The hits of the wanted clues that pass their gates."""
+        hits, unread, uncoloured = allowance.all_hits(self.scanner, data), list[Finding](), None
+        if hits == []:
+            return Scanned(data, hits, unread, None)
+        if self._colour and (hits is None or not self._colour.isdisjoint(number for _, number in hits)):
+            uncoloured = colour.Uncoloured(data)
+            data = uncoloured.text
+            hits = allowance.all_hits(self.scanner, data)
+        if hits is None:
+            # A crowd of other triggers must not count, so these get a scanner of their own.
+            triggers = tuple(each for each in self._triggers if self._serves(each[0], wanted))
+            scanner = self.scanner if len(triggers) == len(self._triggers) else _cached_scanner(triggers)
+            hits, unread = allowance.hits_by_block(scanner, data, self._weigh)
+        else:
+            hits = [hit for hit in hits if self._serves(hit[1], wanted) and self._weigh(data, hit)]
+        return Scanned(data, sorted(hits), unread, uncoloured)
+
+    def findings(self, scanned: Scanned) -> tuple[list[Finding], list[Finding]]:
+        """The secrets in the order of their clues, and the placeholders in the order of the text."""
+        text, unread = scanned.text, scanned.unread
+        ranked: list[tuple[int, Finding]] = []
+        placeholders: list[Finding] = []
+        layouts: list[tuple[int, int, Layout]] = []
+        furthest = Finding(0, 0, "")
+        for at, number in scanned.hits:
+            flag, clue = self.clues[number]
+            if isinstance(clue, Layout):
+                layouts.append((at, number, clue))
+            elif flag == PLACEHOLDER:
+                placeholders += filter(None, [clue.look(text, at)])
+            elif isinstance(clue, Literal):
+                ranked += ((number, finding) for finding in [clue.look(text, at)] if finding)
+            elif furthest.start < at < furthest.end - AFTER or (placeholders and at <= placeholders[-1].end):
+                continue
+            elif finding := whole_finding(clue, text, at):
+                ranked.append((number, finding))
+                furthest = finding if finding.end > furthest.end else furthest
+        if layouts:
+            ranked += _read_layouts(text, layouts, unread)
+        return [*unread, *(finding for _, finding in sorted(ranked))], placeholders
+
+    def _serves(self, number: int, wanted: int) -> bool:
+        flag = self.clues[number][0]
+        return flag != EVERYTHING and bool(flag & wanted)
+
+    def _weigh(self, data: bytes, hit: Hit) -> int:
+        clue = self.clues[hit[1]][1]
+        return clue.admits(data, hit[0]) * (_LAYOUT_WEIGHT if isinstance(clue, Layout) else 1)
+
+
+def _read_layouts(
+    text: bytes, layouts: list[tuple[int, int, Layout]], unread: list[Finding]
+) -> Iterator[tuple[int, Finding]]:
+    """Read the text between the unread stretches. A layout that runs on into one leaves all that follows unread."""
+    starts = [0, *(stretch.end - AFTER - BEFORE for stretch in unread)]
+    ends = [*(stretch.start + BEFORE + AFTER for stretch in unread), len(text)]
+    for part, hits in groupby(layouts, key=lambda hit: max(bisect_right(starts, hit[0]) - 1, 0)):
+        start = max(starts[part], 0)
+        piece = text[start : ends[part]]
+        read_up_to: dict[object, int] = {}  # no reader takes the same text twice
+        for at, number, layout in hits:
+            if (floor := read_up_to.get(layout.read, 0)) < at - start <= len(piece):
+                findings, end = layout.read(piece, at - start, floor)
+                read_up_to[layout.read] = end
+                yield from ((number, finding.moved(start)) for finding in findings)
+                if part < len(unread) and end > len(piece) - BEFORE:
+                    yield number, Finding(unread[part].start, len(text), UNREAD)
+                    return

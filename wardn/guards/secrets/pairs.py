@@ -1,0 +1,121 @@
+"""Which name each value in nested data goes by. It serves structured content and the same data as text."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wardn.guards.clues import Finding, Pattern, to_bytes
+from wardn.guards.secrets.judging import Form, named_secret
+from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, kind_of_name, name_ending
+from wardn.guards.secrets.values import is_opaque, is_stand_in, mixes_letters_and_digits
+from wardn.guards.strings import Container
+
+
+class Tie(Enum):
+    """How closely a name belongs to a value, which says how much the value itself must look like a secret."""
+
+    KEY = auto()  # {"password": value}
+    LABEL = auto()  # {"name": "password", "value": value}, or {"password": {"value": value}}
+    ITEM = auto()  # {"password": [value]}
+    NEARBY = auto()  # {"passwords": {"staging": value}}
+    DECLARED = auto()  # the data says that it is a secret, whatever it looks like
+
+
+class Name(NamedTuple):
+    word: bytes  # a telling name; for a declared secret, its kind
+    tie: Tie
+
+
+_SECRET, _PRIVATE_KEY = Name(b"secret", Tie.DECLARED), Name(b"private-key", Tie.DECLARED)
+_VALUE_KEYS = frozenset(
+    ("value", "Value", "values", "stringValue", "string_value", "ParameterValue", "OutputValue", "plaintext", "raw",
+     "default", "current", "old", "new", "before", "after")
+)  # fmt: skip
+_LABEL_KEYS = ("name", "Name", "key", "Key", "ParameterKey", "OutputKey")
+_LABEL = Pattern(rf"[\w./:-]{{0,120}}?{COMMON_ENDING}(?:_[A-Z0-9_]+)?")
+_SECRET_FLAGS = ("sensitive", "secret", "isSecret", "is_secret")
+_PRIVATE_PARTS = ("d", "p", "q", "dp", "dq", "qi", "k")  # of a JSON Web Key
+_PAYLOAD_OPTIONS = ("--body", "-b", "--value", "--secret-string")
+
+
+def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding | None:
+    """The part of a value that its name makes a secret."""
+    head = value[:200]
+    if (
+        name.tie is Tie.KEY
+        and name.word.endswith(b"s")
+        and kind_of_name(name.word[:-1])
+        and kind_of_name(name.word) != "secret"
+    ):
+        return None  # "tokens" names a list or a count
+    if name.tie is Tie.DECLARED:
+        is_literal = form is not Form.CODE and value.strip(b".*") and not (len(set(head)) > 2 and is_stand_in(head))
+        return Finding(0, len(value), name.word.decode()) if is_literal else None
+    if name.tie is Tie.NEARBY and not is_opaque(head):
+        return None
+    if name.tie is Tie.ITEM and not (is_opaque(head) or (mixes_letters_and_digits(head) and b":" not in head)):
+        return None
+    return named_secret(name.word, value, form)
+
+
+def names_in(container: Container, own: Name | None) -> Callable[[Any], Name | None]:
+    """What gives the name of each member of a container that goes by the name `own`."""
+    if own and own.tie is Tie.DECLARED:
+        return lambda _key: own
+    if not isinstance(container, dict):
+        return lambda index: _item_name(container, index, own)
+    return lambda key: _member_name(container, key, own)
+
+
+def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | None:
+    if key in _VALUE_KEYS:
+        if mapping.get("Type") == "SecureString" or any(mapping.get(flag) is True for flag in _SECRET_FLAGS):
+            return _SECRET
+        if label := _label(mapping, key):
+            return Name(label, Tie.LABEL)
+        if own and own.tie is not Tie.NEARBY:
+            return Name(own.word, Tie.LABEL)
+    elif key in ("data", "stringData") and (mapping.get("kind") == "Secret" or mapping.get("type") == "Opaque"):
+        return _SECRET
+    elif key in _PRIVATE_PARTS and "kty" in mapping:
+        return _PRIVATE_KEY
+    if word := _telling(key):
+        return Name(word, Tie.KEY)
+    if own and own.tie is not Tie.NEARBY and isinstance(key, str) and not is_harmless(to_bytes(key[-64:])):
+        return Name(own.word, Tie.NEARBY)
+    return own if key in _VALUE_KEYS else None
+
+
+def _label(mapping: dict[Any, Any], key: str) -> bytes:
+    """The telling name that another field gives to the value at `key`."""
+    for label in map(mapping.get, _LABEL_KEYS):
+        if (word := _telling(label)) and _LABEL.fullmatch(to_bytes(str(label))):
+            return word
+    if key not in ("value", "Value"):
+        return b""
+    place = list(mapping).index(key)
+    return _telling(list(mapping.values())[place - 1]) if place else b""
+
+
+def _item_name(items: list[Any] | tuple[Any, ...], index: int, own: Name | None) -> Name | None:
+    previous = items[index - 1] if index else None
+    if isinstance(previous, str):
+        if previous in _PAYLOAD_OPTIONS and any(word in ("secret", "secretsmanager") for word in items[:3]):
+            return _SECRET
+        if word := _telling(previous):
+            if previous.startswith("--"):
+                return Name(word, Tie.LABEL)
+            if len(items) == 2:  # a pair, as in a list of headers
+                return Name(word, Tie.ITEM if kind_of_name(word) in ("authorization", "cookie") else Tie.NEARBY)
+    return Name(own.word, Tie.ITEM) if own and own.tie in (Tie.KEY, Tie.LABEL) else None
+
+
+def _telling(text: Any) -> bytes:
+    return _telling_ending(text[-64:]) if isinstance(text, str) else b""
+
+
+@lru_cache(maxsize=1024)
+def _telling_ending(text: str) -> bytes:
+    name = name_ending(to_bytes(text))
+    return name if kind_of_name(name) else b""

@@ -1,0 +1,98 @@
+"""Secrets in nested data that a text holds, where other fields stand between a name and its value."""
+
+from typing import Any
+
+from wardn.guards.clues import Finding, Layout, Pattern, Reading
+from wardn.guards.secrets import nested
+from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
+from wardn.guards.secrets.pairs import Name, Tie, names_in, secret_under
+from wardn.guards.strings import rewrite_strings
+
+_QUOTES = r"""[\\"'u027]"""
+_IS = r"""[\\"'u0237dD :=]+"""  # a colon or an equals sign, with quotes and escapes
+# A telling name that opens a block: with a bracket, or with a colon at the end of its line.
+_OPENER = rf"{COMMON_ENDING}[sS]?(?:{_QUOTES}*(?: *(?:[:=]|\\*u003[dD])>? *[{{\[]|:(?:[\r\n]|\\+[nr]))|{_QUOTES}+ \{{)"
+_HOLDS_FIELDS = Pattern(
+    r"(?<=[{\[])(?<!tokens = .)(?!\])"  # in code, tokens are pieces of text
+    r"|(?<![{\[])(?>\s|\\+[nrt]|[0-9+]|\\+u2192|\xe2\x86\x92)*+(?:- |[\w.-]+(?:: |:[0-9]))"
+)
+# A telling name that is the value of a field such as `name`.
+_LABEL = (
+    rf"""(?:[nN]ame|[kK]ey)(?:\\*" ?:|':|\\+u002[27]:|: | (?:=|\\u003d) [\\"])[\\"'u027 ]*[\w./:\\-]*{COMMON_ENDING}"""
+)
+_IS_TRUE = Pattern(rf"{_IS}[tT]rue")
+_ENDS_VALUE = Pattern(r"[\\\"'\r\n]|\Z")
+_UP_TO_COLON = Pattern(rf"(?:{_QUOTES}* ?:)?")
+_IN_BRACES = Pattern(r"""(?:["']|u002[27]|[{,] ?\w{1,16}) ?:[^:]*(?::\w+)?\Z""")
+_LONGEST_STRING = 65536
+_DEEPEST = 3  # data in a string in data, as in an annotation of a Kubernetes object
+
+
+def _block(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
+    """What stands under a telling name."""
+    if text[at - 1] not in b"{[":
+        data, end = nested.indented(text, text.rindex(b":", 0, at), floor, with_siblings=False)
+        return Reading(_secrets_in(text, data, None, depth), end)
+    name = name_ending(text[max(at - 120, 0) : at - 1].replace(b"u0022", b"").rstrip(b"\\\"' :=>"))
+    if not kind_of_name(name):
+        return Reading([], at)
+    data, end = nested.bracketed(text, at - 1)
+    return Reading(_secrets_in(text, data, Name(name, Tie.KEY), depth), end)
+
+
+def _labelled(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
+    is_worth_reading = b"alue" in (near := text[max(at - 2048, 0) : at + 2048]) or b"default" in near
+    return _record(text, at, floor, depth) if is_worth_reading else Reading([], floor)
+
+
+def _record(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
+    """The mapping that holds a label or a marker."""
+    colon = _UP_TO_COLON.match(text, at)
+    in_braces = colon and _IN_BRACES.search(text, max(at - 100, 0), colon.end())
+    brace = nested.open_brace(text, at, floor) if in_braces else None
+    data, end = nested.indented(text, at, floor, with_siblings=True) if brace is None else nested.bracketed(text, brace)
+    return Reading(_secrets_in(text, data, None, depth), end)
+
+
+def _secrets_in(text: bytes, data: Any, name: Name | None, depth: int) -> list[Finding]:
+    found: list[Finding] = []
+
+    def visit(leaf: str, name: Name | None) -> str:
+        if isinstance(leaf, nested.Placed):
+            value = text[leaf.start : leaf.end]
+            # A value straight after its name is left to `assignments`, which knows more ways of writing one.
+            secret = secret_under(name, value, leaf.form) if name and name.tie is not Tie.KEY else None
+            inner = [secret] if secret else _in_string(value, depth + 1)
+            found.extend(each.moved(leaf.start) for each in inner)
+        return leaf
+
+    rewrite_strings(data, visit, naming=names_in, name=name)
+    return found
+
+
+def _in_string(text: bytes, depth: int) -> list[Finding]:
+    """A reader has passed over the triggers in a string, so they are looked for again."""
+    if depth >= _DEEPEST or b":" not in text or not 20 < len(text) < _LONGEST_STRING:
+        return []
+    found: list[Finding] = []
+    for trigger, layout in zip(_TRIGGERS, LAYOUTS, strict=True):
+        done = 0
+        for at in (match.end() for match in trigger.finditer(text)):
+            if at > done and layout.admits(text, at):
+                findings, end = layout.read(text, at, done, depth)  # type: ignore[call-arg]
+                found, done = found + findings, max(end, at)
+    return found
+
+
+LAYOUTS = (
+    Layout(_OPENER, _block, _HOLDS_FIELDS),
+    Layout(_LABEL, _labelled, Pattern(r"(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
+    # Other fields that say something of the rest of their mapping. `pairs` has their meaning.
+    Layout("sensitive", _record, _IS_TRUE),
+    Layout(r"[sS]ecret[\\\"':]", _record, Pattern(rf"(?:{_IS})?[tT]rue")),
+    Layout("Secret", _record, Pattern(r"(?![\w(])"), lead=Pattern(rf"terceS{_IS}dnik")),
+    Layout("Opaque", _record, _ENDS_VALUE, lead=Pattern(rf"euqapO{_IS}epyt")),
+    Layout("SecureString", _record, _ENDS_VALUE),
+    Layout("kty", _record, Pattern(_QUOTES)),
+)
+_TRIGGERS = [Pattern(layout.trigger) for layout in LAYOUTS]
