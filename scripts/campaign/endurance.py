@@ -33,7 +33,8 @@ def schedules(folder, rng, count):
     with mock.patch.object(log, "warning"):  # random policies warn all the time
         overtaken = sum(check_schedule(seed, folder) for seed in range(first, first + count))
     return (
-        f"{count:,} on the mock clock; every verdict equals the serial run's, and no deadlock; "
+        f"{count:,} on the mock clock, with full channels and cancels; no deadlock; "
+        "every verdict equals the serial run's; "
         f"the {count - overtaken:,} with no overtaken hold match it byte for byte"
     )
 

@@ -55,10 +55,10 @@ def in_era(params, version, capabilities):
     return params
 
 
-def proxy(folder, servers, *flags, policy=None, start=True, **options):
+def proxy(folder, servers, *flags, policy=None, start=True, command=WARDN, **options):
     """`wardn proxy` over these servers, with its files in `folder` and its ledger in run.jsonl."""
     words = [*gate_files(folder, servers, policy), "--ledger", "run.jsonl", *map(str, flags)]
-    client = Client([*WARDN, "proxy", *words], cwd=folder, **options)
+    client = Client([*command, "proxy", *words], cwd=folder, **options)
     return client.start() if start else client
 
 

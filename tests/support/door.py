@@ -109,7 +109,10 @@ class Door:
 
     async def review(self, run):
         async def answer(hold):
-            await self.decide(hold.attempt.seq, await self.reviewer(hold))
+            if (verdict := await self.reviewer(hold)) == "cancel":
+                run.post(Cancelled(hold.id))
+            else:
+                await self.decide(hold.attempt.seq, verdict)
 
         while True:
             for message in await run.review.receive():

@@ -1,12 +1,17 @@
-"""Random policies, calls, delays and review answers, run both at once and one at a time."""
+"""Random policies, calls, delays, cancels and review answers, run at once and one at a time, through tiny channels."""
 
 import random
+from unittest import mock
 
 import trio
 import trio.testing
 
-from tests.support.door import Store, open_door, records, said
+from tests.support.door import SimulatedWorkers, Store, open_door, records, said
 from tests.support.policies import policy, rule
+from wardn.audit.calls import Ledger
+from wardn.audit.replay import replay
+from wardn.core.answers import LARGE_BYTES
+from wardn.run import mailbox
 
 TOOLS = ["get", "put", "drop", "pay", "fetch"]
 UNDO = {
@@ -71,25 +76,40 @@ class OrderedStore(Store):
         return answer
 
 
-async def play(seed, ledger, one_at_a_time):
-    rng, timing = random.Random(seed), random.Random(f"{seed}-{one_at_a_time}")
+async def play(seed, ledger, manner):
+    """In the "stormy" manner, agents also cancel at any moment, and send texts that a worker must screen."""
+    rng, timing = random.Random(seed), random.Random(f"{seed}-{manner}")
     document, calls = random_policy(rng), random_calls(rng)
-    verdicts = [rng.choice(["approve", "approve", "deny", "timeout"]) for _ in calls]
+    verdicts = [rng.choice(["approve", "approve", "deny", "timeout", "cancel"]) for _ in calls]
     for call in calls:  # what a capture finds must not hang on the order of unfenced writes
         if not any(each["match"]["tool"] == call["tool"] and "capture" in each for each in document["rules"]):
             call["args"]["key"] += "-own" * (call["tool"] in ("put", "drop"))
+        if manner == "stormy" and timing.random() < 0.2:
+            call["args"]["say"] = "x" * (LARGE_BYTES + 1)
 
     async def reviewer(hold):
         await trio.sleep(timing.choice([0, timing.random() * 20]))
         return verdicts[hold.attempt.seq - 1]
 
-    store = OrderedStore(timing)
+    async def cancel_later(ticket):
+        await trio.sleep(timing.random() * 5)
+        await door.cancel(ticket)
+
+    store, workers = OrderedStore(timing), SimulatedWorkers(lambda: timing.choice([0, timing.random()]))
     with trio.fail_after(5000):
-        async with open_door(document, ledger, store, reviewer) as door:
+        async with open_door(document, ledger, store, reviewer, workers) as door:
             tickets = []
             for call in calls:
-                tickets.append(await door.start(**call))
-                await (tickets[-1].done.wait() if one_at_a_time else trio.sleep(timing.choice([0, 0, timing.random()])))
+                tickets.append(ticket := await door.start(**call))
+                ticket.cancelled_at_once = manner == "stormy" and timing.random() < 0.2
+                if ticket.cancelled_at_once:
+                    await door.cancel(ticket)
+                elif manner == "stormy" and timing.random() < 0.2:
+                    door.nursery.start_soon(cancel_later, ticket)
+                if manner == "serial":
+                    await ticket.done.wait()
+                elif timing.random() < 0.4:
+                    await trio.sleep(timing.choice([0, timing.random()]))
             for ticket in tickets:
                 await ticket.done.wait()
     return document, tickets
@@ -99,9 +119,14 @@ def check_schedule(seed, folder):
     """Raises AssertionError if a promise is broken. Returns whether a hold was overtaken."""
     trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = True  # as pytest-trio does: a seed must fix trio's choices too
     trio._core._run._r.seed(seed)
-    serial, racing = folder / f"serial-{seed}.jsonl", folder / f"racing-{seed}.jsonl"
-    trio.run(play, seed, serial, True, clock=trio.testing.MockClock(autojump_threshold=0))
-    document, tickets = trio.run(play, seed, racing, False, clock=trio.testing.MockClock(autojump_threshold=0))
+    ledgers = serial, racing, stormy = [folder / f"{manner}-{seed}.jsonl" for manner in ("serial", "racing", "stormy")]
+    sizes = random.Random(seed).choice([(1, 1), (2, 1), (3, 2), (mailbox.BATCH, mailbox.BATCHES)])
+    with mock.patch.multiple(mailbox, BATCH=sizes[0], BATCHES=sizes[1]):
+        for ledger in ledgers:
+            clock = trio.testing.MockClock(autojump_threshold=0)
+            document, tickets = trio.run(play, seed, ledger, ledger.name.partition("-")[0], clock=clock)
+            check_run(seed, ledger, document["budget"], tickets)
+    assert replay(Ledger(stormy)).attempts == len(tickets), f"seed {seed}"
 
     def verdicts(ledger):
         return [{**record, "hash": ""} for record in records(ledger) if record["kind"] in ("attempt", "approval")]
@@ -109,10 +134,21 @@ def check_schedule(seed, folder):
     assert verdicts(racing) == verdicts(serial), f"seed {seed}"
     overtaken = bool(records(racing, "overtaken"))
     assert overtaken or racing.read_bytes() == serial.read_bytes(), f"seed {seed}"
+    for path in folder.glob(f"*-{seed}.jsonl*"):
+        path.unlink()
+    return overtaken
 
-    attempts = {record["seq"]: record for record in records(racing, "attempt")}
+
+def check_run(seed, ledger, budget, tickets):
+    attempts = {record["seq"]: record for record in records(ledger, "attempt")}
+    for agent in "xy":
+        order = [ticket.seq for ticket in tickets if ticket.call.agent == agent]
+        assert order == sorted(order), f"seed {seed}"
+    for ticket in tickets:
+        assert attempts[ticket.seq]["args"] == ticket.call.args, f"seed {seed}"
+        held = attempts[ticket.seq]["disposition"] == "quarantine"
+        assert not (held and ticket.cancelled_at_once and ticket.forwarded), f"seed {seed}"
     ran = [attempts[ticket.seq] for ticket in tickets if ticket.forwarded]
-    budget = document["budget"]
     by_agent = [[attempt for attempt in ran if attempt["agent"] == agent] for agent in "xy"]
     for limits, calls in [(budget, ran), *((budget["per_agent"], calls) for calls in by_agent)]:
         assert len(calls) <= limits.get("max_calls", 99), f"seed {seed}"
@@ -120,6 +156,3 @@ def check_schedule(seed, folder):
         assert sum(round(call["cost"] * 10) for call in calls) <= round(limits.get("max_spend", 99) * 10), (
             f"seed {seed}"
         )
-    serial.unlink()
-    racing.unlink()
-    return overtaken

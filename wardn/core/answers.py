@@ -20,7 +20,7 @@ class Answer(msgspec.Struct, gc=False):
     """A server's final answer, parsed only one level deep so that large ones are never copied needlessly."""
 
     fields: dict[str, msgspec.Raw]  # the members of the JSON-RPC `result`, or of its `error`
-    raw: bytes | memoryview  # any JSON text that contains all of `fields`, such as the line they came on
+    raw: bytes  # any JSON text that contains all of `fields`, such as the line they came on
     error: bool = False  # whether `fields` are those of an `error`
     planted: float | None = None  # the judge's score, if it found planted instructions
 
