@@ -45,7 +45,7 @@ def ledger(tmp_path):
 
 
 def test_events_and_commands_are_plain_data():
-    for kind in (*events.Event.__args__, *commands.Command.__args__):
+    for kind in {*events.Event.__args__, *commands.Command.__args__} - {commands.Keep}:  # which stays in the governor
         assert "CustomType" not in repr(msgspec.inspect.type_info(kind)), "msgspec could not store and read it"
 
 
@@ -118,7 +118,7 @@ def test_the_proxy_answers_a_ping_during_a_sync_and_sends_the_write_after_it(tmp
     with proxy(tmp_path, {"a": scripted("--log", log)}, policy=allow_all(), command=command) as client:
         client.request("tools/list")
         slow.touch()
-        write = client.begin("put", key="k", text="v")
+        write = client.begin("put", key="k", value="v")
         eventually((tmp_path / "slow-syncing").exists)
         assert client.request("ping")["result"] == {}
         assert "tools/call" not in json.dumps(received(log))
