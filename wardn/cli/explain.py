@@ -64,9 +64,11 @@ def explain(
     json
         Print one JSON object.
     """
+    from wardn.disk import look
     from wardn.policy.authoring.explain import explain as explain_call
     from wardn.policy.calls import Call, Hints
     from wardn.policy.loading import door_preset, load_policy
+    from wardn.policy.rulebook import Rulebook
 
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
@@ -83,6 +85,7 @@ def explain(
         call.server = _named_server(rules, tool)
     if read_only or destructive:
         call.hints = Hints(read_only or None, destructive or None)
+    call.disk, call.veto = look(call, Rulebook(rules).shell_argument(tool))
     explanation = explain_call(rules, call, tainted)
     if json:
         print_json({"policy": policy, **msgspec.structs.asdict(explanation)})

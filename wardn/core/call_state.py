@@ -9,7 +9,7 @@ from wardn.core.events import Arrived
 from wardn.core.lanes import Lane
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
-from wardn.policy.calls import Call
+from wardn.policy.calls import Call, Disk
 from wardn.policy.rulebook import Ruling, Rulings
 
 
@@ -38,6 +38,7 @@ class CallState(msgspec.Struct, eq=False):
     seq: int
     slot: int  # its place in the ledger
     arrival: int  # its number among its agent's calls
+    shown_disk: Disk | None = None  # masked
     stage: str = Stage.DONE
     written: int = 0  # how many records its slot has
     withdrawn: bool = False  # the agent no longer listens

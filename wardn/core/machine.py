@@ -231,6 +231,7 @@ class Machine:
         repeats = self.steering.repeats[call.agent]
         repeats.arrivals += 1
         entry = CallState(arrived, call, rulings, shown, screened.masking, seq, self._slots, repeats.arrivals)
+        entry.shown_disk = screened.shown_disk
         self.calls[arrived.id] = entry
         self._slots += 1
         if decision := self.decider.decide(seq, call.agent, rulings):

@@ -80,10 +80,10 @@ class OwnFiles:
         return bool(_TAKES_FOLDERS.search(tool)) or any(self._in_state(base.lower()) for base in place.bases)
 
     def _shell(self, subject: Subject, line: str) -> str:
-        commands = subject.classification.commands
+        commands = [each for command in subject.classification.commands for each in command.unfolded()]
         # What is decided at run time may come from anywhere in the line.
         opaque = {command.effect for command in commands if command.opaque}
-        if opaque and self._mentions_state(line):
+        if opaque and any(map(self._mentions_state, [line, *(each.text for each in commands if each.opaque)])):
             return STATE
         if opaque - {"read", "write"} and _OWN_COMMAND.search(line):
             return COMMANDS

@@ -20,7 +20,7 @@ def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
         call.agent, hosted=call.hosted, hold=call.hold, veto=call.veto, irreversible=call.irreversible,
         scores=call.scores, masked=entry.shown_args is not call.args, evidence=rulings.evidence,
     )  # fmt: skip
-    record.veto, record.matching = call.veto or rulings.veto, rulings.matching
+    record.veto, record.matching, record.disk = call.veto or rulings.veto, rulings.matching, entry.shown_disk
     if ruling.warnings:
         record.warnings = tuple(rule.id for rule in ruling.warnings)
     # Folders differ from machine to machine, so they are left out of every record that can do without them.

@@ -10,9 +10,10 @@ from wardn.core import wording
 from wardn.core.events import Arrived
 from wardn.core.own_files import OwnFiles
 from wardn.core.screening import Screening
+from wardn.core.shown_disk import shown_disk
 from wardn.guards.placeholders import carries_placeholder
 from wardn.guards.screen import PLACEHOLDER, SECRET, Masking
-from wardn.policy.calls import Call
+from wardn.policy.calls import Call, Disk
 from wardn.policy.rulebook import Rulebook, Rulings
 
 
@@ -26,6 +27,7 @@ class Screened(msgspec.Struct, gc=False):
     shown_args: dict[str, Any]  # masked
     masking: Masking | None  # if the arguments hold secrets
     veto: str = ""  # why the run cannot take the call, whatever the rules say
+    shown_disk: Disk | None = None  # masked
 
 
 class Rules:
@@ -54,7 +56,8 @@ class Rules:
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
             call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
-        return Screened(arrived, self.version, call, rulings, shown, masking)
+        disk = call.disk and shown_disk(call, call.disk, rulings, self.mask)
+        return Screened(arrived, self.version, call, rulings, shown, masking, "", disk)
 
     def _guarded(self, call: Call, encoded: bytes, flags: int, rulings: Rulings) -> Call | None:
         """The call with a veto or a hold, if one of the guards that apply under any policy objects."""

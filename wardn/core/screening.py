@@ -83,4 +83,5 @@ class Screening:
 
 def call_digest(call: Call) -> bytes:
     """Equal for identical calls by one agent, whatever the order of their arguments."""
-    return hashlib.sha256(dumps([call.agent, call.server, call.tool, call.args], sort=True)).digest()
+    seen = [call.disk] if call.disk else []  # a yes to `bash clean.sh` is no yes to another script of that name
+    return hashlib.sha256(dumps([call.agent, call.server, call.tool, call.args, *seen], sort=True)).digest()

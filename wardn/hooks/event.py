@@ -10,6 +10,7 @@ from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import GateResult
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.hooks.hosts.base import Host
+from wardn.policy.calls import Disk
 
 UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
 
@@ -29,6 +30,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     token: str = ""  # for a `wardn serve`; not in the arguments of a process, which anyone may read
     server: str = ""  # an MCP server's name as the host's settings spell it
     veto: str = ""  # why the hook's machine refuses the call under any policy
+    disk: Disk | None = None  # what the hook's machine saw of the call's links and scripts
     own_files: list[str] = []  # from another machine: what no call may change there
     state: list[str] = []  # likewise: its state folder
     gate: GateResult | None = None  # at a stop: the result gate, just run

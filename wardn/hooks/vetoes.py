@@ -11,7 +11,7 @@ from wardn.hooks.hosts import HOOK_HOSTS, all_hosts
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Policy
-from wardn.policy.subjects import classify, command_of
+from wardn.policy.subjects import Subject, classify, command_of
 from wardn.skills.active import ActiveSkill
 
 _PROGRAMS = "|".join(host.program for host in all_hosts() if host.program)
@@ -29,7 +29,7 @@ _ALLOWS = {
 
 def veto(event: HookEvent, call: Call, skill: ActiveSkill | None) -> str:
     command = command_of(call.args, "command") if tools.is_shell(event) else None
-    if command is not None and (why := _tampering(command, skill)):
+    if command is not None and (why := _tampering(command, call, skill)):
         return why
     if skill is None or skill.purity == "unrestricted":
         return ""
@@ -58,8 +58,9 @@ def _effects_only() -> Rulebook:
     return Rulebook(Policy(format="wardn-policy/1", default="allow", rules=[]))
 
 
-def _tampering(command: str, skill: ActiveSkill | None) -> str:
-    for simple in classify(command).commands:
+def _tampering(command: str, call: Call, skill: ActiveSkill | None) -> str:
+    commands = Subject(call, "command").classification.commands
+    for simple in (each for outer in commands for each in outer.unfolded()):
         # Code handed to an interpreter shows its aim only as text. `echo` and `git commit` merely mention it.
         texts = (simple.text, *simple.aliases, *[command] * simple.opaque) if simple.effect == "unknown" else ()
         if any(map(_HOOK.search, texts)):

@@ -1,4 +1,4 @@
-"""What only the agent's own machine knows about an event: the active skill, and the host's settings."""
+"""What only the agent's own machine knows about an event: the active skill, the host's settings, the disk."""
 
 import contextlib
 import re
@@ -6,17 +6,19 @@ from functools import lru_cache
 from pathlib import Path
 
 from wardn.base.errors import WardnError
+from wardn.disk import look
 from wardn.hooks import config_locations, tools, vetoes
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
+from wardn.policy.subjects import SHELL_TOOLS
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
 
 
 def prepare(event: HookEvent) -> bool:
-    """Fill in the event's server and veto. False if the governor has no business with it."""
+    """Fill in the event's server, disk and veto. False if the governor has no business with it."""
     if event.moment == PROMPT and event.words is not None and (skill := active.find(event.project, event.cwd)):
         count_rounds(skill.project, event.session, 0)
     if event.moment not in (BEFORE, AFTER):
@@ -29,7 +31,9 @@ def prepare(event: HookEvent) -> bool:
         entry = event.host.server_entry(event.sent) or servers.get(event.server)
         proxied = config_locations.is_gate(event.server, entry)
     if event.moment == BEFORE:
-        event.veto = vetoes.veto(event, call, active.find(event.project, event.cwd))
+        event.disk, unread = look(call, "command" if tools.is_shell(event) else SHELL_TOOLS.get(call.tool))
+        call.disk = event.disk
+        event.veto = unread or vetoes.veto(event, call, active.find(event.project, event.cwd))
         if proxied and not event.veto:
             event.veto = vetoes.touches(call, _settings_files(event.project))
     return bool(event.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host

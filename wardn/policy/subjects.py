@@ -38,7 +38,7 @@ FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_director
 FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
 # Of a coding agent's built-in tools: the arguments that choose files to read, and all that hold no plain path.
 GLOB_ARGUMENTS = frozenset({"glob", "include", "include_pattern"})
-_NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
+NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
     "description", "prompt", "query", "pattern", "exclude", "exclude_pattern", "instruction", "message", "plan", "step",
     "explanation", "subject", "activeForm", "question", "label", "summary", "title",
 }  # fmt: skip
@@ -221,7 +221,7 @@ class Subject:
         call = self.call
         if not call.hosted or (call.hints == NO_HINTS and self.command is None) or call.tool == "web_fetch":
             return [text for _, text in self.other_strings]  # Gemini's fetch finds its URLs in its prompt
-        return [text for key, text in self.other_strings if key not in _NOT_PATHS]
+        return [text for key, text in self.other_strings if key not in NOT_PATHS]
 
     @property
     def globs(self) -> list[str]:

@@ -11,6 +11,7 @@ from wardn.core import wording
 from wardn.core.answers import LARGE_BYTES
 from wardn.core.events import Answered, Arrived, Cancelled, Expired, Happened, Heard, Progressed, Reported
 from wardn.core.rules import Screened
+from wardn.disk import look
 from wardn.judge.loading import JudgeLoader
 from wardn.run.channels import Run
 from wardn.run.messages import Drain, Flush, Stop
@@ -68,10 +69,24 @@ class Intake:
 
     def _arrive(self, event: Arrived) -> None:
         agent, judge = event.call.agent, self._judges.active()
-        if len(event.encoded) > LARGE_BYTES or agent in self._lines or (judge and judge.must_check(event.call)):
+        if self._is_slow(event) or agent in self._lines or (judge and judge.must_check(event.call)):
             self._delay(event, agent, self._check_call)
         else:
-            self._pass_on(self._run.rules.screen(event))
+            self._pass_on(self._screen(event))
+
+    def _screen(self, event: Arrived) -> Screened:
+        call, rules = event.call, self._run.rules
+        # Only a server on this machine has a home folder. A hook has looked already, on the agent's machine.
+        if call.place.home and not (call.hosted or call.veto):
+            call.disk, call.veto = look(call, rules.book.shell_argument(call.tool))
+        return rules.screen(event)
+
+    def _is_slow(self, event: Arrived) -> bool:
+        """Whether it is large, comes with scripts, or has a shell pattern that may match many files."""
+        call, encoded = event.call, event.encoded
+        if len(encoded) > LARGE_BYTES or call.disk:
+            return True
+        return b"*" in encoded and not call.hosted and self._run.rules.book.shell_argument(call.tool) is not None
 
     def _take(self, event: Any) -> None:
         match event:
@@ -115,9 +130,9 @@ class Intake:
         if judge := self._judges.active():
             with judging:
                 await judge.check_call(event.call, len(event.encoded))
-        if len(event.encoded) <= LARGE_BYTES:
-            return self._run.rules.screen(event)
-        return await self._run.workers.screen(len(event.encoded), self._run.rules.screen, event)
+        if not self._is_slow(event):
+            return self._screen(event)
+        return await self._run.workers.screen(len(event.encoded), self._screen, event)
 
     async def _check_result(self, event: Answered | Reported, judging: trio.CancelScope) -> Answered | Reported:
         if judge := self._judges.active():
@@ -131,7 +146,7 @@ class Intake:
             delayed = line.popleft()
             first, *later = delayed.events
             if isinstance(first, Arrived):  # the run is stopping
-                first = self._run.rules.screen(first)
+                first = self._screen(first)
             if isinstance(first, Screened):
                 del self._by_id[first.arrived.id]
                 first.veto = wording.WITHDRAWN if delayed.judging.cancel_called else ""

@@ -10,7 +10,7 @@ import msgspec
 from wardn.guards.questions import Answer, Ask, Question
 from wardn.guards.shell import places
 from wardn.guards.shell.limits import Budget
-from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, SimpleCommand
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class Call(msgspec.Struct):
     opaque: bool = False
     output: Stream = UNSEEN
     nested: list[Nested] = []
+    inner: list[SimpleCommand] = []
     wraps: bool = False
     """It only runs its nested commands, which take its place."""
     kept: list[str] = []

@@ -1,6 +1,6 @@
 """What the classifier answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -36,6 +36,16 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """The SQL that it gives to a database."""
     divided: str = ""
     """`text` with a NUL between its words, and in place of each `$` or backtick that may expand to several words."""
+    inner: "tuple[SimpleCommand, ...]" = ()
+    """The commands that it runs, such as a script's. Their aliases, paths and changes are among its own."""
+
+    def unfolded(self) -> "Iterator[SimpleCommand]":
+        """Itself without what its inner commands do, and then each of those, so that none is blamed for another."""
+        theirs = {text for each in self.inner for text in (each.text, *each.aliases, *each.changes)}
+        aliases, changes = (tuple(text for text in own if text not in theirs) for own in (self.aliases, self.changes))
+        yield msgspec.structs.replace(self, aliases=aliases, changes=changes) if theirs else self
+        for each in self.inner:
+            yield from each.unfolded()
 
 
 class Classification(msgspec.Struct, frozen=True):

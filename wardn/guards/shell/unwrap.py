@@ -252,6 +252,7 @@ class Collector(ABC):
                 self._run(nested, call, scope, Context(nested.stdin, guessed=nested.guessed or context.guessed))
                 for command, reason in zip(self.commands[first:], self.reasons[first:], strict=True):
                     call.aliases += (command.text, *command.aliases)
+                    call.inner += command.inner if nested.guessed else (command,)
                     if not nested.guessed:
                         call.paths += command.paths
                         call.changes += command.changes
@@ -287,6 +288,7 @@ class Collector(ABC):
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
                 addresses=tuple(map(str, call.addresses)),
                 statements=tuple(call.statements),
+                inner=tuple(call.inner),
                 divided=divided(shown) if opaque else "\0".join(shown),
             )
         )

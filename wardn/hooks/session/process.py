@@ -82,6 +82,7 @@ class SessionProcess:
         self._door: _Door | None = None
         self._failure = ""
         self._ending = False
+        self._preparing = trio.CapacityLimiter(1)  # so that events keep their order
         self._opened, self._closed = trio.Event(), trio.Event()
 
     async def run(self) -> None:
@@ -144,8 +145,11 @@ class SessionProcess:
             self._server.leave.set()
         await self._opened.wait()
         event.wait_s = event.until - time.time()
-        if self._door and event.moment != END:
-            return await self._door(event) if workstation.prepare(event) else {}
+        is_open = self._door and event.moment != END
+        if is_open and not await trio.to_thread.run_sync(workstation.prepare, event, limiter=self._preparing):
+            return {}
+        if self._door and event.moment != END:  # it may have closed meanwhile
+            return await self._door(event)
         await self._closed.wait()
         if self._failure or event.moment != END:
             raise WardnError(self._failure or "the session has ended; try again")

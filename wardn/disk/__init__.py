@@ -1,0 +1,40 @@
+"""What a door that shares the agent's disk sees there: where a call's paths lead, and what its scripts hold.
+
+It becomes part of the call, and of its record, so that deciding and replay need no disk.
+"""
+
+from wardn.disk.limits import Unreadable
+from wardn.disk.links import links_of
+from wardn.disk.scripts import Reader
+from wardn.policy.calls import AnyCall, Disk
+from wardn.policy.rulebook import unread
+from wardn.policy.subjects import NOT_PATHS, Subject, classify
+
+
+def look(call: AnyCall, shell_argument: str | None) -> tuple[Disk | None, str]:
+    """What the disk adds to a call, if anything; and why the call is refused, if that could not be read whole.
+
+    Scripts are read only for a coding agent's host, which says in which folder a command starts.
+    """
+    if not call.place.bases:
+        return None, ""
+    subject = Subject(call, shell_argument)
+    reader, operands = None, list[str]()
+    try:
+        if subject.command is not None:
+            found = classify(subject.command)
+            if found.questions and call.hosted:
+                from wardn.guards.shell import classify_command
+
+                reader = Reader(subject)
+                if any(map(reader.answer, found.questions)):
+                    found = classify_command(subject.command, reader.answer)
+            if found.limit:
+                return None, unread(found.limit)
+            operands = subject.operands(tuple(path for command in found.commands for path in command.paths))
+        texts = subject.named_paths + [text for key, text in subject.other_strings if key not in NOT_PATHS]
+        links = links_of(texts, operands, call.place)
+    except Unreadable as error:
+        return None, unread(str(error))
+    answers = reader.answers() if reader else ()
+    return Disk(links, answers) if links or answers else None, ""
