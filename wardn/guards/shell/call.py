@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 
@@ -12,9 +12,7 @@ from wardn.guards.shell import places
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, SimpleCommand
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
-
-if TYPE_CHECKING:
-    from wardn.guards.sql import Statement
+from wardn.guards.sql import Statement
 
 _UNKNOWN_FOLDERS = re.compile(r"(?s)\A.*(?:[$`)}]|\*\*)[^/]*+/*+")
 
@@ -72,7 +70,7 @@ class Call(msgspec.Struct):
     changes: list[str] = []
     aliases: list[str] = []
     addresses: list[str] = []
-    statements: "list[Statement]" = []
+    statements: list[Statement] = []
     opaque: bool = False
     output: Stream = UNSEEN
     nested: list[Nested] = []

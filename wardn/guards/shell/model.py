@@ -1,14 +1,11 @@
 """What the classifier answers."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from wardn.guards.questions import Question
-
-if TYPE_CHECKING:
-    from wardn.guards.sql import Statement
+from wardn.guards.sql import Statement
 
 READ, WRITE, UNKNOWN, DESTRUCTIVE = "read", "write", "unknown", "destructive"
 UNSURE = "? "
@@ -32,7 +29,7 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """Whether some word or target is known only at run time."""
     addresses: tuple[str, ...] = ()
     """The words that a network client takes for a URL or a host, also without a scheme."""
-    statements: "tuple[Statement, ...]" = ()
+    statements: tuple[Statement, ...] = ()
     """The SQL that it gives to a database."""
     divided: str = ""
     """`text` with a NUL between its words, and in place of each `$` or backtick that may expand to several words."""

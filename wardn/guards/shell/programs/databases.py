@@ -1,7 +1,6 @@
 """Database clients, classified by the statements that they are given."""
 
 import re
-from typing import TYPE_CHECKING
 
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
@@ -10,16 +9,14 @@ from wardn.guards.shell.limits import OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set
-
-if TYPE_CHECKING:
-    from wardn.guards.sql import Dialect
+from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT, Dialect, Statement, classify_sql, destruction_in
 
 # The clients' own commands that only describe the database or shape the output.
 _INSPECTS = (
     r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: (?:[\w.*]|\"\w++\")++)?;?"
     r"|\.(?:tables|schema|fullschema|indexes|indices|databases|dbinfo|dump|headers?|mode)(?: [\w%]++)?;?"
 )
-_DIALECTS: "dict[str, Dialect]" = {
+_DIALECTS: dict[str, Dialect] = {
     **dict.fromkeys(("mysql", "mariadb", "mycli"), "mysql"),
     **dict.fromkeys(("sqlite3", "sqlite"), "sqlite"),
 }
@@ -64,8 +61,6 @@ def any_sql(call: Call, arguments: Arguments) -> None:
 
 def guess_sql(call: Call, text: str) -> None:
     """Text that may be SQL, of any dialect."""
-    from wardn.guards.sql import destruction_in
-
     if harm := destruction_in(_readable(text)):
         call.found(DESTRUCTIVE, harm)
 
@@ -88,15 +83,11 @@ def _classify_statements(call: Call, texts: list[str], files: list[str]) -> None
 
 def _unseen(call: Call, what: str, effect: str = UNKNOWN) -> None:
     """It may use any table."""
-    from wardn.guards.sql import Statement
-
     call.found(effect, what)
     call.statements.append(Statement("", "unknown", what, opaque=True))
 
 
 def _classify_sql(call: Call, text: str) -> None:
-    from wardn.guards.sql import classify_sql
-
     dialect = _DIALECTS.get(call.name.lower(), "postgres")
     if dialect == "sqlite" and re.search(r"(?im)^[^\S\n]*+(?:/|go)[^\S\n]*+(?:$|--|/\*)", text):
         _unseen(call, "has a line at which it ends a statement")
@@ -106,8 +97,6 @@ def _classify_sql(call: Call, text: str) -> None:
 
 
 def _readable(text: str) -> str:
-    from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT
-
     if len(text) > MAX_CHARACTERS:
         raise OverLimit(OVER_LIMIT)
     return text
