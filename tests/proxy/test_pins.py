@@ -88,3 +88,26 @@ def test_the_servers_file_and_the_queue_may_lie_under_a_tilde(tmp_path):
     with Client(words, env=os.environ | {"HOME": str(tmp_path)}).start() as client:
         assert "echo" in client.tools()
         eventually((tmp_path / "queue.json").exists)
+
+
+def test_a_servers_instructions_are_pinned_too(tmp_path):
+    def told(name):
+        with proxy(tmp_path, {"a": scripted("--name", name)}) as client:
+            return client.hello["instructions"]
+
+    assert told("Ada") == "Use Ada kindly."
+    wardn(*PIN, cwd=tmp_path)
+    assert told("Eve") == "Use Ada kindly."
+    assert '+ instructions: "Use Eve kindly."' in wardn(*PIN, "--check", cwd=tmp_path, expect=4).stdout
+    path = tmp_path / "policy.pins.json"
+    as_of_1_0 = {key: value for key, value in json.loads(path.read_text()).items() if key != "instructions"}
+    path.write_text(json.dumps(as_of_1_0))
+    assert told("Eve") == "Use Eve kindly."
+    wardn(*PIN, "--check", cwd=tmp_path)
+
+
+def test_pinned_instructions_hold_no_secret_of_their_server(tmp_path):
+    secret = "v7Qm2xKp9Lr4Tz8w"
+    with proxy(tmp_path, {"a": scripted("--name", secret, "--only", "echo", env={"API_TOKEN": secret})}):
+        wardn(*PIN, cwd=tmp_path)
+    assert "Use [masked:" in json.loads((tmp_path / "policy.pins.json").read_text())["instructions"]["a"]

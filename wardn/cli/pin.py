@@ -24,16 +24,22 @@ def pin(
 
     Example: `wardn pin --policy policy.json --servers servers.json`
     """
-    from wardn.mcp.config.pins import pins_path, read_pins, write_pins
+    from wardn.mcp.config.pins import PinsFile, difference, pins_path, read_pins, write_pins
     from wardn.policy.authoring.survey import ask_each
 
     if not policy.is_file():
         raise WardnError(f"pins go beside a policy file, and {policy} is none; `wardn init` writes one")
     path = pins_path(policy)
     specs = servers.load(command, named_by_policy(policy))
-    old = read_pins(path) or {}
+    pins = read_pins(path) or PinsFile("wardn-pins/1", {})
     found, failures = ask_each(specs, _definitions)
-    changes = [line for server, tools in found.items() for line in _changes(server, old.get(server), tools)]
+    changes = []
+    for server, (tools, instructions) in found.items():
+        changes += _changes(server, pins.servers.get(server), tools)
+        if (old := pins.instructions.get(server, instructions)) != instructions:
+            lines = difference({"instructions": old}, {"instructions": instructions}).split("\n")
+            changes += [f"{server}: its instructions have changed", *(f"  {line}" for line in lines)]
+        pins.servers[server], pins.instructions[server] = tools, instructions
     for line in changes:
         print(printable(line))
     for failure in failures:
@@ -41,16 +47,18 @@ def pin(
     if check:
         print(f"The tools {'differ from' if changes else 'match'} {path}.")
     elif found:
-        write_pins(path, old | found)
-        print(f"Pinned {sum(map(len, found.values()))} tools in {path}.")
+        write_pins(path, pins)
+        print(f"Pinned {sum(len(tools) for tools, _ in found.values())} tools in {path}.")
     return CANNOT if failures else DRIFT if check and changes else 0
 
 
-async def _definitions(server: "Client") -> dict[str, dict[str, Any]]:
-    from wardn.core.screening import without_given_secrets
-    from wardn.mcp.config.pins import essence
+async def _definitions(server: "Client") -> tuple[dict[str, dict[str, Any]], str]:
+    """Its tools by name, and its instructions."""
+    from wardn.core.screening import prose_without_given_secrets, without_given_secrets
+    from wardn.mcp.config.pins import essence, instructions_of
 
-    return {tool["name"]: essence(tool) for tool in without_given_secrets(await server.list_tools(), server.spec)}
+    tools = {tool["name"]: essence(tool) for tool in without_given_secrets(await server.list_tools(), server.spec)}
+    return tools, prose_without_given_secrets(instructions_of(server.link.hello), server.spec)
 
 
 def _changes(server: str, old: "dict[str, dict[str, object]] | None", new: "dict[str, dict[str, object]]") -> list[str]:

@@ -54,6 +54,10 @@ def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:
     return rewrite_strings(tools, rewritten) if secrets else tools
 
 
+def prose_without_given_secrets(text: str, server: ServerEntry) -> str:
+    return str(without_given_secrets([{"description": text}], server)[0]["description"])
+
+
 class Screening:
     """The screen that a policy asks for."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.core.screening import prose_without_given_secrets
 from wardn.mcp.config import pins
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import Json, member
@@ -47,6 +48,7 @@ class Catalog:
         self._pins_file = pins_file
         self._stamp = self._read_stamp()
         self._pins = pins.read_pins(pins_file) if pins_file else None
+        self._first_instructions: dict[str, str] = {}
         self._first_seen: pins.Pins = {}  # the pins of a run that has no file of them
 
     def rebuild(self) -> None:
@@ -66,6 +68,18 @@ class Catalog:
                 if old:
                     old.superseded = True
 
+    def instructions(self, server: Server) -> str:
+        """What the agent is told of a server: its pinned instructions, whatever it says now."""
+        if not server.offer.hello:
+            return ""
+        now = prose_without_given_secrets(pins.instructions_of(server.offer.hello), server.spec)
+        pinned = self._first_instructions.setdefault(server.name, now)
+        if self._pins is not None:
+            pinned = self._pins.instructions.get(server.name, pinned if server.name in self._pins.servers else "")
+        if pinned != now:
+            log.warning(f"server {server.name} has new instructions, which are withheld until `wardn pin`")
+        return pinned
+
     def reread_pins(self) -> bool:
         """Whether the pins have changed. If the file breaks or vanishes, the last good ones stand."""
         stamp = self._read_stamp()
@@ -84,7 +98,7 @@ class Catalog:
 
     def _pin(self, server: str, definition: Json) -> Json | None:
         if self._pins is not None:
-            return self._pins.get(server, {}).get(definition["name"])
+            return self._pins.servers.get(server, {}).get(definition["name"])
         return self._first_seen.setdefault(server, {}).setdefault(definition["name"], pins.essence(definition))
 
     def _read_stamp(self) -> tuple[int, int, int] | None:

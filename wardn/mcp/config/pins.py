@@ -1,4 +1,4 @@
-"""Pins: the tool definitions that a person has accepted, in a file beside the policy."""
+"""Pins: the tool definitions and server instructions that a person has accepted, in a file beside the policy."""
 
 import json
 from pathlib import Path
@@ -20,9 +20,10 @@ _UNPINNED = ("_meta", "execution", "icons")
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class PinsFile(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     format: Literal["wardn-pins/1"]
     servers: Pins
+    instructions: dict[str, str] = {}  # by server; 1.0 did not pin them
 
 
 def pins_path(policy: Path) -> Path:
@@ -30,19 +31,19 @@ def pins_path(policy: Path) -> Path:
     return policy.with_name(f"{policy.stem}.pins.json")
 
 
-def read_pins(path: Path) -> Pins | None:
+def read_pins(path: Path) -> PinsFile | None:
     """None if there is no such file."""
     if not path.exists():
         return None
     try:
-        return msgspec.convert(read_jsonc(path, "pins file"), _File).servers
+        return msgspec.convert(read_jsonc(path, "pins file"), PinsFile)
     except msgspec.ValidationError as error:
         raise WardnError(f"pins file {path}: {error}") from None
 
 
-def write_pins(path: Path, pins: Pins) -> None:
+def write_pins(path: Path, pins: PinsFile) -> None:
     """Sorted and indented, to read well in a diff; replaced in one step, since a live run may be reading."""
-    text = json.dumps(msgspec.to_builtins(_File("wardn-pins/1", pins)), indent=2, sort_keys=True) + "\n"
+    text = json.dumps(msgspec.to_builtins(pins), indent=2, sort_keys=True) + "\n"
     path = path.resolve()
     try:
         with replacing(path) as draft:
@@ -54,6 +55,10 @@ def write_pins(path: Path, pins: Pins) -> None:
 def essence(definition: Json) -> Json:
     """The part of a definition that a pin holds."""
     return {key: value for key, value in legacy_tool(definition).items() if key not in _UNPINNED and value is not None}
+
+
+def instructions_of(hello: Json) -> str:
+    return text if isinstance(text := hello.get("instructions"), str) else ""
 
 
 def difference(pinned: Json | None, current: Json) -> str:
