@@ -20,7 +20,7 @@ from wardn.proxy.prompts_resources import PromptsAndResources
 from wardn.proxy.servers.address import Notify, Open, Server
 from wardn.run.channels import Run
 
-OPENING_S = 8.0  # for servers to start; some clients give up on us after 10
+OPENING_S = 8.0  # for servers to start before the handshake's reply; some clients give up on that after 10
 HEARTBEAT_S = 1.0
 MAX_ELICITATIONS = 10_000
 
@@ -43,6 +43,7 @@ class Gateway:
         self.elicitations: dict[str, Client[Request] | None] = {}
         self.opened = False  # the tools have their names
         self.is_open = {False: False, True: False}  # for legacy and for modern clients
+        self.started = trio.Event()  # each server is up, has failed, or has had its time
         self.has_listed = False
         self.routes_resources = False
         self.ending = trio.Event()
@@ -146,18 +147,29 @@ class Gateway:
                 self.list_changed("tools")
 
     async def _open(self, greeting: Greeting) -> None:
-        self._opened_by = trio.current_time() + OPENING_S
-        with trio.move_on_at(self._opened_by):
-            await ask_all(self.servers, lambda: Open(greeting))
-        for server in self.servers:
+        began, modern = trio.current_time(), greeting.version == eras.MODERN
+        self._opened_by = began + OPENING_S
+        ready = {server: trio.Event() for server in self.servers}
+
+        async def wait_for(server: Server) -> None:
+            with trio.move_on_after(server.spec.start_s or OPENING_S):
+                await server.mailbox.ask(Open(greeting))
             if not server.offer.settled:
                 log.warning(f"server {server.name} has not answered; going on without it", server=server.name)
-        if not self.opened:
-            self.catalog.rebuild()
-        self.routes_resources = len(self.library.offering("resources")) > 1
-        modern = greeting.version == eras.MODERN
-        self.opened = self.is_open[modern] = True
-        self._opening[modern].set()
+            ready[server].set()
+
+        async with trio.open_nursery() as nursery:
+            for server in self.servers:
+                nursery.start_soon(wait_for, server)
+            for server in self.servers:  # the first tool list will wait for one that has a time of its own
+                with trio.move_on_at(began + OPENING_S * (0.75 if server.spec.start_s else 1)):
+                    await ready[server].wait()
+            if not self.opened:
+                self.catalog.rebuild()
+            self.routes_resources = len(self.library.offering("resources")) > 1
+            self.opened = self.is_open[modern] = True
+            self._opening[modern].set()
+        self.started.set()
 
 
 async def ask_all(servers: Sequence[Server], question: Callable[[], Any]) -> None:

@@ -42,8 +42,8 @@ class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
     prefix: str | None = None  # put before each of its tools' names; None: only where names collide
     include_tools: frozenset[str] | None = None
     exclude_tools: frozenset[str] = frozenset()
-    required: bool = False  # a client's handshake fails unless it has started
-    start_s: float = 0  # how long the first reply may wait for it; 0 for the usual time
+    required: bool = False  # a client's handshake or first tool list fails without it
+    start_s: float = 0  # how long the first tool list may wait for it; 0 for the usual time
     source: str = ""  # the file that it came from
 
     def offers(self, tool: str) -> bool:

@@ -15,6 +15,7 @@ COMPLETE_S = 30.0
 
 
 def hello(gateway: Gateway, request: Request) -> None:
+    _check_required(gateway)
     told: Json = {"capabilities": capabilities(gateway, modern=request.modern)}
     if instructions := _instructions(gateway, request.client.agent):
         told["instructions"] = instructions
@@ -45,14 +46,20 @@ def capabilities(gateway: Gateway, *, modern: bool) -> Json:
     return ours
 
 
+def _check_required(gateway: Gateway) -> None:
+    for server in gateway.servers:
+        if server.spec.required and not server.offer.hello and (server.offer.settled or gateway.started.is_set()):
+            state = gateway.run.server_health[server.name]
+            raise RpcError(INTERNAL_ERROR, f"server {server.name} is required, but is {state}")
+
+
 def _instructions(gateway: Gateway, agent: str) -> str:
     """The servers' own, less those of a server whose tools are all hidden from this agent."""
     seen = {tool.server for tool in gateway.catalog.tools.values() if gateway.shows(tool, agent)}
     texts = {
-        server.name: text
+        server.name: gateway.catalog.instructions(server)
         for server in gateway.servers
-        if isinstance(text := server.offer.hello.get("instructions"), str)
-        and (server in seen or not server.offer.tools)
+        if server in seen or not server.offer.tools
     }
     named = [text if len(gateway.servers) == 1 else f"## {name}\n\n{text}" for name, text in texts.items() if text]
     return str(gateway.mask("\n\n".join(named))) if named else ""
@@ -60,6 +67,9 @@ def _instructions(gateway: Gateway, agent: str) -> str:
 
 async def list_tools(gateway: Gateway, request: Request) -> None:
     _refuse_cursor(request)
+    if not gateway.has_listed:
+        await gateway.started.wait()
+        _check_required(gateway)
     fresh_s = 0 if gateway.has_listed else FRESH_S
     with trio.move_on_after(RELIST_WAIT_S if gateway.has_listed else gateway.first_list_s()):
         await ask_all(gateway.servers, lambda: Relist(request.modern, fresh_s))  # not every server announces a change

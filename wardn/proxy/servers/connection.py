@@ -137,14 +137,14 @@ class Connection:
         await self._greeted.wait()
         assert self.greeting
         try:
-            with trio.fail_after(HANDSHAKE_S):
+            with trio.fail_after(patience_s := max(HANDSHAKE_S, self._server.spec.start_s)):
                 await link.shake_hands(self.greeting, probe=self._probe)
                 if self._main and link.modern != (self.greeting.version == eras.MODERN):
                     return "speaks one era only"
                 await self.changes.begin(link)
                 tools = await list_tools(link)
         except trio.TooSlowError:
-            return f"did not answer within {HANDSHAKE_S:g} s of its start"
+            return f"did not answer within {patience_s:g} s of its start"
         except RpcError as error:
             if link.ended:
                 return ""
