@@ -6,7 +6,6 @@ Each call owns one slot of the ledger, given out in arrival order, and so does e
 tells the serial story however the calls interleave.
 """
 
-import functools
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -36,7 +35,7 @@ from wardn.core.records import (
     Seal,
     Taint,
 )
-from wardn.core.results import ScreenedResult, Steering, screen_capture, screen_result
+from wardn.core.results import ScreenedResult, Steering, screen_capture, screen_late_result, screen_result
 from wardn.core.rules import Rules, Screened
 from wardn.core.screening import Screening, call_digest
 from wardn.policy.rulebook import Ruling
@@ -47,12 +46,13 @@ MAX_RUNNING = 20_000  # further calls wait, unnumbered, until one of these ends
 
 
 class Job(NamedTuple):
-    """Screening that is too large for the event loop. The driver runs `work` elsewhere, and gives `then` its value."""
+    """Screening that is too large for the event loop. The driver runs `work` elsewhere, and then calls `then`."""
 
-    server: str
+    entry: CallState
     size: int
-    work: Callable[[], Any]
-    then: Callable[[Any], None]
+    work: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    then: Callable[[CallState, Any], None]  # with what `work` returned
 
 
 class Machine:
@@ -163,16 +163,11 @@ class Machine:
             self.review(Approval(entry.seq, "timeout", ""))
 
     def reported(self, event: Reported) -> None:
-        call, rules, tainted = event.call, self.rules, self.decider.tainted(event.call.agent)
+        call = event.call
         arrival = self.steering.repeats[call.agent].arrivals
-
-        def work() -> tuple[CallState, ScreenedResult]:
-            rulings = rules.book.rule(call)
-            entry = CallState(Arrived(event.id, call, b""), call, rulings, {}, None, event.seq, 0, arrival)
-            entry.ruling = rulings.tainted if tainted else rulings.clean
-            return entry, screen_result(rules.screening, entry, event.answer, None)
-
-        self._compute(call.server, event.size, work, lambda outcome: self._conclude_late(*outcome))
+        entry = CallState(Arrived(event.id, call, b""), call, None, {}, None, event.seq, 0, arrival)  # type: ignore[arg-type]
+        arguments = (self.rules, entry, event.answer, self.decider.tainted(call.agent))
+        self._compute(entry, event.size, screen_late_result, arguments, self._conclude_late)
 
     def note(self, fact: Fact) -> None:
         self._stand_alone(fact)
@@ -333,17 +328,16 @@ class Machine:
             self.captured(Captured(id, Answer.of({"message": f"unknown tool {tool}"}, error=True)))
 
     def _screen_capture(self, entry: CallState, state: undo.State) -> None:
-        def then(screened: tuple[Capture, Keep | None]) -> None:
-            if entry.stage is Stage.CAPTURING:
-                self._write(entry, screened[0])
-                self.commands += filter(None, screened[1:])
-                self._forward(entry)
-
         assert entry.ruling.rule
         entry.stage, entry.state = Stage.CAPTURING, state
         entry.plan = undo.plan(entry.ruling.rule, entry.call.args, state, None)
-        work = functools.partial(screen_capture, self.rules.screening, entry)
-        self._compute(entry.call.server, entry.undo_bytes, work, then)
+        self._compute(entry, entry.undo_bytes, screen_capture, (self.rules.screening, entry), self._record_capture)
+
+    def _record_capture(self, entry: CallState, screened: tuple[Capture, Keep | None]) -> None:
+        if entry.stage is Stage.CAPTURING:
+            self._write(entry, screened[0])
+            self.commands += filter(None, screened[1:])
+            self._forward(entry)
 
     def _forward(self, entry: CallState, question: str = "") -> None:
         entry.stage, arrived, call = Stage.RUNNING, entry.arrived, entry.call
@@ -352,20 +346,26 @@ class Machine:
             Forward(arrived.id, entry.seq, call.server, arrived.encoded, writes, call.hosted, question)
         )
 
-    def _compute(self, server: str, size: int, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+    def _compute(
+        self,
+        entry: CallState,
+        size: int,
+        work: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        then: Callable[..., None],
+    ) -> None:
         if size > LARGE_BYTES:
-            self.jobs.append(Job(server, size, work, then))
+            self.jobs.append(Job(entry, size, work, arguments, then))
         else:
-            then(work())
+            then(entry, work(*arguments))
 
     # Ending
 
     def _screen_result(self, entry: CallState, after: undo.State | None) -> None:
         assert entry.answer is not None
         entry.stage = Stage.SCREENING
-        work = functools.partial(screen_result, self.rules.screening, entry, entry.answer, after)
-        size = len(entry.answer.raw) + entry.undo_bytes
-        self._compute(entry.call.server, size, work, functools.partial(self._conclude, entry))
+        size, arguments = len(entry.answer.raw) + entry.undo_bytes, (self.rules.screening, entry, entry.answer, after)
+        self._compute(entry, size, screen_result, arguments, self._conclude)
 
     def _conclude(self, entry: CallState, result: ScreenedResult) -> None:
         records: list[Record] = [result.record]

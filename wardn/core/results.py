@@ -13,6 +13,7 @@ from wardn.core.answers import Answer
 from wardn.core.call_state import CallState
 from wardn.core.commands import Keep
 from wardn.core.records import Capture, Result, Reversal
+from wardn.core.rules import Rules
 from wardn.core.screening import Screening
 from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLANTED, SECRET, Masking
@@ -64,6 +65,13 @@ def screen_result(screening: Screening, entry: CallState, answer: Answer, after:
     except ValueError as error:
         return screen_result(screening, entry, Answer.failure(f"wardn: {error}"), after)
     return ScreenedResult(record, answer if entry.ruling.reveal else masked, planted, answer.planted, keep)
+
+
+def screen_late_result(rules: Rules, entry: CallState, answer: Answer, tainted: bool) -> ScreenedResult:
+    """A hosted call's ruling was not kept, so it is matched again."""
+    entry.rulings = rules.book.rule(entry.call)
+    entry.ruling = entry.rulings.tainted if tainted else entry.rulings.clean
+    return screen_result(rules.screening, entry, answer, None)
 
 
 def _masking(screening: Screening, entry: CallState) -> Masking:

@@ -199,9 +199,10 @@ class LedgerWriter:
 
     def _catch_up(self) -> None:
         while self._allowance and not self._paused:
-            lines = list(self._waiting.take(self._turn).values())
-            for text in filter(None, lines):
-                self._chain(text)
+            lines = self._waiting.take(self._turn).values()
+            for text in lines:
+                if text:
+                    self._chain(text)
             if _CLOSED not in lines:
                 self.behind = False
                 return

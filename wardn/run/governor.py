@@ -23,7 +23,7 @@ from wardn.core.events import (
     Reported,
 )
 from wardn.core.machine import Job, Machine
-from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Turn
+from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Turn
 from wardn.core.rules import Screened
 from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
@@ -83,8 +83,7 @@ class Governor:
             _Tick: self._time_out_silent_calls,
         }
         self._senders: dict[type, Callable[[Any], object]] = {
-            Forward: self._send_when_recorded,
-            Read: self._send_when_recorded,
+            **dict.fromkeys((Forward, Read), self._send),
             Abandon: lambda command: run.runner(command.server).post(command),
             **dict.fromkeys((Stall, Finish, Refuse), run.replies.post),
             **dict.fromkeys((Hold, Close, Heard), run.review.post),
@@ -175,12 +174,12 @@ class Governor:
             if command.id in outcome.unkept:
                 self._give_up(command, "the state folder cannot be written, so this call could not be undone")
             else:
-                self._send(command)
+                self._send(command, synced=True)
 
     def _computed(self, event: _Computed) -> None:
-        self._run.unscreened[event.job.server] -= event.job.size
+        self._run.unscreened[event.job.entry.call.server] -= event.job.size
         self._run.screened.unpark_all()
-        event.job.then(event.value)
+        event.job.then(event.job.entry, event.value)
 
     def _time_out_silent_calls(self, _: _Tick) -> None:
         limit = self._run.rules.policy.call_timeout_s
@@ -217,7 +216,7 @@ class Governor:
             run.governor.post(Flush())
         while machine.jobs:
             job = machine.jobs.pop(0)
-            run.unscreened[job.server] += job.size
+            run.unscreened[job.entry.call.server] += job.size
             self._nursery.start_soon(self._compute, job)
         if disk.sync_due:
             self._nursery.start_soon(self._sync, disk.begin_sync())
@@ -226,17 +225,16 @@ class Governor:
         while self._drains and not (machine.active or machine.unnumbered):
             run.replies.post(self._drains.pop())
 
-    def _send_when_recorded(self, command: Forward | Read) -> None:
-        if not self._disk.holds_back(command):
-            self._send(command)
-
-    def _send(self, command: Forward | Read) -> None:
-        if isinstance(command, Forward) and self._disk.problem:
-            self._give_up(command, f"the ledger cannot be written ({self._disk.problem})")
-        elif isinstance(command, Forward) and command.hosted:
-            self._run.replies.post(command)
+    def _send(self, command: Forward | Read, synced: bool = False) -> None:
+        disk, forward = self._disk, isinstance(command, Forward)
+        if not synced and disk.holds_back(command):
+            return
+        if forward and disk.problem:
+            self._give_up(command, f"the ledger cannot be written ({disk.problem})")
         elif (entry := self._machine.calls.get(command.id)) and entry.stage is not Stage.SCREENING:
             self._run.runner(command.server).post(command)
+        elif isinstance(command, Forward) and command.hosted:
+            self._run.replies.post(command)
 
     def _give_up(self, command: Forward | Read, why: str) -> None:
         if isinstance(command, Forward) and command.hosted:
@@ -251,10 +249,12 @@ class Governor:
         if judged:
             self._publish_taint()
         for _, index, record in writes:
+            if record is None or isinstance(record, Result):
+                continue
             if isinstance(record, Attempt):
                 if index != DRAFT and (judged or record.refusal or record.warnings or record.disposition != "allow"):
                     self._run.review.post(Noted(record))
-            elif record is not None and isinstance(record, _NOTED):
+            elif isinstance(record, _NOTED):
                 self._run.review.post(Noted(record))
 
     def _publish_taint(self) -> None:
@@ -272,4 +272,4 @@ class Governor:
             self._run.governor.post(await self._run.workers.disk(work))
 
     async def _compute(self, job: Job) -> None:
-        self._run.governor.post(_Computed(job, await self._run.workers.screen(job.size, job.work)))
+        self._run.governor.post(_Computed(job, await self._run.workers.screen(job.size, job.work, *job.arguments)))

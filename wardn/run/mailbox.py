@@ -10,8 +10,8 @@ import trio
 
 from wardn.base.errors import WardnError
 
-BATCH = 32  # events that the reader takes in one turn
-BATCHES = 32
+BATCH = 64  # events that the reader takes in one turn
+BATCHES = 16
 
 T = TypeVar("T")
 

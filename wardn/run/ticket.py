@@ -1,6 +1,6 @@
 """A door's side of one call."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wardn.core.answers import Answer
 from wardn.core.commands import Forward
@@ -18,8 +18,11 @@ class Ticket:
     The calls of a server that has an actor are run by that actor, so their tickets see no `forward` or `read`.
     """
 
-    id = 0
-    seq = 0  # known from the first command on
+    if not TYPE_CHECKING:
+        __slots__ = ()  # so that a Struct can be a ticket
+
+    id: int = 0
+    seq: int = 0  # known from the first command on
 
     def hold(self) -> None:
         """The call waits for a person, or behind a call that does."""

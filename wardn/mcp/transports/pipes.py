@@ -22,18 +22,14 @@ class LineSplitter:
 
     def feed(self, chunk: bytes | bytearray, size: int) -> list[bytes]:
         """The lines that the first `size` bytes of `chunk` complete."""
-        lines, start, view = [], 0, memoryview(chunk)
-        while start < size and (end := chunk.find(b"\n", start, size)) >= 0:
-            line = view[start:end].tobytes()
-            if self._size or end - start > self._limit:
-                self._keep(line)
-                line = self.rest()
-            if line and not line.isspace():
-                lines.append(line)
-            start = end + 1
-        if start < size:
-            self._keep(view[start:size].tobytes())
-        return lines
+        view, end = memoryview(chunk), chunk.rfind(b"\n", 0, size)
+        lines = view[:end].tobytes().split(b"\n") if end >= 0 else []
+        for index in range(len(lines) if end > self._limit else min(len(lines), self._size > 0)):
+            self._keep(lines[index])  # the end of a line that began earlier, or one that may be too long
+            lines[index] = self.rest()
+        if end + 1 < size:
+            self._keep(view[end + 1 : size].tobytes())
+        return [line for line in lines if line and not line.isspace()]
 
     def rest(self) -> bytes:
         """The line so far, which has no end yet."""

@@ -32,7 +32,7 @@ APPROVAL_FORM = {
 class GovernedRequest(Request):
     """A `tools/call`, `resources/read` or `prompts/get`. It is its own ticket."""
 
-    _gateway: Gateway
+    _gateway: Gateway = None  # type: ignore[assignment]  # set by `submit`
 
     def submit(self, gateway: Gateway) -> None:
         self._gateway = gateway

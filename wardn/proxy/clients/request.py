@@ -9,7 +9,8 @@ import trio
 
 from wardn.base.jsontext import loads
 from wardn.mcp.wire import eras, messages
-from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RequestId, RpcError, member
+from wardn.mcp.wire.eras import Greeting
+from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RequestId, RpcError
 from wardn.policy.calls import Call
 from wardn.proxy.catalog import Tool
 from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES, Client
@@ -25,29 +26,30 @@ class Detour(Protocol):
     def conclude(self, body: Json, error: bool) -> None: ...
 
 
-class Request(Ticket):
+class Request(msgspec.Struct, Ticket, eq=False):
     """It is open at its client until `respond`. With a `detour` it goes on after that, until it is `done`."""
 
-    call: Call  # only a governed request has one
+    client: "Client[Request]"
+    rpc_id: RequestId
+    method: str
+    params: Json
+    meta: Json
+    sink: ReplySink
+    size: int  # of its message, in bytes
+    greeting: Greeting
+    id: int = 0
+    seq: int = 0
+    call: Call = None  # type: ignore[assignment]  # only a governed request has one
     tool: Tool | None = None
-    server_version = ""  # of the server that answers it
-    modern = done = forwarded = deserted = False
+    server_version: str = ""  # of the server that answers it
+    modern: bool = False
+    forwarded: bool = False
+    deserted: bool = False  # nobody reads its sink any more
+    done: bool = False
     detour: Detour | None = None
     on_cancel: Callable[[], Any] | None = None
     asking: trio.Lock | None = None
-    _beats = 0
-
-    def __init__(
-        self, client: "Client[Request]", rpc_id: RequestId, method: str, params: Json, sink: ReplySink, size: int
-    ) -> None:
-        self.client = client
-        self.rpc_id = rpc_id
-        self.method = method
-        self.params = params
-        self.meta = member(params, "_meta")
-        self.sink = sink
-        self.size = size  # of its message, in bytes
-        self.greeting = client.greeting
+    _beats: int = 0
 
     def reply(self, body: Json, error: bool = False) -> None:
         """End the request with a result or an error. Only the first ending counts."""

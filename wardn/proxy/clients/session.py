@@ -138,7 +138,8 @@ class Session(Client[Request]):
             limits = f"At most {MAX_OPEN} requests, of {MAX_OPEN_BYTES >> 20} MB in all, may be open at once."
             return _reject(sink, id, RpcError(INTERNAL_ERROR, "The session has ended." if self.closed else limits))
         kind = GovernedRequest if method in methods.GOVERNED else Request
-        self.open[id] = request = kind(self, id, method, params or {}, sink, size)
+        params = params or {}
+        self.open[id] = request = kind(self, id, method, params, member(params, "_meta"), sink, size, self.greeting)
         self.open_bytes += size
         try:
             self._introduce(request)

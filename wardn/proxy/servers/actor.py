@@ -10,7 +10,6 @@ from wardn.base.jsontext import loads
 from wardn.base.posix import ProcessTree
 from wardn.core.answers import Answer
 from wardn.core.commands import Abandon, Forward, Read
-from wardn.core.events import Answered, Lost
 from wardn.mcp.link import Unanswered
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.eras import Greeting
@@ -22,21 +21,6 @@ from wardn.proxy.servers.address import Server
 from wardn.proxy.servers.connection import Connection
 from wardn.proxy.servers.tool_list import ToolList
 from wardn.proxy.servers.upstream_request import AwaitedRequest, UpstreamRequest
-
-
-class _ForwardedCall(UpstreamRequest):
-    """A call that the governor has let through, and is told the outcome of."""
-
-    forwarded: "dict[int, _ForwardedCall]"
-
-    def deliver(self, answer: Answer) -> None:
-        request = self.request
-        del self.forwarded[request.id]
-        self.gateway.run.post(Answered(request.id, self.seq, request.call, answer))
-
-    def fail(self, why: str, sent: bool) -> None:
-        del self.forwarded[self.request.id]
-        self.gateway.run.post(Lost(self.request.id, self.gateway.mask(why), sent))
 
 
 class ServerActor:
@@ -52,7 +36,7 @@ class ServerActor:
         self._gateway, self._server = gateway, server
         self._tools = ToolList(gateway, server)
         self._main = self._legacy = Connection(gateway, server, self._tools, started)
-        self._forwarded: dict[int, _ForwardedCall] = {}
+        self._forwarded = self._main.traffic.forwarded
         gateway.run.server_health[server.name] = "starting"
 
     async def run(self) -> None:
@@ -121,16 +105,15 @@ class ServerActor:
         connection = self._connection(request.modern)
         if request.modern and eras.LOG_LEVEL in request.meta and (level := request.log_level):
             connection.lower_log_level(level)
-        call = _ForwardedCall(gateway, connection.traffic, request, command.seq, request.method, params)
-        call.tool, call.forwarded, self._forwarded[command.id] = request.tool, self._forwarded, call
-        connection.traffic.submit(call)
+        sent = UpstreamRequest(gateway, connection.traffic, request, command.seq, request.method, params, request.tool)
+        self._forwarded[command.id] = sent
+        connection.traffic.submit(sent)
 
     async def _read(self, request: Request | None, seq: int, tool: str, args: Json) -> Answer | None:
         if request is None:
             return None
         traffic, params = self._connection(request.modern).traffic, {"name": tool, "arguments": args}
-        read = AwaitedRequest(self._gateway, traffic, request, seq, "tools/call", params)
-        read.aside = True
+        read = AwaitedRequest(self._gateway, traffic, request, seq, "tools/call", params, aside=True)
         try:
             return await read.result()
         except Unanswered:

@@ -42,7 +42,7 @@ class Connection:
         started: ProcessTree | None = None,
         main: "Connection | None" = None,
     ) -> None:
-        self.traffic = Traffic(gateway, server)
+        self.traffic: Traffic = Traffic(gateway, server, main.traffic.forwarded if main else {})
         self.changes = ListChanges(gateway, self.traffic, tools)
         self.greeting: Greeting | None = None
         self.settled = trio.Event()  # its first start has succeeded or failed

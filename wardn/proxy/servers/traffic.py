@@ -13,7 +13,8 @@ TICK_S = 0.1
 
 
 class Traffic:
-    def __init__(self, gateway: Gateway, server: Server) -> None:
+    def __init__(self, gateway: Gateway, server: Server, forwarded: dict[int, UpstreamRequest]) -> None:
+        self.forwarded = forwarded  # the governor's calls by id, on all of the server's connections
         self.server = server
         self.link: Link | None = None  # only while it is ready
         self.failure = ""  # why the server's last start failed

@@ -1,14 +1,14 @@
 """A request sent to a server on a client's behalf, with all the rounds or polls that its answer takes."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+import msgspec
 import trio
 
 from wardn.base.jsontext import loads
 from wardn.core.answers import Answer
-from wardn.core.events import Progressed
+from wardn.core.events import Answered, Lost, Progressed
 from wardn.mcp.link import Link, Unanswered
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Fields, Json, RpcError, decoded, member
@@ -26,6 +26,7 @@ class Carrier(Protocol):
     """The `Traffic` of a connection."""
 
     server: Server
+    forwarded: dict[int, "UpstreamRequest"]
     stand_ins: dict[int, "UpstreamRequest"]
 
     def submit(self, sent: "UpstreamRequest") -> None: ...
@@ -33,37 +34,36 @@ class Carrier(Protocol):
     def ended(self, sent: "UpstreamRequest", abandoned: bool = False) -> None: ...
 
 
-class UpstreamRequest(ABC):
+class UpstreamRequest(msgspec.Struct, eq=False):
     """It waits in its carrier, is sent, and is sent again after each round of questions, until it is `over`.
 
     It ends with exactly one of `deliver`, `fail` and `abandon`.
     """
 
+    gateway: Gateway
+    carrier: Carrier
+    request: Request
+    seq: int  # numbers the placeholders of secrets masked on the way
+    method: str
+    params: Json
     tool: Tool | None = None
-    aside = False  # our own doing, such as a capture, and not what the client asked for
+    aside: bool = False  # our own doing, such as a capture, and not what the client asked for
     link: Link | None = None
-    id = 0  # on the link
+    id: int = 0  # on the link
     task_id: object = None
-    since = 0.0  # when it began to wait for its connection
-    over = False
-    _rounds = 0
+    since: float = 0.0  # when it began to wait for its connection
+    over: bool = False
+    _rounds: int = 0
     _scope: trio.CancelScope | None = None
 
-    def __init__(
-        self, gateway: Gateway, carrier: Carrier, request: Request, seq: int, method: str, params: Json
-    ) -> None:
-        self.gateway = gateway
-        self.carrier = carrier
-        self.request = request
-        self.seq = seq  # numbers the placeholders of secrets masked on the way
-        self.method = method
-        self.params = params
+    def deliver(self, answer: Answer) -> None:
+        """Unless a subclass waits for it, the outcome goes to the governor."""
+        self.carrier.forwarded.pop(self.request.id)
+        self.gateway.run.post(Answered(self.request.id, self.seq, self.request.call, answer))
 
-    @abstractmethod
-    def deliver(self, answer: Answer) -> None: ...
-
-    @abstractmethod
-    def fail(self, why: str, sent: bool) -> None: ...
+    def fail(self, why: str, sent: bool) -> None:
+        self.carrier.forwarded.pop(self.request.id)
+        self.gateway.run.post(Lost(self.request.id, self.gateway.mask(why), sent))
 
     def send(self, link: Link) -> None:
         request, params, tool = self.request, self.params, self.tool
@@ -209,20 +209,22 @@ class UpstreamRequest(ABC):
 class AwaitedRequest(UpstreamRequest):
     """One whose outcome a task waits for."""
 
+    _done: trio.Event = msgspec.field(default_factory=trio.Event)
+    _outcome: Answer | Unanswered | None = None
+
     async def result(self) -> Answer:
         """Send it and wait. Raises Unanswered."""
-        self._done = trio.Event()
         self.carrier.submit(self)
         try:
             await self._done.wait()
         finally:
             self.abandon()
-        if isinstance(self._outcome, Unanswered):
-            raise self._outcome
+        if not isinstance(self._outcome, Answer):
+            raise self._outcome or Unanswered("gave no answer")
         return self._outcome
 
     def deliver(self, answer: Answer) -> None:
-        self._outcome: Answer | Unanswered = answer
+        self._outcome = answer
         self._done.set()
 
     def fail(self, why: str, sent: bool) -> None:
