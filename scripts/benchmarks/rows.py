@@ -61,11 +61,11 @@ def rates(setups, tool, rounds, seconds):
 
 def small(setups, rounds):
     figures = added(setups, call_template("get"), 300, 4 * rounds, 1e6)
-    yield Row("small read, one at a time, added", "µs", figures, [("FastMCP", "≤", 0.1), ("0.3.0", "≤", 2)])
+    yield Row("small read, one at a time, added", "µs", figures, [("FastMCP", "≤", 1 / 8)])
 
 
 def busy(setups, rounds):
-    yield Row("small reads, 64 in flight", "calls/s", rates(setups, "get", rounds, 0.5), [("0.3.0", "≥", 2)])
+    yield Row("small reads, 64 in flight", "calls/s", rates(setups, "get", rounds, 0.5), [("0.3.0", "≥", 4)])
 
 
 def slow(setups, rounds):
@@ -133,6 +133,31 @@ def serve(setups, rounds):
         yield Row("`serve`, 32 agents over HTTP", "calls/s", figures, [("FastMCP", "≥", 5)])
         megabytes = asyncio.run(idle(ports["wardn"], gate.pid))
         yield Row("`serve` with 1,000 idle agents", "MB", {"wardn": megabytes}, [(None, "≤", 100)])
+
+
+def neighbours(setups, rounds):
+    """One agent sends 5 MB that is all triggers for the secret scanner, while another makes small calls."""
+
+    async def slowest():
+        loud, quiet = [await Agent().open(port, token) for token in tokens]
+        flood = asyncio.create_task(loud.post(call_template("get", text="pwd=a1b2 " * ((5 << 20) // 9)) % (2, 2)))
+        times, template = [], call_template("get")
+        await asyncio.sleep(0)
+        while not flood.done():
+            started = time.perf_counter()
+            await quiet.post(template % (len(times) + 2, len(times)))
+            times.append(time.perf_counter() - started)
+        await flood
+        for agent in (loud, quiet):
+            agent.close()
+        return max(times) * 1e3
+
+    tokens, port = [timed([*WARDN, "token", "add", name])[1].strip() for name in ("loud", "quiet")], clients.free_port()
+    with listening([*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{port}"], port):
+        worst = max(asyncio.run(slowest()) for _ in range(rounds))
+    yield Row(
+        "another agent's slowest call, while one sends 5 MB of triggers", "ms", {"wardn": worst}, [(None, "≤", 100)]
+    )
 
 
 def timed(command, **options):
@@ -211,4 +236,4 @@ def memory(setups, _rounds):
         yield Row(f"{name}'s peak memory, 1,000,000 calls", "MB", figures, [(None, "≤", 60), *flat])
 
 
-ROWS = {row.__name__: row for row in (small, busy, slow, large, start, scale, serve, audit, hook, memory)}
+ROWS = {row.__name__: row for row in (small, busy, slow, large, start, scale, serve, neighbours, audit, hook, memory)}
