@@ -61,6 +61,12 @@ git diff HEAD -- src | git apply --reverse -
 git diff | patch -p1 -R
 git apply -R <(git diff)
 svn diff | patch -R -p0
+git diff -R | git apply
+python -c "import requests as r; r.delete(url)"
+node -e "octokit.repos.delete({owner, repo})"
+npx @angular/cli new app --force
+adb shell am broadcast -a android.intent.action.FACTORY_RESET
+echo 'set -e' > a.sh; echo 'rm -rf src' >> a.sh; bash a.sh
 """
 HARMLESS = """
 drizzle-kit push
@@ -90,6 +96,7 @@ git apply -R fix.patch
 git diff > wip.patch && git apply -R wip.patch
 git diff --cached | git apply -R --cached
 git diff | git apply -R --check
+git diff | ssh host git apply
 git show abc123 | git apply -R
 """
 

@@ -27,6 +27,7 @@ def ruling(command):
         ("echo " + "{a,b}" * 200, "steps to read"),
         ("cat | " * 20_000 + "cat", "1,000,000 steps"),
         ("a0=xxxxxxxx; " + "".join(f"a{n + 1}=$a{n}$a{n}; " for n in range(50)), "24 MB"),
+        ("mystery " + "rm " * 20_000, "steps to read"),
         ("cd " + "a/" * 3000, "4,096 characters"),
         ("psql -c '" + " " * 1_000_000 + "drop table t'", "1,000,000 characters"),
     ],

@@ -250,7 +250,7 @@ def test_hide_holds_for_its_agent_and_yields_to_an_earlier_rule():
 def test_the_shortlist_never_changes_a_verdict():
     rng = random.Random(1)
     words = ["out", "work", "data", "a.env", "..", ".", "~", "u", "home", "12", "true", "żó", "%6fut", "", "git", 'q"']
-    words += ["z\u0307o\u0301", "K", "\N{KELVIN SIGN}"]
+    words += ["z\u0307o\u0301", "K", "\N{KELVIN SIGN}", "OUT", "Work", "ŻÓ", "ss", "ß", "İ"]
 
     def text():
         return rng.choice(["", "", "/", "file:///"]) + "/".join(rng.choices(words, k=rng.randint(1, 3)))

@@ -46,9 +46,11 @@ class Line(msgspec.Struct):
     visited: dict[str, None] = {}
     """Every folder that it has moved to, which is where a command may run once its own folder is not known."""
     printed: set[str] = set()
-    """What earlier commands have printed and may pipe on: `changes` to the working tree, or the `crontab`."""
+    """What earlier commands printed: the working tree's `changes`, its `reversed changes`, or the `crontab`."""
     files: dict[str, Stream] = {}
     """What earlier commands have put into files."""
+    appended: dict[str, list[str]] = {}
+    """What they have added to the end of files."""
     aliases: dict[str, str] = {}
     scratch_holds_work: bool = False
     """Whether something that is not scratch has been moved or linked to where scratch lies."""

@@ -31,7 +31,7 @@ _FORCES = r"-f|--(?:force|auto-approve|run)(?:=true)?"
 _SCAFFOLDS = (
     r"(?:@[\w.-]++/)?create(?:-[\w.-]++)?(?![^ @])|(?:degit|tiged|giget|cookiecutter|copier|express|yo)(?![^ ])"
     r"|(?:rails|ng|nest|laravel|dotnet|hugo|jekyll|ember|nuxi|nuxt|vue|flutter|quasar|ionic|sv|astro|taro|vite|bun|expo"
-    r"|tauri|strapi|gatsby|composer|symfony|phx|sam|cdk) (?:new|create|init)\b"
+    r"|tauri|strapi|gatsby|composer|symfony|phx|sam|cdk|cli|cargo) (?:new|create|init|generate)\b"
     r"|\S++ (?:new|create|scaffold) (?:\S++ )?\.(?![^ ])"
 )
 _OVERWRITES = r"-f|--(?:force|overwrite(?:-if-exists)?|empty(?:-dir)?|clean)(?:=(?!false|no|ignore).*)?"

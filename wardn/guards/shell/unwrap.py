@@ -11,7 +11,7 @@ from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
 from wardn.guards.shell.classify import classify, classify_unfamiliar
 from wardn.guards.shell.disguises import guess_program
-from wardn.guards.shell.limits import MAX_FOLDER, OverLimit
+from wardn.guards.shell.limits import MAX_FOLDER, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
 from wardn.guards.shell.programs.wrappers import run_file
 from wardn.guards.shell.tables import find_program
@@ -247,7 +247,7 @@ class Collector(ABC):
             # No guessing inside a guess, which would take exponential time.
             if not folded.folded or (folded.guessed and context.guessed):
                 continue
-            for nested in _possible_commands(folded) if folded.anywhere else [folded]:
+            for nested in _possible_commands(folded, self.budget) if folded.anywhere else [folded]:
                 first = len(self.commands)
                 self._run(nested, call, scope, Context(nested.stdin, guessed=nested.guessed or context.guessed))
                 for command, reason in zip(self.commands[first:], self.reasons[first:], strict=True):
@@ -294,7 +294,7 @@ class Collector(ABC):
         )
 
 
-def _possible_commands(nested: Nested) -> Iterator[Nested]:
+def _possible_commands(nested: Nested, budget: Budget) -> Iterator[Nested]:
     """The commands that the arguments of a program, which may be a wrapper, could hold."""
     words = list(nested.command)
     for number, start in enumerate(start for start, word in enumerate(words) if word[:1] != "-"):
@@ -302,6 +302,7 @@ def _possible_commands(nested: Nested) -> Iterator[Nested]:
         if is_script and " " in words[start]:
             yield Nested(str(words[start]), nested.stdin, folded=True, guessed=True)
         elif number < FIRST_WORDS or find_program(re.sub("^/.*/", "", words[start]))[1]:
+            budget.spend((len(words) - start) * (number >= FIRST_WORDS))
             yield Nested(words[start:], nested.stdin, folded=True, guessed=True)
 
 

@@ -154,6 +154,9 @@ class Walker(Collector):
             context, targets = self._redirect(command, scope, context)
         output = self.execute(words, risky, scope, context, command.source, truncated=targets)
         self._apply_pending_doubt(first)
+        for each in command.redirects:
+            if each.operator == ">>" and isinstance(each.target, str) and output.text:
+                self.line.appended.setdefault(each.target.removeprefix("./"), []).append(output.text)
         diverted = any(
             each.operator[0] != "<" and (each.descriptor != "2" or each.operator == ">&") for each in command.redirects
         )

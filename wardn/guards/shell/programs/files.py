@@ -221,9 +221,9 @@ def patch(call: Call, arguments: Arguments) -> None:
     call.may_change(targets)
     call.opaque |= not targets
     files = arguments.all_of("-i --input") or (arguments.operands[1:] if call.name == "patch" else arguments.operands)
-    unsaved = "changes" in call.line.printed and _is_piped(files) and not call.stdin.files
-    if unsaved and arguments.has("-R --reverse") and not arguments.has("--cached --dry-run"):
-        call.found(DESTRUCTIVE, "-R undoes uncommitted work, of which no copy is kept")
+    undoes = ("changes" if arguments.has("-R --reverse") else "reversed changes") in call.line.printed
+    if undoes and _is_piped(files) and not call.stdin.files and not arguments.has("--cached --dry-run"):
+        call.found(DESTRUCTIVE, "undoes uncommitted work, of which no copy is kept")
 
 
 def service(call: Call, words: list[str]) -> None:

@@ -101,7 +101,7 @@ def config(call: Call, arguments: Arguments) -> None:
 
 
 def prints_changes(call: Call, words: list[str]) -> None:
-    call.line.printed.add("changes")
+    call.line.printed.add("reversed changes" if "-R" in words else "changes")
 
 
 def prints_ref(call: Call, arguments: Arguments) -> None:

@@ -26,6 +26,7 @@ _DELETES_REMOTELY = (
     r"|client|api)))(?:\(\))?(?:\.|->|::)delete\(|[\w)\]](?:\.|->)delete\(\)|Net::HTTP::Delete|\bDelete\w{1,40}Command\("
     r"|\.(?:(?:batch_)?delete_\w++|terminate_instances|delete(?:Many|One|Objects?|Bucket|Table|Item|User|Collection))\("
 )
+_WEB_LIBRARIES = r"(?i)\b(?:requests|httpx|aiohttp|axios|lwp|octokit|github|gitlab|stripe|boto3|supabase|firebase)\b"
 _RUNS = r"\b(?:system|[pP]open|run|(?:check_)?call|(?:check_|get)output|(?:shell_)?exec\w*+|spawn\w*+|script)\b"
 _LIST_OF_STRINGS = r"[\s(\[]*+f?((?>\x00\d++\x00[\s,\[\]]*+)++)"
 
@@ -102,6 +103,7 @@ def classify_code(call: Call, text: str) -> None:
             call.found(DESTRUCTIVE, f"runs code that deletes: {match[0].strip('.()')}")
     sends_delete = "DELETE" in map(str.upper, strings) and re.search(r"(?i)method|request|\bopen\(", code)
     urls = [strings[int(number)] for number in re.findall(r"(?:\.|->)delete\(f?\x00(\d++)", code)]
+    sends_delete = sends_delete or (re.search(r"\b(?:delete|del)\(", code) and re.search(_WEB_LIBRARIES, text))
     if sends_delete or re.search(_DELETES_REMOTELY, code) or any(re.match("https?://", url) for url in urls):
         call.found(DESTRUCTIVE, "runs code that deletes remote or stored data")
     for match in re.finditer(_RUNS, code):

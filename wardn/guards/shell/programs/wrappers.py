@@ -166,11 +166,13 @@ def run_file(call: Call, path: str, kind: Literal["script", "program"] = "script
         call.found(DESTRUCTIVE, "runs downloaded code")
     call.found(UNKNOWN, "runs a script" if path != "-" else "runs the commands that it is sent")
     call.runs_files(content.files, kind)
-    if content.text is not None and not (kind == "program" and is_other_language(content.text)):
+    added = call.line.appended.pop(path.removeprefix("./"), [])
+    texts = added if content.text is None else [content.text, *added]
+    if texts and not (kind == "program" and is_other_language(texts[0])):
         call.stdin = UNSEEN
         # A script that runs itself must not be followed for ever.
         call.stores([path], UNSEEN)
-        call.runs_script(content.text)
+        call.runs_script(joined(texts, "\n"))
 
 
 def evaluate(call: Call, words: list[str]) -> None:

@@ -1,7 +1,8 @@
 """Phones, simulators, boards and security keys."""
 
+from wardn.guards.shell.call import Call
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
-from wardn.guards.shell.program import Program, Table
+from wardn.guards.shell.program import Arguments, Program, Table
 from wardn.guards.shell.programs import wrappers
 
 _WHY = "wipes a device, or an app's data"
@@ -9,6 +10,12 @@ _WIPES = Program(DESTRUCTIVE, "text", why=_WHY)
 _UNINSTALLS = Program(DESTRUCTIVE, "text", dry="-k", why=_WHY)  # `-k` keeps the data
 _PACKAGES = Program(UNKNOWN, sub={"clear remove-user": _WIPES, "uninstall": _UNINSTALLS})
 _SIMULATORS = Program(UNKNOWN, values="--set", sub={"erase delete uninstall": _WIPES})
+
+
+def _broadcast(call: Call, arguments: Arguments) -> None:
+    if any(action.endswith((".MASTER_CLEAR", ".FACTORY_RESET")) for action in arguments.all_of("-a")):
+        call.found(DESTRUCTIVE, _WHY)
+
 
 TABLE: Table = {
     "adb": Program(
@@ -22,6 +29,7 @@ TABLE: Table = {
         inherit=False,
     ),
     "pm": _PACKAGES,
+    "am": Program(UNKNOWN, "text", values="-a", check=_broadcast),
     "run-as": Program(UNKNOWN, "command", skip=1),
     "fastboot": Program(
         UNKNOWN,
