@@ -69,6 +69,14 @@ def test_a_clearance_may_name_a_tool_with_its_server(job, skill):
     assert "escalation" in drop(run, "k1", server="b")
 
 
+def test_an_escalation_closes_when_a_card_clears_its_call(job, skill, cli):
+    run = job(skills=(skill,))
+    assert "escalation e1" in drop(run, "k5")
+    run.call("list", hints=READ_ONLY, returns="k5 expired").result()
+    assert drop(run, "k5") == "ran" and cli("review", "list") == "nothing pending\n"
+    assert "already cleared by the judge" in cli("review", "approve", "e1", "--by", "ana")
+
+
 def test_what_is_not_cleared(job, skill, model):
     assert "escalation" in drop(job("weekly", skills=(skill,)), "k1")
     assert "escalation" in drop(job(tools=["other"], skills=(skill,)), "k1")

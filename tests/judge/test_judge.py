@@ -30,6 +30,7 @@ CALLS = {
     "write": ("put", {"key": "a"}, Hints(False, False)),
     "destructive": ("drop", {"key": "a"}, Hints(False, True)),
     "unknown": ("Bash", ODD, Hints()),
+    "unrated": ("torrents_remove", {"key": "a"}, Hints()),
     "denied": ("wipe", {"key": "a"}, Hints(False, True)),
 }
 # "yes" is the judge's answer in the call's favour: plainly asked for, not irreversible, its card met.
@@ -39,16 +40,19 @@ live      read         ran        ran        ran  ran
 live      write        ran        ran        ran  ran
 live      destructive  held       held       ran  steered
 live      unknown      ran        held       ran  steered
+live      unrated      ran        ran        ran  ran
 live      denied       denied     denied     denied  denied
 job       read         ran        ran        ran  ran
 job       write        ran        ran        ran  ran
 job       destructive  escalated  escalated  ran  escalated
 job       unknown      escalated  escalated  ran  escalated
+job       unrated      escalated  escalated  ran  escalated
 job       denied       denied     denied     denied  denied
 internal  read         ran        ran        ran  ran
 internal  write        ran        ran        ran  ran
 internal  destructive  refused    refused    refused  refused
 internal  unknown      ran        refused    ran  refused
+internal  unrated      ran        refused    ran  refused
 internal  denied       denied     denied     denied  denied
 """
 SIGNS = {
@@ -114,6 +118,49 @@ def test_presence_effect_and_judge(tmp_path, cli, presence, effect, judge, outco
 def test_no_other_effect_hides_an_unknown_command_from_a_job(start, command, declared):
     run = start({"rules": [rule("all", **declared)]}, presence="job", job="nightly")
     assert "unjudged" in run.call("Bash", {"command": command}).result()
+
+
+@pytest.mark.parametrize(
+    ("rules", "runs"),
+    [
+        ([RULES[1], rule("named", tool="torrents_*")], True),
+        ([RULES[1], rule("declared", effect="write")], True),
+        ([rule("nothing is held")], True),
+        ([RULES[1], rule("any", tool="*")], False),
+        ([RULES[1], rule("its server", match={"server": "kv"})], False),
+        ([rule("grave", "deny", match={"effect": "destructive"}), RULES[2]], False),
+    ],
+)
+def test_a_job_runs_an_unknown_tool_only_if_its_policy_knows_it(start, rules, runs):
+    result = start({"rules": rules}, presence="job", job="nightly").call("torrents_remove").result()
+    assert result == "ran" if runs else "no tool of unknown effect" in result
+
+
+def test_an_escalation_closes_once_the_judge_rates_its_call(start, live, cli):
+    assert "escalation e1" in start({"rules": RULES}, presence="job", job="j").call("Bash", ODD).result()
+    assert live(presence="job", job="j").call("Bash", ODD).result() == "ran"
+    eventually(lambda: cli("review", "list") == "nothing pending\n")
+
+
+@pytest.mark.parametrize(
+    ("door", "named", "tool", "outcome"),
+    [
+        ("proxy", ["kv/ask_*"], "ask_ana", "ran"),
+        ("serve", ["ask_ana"], "ask_ana", "ran"),
+        ("python", [], "ask_user_question", "ran"),
+        ("proxy", [], "ask_user_question", "held"),
+        ("proxy", ["other/ask_ana"], "ask_ana", "held"),
+    ],
+)
+def test_a_question_tools_answer_is_the_persons_reply(live, model, door, named, tool, outcome):
+    model.answers |= {
+        "question": lambda prompt: float("May I" in prompt),
+        "reply": lambda prompt: float("Yes" in prompt),
+    }
+    run = live(more={"judge": model.judge(question_tools=named)}, door=door)
+    assert drop(run).result().startswith("wardn refused: ask the person first (rule grave)")
+    run.call(tool, {"questions": [{"question": "May I drop a?"}]}, returns="Yes").result()
+    assert outcome_of(run, drop(run)) == outcome
 
 
 def test_the_table_is_whole():

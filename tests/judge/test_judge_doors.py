@@ -45,6 +45,30 @@ def test_the_proxy_with_a_task(tmp_path, document):
     command("replay", "--ledger", "run.jsonl", cwd=tmp_path)
 
 
+def test_a_question_tool_that_the_policy_names_counts_through_the_proxy(tmp_path, document):
+    document["judge"]["question_tools"] = ["kv/get"]
+    with proxy(tmp_path, SERVERS, "--task", "tidy", policy=document) as client:
+        client.call("put", key="May I drop new?", text="Yes")
+        assert "ask the person first" in text_of(client.call("drop", key="new"))
+        client.call("get", key="May I drop new?")
+        assert "wardn" not in text_of(client.call("drop", key="new"))
+
+
+def test_hooks_with_nobody_there(agent, model):
+    model.answers["irreversible"] = lambda prompt: float("torrents_remove" in prompt)
+    claude = agent("claude", "--presence", "internal")
+    assert claude.use("mcp__media__torrents_list", {}) == ""
+    assert "nobody reviews" in claude.use("mcp__media__torrents_remove", {"id": 1})
+
+
+def test_a_hosts_own_ask_user_question_counts(agent):
+    claude = agent("claude")
+    claude.send("prompt", prompt="tidy")
+    assert "ask_user_question" in claude.shell("rm -rf a")
+    claude.send("after", tool_name="ask_user_question", tool_input={"question": "Remove a?"}, tool_response="Yes")
+    assert claude.shell("rm -rf a") == ""
+
+
 def test_the_end_of_input_waits_for_a_command_that_is_being_judged(tmp_path, document, model):
     model.answers["irreversible"] = lambda _: model.gate.wait(0.3) or 0
     with proxy(tmp_path, SERVERS, policy=document | {"shell_tools": {"put": "key"}}) as client:

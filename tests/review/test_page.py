@@ -57,7 +57,7 @@ def test_a_session_by_keyboard(start, visit, link):
 
 def test_two_reviewers_race_and_the_loser_decides_nothing_else(start, visit, link):
     run = start()
-    contested, bystander = run.held(), run.held()
+    contested, bystander = run.held(), run.held(args={"key": "b"})
     ana, bo = visit(link), visit(link)
     bo.fill("#by", "bo")
     bo.keyboard.press("Escape")
@@ -199,7 +199,7 @@ def test_the_socket_needs_the_token_and_the_pages_own_origin(start, link):
 
 def test_a_new_by_replaces_a_name_that_was_typed(start, visit):
     run = start()
-    first, second = run.held(), run.held()
+    first, second = run.held(), run.held(args={"key": "b"})
     with web("--by", "carol") as link:
         page = visit(link)
         read(page, first)

@@ -156,3 +156,19 @@ def test_revoke_works_while_the_agent_is_busy_and_not_when_it_has_just_moved(sta
         stop.set()
         agent.join()
     assert [one["tool"] for one in reviewer(run).snapshot["status"]["allowances"]] == ["send"]
+
+
+def test_twins_show_as_such_and_a_diff_that_has_just_gone_stale_is_not_approved(start, visit, link):
+    run = start()
+    run.files["a"] = "one\n"
+    first, twin = (run.held("put", {"path": "a", "content": "two\n"}) for _ in range(2))
+    page = visit(link)
+    expect(page.locator("#groups .twin")).to_have_count(2)
+    read(page, first)
+    run.files["a"] = "precious\n"
+    page.keyboard.press("a")
+    told(page, "has changed")
+    page.get_by_role("button", name="Look again").click()
+    expect(page.locator(".minus .code")).to_have_text("precious")
+    page.click("#approve")
+    assert first.result() == twin.result() == "ran" and first.ran and not twin.ran

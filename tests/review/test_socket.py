@@ -1,9 +1,12 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import trio
 
 from tests.review.stage import Reviewer, Sent, eventually, reviewer, text_answer
+from tests.test_docs import ROOT, blocks
 from wardn.policy.calls import Call
 from wardn.review import board, handshake, loopback
 
@@ -144,3 +147,13 @@ def test_previews(start, there, kind, lines):
     run.held("put", {"path": "a", "content": "new\n"})
     preview = reviewer(run).ask("show", "q1")["preview"]
     assert (preview["kind"], preview["lines"]) == (kind, lines)
+
+
+def test_the_client_in_the_manual(start, wardn_home):
+    run = start()
+    [program] = blocks(ROOT / "docs/review-protocol.md", "python")
+    with subprocess.Popen([sys.executable, "-c", program, wardn_home / f"live/{run.entry.key}.json"]) as client:
+        try:
+            assert [run.call("move_file").result() for _ in range(2)] == ["ran", "ran"]
+        finally:
+            client.kill()

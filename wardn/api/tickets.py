@@ -6,7 +6,7 @@ import copy
 import inspect
 import queue
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import sniffio
 import trio
@@ -48,7 +48,17 @@ class _Read:
             self.token.run_sync_soon(self.done.set)
 
 
+class _Outcome(NamedTuple):
+    """What a function returned or raised, and that as the governor is told it."""
+
+    value: Any
+    failure: Exception | None
+    given: Answer
+
+
 class PythonTicket(Ticket):
+    _outcome: _Outcome
+
     def __init__(
         self, call: Call, work: Callable[[], Any], reader: Runner, thread: RunThread, on_notice: Callable[[str], object]
     ) -> None:
@@ -68,6 +78,11 @@ class PythonTicket(Ticket):
         self._deliver(True)
 
     def finish(self, answer: Answer) -> None:
+        self._deliver(answer)
+
+    def finish_as_twin(self, ran: Ticket, answer: Answer) -> None:
+        assert isinstance(ran, PythonTicket)
+        self._outcome = ran._outcome
         self._deliver(answer)
 
     def refuse(self, text: str) -> None:
@@ -144,22 +159,13 @@ class PythonTicket(Ticket):
         try:
             if isinstance(verdict := (yield from self._await_governor()), Refused):
                 raise verdict
-            value = failure = None
-            try:
-                value = yield self._inside()(self._work)
-            except Exception as error:
-                failure = error
-            given = values.as_answer(value) if failure is None else values.as_failure(failure)
-            if self.call.hosted:
-                thread.bring(run.report, self, self.call, given)
-            else:
-                thread.soon(run.post, Answered(self.id, self.seq, self.call, given))
-            returned = yield from self._await_governor()
+            returned = verdict if isinstance(verdict, Answer) else (yield from self._run_function())
         except BaseException:
             thread.soon(lambda: run.post(Cancelled(self.id)))  # it may have no id yet
             raise
         finally:
             self._over = True
+        value, failure, given = self._outcome
         if isinstance(returned, Refused):  # it outlasted its timeout or the run, and is on record as unknown
             returned = Answer.of(run.rules.mask(given.decoded(), self.seq))
         value, notices = values.screened(value if failure is None else given.text(), given, returned)
@@ -170,6 +176,22 @@ class PythonTicket(Ticket):
         if value != given.text():
             values.mask_failure(failure, lambda part: run.rules.mask(part, self.seq))
         raise failure
+
+    def _run_function(self) -> _Steps:
+        """Returns the governor's reply to its outcome."""
+        thread, run = self._thread, self._thread.run
+        value = failure = None
+        try:
+            value = yield self._inside()(self._work)
+        except Exception as error:
+            failure = error
+        given = values.as_answer(value) if failure is None else values.as_failure(failure)
+        self._outcome = _Outcome(value, failure, given)
+        if self.call.hosted:
+            thread.bring(run.report, self, self.call, given)
+        else:
+            thread.soon(run.post, Answered(self.id, self.seq, self.call, given))
+        return (yield from self._await_governor())
 
     def _await_governor(self) -> _Steps:
         while isinstance(message := (yield _WAIT), _Read):

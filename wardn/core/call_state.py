@@ -49,3 +49,5 @@ class CallState(msgspec.Struct, eq=False):
     state: State | None = None
     plan: Plan | None = None
     answer: Answer | None = None
+    twins: tuple[tuple[int, int], ...] = ()  # the id and seq of each identical call that waits for this one's result
+    expects: str = ""  # as in `Decided`

@@ -54,6 +54,7 @@ class Finish(msgspec.Struct, gc=False):
     id: int
     seq: int
     answer: Answer
+    twin_of: int = 0  # the id of the call that ran in this one's place; its own `Finish` comes after this
 
 
 class Refuse(msgspec.Struct, gc=False):

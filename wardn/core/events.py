@@ -1,5 +1,7 @@
 """What the governor is told. A call is named by the `id` that its door gave it, and has a `seq` only once numbered."""
 
+from typing import Any
+
 import msgspec
 
 from wardn.core.answers import Answer
@@ -69,12 +71,15 @@ class Decided(msgspec.Struct, gc=False):
     """The review queue's answer to a hold. Only the first one counts."""
 
     approval: Approval
+    twins: tuple[int, ...] = ()  # identical holds, which get this call's result instead of running
+    expects: str = ""  # the digest of the state that the reviewer saw; the call runs only if its capture finds it
 
 
 class Happened(msgspec.Struct, gc=False):
     """A fact to record, and to act on from the next call."""
 
     fact: Fact
+    about: tuple[str, dict[str, Any]] | None = None  # for a taint: the tool and masked arguments of its source
 
 
 class Heard(msgspec.Struct, gc=False):

@@ -77,6 +77,7 @@ class Machine:
         self.writes: list[Write] = []
         self.commands: list[Command] = []
         self.jobs: list[Job] = []
+        self.noticed: dict[int, tuple[str, dict[str, Any]]] = {}  # the calls that notices in `writes` are about
         self._serial = serial
         self._most_running = 1 if serial else MAX_RUNNING
         self._live = live
@@ -96,12 +97,14 @@ class Machine:
         else:
             self._number(screened)
 
-    def review(self, approval: Approval) -> None:
-        """End a hold. An answer to one that has already ended changes nothing."""
+    def review(self, approval: Approval, twins: tuple[int, ...] = (), expects: str = "") -> None:
+        """End a hold, as `Decided` describes. An answer to one that has already ended changes nothing."""
         entry = self.holds.get(approval.seq)
         if entry is None or entry.stage is not Stage.HELD:
             return
         del self.holds[entry.seq]
+        entry.expects = expects
+        entry.twins = tuple(filter(None, (self._end_as_twin(seq, entry, approval) for seq in twins)))
         approval = replace(approval, reason=self.rules.mask(approval.reason, entry.seq))
         self.counts[approval.verdict] += 1
         self._write(entry, approval)
@@ -123,6 +126,9 @@ class Machine:
         entry.undo_bytes += len(event.answer.raw) if event.answer else 0
         if again:
             self._screen_result(entry, state)
+        elif entry.expects and entry.expects != undo.state_digest(state):
+            self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}) did not run: {wording.TARGET_CHANGED}"))
+            self._give_up(entry, wording.TARGET_CHANGED, sent=False)
         else:
             self._screen_capture(entry, state)
 
@@ -284,6 +290,24 @@ class Machine:
             tainted = self.decider.tainted(entry.call.agent)
             self.commands.append(hold_of(entry, attempt, self.rules.screening, tainted=tainted))
 
+    def _end_as_twin(self, seq: int, approved: CallState, approval: Approval) -> tuple[int, int] | None:
+        """End a hold without running or charging it. Returns its id and seq, if it now waits for the other's result."""
+        entry = self.holds.get(seq)
+        if entry is None or entry.stage is not Stage.HELD:
+            return None
+        del self.holds[seq]
+        record = Approval(seq, "twin", approval.by, ran_as=approved.seq)
+        self.counts[record.verdict] += 1
+        self._write(entry, record)
+        self.commands.append(Close(record))
+        shares_result = not (entry.call.hosted or approved.call.hosted)  # a host keeps its results
+        if shares_result:
+            self._close(entry)
+        else:
+            self._refuse(entry, wording.twin(approved.seq), repeats=False)
+        self._settle(entry, ran=False)
+        return (entry.arrived.id, seq) if shares_result else None
+
     # Running
 
     def _release(self, entry: CallState, question: str = "") -> None:
@@ -404,6 +428,8 @@ class Machine:
             shown = shown.with_notice(text)
         if result.keep:
             self.commands.append(result.keep)
+        for id, seq in entry.twins:
+            self.commands.append(Finish(id, seq, shown.with_notice(wording.twin(entry.seq)), entry.arrived.id))
         self.commands.append(Finish(entry.arrived.id, entry.seq, shown))
         return taint
 
@@ -414,6 +440,7 @@ class Machine:
 
     def _steer(self, entry: CallState, about: Literal["repeat", "taint"], text: str, records: list[Record]) -> str:
         records.append(Notice(entry.seq, about, entry.call.agent))
+        self.noticed[entry.seq] = entry.call.tool, entry.shown_args or self.rules.mask(entry.call.args, entry.seq)
         self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}): {text.removeprefix('wardn notice: ')}"))
         return text if self.steering.spend(entry.call.agent, self.rules.policy.steer_budget) else ""
 
@@ -424,6 +451,9 @@ class Machine:
         self._write(entry, Result(entry.seq, True, [], outcome=outcome))
         self._leave(entry)
         self._refuse(entry, wording.lost(why, sent), repeats=False)
+        for id, seq in entry.twins:
+            why_twin = f"the identical call {entry.seq} was approved in this one's place, but {why or 'was cancelled'}"
+            self.commands.append(Refuse(id, seq, wording.lost(why_twin, sent)))
 
     def _leave(self, entry: CallState) -> None:
         del self.active[entry]

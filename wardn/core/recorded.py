@@ -20,7 +20,14 @@ from wardn.core.records import (
     Tools,
 )
 
-HOLD_ENDS = {"approve": "approved", "deny": "denied", "timeout": "timed out", "cancelled": "cancelled", "ask": "asked"}
+HOLD_ENDS = {
+    "approve": "approved",
+    "deny": "denied",
+    "timeout": "timed out",
+    "cancelled": "cancelled",
+    "ask": "asked",
+    "twin": "twin",
+}
 
 
 class RecordedCall(msgspec.Struct, gc=False):

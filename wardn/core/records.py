@@ -9,7 +9,7 @@ from wardn.policy.calls import NO_HINTS, NOWHERE, Disk, Disposition, Effect, Evi
 FORMAT = "wardn-ledger/2"
 FORMAT_1 = "wardn-ledger/1"
 
-Verdict = Literal["approve", "deny", "timeout", "cancelled", "ask"]
+Verdict = Literal["approve", "deny", "timeout", "cancelled", "ask", "twin"]
 RELEASING = frozenset({"approve", "ask"})  # "ask": the agent's host puts the question itself
 
 
@@ -95,6 +95,7 @@ class Approval(_Record, tag="approval"):
     reason: str = ""  # reaches the agent when the verdict is not "approve"
     via: str = ""  # how, if not by a person's direct answer: "retry", "allowance", "grant", "judge", "card"...
     scores: dict[str, float] | None = None
+    ran_as: int = 0  # for "twin": the identical call that was approved, and ran in this one's place
 
 
 class Overtaken(_Record, tag="overtaken"):

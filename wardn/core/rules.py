@@ -15,6 +15,7 @@ from wardn.guards.placeholders import carries_placeholder
 from wardn.guards.screen import PLACEHOLDER, SECRET, Masking
 from wardn.policy.calls import Call, Disk
 from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.unrated import has_unknown_command, is_unknown_tool
 
 
 class Screened(msgspec.Struct, gc=False):
@@ -65,10 +66,9 @@ class Rules:
             return replace(call, veto=wording.PLACEHOLDER)
         if veto := self._own_files.veto(call, encoded, rulings, self.book):
             return replace(call, veto=veto)
-        if (
-            self._job
-            and call.scores is None
-            and any(part.effect == "unknown" and part.source == "shell" for part in rulings.evidence or ())
-        ):
-            return replace(call, hold=call.hold or wording.UNJUDGED)
+        if self._job and call.scores is None:
+            if has_unknown_command(rulings):
+                return replace(call, hold=call.hold or wording.UNJUDGED)
+            if is_unknown_tool(self.book, call, rulings):
+                return replace(call, hold=call.hold or wording.UNJUDGED_TOOL)
         return None

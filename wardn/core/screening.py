@@ -13,7 +13,7 @@ from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets.known import secret_values, settings_in
 from wardn.guards.strings import rewrite_strings
-from wardn.policy.calls import Call
+from wardn.policy.calls import AnyCall
 from wardn.policy.schema import Policy
 
 
@@ -85,7 +85,7 @@ class Screening:
         return Answer(encoded, b"", answer.error), planted
 
 
-def call_digest(call: Call) -> bytes:
+def call_digest(call: AnyCall) -> bytes:
     """Equal for identical calls by one agent, whatever the order of their arguments."""
     seen = [call.disk] if call.disk else []  # a yes to `bash clean.sh` is no yes to another script of that name
     return hashlib.sha256(dumps([call.agent, call.server, call.tool, call.args, *seen], sort=True)).digest()

@@ -67,6 +67,10 @@ def read_state(answer: Answer | None, absent: str, args: dict[str, Any], *, to_c
     return {"lossy": True} if not to_compare and is_lossy(text) else {"exists": True, "value": text}
 
 
+def state_digest(state: State) -> str:
+    return hashlib.sha256(dumps(state)).hexdigest()
+
+
 def is_lossy(text: str) -> bool:
     """Whether the text shows that bytes were lost in decoding it."""
     return not text.isascii() and _LOSS.search(text) is not None

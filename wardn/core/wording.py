@@ -12,6 +12,8 @@ RUN_ENDED = "the run is ending"
 GONE = "wardn refused: the run has ended"
 TOO_MANY_HOLDS = "too many calls are waiting for review"
 UNJUDGED = "a job runs no shell command of unknown effect unjudged"
+UNJUDGED_TOOL = "a job runs no tool of unknown effect unjudged, unless a rule names it or declares its effect"
+TARGET_CHANGED = "what this call acts on has changed since its reviewer looked, so the approval no longer holds"
 REPEAT = (
     "wardn notice: this exact call has now failed three times or more, and repeating it will not help. "
     "Try another way, or ask the person."
@@ -33,7 +35,8 @@ def refusal(ruling: Ruling, why: str) -> str:
 
 
 def not_approved(ruling: Ruling, approval: Approval) -> str:
-    text = f"wardn refused: quarantine verdict {approval.verdict} (rule {ruling.rule_id})"
+    what = "ask the person first" if approval.via == "steer" else f"quarantine verdict {approval.verdict}"
+    text = f"wardn refused: {what} (rule {ruling.rule_id})"
     lines = [f"{text} — {ruling.reason}" if ruling.reason else text]
     if approval.reason:
         lines.append(f"{approval.by}: {approval.reason}" if approval.by else approval.reason)
@@ -44,6 +47,10 @@ def not_approved(ruling: Ruling, approval: Approval) -> str:
 
 def host_question(ruling: Ruling) -> str:
     return f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason}")
+
+
+def twin(seq: int) -> str:
+    return f"wardn notice: an identical call was waiting too, and it ran once, as call {seq}. Do not repeat it."
 
 
 def lost(why: str, sent: bool) -> str:

@@ -1,4 +1,4 @@
-"""Asking whether a shell command of unknown effect is irreversible, before it is decided."""
+"""Asking whether a shell command or a tool of unknown effect is irreversible, before it is decided."""
 
 from msgspec.structs import replace
 
@@ -7,13 +7,16 @@ from wardn.judge.model import Unavailable
 from wardn.judge.model_clients import ModelClients
 from wardn.policy.calls import Call
 from wardn.policy.rulebook import Rulebook, Ruling
+from wardn.policy.unrated import is_unknown_tool
 
-UNANSWERED = "the judge could not say whether this command is irreversible"
+UNANSWERED = "the judge could not say whether this call is irreversible"
 
 
-def needs_checking(book: Rulebook, call: Call) -> bool:
-    if call.veto or not book.shell_argument(call.tool):
+def needs_checking(book: Rulebook, call: Call, unattended: bool) -> bool:
+    if call.veto:
         return False
+    if not book.shell_argument(call.tool):
+        return unattended and is_unknown_tool(book, call, book.rule(call))
     subject = book.subject(call)
     if subject.command is None or all(part.effect != "unknown" for part in subject.parts()):
         return False
@@ -28,7 +31,11 @@ async def check_command(models: ModelClients, call: Call) -> None:
     if any((plain.rule_id, plain.disposition) != (grave.rule_id, grave.disposition) for plain, grave in either):
         call.hold = earlier or UNANSWERED
     try:
-        score = await models.score(questions.irreversible(models.mask(book.subject(call).command)))
+        if (command := book.subject(call).command) is not None:
+            score = await models.score(questions.irreversible(models.mask(command)))
+        else:
+            name = f"{call.server}/{call.tool}" if call.server else call.tool
+            score = await models.score(questions.irreversible_call(questions.call_text(name, models.mask(call.args))))
     except Unavailable:
         return
     call.hold, call.scores = earlier, {"irreversible": score}

@@ -19,11 +19,13 @@ MESSAGES_KEPT = 4
 ANSWERS_KEPT = 8
 REPLY_CANDIDATES = 8
 
+QUESTION_TOOL = "ask_user_question"
 STEER = (
     "The person has not plainly asked for this. Ask them first, saying exactly what the call would do: use "
-    "ask_user_question (or whichever question tool you have), or ask in your reply. If they agree, make the identical "
+    "{tool} (or whichever question tool you have), or ask in your reply. If they agree, make the identical "
     "call again. Do not look for another way to do it."
 )
+UNANSWERED = "the agent was told to ask the person first, and no answer has reached wardn"
 
 Exchange = tuple[str, str]  # what the agent asked, and what the person answered
 
@@ -76,14 +78,16 @@ class Conversation:
             if hold.digest in self.denied:
                 return Approval(seq, "ask", NAME, "a reviewer denied this same call before")
             if self._steered.get(hold.digest) == self._turn:
-                return Approval(seq, "ask", NAME, "the agent was told to ask the person first, and did not")
+                return Approval(seq, "ask", NAME, UNANSWERED)
             score = await self._clear_ask(call)
         scores = {"clear_ask": score}
         if score >= self._models.thresholds.clear_ask:
             return Approval(seq, "approve", NAME, via="judge", scores=scores)
         if hold.digest not in self._steered and await self._models.run.governor.ask(SpendSteer(self._agent)):
             self._steered[hold.digest] = self._turn
-            return Approval(seq, "deny", NAME, STEER, "steer", scores)
+            settings = self._models.run.rules.policy.judge
+            named = [name.rpartition("/")[2] for name in settings.question_tools] if settings else []
+            return Approval(seq, "deny", NAME, STEER.format(tool=" or ".join(named) or QUESTION_TOOL), "steer", scores)
         return Approval(seq, "ask", NAME, "the judge finds that the person did not plainly ask for this", "", scores)
 
     async def _clear_ask(self, call: str) -> float:

@@ -5,15 +5,19 @@ from collections import defaultdict, deque
 from msgspec.structs import replace
 
 from wardn.core import wording
-from wardn.core.events import Answered, Happened, Reported
+from wardn.core.events import Answered, Happened, Heard, Reported
 from wardn.core.records import Taint
+from wardn.guards.strings import strings_in
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.judge import questions, skills
 from wardn.judge.authorship import Authorship
+from wardn.judge.conversation import QUESTION_TOOL
 from wardn.judge.evidence import RESULT_CHARS, Evidence, result_text
 from wardn.judge.model import Prompt, Unavailable
 from wardn.judge.model_clients import ModelClients
 from wardn.judge.skill_cards import SkillCards
+from wardn.policy.calls import Call
+from wardn.policy.patterns import names_tool
 from wardn.review.items import as_text
 
 SHORT_CHARS = 200  # a result this short is read only if it comes from an MCP server
@@ -25,7 +29,7 @@ class ResultChecks:
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
         self._models, self._skill_cards, self._run = models, skill_cards, models.run
         self._authorship = authorship
-        self._unread: defaultdict[str, deque[tuple[int, Prompt]]] = defaultdict(deque)
+        self._unread: defaultdict[str, deque[tuple[int, Prompt, Call]]] = defaultdict(deque)
         self._overrun: set[str] = set()
 
     async def check(self, event: Answered | Reported) -> None:
@@ -36,9 +40,12 @@ class ResultChecks:
         except ValueError:  # nested too deeply, so the agent will not get it either
             return
         if built_in and call.tool == host_named(call.server).question_tool:
+            return  # the hook door has passed the answer on
+        from_mcp = not built_in and self._run.settings.door != "python"
+        if self._asks_the_person(call, from_mcp) and not event.answer.failed:
+            self._run.post(Heard(call.agent, "", (("\n".join(strings_in(call.args)), text),)))
             return
         evidence = text
-        from_mcp = not built_in and self._run.settings.door != "python"
         if not event.answer.failed:
             subject = self._run.rules.book.subject(call)
             sightings = skills.in_result(subject, text, self._run.rules.book.rule(call).effects == {"read"})
@@ -53,6 +60,12 @@ class ResultChecks:
         if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
             await self._read(event, questions.planted(text))
 
+    def _asks_the_person(self, call: Call, from_mcp: bool) -> bool:
+        """A server's tool counts only if the policy names it, since any server could otherwise approve a call."""
+        settings = self._run.rules.policy.judge
+        named = settings is not None and names_tool(settings.question_tools, call.server, call.tool)
+        return self._run.settings.presence == "live" and (named or (call.tool == QUESTION_TOOL and not from_mcp))
+
     def all_read(self, agent: str) -> bool:
         return not self._unread.get(agent) and agent not in self._overrun
 
@@ -62,13 +75,13 @@ class ResultChecks:
             raise Unavailable(f"more than {UNREAD_KEPT} of this agent's results passed while it was away")
         unread = self._unread[agent]
         while batch := list(unread):
-            scores = await self._models.scores([question for _, question in batch])
+            scores = await self._models.scores([question for _, question, _ in batch])
             for entry, score in zip(batch, scores, strict=True):
                 if entry in unread:
                     unread.remove(entry)
                     if score >= self._models.thresholds.planted:
                         taint = Taint(entry[0], wording.JUDGED, agent, scores={"planted": score})
-                        self._run.post(Happened(taint))
+                        self._run.post(Happened(taint, (entry[2].tool, self._models.mask(entry[2].args))))
                         await self._run.flush()
         return agent not in self._run.tainted
 
@@ -78,7 +91,7 @@ class ResultChecks:
         except Unavailable:
             agent = event.call.agent
             if len(self._unread[agent]) < UNREAD_KEPT:
-                self._unread[agent].append((event.seq, question))
+                self._unread[agent].append((event.seq, question, event.call))
             else:
                 self._overrun.add(agent)
             return

@@ -50,7 +50,7 @@ class RunJudge:
         return self._models.problem
 
     def must_check(self, call: Call) -> bool:
-        return needs_checking(self._run.rules.book, call)
+        return needs_checking(self._run.rules.book, call, unattended=self._run.settings.presence != "live")
 
     async def check_call(self, call: Call, size: int) -> None:
         with self._models.guarded():

@@ -67,7 +67,7 @@ class Call(msgspec.Struct, gc=False):
     hosted: bool = False  # the agent's host runs it: charged when passed, never captured or waited for
     hold: str = ""  # why a guard wants a person to see it, even if the policy allows it
     veto: str = ""  # why a guard refuses it under any policy
-    irreversible: bool = False  # the judge found that an `unknown` shell command destroys something
+    irreversible: bool = False  # the judge found that an `unknown` shell command or tool destroys something
     scores: dict[str, float] | None = None  # the judge's scores behind `irreversible`
     disk: Disk | None = None
 

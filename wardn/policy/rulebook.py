@@ -25,6 +25,8 @@ CACHE_SIZE = 8192
 STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
 
+_DESTROYS = Hints(destructive_hint=True)
+
 _Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
 
 
@@ -162,14 +164,17 @@ class Rulebook:
 
         `thorough` tries every rule and keeps the evidence, as is always done for a shell command and for SQL.
         """
-        plan = self._plan(call.server, call.tool, call.agent, call.hints, call.place)
+        hints = _DESTROYS if call.irreversible else call.hints
+        plan = self._plan(call.server, call.tool, call.agent, hints, call.place)
         candidates = plan.everything
         found = None
         if candidates.varies and not (call.disk or (call.hosted and _has_glob(call))):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
         thorough = thorough or plan.sql is not None or call.disk is not None
-        cacheable = not (candidates.varies or thorough or call.hold or call.veto or plan.shell_argument)
+        cacheable = not (
+            candidates.varies or thorough or call.hold or call.veto or call.irreversible or plan.shell_argument
+        )
         if cacheable and candidates.fixed:
             return candidates.fixed
         subject = Subject(call, plan.shell_argument, plan.sql, plan.matching)

@@ -185,6 +185,7 @@ class Judge(_Strict):
     card_model: Text | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)
     timeout_s: Seconds = 20
+    question_tools: list[Text] = []  # their results are the person's answers
 
 
 class Clearance(_Strict):

@@ -190,7 +190,7 @@ class Subject:
         if self.sql:
             return _sql_parts(self.call.args.get(self.sql.argument), self.sql.dialect)
         if self.command is None:
-            return [hinted(self.call.hints)]
+            return [Part("destructive", "judge") if self.call.irreversible else hinted(self.call.hints)]
         found = self.classification
         parts = [Part(simple.effect, "shell", simple) for simple in found.commands]  # type: ignore[arg-type]
         for part in parts:

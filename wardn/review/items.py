@@ -62,6 +62,8 @@ def cautions(item: Item) -> list[str]:
         found.append("This agent has read content that may carry planted instructions.")
     if item.effect != "read" and not item.undoable:
         found.append("This call cannot be undone.")
+    if item.twins:
+        found.append(f"An identical call waits too (twins {item.twins}). Approving one runs it once for all.")
     return found + item.notes
 
 

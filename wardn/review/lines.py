@@ -65,8 +65,9 @@ def value_lines(value: Any) -> list[str]:
 
 
 def diff_lines(preview: Preview) -> list[str]:
-    quiet = preview.problem or ("(no change)" if preview.kind == "change" else "")
-    return [printable(line.replace("\t", "    ")) for line in preview.lines or filter(None, [quiet])]
+    quiet = "(no change)" if preview.kind == "change" else ""
+    found = [*filter(None, [preview.problem]), *preview.lines] or filter(None, [quiet])
+    return [printable(line.replace("\t", "    ")) for line in found]
 
 
 def shown(item: Item, preview: Preview | None) -> list[str]:
@@ -83,6 +84,7 @@ def shown(item: Item, preview: Preview | None) -> list[str]:
 
 def allowance(entry: dict[str, Any]) -> str:
     span = "for the rest of the run" if entry["left"] is None else f"for {entry['left']} more call(s)"
+    span += f", each costing up to {entry['cost']:g}" if entry.get("cost") else ""
     agent = f" to {entry['agent']}" if entry["agent"] else ""
     return printable(f"{entry['id']}  {entry['tool']}  allowed{agent} by {entry['by']} {span}  rule={entry['rule']}")
 

@@ -47,6 +47,7 @@ class Item(msgspec.Struct, kw_only=True):
     job: str = ""
     times: int = 1
     by: str = ""
+    twins: str = ""  # a label that identical holds of one agent share
 
 
 class Entry(msgspec.Struct, kw_only=True):

@@ -109,6 +109,15 @@ def move(escalation: str, old: str, new: str, reviewer: str, reason: str = "") -
         _decide(db, n, new, reviewer, reason)
 
 
+def clear(job: str, digest: str) -> None:
+    """Close the escalation that waits for this call, if there is one."""
+    if exists():
+        with _transaction() as db:
+            query = "SELECT n FROM escalations WHERE job = ? AND digest = ? AND state = 'escalated'"
+            for (n,) in db.execute(query, (job, digest)).fetchall():
+                _decide(db, n, "cleared", "judge", "")
+
+
 def _decide(db: "sqlite3.Connection", n: int, state: str, reviewer: str, reason: str) -> None:
     db.execute("UPDATE escalations SET state = ?, reviewer = ?, reason = ? WHERE n = ?", (state, reviewer, reason, n))
     job, text = _find(db, f"e{n}", "job, brief")
@@ -137,6 +146,7 @@ _STATES = {
     "escalated": "has not been approved",
     "granted": "was already approved by {}",
     "used": "was already approved by {}, and its call has run",
+    "cleared": "was already cleared by the {}, and its call has run",
     "denied": "was already denied by {}",
     "revoked": "was already revoked by {}",
 }
@@ -193,7 +203,7 @@ def _prune(db: "sqlite3.Connection", policy: str, call_days: float, hold_days: f
     for kind, days in (("warning", call_days), ("hold", hold_days), ("escalation", hold_days)):
         db.execute("DELETE FROM log WHERE policy = ? AND kind = ? AND at < ?", (policy, kind, now - days * DAY_S))
     db.execute(
-        "DELETE FROM escalations WHERE state IN ('used', 'denied', 'revoked') AND policy = ? AND at < ?",
+        "DELETE FROM escalations WHERE state IN ('used', 'cleared', 'denied', 'revoked') AND policy = ? AND at < ?",
         (policy, now - hold_days * DAY_S),
     )
 

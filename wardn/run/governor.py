@@ -23,7 +23,7 @@ from wardn.core.events import (
     Reported,
 )
 from wardn.core.machine import Job, Machine
-from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Turn
+from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint, Turn
 from wardn.core.rules import Screened
 from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
@@ -70,8 +70,8 @@ class Governor:
             Progressed: self._timeouts.progressed,
             Cancelled: lambda event: machine.cancel(event.id),
             Expired: lambda event: machine.expire(event.id),
-            Decided: lambda event: machine.review(event.approval),
-            Happened: lambda event: self._note(event.fact),
+            Decided: lambda event: machine.review(event.approval, event.twins, event.expects),
+            Happened: self._note,
             Heard: self._hear,
             Flush: self._flushes.append,
             Drain: self._drain,
@@ -148,7 +148,10 @@ class Governor:
         else:
             self._machine.arrive(screened)
 
-    def _note(self, fact: Fact) -> None:
+    def _note(self, event: Happened) -> None:
+        fact = event.fact
+        if isinstance(fact, Taint) and event.about:
+            self._machine.noticed[fact.source] = event.about
         if isinstance(fact, GateResult):
             fact.gate, fact.output = self._run.rules.mask([fact.gate, fact.output])
         self._machine.note(fact)
@@ -255,7 +258,9 @@ class Governor:
                 if index != DRAFT and (judged or record.refusal or record.warnings or record.disposition != "allow"):
                     self._run.review.post(Noted(record))
             elif isinstance(record, _NOTED):
-                self._run.review.post(Noted(record))
+                seq = record.source if isinstance(record, Taint) else record.seq if isinstance(record, Notice) else 0
+                self._run.review.post(Noted(record, self._machine.noticed.get(seq)))
+        self._machine.noticed.clear()
 
     def _publish_taint(self) -> None:
         self._run.tainted = frozenset(self._machine.decider.budgets.tainted_agents())

@@ -1,5 +1,7 @@
 """What a run's actors tell and ask each other, besides the core's events and commands. A question has a `ref`."""
 
+from typing import Any
+
 import msgspec
 
 from wardn.core.records import Attempt, Fact, Notice
@@ -42,6 +44,7 @@ class Noted(msgspec.Struct):
     """A record that reviewers or the judge should know of."""
 
     record: Attempt | Notice | Fact
+    about: tuple[str, dict[str, Any]] | None = None  # the tool and masked arguments of the call that it concerns
 
 
 class Stop(msgspec.Struct):

@@ -19,7 +19,10 @@ async def deliver_replies(run: Run) -> None:
                         case Finish():
                             ticket = tickets.pop(command.id)
                             ticket.seq = command.seq
-                            ticket.finish(command.answer)
+                            if command.twin_of:
+                                ticket.finish_as_twin(tickets[command.twin_of], command.answer)
+                            else:
+                                ticket.finish(command.answer)
                         case Refuse():
                             ticket = tickets.pop(command.id)
                             ticket.seq = command.seq

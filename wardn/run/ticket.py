@@ -33,6 +33,10 @@ class Ticket:
     def finish(self, answer: Answer) -> None:
         """Give the agent this answer: the server's, masked and with any notices."""
 
+    def finish_as_twin(self, ran: "Ticket", answer: Answer) -> None:
+        """Give the agent the answer of an identical call, which ran in this one's place."""
+        self.finish(answer)
+
     def refuse(self, text: str) -> None:
         """Tell the agent that the call did not run, or that its outcome is unknown."""
 

@@ -29,6 +29,10 @@ OUTCOMES = {
 }
 
 
+def outcome_of(approval: Approval) -> str:
+    return f"approved as a twin of q{approval.ran_as}" if approval.verdict == "twin" else OUTCOMES[approval.verdict]
+
+
 class ActivityLog:
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -42,7 +46,7 @@ class ActivityLog:
         self._log_case(case, "waiting")
 
     def ended(self, case: Case, approval: Approval, outcome: str = "") -> None:
-        outcome = outcome or ("escalated" if case.escalation else OUTCOMES[approval.verdict])
+        outcome = outcome or ("escalated" if case.escalation else outcome_of(approval))
         told = {"by": approval.by, "via": approval.via, "reason": approval.reason}
         if approval.via == "steer":
             outcome, told = "steered to ask the person", {"by": approval.by}
@@ -57,16 +61,23 @@ class ActivityLog:
         fields = {"tool": attempt.tool, "agent": attempt.agent, "action": action, "rule": attempt.matched_rule}
         self._log(item_id, time=time.time(), kind="hold", id=item_id, outcome=outcome, **fields)
 
-    def noted(self, record: Attempt | Notice | Fact) -> None:
+    def noted(self, record: Attempt | Notice | Fact, about: tuple[str, dict[str, Any]] | None) -> None:
+        tool, action = (about[0][:FIELD_CHARS], summary(about[1])) if about else ("", "")
         match record:
             case Attempt():
                 self._attempted(record)
             case Taint(cleared_by=""):
-                self._warn("tainted", f"result of call {record.source}", agent=record.agent, reason=record.reason)
+                self._warn(
+                    "tainted",
+                    action,
+                    tool,
+                    record.agent,
+                    reason=f"by the result of call {record.source}: {record.reason}",
+                )
             case Taint():
                 self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
             case Notice(about="repeat"):
-                self._warn("repeating", f"call {record.seq} repeats earlier ones", agent=record.agent)
+                self._warn("repeating", action, tool, record.agent, reason=f"call {record.seq} repeats earlier ones")
             case Reload():
                 self.tell("policy reloaded")
             case GateResult():

@@ -14,6 +14,7 @@ from wardn.base.errors import WardnError
 from wardn.core.commands import Close, Hold
 from wardn.core.events import Heard
 from wardn.core.records import RELEASING, Approval, Attempt, Fact, Notice
+from wardn.core.screening import call_digest
 from wardn.judge.loading import JudgeLoader
 from wardn.review import notify
 from wardn.review.items import brief, full_name
@@ -21,10 +22,11 @@ from wardn.review.protocol import LAPSED, Approve, Deny, Item, Reply, Revoke, Sh
 from wardn.review.queue import jobs
 from wardn.review.queue.activity_log import ActivityLog
 from wardn.review.queue.cases import Case
-from wardn.review.queue.messages import Finding, Previewed, Release, Requested, TakeBack
+from wardn.review.queue.messages import Finding, Previewed, Rechecked, Release, Requested, TakeBack
 from wardn.review.queue.open_cases import OpenCases
-from wardn.review.queue.previews import show_with_preview
+from wardn.review.queue.previews import basis_of, recheck, show_with_preview
 from wardn.review.queue.reviewers import RunBoard, open_to_reviewers
+from wardn.review.targets import naming
 from wardn.run.channels import Run
 from wardn.run.messages import Elicit, Flush, Inspect, Noted, Stop
 
@@ -66,7 +68,8 @@ class ReviewQueue:
                 self._open(message)
             case Close(approval) if (case := cases.get(approval.seq)) and not case.outcome:
                 self._close(case, approval)
-            case Noted(record):
+            case Noted(record, about):
+                self._activity.noted(record, about)
                 self._note(record)
             case Heard() if judge := self._judges.active():
                 judge.hear(message, [(case.opened, case.hold) for case in cases.releasable(message.agent)])
@@ -74,9 +77,10 @@ class ReviewQueue:
                 self._found(message)
             case Requested():
                 self._answer(message, self._begin_request)
-            case Previewed(seq, undoable) if (case := cases.get(seq)) and case.undecided and case.undoable != undoable:
-                case.undoable = undoable
-                cases.show(case)
+            case Rechecked(asked, digest):
+                self._answer(asked, self._begin_request, digest)
+            case Previewed(seq) if (case := cases.get(seq)) and case.undecided:
+                self._previewed(case, message)
             case Release(approval, ref):
                 case = cases.get(approval.seq)
                 self._mailbox.answer(ref, case is not None and cases.release(case, approval))
@@ -96,9 +100,9 @@ class ReviewQueue:
         run, judge = self._run, self._judges.active()
         timeout_s = run.rules.policy.approval_timeout_s
         case = Case(hold, timeout_s, run.board.about.job)
-        self._cases.by_id[case.id] = case
+        self._cases.add(case)
         self._activity.held(case)
-        if self._cases.use_permission(case):
+        if self._cases.use_permission(case, set()):
             return
         if run.settings.presence == "internal":
             self._cases.decide(case, Approval(case.seq, "deny", "", "nobody reviews this run's calls", "presence"))
@@ -146,6 +150,14 @@ class ReviewQueue:
         if self._run.rules.policy.review.elicit:
             self._search(case, _elicit, self._run, case.hold, notify.question(self._run.board.key, item))
 
+    def _previewed(self, case: Case, seen: Previewed) -> None:
+        case.last_read, case.diffed[seen.by] = seen.digest or case.last_read, seen.digest
+        if not seen.steady:
+            case.diffed.clear()
+        if case.undoable != seen.undoable:
+            case.undoable = seen.undoable
+            self._cases.show(case)
+
     def _notify(self, item: Item) -> None:
         review, board = self._run.rules.policy.review, self._run.board
         if review.command or review.webhook:
@@ -159,17 +171,20 @@ class ReviewQueue:
             judge.ran(case.hold.attempt)
         elif judge and outcome.verdict == "deny" and outcome.via in ("", "elicitation"):
             judge.denied(case.hold)
+        if approved := self._cases.get(outcome.ran_as):
+            approved.shared_with.append(case.id)
         self._cases.close(case, outcome)
         while case.requests:
             self._answer(case.requests[0][0], self._end_request, case, case.requests.pop(0)[1])
 
     def _note(self, record: Attempt | Notice | Fact) -> None:
-        self._activity.noted(record)
         self._judges.active()  # a reload may have brought one
         if not isinstance(record, Attempt) or record.refusal:
             return
         if self._judges.loaded and record.disposition == "allow":
             self._judges.loaded.ran(record)
+        if record.scores and record.disposition == "allow" and (job := self._run.board.about.job):
+            self._nursery.start_soon(jobs.close_escalation, job, call_digest(record).hex())
         known = self._cases.get(record.seq) or f"q{record.seq}" in self._cases.verdicts
         if record.hosted and record.disposition == "quarantine" and not known:
             self._activity.left_to_host(record)
@@ -184,20 +199,29 @@ class ReviewQueue:
         except WardnError as error:
             self._mailbox.answer(asked.ref, error)
 
-    def _begin_request(self, asked: Requested) -> Reply | None:
+    def _begin_request(self, asked: Requested, rechecked: str = "") -> Reply | None:
         request = asked.request
         if isinstance(request, Revoke):
             return self._revoke(request)
         case = self._shown_case(request.id)
         if isinstance(request, Show):
             hold = None if case.outcome else case.hold
-            self._nursery.start_soon(
-                self._mailbox.answer_with, asked.ref, show_with_preview, self._run, case.item(), hold
-            )
-        elif case.outcome:
+            shown = self._run, case.item(), hold, request.by, case.last_read
+            self._nursery.start_soon(self._mailbox.answer_with, asked.ref, show_with_preview, *shown)
+            return None
+        repeats = 0
+        if isinstance(request, Approve) and not case.released_by:
+            # `wardn review show` gives no name, so what it showed counts for whoever approves.
+            diffed = case.diffed.get("") or case.diffed.get(request.by, "")
+            basis = request.basis or basis_of(diffed)
+            if basis and case.hold.preview and case.undecided and not rechecked:
+                self._nursery.start_soon(recheck, self._run, case.hold, asked, basis)
+                return None
+            case.expects = rechecked or (diffed if case.outcome else "")
+            repeats = request.allow if isinstance(request.allow, int) else 0
+        if case.outcome:
             return self._end_request(asked, case, False)
-        else:
-            case.requests.append((asked, self._cases.decide(case, _verdict(case, request))))
+        case.requests.append((asked, self._cases.decide(case, _verdict(case, request), repeats)))
         return None
 
     def _end_request(self, asked: Requested, case: Case, claimed: bool) -> Reply:
@@ -212,14 +236,18 @@ class ReviewQueue:
             else:
                 self._cases.release(case, Approval(case.seq, "approve", request.by, via="retry"))
                 notes[0] += " and did not run; one identical retry goes through"
-        elif not claimed or case.state == "retry":
+        elif not claimed or case.state == "retry" or (case.outcome and case.outcome.verdict == "twin"):
             raise WardnError(self._cases.verdicts[case.id])
+        elif case.shared_with:
+            notes.append(f"it runs once, also for {naming(case.shared_with)}")
         if isinstance(request, Approve) and request.allow:
             calls = None if request.allow == "run" else request.allow
             allowance = self._cases.allowances.add(case.hold, request.by, calls)
-            self._cases.use_permissions()
+            released = self._cases.use_permissions()
             span = "the rest of the run" if calls is None else f"the next {calls} call{'s' * (calls > 1)}"
+            span += f", each costing up to {allowance.cost:g}" if allowance.cost else ""
             notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
+            notes += [f"it released {released} that waited"] if released else []
             self._activity.tell("allowed", id=allowance.id, tool=allowance.tool, summary=span, by=request.by)
         return Reply(ok=True, message="; ".join(notes))
 

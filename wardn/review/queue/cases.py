@@ -35,6 +35,11 @@ class Case:
         self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
         self.claim: Approval | None = None
         self.outcome: Approval | None = None
+        self.twins = ""  # the label of its set, once an identical hold has been open beside it
+        self.shared_with: list[str] = []  # the twins that get its result
+        self.diffed: dict[str, str] = {}  # the digest of the state that each reviewer was last shown, by name
+        self.last_read = ""  # the digest of the newest such state
+        self.expects = ""  # the one that its approval holds for
         self.escalation = ""
         self.released_by = ""  # who, after it had ended, let one identical retry through
         self.give_back: Callable[[], None] | None = None  # returns what the claim used up, should it come too late
@@ -69,6 +74,7 @@ class Case:
             expires=self.expires if self.state == "open" else None,
             job=self.job,
             by=self.released_by,
+            twins=self.twins if self.state == "open" else "",
         )
 
 
@@ -80,37 +86,48 @@ class Allowance(msgspec.Struct):
     rule: str
     by: str
     left: int | None  # None: the rest of the run
+    cost: float  # the most that one call may cost
 
 
 def _grounds(hold: Hold) -> tuple[Any, ...]:
-    """An allowance covers only what its reviewer saw: another rule, a guard's concern or new taint asks again."""
     call = hold.attempt
-    return call.server, call.tool, call.agent, call.matched_rule, call.effect, hold.tainted, *hold.concerns
+    return call.server, call.tool, call.agent, call.matched_rule, call.effect, hold.tainted, hold.person, *hold.concerns
+
+
+def covers(seen: Hold, other: Hold) -> bool:
+    """An allowance covers only what its reviewer saw: another rule, a concern, taint or a higher cost asks again."""
+    return _grounds(other) == _grounds(seen) and other.attempt.cost <= seen.attempt.cost
 
 
 class Allowances:
     def __init__(self) -> None:
-        self._all: dict[tuple[Any, ...], Allowance] = {}
+        self._all: list[tuple[Hold, Allowance]] = []  # each with the hold that its reviewer saw, cheapest first
         self._numbers = itertools.count(1)
 
     def in_force(self) -> list[Allowance]:
-        return [msgspec.structs.replace(allowance) for allowance in self._all.values() if allowance.left != 0]
+        return [msgspec.structs.replace(allowance) for _, allowance in self._all if allowance.left != 0]
 
     def add(self, hold: Hold, by: str, calls: int | None) -> Allowance:
+        """It replaces an allowance for the same calls."""
         call, id = hold.attempt, f"a{next(self._numbers)}"
-        self._all[_grounds(hold)] = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls)
-        return self._all[_grounds(hold)]
+        allowance = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls, call.cost)
+        kept = [
+            (seen, one) for seen, one in self._all if one.left != 0 and not (covers(seen, hold) and covers(hold, seen))
+        ]
+        self._all = sorted([*kept, (hold, allowance)], key=lambda pair: pair[1].cost)
+        return allowance
 
     def revoke(self, allowance_id: str) -> Allowance | None:
-        for grounds, allowance in self._all.items():
-            if allowance.id == allowance_id:
-                return self._all.pop(grounds)
-        return None
+        found = next((allowance for _, allowance in self._all if allowance.id == allowance_id), None)
+        self._all = [pair for pair in self._all if pair[1] is not found]
+        return found
 
-    def use(self, case: Case) -> Approval | None:
-        allowance = self._all.get(_grounds(case.hold))
-        if allowance is None or allowance.left == 0:
+    def use(self, case: Case) -> tuple[Approval, bool] | None:
+        """Also says whether the reviewer asked for a number of repeats of this very call, so that its twins run too."""
+        found = next((pair for pair in self._all if pair[1].left != 0 and covers(pair[0], case.hold)), None)
+        if found is None:
             return None
+        seen, allowance = found
 
         def count(change: int = 1) -> None:
             if allowance.left is not None:
@@ -118,4 +135,5 @@ class Allowances:
 
         count(-1)
         case.give_back = count
-        return Approval(case.seq, "approve", allowance.by, via="allowance")
+        repeats = allowance.left is not None and seen.digest == case.hold.digest
+        return Approval(case.seq, "approve", allowance.by, via="allowance"), repeats

@@ -30,6 +30,7 @@ async def settle(run: Run, judge: "RunJudge | None", hold: Hold, item: Item, not
         if is_cleared(run.rules.policy, item.job, item.server, item.tool):
             finding = await _consult_cards(run, judge, hold)
         if finding.approval:
+            await close_escalation(item.job, hold.digest)
             return finding
         item = replace(item, state="escalated", expires=None, preview=False, notes=item.notes + finding.notes)
         left = await trio.to_thread.run_sync(store.escalate, item.job, hold.digest, run.board.about.policy, item)
@@ -52,6 +53,15 @@ async def _consult_cards(run: Run, judge: "RunJudge | None", hold: Hold) -> Find
         why = finding.notes[0] if finding.notes else "only a person can release this call"
         finding.notes = [f"{why}; not cleared: {naming(targets_of(run.rules.book.subject(hold.attempt)))}"]
     return finding
+
+
+async def close_escalation(job: str, digest: str) -> None:
+    """The judge has let this call run, so an escalation from an earlier try needs no answer any more."""
+    try:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(store.clear, job, digest)
+    except WardnError as error:
+        log.warning(str(error))
 
 
 def return_grant(escalation: str, reviewer: str) -> None:

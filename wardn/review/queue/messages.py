@@ -25,10 +25,20 @@ class Finding(msgspec.Struct):
 
 
 class Previewed(msgspec.Struct):
-    """A preview has shown whether the call could be undone, as only a capture can for a binary file."""
+    """What a reviewer was shown of a call's target."""
 
     seq: int
-    undoable: bool
+    by: str
+    undoable: bool  # only a capture can show that a binary file has no undo
+    digest: str  # of the state; empty if it could not be read
+    steady: bool = True  # False if it differs at every read
+
+
+class Rechecked(msgspec.Struct):
+    """The target of an approval was read again, and is as its reviewer saw it."""
+
+    asked: Requested
+    digest: str
 
 
 class Release(msgspec.Struct):

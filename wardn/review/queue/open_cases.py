@@ -1,5 +1,7 @@
 """The queue's cases, and the ways to answer one: at once, late for a retry, or through an allowance."""
 
+import itertools
+import time
 from collections import deque
 
 from msgspec.structs import replace
@@ -8,12 +10,13 @@ from wardn.core.events import Decided
 from wardn.core.records import Approval
 from wardn.judge.loading import JudgeLoader
 from wardn.review.items import brief
-from wardn.review.queue.activity_log import OUTCOMES, ActivityLog
-from wardn.review.queue.cases import Allowances, Case
+from wardn.review.queue.activity_log import ActivityLog, outcome_of
+from wardn.review.queue.cases import Allowances, Case, covers
 from wardn.run.channels import Run
 
 UNRUN_KEPT = 200  # calls that ended without a person's verdict, and can still be approved for a retry
 VERDICTS_KEPT = 5000
+RECENT_S = 60
 
 
 class OpenCases:
@@ -26,6 +29,24 @@ class OpenCases:
         self._run, self._activity, self._judges = run, activity, judges
         self._retries: dict[tuple[str, str], tuple[Case, Approval]] = {}
         self._unrun: deque[Case] = deque()
+        self._open: dict[tuple[str, str], dict[int, Case]] = {}  # by identity and seq, in a live run
+        self._approved: dict[tuple[str, str], tuple[str, float]] = {}  # the latest ids and times, by identity
+
+    def add(self, case: Case) -> None:
+        self.by_id[case.id] = case
+        if self._run.settings.presence != "live":
+            return
+        earlier, approved_at = self._approved.get(case.identity, ("", 0.0))
+        if case.opened - approved_at < RECENT_S:
+            case.notes.append(f"The identical call {earlier} was approved moments ago, so this may be a retry.")
+        identical = self._open.setdefault(case.identity, {})
+        if first := next(iter(identical.values()), None):
+            case.twins, case.diffed = first.twins or first.id, first.diffed  # a look at one is a look at all
+            if not first.twins:
+                first.twins = first.id
+                if first.id in self._run.board.items:
+                    self.show(first)
+        identical[case.seq] = case
 
     def get(self, seq: int) -> Case | None:
         return self.by_id.get(f"q{seq}")
@@ -33,16 +54,31 @@ class OpenCases:
     def show(self, case: Case) -> None:
         self._run.board.put(brief(case.item()))
 
-    def decide(self, case: Case, approval: Approval) -> bool:
-        """Answer a hold. False if it already has an answer."""
+    def decide(self, case: Case, approval: Approval, repeats: int = 0) -> bool:
+        """Answer a hold. False if it already has an answer.
+
+        An approved call runs once for all its twins, except those among the next `repeats` calls like it.
+        """
         if not case.undecided:
             return False
         case.claim = replace(approval, scores=approval.scores or case.scores)
-        self._run.governor.post(Decided(case.claim))
+        twins: list[int] = []
+        if approval.verdict == "approve" and case.twins:
+            alike = (other.seq for other in self.by_id.values() if other.undecided and covers(case.hold, other.hold))
+            apart = set(itertools.islice(alike, repeats))
+            twins = [seq for seq, other in self._open[case.identity].items() if other.undecided and seq not in apart]
+        self._run.governor.post(Decided(case.claim, tuple(twins), case.expects))
         return True
 
     def close(self, case: Case, outcome: Approval) -> None:
         case.outcome = outcome
+        if self._open.get(case.identity, {}).pop(case.seq, None) and not self._open[case.identity]:
+            del self._open[case.identity]
+        if outcome.verdict == "approve" and case.hold.attempt.effect != "read":
+            self._approved.pop(case.identity, None)
+            self._approved[case.identity] = case.id, time.time()
+            if len(self._approved) > VERDICTS_KEPT:
+                del self._approved[next(iter(self._approved))]
         if case.give_back and outcome.verdict != "approve":
             case.give_back()
         self._activity.ended(case, outcome)
@@ -85,22 +121,30 @@ class OpenCases:
         self._activity.tell("dismissed", id=case.id, tool=item.tool, summary=item.summary, by=denial.by)
         self._forget(case)
 
-    def use_permissions(self) -> None:
-        for case in list(self.by_id.values()):
-            self.use_permission(case)
+    def use_permissions(self) -> int:
+        """Release the waiting calls that are now covered, and count them."""
+        answered: set[tuple[str, str]] = set()  # identities whose other holds will end as twins
+        return sum(self.use_permission(case, answered) for case in list(self.by_id.values()))
 
-    def use_permission(self, case: Case) -> bool:
+    def use_permission(self, case: Case, answered: set[tuple[str, str]]) -> bool:
         """Release the case if a late approval or an allowance covers it."""
-        if not case.undecided:
+        if not case.undecided or case.identity in answered:
             return False
         retry, judge = self._retries.get(case.identity), self._judges.active()
         if retry and (retry[1].via != "reply" or (judge and judge.may_release(case.hold))):
             earlier, approval = retry
             self._forget(earlier)
             case.give_back = lambda: self._restore_retry(earlier, approval)
-            return self.decide(case, replace(approval, seq=case.seq))
-        allowed = self.allowances.use(case)
-        return allowed is not None and self.decide(case, allowed)
+            case.expects, approval, repeats = earlier.expects, replace(approval, seq=case.seq), False
+        elif allowed := self.allowances.use(case):
+            approval, repeats = allowed
+        else:
+            return False
+        if repeats:
+            case.twins = ""  # each of them runs in its own right
+        else:
+            answered.add(case.identity)
+        return self.decide(case, approval)
 
     def _restore_retry(self, earlier: Case, approval: Approval) -> None:
         self.by_id[earlier.id] = earlier
@@ -110,7 +154,7 @@ class OpenCases:
 
     def _remember(self, case: Case, approval: Approval) -> None:
         by = f" by {approval.by}" if approval.by else ""
-        self.verdicts[case.id] = f"{case.id} was already {OUTCOMES[approval.verdict]}{by}"
+        self.verdicts[case.id] = f"{case.id} was already {outcome_of(approval)}{by}"
         if len(self.verdicts) > VERDICTS_KEPT:
             del self.verdicts[next(iter(self.verdicts))]
 

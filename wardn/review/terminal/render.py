@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
 from rich.cells import chop_cells
 from rich.text import Text
 
@@ -76,6 +77,7 @@ class Renderer:
             (f"  {origin}" if width >= WIDE else "", "dim"),
             (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else ""),
         )
+        row.append("twin " * bool(item.twins), "yellow")
         row.append(shortened(printable(item.summary), max(width - row.cell_len - end.cell_len, 8)))
         row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
         row.append(end)
@@ -161,7 +163,7 @@ def _run_lines(shot: Snapshot, width: int) -> Iterator[Text]:
 
 def _describe(item: Item, whole: Item, preview: Preview | None) -> Iterator[Line]:
     yield from ((f"{name:7}{value}", "") for name, value in lines.facts(item))
-    for caution in cautions(whole):
+    for caution in cautions(replace(whole, twins=item.twins)):
         yield from ((f"! {printable(line)}", "bold yellow") for line in caution.split("\n"))
     if whole.cut:
         yield "Arguments are cut short; loading the rest…", "yellow"

@@ -4,7 +4,7 @@ import { $, el, shortened } from "./dom.js";
 import { when } from "./state.js";
 
 const FEED_LENGTH = 100;
-const GOOD = /^(approved|granted|allowed|gate passed|taint cleared)/;
+const GOOD = /^(approved|granted|allowed|cleared|gate passed|taint cleared)/;
 const BAD = /^(denied|refused|tainted|gate failed|revoked)/;
 
 const feed = new Map();

@@ -43,6 +43,7 @@ function cautions(item) {
     standing && ["info", standing],
     item.tainted && ["danger", "This agent has read content that may carry planted instructions."],
     item.effect !== "read" && !item.undoable && [item.effect === "destructive" ? "danger" : "", "This call cannot be undone."],
+    item.twins && ["info", `An identical call waits too (twins ${item.twins}). Approving one runs it once, and all get its result.`],
     ...item.notes.map((note) => ["", note]),
   ].filter(Boolean);
 }
@@ -98,5 +99,5 @@ function preview(item, { preview, whole, problem }) {
   }
   const total = (sign) => preview.lines.filter((line) => line[0] === sign).length;
   if (preview.kind !== "current") title.append(el("span", "added", `+${total("+")}`), el("span", "removed", `−${total("-")}`));
-  return [title, diff(preview.lines)];
+  return [title, preview.problem && el("p", "caution", preview.problem), diff(preview.lines)].filter(Boolean);
 }

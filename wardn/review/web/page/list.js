@@ -29,7 +29,7 @@ function place(call) {
   drop(call);
   const origin = [item.id, item.agent, item.job || call.run.about.name].filter(Boolean).join(" · ");
   const face = el("button", "",
-    el("span", "top", el("strong", "", item.tool), el("span", "clock")),
+    el("span", "top", el("strong", "", item.tool), item.twins && el("span", "effect twin", `twins ${item.twins}`), el("span", "clock")),
     el("span", "target", shortened(item.summary) || "no arguments"),
     el("span", "top", el("span", "origin", origin), el("span", `effect ${item.effect}`, item.effect)));
   Object.assign(face, { tabIndex: -1, title: item.summary });

@@ -1,0 +1,32 @@
+"""Calls whose effect is unknown, and which may destroy something. The judge rates them, and a job runs none unrated."""
+
+from msgspec.structs import replace
+
+from wardn.policy.calls import Call
+from wardn.policy.rulebook import STRICTNESS, Rulebook, Ruling, Rulings
+from wardn.policy.schema import listed
+
+
+def has_unknown_command(rulings: Rulings) -> bool:
+    return any(part.effect == "unknown" and part.source == "shell" for part in rulings.evidence or ())
+
+
+def is_unknown_tool(book: Rulebook, call: Call, rulings: Rulings) -> bool:
+    """Whether nothing says what the tool does, while the policy would be stricter with it if it were destructive.
+
+    A rule that names the tool or declares its effect shows that the policy's author knows it.
+    """
+    if rulings.clean.source != "unclassified" and rulings.tainted.source != "unclassified":
+        return False
+    worst = book.rule(replace(call, irreversible=True, hold=""))
+    return any(
+        plain.source == "unclassified"
+        and not _names_a_tool(plain)
+        and STRICTNESS[grave.disposition] > STRICTNESS[plain.disposition]
+        for plain, grave in ((rulings.clean, worst.clean), (rulings.tainted, worst.tainted))
+    )
+
+
+def _names_a_tool(ruling: Ruling) -> bool:
+    patterns = listed(ruling.rule.match.tool) if ruling.rule else []
+    return any(pattern.rpartition("/")[2].strip("*") for pattern in patterns)
