@@ -257,3 +257,15 @@ def test_bad_flags(tmp_path, flags, complaint):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = [flag.replace("TAKEN", str(taken.getsockname()[1])) for flag in flags]
         assert complaint in wardn("serve", "--servers", "servers.json", *flags, cwd=tmp_path, expect=2).stderr
+
+
+def test_a_modern_agents_roots_count_in_its_verdict(tmp_path):
+    policy = allow_all({"match": {"path": "/vault/**"}, "disposition": "deny"})
+    with Served(tmp_path, {"kv": scripted()}, policy=policy) as gate:
+        for root, runs in (("/vault", False), ("/public", True)):
+            agent = gate.agent("ada", MODERN, capabilities={"roots": {}})
+            call = {"name": "echo", "arguments": {"path": "keys.txt"}}
+            asked = agent.send("tools/call", call).reply()["result"]
+            answers = {key: {"roots": [{"uri": f"file://{root}"}]} for key in asked["inputRequests"]}
+            retry = {"requestState": asked["requestState"], "inputResponses": answers}
+            assert ran(agent.send("tools/call", call | retry).reply()["result"]) == runs

@@ -162,7 +162,7 @@ class Session(Client[Request]):
             request.greeting = Greeting(eras.MODERN, capabilities, member(meta, eras.CLIENT_INFO) or eras.WARDN_INFO)
             if self.version in ("", eras.MODERN):
                 self.version, self.greeting = eras.MODERN, request.greeting
-                if "roots" in capabilities and not self.gateway.shared:
+                if "roots" in capabilities:
                     self.roots.consider(self.gateway.run.rules.policy)
         elif request.method == "initialize":
             params, asked = request.params, request.params.get("protocolVersion")
