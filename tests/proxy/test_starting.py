@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.client import LEGACY, Client, gate_files
+from tests.support.client import LEGACY, Client, eventually, gate_files
 from tests.support.command import WARDN
 from tests.support.server import scripted
 
@@ -39,3 +39,11 @@ def test_the_first_list_fails_if_a_required_server_has_had_its_time(tmp_path):
     hung = scripted("--delay", 600, startup_timeout_sec=0.5, required=True)
     with hasty_proxy(tmp_path, {"hung": hung}).start() as client:
         assert "is required, but is starting" in client.request("tools/list")["error"]["message"]
+
+
+def test_the_log_says_what_to_do_after_npx_had_to_be_killed(tmp_path):
+    (npx := tmp_path / "npx").write_text("#!/bin/sh\ntrap '' TERM\ntouch ready\nwhile :; do sleep 1; done\n")
+    npx.chmod(0o755)
+    with hasty_proxy(tmp_path, {"a": {"command": str(npx)}}).start() as client:
+        eventually((tmp_path / "ready").exists)
+    eventually(lambda: "~/.npm/_npx" in client.stderr)

@@ -5,6 +5,7 @@ from subprocess import Popen
 
 import trio
 
+from wardn.base import log
 from wardn.base.posix import ProcessTree, exit_fd
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.launch import launch
@@ -63,6 +64,8 @@ class StdioTransport(Transport):
             tree.terminate()
             with trio.move_on_after(TERMINATE_S if self._peer.version else UNSTARTED_TERMINATE_S, shield=True):
                 await _exited(tree.child)
+            if not self._peer.version and tree.child.poll() is None and "npx" in str(tree.child.args):
+                log.warning("npx was killed while starting; if it fails now, delete its folder in ~/.npm/_npx")
             tree.kill()
             with trio.move_on_after(TERMINATE_S, shield=True):
                 await _exited(tree.watchdog)
