@@ -260,9 +260,10 @@ def test_effects(text, effects):
         "select " + "not " * 5000 + "true",
         "select " + "1," * MAX_TOKENS + "1",
         "select 1 from t" + " join t" * 300,
+        "select " + "struct(union(" * 10 + "a" + "))" * 10,
         "select '" + "x" * 2_000_000 + "'",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_past_the_limits_a_statement_may_use_anything(text):
     assert [(each.effect, each.opaque) for each in classify_sql(text, "postgres")] == [("unknown", True)]

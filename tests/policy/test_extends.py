@@ -1,12 +1,16 @@
 """`extends`, and examples that state a verdict."""
 
 import json
+import random
 
 import pytest
 
 from tests.support.policies import policy, rule
 from wardn.base.errors import WardnError
+from wardn.policy.calls import Call
+from wardn.policy.layers import tightened
 from wardn.policy.loading import load_policy, read_document
+from wardn.policy.rulebook import STRICTNESS, Rulebook
 
 
 def saved(path, document):
@@ -70,3 +74,24 @@ def test_a_key_that_loosens_is_never_offered(typo):
     with pytest.raises(WardnError, match="unknown key") as caught:
         load_policy(policy(rule("x", **{typo: True})), {})
     assert "'reveal'" not in str(caught.value)
+
+
+def test_an_untrusted_layer_gives_the_stricter_of_two_verdicts_and_changes_no_charge():
+    rng = random.Random(15)
+    matches = [{}, {"tool": "a"}, {"effect": "read"}, {"command": "rm *"}, {"path": "x"}, {"tainted": True}]
+    calls = [Call("s", "a", {"path": "x"}), Call("s", "b", {}), Call("s", "Bash", {"command": "ls x; rm y"})]
+
+    def rules(**keys):
+        for n in range(rng.randint(0, 4)):
+            disposition = rng.choice([*STRICTNESS, "warn"])
+            yield rule(f"r{n}", disposition, match=rng.choice(matches), **(keys if disposition == "allow" else {}))
+
+    for _ in range(500):
+        base = policy(*rules(cost_per_call=1), default=rng.choice([*STRICTNESS]))
+        cloned = policy(*rules(reveal=True, effect="read"), default="allow")
+        books = [Rulebook(load_policy(each, {}).policy) for each in (base, cloned, tightened(base, cloned))]
+        for call in calls:
+            for state in ("clean", "tainted"):
+                own, theirs, both = (getattr(book.rule(call), state) for book in books)
+                assert both.disposition == max(own.disposition, theirs.disposition, key=STRICTNESS.get)
+                assert both.refusal or (both.cost, both.effect, both.reveal) == (own.cost, own.effect, own.reveal)

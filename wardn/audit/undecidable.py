@@ -100,7 +100,7 @@ class PartialMatcher:
             return found is not None or last == "default"
         position, rule = self._old[last]
         match = rule.match
-        went_on = rule.disposition == "warn" or match.tainted is not None or match.reads_call
+        went_on = not rule.decides or match.tainted is not None or match.reads_call
         return self._old[name][0] <= position or bool(found and (went_on or not found.rules))
 
     def _make_visible(self, name: str, hidden: tuple[str, ...]) -> Rulebook:
@@ -116,8 +116,12 @@ def _reader(book: Rulebook, tool: str) -> object:
     return book.shell_argument(tool), book.sql_tool(tool)
 
 
-def _test_of(rule: Rule) -> tuple[bytes, bool]:
-    return dumps(msgspec.structs.replace(rule.match, tainted=None), sort=True), rule.disposition == "allow"
+def _test_of(rule: Rule) -> tuple[bytes, bool, bool]:
+    return (
+        dumps(msgspec.structs.replace(rule.match, tainted=None), sort=True),
+        rule.disposition == "allow",
+        bool(rule.lifts),
+    )
 
 
 def _is_masked(attempt: Attempt) -> bool:

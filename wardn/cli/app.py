@@ -42,7 +42,14 @@ SECTIONS = {
         "report": "report:report",
         "revert": "revert:revert",
     },
-    "Writing a policy": {"init": "init:init", "check": "check:check", "explain": "explain:explain", "pin": "pin:pin"},
+    "Writing a policy": {
+        "init": "init:init",
+        "check": "check:check",
+        "explain": "explain:explain",
+        "allow": "allow:allow",
+        "trust": "trust:trust",
+        "pin": "pin:pin",
+    },
 }
 COMMANDS = {name: target for section in SECTIONS.values() for name, target in section.items()}
 

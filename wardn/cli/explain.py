@@ -9,7 +9,7 @@ import msgspec
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
-from wardn.cli.options import ForHooks, PolicyName, Vars, parse_vars
+from wardn.cli.options import ForHooks, InProject, PolicyName, Vars, parse_vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from wardn.policy.schema import Policy
 
 WIDTH = 400
+_OUTCOMES = {
+    "decides": "MATCHES -> {}",
+    "warns": "MATCHES -> {}",
+    "lifts": "MATCHES -> {}, if the rule that it lifts decides",
+    "tightens": "MATCHES -> {}, if that is stricter",
+}
 
 
 def explain(
@@ -28,6 +34,7 @@ def explain(
     policy: PolicyName | None = None,
     var: Vars = (),
     hooks: ForHooks = False,
+    project: InProject = None,
     server: str | None = None,
     servers: Path | None = None,
     agent: str = "",
@@ -67,7 +74,8 @@ def explain(
     from wardn.disk import look
     from wardn.policy.authoring.explain import explain as explain_call
     from wardn.policy.calls import Call, Hints
-    from wardn.policy.loading import door_preset, load_policy
+    from wardn.policy.loading import door_preset
+    from wardn.policy.project import load_in_project
     from wardn.policy.rulebook import Rulebook
 
     call = Call(server or "", tool, _arguments(args), agent)
@@ -76,9 +84,10 @@ def explain(
     if host:
         call = _as_hooked(call, host)
     if policy is None:
+        project = project or Path()
         policy, var = _hooks_policy(host, var) if host else (door_preset(hooks), var)
         lines.append(f"policy: {policy}, " + (f"as the hooks of {host.client} have" if host else "the default"))
-    rules = load_policy(policy, parse_vars(var), hooks=hooks or bool(host)).policy
+    rules = load_in_project(policy, parse_vars(var), hooks or bool(host), project).policy
     if servers:
         _learn_from_server(call, servers)
     elif not call.server:
@@ -176,7 +185,7 @@ def _lines(found: "Explanation", default: str) -> Iterator[str]:
             yield f"  uses {', '.join(part.uses)}"
         width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)
         for tried in part.rules:
-            outcome = f"MATCHES -> {tried.disposition}" if tried.outcome in ("decides", "warns") else tried.outcome
+            outcome = _OUTCOMES.get(tried.outcome, tried.outcome).format(tried.disposition)
             yield f"  {tried.rule:{width}}  {outcome}: {tried.why}"
         if part.decider == "default":
             yield f"  no rule decides, so the default applies -> {default}"

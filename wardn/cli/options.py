@@ -18,6 +18,10 @@ else:
 
 Vars = Annotated[tuple[str, ...], Parameter(name="--var", help="NAME=VALUE for a name in the policy's `vars`.")]
 ForHooks = Annotated[bool, Parameter(name="--hooks", help='Read `"extends": "default"` as hooks do: as coding.')]
+InProject = Annotated[
+    Path | None, Parameter(name="--project", help="Add this project's .wardn.json, and your own rules for it.")
+]
+Yes = Annotated[bool, Parameter(name="--yes", help="Do not ask, even on a terminal.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 

@@ -1,10 +1,12 @@
 """How commands print tables, times and JSON."""
 
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wardn.audit.naming import json_text
+from wardn.base.errors import WardnError
 
 
 def print_json(value: Any) -> None:
@@ -21,3 +23,12 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], if_empty: 
 
 def local_time(moment: float, *, seconds: bool = False) -> str:
     return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(moment))
+
+
+def confirm(question: str, yes: bool) -> None:
+    """On a terminal, raises WardnError unless the person agrees."""
+    if yes or not sys.stdin.isatty():
+        return
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise WardnError("nothing was changed")

@@ -1,8 +1,10 @@
 """`wardn proxy`: the gate on standard input and output."""
 
+import contextlib
 import gc
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
@@ -38,6 +40,8 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
         run.policy, run.var = project_policy.chosen_for_proxy(servers.servers) or (run.policy, run.var)
         backups.prune()
     settings = run.settings()
+    with contextlib.suppress(FileNotFoundError):  # a client may start it in a folder that is gone
+        settings.project = Path.cwd()
     specs = servers.load(command, named_by_policy(settings.policy))
     started = launch_early(specs, strict=bool(command))  # they boot while the rest of wardn loads
 

@@ -64,11 +64,12 @@ def _sole_name(named: Iterable[str]) -> str:
 
 def named_by_policy(policy: object) -> Iterator[str]:
     """The server names in a policy file's rules, read only if asked for. Loading the policy reports its faults."""
-    from wardn.base.files import read_jsonc
     from wardn.mcp.wire.messages import member, objects
 
     if isinstance(policy, str | Path) and (path := at_home(policy)).is_file():
-        document = read_jsonc(path, "policy")
+        from wardn.policy.loading import resolve
+
+        document = resolve(path, "careful").document
         for rule in objects(document.get("rules") if isinstance(document, dict) else None):
             if isinstance(name := member(rule, "match").get("server"), str):
                 yield name

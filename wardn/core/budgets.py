@@ -14,6 +14,7 @@ from wardn.policy.schema import Budget, Limits, Policy, listed
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MEASURES = ("max_calls", "max_writes", "max_spend")
 RUN = ""  # the name of the top-level budget
+UNTRUSTED = "of .wardn.json"  # and of the one that an untrusted project adds
 NO_WINDOW = 1e18  # stands as the length of a window that never turns
 
 _Key = tuple[str, str, str | None, str]  # kind of account, its name, the agent (None: all of them), the measure
@@ -95,6 +96,10 @@ class Budgets:
 
     def follow(self, policy: Policy) -> None:
         self._budgets = {**policy.budgets, RUN: policy.budget}
+        self._always = [RUN]  # the budgets that every call counts against
+        if policy.untrusted_budget:
+            self._budgets[UNTRUSTED] = policy.untrusted_budget
+            self._always.append(UNTRUSTED)
         for name, budget in self._budgets.items():
             for _, agent, window in _scopes(budget, ""):
                 self._change_window((name, agent is None), window_seconds(window) if window else NO_WINDOW)
@@ -189,14 +194,14 @@ class Budgets:
         claim = Claim([], [])
         if ruling.refusal:
             return claim
-        spends = {RUN: 0}
+        spends = dict.fromkeys(self._always, 0)
         for rule, cost in ruling.costs:
             meter = self._meter(("rule", rule.id, None, "max_calls"))
             claim.amounts.append((meter, 1))
             if rule.bound:
                 most = rule.bound.max_calls
                 claim.limits.append((meter, most - 1, f"rule {rule.id}: bound max_calls={most} exceeded"))
-            for name in dict.fromkeys([RUN, *listed(rule.charges)]):
+            for name in dict.fromkeys([*self._always, *listed(rule.charges)]):
                 spends[name] = spends.get(name, 0) + cost
         for name, spend in spends.items():
             amounts = (1, int(ruling.effect != "read"), spend)

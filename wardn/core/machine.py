@@ -62,8 +62,11 @@ class Machine:
     calls `advance` after each event, and then takes `writes`, `commands` and `jobs`, in that order.
     """
 
-    def __init__(self, decider: Decider, rules: Rules, *, serial: bool = False, live: bool = True) -> None:
-        """`live` says that a person is there, whom a host may ask."""
+    def __init__(
+        self, decider: Decider, rules: Rules, *, serial: bool = False, live: bool = True, in_project: bool = False
+    ) -> None:
+        """`live` says that a person is there, whom a host may ask. `in_project` says that `wardn allow` applies."""
+        self._in_project = in_project
         self.decider = decider
         self.rules = rules
         self.steering = Steering()
@@ -111,7 +114,7 @@ class Machine:
         self.commands.append(Close(approval))
         released = approval.verdict in RELEASING
         if released:
-            self._release(entry, wording.host_question(entry.ruling) if approval.verdict == "ask" else "")
+            self._release(entry, self._question(entry) if approval.verdict == "ask" else "")
         else:
             self._refuse(entry, wording.not_approved(entry.ruling, approval))
         self._settle(entry, released)
@@ -309,6 +312,10 @@ class Machine:
         return (entry.arrived.id, seq) if shares_result else None
 
     # Running
+
+    def _question(self, entry: CallState) -> str:
+        can_allow = self._in_project and not entry.call.hold and entry.shown_args is entry.call.args
+        return wording.host_question(entry.ruling, entry.seq if can_allow else None)
 
     def _release(self, entry: CallState, question: str = "") -> None:
         if entry.ruling.effect != "read":

@@ -33,7 +33,7 @@ _DESTINATIONS = ("destination", "dest", "dst", "target", "to")
 _OWN_COMMAND = re.compile(
     r"wardn(\.\w+|(@|==)[\w.]+)?\b\W++"
     r"(review\b(?!\W+list\b)|token\W+(add|revoke)|card\s|"
-    r"pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
+    r"allow\b|trust\b|pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
 )
 _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 
@@ -51,6 +51,10 @@ class OwnFiles:
         self._clues = [b"%", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)
+
+    def including(self, files: Iterable[str]) -> "OwnFiles":
+        more = self._files.union(map(paths.folded, files))
+        return self if more == self._files else OwnFiles(more, self._state)
 
     def veto(self, call: Call, encoded: bytes, rulings: Rulings, book: Rulebook) -> str:
         """Why the call must be refused, or ""."""

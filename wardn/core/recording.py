@@ -24,7 +24,12 @@ def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
     if ruling.warnings:
         record.warnings = tuple(rule.id for rule in ruling.warnings)
     # Folders differ from machine to machine, so they are left out of every record that can do without them.
-    if rulings.subject and rulings.subject.used_place and call.place != NOWHERE:
+    # `wardn allow` needs to know where a coding agent's command would have run.
+    subject = rulings.subject
+    needs_place = subject and (
+        subject.used_place or (call.hosted and subject.command and ruling.disposition != "allow")
+    )
+    if needs_place and call.place != NOWHERE:
         record.place = call.place
     if call.roots and ruling.rule and ruling.rule.inverse:
         record.roots = call.roots

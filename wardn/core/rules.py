@@ -45,6 +45,15 @@ class Rules:
     def successor(self, book: Rulebook, screening: Screening) -> "Rules":
         return Rules(book, screening, self._own_files, self._job, self.version + 1)
 
+    def guarding(self, files: set[str]) -> "Rules":
+        """These rules, or their successor if some of the files are not yet among wardn's own."""
+        own_files = self._own_files.including(files)
+        if own_files is self._own_files:
+            return self
+        successor = self.successor(self.book, self.screening)
+        successor._own_files = own_files
+        return successor
+
     def screen(self, arrived: Arrived) -> Screened:
         """Mask the arguments and match the call. It takes time in proportion to their size."""
         call, encoded = arrived.call, arrived.encoded

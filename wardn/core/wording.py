@@ -1,7 +1,7 @@
 """What agents are told."""
 
 from wardn.core.records import Approval
-from wardn.policy.rulebook import Ruling
+from wardn.policy.rulebook import Ruling, can_be_lifted
 
 PLACEHOLDER = (
     "the arguments hold a [masked:…] placeholder, which would overwrite the real secret. Edit around the masked "
@@ -45,8 +45,13 @@ def not_approved(ruling: Ruling, approval: Approval) -> str:
     return "\n".join(lines)
 
 
-def host_question(ruling: Ruling) -> str:
-    return f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason}")
+def host_question(ruling: Ruling, seq: int | None) -> str:
+    """`seq` is given if `wardn allow` can make a rule of the call."""
+    question = f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason.rstrip('.')}")
+    if seq is None or not can_be_lifted(ruling.rule):
+        return f"{question}. To allow such a call for good, change the policy"
+    trust = "wardn trust, then " * ruling.untrusted
+    return f"{question}. To allow such a call for good, run in this project: {trust}wardn allow q{seq}"
 
 
 def twin(seq: int) -> str:

@@ -12,6 +12,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
+from wardn.base.project import project_root
 
 LOG_NAME = "runs.log"
 
@@ -23,6 +24,7 @@ class Run(msgspec.Struct):
     ended: float | None = None
     servers: str = ""  # its servers file, if it had one
     folder: str = ""  # where it started those servers
+    project: str = ""
 
 
 class _Event(msgspec.Struct, omit_defaults=True):
@@ -32,6 +34,7 @@ class _Event(msgspec.Struct, omit_defaults=True):
     detail: str = ""  # the door, or where the ledger went
     servers: str = ""
     folder: str = ""
+    project: str = ""
 
 
 def new_ledger_path() -> Path:
@@ -39,10 +42,10 @@ def new_ledger_path() -> Path:
 
 
 def started(ledger: Path, door: str, *, resumed: bool, servers: str = "") -> None:
-    folder = ""
+    folder = project = ""
     with contextlib.suppress(OSError):
-        folder = servers and os.getcwd()
-    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door, servers, folder))
+        folder, project = servers and os.getcwd(), str(project_root(os.getcwd()))
+    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door, servers, folder, project))
 
 
 def ended(ledger: Path) -> None:
@@ -72,6 +75,7 @@ def list_runs() -> list[Run]:
             run.ended = event.time if event.what == "ended" else None
         if event.what in ("started", "resumed"):
             runs[event.ledger].servers, runs[event.ledger].folder = event.servers, event.folder
+            runs[event.ledger].project = event.project
     return sorted(runs.values(), key=lambda run: run.started)
 
 

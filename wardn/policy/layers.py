@@ -14,14 +14,26 @@ def laid_over(upper: Document, lower: Document, lower_name: str) -> Document:
     """
     rules = upper.get("rules", [])
     own = {rule["id"] for rule in rules if isinstance(rule, dict) and isinstance(rule.get("id"), str)}
-    taken = own | {rule["id"] for rule in lower["rules"]}
+    taken = own | {rule["id"] for rule in lower.get("rules", ())}
     following = []
-    for rule in lower["rules"]:
+    for rule in lower.get("rules", ()):
         if rule["id"] in own:
             rule = rule | {"id": unused_id(f"{lower_name}:{rule['id']}", taken)}
         following.append(rule)
     merged: Document = _merged({key: value for key, value in upper.items() if key != "extends"}, lower)
     return merged | {"rules": rules + following}
+
+
+def tightened(document: Document, untrusted: Document) -> Document:
+    """Add all that counts of a policy that nobody has trusted: its rules' verdicts, and its budget."""
+    taken = {rule["id"] for rule in document["rules"]}
+    rules = [
+        {"id": unused_id(f"project:{rule['id']}", taken), "untrusted": True}
+        | {key: rule[key] for key in ("match", "disposition", "reason") if key in rule}
+        for rule in untrusted.get("rules", ())
+    ]
+    budget = {"untrusted_budget": untrusted["budget"]} if "budget" in untrusted else {}
+    return budget | document | {"rules": rules + document["rules"]}
 
 
 def unused_id(name: str, taken: set[str]) -> str:

@@ -17,6 +17,7 @@ from wardn.policy.schema import Policy
 from wardn.policy.validation import check_shape, parse_policy
 
 PRESETS = ("careful", "coding", "observe")
+PROJECT_FILE = ".wardn.json"
 MAX_EXTENDS = 16  # files in one chain
 PRESET_FOLDER = Path(__file__).parent / "presets"
 
@@ -57,29 +58,40 @@ class Resolved(msgspec.Struct):
 def load_policy(source: PolicySource, values: Mapping[str, str], *, hooks: bool = False) -> LoadedPolicy:
     """`hooks` says which preset `"extends": "default"` means."""
     found = resolve(source, door_preset(hooks))
-    with _naming(source):
-        # The tests check the presets. To compile their templates at every start would only delay it.
-        policy = msgspec.convert(found.document, Policy) if source in PRESETS else parse_policy(found.document, values)
-    used = {name: values[name] for name in policy.vars}
-    return LoadedPolicy(policy, found.document, policy_hash(found.document), used, found.files, found.own_rules)
+    with naming(source):
+        loaded = loaded_policy(found.document, values, checked=source in PRESETS)
+    loaded.files, loaded.own_rules = found.files, found.own_rules
+    return loaded
+
+
+def loaded_policy(document: Any, values: Mapping[str, str], *, checked: bool = False) -> LoadedPolicy:
+    # The tests check the presets. To compile their templates at every start would only delay it.
+    policy = msgspec.convert(document, Policy) if checked else parse_policy(document, values)
+    return LoadedPolicy(policy, document, policy_hash(document), {name: values[name] for name in policy.vars})
 
 
 def door_preset(hooks: bool) -> str:
     return "coding" if hooks else "careful"
 
 
-def resolve(source: PolicySource, default: str, above: tuple[Path, ...] = ()) -> Resolved:
-    """`default` is the door's own preset, and `above` are the files that extend this one."""
+def resolve(source: PolicySource, default: str | None, above: tuple[Path, ...] = ()) -> Resolved:
+    """`default` is the door's own preset, or None for a layer that will be laid over the policy in force.
+
+    `above` are the files that extend this one.
+    """
     document = read_document(source)
     path = policy_file(source)
     files: tuple[Path, ...] = (path,) if path else ()
     if not isinstance(document, dict) or not isinstance(rules := document.get("rules", []), list):
         return Resolved(document, files, 0)  # validation will name the mistake
-    if "extends" in document:
-        with _naming(source):
-            name = _extended(document["extends"], path, default, (*above, *files))
+    extends = document.get("extends", "default" if path and path.name == PROJECT_FILE else None)
+    if extends == "default" and default is None:
+        document = {key: value for key, value in document.items() if key != "extends"}
+    elif extends is not None:
+        with naming(source):
+            name = _extended(extends, path, default or "", (*above, *files))
             lower = resolve(name, default, (*above, *files))
-            with _naming(name):
+            with naming(name):
                 check_shape(lower.document)
         document = laid_over(document, lower.document, Path(name).stem)
         files += lower.files
@@ -92,7 +104,7 @@ def check_extends(name: str, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _naming(source: PolicySource) -> Iterator[None]:
+def naming(source: PolicySource) -> Iterator[None]:
     try:
         yield
     except WardnError as error:
@@ -109,6 +121,8 @@ def _extended(name: Any, path: Path | None, default: str, chain: tuple[Path, ...
     lower = Path(os.path.normpath(lower))
     if os.path.realpath(lower) in map(os.path.realpath, chain):
         raise WardnError(f"extends: {name} leads in a circle")
+    if lower.exists() and not lower.is_file():
+        raise WardnError(f"extends: {name} is not an ordinary file")
     if len(chain) >= MAX_EXTENDS:
         raise WardnError(f"extends: more than {MAX_EXTENDS} files extend each other")
     return lower

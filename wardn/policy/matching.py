@@ -27,6 +27,8 @@ from wardn.policy.schema import Constraint, Match, listed
 from wardn.policy.subjects import Part, Subject, spelled
 
 MISSING: Any = object()
+# Of a coding agent's built-in tools: the arguments that play no part in what a call does.
+INERT_ARGUMENTS = frozenset({"description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms"})
 _MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[{]|(?i:inf|nan))")
 _TYPED_WORDS: dict[str, bool | None] = {  # as pydantic reads them
     **dict.fromkeys(("true", "t", "yes", "y", "on"), True),
@@ -54,6 +56,13 @@ def compile_tests(match: Match, sure: bool) -> list[Test]:
     if match.column is not None:
         tests.append(_column_test(listed(match.column), sure))
     return tests
+
+
+def no_other_arguments(match: Match) -> Test:
+    """Holds if the call has only the arguments that the match tests, since one more could change what it does."""
+    named = {name.partition(".")[0] for name in match.args}
+    hosted = named | INERT_ARGUMENTS
+    return lambda subject, _part: subject.call.args.keys() <= (hosted if subject.call.hosted else named)
 
 
 def values_at(args: Any, keys: list[str]) -> list[Any]:

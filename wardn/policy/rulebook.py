@@ -9,7 +9,7 @@ import msgspec
 from wardn.base.jsontext import dumps
 from wardn.policy import money
 from wardn.policy.calls import NOWHERE, AnyCall, Disposition, Effect, Evidence, Hints, Place
-from wardn.policy.matching import compile_tests, values_at
+from wardn.policy.matching import compile_tests, no_other_arguments, values_at
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
 from wardn.policy.schema import Policy, Rule, SqlTool, listed
@@ -45,6 +45,7 @@ class Ruling(msgspec.Struct, eq=False):
     warnings: tuple[Rule, ...] = ()
     taints: bool = False
     reveal: bool = False
+    untrusted: bool = False  # the verdict is that of an untrusted project's rule
 
 
 class Rulings(msgspec.Struct, gc=False):
@@ -73,6 +74,24 @@ def guard_ruling(effect: Effect, source: str, why: str) -> Ruling:
     return Ruling(GUARD, effect, source, "deny", "", f"guard: {why}")
 
 
+class Reached(msgspec.Struct):
+    """The rules that have a say on one part of a call."""
+
+    rule: Rule | None = None  # the one that decides; None for the default
+    lift: Rule | None = None  # allows what that one would hold or deny
+    untrusted: Rule | None = None  # the first of an untrusted project's, which counts only where it is stricter
+    warnings: list[Rule] = []
+
+
+def can_be_lifted(rule: Rule | None) -> bool:
+    return not getattr(rule, "reviewers", None)
+
+
+def limits_arguments(rule: Rule) -> bool:
+    """A rule that lifts another, and tests arguments or nothing that a call carries, takes no further arguments."""
+    return bool(rule.lifts and (rule.match.args or not rule.match.reads_call))
+
+
 class _CompiledRule:
     """A rule with its tests, which are compiled when they are first needed."""
 
@@ -81,12 +100,14 @@ class _CompiledRule:
         self.position = position
         self.rule = rule
         self.effects = frozenset(listed(match.effect))
-        self.reads_call = match.reads_call
-        self.final = rule.disposition != "warn" and match.tainted is None
+        self.reads_call = match.reads_call or bool(rule.lifts)
+        self.final = rule.decides and match.tainted is None
 
     @functools.cached_property
     def tests(self) -> list[Test]:
-        return compile_tests(self.rule.match, sure=self.rule.disposition == "allow")
+        rule = self.rule
+        tests = compile_tests(rule.match, sure=rule.disposition == "allow")
+        return [*tests, no_other_arguments(rule.match)] if limits_arguments(rule) else tests
 
     def matches(self, subject: Subject, part: Part) -> bool:
         if self.effects and part.effect not in self.effects:
@@ -150,6 +171,7 @@ class Rulebook:
         self._places_known = places_known
         self._entries = {rule.id: _CompiledRule(position, rule) for position, rule in enumerate(policy.rules)}
         self._priced = {rule.id: rule for rule in policy.rules if rule.cost_from}
+        self._aside = frozenset(rule.id for rule in policy.rules if rule.lifts or rule.untrusted)
         self._by_tool: dict[str | None, list[_CompiledRule]] = {}
         for entry in self._entries.values():
             tools = listed(entry.rule.match.tool)
@@ -184,6 +206,8 @@ class Rulebook:
             if part.command and plan.everything.varies:
                 candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
             evidence.append(candidates.evidence(subject, part, thorough))
+        if self._aside and not thorough and not self._aside.isdisjoint(evidence[0].rules):
+            return self.rule(call, encoded, thorough=True)  # the verdict's rule alone does not say what was charged
         rulings = self.conclude(call, evidence)
         rulings.matching = subject.matching
         if thorough and not call.veto and (limit := subject.limit()):
@@ -257,56 +281,78 @@ class Rulebook:
         return plan
 
     def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Ruling]:
-        if_clean, if_tainted = ([self._reached(found, tainted) for found in evidence] for tainted in (False, True))
+        if_clean, if_tainted = ([self.reached(found, tainted) for found in evidence] for tainted in (False, True))
         clean = self._ruling(evidence, if_clean, dict(costs), hold)
         return clean, clean if if_tainted == if_clean else self._ruling(evidence, if_tainted, dict(costs), hold)
 
-    def _reached(self, found: Evidence, tainted: bool) -> tuple[Rule | None, list[Rule]]:
-        """The rule that decides one part of a call, and the `warn` rules before it."""
-        warnings: list[Rule] = []
+    def reached(self, found: Evidence, tainted: bool) -> Reached:
+        reached, lifts = Reached(), []
         for name in found.rules:
             rule = self._entries[name].rule
-            if rule.match.tainted in (None, tainted):
-                if rule.disposition != "warn":
-                    return rule, warnings
-                warnings.append(rule)
-        return None, warnings
+            if rule.match.tainted not in (None, tainted):
+                continue
+            if rule.disposition == "warn":
+                reached.warnings.append(rule)
+            elif rule.untrusted:
+                reached.untrusted = reached.untrusted or rule
+            elif rule.lifts:
+                lifts.append(rule)
+            else:
+                reached.rule = rule
+                break
+        name, disposition = (
+            (reached.rule.id, reached.rule.disposition) if reached.rule else ("default", self.policy.default)
+        )
+        if disposition != "allow" and can_be_lifted(reached.rule):
+            reached.lift = next((rule for rule in lifts if rule.lifts == name), None)
+        return reached
 
     def _ruling(
-        self,
-        evidence: Iterable[Evidence],
-        reached: list[tuple[Rule | None, list[Rule]]],
-        costs: dict[str, int | None],
-        hold: str,
+        self, evidence: Iterable[Evidence], reached: list[Reached], costs: dict[str, int | None], hold: str
     ) -> Ruling:
-        parts = [self._part_ruling(found, rule, costs) for found, (rule, _) in zip(evidence, reached, strict=True)]
+        parts = [self._part_ruling(found, each, costs) for found, each in zip(evidence, reached, strict=True)]
         ruling = max(parts, key=lambda part: (bool(part.refusal), STRICTNESS[part.disposition], SEVERITY[part.effect]))
         worst = max([ruling, *parts], key=lambda part: SEVERITY[part.effect])
         ruling.effect, ruling.source = worst.effect, worst.source
         ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
         ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
-        ruling.warnings = tuple({rule.id: rule for _, warnings in reached for rule in warnings}.values())
+        ruling.warnings = tuple({rule.id: rule for each in reached for rule in each.warnings}.values())
         ruling.taints = any(rule.taints for rule, _ in ruling.costs)
         ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
         if hold and ruling.disposition == "allow":
             ruling.disposition, ruling.reason = "quarantine", hold
+        for each in reached:
+            _tighten(ruling, each.untrusted)
         return ruling
 
-    def _part_ruling(self, found: Evidence, rule: Rule | None, costs: dict[str, int | None]) -> Ruling:
-        effect, source = found.effect, found.source
+    def _part_ruling(self, found: Evidence, reached: Reached, costs: dict[str, int | None]) -> Ruling:
+        """A lift changes only the verdict. The limits, costs and undo of the rule that it lifts still apply."""
+        rule, lift = reached.rule, reached.lift
         if rule is None:
-            default = self.policy.default
-            return Ruling("default", effect, source, default, "", "default: no rule matched" * (default == "deny"))
-        name, cost = rule.id, costs.get(rule.id, money.units(rule.cost_per_call))
-        assert rule.disposition != "warn"
-        ruling = Ruling(name, *_declared(rule.effect, effect, source), rule.disposition, rule.reason, rule=rule)
-        if rule.disposition == "deny":
-            ruling.refusal = f"rule {name}: deny"
-        elif cost is None:
-            ruling.refusal = f"rule {name}: the cost `{rule.cost_from}` is missing, negative or not a number"
+            ruling = Ruling("default", found.effect, found.source, self.policy.default, "")
         else:
+            assert rule.disposition != "warn"
+            effect, source = _declared(rule.effect, found.effect, found.source)
+            ruling = Ruling(rule.id, effect, source, rule.disposition, rule.reason, rule=rule)
+        if lift:
+            ruling.rule_id, ruling.disposition, ruling.reason = lift.id, "allow", lift.reason
+        if ruling.disposition == "deny":
+            ruling.refusal = f"rule {rule.id}: deny" if rule else "default: no rule matched"
+        elif rule and (cost := costs.get(rule.id, money.units(rule.cost_per_call))) is not None:
             ruling.costs = ((rule, cost),)
+        elif rule:
+            ruling.refusal = f"rule {rule.id}: the cost `{rule.cost_from}` is missing, negative or not a number"
         return ruling
+
+
+def _tighten(ruling: Ruling, rule: Rule | None) -> None:
+    """Give the ruling an untrusted rule's verdict, if that is stricter. A hold is still charged as before."""
+    if rule and not ruling.refusal and STRICTNESS[rule.disposition] > STRICTNESS[ruling.disposition]:
+        assert rule.disposition != "warn"
+        ruling.rule_id, ruling.disposition, ruling.reason = rule.id, rule.disposition, rule.reason
+        ruling.untrusted = True
+        if rule.disposition == "deny":
+            ruling.refusal, ruling.costs, ruling.cost, ruling.taints = f"rule {rule.id}: deny", (), 0.0, False
 
 
 def unread(limit: str) -> str:

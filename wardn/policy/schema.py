@@ -135,6 +135,13 @@ class Rule(_Strict):
     hide: bool = False
     person: bool = False
     examples: Examples | None = None
+    lifts: Text | None = None
+    untrusted: bool = False
+
+    @property
+    def decides(self) -> bool:
+        """Whether matching ends with it, where it matches. After the other kinds of rule, it goes on."""
+        return not (self.disposition == "warn" or self.lifts or self.untrusted)
 
 
 class Limits(_Strict):
@@ -219,6 +226,7 @@ class Policy(_Strict):
     extends: Text | None = None  # only in a file: loading puts what it names in its place
     budget: Budget = field(default_factory=Budget)
     budgets: dict[str, Budget] = {}
+    untrusted_budget: Budget | None = None
     vars: list[Annotated[str, Meta(pattern=r"^\w+$")]] = []
     approval_timeout_s: Seconds = 300.0
     call_timeout_s: Seconds = 600.0

@@ -15,6 +15,7 @@ from wardn.policy.schema import CONTENT_KEYS, Constraint, Policy, Rule, listed
 
 GLOB_KEYS = frozenset({"glob", "tool", "agent", *CONTENT_KEYS})
 LOOSENING_KEYS = frozenset({"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"})
+_DEFAULTS = {"format": "wardn-policy/1", "default": "deny", "rules": []}  # what a layer may leave to the one below
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _RUNNING_ONLY = ("bound", "capture", "inverse", "cost_per_call", "cost_from", "charges", "taints", "reveal")
 
@@ -34,14 +35,24 @@ def parse_policy(document: Any, values: Mapping[str, str]) -> Policy:
 
 
 def check_shape(document: Any) -> None:
-    """Check the keys and types of a document that another extends, so that a mistake is reported in its own file."""
-    if isinstance(document, dict) and document.get("vars"):
-        rules = document.get("rules")
-        if isinstance(rules, list) and all(
-            isinstance(rule, dict) and isinstance(rule.get("id"), str) for rule in rules
-        ):
+    """Check the keys and types of one layer of a policy, so that a mistake is reported in its own file."""
+    if isinstance(document, dict):
+        document = _DEFAULTS | document
+        rules = document["rules"]
+        has_ids = isinstance(rules, list) and all(isinstance(r, dict) and isinstance(r.get("id"), str) for r in rules)
+        if document.get("vars") and has_ids:
             return  # its types are known only once its variables have their values
     _convert(document)
+
+
+def check_fragment(document: dict[str, Any]) -> None:
+    """Check a layer of a policy as far as is possible without the layers below it and the values of its variables."""
+    check_shape(document)
+    if not document.get("vars"):
+        policy = _convert(_DEFAULTS | document)
+        for place, problem in _problems(policy):
+            if not place.endswith(".charges") and place != "judge":
+                _fail(place, problem)
 
 
 def _convert(document: Any) -> Policy:
@@ -56,6 +67,8 @@ def _fail(place: str, problem: str) -> NoReturn:
 
 
 def _expand(value: Any, values: dict[str, str], key: str = "", matching: bool = False) -> Any:
+    if isinstance(value, dict) and key == "rules" and value.get("untrusted"):
+        return value | {"match": _expand(value.get("match"), values, "match", True)}  # a reason would show the values
     if isinstance(value, dict):
         return {
             name: _expand(item, values, name, (matching or name == "match") and key != "examples")
@@ -153,6 +166,15 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
         for key in _RUNNING_ONLY:
             if getattr(rule, key):
                 yield key, f"means nothing on a {rule.disposition} rule, which lets no call through"
+    if rule.lifts or rule.untrusted:
+        for key in (*_RUNNING_ONLY, "effect", "hide", "person"):
+            if getattr(rule, key):
+                yield (
+                    key,
+                    f"means nothing beside `{'lifts' if rule.lifts else 'untrusted'}`, which changes only a verdict",
+                )
+    if rule.lifts and (rule.disposition != "allow" or rule.untrusted):
+        yield "lifts", "needs the disposition allow, and a rule that is not `untrusted`"
     if rule.hide and (match.reads_call or match.tainted is not None):
         yield "hide", "hides whole tools, so the rule may match only on server, tool, agent and effect"
     for name in listed(rule.charges):

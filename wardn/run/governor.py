@@ -140,6 +140,7 @@ class Governor:
             if edit := await run.workers.disk(self._watch.load, run.rules, run.settings.secrets):
                 machine.reload(*edit)
                 self._windows.follow(machine.decider.budgets.windows())
+            machine.rules = machine.rules.guarding(self._watch.guarded)
             run.rules, run.policy_problem = machine.rules, self._watch.problem
 
     def _arrive(self, screened: Screened) -> None:

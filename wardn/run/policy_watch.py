@@ -1,8 +1,9 @@
-"""Noticing that the policy file was edited."""
+"""Noticing that a file of the policy was edited."""
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from pathlib import Path
 
 from wardn.base import log
 from wardn.base.errors import WardnError
@@ -10,59 +11,80 @@ from wardn.core.records import Reload
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
 from wardn.policy.identity import embedded
-from wardn.policy.loading import PolicySource, load_policy, policy_file
+from wardn.policy.loading import LoadedPolicy, policy_file
+from wardn.policy.project import load_in_project
 from wardn.policy.schema import Policy
+from wardn.run.settings import RunSettings
 
 SETTLING_NS = 50_000_000  # file times are coarse: two edits this close together may carry the same one
 
+# () for a missing file, and None for one that changed so recently that its times prove nothing
+_Stamp = tuple[int, ...] | None
+
 
 class PolicyWatch:
-    def __init__(self, source: PolicySource, values: Mapping[str, str]) -> None:
-        self.path = policy_file(source)
-        self._name = str(self.path or "")
-        self._values = values
-        self._stamp = self._look() if self.path else None
+    def __init__(self, settings: RunSettings) -> None:
+        self.path = policy_file(settings.policy)
+        self._name = self.path or (settings.policy if isinstance(settings.policy, str) else "")
+        self._settings = settings
         self.problem = ""
-        self.current = load_policy(source, values)
+        self._stamps: list[_Stamp] = []
+        began = time.time_ns()
+        self.current = load_for(settings)
+        self._watch(self.current.files, began)
 
     def touched(self) -> bool:
-        """Whether the file may have changed since the last look. It costs one `stat`."""
-        if self.path is None:
-            return False
-        before, self._stamp = self._stamp, self._look()
-        return before is None or before != self._stamp
+        """Whether a file may have changed since the last look. It costs one system call for each."""
+        before, self._stamps = self._stamps, list(map(_look, self._names, self._stamps))
+        return before != self._stamps or None in before
 
     def load(self, rules: Rules, secrets: Iterable[str]) -> tuple[Reload, Policy, Screening] | None:
-        """What `Machine.reload` needs, if the file now holds a different policy and a valid one."""
-        assert self.path
+        """What `Machine.reload` needs, if the files now hold a different policy and a valid one."""
+        began = time.time_ns()
         try:
-            loaded = load_policy(self.path, self._values)
+            loaded = load_for(self._settings, self.path)
         except WardnError as error:
             self._reject(str(error))
             return None
+        if loaded.files != self.current.files:
+            self._watch(loaded.files, began)
         try:
             same = loaded.policy.secrets == rules.policy.secrets
             screening = rules.screening if same else Screening(loaded.policy, secrets)
         except WardnError as error:
-            self._reject(f"policy {self.path}: {error}")
+            self._reject(f"policy {self._name}: {error}")
             return None
         before, self.current, self.problem = self.current, loaded, ""
         if loaded.hash == before.hash:
             return None
-        log.info(f"reloaded policy {self.path}", policy_hash=loaded.hash)
+        log.info(f"reloaded policy {self._name}", policy_hash=loaded.hash)
         return Reload(loaded.hash, *embedded(loaded.document, loaded.vars, screening.mask)), loaded.policy, screening
+
+    def _watch(self, files: tuple[Path, ...], read_at: int) -> None:
+        """A file that changed since it was read counts as touched."""
+        self._names = [str(path) for path in files]
+        self.guarded = {*self._names, *map(os.path.realpath, files)}  # no call may change these
+        stamps = (_look(name, None) for name in self._names)
+        self._stamps = [None if stamp and stamp[0] > read_at - SETTLING_NS else stamp for stamp in stamps]
 
     def _reject(self, problem: str) -> None:
         if problem != self.problem:
             self.problem = problem
             log.warning(f"{problem}; the last good policy stands")
 
-    def _look(self) -> tuple[int, ...] | None:
-        """None for a file that changed so recently that its times prove nothing."""
-        try:
-            stat = os.stat(self._name)
-        except OSError:
-            return ()
-        if 0 <= time.time_ns() - stat.st_ctime_ns < SETTLING_NS:
-            return None
-        return stat.st_ctime_ns, stat.st_size, stat.st_ino
+
+def load_for(settings: RunSettings, path: Path | None = None) -> LoadedPolicy:
+    """The policy of a run, with its project's layers. `path` is its file, if that has been made absolute."""
+    return load_in_project(path or settings.policy, settings.vars, settings.door.startswith("hook "), settings.project)
+
+
+def _look(name: str, before: _Stamp) -> _Stamp:
+    if before == () and not os.access(name, os.F_OK):  # most projects have no files, and an exception costs more
+        return ()
+    try:
+        stat = os.stat(name)
+    except OSError:
+        return ()
+    if 0 <= time.time_ns() - stat.st_ctime_ns < SETTLING_NS:
+        return None
+    return stat.st_ctime_ns, stat.st_size, stat.st_ino

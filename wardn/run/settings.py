@@ -23,6 +23,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     skills: tuple[Path, ...] = ()
     sign_key: Path | None = None
     door: str = "proxy"  # for `wardn runs` and `wardn status`; never in the ledger
+    project: Path | None = None  # a folder in the project whose layers lie over the policy
     servers: tuple[str, ...] = ()
     servers_file: str = ""  # for `wardn revert`; never in the ledger
     secrets: tuple[str, ...] = ()  # values to mask wherever they appear

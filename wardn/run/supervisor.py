@@ -78,7 +78,7 @@ async def open_run(
 
 
 def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
-    watch = PolicyWatch(settings.policy, settings.vars)
+    watch = PolicyWatch(settings)
     loaded = watch.current
     for name in settings.vars.keys() - loaded.vars.keys():
         log.warning(f"--var {name} is not among the policy's `vars`, so it does nothing")
@@ -110,8 +110,14 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
     decider = past.decider if past else Decider(loaded.policy)
     decider.follow(loaded.policy)
     own_files = _own_files(settings, watch.path, [path, writer.path])
-    rules = Rules(decider.book, screening, own_files, job=settings.presence == "job")
-    machine = Machine(decider, rules, serial=settings.serial, live=settings.presence == "live")
+    rules = Rules(decider.book, screening, own_files, job=settings.presence == "job").guarding(watch.guarded)
+    machine = Machine(
+        decider,
+        rules,
+        serial=settings.serial,
+        live=settings.presence == "live",
+        in_project=settings.project is not None,
+    )
     if past:
         machine.seq, machine.steering = past.seq, past.steering
         if (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values):
@@ -121,7 +127,7 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:
-    files = [policy, policy and pins_path(policy), settings.sign_key, *settings.own_files]
+    files = [policy and pins_path(policy), settings.sign_key, *settings.own_files]
     for ledger in ledgers:
         files += [ledger, journal_path(ledger), times_path(ledger), settings.queue_file(ledger)]
 

@@ -11,8 +11,9 @@ from wardn.guards.sql.lexer import Token
 from wardn.guards.sql.model import Dialect, Unclear
 
 MAX_DEPTH = 20
-_NODES_PER_TOKEN = 8  # the parser backtracks, on some texts exponentially
+_NODES_PER_TOKEN = 4  # the parser backtracks, on some texts exponentially
 _PLAIN_WORD = re.compile(r"[a-z_][a-z_0-9]*")
+_SET_OPERATORS = ("union", "intersect", "except")
 _NOT_UNDERSTOOD = "is not understood"
 
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())  # or its warnings would be printed
@@ -27,7 +28,7 @@ class Parsed:
         text = self._plain_text()
         try:
             theirs = grammar.tokenize(text)
-            (tree,) = grammar.parser(max_nodes=100 + _NODES_PER_TOKEN * len(tokens)).parse(theirs, text)
+            (tree,) = grammar.parser(max_nodes=500 + _NODES_PER_TOKEN * len(tokens)).parse(theirs, text)
         except Exception as error:  # besides its own errors, the parser raises built-in ones on bad text
             raise Unclear(_NOT_UNDERSTOOD) from error
         if tree is None:
@@ -51,6 +52,8 @@ class Parsed:
             depth += (token.text in "([") - (token.text in ")]") if token.kind == "mark" else 0
             if depth > MAX_DEPTH:
                 raise Unclear("is too deeply nested to examine")
+            if token.kind == "word" and token.text in _SET_OPERATORS and words[-1:] in (["("], ["["], [","]):
+                raise Unclear(_NOT_UNDERSTOOD)  # nested, these make the parser backtrack without making a node
             words.append(self._plain_word(index, token))
             self._index_at[at] = index
             at += len(words[-1]) + 1
@@ -66,7 +69,7 @@ class Parsed:
     def _plain_word(self, index: int, token: Token) -> str:
         """Spell a token so that the parser has no special treatment for it. The tree's names are not used."""
         match token.kind:
-            case "word" if token.text in vocabulary.FUNCTIONS and is_called(self.tokens, index):
+            case "word" if is_called(self.tokens, index) and token.text not in vocabulary.BEFORE_PARENTHESIS:
                 return "f"
             case "word" if token.text in vocabulary.TYPES and self._is_type(index):
                 return "text"

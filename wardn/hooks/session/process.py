@@ -27,7 +27,7 @@ from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.pending_results import PendingResults
 from wardn.hooks.session.socket_server import SocketServer
 from wardn.hooks.session.state import SessionState
-from wardn.policy.loading import load_policy
+from wardn.run.policy_watch import load_for
 from wardn.run.settings import Presence, RunSettings, default_presence
 from wardn.run.supervisor import open_run
 
@@ -68,6 +68,7 @@ class Launch(msgspec.Struct):
             job=flags.job,
             sign_key=Path(sign_key) if sign_key else None,
             door=f"hook {self.host}",
+            project=Path(self.project),
             servers=(self.host,),
             own_files=workstation.own_files(self.project),
             seal=False,
@@ -115,7 +116,7 @@ class SessionProcess:
         with posix.folder_lock(session.folder):  # the last governor may still be closing the ledger
             if launch.ending and not session.is_open:
                 return
-            load_policy(settings.policy, settings.vars)  # a broken one must leave no empty ledger behind
+            load_for(settings)  # a broken policy must leave no empty ledger behind
             settings.ledger = session.choose_ledger(settings.ledger)
             async with open_run(settings) as run:
                 session.claim(run.ledger_path)

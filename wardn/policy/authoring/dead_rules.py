@@ -32,7 +32,7 @@ class _EarlierRules:
         self._rules = rules
         self._by_start: defaultdict[str, list[int]] = defaultdict(list)
         for place, rule in enumerate(rules):
-            if rule.disposition != "warn":
+            if rule.decides:
                 for start in {re.split(r"[*?[]", tool)[0] for tool in listed(rule.match.tool) or [""]}:
                     self._by_start[start].append(place)
         self._shortlist = functools.cache(lambda start: Shortlist([rules[at].match for at in self._by_start[start]]))

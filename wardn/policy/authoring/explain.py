@@ -8,9 +8,9 @@ from wardn.base.jsontext import dumps
 from wardn.core.decider import Decider, Decision
 from wardn.core.records import Taint
 from wardn.policy.calls import AnyCall
-from wardn.policy.matching import compile_tests
+from wardn.policy.matching import compile_tests, no_other_arguments
 from wardn.policy.patterns import any_glob, names_tool
-from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulebook import Rulebook, limits_arguments
 from wardn.policy.schema import Match, Policy, Rule, listed
 from wardn.policy.subjects import Part, Subject
 
@@ -20,7 +20,7 @@ MAX_SHOWN = 3  # of a list of patterns
 class Tried(msgspec.Struct):
     rule: str
     disposition: str
-    outcome: Literal["decides", "warns", "no match", "not reached"]
+    outcome: Literal["decides", "warns", "lifts", "tightens", "no match", "not reached"]
     why: str = ""
 
 
@@ -83,14 +83,20 @@ def walk(rules: list[Rule], subject: Subject, part: Part, tainted: bool) -> Walk
         elif decided:
             tried.append(Tried(rule.id, rule.disposition, "not reached", "it would match"))
         else:
-            decided = rule.disposition != "warn"
-            tried.append(Tried(rule.id, rule.disposition, "decides" if decided else "warns", rule.reason))
+            decided = rule.decides
+            tried.append(Tried(rule.id, rule.disposition, _outcome(rule), rule.reason))
     found = Walk(part.command.text if part.command else None, part.effect, part.source, tried)
     if statement := part.statement:
         found.statement = statement.text
         found.uses = sorted(".".join(filter(None, (*table, column))) for table, column in statement.columns)
         found.uses += [f"perhaps any table, as it {statement.reason}"] * statement.opaque
     return found
+
+
+def _outcome(rule: Rule) -> Literal["decides", "warns", "lifts", "tightens"]:
+    if rule.decides:
+        return "decides"
+    return "warns" if rule.disposition == "warn" else "tightens" if rule.untrusted else "lifts"
 
 
 def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
@@ -116,6 +122,8 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
         if fails(Match(args={name: constraint})):
             missing = name.partition(".")[0] not in call.args
             return f"the argument {name} {'is missing' if missing else f'fails {_json(constraint)}'}"
+    if limits_arguments(rule) and not no_other_arguments(match)(subject, part):
+        return "the call has an argument that the rule does not name"
     if fails(Match(command=match.command)):
         return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
     for key in ("path", "host", "table", "column"):
