@@ -83,6 +83,9 @@ def test_a_click_meant_for_grant_does_not_revoke_and_every_tab_sees_the_decision
     for aim in aims:
         other.mouse.click(*aim)
     told(other, "Nothing was decided")
+    other.keyboard.press("Enter")
+    expect(other.locator("#deny")).to_be_enabled()
+    other.keyboard.press("Space")
     assert states(run) == {"e1": "granted"}
     page.reload()
     for tab in (page, other):

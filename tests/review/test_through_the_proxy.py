@@ -3,9 +3,12 @@
 import json
 import sys
 
+from tests.review.stage import reviewer_of
 from tests.support import kv_server
 from tests.support.client import allow_all, eventually, proxy, text_of
 from tests.support.command import wardn
+from tests.support.npm import npm_server
+from wardn.review.live import live_runs
 
 SERVERS = {"kv": {"command": sys.executable, "args": [kv_server.__file__]}}
 HOLD = {
@@ -50,3 +53,24 @@ def test_the_clients_own_prompt_decides(tmp_path):
     with proxy(tmp_path, SERVERS, policy=policy, capabilities={"elicitation": {}}, answer=answer) as client:
         assert "quarantine verdict deny" in text_of(client.call("put", key="a", text="new"))
     assert asked == [("elicitation/create", "Allow kv/put?")]
+
+
+def test_two_held_writes_to_one_real_file(tmp_path, cli):
+    (file := tmp_path / "project/notes.txt").parent.mkdir()
+    file.write_text("old\n")
+    capture = {"tool": "read_text_file", "args_from": {"path": "path"}}
+    policy = allow_all({"match": {"tool": "write_file"}, "disposition": "quarantine", "capture": capture})
+    with proxy(tmp_path, {"files": npm_server("filesystem", file.parent)}, policy=policy) as client:
+        calls = [client.begin("write_file", path=str(file), content=f"{n}\n") for n in (1, 2, 3)]
+        eventually(lambda: "q3" in cli("review", "list"))
+        ana = reviewer_of(live_runs()[0])
+        assert all("-old" in ana.ask("show", f"q{n}")["preview"]["lines"] for n in (1, 2, 3))
+        for id in ("q1", "q2"):  # at once, so that both may be checked before either has run
+            ana.send({"type": "approve", "id": id, "by": "ana", "ref": id})
+        for reply in [ana.until("reply") for _ in range(2)]:
+            if not reply["ok"]:
+                ana.ask("deny", reply["ref"])
+        ran = [not client.reply(call)["result"].get("isError") for call in calls[:2]]
+        assert sorted(ran) == [False, True] and file.read_text() == f"{ran.index(True) + 1}\n"
+        assert "has changed" in ana.ask("approve", "q3")["message"]
+    wardn("replay", "--ledger", "run.jsonl", cwd=tmp_path)

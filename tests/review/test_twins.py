@@ -56,7 +56,8 @@ def test_only_a_count_runs_twins_too(start, allow, ran):
 def test_a_denial_is_for_one_twin(start):
     run = start()
     first, second, client = run.held(), run.held(), reviewer(run)
-    assert client.ask("deny", first.qid)["ok"] and client.ask("approve", second.qid)["ok"]
+    assert client.ask("deny", first.qid)["ok"] and not client.ask("show", second.qid)["item"]["twins"]
+    assert client.ask("approve", second.qid)["ok"]
     assert "refused" in first.result() and second.result() == "ran" and second.ran
 
 

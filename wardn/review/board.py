@@ -17,7 +17,11 @@ POLL_S = 0.25
 
 
 class Board(ABC):
-    """Changing the board never waits for a reviewer."""
+    """The items and feed that reviewers see, and their connections.
+
+    Each reviewer has an outbox, so changing the board never waits for one. An outbox that falls too far behind is
+    replaced by a new snapshot.
+    """
 
     def __init__(self, key: str, about: About) -> None:
         self.key = key
@@ -102,7 +106,7 @@ class _Outbox:
         self._reviewer = reviewer
         self._texts: deque[str] = deque()
         self._needs_snapshot = True
-        self._stirred = trio.Event()
+        self._changed = trio.Event()
         self._turn = trio.StrictFIFOLock()
         self._status = ""
         self._status_due = 0.0
@@ -113,14 +117,14 @@ class _Outbox:
             self._needs_snapshot = True
         if not self._needs_snapshot:
             self._texts.append(text)
-        self._stirred.set()
+        self._changed.set()
 
     async def run(self) -> None:
         while True:
-            self._stirred = trio.Event()
+            self._changed = trio.Event()
             await self.flush()
             with trio.move_on_at(self._status_due):
-                await self._stirred.wait()
+                await self._changed.wait()
 
     async def flush(self, reply: Reply | None = None) -> None:
         """A reply goes last, so that it follows the changes that its request made."""

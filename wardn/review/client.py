@@ -55,7 +55,7 @@ class Hub:
     def __init__(self, scope: Scope, nursery: trio.Nursery) -> None:
         self._scope = scope
         self._nursery = nursery
-        self._outlet, self._updates = trio.open_memory_channel[Update](256)
+        self._updates_in, self._updates = trio.open_memory_channel[Update](256)
         self._senders: dict[str, Send] = {}
         self._joined: set[str] = set()
         self._refs = itertools.count(1)
@@ -70,7 +70,7 @@ class Hub:
         else:
             message = "that run has ended or is out of reach"
             ended = Reply(ok=False, run=request.run, ref=request.ref, message=message)
-            self._nursery.start_soon(self._outlet.send, ended)
+            self._nursery.start_soon(self._updates_in.send, ended)
 
     def follow(self) -> None:
         """Join every run, now and as they come, and join again when a connection drops."""
@@ -111,18 +111,18 @@ class Hub:
         raise WardnError(f"the run did not answer within {REPLY_S} s")
 
     async def _discover(self) -> None:
-        async def stay(run: LiveRun) -> None:
+        async def keep_joined(run: LiveRun) -> None:
             await self._join(run)
             await trio.sleep(RECONNECT_S)
             if all(other.key != run.key for other in self._scope.runs()):
-                await self._outlet.send(Gone(run=run.key))  # it has ended, so it is no longer out of reach
+                await self._updates_in.send(Gone(run=run.key))  # it has ended, so it is no longer out of reach
             self._joined.remove(run.key)
 
         while True:
             for run in self._scope.runs():
                 if run.key not in self._joined:
                     self._joined.add(run.key)
-                    self._nursery.start_soon(stay, run)
+                    self._nursery.start_soon(keep_joined, run)
             await trio.sleep(DISCOVER_S)
 
     async def _join_store_last(self) -> None:
@@ -145,7 +145,7 @@ class Hub:
     async def _join(self, run: LiveRun) -> None:
         key, problem = run.key, ""
         try:
-            with trio.move_on_after(CONNECT_S) as patience:
+            with trio.move_on_after(CONNECT_S) as timeout:
                 async with trio_websocket.open_websocket_url(
                     run.url,
                     extra_headers=[(b"Authorization", f"Bearer {run.token}".encode())] if run.token else [],
@@ -156,10 +156,10 @@ class Hub:
                     socket = Socket(connection)
                     async with trio.open_nursery() as nursery:
                         silence_s = REMOTE_SILENCE_S if self._scope.connect else LOCAL_SILENCE_S
-                        nursery.start_soon(_keep_alive, connection, patience, silence_s)
-                        await self._relay(key, socket.send, socket.receive, patience)
+                        nursery.start_soon(_keep_alive, connection, timeout, silence_s)
+                        await self._relay(key, socket.send, socket.receive, timeout)
                         nursery.cancel_scope.cancel()
-            if patience.cancelled_caught:
+            if timeout.cancelled_caught:
                 problem = "it does not answer"
         except* Exception as errors:
             problem = _explain(errors)
@@ -168,9 +168,9 @@ class Hub:
             problem = ""
         elif problem or self._scope.connect:
             problem = f"cannot reach {run.name}: {problem or 'it closed the connection'}"
-        await self._outlet.send(Gone(problem, run=key))
+        await self._updates_in.send(Gone(problem, run=key))
 
-    async def _relay(self, key: str, send: Send, receive: Receive, patience: trio.CancelScope) -> None:
+    async def _relay(self, key: str, send: Send, receive: Receive, timeout: trio.CancelScope) -> None:
         """Pass on one run's updates. A remote run has its address for a `key`, until its snapshot names it."""
         # Local escalations come from the store, so those that a local run shows would come twice.
         doubled = not self._scope.connect and key != escalations.KEY
@@ -179,19 +179,19 @@ class Hub:
             while (text := await receive()) is not None:
                 update = protocol.parse_update(text)
                 if isinstance(update, Snapshot):
-                    patience.deadline = float("inf")
+                    timeout.deadline = float("inf")
                     named = update.run
                     self._senders[named] = send
                     if named != key:
-                        await self._outlet.send(Gone(run=key))  # ends any problem that was filed under the address
+                        await self._updates_in.send(Gone(run=key))  # ends any problem that was filed under the address
                     if doubled:
                         update.items = [item for item in update.items if not escalations.is_escalation(item.id)]
                 elif doubled and isinstance(update, Changed) and escalations.is_escalation(update.item.id):
                     continue
-                await self._outlet.send(update)
+                await self._updates_in.send(update)
         finally:
             if self._senders.pop(named, None) and named != key:
-                self._nursery.start_soon(self._outlet.send, Gone(run=named))
+                self._nursery.start_soon(self._updates_in.send, Gone(run=named))
 
 
 @contextlib.asynccontextmanager
@@ -202,7 +202,7 @@ async def open_hub(scope: Scope) -> AsyncIterator[Hub]:
 
 
 async def _keep_alive(
-    connection: trio_websocket.WebSocketConnection, patience: trio.CancelScope, silence_s: float
+    connection: trio_websocket.WebSocketConnection, timeout: trio.CancelScope, silence_s: float
 ) -> None:
     """A run can be suspended and a network can drop a connection. Either would look like nothing to review."""
     with contextlib.suppress(trio_websocket.ConnectionClosed):
@@ -211,7 +211,7 @@ async def _keep_alive(
             with trio.move_on_after(silence_s) as waiting:
                 await connection.ping()
             if waiting.cancelled_caught:
-                patience.cancel()
+                timeout.cancel()
 
 
 def _explain(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""What review keeps between runs, in one SQLite file that processes share: escalations, grants and the hold log.
+"""Escalations, grants and the hold log, kept between runs in one SQLite file that processes share.
 
 Every function blocks, so actors call them in a thread. All text in the file is masked.
 """

@@ -39,7 +39,7 @@ class ActivityLog:
         self._board = run.board
         self._rows: dict[str, Row] = {}
         self._writing: dict[str, Row] = {}
-        self._stirred = trio.Event()
+        self._changed = trio.Event()
         self._numbers = itertools.count()
 
     def held(self, case: Case) -> None:
@@ -88,9 +88,9 @@ class ActivityLog:
 
     async def run(self) -> None:
         while True:
-            await self._stirred.wait()
+            await self._changed.wait()
             await trio.sleep(GATHER_S)
-            self._stirred = trio.Event()
+            self._changed = trio.Event()
             self._gather()
             await trio.to_thread.run_sync(self._write, store.BUSY_S, abandon_on_cancel=True)
             self._writing = {}
@@ -135,4 +135,4 @@ class ActivityLog:
         if len(self._rows) < BACKLOG:
             run_key = self._board.key
             self._rows[f"{run_key}:{key}"] = Row(run=self._board.about.name, run_key=run_key, **fields)
-            self._stirred.set()
+            self._changed.set()

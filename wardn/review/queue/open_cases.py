@@ -43,9 +43,7 @@ class OpenCases:
         if first := next(iter(identical.values()), None):
             case.twins, case.diffed = first.twins or first.id, first.diffed  # a look at one is a look at all
             if not first.twins:
-                first.twins = first.id
-                if first.id in self._run.board.items:
-                    self.show(first)
+                self._label(first, first.id)
         identical[case.seq] = case
 
     def get(self, seq: int) -> Case | None:
@@ -72,8 +70,7 @@ class OpenCases:
 
     def close(self, case: Case, outcome: Approval) -> None:
         case.outcome = outcome
-        if self._open.get(case.identity, {}).pop(case.seq, None) and not self._open[case.identity]:
-            del self._open[case.identity]
+        self._leave_twins(case)
         if outcome.verdict == "approve" and case.hold.attempt.effect != "read":
             self._approved.pop(case.identity, None)
             self._approved[case.identity] = case.id, time.time()
@@ -145,6 +142,19 @@ class OpenCases:
         else:
             answered.add(case.identity)
         return self.decide(case, approval)
+
+    def _leave_twins(self, case: Case) -> None:
+        identical = self._open.get(case.identity, {})
+        identical.pop(case.seq, None)
+        if not identical:
+            self._open.pop(case.identity, None)
+        elif len(identical) == 1 and (last := next(iter(identical.values()))).undecided:
+            self._label(last, "")
+
+    def _label(self, case: Case, twins: str) -> None:
+        case.twins = twins
+        if case.id in self._run.board.items:
+            self.show(case)
 
     def _restore_retry(self, earlier: Case, approval: Approval) -> None:
         self.by_id[earlier.id] = earlier

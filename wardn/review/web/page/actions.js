@@ -79,5 +79,7 @@ on("#unfold", "click", () => {
 });
 on("#accept", "click", accept);
 on("#next", "click", () => step(1));
+// A button that was clicked must not keep the focus: Space, meant to scroll, would press it again.
+$("#actions").addEventListener("click", ({ detail, target }) => detail && target.closest("button") && $("#call").focus({ preventScroll: true }));
 $("#actions").addEventListener("focusout", idleSoon);
 when("idle", draw);
