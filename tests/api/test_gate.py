@@ -124,7 +124,7 @@ def test_results_and_errors_are_masked_and_notices_handed_over(ledger):
             with pytest.raises(ValueError, match=r"bad \[masked:"):
                 gate.govern_call("fail", {"path": Path("a")}, fail)
     assert KEY not in ledger.read_text()
-    assert len(notices) == 1 and "three times" in notices[0]
+    assert len(notices) == 2 and "placeholder" in notices[0] and "three times" in notices[1]
 
 
 def test_misuse_is_a_clear_error(ledger):

@@ -10,6 +10,7 @@ from trio.testing import wait_all_tasks_blocked as settled
 from tests.support.door import Store, open_door, records, said
 from tests.support.policies import policy, rule
 from tests.support.schedules import UNDO
+from wardn.core import wording
 from wardn.core.events import Happened, Progressed
 from wardn.core.records import Capture, Message
 from wardn.guards.placeholders import restore
@@ -158,7 +159,7 @@ async def test_secrets_reach_the_server_but_not_the_agent_or_the_ledger(ledger):
     async with open_door(document, ledger, store) as door:
         await door.call("put", {"key": "k", "text": f"a {KEY}"})
         masked = (await door.call("get", {"key": "k"})).text
-        assert masked.startswith("a [masked:") and masked.endswith(":2.1]")
+        assert masked.startswith("a [masked:") and masked.endswith(f":2.1]{wording.MASKED}")
         assert "placeholder" in (await door.call("put", {"key": "k", "text": masked})).refusal
         assert (await door.call("token", {"say": KEY})).text == KEY
         await door.call("put", {"key": "k", "text": "plain"})

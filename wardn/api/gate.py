@@ -75,6 +75,7 @@ class Gate:
             skills=tuple(map(Path, [skills] if isinstance(skills, str | os.PathLike) else skills)),
             sign_key=Path(sign_key) if sign_key else None,
             door="python",
+            project_folders=(os.getcwd(),),
             servers=(server,),
             secrets=(secrets,) if isinstance(secrets, str) else tuple(secrets),
         )

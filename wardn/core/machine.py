@@ -433,6 +433,9 @@ class Machine:
                 shown = shown.with_notice(text)
         if result.record.is_error and (text := self._failed(entry, records)):
             shown = shown.with_notice(text)
+        if result.shows_placeholders and agent not in self.steering.told_of_masking:
+            self.steering.told_of_masking.add(agent)
+            shown = shown.with_notice(wording.MASKED)
         if result.keep:
             self.commands.append(result.keep)
         for id, seq in entry.twins:

@@ -15,8 +15,9 @@ from wardn.core.commands import Keep
 from wardn.core.records import Capture, Result, Reversal
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
+from wardn.guards.placeholders import holds_placeholder
 from wardn.guards.repeats import Repeats
-from wardn.guards.screen import PLANTED, SECRET, Masking
+from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
 
 
 class Steering:
@@ -25,6 +26,7 @@ class Steering:
     def __init__(self) -> None:
         self.repeats: defaultdict[str, Repeats] = defaultdict(Repeats)
         self.used: Counter[str] = Counter()
+        self.told_of_masking: set[str] = set()
 
     def spend(self, agent: str, budget: int) -> bool:
         if self.used[agent] >= budget:
@@ -43,6 +45,7 @@ class ScreenedResult(msgspec.Struct, gc=False):
     planted: str | None  # why the result seems to address the model
     score: float | None  # the judge's, if it thinks so
     keep: Keep | None
+    shows_placeholders: bool
 
 
 def screen_capture(screening: Screening, entry: CallState) -> tuple[Capture, Keep | None]:
@@ -55,7 +58,12 @@ def screen_result(screening: Screening, entry: CallState, answer: Answer, after:
     """`after` is what the capture found when it was repeated."""
     masked, planted, keep, rule = answer, None, None, entry.ruling.rule
     try:
-        if flags := screening.sniff(answer.raw) & screening.wanted & (SECRET | PLANTED):
+        if entry.call.hosted:  # its result comes apart from the call, and may repeat a secret of the arguments
+            entry.masking = screening.arguments(entry.call, dumps(entry.call.args), entry.seq).masking
+        flags = screening.sniff(answer.raw) & screening.wanted
+        if entry.masking and entry.masking.may_repeat(answer.raw):
+            flags |= SECRET
+        if flags & (SECRET | PLANTED):
             masked, planted = screening.answer(answer, flags, _masking(screening, entry))
         record = masked.record(entry.seq)
         if rule and rule.inverse and not entry.call.hosted:
@@ -64,7 +72,10 @@ def screen_result(screening: Screening, entry: CallState, answer: Answer, after:
             keep = _secrets_in(entry, record.reversal)
     except ValueError as error:
         return screen_result(screening, entry, Answer.failure(f"wardn: {error}"), after)
-    return ScreenedResult(record, answer if entry.ruling.reveal else masked, planted, answer.planted, keep)
+    shown = answer if entry.ruling.reveal else masked
+    came_masked = entry.call.hosted and flags & PLACEHOLDER and holds_placeholder(answer.get("content"))
+    shows_placeholders = bool(shown is not answer or came_masked) and "content" in shown.fields
+    return ScreenedResult(record, shown, planted, answer.planted, keep, shows_placeholders)
 
 
 def screen_late_result(rules: Rules, entry: CallState, answer: Answer, tainted: bool) -> ScreenedResult:

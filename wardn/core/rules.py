@@ -1,6 +1,5 @@
 """The policy in force, with its guards: all that can be said of a call without knowing what the run has spent."""
 
-import hashlib
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from wardn.core.own_files import OwnFiles
 from wardn.core.screening import Screening
 from wardn.core.shown_disk import shown_disk
 from wardn.guards.placeholders import carries_placeholder
-from wardn.guards.screen import PLACEHOLDER, SECRET, Masking
+from wardn.guards.screen import PLACEHOLDER, Masking
 from wardn.policy.calls import Call, Disk
 from wardn.policy.rulebook import Rulebook, Rulings
 from wardn.policy.unrated import has_unknown_command, is_unknown_tool
@@ -57,12 +56,7 @@ class Rules:
     def screen(self, arrived: Arrived) -> Screened:
         """Mask the arguments and match the call. It takes time in proportion to their size."""
         call, encoded = arrived.call, arrived.encoded
-        flags = self.screening.sniff(encoded) & self.screening.wanted
-        shown, masking = call.args, None
-        if flags & SECRET:
-            # The call has no seq yet. No text can contain this stand-in for it, which is made from the text's hash.
-            masking = self.screening.screen.masking(int.from_bytes(hashlib.sha256(encoded).digest()[:8]))
-            shown = masking.mask(call.args)
+        flags, shown, masking = self.screening.arguments(call, encoded)
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
             call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)

@@ -1,20 +1,24 @@
 """Applying the text guards to a run."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.guards.blobs import masked_as_text
-from wardn.guards.placeholders import placeholder
+from wardn.guards.placeholders import is_for_number, placeholder, restore
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets.known import secret_values, settings_in
+from wardn.guards.secrets.pairs import name_from_tool
 from wardn.guards.strings import rewrite_strings
-from wardn.policy.calls import AnyCall
+from wardn.policy.calls import AnyCall, Call
 from wardn.policy.schema import Policy
+
+_PROSE = ("description", "title", "default")  # the parts of a tool's definition that no call depends on
+_FREE_FORM = ("structuredContent", "data", "_meta")
 
 
 class ServerEntry(Protocol):
@@ -46,16 +50,27 @@ def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:
     """Tool definitions without the server's own secrets in their prose and defaults, since pins get committed."""
     secrets = sorted(filter(None, given_secrets([server])), key=len, reverse=True)
 
-    def rewritten(text: str, name: str) -> str:
-        for secret in secrets if name in ("description", "title", "default") else ():
+    def masked(text: str) -> str:
+        for secret in secrets:
             text = text.replace(secret, placeholder("configured", 0, 0))
         return text
 
-    return rewrite_strings(tools, rewritten) if secrets else tools
+    return _with_prose(tools, masked) if secrets else tools
+
+
+def _with_prose(tools: list[Any], change: Callable[[str], str]) -> list[Any]:
+    changed: list[Any] = rewrite_strings(tools, lambda text, key: change(text) if key in _PROSE else text)
+    return changed
 
 
 def prose_without_given_secrets(text: str, server: ServerEntry) -> str:
     return str(without_given_secrets([{"description": text}], server)[0]["description"])
+
+
+class MaskedArguments(NamedTuple):
+    flags: int  # what `sniff` found
+    shown: dict[str, Any]
+    masking: Masking | None
 
 
 class Screening:
@@ -69,13 +84,27 @@ class Screening:
         self.wanted = ~0 if policy.secrets.enabled else ~SECRET
 
     def mask(self, value: Any, seq: int = 0) -> Any:
-        return self.screen.masking(seq).mask(value) if self.wanted & SECRET else value
+        """Mask a text or a message that belongs to no call's own masking."""
+        return _mask_message(self.screen.masking(seq), value) if self.wanted & SECRET else value
+
+    def tools(self, tools: list[Any]) -> list[Any]:
+        """Tool definitions as an agent gets them."""
+        return _with_prose(tools, self.mask) if self.sniff(dumps(tools)) & self.wanted & SECRET else tools
+
+    def arguments(self, call: Call, encoded: bytes, seq: int | None = None) -> MaskedArguments:
+        flags = self.sniff(encoded) & self.wanted
+        name = name_from_tool(call.tool) if self.wanted & SECRET else None
+        if not flags & SECRET and not name:
+            return MaskedArguments(flags, call.args, None)
+        # If the call has no seq yet, a stand-in is made from the text's hash, so that the text cannot contain it.
+        masking = self.screen.masking(int.from_bytes(hashlib.sha256(encoded).digest()[:8]) if seq is None else seq)
+        return MaskedArguments(flags, masking.mask(call.args, name), masking)
 
     def answer(self, answer: Answer, flags: int, masking: Masking) -> tuple[Answer, str | None]:
         """The answer with its secrets masked, and why it seems to address the model, if it does."""
         fields = answer.decoded()
         planted = self.screen.planted(fields) if flags & PLANTED else None
-        masked = masked_as_text(masking.mask(fields), masking.mask) if flags & SECRET else fields
+        masked = masked_as_text(_mask_message(masking, fields), masking.mask) if flags & SECRET else fields
         if masked is fields:
             return answer, planted
         encoded = {
@@ -83,6 +112,16 @@ class Screening:
             for name, value in masked.items()
         }
         return Answer(encoded, b"", answer.error), planted
+
+
+def _mask_message(masking: Masking, message: Any) -> Any:
+    """Numbers that the protocol defines, such as an error's code or a resource's size, stay numbers."""
+    masked = masking.mask(message)
+    if masked is message or not (numbers := {key: true for key, true in masking.found.items() if is_for_number(key)}):
+        return masked
+    if not isinstance(masked, dict):
+        return restore(masked, numbers)
+    return {key: part if key in _FREE_FORM else restore(part, numbers) for key, part in masked.items()}
 
 
 def call_digest(call: AnyCall) -> bytes:

@@ -64,6 +64,10 @@ def as_number(placeholder: str) -> str:
     return f'"{placeholder}"'
 
 
+def is_for_number(key: str) -> bool:
+    return key.startswith('"')
+
+
 def restore(value: Any, found: Mapping[str, str]) -> Any:
     """Put back the true text of each placeholder in `found`. Others stay as they are."""
     if not found:

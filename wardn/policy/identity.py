@@ -5,8 +5,12 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from wardn.base.jsontext import dumps
+from wardn.guards.placeholders import holds_placeholder
 from wardn.policy.schema import Limits, Policy
+from wardn.policy.validation import parse_policy
 
 
 def policy_hash(document: Any) -> str:
@@ -20,6 +24,14 @@ def embedded(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """A policy and its variables as a ledger keeps them. Rules stay as written, since replay needs them."""
     return {key: mask(part) if key in ("judge", "review") else part for key, part in document.items()}, mask(values)
+
+
+def with_recorded_reasons(policy: Policy, document: dict[str, Any], values: dict[str, str]) -> Policy:
+    """The policy with each rule's reason as a replay will spell it: from the masked `values` of the variables."""
+    if not holds_placeholder(values):
+        return policy
+    recorded = zip(policy.rules, parse_policy(document, values).rules, strict=True)
+    return replace(policy, rules=[replace(rule, reason=masked.reason) for rule, masked in recorded])
 
 
 def policy_lines(policy: Policy, document: dict[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """The life of a gateway: its run, and the actors of its servers."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -42,6 +43,7 @@ async def open_gateway(
         servers=tuple(spec.name for spec in specs),
         servers_file=specs[0].source if specs else "",
         secrets=tuple(dict.fromkeys([*settings.secrets, *given_secrets(specs)])),
+        project_folders=(os.getcwd(), *(folder for server in catalog.servers for folder in server.place.bases)),
     )
     async with trio.open_nursery() as nursery:
         async with open_run(settings) as run:

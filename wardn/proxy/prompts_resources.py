@@ -8,6 +8,7 @@ import trio
 from wardn.base import log
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import NO_SUCH_METHOD, Json, RpcError
+from wardn.proxy.masked_uris import MaskedUris
 from wardn.proxy.servers.address import ListAll, Server
 
 LIST_S = 8.0
@@ -22,8 +23,9 @@ LISTS = {
 
 
 class PromptsAndResources:
-    def __init__(self, servers: list[Server], mask: Callable[[str], str]) -> None:
+    def __init__(self, servers: list[Server], mask: Callable[..., str]) -> None:
         self._servers, self._mask = servers, mask
+        self.uris = MaskedUris(mask)
         self._names = Names()
         self._listed: dict[str, dict[Server, list[Json]]] = {method: {} for method in LISTS}
         self._prompts: dict[str, tuple[Server, str]] = {}

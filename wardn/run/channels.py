@@ -50,6 +50,7 @@ class Run:
 
         # Each of these has one actor that replaces it.
         self.rules = rules
+        self.env_files: frozenset[str] = frozenset()  # those whose secrets the masker knows
         self.policy_problem = ""  # why the policy file, as it is now, is not in force
         self.tainted: frozenset[str] = frozenset()  # the agents; kept only while there is a judge
         self.awaits_reply = False  # the judge has told an agent to ask its person

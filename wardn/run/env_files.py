@@ -1,11 +1,14 @@
 """The secrets in a project's env files, which a door reads so that the masker knows them by value."""
 
+import contextlib
 import io
 import os
 import re
 import stat
+import time
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from wardn.guards.secrets.known import secret_values
 
@@ -13,9 +16,17 @@ _ENV_FILE = re.compile(r"\.env(?:[._-].*)?|.+\.env|\.envrc|\.flaskenv|\.dev\.var
 _TEMPLATE = re.compile(r"example|sample|template|\.dist$|\.tpl$|\.schema$", re.IGNORECASE)
 _NOT_THE_PROJECTS = ("node_modules", "vendor", "venv", "site-packages", "__pycache__", "target", "build", "dist")
 _SEARCHED_HIDDEN = (".devcontainer", ".vercel", ".docker", ".envs")
+_SEARCH_EVERY_S = 1.0
+_SETTLING_NS = 50_000_000  # file times are coarse, so a later change may leave so recent a one as it is
 _DEEPEST, _MOST_FOLDERS, _LARGEST = 3, 500, 1 << 20
 
 Stamp = tuple[int, int, int] | None
+
+
+class _Folder(NamedTuple):
+    stamp: Stamp
+    folders: list[str]
+    env_files: list[str]
 
 
 class EnvFiles:
@@ -30,42 +41,41 @@ class EnvFiles:
         self.paths: frozenset[str] = frozenset()
         self._roots = list(dict.fromkeys(map(os.path.abspath, folders)))
         self._files: dict[str, Stamp] = {}
-        self._folders: dict[str, Stamp] = {}
-        self._search()
+        self._folders: dict[str, _Folder] = {}
+        self.refresh()
 
-    def seem_edited(self) -> bool:
-        """A quick check, of the files already found and the top folders alone."""
-        return _differ(self._files) or any(_stamp(root) != self._folders.get(root) for root in self._roots)
+    def is_due(self) -> bool:
+        """Whether to refresh. It costs one `stat` for each file, and a new file is noticed a second later at most."""
+        if not self._roots:
+            return False
+        return time.monotonic() > self._due_at or any(_stamp(path) != stamp for path, stamp in self._files.items())
 
     def refresh(self) -> bool:
         """Notice every edit and new file. True if that brought a new secret."""
-        before = self.secrets
-        if _differ(self._files) or _differ(self._folders):
-            self._search()
+        before, found = self.secrets, self._search()
+        usual = [os.path.join(root, ".env") for root in self._roots]  # watched before it exists
+        files = {path: _stamp(path) for path in [*found, *usual]}
+        unchanged = {path for path in self.paths if path in files and files[path] == self._files[path]}
+        read = {path: _secrets_of(path) for path in found if path not in unchanged}
+        self.secrets = tuple(dict.fromkeys([*before, *(secret for each in read.values() for secret in each or ())]))
+        self.paths = frozenset([*unchanged, *(path for path in read if read[path] is not None)])
+        self._files, self._due_at = files, time.monotonic() + _SEARCH_EVERY_S
         return self.secrets != before
 
-    def _search(self) -> None:
-        folders: dict[str, Stamp] = {}
-        files: dict[str, Stamp] = {}
-        home = os.path.expanduser("~")
-        pending = deque((root, _DEEPEST if root in (home, "/") else 0) for root in self._roots)
+    def _search(self) -> list[str]:
+        """The env files, nearest first. Only the folders that have changed are listed again."""
+        folders: dict[str, _Folder] = {}
+        too_wide = (os.path.expanduser("~"), "/")
+        pending = deque((root, _DEEPEST if root in too_wide else 0) for root in self._roots)
         pending += ((parent, _DEEPEST) for root in self._roots for parent in _parents_in_repository(root))
         while pending and len(folders) < _MOST_FOLDERS:
-            folder, depth = pending.popleft()
-            if folder in folders:
-                continue
-            folders[folder] = _stamp(folder)
-            for entry in _entries(folder):
-                if entry.is_dir(follow_symlinks=False):
-                    is_hidden = entry.name.startswith(".") and entry.name not in _SEARCHED_HIDDEN
-                    if depth < _DEEPEST and not is_hidden and entry.name not in _NOT_THE_PROJECTS:
-                        pending.append((entry.path, depth + 1))
-                elif _ENV_FILE.fullmatch(entry.name) and not _TEMPLATE.search(entry.name):
-                    files[entry.path] = _stamp(entry.path)
-        unchanged = {path for path in self.paths if path in files and files[path] == self._files[path]}
-        read = {path: found for path in files if path not in unchanged and (found := _secrets_of(path)) is not None}
-        self.secrets = tuple(dict.fromkeys([*self.secrets, *(secret for found in read.values() for secret in found)]))
-        self.paths, self._files, self._folders = frozenset([*unchanged, *read]), files, folders
+            path, depth = pending.popleft()
+            if path not in folders:
+                known, stamp = self._folders.get(path), _stamp(path)
+                folders[path] = known if known and known.stamp == stamp else _listed(path, stamp)
+                pending += ((folder, depth + 1) for folder in folders[path].folders if depth < _DEEPEST)
+        self._folders = folders
+        return [file for folder in folders.values() for file in folder.env_files]
 
 
 def project_secrets(project: str) -> tuple[str, ...]:
@@ -83,12 +93,18 @@ def _parents_in_repository(folder: str) -> list[str]:
     return parents
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
-    except OSError:
-        return []
+def _listed(path: str, stamp: Stamp) -> _Folder:
+    folders, env_files = [], []
+    with contextlib.suppress(OSError), os.scandir(path) as entries:
+        for entry in entries:
+            name = entry.name
+            if entry.is_dir(follow_symlinks=False):
+                if name in _SEARCHED_HIDDEN or not (name.startswith(".") or name in _NOT_THE_PROJECTS):
+                    folders.append(entry.path)
+            elif _ENV_FILE.fullmatch(name) and not _TEMPLATE.search(name):
+                env_files.append(entry.path)
+    is_settled = stamp and time.time_ns() - stamp[2] > _SETTLING_NS
+    return _Folder(stamp if is_settled else (0, 0, 0), sorted(folders), sorted(env_files))
 
 
 def _stamp(path: str) -> Stamp:
@@ -97,10 +113,6 @@ def _stamp(path: str) -> Stamp:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def _differ(stamps: dict[str, Stamp]) -> bool:
-    return any(_stamp(path) != stamp for path, stamp in stamps.items())
 
 
 def _secrets_of(path: str) -> list[str] | None:

@@ -29,6 +29,7 @@ from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
 from wardn.run.channels import Run
 from wardn.run.disk import Disk, Synced
+from wardn.run.known_secrets import KnownSecrets
 from wardn.run.messages import Drain, Flush, Inspect, Noted, SpendSteer, Stop
 from wardn.run.policy_watch import PolicyWatch
 
@@ -55,7 +56,10 @@ class Governor:
 
     _nursery: trio.Nursery
 
-    def __init__(self, run: Run, machine: Machine, disk: Disk, watch: PolicyWatch, windows: Windows) -> None:
+    def __init__(
+        self, run: Run, machine: Machine, disk: Disk, watch: PolicyWatch, known: KnownSecrets, windows: Windows
+    ) -> None:
+        self._known = known
         self._run, self._machine, self._disk, self._watch, self._windows = run, machine, disk, watch, windows
         self._timeouts = CallTimeouts()
         self._flushes: list[Flush] = []
@@ -107,6 +111,8 @@ class Governor:
                             await self._look_at_the_world()
                         elif kind is _Tick:
                             await self._follow_policy()
+                        elif kind is Reported or (kind is Answered and self._known.env_files.is_due()):
+                            await self._follow_env_files()  # the call may have written one
                         handlers[kind](event)
                         machine.advance()
                     await self._carry_out()
@@ -130,6 +136,8 @@ class Governor:
         if self._disk.problem:
             await self._disk.maintain()
         await self._follow_policy()
+        if self._known.env_files.is_due():
+            await self._follow_env_files()
         if self._windows.due():
             for length in await run.workers.disk(self._windows.turned):
                 machine.note(Turn(length))
@@ -137,11 +145,17 @@ class Governor:
     async def _follow_policy(self) -> None:
         run, machine = self._run, self._machine
         if self._watch.touched():
-            if edit := await run.workers.disk(self._watch.load, run.rules, run.settings.secrets):
+            if edit := await run.workers.disk(self._watch.load, run.rules, self._known.values):
                 machine.reload(*edit)
                 self._windows.follow(machine.decider.budgets.windows())
             machine.rules = machine.rules.guarding(self._watch.guarded)
             run.rules, run.policy_problem = machine.rules, self._watch.problem
+
+    async def _follow_env_files(self) -> None:
+        run, machine = self._run, self._machine
+        if screening := await run.workers.disk(self._known.newer_screening, run.rules.policy):
+            run.rules = machine.rules = machine.rules.successor(machine.rules.book, screening)
+        run.env_files = self._known.env_files.paths
 
     def _arrive(self, screened: Screened) -> None:
         if self._disk.problem:

@@ -10,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.core.records import Reload
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
-from wardn.policy.identity import embedded
+from wardn.policy.identity import embedded, with_recorded_reasons
 from wardn.policy.loading import LoadedPolicy, policy_file
 from wardn.policy.project import load_in_project
 from wardn.policy.schema import Policy
@@ -58,7 +58,8 @@ class PolicyWatch:
         if loaded.hash == before.hash:
             return None
         log.info(f"reloaded policy {self._name}", policy_hash=loaded.hash)
-        return Reload(loaded.hash, *embedded(loaded.document, loaded.vars, screening.mask)), loaded.policy, screening
+        document, values = embedded(loaded.document, loaded.vars, screening.mask)
+        return Reload(loaded.hash, document, values), with_recorded_reasons(loaded.policy, document, values), screening
 
     def _watch(self, files: tuple[Path, ...], read_at: int) -> None:
         """A file that changed since it was read counts as touched."""

@@ -27,6 +27,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     servers: tuple[str, ...] = ()
     servers_file: str = ""  # for `wardn revert`; never in the ledger
     secrets: tuple[str, ...] = ()  # values to mask wherever they appear
+    project_folders: tuple[str, ...] = ()  # the secrets in their env files are masked likewise
     own_files: tuple[Path, ...] = ()  # further files that no call may change
     seal: bool = True  # False: leave the ledger open at the end, for a later process to continue
 

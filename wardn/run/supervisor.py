@@ -23,13 +23,14 @@ from wardn.ledger import runs
 from wardn.ledger.names import journal_path, times_path
 from wardn.ledger.opening import open_ledger
 from wardn.mcp.config.pins import pins_path
-from wardn.policy.identity import embedded, policy_lines
+from wardn.policy.identity import embedded, policy_lines, with_recorded_reasons
 from wardn.review.queue.actor import ReviewQueue
 from wardn.run.budget_clock import Windows
 from wardn.run.channels import Run
 from wardn.run.disk import Disk
 from wardn.run.governor import Governor
 from wardn.run.intake import Intake
+from wardn.run.known_secrets import KnownSecrets
 from wardn.run.messages import Stop
 from wardn.run.policy_watch import PolicyWatch
 from wardn.run.replies import deliver_replies
@@ -94,8 +95,10 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
         from wardn.ledger.signing import load_private_key
 
         key = load_private_key(settings.sign_key)
-    screening = Screening(loaded.policy, settings.secrets)
+    known = KnownSecrets(settings)
+    screening = Screening(loaded.policy, known.values)
     document, values = embedded(loaded.document, loaded.vars, screening.mask)
+    loaded.policy = with_recorded_reasons(loaded.policy, loaded.document, values)
     lines = policy_lines(loaded.policy, loaded.document)
     provenance = Provenance(__version__, list(settings.servers), lines, loaded.hash)
     header = Header(FORMAT, settings.run_id, provenance, document, values)
@@ -123,7 +126,10 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
         if (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values):
             machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
     run = Run(settings, writer.path, watch.path, machine.rules, workers)
-    return run, Governor(run, machine, Disk(writer, workers), watch, Windows(writer.path, resumed=past is not None))
+    run.env_files = known.env_files.paths
+    return run, Governor(
+        run, machine, Disk(writer, workers), watch, known, Windows(writer.path, resumed=past is not None)
+    )
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:

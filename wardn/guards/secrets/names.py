@@ -68,12 +68,16 @@ def is_harmless(name: bytes) -> bool:
     return bool(parts) and parts[-1] in _HARMLESS_ENDINGS
 
 
+def is_plural(name: bytes) -> bool:
+    return _PLURAL.search(name) is not None and not _ENDING.search(name)
+
+
 @lru_cache(maxsize=1024)
 def kind_of_name(name: bytes) -> str | None:
     """The kind of secret that a name suggests. `pass` and `key` are weak hints, which ask more of the value."""
     if _ENDING.search(name):
         return _kind_by_ending(name)
-    if _PLURAL.search(name):
+    if is_plural(name):
         kind = _kind_by_ending(name[:-1])
         return kind and ("pass" if kind == "password" else "key")
     if (qualified := _QUALIFIED.search(name)) and not is_harmless(name):

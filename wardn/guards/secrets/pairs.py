@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from wardn.guards.clues import Finding, Pattern, to_bytes
 from wardn.guards.secrets.judging import Form, named_secret
-from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, kind_of_name, name_ending
-from wardn.guards.secrets.values import is_opaque, is_stand_in, mixes_letters_and_digits
+from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, is_plural, kind_of_name, name_ending
+from wardn.guards.secrets.values import is_opaque, is_stand_in, mixes_letters_and_digits, words
 from wardn.guards.strings import Container
 
 
@@ -36,18 +36,14 @@ _LABEL_KEYS = ("name", "Name", "key", "Key", "ParameterKey", "OutputKey")
 _LABEL = Pattern(rf"[\w./:-]{{0,120}}?{COMMON_ENDING}(?:_[A-Z0-9_]+)?")
 _SECRET_FLAGS = ("sensitive", "secret", "isSecret", "is_secret")
 _PRIVATE_PARTS = ("d", "p", "q", "dp", "dq", "qi", "k")  # of a JSON Web Key
+_STORING_VERBS = frozenset(b"set create put add update store save write rotate change".split())
 _PAYLOAD_OPTIONS = ("--body", "-b", "--value", "--secret-string")
 
 
 def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding | None:
     """The part of a value that its name makes a secret."""
     head = value[:200]
-    if (
-        name.tie is Tie.KEY
-        and name.word.endswith(b"s")
-        and kind_of_name(name.word[:-1])
-        and kind_of_name(name.word) != "secret"
-    ):
+    if name.tie is Tie.KEY and is_plural(name.word) and not name.word.isupper():
         return None  # "tokens" names a list or a count
     if name.tie is Tie.DECLARED:
         is_literal = form is not Form.CODE and value.strip(b".*") and not (len(set(head)) > 2 and is_stand_in(head))
@@ -57,6 +53,14 @@ def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding 
     if name.tie is Tie.ITEM and not (is_opaque(head) or (mixes_letters_and_digits(head) and b":" not in head)):
         return None
     return named_secret(name.word, value, form)
+
+
+@lru_cache(maxsize=1024)
+def name_from_tool(tool: str) -> Name | None:
+    """The name that a tool such as `create_secret` gives to the value among its arguments."""
+    parts = words(to_bytes(tool[-128:]))
+    stores = {b"secret", b"secrets", b"password"}.intersection(parts) and not _STORING_VERBS.isdisjoint(parts)
+    return Name(b"password", Tie.LABEL) if stores else None
 
 
 def names_in(container: Container, own: Name | None) -> Callable[[Any], Name | None]:

@@ -70,6 +70,7 @@ class Launch(msgspec.Struct):
             door=f"hook {self.host}",
             project=Path(self.project),
             servers=(self.host,),
+            project_folders=(self.project,),
             own_files=workstation.own_files(self.project),
             seal=False,
         )

@@ -48,9 +48,8 @@ class Listeners:
             if kind in listener.kinds:
                 listener.tell(f"notifications/{kind}/list_changed", {})
 
-    def resource_updated(self, server: Server, eras_told: set[bool], params: Json) -> None:
+    def resource_updated(self, server: Server, eras_told: set[bool], uri: str, params: Json) -> None:
         """`eras_told` are those whose subscriptions are on the connection that said so; True is the modern one."""
-        uri = str(params.get("uri"))
         # A server may name a part of the resource that was subscribed to.
         wholes = [uri, *(uri[: at + more] for at, char in enumerate(uri[:2048]) if char in "/#?" for more in (0, 1))]
         for listener in list(self._all.values()):

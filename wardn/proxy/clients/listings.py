@@ -80,7 +80,7 @@ async def list_tools(gateway: Gateway, request: Request) -> None:
         for tool in gateway.catalog.tools.values()
         if gateway.shows(tool, request.client.agent)
     ]
-    request.reply({"tools": tools})
+    request.reply({"tools": gateway.run.rules.screening.tools(tools)})
 
 
 async def list_library(gateway: Gateway, request: Request) -> None:
@@ -90,9 +90,9 @@ async def list_library(gateway: Gateway, request: Request) -> None:
     entries = await gateway.library.fetch(request.method, request.modern)
     hidden = {server for server in gateway.servers if gateway.hides(server, governed_as, request.client.agent)}
     shown = [entry for server, entry in entries if server not in hidden]
-    # An entry keeps the name or URI by which it is asked for.
-    masked = gateway.mask(shown)
-    request.reply({key: [new | {label: old[label]} for new, old in zip(masked, shown, strict=True)]})
+    # An entry keeps the name by which it is asked for, and its URI must lead back to the true one.
+    labels = [entry[label] if label == "name" else gateway.library.uris.shown(entry[label]) for entry in shown]
+    request.reply({key: [entry | {label: own} for entry, own in zip(gateway.mask(shown), labels, strict=True)]})
 
 
 def _refuse_cursor(request: Request) -> None:

@@ -177,6 +177,8 @@ class Session(Client[Request]):
         if request.method == "ping" and not (request.modern and self.gateway.shared):
             return request.reply({})
         methods.check(request)
+        if isinstance(uri := request.params.get("uri"), str):
+            request.params["uri"] = self.gateway.library.uris.true(uri)
         if request.params.get("requestState") is not None and request.method in methods.GOVERNED:
             return self.gateway.rounds.resume(request)
         if not self._queue and not methods.must_wait(self.gateway, request):

@@ -57,7 +57,9 @@ class ServerMessages:
         elif method in ("notifications/prompts/list_changed", "notifications/resources/list_changed"):
             self._gateway.list_changed(method.split("/")[1])
         elif method == "notifications/resources/updated":
-            self._gateway.listeners.resource_updated(self._server, self._changes.eras, params)
+            uri = str(params.get("uri"))
+            shown = params | {"uri": self._gateway.library.uris.shown(uri)}
+            self._gateway.listeners.resource_updated(self._server, self._changes.eras, uri, shown)
         elif method.startswith("notifications/"):
             self._pass_on(link, method, params, about)
 
