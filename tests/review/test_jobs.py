@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -196,3 +197,13 @@ def test_elicitation(start, answer, outcome):
     run.elicited = answer
     assert outcome in run.call("drop", {"key": "a"}).result()
     assert run.questions == ["Allow kv/drop?\nHeld by rule ask: deletes\nkey: a\nThis call cannot be undone."]
+
+
+def test_a_store_from_before_the_table_of_decisions_opens_whole(start, cli, wardn_home):
+    run = start(presence="job", job="nightly")
+    run.call("drop").result()
+    run.end()
+    with contextlib.closing(sqlite3.connect(wardn_home / "review.sqlite")) as db:
+        db.executescript("DROP TABLE decisions; PRAGMA user_version = 1;")
+    assert "may make this exact call" in cli("review", "approve", "e1", "--by", "ana")
+    assert start(presence="job", job="nightly").call("drop").result() == "ran"
