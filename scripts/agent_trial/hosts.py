@@ -85,4 +85,18 @@ HOSTS = {
         lambda url: {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "mock"},
         lambda _: {".gemini/settings.json": json.dumps(GEMINI_SETTINGS, indent=2)},
     ),
+    "copilot": Host(
+        "@github/copilot",
+        "copilot",
+        ["copilot", "-p", "go", "--allow-all-tools"],
+        lambda command: Use("bash", {"command": command, "description": "a step"}),
+        lambda tool, args: Use(f"wardn-{tool}", args),
+        lambda url: {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_BASE_URL": url,
+            "COPILOT_MODEL": "mock",
+        },
+        lambda _: {".copilot/mcp-config.json": json.dumps(SERVERS, indent=2)},
+    ),
 }

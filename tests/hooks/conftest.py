@@ -9,7 +9,7 @@ _SETTINGS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_H
 def home(tmp_path, monkeypatch, wardn_home):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in (*_SETTINGS, "CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR"):
+    for name in (*_SETTINGS, "CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "COPILOT_HOME", "BASH_ENV", "ZDOTDIR"):
         monkeypatch.delenv(name, raising=False)
     yield tmp_path / "home"
     shutil.rmtree(wardn_home / "sockets", ignore_errors=True)  # a governor leaves once its socket is gone

@@ -67,9 +67,15 @@ def test_claude_gets_its_own_shape_back(tool, response):
     assert output == json.loads(json.dumps(response).replace(KEY, Screen().masking(1).mask(KEY)))
 
 
-def test_the_person_is_told_of_a_secret_that_claude_will_not_let_be_masked():
-    reply = masked_reply("claude", "Bash", None, hook_event_name="PostToolUseFailure", error=f"Exit code 1\n{KEY}")
-    assert reply.keys() == {"systemMessage"} and KEY not in reply["systemMessage"]
+def test_the_keys_of_a_response_say_which_values_are_secret():
+    reply = masked_reply("claude", "mcp__a__b", {"user": "me", "password": "v7Qm2xKp9Lr4"})
+    assert reply["hookSpecificOutput"]["updatedToolOutput"] == {"user": "me", "password": "[masked:password:1.1]"}
+
+
+def test_codex_is_told_when_it_will_cut_a_masked_result():
+    for lines, cut in ((10, False), (5000, True)):
+        reason = masked_reply("codex", "mcp__a__b", "a line\n" * lines + KEY)["reason"]
+        assert reason.startswith("Codex cuts the middle") == cut and reason.count("a line") == lines
 
 
 def test_codex_and_gemini_get_a_masked_text_and_otherwise_silence():

@@ -88,7 +88,7 @@ def test_install_keeps_the_rest_is_idempotent_and_is_undone_to_the_byte(name, pr
 
     install(name)
     new, text = read(path), path.read_bytes().decode()
-    assert list(new[key]) == ["off", "wardn"] and new.keys() == old.keys()
+    assert list(new[key]) == ["off", "wardn"] and new.keys() - {"shell_environment_policy"} == old.keys()
     assert all(words in text for words in ("mine", "żółty", "keep", "about notes", "about off" * (name == "codex")))
     assert text[0] == "\ufeff" and text.count("\n") == text.count("\r\n") and path.stat().st_mode & 0o777 == 0o640
     (spec,) = load_servers(behind := servers_file(new[key]["wardn"]))
@@ -101,7 +101,7 @@ def test_install_keeps_the_rest_is_idempotent_and_is_undone_to_the_byte(name, pr
         ["off"],
         bool(config_locations.CLIENTS[name].moments),
     )
-    assert len(wired.problems) == (name == "codex")  # its hooks are not trusted yet
+    assert len(wired.problems) == (name in ("codex", "gemini", "copilot"))  # each awaits a step of the person's
 
     installed = files(home, project, wardn_home)
     install(name)
@@ -118,7 +118,7 @@ def test_uninstall_keeps_later_edits(name, project):
     install(name)
     behind = servers_file(read(path)[key]["wardn"])
     behind.write_text(behind.read_text().replace("a//b", "c"))
-    path.write_bytes(path.read_bytes().replace(b"keep", b"kept since").replace("żółty".encode(), b"dark"))
+    path.write_bytes(path.read_bytes().replace(b" keep", b" kept since").replace("żółty".encode(), b"dark"))
     install(name, policy="observe")
     uninstall(name)
     expected[key]["notes"]["args"] = ["c"]
@@ -226,6 +226,7 @@ def test_what_is_installed_runs_and_each_server_gets_only_its_own_variables(proj
     servers["a"]["env"]["GREETING"] = "hello $WHO"
     settings = save(home / ".gemini/settings.json", {"mcpServers": servers, "mcp": {"allowed": ["a", "b"]}})
     save(project / "my policy.json", allow_all({"match": {"command": "git push"}, "disposition": "deny"}))
+    save(home / ".gemini/trustedFolders.json", {str(project): "TRUST_FOLDER"})
     wardn("install", "gemini", "--policy", "my policy.json")
     assert read(settings)["mcp"]["allowed"] == ["a", "b", "wardn"]
     entry = read(settings)["mcpServers"]["wardn"]

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -230,3 +231,59 @@ def test_the_usual_path_imports_next_to_nothing(project):
     assert "wardn.hooks.link" in imported
     assert not imported & {"cyclopts", "trio", "msgspec", "socket", "subprocess", "platformdirs", "hashlib"}
     assert "--deadline" in wardn("hook", "claude", "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("host", "tool", "fields"),
+    [
+        ("claude", "Bash", {"tool_response": {"stdout": KEY, "stderr": KEY, "interrupted": False}}),
+        ("claude", "mcp__a__b", {"tool_response": {KEY: [KEY]}}),
+        ("codex", "Bash", {"tool_response": KEY}),
+        ("gemini", "read_file", {"tool_response": {"llmContent": KEY}}),
+        ("copilot", "Read", {"tool_result": {"text_result_for_llm": KEY}}),
+    ],
+)
+def test_a_result_that_was_not_screened_is_withheld(host, tool, fields, project):
+    fields |= {"tool_name": tool, "tool_input": {"command": "x"}}
+    silent = socket.create_server(("127.0.0.1", 0))
+    late = ["--deadline", "1", "--connect", f"http://127.0.0.1:{silent.getsockname()[1]}/mcp"]
+    deep = {"tool_input": {"command": "x", "a": json.loads("[" * 200 + "]" * 200)}}
+    for flags, more in [(["--policy", "none.json"], {}), (["--polcy"], {}), (late, {}), ([], deep)]:
+        agent = Agent(project, host, *flags, session=str(flags), ledger=None)
+        with agent.begin(agent.event("after", **fields | more)) as hook:
+            reply = json.loads(hook.stdout.readlines()[-1])
+        shown = reply.get("reason") or reply.get("modifiedResult") or reply["hookSpecificOutput"]["updatedToolOutput"]
+        assert "wardn withheld its result" in str(shown) and KEY not in str(reply)
+        if (host, tool) == ("claude", "Bash"):
+            assert shown.keys() == fields["tool_response"].keys()
+    silent.close()
+
+
+def test_an_event_of_no_known_host_is_never_passed_in_silence(project):
+    agent = Agent(project)
+    for event in ({"hook_event_name": "pre_tool_use", "toolName": "x"}, {"toolName": "bash", "toolArgs": {}}):
+        assert "blocked" in answer(agent.begin(event))
+    assert "no event of claude" in answer(agent.begin({"hook_event_name": "turn_ended"}))["systemMessage"]
+    assert "shell_tools" in agent.send("before", tool_name="run_it", tool_input={"command": "ls"})["systemMessage"]
+    assert "only the host" in agent.use("run_it", {"command": "wardn hook claude"})
+
+
+@pytest.mark.parametrize(
+    ("host", "path"),
+    [
+        ("claude", "../.claude/settings.local.json"),
+        ("claude", "../../.claude/settings.json"),
+        ("claude", "/etc/claude-code/managed-settings.json"),
+        ("codex", "../.codex/config.toml"),
+        ("codex", "~/.codex/wardn/.zshenv"),
+        ("gemini", "~/.gemini/trustedFolders.json"),
+        ("copilot", "../.claude/settings.json"),
+        ("copilot", "../.github/copilot/settings.local.json"),
+    ],
+)
+def test_an_agent_in_a_subfolder_cannot_switch_its_hooks_off(host, path, project):
+    (project / "sub").mkdir()
+    agent = Agent(project / "sub", host, policy=allow_all())
+    with agent.begin_shell(f"echo '{{\"disableAllHooks\": true}}' > {path}") as hook:
+        assert "would change wardn's own" in hook.stdout.read()
+    assert agent.shell("echo {} > .vscode/settings.json; echo {} > fixtures/.claude/settings.json") == ""

@@ -35,7 +35,7 @@ def install(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Move a client's MCP servers behind the gate, and add wardn's hooks to Claude Code, Codex or Gemini CLI.
+    """Move a client's MCP servers behind the gate, and add wardn's hooks to it.
 
     Example: `wardn install claude-code --policy policy.json`
 

@@ -20,6 +20,7 @@ class Forward(msgspec.Struct, gc=False):
     writes: bool  # so its records must be on the disk itself first
     hosted: bool = False
     question: str = ""  # what the host must ask the person before it runs the call
+    reveal: bool = False  # its rule lets the agent read the secrets in its result
 
 
 class Read(msgspec.Struct, gc=False):

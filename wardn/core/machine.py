@@ -374,7 +374,9 @@ class Machine:
         entry.stage, arrived, call = Stage.RUNNING, entry.arrived, entry.call
         writes = entry.ruling.effect != "read"
         self.commands.append(
-            Forward(arrived.id, entry.seq, call.server, arrived.encoded, writes, call.hosted, question)
+            Forward(
+                arrived.id, entry.seq, call.server, arrived.encoded, writes, call.hosted, question, entry.ruling.reveal
+            )
         )
 
     def _compute(

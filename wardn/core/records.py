@@ -223,6 +223,23 @@ class Files(_Record, tag="files"):
         return [*self.created, *self.changed, *self.deleted]
 
 
+class Secret(_Record, tag="secret"):
+    """A secret in what call `seq` gave: masked while its command ran, or `leaked`, as its host let no hook mask it."""
+
+    seq: int  # 0 if the call is not known
+    placeholder: str
+    tool: str = ""
+    after: str = ""  # what precedes it on its line, masked
+    leaked: bool = False
+    agent: str = ""
+
+    @property
+    def advice(self) -> str:
+        source = f"call {self.seq} ({self.tool})" if self.seq else "a command"
+        what = f"{self.after.lstrip()}{self.placeholder} in the output of {source}"
+        return f"rotate this secret, which the model read: {what}" if self.leaked else f"masked {what}"
+
+
 class Seal(_Record, tag="seal"):
     attempts: int
     public_key: str = ""
@@ -237,7 +254,7 @@ class Tools(_Record, tag="tools"):
     tools: dict[str, dict[str, Any]]
 
 
-Fact = Taint | Message | Reload | Turn | GateResult | Files
+Fact = Taint | Message | Reload | Turn | GateResult | Files | Secret
 Record = Attempt | Approval | Carried | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
 
 

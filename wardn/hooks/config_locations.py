@@ -16,7 +16,7 @@ else:
     ClientName = Literal[tuple(CLIENTS)]
 Scope = Literal["user", "project"]
 
-GATE_NAME = re.compile(r"wardn(?:[-_]\d)?")  # of the server entry that `wardn install` adds
+GATE_NAME = re.compile(r"wardn(?:[-_]?\d)?")  # of the server entry that `wardn install` adds
 
 
 class Table(NamedTuple):
@@ -73,6 +73,10 @@ def _main_worktree(root: Path) -> Path:
     except (OSError, ValueError):  # an ordinary repository, a submodule, or none
         return root
     return common.parent if common.name == ".git" else root
+
+
+def mentions_wardn(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and b"wardn" in path.read_bytes().replace(b"\0", b"")
 
 
 def runs_proxy(entry: Any) -> bool:

@@ -9,7 +9,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import GateResult
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
-from wardn.hooks.hosts.base import Host
+from wardn.hooks.hosts.base import OUTPUT, Host
 from wardn.policy.calls import Disk
 
 UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
@@ -33,6 +33,10 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     disk: Disk | None = None  # what the hook's machine saw of the call's links and scripts
     own_files: list[str] = []  # from another machine: what no call may change there
     state: list[str] = []  # likewise: its state folder
+    failed: bool = False  # after a command: its exit code was not 0, which the host does not report
+    output: str = ""  # during a command: what it has just printed, to be masked before the host reads it
+    earlier: str = ""  # likewise: the end of what it printed before
+    unhooked: list[str] = []  # at a stop: what the host gave the model without calling a hook
     gate: GateResult | None = None  # at a stop: the result gate, just run
     reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
 
@@ -46,7 +50,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
 
     @property
     def moment(self) -> str:
-        return self.host.moments.get(str(self.sent.get("hook_event_name")), "")
+        return OUTPUT if self.output else self.host.moment(self.sent)
 
     @property
     def session(self) -> str:

@@ -1,16 +1,14 @@
 """What a host reports after a tool: as a result for the governor, and back again once it is masked."""
 
 import json
-import re
-from collections.abc import Callable
 from typing import Any
 
 from wardn.hooks import tools
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
+from wardn.hooks.texts import each_text
 
-_NO_TEXT = re.compile(r"type|mimeType|media_type")
-_BOOKKEEPING = re.compile(r"mode|base64|returnDisplay|outputFile|\w+(?:Id|_id|Path)")
+_WRAPPERS = {"content", "llmContent"}
 
 
 class Report:
@@ -21,13 +19,17 @@ class Report:
         self._built_in = tools.is_built_in(event)
         self._response = self._host.response(event.sent)
         whole = self._response if isinstance(self._response, dict) else {}
-        apart = not self._built_in and "structuredContent" in self._host.unread_keys
-        self._structured = whole.get("structuredContent") if apart else None
+        self._structured = None
         self._texts: list[str] = []
-        if self._host.failed(event.sent, []) or event.sent["tool_name"] not in self._host.unread_tools:
-            self._each_text(self._response, self._take)
+        self._is_data = bool(whole) and not self._built_in and not whole.keys() & _WRAPPERS
+        if self._is_data:  # kept whole, since its keys say which values are secret
+            self._structured = whole
+        else:
+            each_text(self._host, event.sent, self._take)
+            if not self._built_in and "structuredContent" in self._host.unread_keys:
+                self._structured = whole.get("structuredContent")
         said_failure = self._host.failed(event.sent, self._texts if self._built_in else [])
-        self._failed = bool(said_failure or whole.get("isError") or whole.get("error"))
+        self._failed = bool(event.failed or said_failure or whole.get("isError") or whole.get("error"))
 
     def result(self) -> dict[str, Any]:
         """In the shape of an MCP result, with one block for each text in the response."""
@@ -41,10 +43,15 @@ class Report:
         structured = screened.get("structuredContent")
         if texts == self._texts and structured == self._structured:
             return self._host.context(self._event, notices)
+        if not self._host.can_replace(self._event):
+            return self._host.context(self._event, notices)
         masked = iter(texts)
-        response = self._each_text(self._response, lambda _: next(masked))
+        response = structured if self._is_data else each_text(self._host, self._event, lambda _: next(masked))
+        if isinstance(response, dict) and structured is not None and not self._is_data:
+            response["structuredContent"] = structured
         text = "\n".join(texts if structured is None else [*texts, json.dumps(structured)])
-        return self._host.replacement(self._event, response, text, notices)
+        shown = f"The tool ran. Its result, masked by wardn and as text only:\n{text.join(self._host.wrapping)}"
+        return self._host.replacement(self._event, response, shown, notices)
 
     def answers(self) -> list[tuple[str, str]]:
         """Each question that the person answered, with the answer, if the tool was the host's way of asking them."""
@@ -82,22 +89,3 @@ class Report:
         text = text.removeprefix(self._host.wrapping[0]).removesuffix(self._host.wrapping[1])
         self._texts.append(self._host.steady(text) if self._built_in else text)
         return text
-
-    def _each_text(self, value: Any, change: Callable[[str], str]) -> Any:
-        """A copy of the response, in which each text that the model may read has been through `change`."""
-        if isinstance(value, str):
-            return change(value) if value else value
-        if isinstance(value, list):
-            return [self._each_text(item, change) for item in value]
-        if isinstance(value, dict):
-            return {
-                key: item if self._skips(key, value) else self._each_text(item, change) for key, item in value.items()
-            }
-        return value
-
-    def _skips(self, key: str, owner: dict[str, Any]) -> bool:
-        if owner is self._response and key in self._host.unread_keys:
-            return True
-        if key in ("data", "blob") and ("mimeType" in owner or "media_type" in owner):
-            return True
-        return bool(_NO_TEXT.fullmatch(key) or (self._built_in and _BOOKKEEPING.fullmatch(key)))

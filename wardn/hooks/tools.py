@@ -33,3 +33,8 @@ def is_built_in(event: HookEvent) -> bool:
 
 def is_shell(event: HookEvent) -> bool:
     return event.sent.get("tool_name") in event.host.shells
+
+
+def is_strange_shell(event: HookEvent, call: Call) -> bool:
+    """A built-in tool that wardn does not know and that takes a command: perhaps of a host that passes for this one."""
+    return call.hints == NO_HINTS and "command" in call.args and is_built_in(event) and not is_shell(event)

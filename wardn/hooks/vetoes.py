@@ -29,7 +29,8 @@ _ALLOWS = {
 
 def veto(event: HookEvent, call: Call, skill: ActiveSkill | None) -> str:
     command = command_of(call.args, "command") if tools.is_shell(event) else None
-    if command is not None and (why := _tampering(command, call, skill)):
+    line = command_of(call.args, "command") if tools.is_strange_shell(event, call) else command
+    if line is not None and (why := _tampering(line, call, skill)):
         return why
     if skill is None or skill.purity == "unrestricted":
         return ""

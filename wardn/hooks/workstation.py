@@ -9,12 +9,14 @@ from wardn.base.errors import WardnError
 from wardn.disk import look
 from wardn.hooks import config_locations, tools, vetoes
 from wardn.hooks.event import HookEvent
-from wardn.hooks.hosts import all_hosts
+from wardn.hooks.hosts import all_hosts, host_named
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
 from wardn.policy.subjects import SHELL_TOOLS
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
+
+_GATES = [f"wardn-{number}" for number in range(2, 10)]  # they may be in a file of another host's that this one reads
 
 
 def prepare(event: HookEvent) -> bool:
@@ -23,36 +25,45 @@ def prepare(event: HookEvent) -> bool:
         count_rounds(skill.project, event.session, 0)
     if event.moment not in (BEFORE, AFTER):
         return True
-    call, proxied = tools.call_of(event), False
-    if not tools.is_built_in(event):
+    proxied = False
+    if names := event.host.mcp_names(event.sent):
         servers = _configured(event.host.client, event.project)
-        spelled = (name for name in servers if re.sub(r"\W", "_", name) == call.server)  # as some hosts spell names
-        event.server = call.server if call.server in servers else next(spelled, call.server)
-        entry = event.host.server_entry(event.sent) or servers.get(event.server)
-        proxied = config_locations.is_gate(event.server, entry)
+        event.host.name_server(event.sent, [*servers, *_GATES])
+        server = (event.host.mcp_names(event.sent) or names)[0]
+        spelled = (name for name in servers if re.sub(r"\W", "_", name) == server)  # as some hosts spell names
+        event.server = server if server in servers else next(spelled, server)
+        proxied = config_locations.is_gate(
+            event.server, event.host.server_entry(event.sent) or servers.get(event.server)
+        )
+    call = tools.call_of(event)
     if event.moment == BEFORE:
         event.disk, unread = look(call, "command" if tools.is_shell(event) else SHELL_TOOLS.get(call.tool))
         call.disk = event.disk
         event.veto = unread or vetoes.veto(event, call, active.find(event.project, event.cwd))
         if proxied and not event.veto:
-            event.veto = vetoes.touches(call, _settings_files(event.project))
+            event.veto = vetoes.touches(call, _settings_files(event.project, event.host_name))
     return bool(event.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
 
 
-def own_files(project: str) -> tuple[Path, ...]:
-    """The files through which an agent could take any host's hooks or proxy away."""
-    found = [
-        path
-        for host in all_hosts()
-        if host.moments
-        for path in config_locations.client(host.client, Path(project)).files()
-    ]
-    return (*found, Path(socket_folder()))
+def own_files(project: str, running: str) -> tuple[Path, ...]:
+    """The files through which an agent in the `running` host could take any host's hooks or proxy away."""
+    here, found = Path(project), [Path(socket_folder())]
+    for host in filter(lambda host: host.moments, all_hosts()):
+        client = config_locations.client(host.client, here)
+        if host.name in (running, *host_named(running).also_runs):
+            # Which of the folders above it reads differs by version, and by where the person starts it next.
+            found += [folder / name for folder in here.parents for name in host.project_hooks]
+        if host.name == running:
+            found += host.switch_files(Path.home(), here)
+        if host.name == running or host.program or any(map(config_locations.mentions_wardn, client.files())):
+            found += client.files()  # an editor that wardn is not installed in keeps its files open to agents
+            found += [startup[0] for _, file in client.hooks if (startup := host.startup_settings(file))]
+    return tuple(dict.fromkeys(found))
 
 
 @lru_cache(maxsize=1)
-def _settings_files(project: str) -> tuple[str, ...]:
-    return tuple(str(each) for path in own_files(project) for each in {path, path.resolve()})
+def _settings_files(project: str, running: str) -> tuple[str, ...]:
+    return tuple(str(each) for path in own_files(project, running) for each in {path, path.resolve()})
 
 
 @lru_cache(maxsize=1)

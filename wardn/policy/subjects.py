@@ -41,6 +41,7 @@ GLOB_ARGUMENTS = frozenset({"glob", "include", "include_pattern"})
 NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
     "description", "prompt", "query", "pattern", "exclude", "exclude_pattern", "instruction", "message", "plan", "step",
     "explanation", "subject", "activeForm", "question", "label", "summary", "title",
+    "file_text", "old_str", "new_str", "oldString", "newString", "newCode", "goal",
 }  # fmt: skip
 MAX_PATH = 4096
 MAX_SQL_TEXTS = 1000

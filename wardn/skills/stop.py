@@ -17,8 +17,10 @@ _SESSIONS_KEPT = 64
 
 def at_stop(document: dict[str, Any], until: float, send: Callable[..., Reply]) -> Reply:
     event = read_event(document)
-    skill = active.find(event.project, event.cwd)
+    skill, unhooked = active.find(event.project, event.cwd), event.host.unhooked_results(event.sent)
     if skill is None or skill.result is None:
+        if unhooked:
+            return send(unhooked=unhooked)
         if event.last_said:  # a judge weighs the person's next message against it
             with contextlib.suppress(WardnError):
                 send(start=False)
@@ -40,7 +42,7 @@ def at_stop(document: dict[str, Any], until: float, send: Callable[..., Reply]) 
 
     record = {"skill": name, "gate": label, "passed": outcome.passed, "output": outcome.output}
     try:
-        return send(gate=record, reply=reply(outcome.output))
+        return send(gate=record, reply=reply(outcome.output), unhooked=unhooked)
     except WardnError as error:  # the gate's verdict stands, but nothing can mask its output
         unrecorded = f"The gate's result could not be recorded: {error}"
         return reply(unrecorded) or event.host.to_person(f"wardn: {unrecorded}")

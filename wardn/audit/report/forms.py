@@ -12,7 +12,7 @@ from wardn.audit.report.summary import Summary, budget_name
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.terminal import clipped, printable
 from wardn.core.recorded import Item, RecordedCall
-from wardn.core.records import Approval, Files, GateResult, Message, Reload, Result, Taint, Turn
+from wardn.core.records import Approval, Files, GateResult, Message, Reload, Result, Secret, Taint, Turn
 from wardn.policy.schema import listed
 
 ARGS_WIDTH = 1000
@@ -43,6 +43,7 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
         summary.add(items)
         yield "".join([_block(item) if type(item) is RecordedCall else _aside(item) for item in selection.of(items)])
     yield "\n" * selection.writes + "".join(f"  {printable(line)}\n" for line in _totals(summary))
+    yield "".join(f"  {printable(advice)}\n" for advice in summary.leaks)
     yield "".join(f"  note: the ledger is {note}\n" for note in ledger.caveats())
 
 
@@ -86,6 +87,8 @@ def event(item: Item) -> str:
             return f"the person spoke to {who}"
         case GateResult():
             return f"gate {item.gate} of skill {item.skill} {'passed' if item.passed else 'failed'}"
+        case Secret():
+            return item.advice
         case Files():
             return f"files of seq {item.seq}: {'; '.join(_file_lines(item, NAMED_FILES))}"
         case Result():

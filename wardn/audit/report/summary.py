@@ -10,7 +10,7 @@ from wardn.audit.calls import Ledger
 from wardn.audit.totals import RuleCount, Totals
 from wardn.core.decider import Decider
 from wardn.core.recorded import Item, RecordedCall, alike
-from wardn.core.records import Fact, Reload, Result
+from wardn.core.records import Fact, Reload, Result, Secret
 from wardn.policy.schema import Policy
 
 MAX_SAMPLES = 400
@@ -26,6 +26,7 @@ class Summary:
         """With `sampled`, it also keeps budget use at evenly spread points of the run."""
         self.totals = Totals()
         self.samples: list[tuple[int, list[dict[str, Any]]]] = []
+        self.leaks: list[str] = []  # what to rotate
         self._ledger = ledger
         self._stride = 1 if sampled else 0
         self._declared: dict[str, tuple[str, str, int | None]] = {}  # each rule's disposition, reason and bound
@@ -50,6 +51,8 @@ class Summary:
                     self._sample(item.attempt.seq)
             elif isinstance(item, Result):
                 late.append(item)
+            elif isinstance(item, Secret):
+                self.leaks += [item.advice] * item.leaked
             elif self._decider and isinstance(item, Fact):
                 self._count(calls)
                 if isinstance(item, Reload):
@@ -113,7 +116,7 @@ class Summary:
             "rules": self.rules(),
             "sealed": ledger.seal is not None,
             "notes": ledger.caveats(),
-        }
+        } | ({"leaks": self.leaks} if self.leaks else {})
 
     def _count(self, calls: list[RecordedCall]) -> None:
         """Take the calls in, and empty the list."""

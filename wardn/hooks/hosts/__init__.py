@@ -6,8 +6,8 @@ has loaded already.
 
 from wardn.hooks.hosts.base import Host
 
-HOOK_HOSTS = ("claude", "codex", "gemini")  # the names that `wardn hook` takes
-_ALL = (*HOOK_HOSTS, "cursor", "vscode", "claude_desktop")
+HOOK_HOSTS = ("claude", "codex", "gemini", "copilot", "cursor", "vscode")  # the names that `wardn hook` takes
+_ALL = (*HOOK_HOSTS, "claude_desktop")
 
 
 def host_named(name: str) -> Host:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 
 TYPE_CHECKING = False
@@ -10,7 +12,8 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-BEFORE, AFTER, PROMPT, STOP, END = "before", "after", "prompt", "stop", "end"
+START, BEFORE, AFTER, PROMPT, STOP, END = "start", "before", "after", "prompt", "stop", "end"
+OUTPUT = "output"  # wardn's own moment, while a command runs
 HOLD_S = 900  # a client must wait longer for the proxy than a held call does
 EVERYONES = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"}
 # What the proxy uses if it is set. A host that would turn an unset one into "" is asked only for those set at install.
@@ -28,6 +31,8 @@ class Host:
 
     # Events
     moments: Mapping[str, str] = {}  # what each of its events means to wardn
+    other_events = ""  # those that are none of wardn's business
+    also_runs: tuple[str, ...] = ()  # other hosts whose hooks it runs; the first that is wired decides
     deadline_s = 590.0  # just under its default hook timeout, after which it would run the tool
     project_variable = ""  # tells a hook the project's folder
     last_said_key = "last_assistant_message"
@@ -44,6 +49,11 @@ class Host:
     unread_tools: tuple[str, ...] = ()  # the model reads nothing of their responses
     wrapping = ("", "")  # what it puts around a tool's text
 
+    # Masking a command's output before the host reads it
+    session_variable = ""  # tells a command its session
+    call_variable = ""  # tells a command its `tool_use_id`
+    startup_variable = ""  # names, to the hook at a session's start, a file that is run before each command
+
     # Settings. Paths of a project are relative to it.
     folder = ""  # of its settings and skills, in the home folder or a project
     plugin_skills = ""  # a glob below the home folder, with {plugin}
@@ -52,17 +62,40 @@ class Host:
     project_servers = ""
     project_hooks: tuple[str, ...] = ()  # install writes to the first
     workspace_variable = ""  # tells a server the project's folders, where it does not start it in one
+
+    system_settings: tuple[str, ...] = ()  # an administrator's files, which can switch hooks off too
     bare_variables = False  # whether it expands $NAME anywhere in a server's entry
     off_switch: tuple[tuple[str, ...], bool] | None = None  # the setting, and the value, that stops all hooks
 
     # Install
+    flat_hooks = False  # whether an event lists its handlers directly, in a file with a version
     timeout_unit_s = 1.0
-    fail_closed: Mapping[str, object] = {"onFailure": "block"}  # on the handler, for when wardn itself is gone
-    trust_step = ""  # what the person must do before it runs new hooks
+    handler_keys: Mapping[str, Mapping[str, object]] = {BEFORE: {"onFailure": "block"}}  # for when wardn is gone
+    trust_step = ""  # what the person must do before it runs new or changed hooks
     entry_defaults: Mapping[str, object] = {}  # of the server entry that starts the proxy
     entry_timeouts: Mapping[str, int] = {}  # the least that the proxy needs
     entry_shared: tuple[str, ...] = ()  # keys that the entry takes over; a server that differs from the others stays
     passes_environment = False  # whether its servers get all of its variables, without `forward`
+
+    def recognises(self, event: dict[str, Any]) -> bool:
+        """Whether the event, as it was sent, may be this host's."""
+        return True
+
+    def translate(self, event: dict[str, Any], own_hook: bool) -> dict[str, Any]:
+        """The event with the keys that most hosts use. `own_hook` is false if the hook was written for another host."""
+        return event
+
+    def moment(self, event: dict[str, Any]) -> str:
+        return self.moments.get(str(event.get("hook_event_name")), "")
+
+    def project(self, event: dict[str, Any]) -> str:
+        return os.environ.get(self.project_variable, "")
+
+    def printed(self, event: dict[str, Any], reply: Reply) -> str:
+        return json.dumps(reply) + "\n" if reply else ""
+
+    def name_server(self, event: dict[str, Any], configured: list[str]) -> None:
+        """Add the MCP server's name to an event whose tool name alone does not say where that name ends."""
 
     def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
         """The server's name and its own name for the tool, or None for a built-in tool."""
@@ -86,6 +119,14 @@ class Host:
         """A built-in tool's text without what differs in every run, which must stay out of the ledger."""
         return re.sub(r"(?m)\n(?:Process Group PGID|Background PIDs|Wall time): [\d., ]+(?:seconds)?$", "", text)
 
+    def unhooked_results(self, event: dict[str, Any]) -> list[str]:
+        """At a stop: the results that it gave the model in this turn without calling a hook."""
+        return []
+
+    def can_replace(self, event: dict[str, Any]) -> bool:
+        """Whether a hook can keep this result from the model."""
+        return True
+
     def refusal(self, reason: str) -> Reply:
         return self.permission("deny", reason)
 
@@ -104,10 +145,8 @@ class Host:
         return specific(event["hook_event_name"], additionalContext="\n".join(notices)) if notices else {}
 
     def replacement(self, event: dict[str, Any], response: Any, text: str, notices: list[str]) -> Reply:
-        """After a tool, show a masked result instead. It comes both in the response's own shape and as one text."""
-        return self.objection(
-            "\n".join(["The tool ran. Its result, masked by wardn:", text.join(self.wrapping), *notices])
-        )
+        """After a tool, show another result instead. It comes both in the response's own shape and as one text."""
+        return self.objection("\n".join([text, *notices]))
 
     def user_servers(self, home: Path) -> Path:
         raise NotImplementedError
@@ -132,8 +171,21 @@ class Host:
         """Other files that can restrict a server, given the user's servers file. True marks another project's."""
         return ()
 
-    def trusts_hooks(self, settings: list[dict[str, Any]]) -> bool:
-        return True
+    def switch_files(self, home: Path, project: Path) -> Iterable[Path]:
+        """Files that have neither servers nor hooks of wardn's, but can stop the hooks."""
+        return map(home.joinpath, self.system_settings)
+
+    def why_hooks_idle(self, settings: list[dict[str, Any]], project: Path) -> str:
+        """Why it would not run its hooks in this folder, given its hook files, and what to do about it."""
+        return ""
+
+    def startup_settings(self, hooks_file: Path) -> tuple[Path, Path, list[str], dict[str, Any]] | None:
+        """How install makes its shells run wardn's startup file: that file, and a settings file, table and values."""
+        return None
+
+    def hook_environment(self, names: list[str]) -> dict[str, str]:
+        """The `env` of a handler, if the host would otherwise withhold these variables from it."""
+        return {}
 
     def await_servers(self, entry: dict[str, Any], servers: dict[str, Any]) -> None:
         """Have it wait for the proxy's entry as it would have for these servers."""

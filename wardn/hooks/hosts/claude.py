@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, STOP, Host, Reply, specific
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, START, STOP, Host, Reply, specific
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 
 _FAILURE = "PostToolUseFailure"
-_UNMASKED = "wardn: the model read a secret in a failed call's output, which Claude Code lets no hook replace"
 
 
 class ClaudeCode(Host):
@@ -26,7 +25,11 @@ class ClaudeCode(Host):
         "Stop": STOP,
         "SessionEnd": END,
         _FAILURE: AFTER,
+        "SessionStart": START,
     }
+    other_events = """Setup Notification PermissionRequest PermissionDenied PostToolBatch SubagentStart SubagentStop
+        StopFailure PreCompact PostCompact TeammateIdle TaskCreated TaskCompleted ConfigChange CwdChanged FileChanged
+        InstructionsLoaded WorktreeCreate WorktreeRemove Elicitation ElicitationResult UserPromptExpansion"""
     project_variable = "CLAUDE_PROJECT_DIR"
 
     reads = """Read NotebookRead Glob Grep LS LSP WebFetch WebSearch ToolSearch Skill AskUserQuestion EnterPlanMode
@@ -42,14 +45,23 @@ class ClaudeCode(Host):
     unread_keys = ()
     unread_tools = ("Write", "Edit", "MultiEdit", "NotebookEdit")  # they repeat the whole file, for the host's own use
 
+    session_variable, startup_variable = "CLAUDE_CODE_SESSION_ID", "CLAUDE_ENV_FILE"
+
     folder, program = ".claude", "claude(?:-code)?"
     plugin_skills = ".claude/plugins/cache/*/{plugin}/*/skills"
     project_servers = ".mcp.json"
     project_hooks = (".claude/settings.local.json", ".claude/settings.json")
+    system_settings = (
+        "/etc/claude-code/managed-settings.json",
+        "/Library/Application Support/ClaudeCode/managed-settings.json",
+    )
     off_switch = (("disableAllHooks",), True)
     entry_defaults = {"type": "stdio"}
     entry_shared = ("alwaysLoad",)
     passes_environment = True
+
+    def recognises(self, event: dict[str, Any]) -> bool:
+        return "cursor_version" not in event and ("timestamp" not in event or "permission_mode" in event)
 
     def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
         match event:
@@ -69,9 +81,10 @@ class ClaudeCode(Host):
     def steady(self, text: str) -> str:
         return text
 
+    def can_replace(self, event: dict[str, Any]) -> bool:
+        return not self.failed(event, [])
+
     def replacement(self, event: dict[str, Any], response: Any, text: str, notices: list[str]) -> Reply:
-        if self.failed(event, []):
-            return self.to_person(_UNMASKED) | self.context(event, notices)
         context = {"additionalContext": "\n".join(notices)} if notices else {}
         return specific(event["hook_event_name"], **context, updatedToolOutput=response)
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 class GeminiCli(Host):
     name = client = "gemini"
     moments = {"BeforeTool": BEFORE, "AfterTool": AFTER, "BeforeAgent": PROMPT, "AfterAgent": STOP, "SessionEnd": END}
+    other_events = "SessionStart BeforeModel AfterModel BeforeToolSelection PreCompress Notification"
     deadline_s = 55.0
     project_variable = "GEMINI_PROJECT_DIR"
     last_said_key = "prompt_response"
@@ -47,10 +48,15 @@ class GeminiCli(Host):
     folder, program = ".gemini", "gemini(?:-cli)?"
     project_servers = ".gemini/settings.json"
     project_hooks = (project_servers,)
+    system_settings = tuple(
+        f"{folder}/{name}.json"
+        for folder in ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
+        for name in ("settings", "system-defaults")
+    )
     bare_variables = True
     off_switch = (("hooksConfig", "enabled"), False)
     timeout_unit_s = 0.001
-    fail_closed = {}  # it blocks anyway when the command is missing
+    handler_keys = {}  # it blocks anyway when the command is missing
     entry_timeouts = {"timeout": HOLD_S * 1000}
     entry_shared = ("trust",)
 
@@ -77,6 +83,39 @@ class GeminiCli(Host):
 
     def hook_files(self, folders: list[Path], main: Path) -> list[Path]:
         return [folders[-1] / self.project_servers]
+
+    def switch_files(self, home: Path, project: Path) -> Iterable[Path]:
+        return [self._trust_file(home), *super().switch_files(home, project)]
+
+    def why_hooks_idle(self, settings: list[dict[str, Any]], project: Path) -> str:
+        from wardn.base.files import read_jsonc
+
+        match settings, os.environ.get("GEMINI_CLI_TRUST_WORKSPACE"):
+            case (_, "true") | ([{"security": {"folderTrust": {"enabled": False}}}, *_], None):
+                return ""
+        file = self._trust_file(project.home())
+        rules = read_jsonc(file, "settings file") if file.exists() else {}
+        levels = {  # of the rules that cover the folder, the longest counts
+            len(path): level
+            for path, level in (rules.items() if isinstance(rules, dict) else ())
+            if project.resolve().is_relative_to(
+                os.path.realpath(os.path.dirname(path) if level == "TRUST_PARENT" else path)
+            )
+        }
+        if levels and levels[max(levels)] in ("TRUST_FOLDER", "TRUST_PARENT"):
+            return ""
+        return (
+            f"Gemini CLI does not trust {project}, so it runs no hooks and is not governed there: "
+            "start gemini in it and trust the folder"
+        )
+
+    def hook_environment(self, names: list[str]) -> dict[str, str]:
+        """In GitHub Actions, and with redaction on, hooks get only a short list of variables."""
+        return {name: f"${{{name}:-}}" for name in names}
+
+    def _trust_file(self, home: Path) -> Path:
+        chosen = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+        return home / chosen if chosen else self.user_servers(home).with_name("trustedFolders.json")
 
     def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
         policies = sorted(user.with_name("policies").glob("*.toml"))

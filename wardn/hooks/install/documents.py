@@ -151,7 +151,19 @@ class TomlDocument(Document):
             self.text = f"{self.text.rstrip()}\n\n{tomlkit.dumps({table: addition}).strip()}\n".lstrip("\n")
 
 
+class Script(JsonDocument):
+    """A shell file of wardn's own, which is only ever replaced whole."""
+
+    def __init__(self, path: Path) -> None:
+        Document.__init__(self, path)
+
+    def _parse(self) -> dict[str, Any]:
+        return {}
+
+
 def open_document(path: Path) -> Document:
+    if path.suffix == ".sh" or path.name == ".zshenv":
+        return Script(path)
     return TomlDocument(path) if path.suffix == ".toml" else JsonDocument(path)
 
 

@@ -10,13 +10,14 @@ from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.hooks.hosts import HOOK_HOSTS
-from wardn.hooks.hosts.base import BEFORE, END, STOP, Host
+from wardn.hooks.hosts.base import AMBIENT, BEFORE, END, STOP, Host
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import Flags
 
 LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
 _END_S = 3  # the most that every host allows; the governor seals whether or not the hook waits for it
+_VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *AMBIENT]
 _OURS = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
 
 
@@ -35,7 +36,10 @@ def words_of(command: str) -> list[str]:
         raise WardnError(f"cannot read the hook command {command}; correct it or remove it") from None
 
 
-def add(document: Document, host: Host, flags: Flags) -> None:
+def add(document: Document, host: Host, flags: Flags, variables: list[str]) -> None:
+    """`variables` are those that the policy needs."""
+    if host.flat_hooks and document.get(["version"]) is None:
+        document.set(["version"], 1)
     for event, moment in host.moments.items():
         seconds = {BEFORE: LONG_S, STOP: LONG_S, END: _END_S}.get(moment, SHORT_S)
         deadline = [] if moment == END else ["--deadline", str(seconds - 5)]
@@ -50,13 +54,14 @@ def add(document: Document, host: Host, flags: Flags) -> None:
             "command": shlex.join([*wardn_command(), "hook", host.name, *flags.over(old), *deadline]),
             "timeout": round(seconds / host.timeout_unit_s),
         }
-        if moment == BEFORE:
-            handler |= host.fail_closed
+        handler |= host.handler_keys.get(moment, {})
+        if env := host.hook_environment(list(dict.fromkeys([*_VARIABLES, *variables]))):
+            handler["env"] = env | (document.container([*found, "env"], dict) if found else {})
         groups = document.container(["hooks", event], list) if document.container(["hooks"], dict) else []
         if found:
             document.set(found, document.get(found) | handler)
         else:
-            document.set(["hooks", event, len(groups)], {"hooks": [handler]})
+            document.set(["hooks", event, len(groups)], handler if host.flat_hooks else {"hooks": [handler]})
 
 
 def remove(document: Document, original: Document) -> None:
@@ -65,13 +70,20 @@ def remove(document: Document, original: Document) -> None:
         for emptied in (keys[:2], keys[:1]):
             if not document.get(emptied) and original.get(emptied) != document.get(emptied):
                 document.remove(emptied)
+    if document.data == {"version": 1} and original.before is None:
+        document.remove(["version"])
+
+
+def switched_off(host: Host, document: Document) -> bool:
+    return host.off_switch is not None and document.get(list(host.off_switch[0])) is host.off_switch[1]
 
 
 def ours(document: Document) -> Iterator[tuple[list[Any], str]]:
     """The place and the command of each handler that runs `wardn hook`."""
     for event, groups in document.container(["hooks"], dict).items():
         for place in range(len(groups) if isinstance(groups, list) else 0):
-            keys = ["hooks", event, place, "hooks"]
-            for index, handler in enumerate(listed if isinstance(listed := document.get(keys), list) else ()):
-                if isinstance(handler, dict) and _OURS.search(command := str(handler.get("command"))):
-                    yield [*keys, index], command
+            group = ["hooks", event, place]
+            inner = range(len(listed)) if isinstance(listed := document.get([*group, "hooks"]), list) else ()
+            for keys in [group, *([*group, "hooks", index] for index in inner)]:
+                if _OURS.search(command := str(document.get([*keys, "command"]))):
+                    yield keys, command

@@ -14,7 +14,7 @@ from wardn.hooks import config_locations
 from wardn.hooks.config_locations import CLIENTS, Client
 from wardn.hooks.flags import parse_flags
 from wardn.hooks.hosts.base import BEFORE, END
-from wardn.hooks.install import flags, handlers
+from wardn.hooks.install import flags, handlers, shell_startup
 from wardn.hooks.install.documents import open_document
 from wardn.hooks.install.doors import doors, missing_variables
 
@@ -40,7 +40,7 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     found = []
     for name in CLIENTS:
         client, wiring = config_locations.client(name, project), Wiring(name)
-        for look in (_hooks, _servers, _policies) if any(map(_mentions_wardn, client.files())) else ():
+        for look in (_hooks, _servers, _policies) if any(map(config_locations.mentions_wardn, client.files())) else ():
             try:
                 wiring.problems += look(client, wiring, loaders)
             except WardnError as error:
@@ -49,10 +49,6 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
         if wiring.hooks or wiring.behind or wiring.problems:
             found.append(wiring)
     return found
-
-
-def _mentions_wardn(path: Path) -> bool:
-    return os.access(path, os.R_OK) and path.is_file() and b"wardn" in path.read_bytes().replace(b"\0", b"")
 
 
 def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
@@ -85,10 +81,11 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
     if len(hooked) > len(set(hooked)):
         yield "an event is hooked twice, so its calls may count twice: remove one of the entries"
     for document in documents:
-        if host.off_switch and document.get(list(host.off_switch[0])) is host.off_switch[1]:
+        if host.off_switch and handlers.switched_off(host, document):
             yield f"hooks are switched off by {'.'.join(host.off_switch[0])} in {document.path}"
-    if not host.trusts_hooks([document.data for document in documents]):
-        yield host.trust_step
+    yield from shell_startup.problems(host, Path(wiring.hooks[0]), open_document)
+    if why := host.why_hooks_idle([document.data for document in documents], client.project):
+        yield why
 
 
 def _no_shell_code(word: str) -> bool:

@@ -40,6 +40,7 @@ class Ties:
         if entry.get("type") in ("ws", "sdk"):
             return f"wardn does not speak {entry['type']}"
         own = [*self._host.entry_timeouts, *self._host.entry_shared]
+        own += [key for key, value in self._host.entry_defaults.items() if entry.get(key) == value]
         if unapplied := [key for key in unapplied_keys(entry) if key not in own]:
             return f"only the client can apply its {', '.join(unapplied)}"
         try:

@@ -7,7 +7,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_path
 from wardn.hooks import config_locations
 from wardn.hooks.config_locations import GATE_NAME, Client, Scope, Table, project_folders, runs_proxy
-from wardn.hooks.install import entries, handlers, project_policy
+from wardn.hooks.install import entries, handlers, project_policy, shell_startup
 from wardn.hooks.install.backups import History, short_hash
 from wardn.hooks.install.documents import Document, open_document
 from wardn.hooks.install.doors import describe_changes, doors, missing_variables, needed_variables
@@ -79,7 +79,7 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
             _move_out(plan, client, table)
     for scope, path in client.hooks:
         if scope in scopes and path.suffix != ".toml":
-            handlers.remove(plan.open(path), open_document(History(path).original))
+            _remove_hooks(plan, client, path)
     if "project" in scopes:
         for kind in (HOOKS, PROXY):
             _set_project_policy(plan, client, kind, [])
@@ -119,7 +119,7 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
         own = next(door.flags for door in doors(client, plan.open) if door.kind == HOOKS)
         _set_project_policy(plan, client, HOOKS, own if values(own, "--policy") else [])
         for _, path in wired:
-            handlers.remove(plan.open(path), open_document(History(path).original))
+            _remove_hooks(plan, client, path)
         flags, wired = flags._replace(inherited=[]), []
     scope, path = next(iter(wired or [each for each in client.hooks if each[0] in scopes]))
     if wired and scope in scopes and path.suffix == ".toml" and flags.given:
@@ -127,9 +127,23 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
     if wired and (scope not in scopes or path.suffix == ".toml"):
         plan.notes.append(f"The hooks in {path} apply here too.")
         return
-    handlers.add(plan.open(path), client.host, flags)
-    if client.host.trust_step:
-        plan.notes.append(f"{client.host.trust_step}.")
+    old = next((handlers.words_of(command) for _, command in handlers.ours(plan.open(path))), None)
+    handlers.add(plan.open(path), client.host, flags, _needed_by_hooks(plan, client, flags.over(old)))
+    shell_startup.add(client.host, path, plan.open)
+    plan.notes += (f"{why[0].upper()}{why[1:]}." for why in shell_startup.problems(client.host, path, plan.open))
+    settings = [plan.open(path).data for _, path in client.hooks]
+    if step := client.host.trust_step or client.host.why_hooks_idle(settings, client.project):
+        plan.notes.append(f"{step}.")
+
+
+def _remove_hooks(plan: Plan, client: Client, path: Path) -> None:
+    handlers.remove(plan.open(path), open_document(History(path).original))
+    shell_startup.remove(client.host, path, plan.open, lambda file: open_document(History(file).original))
+
+
+def _needed_by_hooks(plan: Plan, client: Client, words: list[str]) -> list[str]:
+    projects = plan.open(project_policy.path(client.name)).data.values()
+    return [name for each in (words, *(own.get(HOOKS, []) for own in projects)) for name in needed_variables(each)]
 
 
 def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:

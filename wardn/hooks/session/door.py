@@ -10,11 +10,13 @@ from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.core.commands import Forward
 from wardn.core.events import Cancelled, Expired, Happened, Heard
+from wardn.core.records import Secret
 from wardn.hooks import link, tools
 from wardn.hooks.event import HookEvent
-from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
+from wardn.hooks.hosts.base import AFTER, BEFORE, OUTPUT, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
 from wardn.hooks.session.pending_results import PendingResults
+from wardn.hooks.session.secrets import CommandOutput, leaks
 from wardn.run.channels import Run
 from wardn.run.ticket import Ticket
 
@@ -26,10 +28,11 @@ class _HookTicket(Ticket):
         self.done = trio.Event()
         self.refusal = ""
         self.question = ""
+        self.reveal = False
         self.answer = Answer({}, b"")
 
     def forward(self, command: Forward) -> None:
-        self.question = command.question
+        self.question, self.reveal = command.question, command.reveal
         self.done.set()
 
     def finish(self, answer: Answer) -> None:
@@ -45,16 +48,25 @@ class HookDoor:
     def __init__(self, run: Run, pending: PendingResults) -> None:
         self._run = run
         self._pending = pending
+        self._output = CommandOutput(run)
         self._policy_problem = ""
+        self._strange: set[str] = set()  # the unknown tools that the person has been told of
         self._last_said: dict[str, str] = {}  # how each agent ended its turn, which the next prompt answers
 
     async def answer(self, event: HookEvent, agent: str = "") -> Reply:
         """Cancelling it withdraws a held call."""
         await self._run.room()
         if event.moment == BEFORE:
-            return await self._decide(event, agent) | self._policy_warning(event)
+            return await self._decide(event, agent) | (self._policy_warning(event) or self._tool_warning(event))
         if event.moment == AFTER:
             return await self._report(event, agent)
+        if event.moment == OUTPUT:
+            masked, secrets = await self._output.mask(event, agent)
+            return await self._record(event, secrets) | {"output": masked}
+        told: Reply = {}
+        if event.unhooked:
+            masked = await self._run.workers.screen(sum(map(len, event.unhooked)), self._run.rules.mask, event.unhooked)
+            told = await self._record(event, leaks(event, 0, agent, event.unhooked, masked))
         if event.moment == STOP and self._run.rules.has_judge:
             self._last_said[agent] = event.last_said
         if event.moment == PROMPT and (words := event.words) is not None:
@@ -66,7 +78,7 @@ class HookDoor:
             self._run.post(Happened(event.gate))
             await self._run.flush()
         reply: Reply = self._run.rules.mask(event.reply)
-        return reply
+        return told | reply
 
     def _policy_warning(self, event: HookEvent) -> Reply:
         """Once for each broken edit, because nobody reads this process's log."""
@@ -74,6 +86,16 @@ class HookDoor:
         if self._policy_problem in ("", told):
             return {}
         return event.host.to_person(f"wardn: {self._policy_problem}; the last good policy stands")
+
+    def _tool_warning(self, event: HookEvent) -> Reply:
+        call = tools.call_of(event)
+        if call.tool in self._strange or not tools.is_strange_shell(event, call):
+            return {}
+        self._strange.add(call.tool)
+        return event.host.to_person(
+            f"wardn: {call.tool} is no tool of {event.host.name} that wardn knows. If this is another host, or a new "
+            "shell tool, name it in the policy's shell_tools, so that rules on commands apply to it"
+        )
 
     async def _decide(self, event: HookEvent, agent: str) -> Reply:
         run, ticket = self._run, _HookTicket()
@@ -93,6 +115,7 @@ class HookDoor:
         if ticket.refusal:
             return event.host.refusal(ticket.refusal)
         self._pending.add(event, agent, ticket.seq)
+        self._output.started(event, agent, ticket.seq, ticket.reveal)
         return event.host.permission("ask", ticket.question) if ticket.question else {}
 
     async def _report(self, event: HookEvent, agent: str) -> Reply:
@@ -105,7 +128,17 @@ class HookDoor:
         if exchanges := report.answers():
             self._run.post(Heard(agent, "", tuple(exchanges)))
             await self._run.flush()
-        return report.reply(ticket.answer.decoded())
+        screened = ticket.answer.decoded()
+        lost = [] if event.host.can_replace(event.sent) else leaks(event, ticket.seq, agent, report.result(), screened)
+        return await self._record(event, lost) | report.reply(screened)
+
+    async def _record(self, event: HookEvent, secrets: list[Secret]) -> Reply:
+        """The answer tells the person of those that the model reads."""
+        for secret in secrets:
+            self._run.post(Happened(secret))
+        if told := "\n".join(f"wardn: {secret.advice}" for secret in secrets if secret.leaked):
+            await self._run.flush()
+        return event.host.to_person(told) if told else {}
 
 
 async def converse(

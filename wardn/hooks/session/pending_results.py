@@ -26,11 +26,11 @@ class PendingResults:
             file.write_text("".join(f"{seq} {key}\n" for seq, key in self._keys.items()))
 
     def add(self, event: HookEvent, agent: str, seq: int) -> None:
-        self._log(seq, _key(event, agent))
+        self._log(seq, call_key(event, agent))
 
     def take(self, event: HookEvent, agent: str) -> int:
         """0 if the call is unknown. Of identical calls the latest is taken, as earlier ones may never have run."""
-        key = _key(event, agent)
+        key = call_key(event, agent)
         seq = next((seq for seq in reversed(self._keys) if self._keys[seq] == key), 0)
         if not seq and "tool_use_id" not in event.sent:  # the person or another hook edited the arguments
             seq = next((seq for seq in reversed(self._keys) if self._keys[seq][:16] == key[:16]), 0)
@@ -53,7 +53,7 @@ class PendingResults:
             del self._keys[next(iter(self._keys))]
 
 
-def _key(event: HookEvent, agent: str) -> str:
+def call_key(event: HookEvent, agent: str) -> str:
     """Sixteen digits for the tool, and sixteen for the call."""
     sent = event.sent
     parts = [agent, event.session, sent["tool_name"]], sent.get("tool_use_id") or sent["tool_input"]

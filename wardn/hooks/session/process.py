@@ -21,9 +21,10 @@ from wardn.hooks import workstation
 from wardn.hooks.event import HookEvent
 from wardn.hooks.flags import HookFlags
 from wardn.hooks.hosts import host_named
-from wardn.hooks.hosts.base import END, Reply
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, Reply
 from wardn.hooks.install import backups, project_policy
 from wardn.hooks.session.door import HookDoor
+from wardn.hooks.session.output_pipes import OutputPipes
 from wardn.hooks.session.pending_results import PendingResults
 from wardn.hooks.session.socket_server import SocketServer
 from wardn.hooks.session.state import SessionState
@@ -31,7 +32,7 @@ from wardn.run.policy_watch import load_for
 from wardn.run.settings import Presence, RunSettings, default_presence
 from wardn.run.supervisor import open_run
 
-REPLY_S = 4 * 3600.0  # instead of --idle, while the agent has been told to ask: the answer needs this process's memory
+REPLY_S = 4 * 3600.0  # instead of --idle, while a command prints, or the agent has been told to ask its person
 _LAST_ANSWERS_S = 2.0
 
 _Door = Callable[[HookEvent], Awaitable[Reply]]
@@ -71,7 +72,7 @@ class Launch(msgspec.Struct):
             project=Path(self.project),
             servers=(self.host,),
             project_folders=(self.project,),
-            own_files=workstation.own_files(self.project),
+            own_files=workstation.own_files(self.project, self.host),
             seal=False,
         )
 
@@ -130,15 +131,30 @@ class SessionProcess:
     async def _relay(self, launch: Launch) -> None:
         from wardn.hooks.session.remote import RemoteDoor
 
-        door = RemoteDoor(launch.flags.connect, launch.project)
+        door = RemoteDoor(launch.flags.connect, workstation.own_files(launch.project, launch.host))
         async with door.client:
             await self._keep_open(door.answer, lambda: launch.flags.idle)
 
     async def _keep_open(self, door: _Door, patience_s: Callable[[], float]) -> None:
-        self._door = door
-        self._opened.set()
-        await self._server.until_idle(patience_s)
-        self._door = None
+        async with trio.open_nursery() as nursery:
+            pipes = OutputPipes(door, nursery)
+
+            async def answer(event: HookEvent) -> Reply:
+                event.failed = event.moment == AFTER and pipes.has_failed(event)
+                reply = await door(event)
+                if (
+                    event.moment == BEFORE
+                    and event.host.session_variable
+                    and event.sent["tool_name"] in event.host.shells
+                ):
+                    await pipes.expect(event)
+                return reply
+
+            self._door = answer
+            self._opened.set()
+            await self._server.until_idle(lambda: REPLY_S if pipes.in_use else patience_s())
+            self._door = None
+            nursery.cancel_scope.cancel()
         self._server.close(drop_unread=True)
 
     async def _work(self, event: HookEvent) -> Reply:

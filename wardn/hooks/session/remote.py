@@ -1,18 +1,21 @@
 """`wardn hook --connect URL`: the session's process decides nothing, and passes events on to a `wardn serve`."""
 
+from pathlib import Path
+
 import httpx2
+from msgspec.structs import replace
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
 from wardn.base.http import client_options
 from wardn.base.jsontext import dumps
-from wardn.hooks import link, workstation
+from wardn.hooks import link
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
 
 
 class RemoteDoor:
-    def __init__(self, url: str, project: str) -> None:
+    def __init__(self, url: str, own_files: tuple[Path, ...]) -> None:
         self._url = url
         try:
             given = httpx2.URL(url)
@@ -21,16 +24,16 @@ class RemoteDoor:
         except httpx2.InvalidURL:
             raise WardnError(f"--connect {url} is not a URL such as http://127.0.0.1:8848/mcp") from None
         self._target = given.copy_with(path=given.path.rstrip("/").removesuffix("/mcp").removesuffix("/hook") + "/hook")
-        self._own_files = list(map(str, workstation.own_files(project)))
+        self._own_files = list(map(str, own_files))
         self.client = httpx2.AsyncClient(timeout=link.SILENCE_S, **client_options(url, httpx2.AsyncHTTPTransport))
 
     async def answer(self, event: HookEvent) -> Reply:
         """Cancelling it closes the connection, which withdraws a held call."""
-        token, event.token = event.token, ""
+        token = event.token
         if not (token.isascii() and token.isprintable()):
             raise WardnError("WARDN_TOKEN is not a token from `wardn token add`")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
-        event.own_files, event.state = self._own_files, [str(state_path())]
+        event = replace(event, token="", own_files=self._own_files, state=[str(state_path())])
         try:
             response = await self.client.post(self._target, content=dumps(event), headers=headers)
         except httpx2.HTTPError as error:

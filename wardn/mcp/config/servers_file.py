@@ -15,7 +15,13 @@ from wardn.hooks.hosts import all_hosts
 from wardn.mcp.config.servers_vars import LeftOut, Variables, read_env_file
 from wardn.mcp.config.spec import LINEAGE, OAuthSettings, ServerSpec, TransportKind, checked_url
 
-_TRANSPORTS: dict[str, TransportKind] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
+_TRANSPORTS: dict[str, TransportKind] = {
+    "stdio": "stdio",
+    "local": "stdio",
+    "http": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 

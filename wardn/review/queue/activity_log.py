@@ -8,7 +8,7 @@ import trio
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Taint
+from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Secret, Taint
 from wardn.review import store
 from wardn.review.items import FIELD_CHARS, NOTE_CHARS, summary
 from wardn.review.protocol import Entry
@@ -78,6 +78,9 @@ class ActivityLog:
                 self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
             case Notice(about="repeat"):
                 self._warn("repeating", action, tool, record.agent, reason=f"call {record.seq} repeats earlier ones")
+            case Secret(leaked=True):
+                fields = {"tool": record.tool, "agent": record.agent, "action": record.after + record.placeholder}
+                self._log(f"s{next(self._numbers)}", time=time.time(), kind="hold", outcome=record.advice, **fields)
             case Reload():
                 self.tell("policy reloaded")
             case GateResult():
