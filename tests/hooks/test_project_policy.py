@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 
 import pytest
@@ -122,6 +123,10 @@ def test_a_question_says_how_to_allow_the_call_and_only_that_call_is_allowed(rep
     assert "rule allowed-2" in cli("explain", "Bash", '{"command": "git reset --hard"}')
     assert len(agent.records(Reload)) == 2
     assert replays(agent.ledger, cli)
+
+    trial = ("replay", "--ledger", agent.ledger, "--policy", "coding", "--what-if", "--json")
+    for flags, changed in (((), {3, 8}), (("--project", repo), {1, 2, 7})):
+        assert {int(seq) for seq in re.findall(r'"seq": ?(\d+)', cli(*trial, *flags))} == changed
 
     (other := repo.with_name("other")).mkdir()
     assert Agent(other, session="two").shell("git reset --hard").startswith("ask")

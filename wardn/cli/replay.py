@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wardn.audit.calls import Ledger
 from wardn.audit.naming import json_text
@@ -10,10 +10,11 @@ from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.home import at_home
-from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
+from wardn.cli.options import AsJson, InProject, PolicyName, Vars, parse_vars
 from wardn.ledger.signing import load_public_key
 from wardn.policy.calls import NOWHERE, Place
-from wardn.policy.loading import door_preset, load_policy, resolve
+from wardn.policy.loading import door_preset, resolve
+from wardn.policy.project import load_in_project
 
 if TYPE_CHECKING:
     from wardn.audit.whatif import WhatIf
@@ -27,6 +28,7 @@ def replay(
     public_key: Path | None = None,
     what_if: bool = False,
     var: Vars = (),
+    project: InProject = None,
     base: tuple[Path, ...] = (),
     home: Path | None = None,
     as_json: AsJson = False,
@@ -57,7 +59,7 @@ def replay(
     key = load_public_key(public_key) if public_key else None
     source = Ledger(ledger[-1], earlier=ledger[:-1], progress=not (what_if and sys.stdout.isatty()))
     if what_if:
-        trial = _trial(source, policy, parse_vars(var), base, home)
+        trial = _trial(source, policy, parse_vars(var), project, base, home)
         from wardn.audit import whatif_forms
 
         if key:  # first, so that no finding comes from a ledger that is then disowned
@@ -68,7 +70,9 @@ def replay(
         raise WardnError("--base and --home go with --what-if")
     if only and not policy:
         raise WardnError("--only goes with --policy")
-    documents = {name: resolve(name, door_preset(_by_hooks(source))).document for name in policy}
+    if project and not policy:
+        raise WardnError("--project goes with --policy")
+    documents = {name: _document(name, source, parse_vars(var), project) for name in policy}
     attempts, by_others, outdated = replay_ledger(source, documents, parse_vars(var), only)
     if key:
         check_signature(source, key)
@@ -92,6 +96,12 @@ def replay(
     return 0
 
 
+def _document(name: str, source: Ledger, values: dict[str, str], project: Path | None) -> Any:
+    if project:
+        return load_in_project(name, source.header.vars | values, _by_hooks(source), project).document
+    return resolve(name, door_preset(_by_hooks(source))).document  # a policy of 0.3.0 need not be valid today
+
+
 def _by_hooks(source: Ledger) -> bool:
     """Whether it is a hook session's ledger, in which the host stands as the only server."""
     from wardn.hooks.hosts import all_hosts
@@ -100,7 +110,12 @@ def _by_hooks(source: Ledger) -> bool:
 
 
 def _trial(
-    source: Ledger, policy: tuple[str, ...], values: dict[str, str], bases: tuple[Path, ...], home: Path | None
+    source: Ledger,
+    policy: tuple[str, ...],
+    values: dict[str, str],
+    project: Path | None,
+    bases: tuple[Path, ...],
+    home: Path | None,
 ) -> "WhatIf":
     from wardn.audit.whatif import WhatIf
     from wardn.policy.paths import normalise
@@ -113,4 +128,6 @@ def _trial(
     if bases:
         *folders, own = (normalise(str(at_home(path).absolute())) for path in (*bases, home or Path.home()))
         place = Place(tuple(folders), own)
-    return WhatIf(source, load_policy(policy[0], source.header.vars | values, hooks=_by_hooks(source)).policy, place)
+    return WhatIf(
+        source, load_in_project(policy[0], source.header.vars | values, _by_hooks(source), project).policy, place
+    )
