@@ -237,6 +237,14 @@ def test_what_a_person_added_to_the_graph_stays(memory, graph):
     assert load_graph(graph) == [*entities, relation("a", "awaited"), relation("linked", "a")]
 
 
+@pytest.mark.parametrize("older", [relation("a", "b"), relation("b", "a")])
+def test_a_relation_that_is_older_than_its_entity_stays(memory, graph, older):
+    save_graph(graph, entity("a"), older)
+    memory.record(careful_approved(), [("create_entities", {"entities": [entity("a"), entity("b")]})])
+    assert memory.foresee_and_revert(force=True) == {1: "remains"}
+    assert older in load_graph(graph)
+
+
 def test_a_revert_against_another_graph_undoes_nothing_and_can_be_tried_again(tmp_path, memory, graph):
     save_graph(graph, *(start := [entity("a"), entity("b")]))
     memory.record(careful_approved(), [observe("a", "new"), ("create_relations", {"relations": [relation("a", "b")]})])

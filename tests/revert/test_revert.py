@@ -5,6 +5,8 @@ import stat
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 
 import pytest
 
@@ -15,6 +17,9 @@ from tests.support.old_wardn import KV_SERVER, old_ledger, old_wardn
 from tests.support.policies import policy, rule
 from tests.support.reverting import DROP, PUT_BACK, READ, KvSite, Site, kv_policy, put
 from wardn.base.errors import WardnError
+from wardn.ledger.names import times_path
+from wardn.mcp.config.servers_file import load_servers
+from wardn.revert import run
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" + "k1L2m3N4o5P6q7R8"
 
@@ -157,6 +162,63 @@ def test_secrets_go_back_and_stay_out_of_the_revert_ledger(tmp_path, wardn_home)
     done = site.command()
     assert site.data() == {"a": f"token={TOKEN}"}
     assert TOKEN[:-1] not in done.stdout + site.out.read_text() + site.ledger.read_text()
+    assert not list((wardn_home / "secrets").iterdir())
+
+
+def test_a_run_never_gets_the_secrets_of_another_with_the_same_bytes(tmp_path, wardn_home):
+    site = KvSite(tmp_path, s={"a": f"token={TOKEN}"})
+    site.record(kv_policy(), [put("a", "new")])
+    [first] = wardn_home.glob("secrets/*/*")
+    site.edit(a=f"token={TOKEN[:-1]}9")
+    site.record(kv_policy(), [put("a", "new")])
+    first.unlink()
+    assert "not in the state folder" in site.revert(ledger=tmp_path / "run.1.jsonl")[1].why
+    assert site.revert()[1].status == "undone" and site.data() == {"a": f"token={TOKEN[:-1]}9"}
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_a_revert_that_waits_for_its_pager_does_not_send_the_next_run_to_a_new_budget(tmp_path, dry_run):
+    site, document = KvSite(tmp_path, s={}), kv_policy() | {"budget": {"max_writes": 1}}
+    site.record(document, [put("a", "1")], resume=True)
+
+    def meanwhile(_outcome):
+        thread = threading.Thread(target=site.record, args=(document, [put("b", "2")]), kwargs={"resume": True})
+        thread.start()
+        thread.join()
+
+    request = run.Request(ledger=site.ledger, out=site.out, dry_run=dry_run)
+    run.revert(request, lambda _: load_servers(site.servers), meanwhile)
+    assert "b" not in site.data() and "max_writes=1" in records(site.ledger, "attempt")[1]["refusal"]
+
+
+def test_a_revert_works_across_parts_and_goes_on_after_further_cuts(tmp_path):
+    site, options = KvSite(tmp_path, s={"a": f"token={TOKEN}"}), {"resume": True, "rotate_mb": 0.003}
+    site.record(kv_policy(), [put("a", f"text {number}") for number in range(8)], **options)
+    assert list(site.revert(first=7)) == [8, 7]
+    site.record(kv_policy(), [put("b", f"text {number}") for number in range(8)], **options)
+    first = (tmp_path / "run.part-1.jsonl").rename(tmp_path / "archived.jsonl")
+    assert "Bring their parts back" in site.command(expect=2).stderr
+    first.rename(tmp_path / "run.part-1.jsonl")
+    statuses = site.foresee_and_revert()
+    assert statuses == dict.fromkeys(range(1, 17), "undone") | {7: "earlier", 8: "earlier"}
+    assert site.data() == {"a": f"token={TOKEN}"}
+
+
+def test_one_agents_recent_calls_are_undone_in_this_projects_newest_run(tmp_path, monkeypatch):
+    def by(agent, key, text):
+        return lambda door: door.call("put", {"key": key, "text": text}, agent=agent)
+
+    monkeypatch.chdir(tmp_path)
+    site, real = KvSite(tmp_path, s={}), time.time
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: real() - 7200)
+        site.record(kv_policy(), [by("a", "old", "1")], resume=True)
+    calls = [by("a", "mine", "2"), by("a", "shared", "3"), by("b", "shared", "4"), by("b", "theirs", "5")]
+    site.record(kv_policy(), calls, resume=True, servers_file=str(site.servers))
+    assert "seq 3" in wardn("revert", "--agent", "a", "--since", "1h", expect=2).stderr
+    assert site.data() == {"old": "1", "shared": "4", "theirs": "5"}
+    times_path(site.ledger).unlink()
+    assert "no time is on record" in wardn("revert", "--since", "1h", expect=2).stderr
 
 
 @pytest.mark.parametrize(

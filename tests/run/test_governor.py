@@ -16,7 +16,6 @@ from wardn.core.records import Capture, Message
 from wardn.guards.placeholders import restore
 from wardn.ledger import vault
 from wardn.ledger.reader import LedgerReader
-from wardn.run.budget_clock import Windows
 
 ALLOW = policy(default="allow")
 ASK = rule("ask", "quarantine", tool="drop", reason="it deletes")
@@ -167,7 +166,7 @@ async def test_secrets_reach_the_server_but_not_the_agent_or_the_ledger(ledger):
     assert KEY not in ledger.read_text()
     assert hashlib.sha256(f"a {KEY}".encode()).hexdigest() not in ledger.read_text()
     capture = [record for record in LedgerReader(ledger) if isinstance(record, Capture)][-1]
-    assert restore(capture.undo.args, vault.recall(ledger, capture.seq, capture))["text"] == f"a {KEY}"
+    assert restore(capture.undo.args, vault.Vault(ledger).recall(capture.seq, capture))["text"] == f"a {KEY}"
 
 
 async def test_a_verdict_on_a_secret_keeps_its_evidence(ledger):
@@ -247,16 +246,6 @@ async def test_a_job_holds_a_shell_command_that_nobody_judged(ledger):
         await door.start("run", {"command": "./mystery"})
         await settled()
         assert [hold.attempt.seq for hold in door.holds] == [2]
-
-
-def test_a_window_turns_once_across_restarts_and_clock_changes(ledger):
-    def turned(now, resumed=True):
-        windows = Windows(ledger, resumed=resumed, clock=lambda: now)
-        windows.follow({60.0, 3600.0})
-        return windows.turned()
-
-    assert [turned(3500, False), turned(3539), turned(3540), turned(3000), turned(3599)] == [[], [], [60], [], []]
-    assert turned(3600) == [60, 3600]
 
 
 @pytest.mark.parametrize("turns", range(4))

@@ -130,6 +130,9 @@ class SimulatedWorkers:
     def __init__(self, delay=lambda: 0):
         self._delay, self._disk = delay, trio.StrictFIFOLock()
 
+    async def aside(self, work):
+        return work()
+
     async def disk(self, work, *arguments):
         async with self._disk:
             return await self.screen(0, work, *arguments)

@@ -19,6 +19,11 @@ def call_name(server: str, tool: str, agent: str) -> str:
     return clipped(f"{server}/{tool}", 200) + (f" by {clipped(agent, 100)}" if agent else "")
 
 
+def reviewer_name(name: str, proved: bool | None) -> str:
+    """`proved` is None where no person gave the name, and in the ledgers of 1.0.0."""
+    return name + {True: " [proved by a token]", False: " [name only given]", None: ""}[proved]
+
+
 def shown_args(args: dict[str, Any], width: int, *, sort: bool = True) -> str:
     """Compact JSON. If that is too wide, long values are cut first, so that a path still shows after them."""
     text = dumps(args, sort=sort).decode()

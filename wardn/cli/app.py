@@ -37,6 +37,7 @@ SECTIONS = {
     },
     "Using a ledger": {
         "runs": "runs:runs",
+        "log": "log:log",
         "replay": "replay:replay",
         "diff": "diff:diff",
         "report": "report:report",

@@ -7,10 +7,15 @@ from typing import Any
 
 from wardn.audit.naming import json_text
 from wardn.base.errors import WardnError
+from wardn.base.terminal import printable
 
 
 def print_json(value: Any) -> None:
     print(json_text(value), flush=True)
+
+
+def complain(note: str) -> None:
+    print(f"wardn: {printable(note)}", file=sys.stderr)
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:

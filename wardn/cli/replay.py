@@ -11,6 +11,8 @@ from wardn.audit.replay import replay as replay_ledger
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.home import at_home
 from wardn.cli.options import AsJson, InProject, PolicyName, Vars, parse_vars
+from wardn.cli.run_choice import RunKey, chosen
+from wardn.ledger.parts import check_none_missing
 from wardn.ledger.signing import load_public_key
 from wardn.policy.calls import NOWHERE, Place
 from wardn.policy.loading import door_preset, resolve
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 
 def replay(
     *,
-    ledger: tuple[Path, ...],
+    ledger: tuple[Path, ...] = (),
+    run: RunKey = "",
     policy: tuple[PolicyName, ...] = (),
     only: bool = False,
     public_key: Path | None = None,
@@ -57,7 +60,10 @@ def replay(
         With --base: what `~` meant. Default: your home folder.
     """
     key = load_public_key(public_key) if public_key else None
-    source = Ledger(ledger[-1], earlier=ledger[:-1], progress=not (what_if and sys.stdout.isatty()))
+    path, earlier = chosen(ledger, run)
+    source = Ledger(path, earlier=(earlier or ()) if ledger else None, progress=not (what_if and sys.stdout.isatty()))
+    if not ledger:
+        check_none_missing(path, source.header)
     if what_if:
         trial = _trial(source, policy, parse_vars(var), project, base, home)
         from wardn.audit import whatif_forms

@@ -7,15 +7,21 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from wardn.audit.calls import Ledger
-from wardn.audit.report.forms import Selection, as_json, as_text
+from wardn.audit.history.clock import time_span
+from wardn.audit.report.forms import as_json, as_text
+from wardn.audit.selection import Selection
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.base.terminal import printable
+from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 
 
 def report(
     *,
-    ledger: Path,
+    ledger: tuple[Path, ...] = (),
+    key: RunKey = "",
+    agent: Agents = (),
+    since: Since = "",
     html: Path | None = None,
     writes_only: bool = False,
     summary: bool = False,
@@ -30,7 +36,7 @@ def report(
     Parameters
     ----------
     ledger
-        The ledger to read.
+        The ledger to read. Repeat it for parts that do not lie beside it, oldest first.
     html
         Write one self-contained page to this file instead.
     writes_only
@@ -40,8 +46,10 @@ def report(
     json
         Print JSON.
     """
-    selection = Selection(reads=not (writes_only or summary), writes=not summary)
-    source = Ledger(ledger, progress=bool(html) or summary or not sys.stdout.isatty())
+    start, _ = time_span(since)
+    path, earlier = chosen(ledger, key)
+    source = Ledger(path, earlier=earlier, progress=bool(html) or summary or not sys.stdout.isatty())
+    selection = Selection(source, reads=not writes_only, writes=not summary, agents=agent, since=start)
     if html is None:
         sys.stdout.writelines((as_json if json else as_text)(source, selection))
         return

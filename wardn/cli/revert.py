@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from wardn.audit.history.clock import time_span
 from wardn.base.errors import CANNOT, WardnError
 from wardn.base.home import at_home
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import print_json
+from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
@@ -25,7 +27,10 @@ NAMED_AT_THE_END = 20
 
 def revert(
     *command: Command,
-    ledger: Path,
+    ledger: tuple[Path, ...] = (),
+    key: RunKey = "",
+    agent: Agents = (),
+    since: Since = "",
     servers: ServerFlags = NO_SERVERS,
     out: Path | None = None,
     dry_run: bool = False,
@@ -43,7 +48,7 @@ def revert(
     Parameters
     ----------
     ledger
-        The run's ledger; `wardn runs` lists them.
+        The run's ledger. Repeat it for parts that do not lie beside it, oldest first.
     out
         The revert ledger, from which a second revert continues. Default: LEDGER.revert.jsonl.
     dry_run
@@ -59,7 +64,9 @@ def revert(
     """
     from wardn.revert import run
 
-    out = at_home(out or f"{ledger}.revert.jsonl")
+    start, _ = time_span(since)
+    path, earlier = chosen(ledger, key)
+    out = at_home(out or f"{path}.revert.jsonl")
     counts: Counter[str] = Counter()
     remaining: list[str] = []
 
@@ -72,9 +79,12 @@ def revert(
         elif outcome.status != "earlier":
             print(*_lines(outcome, dry_run), sep="\n", flush=True)
 
-    ledger = at_home(ledger).absolute()
-    request = run.Request(ledger=ledger, out=out.absolute(), first=first, servers=server, dry_run=dry_run, force=force)
-    run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(ledger), tell)
+    path, earlier = path.absolute(), earlier and [part.absolute() for part in earlier]
+    request = run.Request(
+        ledger=path, earlier=earlier, out=out.absolute(), first=first, servers=server, agents=agent, since=start,
+        dry_run=dry_run, force=force,
+    )  # fmt: skip
+    run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(path), tell)
     if not json:
         if counts["earlier"]:
             print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")

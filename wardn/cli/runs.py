@@ -1,17 +1,19 @@
 """`wardn runs`."""
 
 import time
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
+from wardn.audit.history.clock import stamp
+from wardn.audit.history.search import RunSummary, open_history
 from wardn.base.terminal import printable
 from wardn.cli.options import AsJson
-from wardn.cli.output import local_time, print_json, print_table
-from wardn.ledger.names import is_live
-from wardn.ledger.runs import Run, list_runs
+from wardn.cli.output import complain, local_time, print_json, print_table
+
+TITLES = ("KEY", "STARTED", "LASTED", "PROJECT", "HOST", "DOOR", "STATE", "CALLS", "REFUSED", "FILES", "LEDGER")
 
 
 def runs(
@@ -20,7 +22,7 @@ def runs(
     *,
     as_json: AsJson = False,
 ) -> None:
-    """List your runs with their times and ledgers, newest first.
+    """List your runs with their keys, times, projects and totals, newest first.
 
     Example: `wardn runs 5`
 
@@ -29,36 +31,30 @@ def runs(
     count
         How many to show. Default: all.
     """
-    found = list_runs()[::-1][:count]
+    with open_history(complain) as history:
+        found = history.runs(count)
     if as_json:
-        rows = [
-            {"ledger": run.ledger, "door": run.door, "state": _state(run)}
-            | {"started": _stamp(run.started), "ended": run.ended and _stamp(run.ended)}
-            for run in found
-        ]
-        print_json(rows)
+        print_json([*map(_entry, found)])
     else:
-        print_table(("STARTED", "LASTED", "DOOR", "STATE", "LEDGER"), map(_cells, found), "no runs yet")
+        print_table(TITLES, map(_cells, found), "no runs yet")
 
 
-def _state(run: Run) -> str:
-    ledger = Path(run.ledger)
-    try:
-        if run.ended is None:
-            return "running" if is_live(ledger) else "crashed"
-        ledger.stat()
-    except OSError:
-        return "missing"
-    return "ended"
+def _entry(summary: RunSummary) -> dict[str, Any]:
+    run = summary.run
+    return (
+        {"key": run.key, "ledger": run.ledger, "door": run.door, "state": summary.state}
+        | {"started": stamp(run.started, "seconds"), "ended": run.ended and stamp(run.ended, "seconds")}
+        | {"project": run.project, "host": run.host, "with": summary.partner or None}
+        | {"calls": summary.calls, "refusals": summary.refusals, "files": summary.files}
+    )
 
 
-def _stamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment).astimezone().isoformat(timespec="seconds")
-
-
-def _cells(run: Run) -> tuple[str, str, str, str, str]:
-    state = _state(run)
-    end = time.time() if state == "running" else run.ended
-    lasted = "-" if end is None else str(timedelta(seconds=max(round(end - run.started), 0)))
-    started = local_time(run.started, seconds=True)
-    return started, lasted, printable(run.door), state, printable(run.ledger)
+def _cells(summary: RunSummary) -> list[str]:
+    run = summary.run
+    end = time.time() if summary.state == "running" else run.ended
+    lasted = "" if end is None else str(timedelta(seconds=max(round(end - run.started), 0)))
+    door = "+" * bool(summary.partner) + run.door.partition(" ")[0]
+    totals = map(str, (summary.calls, summary.refusals, summary.files))
+    project = Path(run.project).name or run.project
+    cells = run.key, local_time(run.started, seconds=True), lasted, project, run.host, door, summary.state
+    return [printable(cell) or "-" for cell in (*cells, *totals, run.ledger)]

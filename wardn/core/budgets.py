@@ -95,6 +95,7 @@ class Budgets:
         return Checkpoint(attempts, [count for count in counts if count != Count(count.key)], windows)
 
     def follow(self, policy: Policy) -> None:
+        self._policy = policy
         self._budgets = {**policy.budgets, RUN: policy.budget}
         self._always = [RUN]  # the budgets that every call counts against
         if policy.untrusted_budget:
@@ -107,15 +108,17 @@ class Budgets:
 
     def renamed(self, policy: Policy) -> list[str]:
         """What to tell the operator, if this policy drops a name that has spend and brings a limit under a new one."""
-        limited = {"budget": {RUN, *policy.budgets}, "rule": {rule.id for rule in policy.rules if rule.bound}}
-        kept = {"budget": limited["budget"], "rule": {rule.id for rule in policy.rules}}
+        old, new = self._policy, policy
+        names = {
+            "budget": (set(old.budgets), set(new.budgets)),
+            "rule": tuple({rule.id for rule in each.rules if rule.bound} for each in (old, new)),
+        }
         notes = []
-        for kind, names in limited.items():
+        for kind, (before, after) in names.items():
             spent = {key[1] for key, meter in self._meters.items() if key[0] == kind and meter.used}
-            gone, new = sorted(spent - kept[kind]), sorted(names - spent - {RUN})
-            if gone and new:
+            if (gone := sorted(spent & before - after)) and (fresh := sorted(after - before - spent)):
                 notes.append(
-                    f"{kind} {', '.join(gone)} is no longer in the policy, and {', '.join(new)} starts at zero. "
+                    f"{kind} {', '.join(gone)} has left the policy, and {', '.join(fresh)} starts at zero. "
                     "Use is kept by name, so a rename starts afresh; put the old name back to carry on with it"
                 )
         return notes

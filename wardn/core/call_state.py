@@ -38,6 +38,7 @@ class CallState(msgspec.Struct, eq=False):
     seq: int
     slot: int  # its place in the ledger
     arrival: int  # its number among its agent's calls
+    turns: int  # how many budget windows had turned before it came
     shown_disk: Disk | None = None  # masked
     stage: str = Stage.DONE
     written: int = 0  # how many records its slot has

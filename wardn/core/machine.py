@@ -25,6 +25,7 @@ from wardn.core.records import (
     Approval,
     Attempt,
     Capture,
+    Carried,
     Fact,
     Message,
     Notice,
@@ -174,7 +175,7 @@ class Machine:
     def reported(self, event: Reported) -> None:
         call = event.call
         arrival = self.steering.repeats[call.agent].arrivals
-        entry = CallState(Arrived(event.id, call, b""), call, None, {}, None, event.seq, 0, arrival)  # type: ignore[arg-type]
+        entry = CallState(Arrived(event.id, call, b""), call, None, {}, None, event.seq, 0, arrival, 0)  # type: ignore[arg-type]
         arguments = (self.rules, entry, event.answer, self.decider.tainted(call.agent))
         self._compute(entry, event.size, screen_late_result, arguments, self._conclude_late)
 
@@ -186,6 +187,7 @@ class Machine:
 
     def reload(self, record: Reload, policy: Policy, screening: Screening) -> None:
         self._stand_alone(record)
+        self.commands += map(Warn, self.decider.budgets.renamed(policy))
         self.decider.follow(policy)
         self.rules = self.rules.successor(self.decider.book, screening)
 
@@ -234,7 +236,8 @@ class Machine:
             shown = shown if shown is call.args else renumbered(shown)
         repeats = self.steering.repeats[call.agent]
         repeats.arrivals += 1
-        entry = CallState(arrived, call, rulings, shown, screened.masking, seq, self._slots, repeats.arrivals)
+        turns = self.decider.budgets.turns
+        entry = CallState(arrived, call, rulings, shown, screened.masking, seq, self._slots, repeats.arrivals, turns)
         entry.shown_disk = screened.shown_disk
         self.calls[arrived.id] = entry
         self._slots += 1
@@ -299,7 +302,7 @@ class Machine:
         if entry is None or entry.stage is not Stage.HELD:
             return None
         del self.holds[seq]
-        record = Approval(seq, "twin", approval.by, ran_as=approved.seq)
+        record = Approval(seq, "twin", approval.by, ran_as=approved.seq, proved=approval.proved)
         self.counts[record.verdict] += 1
         self._write(entry, record)
         self.commands.append(Close(record))
@@ -318,6 +321,8 @@ class Machine:
         return wording.host_question(entry.ruling, entry.seq if can_allow else None)
 
     def _release(self, entry: CallState, question: str = "") -> None:
+        if turns := self.decider.budgets.turns - entry.turns:
+            self._write(entry, Carried(entry.seq, turns))
         if entry.ruling.effect != "read":
             if entry.seq > self._last_write:
                 self._last_write, self._late_writes = entry.seq, 0

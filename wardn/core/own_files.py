@@ -25,6 +25,7 @@ COMMANDS = "an agent may not review calls or reconfigure wardn; ask the person t
 TEXT_ARGUMENTS = frozenset(FILE_TEXT_ARGUMENTS) | {
     "body", "message", "description", "prompt", "query", "pattern", "observations", "title",
 }  # fmt: skip
+_PART_NUMBER = re.compile(r"(?<=\.part-)\d+(?=[^/]*$)")  # a ledger's first part stands for them all
 _TAKES_FOLDERS = re.compile(r"(?i)move|rename|delete|remove|trash|(?<![a-z])(rm|rmdir|mv)(?![a-z])")
 _CODE_ARGUMENTS = frozenset({"command", "cmd", "script", "code", "input", "chars", "keys"})
 _FOLDER_PROGRAMS = frozenset({"rm", "rmdir", "mv", "trash", "trash-put", "rimraf", "rd", "remove-item"})
@@ -48,7 +49,7 @@ class OwnFiles:
         names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
         names = {max(re.findall(r"[ -~]*", name), key=len) for name in names}  # bytes have a lower case only in ASCII
         shortest = [name for name in names if not any(other in name for other in names - {name})]
-        self._clues = [b"%", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
+        self._clues = [b"%", b".part-", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)
 
@@ -136,7 +137,7 @@ class OwnFiles:
         texts = written + [link.target for text in written for link in subject.links(text)]
         spelled = (paths.local(path) for text in texts if text for path in paths.spellings(text))
         found = (each for path in spelled for each in paths.absolute(path, subject.call.place))
-        return [paths.folded(path).rstrip("/") or "/" for path in found]
+        return [_PART_NUMBER.sub("1", paths.folded(path)).rstrip("/") or "/" for path in found]
 
     def _in_state(self, path: str) -> bool:
         return any(paths.is_within(path, folder) or _expands_into(path, folder) for folder in self._state)

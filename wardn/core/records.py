@@ -96,6 +96,7 @@ class Approval(_Record, tag="approval"):
     via: str = ""  # how, if not by a person's direct answer: "retry", "allowance", "grant", "judge", "card"...
     scores: dict[str, float] | None = None
     ran_as: int = 0  # for "twin": the identical call that was approved, and ran in this one's place
+    proved: bool | None = None  # whether `by` is a token's name, or only the one that the reviewer gave
 
 
 class Overtaken(_Record, tag="overtaken"):

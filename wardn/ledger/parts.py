@@ -52,6 +52,15 @@ def earlier_parts(ledger: Path, header: Header) -> list[Path]:
     return found[::-1]
 
 
+def check_none_missing(ledger: Path, first: Header) -> None:
+    """`first` starts the oldest of `earlier_parts`. Archiving takes the oldest parts, so a gap after one is a loss."""
+    start = first.checkpoint
+    if start and not start.gap and any(part_path(ledger, number).exists() for number in range(1, start.part)):
+        raise WardnError(
+            f"part {start.part} of ledger {ledger} is missing: there is no {part_path(ledger, start.part)}"
+        )
+
+
 def check_join(before: LedgerReader, path: Path, header: Header) -> None:
     """`before` has been read to its end. Raises WardnError unless the file with this header goes on from there."""
     start, ended = header.checkpoint, before.seal.part if before.seal else 0

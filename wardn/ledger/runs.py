@@ -1,7 +1,9 @@
-"""When each run started and ended. Ledgers hold no time, so it is kept here, in the state folder."""
+"""The list of runs: where and when each started and ended. It is `runs.log` in the state folder, one event a line."""
 
 import contextlib
+import hashlib
 import os
+import re
 import time
 from pathlib import Path
 from typing import Literal
@@ -13,43 +15,80 @@ from wardn.base.files import private_opener
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
 from wardn.base.project import project_root
+from wardn.ledger.names import is_live
+from wardn.policy.schema import Retention
 
 LOG_NAME = "runs.log"
+KEEP_DAYS = Retention().calls
+
+State = Literal["running", "ended", "crashed", "missing"]
 
 
 class Run(msgspec.Struct):
+    key: str  # it follows from the first event, so the runs of every release have one
     ledger: str
     door: str
     started: float
+    resumed: float  # its latest start
     ended: float | None = None
     servers: str = ""  # its servers file, if it had one
     folder: str = ""  # where it started those servers
     project: str = ""
+    keep_days: float = KEEP_DAYS  # its policy's `retention_days.calls`
+
+    @property
+    def host(self) -> str:
+        """The agent's program. `wardn install` names a proxy's servers file after it."""
+        if self.door.startswith("hook "):
+            return self.door.removeprefix("hook ")
+        folder, name = os.path.split(self.servers)
+        wired = re.match(r"(.+?)-(user|project|local)\b", name) if folder == str(state_path() / "servers") else None
+        return wired[1] if wired else ""
+
+    def state(self) -> State:
+        ledger = Path(self.ledger)
+        try:
+            if self.ended is None:
+                return "running" if is_live(ledger) else "crashed"
+            ledger.stat()
+        except OSError:
+            return "missing"
+        return "ended"
 
 
 class _Event(msgspec.Struct, omit_defaults=True):
-    what: Literal["started", "resumed", "ended", "moved"]
+    what: Literal["started", "resumed", "ended", "moved", "retention"]
     ledger: str
     time: float
     detail: str = ""  # the door, or where the ledger went
     servers: str = ""
     folder: str = ""
     project: str = ""
+    keep_days: float = KEEP_DAYS
+    key: str = ""  # another run may have taken the ledger's name since
 
 
 def new_ledger_path() -> Path:
     return state_folder("ledgers") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl"
 
 
-def started(ledger: Path, door: str, *, resumed: bool, servers: str = "") -> None:
-    folder = project = ""
+def started(ledger: Path, door: str, *, resumed: bool, servers: str = "", keep_days: float = KEEP_DAYS) -> str:
+    """Returns the run's key."""
+    event = _Event("resumed" if resumed else "started", str(ledger), time.time(), door, servers, keep_days=keep_days)
     with contextlib.suppress(OSError):
-        folder, project = servers and os.getcwd(), str(project_root(os.getcwd()))
-    _log(_Event("resumed" if resumed else "started", str(ledger), time.time(), door, servers, folder, project))
+        event.folder, event.project = servers and os.getcwd(), str(project_root(os.getcwd()))
+    earlier = run_of(ledger) if resumed else None
+    event.key = earlier.key if earlier else ""
+    _log(event)
+    return event.key or _key(event)
 
 
-def ended(ledger: Path) -> None:
-    _log(_Event("ended", str(ledger), time.time()))
+def ended(key: str, ledger: Path) -> None:
+    _log(_Event("ended", str(ledger), time.time(), key=key))
+
+
+def retention_changed(key: str, keep_days: float) -> None:
+    _log(_Event("retention", "", time.time(), keep_days=keep_days, key=key))
 
 
 def moved(ledger: Path, target: Path) -> None:
@@ -57,32 +96,74 @@ def moved(ledger: Path, target: Path) -> None:
 
 
 def list_runs() -> list[Run]:
-    """Oldest first, each under the name that its ledger has now."""
-    runs: dict[str, Run] = {}
-    path = state_path() / LOG_NAME
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        try:
-            event = msgspec.convert(loads(line), _Event)
-        except ValueError:
-            continue  # torn by a crash or a full disk
-        run = runs.get(event.ledger)
+    """Oldest first, each under the name that its ledger has now. A run whose name a later one took is left out."""
+    by_name: dict[str, Run] = {}
+    by_key: dict[str, Run] = {}
+    for event in _events():
+        run = by_key.get(event.key) or by_name.get(event.ledger)
         if event.what == "started" or (event.what == "resumed" and run is None):
-            runs[event.ledger] = Run(event.ledger, event.detail, event.time)
-        elif run and event.what == "moved":
-            run.ledger = event.detail
-            runs[event.detail] = runs.pop(event.ledger)
-        elif run:
-            run.ended = event.time if event.what == "ended" else None
-        if event.what in ("started", "resumed"):
-            runs[event.ledger].servers, runs[event.ledger].folder = event.servers, event.folder
-            runs[event.ledger].project = event.project
-    return sorted(runs.values(), key=lambda run: run.started)
+            run = Run(_key(event), event.ledger, event.detail, event.time, event.time)
+            by_key[run.key] = run
+        if run is None:
+            continue
+        if event.what == "retention":
+            run.keep_days = event.keep_days
+            continue
+        if event.what == "ended":
+            run.ended = event.time
+        elif event.what != "moved":
+            run.ended, run.resumed, run.keep_days = None, event.time, event.keep_days
+            run.servers, run.folder, run.project = event.servers, event.folder, event.project
+        if by_name.get(run.ledger) is run:
+            del by_name[run.ledger]
+        run.ledger = event.detail if event.what == "moved" else event.ledger
+        by_name[run.ledger] = run
+    return sorted(by_name.values(), key=lambda run: run.started)
 
 
 def run_of(ledger: Path) -> Run | None:
     """The latest run that wrote this file, by whatever path."""
-    real = os.path.realpath(ledger)
-    return next((run for run in reversed(list_runs()) if os.path.realpath(run.ledger) == real), None)
+    real, found = os.path.realpath(ledger), list_runs()[::-1]
+    named = next((run for run in found if run.ledger == str(ledger)), None)
+    return named or next((run for run in found if os.path.realpath(run.ledger) == real), None)
+
+
+def run_keyed(key: str) -> Run:
+    """The start of a key is enough, if only one run has it."""
+    found = [run for run in list_runs() if run.key.startswith(key)]
+    if len(found) != 1:
+        raise WardnError(f"--run {key}: {'several runs have' if found else 'no run has'} such a key; see `wardn runs`")
+    return found[0]
+
+
+def runs_in(folder: str, among: list[Run]) -> list[Run]:
+    """The runs of the project that holds this folder. The home folder is no project of the folders in it."""
+    root, home = project_root(folder), Path.home()
+    above = [] if os.path.lexists(root / ".git") else [each for each in root.parents if not home.is_relative_to(each)]
+    for project in (root, *above):
+        if found := [run for run in among if run.project and Path(run.project) == project]:
+            return found
+    return []
+
+
+def newest_here() -> Run:
+    if found := runs_in(os.getcwd(), list_runs()):
+        return max(found, key=lambda run: run.resumed)
+    raise WardnError(f"no run is on record for {project_root(os.getcwd())}; give --ledger, or --run from `wardn runs`")
+
+
+def _events() -> list[_Event]:
+    path, events = state_path() / LOG_NAME, []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError):  # torn by a crash or a full disk
+            events.append(event := msgspec.convert(loads(line), _Event))
+            if event.folder and not event.project:  # 1.0.0 kept only the folder
+                event.project = str(project_root(event.folder))
+    return events
+
+
+def _key(first: _Event) -> str:
+    return hashlib.sha256(dumps([first.ledger, first.time])).hexdigest()[:8]
 
 
 def _log(event: _Event) -> None:

@@ -203,7 +203,7 @@ class Clearance(_Strict):
 
 
 class Retention(_Strict):
-    """Days for which the hold log keeps warned calls, and holds."""
+    """Days for which the state folder keeps calls (their index, captured secrets and warnings), and holds."""
 
     calls: Amount = 90
     holds: Amount = 365

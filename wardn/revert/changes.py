@@ -14,6 +14,7 @@ from wardn.core.records import Capture, Reload, Result, Reversal
 
 class Change(msgspec.Struct):
     seq: int
+    agent: str
     server: str
     tool: str
     args: dict[str, Any]
@@ -62,8 +63,8 @@ class Changes:
     def _add(self, call: RecordedCall, legacy: bool, seen_before: bool) -> None:
         attempt, result = call.attempt, call.result
         change = Change(
-            attempt.seq, attempt.server, attempt.tool, attempt.args, "unknown", attempt.hosted, attempt.roots,
-            call.capture, result.reversal if result else None, legacy, seen_before,
+            attempt.seq, attempt.agent, attempt.server, attempt.tool, attempt.args, "unknown", attempt.hosted,
+            attempt.roots, call.capture, result.reversal if result else None, legacy, seen_before,
         )  # fmt: skip
         if result and result.outcome == "answered":
             change.ended = "error" if result.is_error else "well"

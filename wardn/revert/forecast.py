@@ -1,21 +1,18 @@
 """For `--dry-run`: what a read would find if the undos planned so far had run."""
 
-import json
 import posixpath
-from typing import Any
 
 import msgspec
 
 from wardn.core.records import Step
 from wardn.core.undo import State
 from wardn.policy.schema import DEFAULT_ABSENT
-from wardn.revert import files
+from wardn.revert import files, graph
 from wardn.revert.changes import read_key
 from wardn.revert.recipes import Recipe
 from wardn.revert.servers import Server
 
 ABSENT: State = {"exists": False}
-GRAPH_READ = "open_nodes"
 
 
 class Forecast:
@@ -24,14 +21,14 @@ class Forecast:
     def __init__(self) -> None:
         self._restored: dict[bytes, State] = {}
         self._tree = _Tree()
-        self._graph = _Graph()
+        self._graph = graph.Deletions()
 
     async def look(self, server: Server, read: Step, absent: str = DEFAULT_ABSENT) -> State:
         if (path := files.path_read(read.tool, read.args)) is not None:
             return await self._tree.look(server, read, server.resolve(path), absent)
         restored = self._restored.get(read_key(read.tool, read.args))
         state = await server.look(read, absent) if restored is None else restored
-        return self._graph.pruned(state) if read.tool == GRAPH_READ else state
+        return self._graph.pruned(state) if read.tool == graph.READ else state
 
     def apply(self, server: Server, recipe: Recipe, step: Step) -> None:
         self._graph.apply(step)
@@ -87,45 +84,3 @@ def _listing(folder: _Node, state: State) -> State:
         elif child.state or child.origin != posixpath.join(folder.origin, name):
             lines.setdefault(name, f"[FILE] {name}")
     return state | {"value": "\n".join(lines.values())}
-
-
-class _Graph:
-    """What the planned undos would delete from the official memory server's graph."""
-
-    def __init__(self) -> None:
-        self._gone: set[tuple[Any, ...]] = set()
-
-    def apply(self, step: Step) -> None:
-        try:
-            if step.tool == "delete_entities":
-                self._gone.update((name,) for name in step.args["entityNames"])
-            elif step.tool == "delete_relations":
-                self._gone.update(map(_edge, step.args["relations"]))
-            elif step.tool == "delete_observations":
-                for item in step.args["deletions"]:
-                    self._gone.update((item["entityName"], text) for text in item["observations"])
-        except (KeyError, TypeError):
-            pass  # another server's tool of that name
-
-    def pruned(self, state: State) -> State:
-        if not self._gone:
-            return state
-        try:
-            graph = json.loads(state["value"])
-            entities = [entity for entity in graph["entities"] if (entity["name"],) not in self._gone]
-            for entity in entities:
-                kept = [text for text in entity["observations"] if (entity["name"], text) not in self._gone]
-                entity["observations"] = kept
-            relations = [
-                relation
-                for relation in graph["relations"]
-                if self._gone.isdisjoint([_edge(relation), (relation["from"],), (relation["to"],)])
-            ]
-        except (KeyError, TypeError, ValueError):
-            return state
-        graph |= {"entities": entities, "relations": relations}
-        return state | {"value": json.dumps(graph, indent=2, ensure_ascii=False)}
-
-
-def _edge(relation: dict[str, Any]) -> tuple[Any, ...]:
-    return relation["from"], relation["to"], relation["relationType"]

@@ -18,6 +18,7 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.jsontext import dumps, loads
+from wardn.core.records import Header
 from wardn.ledger import runs
 from wardn.ledger.names import numbered
 
@@ -25,12 +26,13 @@ FORMAT = "wardn-revert/1"
 MAX_HEADER_BYTES = 1 << 16
 
 
-class Source(msgspec.Struct):
+class Source(msgspec.Struct, omit_defaults=True):
     bytes: int
     sha256: str  # of those bytes: a resumed run adds more
     modified_ns: int
     inode: int
     started: float | None  # from the state folder's list of runs
+    part: int = 0  # the finished part that those bytes follow
 
 
 class _Header(msgspec.Struct):
@@ -105,14 +107,16 @@ class Progress:
             log.info(f"moved the earlier revert ledger {out} to {kept}")
         elif out.exists() and (not out.is_file() or out.stat().st_size):
             raise WardnError(f"{out} is not a revert ledger; refusing to write over it")
-        source = self._ledger.header
+        source = self._ledger.own_header
         out.parent.mkdir(parents=True, exist_ok=True)
         write_private(out, dumps(_Header(FORMAT, source.run_id, source.provenance.policy_hash, self._source)) + b"\n")
         posix.sync_folder(out.parent)
 
     def _is_ours(self, path: Path) -> bool:
         header, ledger, now = _read_header(path), self._ledger, self._source
-        if header is None or header.source_policy_hash != ledger.header.provenance.policy_hash:
+        if header and header.source and header.source.part != now.part:
+            return self._was_cut_since(header.source)
+        if header is None or header.source_policy_hash != ledger.own_header.provenance.policy_hash:
             return False
         if (then := header.source) is None:
             beside = path.name.startswith(f"{ledger.path.name}.revert.") or path == self.out.resolve()
@@ -123,6 +127,16 @@ class Progress:
             grown = not ledger.legacy and then.inode == now.inode and then.bytes < now.bytes
             same_run = grown or then.modified_ns == now.modified_ns
         return same_run and then.sha256 == (now.sha256 if then.bytes == now.bytes else _digest(ledger.path, then.bytes))
+
+    def _was_cut_since(self, then: Source) -> bool:
+        """Whether the file that an earlier revert read is now an earlier part of this run."""
+        ledger, started = self._ledger, self._source.started
+        if then.started and started:
+            return then.started == started
+        files = [
+            path for path, header in zip(ledger.earlier, ledger.headers, strict=False) if _part(header) == then.part
+        ]
+        return any(path.stat().st_ino == then.inode and _digest(path, then.bytes) == then.sha256 for path in files)
 
     def _learn(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -147,7 +161,13 @@ def _identify(ledger: Ledger) -> Source:
     status, path = ledger.path.stat(), ledger.path.resolve()
     run = None if ledger.legacy else runs.run_of(path)
     started = run.started if run else None
-    return Source(ledger.size, _digest(path, ledger.size), status.st_mtime_ns, status.st_ino, started)
+    return Source(
+        ledger.size, _digest(path, ledger.size), status.st_mtime_ns, status.st_ino, started, _part(ledger.own_header)
+    )
+
+
+def _part(header: Header) -> int:
+    return header.checkpoint.part if header.checkpoint else 0
 
 
 def _digest(path: Path, size: int) -> str:

@@ -1,16 +1,14 @@
 """One call's recorded undo with its secrets put back, and the comparisons that say whether it may run."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads, strings
 from wardn.core.records import Capture, Reversal, Step
 from wardn.core.undo import State, fingerprint, is_lossy
 from wardn.guards.placeholders import restore
-from wardn.ledger import vault
+from wardn.ledger.vault import Vault
 from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import DEFAULT_ABSENT, listed
 from wardn.revert.changes import Change
@@ -52,12 +50,12 @@ class Recipe(msgspec.Struct):
         )
 
 
-def recipe_of(change: Change, ledger: Path) -> Recipe:
+def recipe_of(change: Change, vault: Vault) -> Recipe:
     """Raises WardnError if masked parts of it cannot be restored."""
     recipe = Recipe()
     pieces: list[Capture | Reversal | None] = [change.capture, change.reversal]
     for piece in filter(None, pieces):
-        secrets = _recall(ledger, change.seq, piece)
+        secrets = vault.recall(change.seq, piece)
         recipe.secrets = recipe.secrets | secrets
         if piece.undo is not None:
             recipe.steps = [Step(step.tool, restore(step.args, secrets)) for step in listed(piece.undo)]
@@ -106,13 +104,3 @@ def _contains(found: Any, expected: Any) -> bool:
 
 def _is_whole(value: Any) -> bool:
     return isinstance(value, str) and not is_lossy(value)
-
-
-def _recall(ledger: Path, seq: int, piece: Capture | Reversal) -> dict[str, str]:
-    try:
-        secrets = msgspec.convert(vault.recall(ledger, seq, piece), dict[str, str])
-    except (OSError, ValueError):
-        secrets = {}
-    if piece.masked and not secrets:
-        raise WardnError("the state folder's copy of its masked secrets is damaged")
-    return secrets

@@ -1,7 +1,6 @@
 """Deciding, for one change after another, whether it can safely be undone, and undoing it."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -12,8 +11,9 @@ from wardn.core.records import Step
 from wardn.core.screening import Screening
 from wardn.core.undo import State, check_for
 from wardn.guards.strings import rewrite_strings
+from wardn.ledger.vault import Vault
 from wardn.policy.schema import DEFAULT_ABSENT
-from wardn.revert import files
+from wardn.revert import files, graph
 from wardn.revert.blockers import Blockers
 from wardn.revert.changes import Change
 from wardn.revert.forecast import Forecast
@@ -50,9 +50,9 @@ class Reverter:
     """
 
     def __init__(
-        self, ledger: Path, servers: Servers, progress: Progress, screening: Screening, *, dry_run: bool, force: bool
+        self, vault: Vault, servers: Servers, progress: Progress, screening: Screening, *, dry_run: bool, force: bool
     ) -> None:
-        self._ledger = ledger
+        self._vault = vault
         self._servers = servers
         self._progress = progress
         self._screening = screening
@@ -69,11 +69,12 @@ class Reverter:
         recipe = Recipe()
         outcome = Outcome(change.seq, change.server, change.tool, self._shown(change.args, change, recipe), "earlier")
         if change.seq in self._progress.finished:
+            self._forget_secrets(change)
             return outcome
         try:
             if change.hosted:
                 raise WardnError("it was left to the agent's host, so wardn captured nothing")
-            recipe = recipe_of(change, self._ledger)
+            recipe = recipe_of(change, self._vault)
             await self._undo(change, recipe, outcome)
             outcome.status = "undone"
         except (_NothingToUndo, WardnError) as reason:
@@ -82,7 +83,14 @@ class Reverter:
             self._progress.write("refused" if outcome.status == "remains" else "settled", change.seq, why=outcome.why)
             if outcome.status == "remains":
                 self.pass_over(change)
+        if outcome.status != "remains":
+            self._forget_secrets(change)
         return outcome
+
+    def _forget_secrets(self, change: Change) -> None:
+        for piece in (change.capture, change.reversal) if self._forecasts is None else ():
+            if piece:
+                self._vault.forget(change.seq, piece)
 
     async def _undo(self, change: Change, recipe: Recipe, outcome: Outcome) -> None:
         if recipe.is_idle(change):
@@ -105,6 +113,7 @@ class Reverter:
             self._verify(change, recipe, now)
         for step in recipe.steps:
             server.require(step)
+            graph.refuse_loss(step, now or {})
         for index in range(unfinished.steps_done if unfinished else 0, len(recipe.steps)):
             step = await files.without_overwriting(recipe.steps[index], server, self._look)
             shown = Step(step.tool, self._shown(step.args, change, recipe))

@@ -83,7 +83,7 @@ class Board(ABC):
         if isinstance(request, Reply):
             reply = request
         else:
-            request.by = reviewer or request.by.strip()
+            request.by, request.proved = reviewer or request.by.strip(), bool(reviewer)
             try:
                 if request.run not in ("", self.key):
                     raise WardnError(f"run {request.run} has ended")

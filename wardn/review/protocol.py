@@ -138,6 +138,7 @@ class _Request(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=Tru
     ref: int | str | None = None
     run: str = ""
     by: Name = ""
+    proved: bool = False  # whether `by` is a token's name. The gate sets it, whatever was sent
 
 
 class Approve(_Request, tag="approve"):

@@ -1,6 +1,5 @@
-"""The clock behind budget windows. A ledger holds no time, so the last window used is kept in the state folder."""
+"""The clock behind budget windows. A ledger holds no time, so the window in force is kept in the state folder."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable
@@ -12,42 +11,66 @@ from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.home import state_folder, state_path
+from wardn.core.records import Turn
+from wardn.ledger.names import state_name
+
+_Place = tuple[int, int | None]  # the number of the window in force, counted from the UTC epoch, and of the one before
 
 
 class Windows:
-    def __init__(self, ledger: Path, *, resumed: bool, clock: Callable[[], float] = time.time) -> None:
-        self._name = hashlib.sha256(bytes(ledger)).hexdigest()[:32] + ".json"
-        self._clock = clock
+    """Says when windows turn. No change of the clock earns a window twice, or stops the windows for long.
+
+    A clock that goes back by one window is waited for. One that goes back further is followed, with no refill; and if
+    it returns to the window that it last left, what was spent there counts again.
+    """
+
+    def __init__(self, ledger: Path, *, resumed: bool, clock: Callable[[], float] | None = None) -> None:
+        self._name = state_name(ledger)
+        self._clock = clock or time.time
         self._lengths: set[float] = set()
-        self._next_turn = math.inf
-        self._current: dict[float, int] = {}  # by length in seconds, counted from the UTC epoch
+        self._quiet = (-math.inf, math.inf)  # between these times, nothing changes
+        self._places: dict[float, _Place] = {}  # by length in seconds
         if resumed:
             try:
-                saved = (state_path() / "windows" / self._name).read_bytes()
-                self._current = msgspec.json.decode(saved, type=dict[float, int])
+                text = (state_path() / "windows" / self._name).read_bytes()
+                saved = msgspec.json.decode(text, type=dict[float, int | _Place])  # 1.0.0 kept one number
+                self._places = {length: (at, None) if isinstance(at, int) else at for length, at in saved.items()}
             except (OSError, ValueError):
                 pass  # then the spend on record counts against the present window, which refills nothing
 
     def follow(self, lengths: set[float]) -> None:
         self._lengths = lengths
-        self._next_turn = -math.inf if lengths else math.inf
+        self._quiet = (0, 0) if lengths else (-math.inf, math.inf)
 
     def due(self) -> bool:
-        return self._clock() >= self._next_turn
+        return not self._quiet[0] <= self._clock() < self._quiet[1]
 
-    def turned(self) -> list[float]:
-        """The lengths of the windows that have ended since the last call. It writes to the disk."""
-        now = self._clock()
-        # A clock that is set back must not earn the same window twice.
-        present = {length: max(int(now // length), self._current.get(length, 0)) for length in sorted(self._lengths)}
-        turned = [length for length, number in present.items() if number > self._current.get(length, number)]
+    def turned(self) -> list[Turn]:
+        """The turns since the last call. It writes to the disk."""
+        now, places, turns = self._clock(), {}, []
+        for length in sorted(self._lengths):
+            number = int(now // length)
+            current, left = places[length] = self._places.get(length, (number, None))
+            if number > current:
+                places[length] = number, None if number == left else current
+                turns += [Turn(length, "forward")] * (number != left)
+            elif number < current - 1:
+                places[length] = number, current
+                turns += [Turn(length, "back")] * (number == left)
+                log.warning(
+                    f"the clock has gone back by {current - number} budget windows of {length:g} s. "
+                    "They follow it, and what was spent stays spent until the next one begins"
+                )
         try:
             # Saved before the turn is recorded: a crash in between loses a refill, and never doubles one.
-            write_private(state_folder("windows") / self._name, msgspec.json.encode(present))
+            write_private(state_folder("windows") / self._name, msgspec.json.encode(places))
         except (OSError, WardnError) as error:
             log.warning(f"budget windows cannot turn: {error}")
-            self._next_turn = now + 1
+            self._quiet = now, now + 1
             return []
-        self._current = present
-        self._next_turn = min((number + 1) * length for length, number in present.items())
-        return turned
+        self._places = places
+        self._quiet = (
+            max(((number - 1) * length for length, (number, _) in places.items()), default=-math.inf),
+            min(((number + 1) * length for length, (number, _) in places.items()), default=math.inf),
+        )
+        return turns

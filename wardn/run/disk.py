@@ -24,11 +24,12 @@ class Disk:
     One sync runs at a time, and the commands that come meanwhile share the next.
     """
 
-    def __init__(self, writer: LedgerWriter, workers: Workers) -> None:
+    def __init__(self, writer: LedgerWriter, workers: Workers, run_key: str) -> None:
         self.problem = ""  # why the ledger cannot be written; all calls are refused until it can
         self.syncing = False
         self.writer = writer
         self._workers = workers
+        self.run_key = run_key
         self._after_this: dict[str, list[Forward | Read]] = {}  # by server
         self._after_next: dict[str, list[Forward | Read]] = {}
         self._keeps: list[Keep] = []
@@ -102,7 +103,7 @@ class Disk:
         from wardn.ledger import vault
 
         try:
-            vault.keep(self.writer.path, keep.seq, keep.piece, keep.secrets)
+            vault.keep(self.writer.path, self.run_key, keep.seq, keep.piece, keep.secrets)
         except (OSError, WardnError) as error:
             log.warning(f"cannot keep the secrets that undoing call {keep.seq} needs: {error}")
             return False

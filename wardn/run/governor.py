@@ -23,7 +23,7 @@ from wardn.core.events import (
     Reported,
 )
 from wardn.core.machine import Job, Machine
-from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint, Turn
+from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint
 from wardn.core.rules import Screened
 from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
@@ -35,6 +35,7 @@ from wardn.run.policy_watch import PolicyWatch
 
 TICK_S = 1.0
 
+_END_HOLDS = (Decided, Cancelled, Expired)
 _NOTED = Notice | Fact
 
 
@@ -113,6 +114,8 @@ class Governor:
                             await self._follow_policy()
                         elif kind is Reported or (kind is Answered and self._known.env_files.is_due()):
                             await self._follow_env_files()  # the call may have written one
+                        elif kind in _END_HOLDS and machine.holds and self._windows.due():
+                            await self._turn_windows()
                         handlers[kind](event)
                         machine.advance()
                     await self._carry_out()
@@ -139,8 +142,12 @@ class Governor:
         if self._known.env_files.is_due():
             await self._follow_env_files()
         if self._windows.due():
-            for length in await run.workers.disk(self._windows.turned):
-                machine.note(Turn(length))
+            await self._turn_windows()
+
+    async def _turn_windows(self) -> None:
+        """Before a call arrives or a hold ends, so that each call counts in the window in which it runs."""
+        for turn in await self._run.workers.disk(self._windows.turned):
+            self._machine.note(turn)
 
     async def _follow_policy(self) -> None:
         run, machine = self._run, self._machine

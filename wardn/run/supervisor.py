@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from wardn.audit.history import retention
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home, state_path
@@ -20,7 +21,7 @@ from wardn.core.rules import Rules
 from wardn.core.screening import Screening
 from wardn.judge.loading import JudgeLoader
 from wardn.ledger import runs
-from wardn.ledger.names import journal_path, times_path
+from wardn.ledger.names import journal_path, part_path, times_path
 from wardn.ledger.opening import open_ledger
 from wardn.mcp.config.pins import pins_path
 from wardn.policy.identity import embedded, policy_lines, with_recorded_reasons
@@ -37,6 +38,9 @@ from wardn.run.replies import deliver_replies
 from wardn.run.settings import RunSettings
 from wardn.run.workers import Workers
 
+PRUNE_EVERY_S = 3600.0
+RETENTION_POLL_S = 5.0
+
 
 @contextlib.asynccontextmanager
 async def open_run(
@@ -46,12 +50,13 @@ async def open_run(
 
     Simulations pass their own `workers`, and a `review` that reads the review queue's mailbox in its place.
     """
-    run, governor = _build(settings, workers or Workers())
+    run, governor, disk = _build(settings, workers or Workers())
 
     async def supervise(task_status: trio.TaskStatus[None]) -> None:
         # Shielded: the actors outlive a cancelled door, until `Stop` has passed through them all.
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as background:
+                background.start_soon(_keep_state_bounded, run, disk.run_key)
                 judges = JudgeLoader(run, background)
                 async with trio.open_nursery() as actors:
                     actors.start_soon(Intake(run, judges).run)
@@ -75,10 +80,24 @@ async def open_run(
                 run.intake.post(Stop())
     finally:
         run.intake.close()
-        runs.ended(run.ledger_path)
+        runs.ended(disk.run_key, disk.writer.path)
 
 
-def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
+async def _keep_state_bounded(run: Run, key: str) -> None:
+    """Prune the state folder at the start, every hour, and when a reload has changed `retention_days`."""
+    days, due = run.rules.policy.retention_days.calls, trio.current_time()
+    while True:
+        if days != (days := run.rules.policy.retention_days.calls):
+            await run.workers.disk(runs.retention_changed, key, days)
+            due = trio.current_time()
+        if trio.current_time() >= due:
+            with trio.CancelScope(shield=True):  # so that a short run prunes too
+                await run.workers.aside(retention.prune)
+            due = trio.current_time() + PRUNE_EVERY_S
+        await trio.sleep(RETENTION_POLL_S)
+
+
+def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor, Disk]:
     watch = PolicyWatch(settings)
     loaded = watch.current
     for name in settings.vars.keys() - loaded.vars.keys():
@@ -108,10 +127,15 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
     writer, past = open_ledger(path, header, resume=settings.resume, key=key, cut_bytes=cut_bytes)
     if settings.ledger is None:
         log.info(f"writing the ledger to {path}", ledger=str(path))
-    runs.started(writer.path, settings.door, resumed=past is not None, servers=settings.servers_file)
+    resumed, keep_days = past is not None, loaded.policy.retention_days.calls
+    run_key = runs.started(
+        writer.path, settings.door, resumed=resumed, servers=settings.servers_file, keep_days=keep_days
+    )
 
     decider = past.decider if past else Decider(loaded.policy)
-    decider.follow(loaded.policy)
+    edited = past is not None and (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values)
+    if not edited:
+        decider.follow(loaded.policy)  # the ledger's copy may be masked
     own_files = _own_files(settings, watch.path, [path, writer.path])
     rules = Rules(decider.book, screening, own_files, job=settings.presence == "job").guarding(watch.guarded)
     machine = Machine(
@@ -123,19 +147,19 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor]:
     )
     if past:
         machine.seq, machine.steering = past.seq, past.steering
-        if (past.in_force.policy_hash, past.in_force.vars) != (loaded.hash, values):
-            machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
+    if edited:
+        machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
     run = Run(settings, writer.path, watch.path, machine.rules, workers)
     run.env_files = known.env_files.paths
-    return run, Governor(
-        run, machine, Disk(writer, workers), watch, known, Windows(writer.path, resumed=past is not None)
-    )
+    disk = Disk(writer, workers, run_key)
+    return run, Governor(run, machine, disk, watch, known, Windows(writer.path, resumed=resumed)), disk
 
 
 def _own_files(settings: RunSettings, policy: Path | None, ledgers: list[Path]) -> OwnFiles:
     files = [policy and pins_path(policy), settings.sign_key, *settings.own_files]
     for ledger in ledgers:
         files += [ledger, journal_path(ledger), times_path(ledger), settings.queue_file(ledger)]
+        files += [part_path(ledger, 1), times_path(part_path(ledger, 1))]  # the guard reads every part's number as 1
 
     def spellings(paths: list[Path | None]) -> set[str]:
         return {resolve(path) for path in paths if path for resolve in (os.path.abspath, os.path.realpath)}

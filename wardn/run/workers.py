@@ -21,6 +21,10 @@ class Workers:
     async def disk(self, work: Callable[..., T], *arguments: Any) -> T:
         return await trio.to_thread.run_sync(work, *arguments, limiter=self._disk)
 
+    async def aside(self, work: Callable[[], T]) -> T:
+        """For housekeeping, which must delay no sync."""
+        return await trio.to_thread.run_sync(work)
+
     async def screen(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
         limiter = self._huge if size > HUGE_BYTES else self._large
         return await trio.to_thread.run_sync(work, *arguments, limiter=limiter, abandon_on_cancel=True)

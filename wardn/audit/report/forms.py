@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 
 from wardn.audit.calls import Ledger, outcome
-from wardn.audit.naming import call_name, json_text, shown_args
+from wardn.audit.history.clock import stamp
+from wardn.audit.naming import call_name, json_text, reviewer_name, shown_args
 from wardn.audit.report.summary import Summary, budget_name
+from wardn.audit.selection import Selection
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.terminal import clipped, printable
 from wardn.core.recorded import Item, RecordedCall
@@ -20,18 +22,6 @@ TEXT_WIDTH = 500
 NAMED_FILES = 50  # of each kind of change in one call; JSON has them all
 
 
-class Selection(msgspec.Struct):
-    """Which calls are listed. Totals always cover the whole run."""
-
-    reads: bool = True
-    writes: bool = True
-
-    def of(self, items: list[Item]) -> list[Item]:
-        if self.reads or not self.writes:
-            return items if self.reads else []
-        return [item for item in items if not isinstance(item, RecordedCall) or item.attempt.effect != "read"]
-
-
 def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
     """Pieces of text, each ending in a newline."""
     header, summary = ledger.header, Summary(ledger)
@@ -41,7 +31,8 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
     yield printable(f"  policy hash: {about.policy_hash}") + "\n\n"
     for items in masked_batches(ledger):
         summary.add(items)
-        yield "".join([_block(item) if type(item) is RecordedCall else _aside(item) for item in selection.of(items)])
+        listed = selection.of(items)
+        yield "".join([_block(item) if type(item) is RecordedCall else _aside(item, selection) for item in listed])
     yield "\n" * selection.writes + "".join(f"  {printable(line)}\n" for line in _totals(summary))
     yield "".join(f"  {printable(advice)}\n" for advice in summary.leaks)
     yield "".join(f"  note: the ledger is {note}\n" for note in ledger.caveats())
@@ -54,14 +45,15 @@ def as_json(ledger: Ledger, selection: Selection) -> Iterator[str]:
     comma = ""
     for items in masked_batches(ledger):
         summary.add(items)
-        if entries := [entry for item in selection.of(items) if (entry := _entry(item))]:
+        if entries := [entry for item in selection.of(items) if (entry := _entry(item, selection))]:
             yield comma + json_text(entries)[1:-1]
             comma = ","
     yield "]," + json_text(summary.as_json())[1:] + "\n"
 
 
 def reviewed(approval: Approval) -> str:
-    how = ", ".join(filter(None, [approval.by and f"by {approval.by}", approval.via and f"via {approval.via}"]))
+    by = approval.by and f"by {reviewer_name(approval.by, approval.proved)}"
+    how = ", ".join(filter(None, [by, approval.via and f"via {approval.via}"]))
     return approval.verdict + (f" ({how})" if how else "") + (f": {approval.reason}" if approval.reason else "")
 
 
@@ -71,7 +63,7 @@ def undo_tools(call: RecordedCall) -> list[str]:
     return [step.tool for step in listed(later or (call.capture and call.capture.undo))]
 
 
-def event(item: Item) -> str:
+def event(item: Item, selection: Selection) -> str:
     """What happened between calls; "" if it is of no interest to a reader."""
     who = f"agent {item.agent}" if isinstance(item, Taint | Message) and item.agent else "the agent"
     match item:
@@ -80,7 +72,8 @@ def event(item: Item) -> str:
         case Taint():
             return f"{item.cleared_by} cleared the taint of {who}"
         case Reload():
-            return f"the policy was reloaded: {item.policy_hash}"
+            at = selection.time_of(item)
+            return f"the policy was reloaded: {item.policy_hash}" + (f" at {stamp(at, 'seconds')}" if at else "")
         case Turn():
             return f"the {item.window_s:.12g} s budget window turned"
         case Message():
@@ -146,25 +139,28 @@ def _file_lines(files: Files, most: int) -> Iterator[str]:
         yield f"not covered: {files.uncovered}"
 
 
-def _aside(item: Item) -> str:
+def _aside(item: Item, selection: Selection) -> str:
     if isinstance(item, Files):
         lines = "".join(f"    {printable(line)}\n" for line in _file_lines(item, NAMED_FILES))
         return f"-- files of seq {item.seq}\n{lines}"
-    return f"-- {clipped(text, TEXT_WIDTH)}\n" if (text := event(item)) else ""
+    return f"-- {clipped(text, TEXT_WIDTH)}\n" if (text := event(item, selection)) else ""
 
 
-def _entry(item: Item) -> dict[str, Any] | None:
+def _entry(item: Item, selection: Selection) -> dict[str, Any] | None:
     if isinstance(item, Result):
         return {"kind": "result", "seq": item.seq, "result": outcome(item)}
     if isinstance(item, Files):
         return {"kind": "files", **msgspec.structs.asdict(item)}
     if not isinstance(item, RecordedCall):
-        return {"kind": "event", "text": text} if (text := event(item)) else None
+        return {"kind": "event", "text": text} if (text := event(item, selection)) else None
     attempt = item.attempt
+    earliest, latest = selection.arrivals.span(attempt.seq)
     fields = ("seq", "server", "tool", "agent", "args", "matched_rule", "effect", "disposition", "reason", "cost")
     return {"kind": "call", **{name: getattr(attempt, name) for name in (*fields, "refusal", "warnings")}} | {
+        "time": stamp(earliest) if earliest == latest else None,
         "decision": item.decision,
         "reviewer": item.approval and item.approval.by,
+        "proved": item.approval and item.approval.proved,
         "review": item.approval and reviewed(item.approval),
         "undo": undo_tools(item),
         "result": outcome(item.result) if item.committed else None,

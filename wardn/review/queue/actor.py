@@ -234,7 +234,7 @@ class ReviewQueue:
             if isinstance(request, Deny):
                 self._cases.dismiss(case, _verdict(case, request))
             else:
-                self._cases.release(case, Approval(case.seq, "approve", request.by, via="retry"))
+                self._cases.release(case, Approval(case.seq, "approve", request.by, via="retry", proved=request.proved))
                 notes[0] += " and did not run; one identical retry goes through"
         elif not claimed or case.state == "retry" or (case.outcome and case.outcome.verdict == "twin"):
             raise WardnError(self._cases.verdicts[case.id])
@@ -242,7 +242,7 @@ class ReviewQueue:
             notes.append(f"it runs once, also for {naming(case.shared_with)}")
         if isinstance(request, Approve) and request.allow:
             calls = None if request.allow == "run" else request.allow
-            allowance = self._cases.allowances.add(case.hold, request.by, calls)
+            allowance = self._cases.allowances.add(case.hold, request.by, calls, request.proved)
             released = self._cases.use_permissions()
             span = "the rest of the run" if calls is None else f"the next {calls} call{'s' * (calls > 1)}"
             span += f", each costing up to {allowance.cost:g}" if allowance.cost else ""
@@ -254,7 +254,7 @@ class ReviewQueue:
     def _revoke(self, request: Revoke) -> Reply:
         case = self._cases.by_id.get(request.id)
         if case and case.state == "retry":
-            self._cases.dismiss(case, Approval(case.seq, "deny", request.by, via="revoked"))
+            self._cases.dismiss(case, Approval(case.seq, "deny", request.by, via="revoked", proved=request.proved))
         elif allowance := self._cases.allowances.revoke(request.id):
             self._activity.tell("revoked", id=allowance.id, tool=allowance.tool, by=request.by)
         else:
@@ -269,8 +269,8 @@ class ReviewQueue:
 
 def _verdict(case: Case, request: Approve | Deny) -> Approval:
     if isinstance(request, Deny):
-        return Approval(case.seq, "deny", request.by, request.reason.strip())
-    return Approval(case.seq, "approve", request.by)
+        return Approval(case.seq, "deny", request.by, request.reason.strip(), proved=request.proved)
+    return Approval(case.seq, "approve", request.by, proved=request.proved)
 
 
 async def _time_out(seq: int, seconds: float) -> Finding:

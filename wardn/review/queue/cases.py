@@ -87,6 +87,7 @@ class Allowance(msgspec.Struct):
     by: str
     left: int | None  # None: the rest of the run
     cost: float  # the most that one call may cost
+    proved: bool = False  # `by` is a token's name
 
 
 def _grounds(hold: Hold) -> tuple[Any, ...]:
@@ -107,10 +108,10 @@ class Allowances:
     def in_force(self) -> list[Allowance]:
         return [msgspec.structs.replace(allowance) for _, allowance in self._all if allowance.left != 0]
 
-    def add(self, hold: Hold, by: str, calls: int | None) -> Allowance:
+    def add(self, hold: Hold, by: str, calls: int | None, proved: bool) -> Allowance:
         """It replaces an allowance for the same calls."""
         call, id = hold.attempt, f"a{next(self._numbers)}"
-        allowance = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls, call.cost)
+        allowance = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls, call.cost, proved)
         kept = [
             (seen, one) for seen, one in self._all if one.left != 0 and not (covers(seen, hold) and covers(hold, seen))
         ]
@@ -136,4 +137,4 @@ class Allowances:
         count(-1)
         case.give_back = count
         repeats = allowance.left is not None and seen.digest == case.hold.digest
-        return Approval(case.seq, "approve", allowance.by, via="allowance"), repeats
+        return Approval(case.seq, "approve", allowance.by, via="allowance", proved=allowance.proved), repeats

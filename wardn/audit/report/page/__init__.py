@@ -1,6 +1,7 @@
 """The report as one self-contained page. Calls go in as data, batch by batch, and the page draws only what shows."""
 
 import base64
+import codecs
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +11,9 @@ import jinja2
 
 from wardn.audit.calls import Ledger, outcome
 from wardn.audit.naming import shown_args
-from wardn.audit.report.forms import Selection, event, reviewed, undo_tools
+from wardn.audit.report.forms import event, reviewed, undo_tools
 from wardn.audit.report.summary import Summary, budget_name
+from wardn.audit.selection import Selection
 from wardn.audit.totals import effect_of
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.errors import WardnError
@@ -34,8 +36,7 @@ _TRAITS = ("server", "tool", "agent", "rule", "effect", "source", "decision", "r
 
 def write_page(ledger: Ledger, path: Path, selection: Selection) -> int:
     """Returns the number of attempts. The file appears only once the whole ledger has proved sound."""
-    if path.exists() and (not path.is_file() or _is_ledger(path)):
-        raise WardnError(f"--html {path} is {'a ledger' if path.is_file() else 'not a file'}; name another file")
+    _check_replaceable(path)
     summary = Summary(ledger, sampled=True)
     target = path.resolve()
     try:
@@ -47,16 +48,26 @@ def write_page(ledger: Ledger, path: Path, selection: Selection) -> int:
     return summary.totals.attempts
 
 
-def _is_ledger(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'{"format":"wardn-ledger/' in file.read(32)
+def _check_replaceable(path: Path) -> None:
+    """Only a page is ever written over, so that a slip costs no ledger, journal, policy or other file."""
+    suffix = path.resolve().suffix.lower()
+    if path.exists() and not path.is_file():
+        raise WardnError(f"--html {path} is not a file; name another file")
+    head = b""
+    if path.exists():
+        with path.open("rb") as file:
+            head = file.read(200).removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    is_page = head.startswith((b"<!doctype html", b"<html")) or (suffix in (".html", ".htm") and head[:1] not in b"{/")
+    if (head and not is_page) or suffix in (".journal", ".times"):
+        what = "a ledger" if b'"wardn-ledger/' in head else "not a page, and would be lost"
+        raise WardnError(f"--html {path} is {what}; name another file")
 
 
 def _pieces(ledger: Ledger, summary: Summary, selection: Selection) -> Iterator[str]:
     def data() -> Iterator[str]:
         for items in masked_batches(ledger, results=True):
             summary.add(items)
-            yield dumps(_batch(selection.of(items))).decode().replace("<", "\\u003c")
+            yield dumps(_batch(items, selection)).decode().replace("<", "\\u003c")
 
     script = "\n".join((_FOLDER / name).read_text("utf-8") for name in _SCRIPTS)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, trim_blocks=True)
@@ -72,12 +83,12 @@ def _pieces(ledger: Ledger, summary: Summary, selection: Selection) -> Iterator[
     )
 
 
-def _batch(items: list[Item]) -> dict[str, Any]:
+def _batch(items: list[Item], selection: Selection) -> dict[str, Any]:
     """Calls as [seq, kind, args, result, cost]. What many calls share is written once, as a kind."""
     kinds: dict[tuple[str, ...], int] = {}
     calls: list[tuple[Any, ...]] = []
     late, events = [], []
-    for item in items:
+    for item in selection.of(items):
         if type(item) is RecordedCall:
             attempt = item.attempt
             traits = (
@@ -90,7 +101,7 @@ def _batch(items: list[Item]) -> dict[str, Any]:
             calls.append((attempt.seq, kind, _paths_first(attempt.args), _head(item.result), attempt.cost))
         elif isinstance(item, Result):
             late.append((item.seq, outcome(item), _head(item)))
-        elif text := event(item):
+        elif text := event(item, selection):
             events.append((len(calls), clipped(text, ARGS_WIDTH)))
     names = (*_TRAITS, "warnings", "undo")
     shown = [{name: clipped(text, ARGS_WIDTH) for name, text in zip(names, traits, strict=True)} for traits in kinds]

@@ -1,0 +1,254 @@
+"""`wardn log`, `wardn runs`, choosing a run, and what the state folder keeps."""
+
+import contextlib
+import json
+import os
+import queue
+import sqlite3
+import subprocess
+import threading
+import time
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked as settled
+
+from tests.support.command import WARDN
+from tests.support.door import open_door
+from tests.support.policies import policy, rule
+from tests.support.schedules import UNDO
+from wardn.audit.history.clock import time_span
+from wardn.base.errors import WardnError
+from wardn.core.events import Decided, Happened
+from wardn.core.records import Approval, Files
+from wardn.ledger.names import part_path
+
+RULES = [rule("ask", "quarantine", tool="drop"), rule("never", "deny", tool="wipe"), rule("put", tool="put", **UNDO)]
+POLICY = policy(*RULES, default="allow")
+DAY = 86400
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """It stands at 13:30 three days ago, until a test moves it."""
+    day = datetime.now().replace(hour=13, minute=30, second=0, microsecond=0) - timedelta(3)
+    clock = SimpleNamespace(now=day.timestamp(), day=day)
+    monkeypatch.setattr(time, "time", lambda: clock.now)
+    return clock
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    (tmp_path / "shop" / ".git").mkdir(parents=True)
+    (tmp_path / "shop" / "src").mkdir()
+    monkeypatch.chdir(tmp_path / "shop" / "src")
+    return tmp_path / "shop"
+
+
+@pytest.fixture
+def log(cli):
+    def log(*flags, show="seq"):
+        calls = [json.loads(line) for line in cli("log", "--json", *flags).splitlines()]
+        return [call[show] for call in calls] if show else calls
+
+    return log
+
+
+async def test_what_an_agent_did_in_one_hour_and_who_approved_it(shop, clock, cli, log):
+    async with open_door(POLICY, None) as door:
+        await door.call("echo", agent="billing")
+        clock.now += 3600
+        held = await door.start("drop", {"key": "a"}, agent="billing")
+        await door.call("echo", agent="support")
+        clock.now += 60
+        door.run.post(Decided(Approval(2, "approve", "reviewer", proved=True)))
+        await held.done.wait()
+        await door.call("wipe", agent="billing")
+        clock.now += 3600
+        await door.call("echo", agent="billing")
+    question = ["--agent", "billing", "--since", f"{clock.day:%A} 14:00", "--until", "15:00"]
+    approved, refused = log(*question, show="")
+    assert [approved[name][11:19] for name in ("time", "decided", "ended")] == ["14:30:00", "14:31:00", "14:31:00"]
+    assert [approved[name] for name in ("seq", "tool", "args", "verdict", "by", "proved")] == [
+        *(2, "drop", {"key": "a"}, "approved", "reviewer", True)
+    ]
+    assert (refused["verdict"], refused["decided"], refused["project"]) == ("refused", refused["time"], str(shop))
+    assert "approved by reviewer [proved by a token] s/drop by billing" in cli("log", *question)
+    assert (
+        log("--since", "1w") == log("--until", f"{clock.day:%Y-%m-%d}") == [1, 2, 3, 4, 5]
+        and log("--since", "1d") == []
+    )
+    report = json.loads(cli("report", "--json", "--agent", "bill*", "--since", f"{clock.day:%a} 14:00"))
+    assert [(item["seq"], item["time"][11:16]) for item in report["items"]] == [
+        (2, "14:30"),
+        (4, "14:31"),
+        (5, "15:31"),
+    ]
+
+
+async def test_each_filter(shop, tmp_path, monkeypatch, log, cli):
+    async with open_door(POLICY, None) as door:
+        await door.call("echo", {"file_path": str(shop / "src/a[1].py"), "say": 'C:\\Users "Zażółć" \ud83d\x1b[2J'})
+        await door.call("fail", {"path": str(shop / "src/b.py")}, server="db")
+        await door.call("get", {"path": str(shop / "src/b.py")}, agent="\ud83d")
+        await door.call("wipe")
+        await door.call("run", hosted=True)
+        door.run.post(Happened(Files(5, deleted=["src/b.py", "docs/old.md"])))
+        await door.start("drop")
+        await settled()
+        await door.decide(6, "deny", "not today")
+    monkeypatch.chdir(tmp_path)
+    async with open_door(POLICY, None) as door:
+        await door.call("echo")
+    monkeypatch.chdir(shop / "src")
+    expected = {
+        ("--tool", "db/*"): [2], ("--tool", "e*"): [1, 1], ("--verdict", "refused"): [4], ("--verdict", "deny"): [4, 6],
+        ("--verdict", "held"): [6], ("--project", "shop"): [1, 2, 3, 4, 5, 6], ("--project", "."): [1, 2, 3, 4, 5, 6],
+        ("--project", tmp_path): [1], ("--project", "nowhere"): [], ("--path", "b.py"): [5], ("--path", "."): [1, 5],
+        ("--path", "docs/*.md"): [5], ("--path", "a[1].py"): [1], ("--path", "old"): [], ("--grep", "c:\\users"): [1],
+        ("--grep", '"ZAŻÓŁĆ'): [1], ("--grep", "to(day|morrow)"): [6], ("--grep", "' OR 1 --"): [],
+    }  # fmt: skip
+    assert {flags: log(*flags) for flags in expected} == expected
+    assert "\x1b" not in cli("log") and "give one of" in cli("log", "--verdict", "maybe")
+    newest, run = json.loads(cli("runs", "--json"))
+    assert [run[name] for name in ("project", "calls", "refusals", "files")] == [str(shop), 6, 2, 3]
+    assert "attempts: 6" in cli("report") and cli("replay", "--run", newest["key"][:6]).startswith("replayed 1 ")
+    assert "no run has such a key" in cli("report", "--run", "zz")
+
+
+async def test_a_hold_delays_no_other_line_and_follow_lists_each_call_as_it_comes(shop):
+    async def heard(count):
+        found = [json.loads(await trio.to_thread.run_sync(lines.get, True, 30)) for _ in range(count)]
+        return [(call["seq"], call["verdict"]) for call in found]
+
+    lines = queue.Queue()
+    with subprocess.Popen([*WARDN, "log", "--follow", "--json"], stdout=subprocess.PIPE) as follower:
+        threading.Thread(target=lambda: [lines.put(line) for line in follower.stdout], daemon=True).start()
+        try:
+            async with open_door(POLICY | {"budget": {"max_writes": 1}}, None, rotate_mb=0.002) as door:
+                await door.start("drop")
+                await door.start("echo")
+                await door.call("get")
+                assert await heard(3) == [(1, "waiting"), (2, "waiting"), (3, "allowed")]
+                await door.decide(1, "approve")
+                assert await heard(2) == [(1, "approved"), (2, "refused")]
+                for seq in range(4, 9):
+                    await door.call("get")
+                    assert await heard(1) == [(seq, "allowed")]
+        finally:
+            follower.terminate()
+
+
+async def test_the_index_follows_parts_and_equals_one_that_is_rebuilt(shop, clock, log, cli, wardn_home, capsys):
+    ledger = shop / "run.jsonl"
+    async with open_door(POLICY, ledger, rotate_mb=0.003) as door:
+        for number in range(30):
+            clock.now += 1
+            await (door.start("drop") if number % 10 == 2 else door.call("get", {"key": number}))
+            await settled()
+            if number % 10 == 8:
+                await door.decide(number - 5, "approve")
+            assert log() == list(range(1, number + 2))
+    grown = log(show="")
+    assert [call["time"][17:19] for call in grown] == [f"{second:02}" for second in range(1, 31)]
+    (wardn_home / "history.sqlite").write_text("damaged" * 100)
+    assert log(show="") == grown
+    [run] = json.loads(cli("runs", "--json"))
+    assert cli("replay").startswith("replayed 30 ") and "attempts: 30\n" in cli("report")
+    part_path(ledger, 2).rename(shop / "archived")
+    assert "part 2 of ledger" in cli("replay", "--run", run["key"]) and 1 not in log()
+    (shop / "archived").rename(part_path(ledger, 2))
+    assert log(show="") == grown
+    ledger.unlink()
+    assert log() == []
+
+
+async def test_a_damaged_ledger_is_named_and_stops_no_other(shop):
+    for name in ("a.jsonl", "b.jsonl"):
+        async with open_door(POLICY, shop / name) as door:
+            await door.call("echo", {"say": name})
+    (shop / "a.jsonl").write_text((shop / "a.jsonl").read_text().replace('"a.jsonl"', '"edited"'))
+    for _ in range(2):
+        done = subprocess.run([*WARDN, "log"], capture_output=True, text=True)
+        assert "b.jsonl" in done.stdout and "edited" not in done.stdout and "the hash chain breaks" in done.stderr
+
+
+async def test_an_agents_hook_run_and_proxy_run_show_together(shop, clock, cli, wardn_home):
+    servers = str(wardn_home / "servers" / "claude-user-0123.json")
+    async with open_door(POLICY, None, servers_file=servers):
+        clock.now += 5
+        async with open_door(POLICY, None, door="hook claude"):
+            clock.now += 5
+            async with open_door(POLICY, None, door="hook codex"):
+                pass
+    runs = json.loads(cli("runs", "--json"))
+    assert [(run["door"], run["host"], run["with"]) for run in runs] == [
+        *(("hook codex", "codex", None), ("hook claude", "claude", None), ("proxy", "claude", runs[1]["key"]))
+    ]
+    assert cli("runs").splitlines()[3].split()[4:7] == ["shop", "claude", "+proxy"]
+
+
+async def test_a_reload_says_when_it_came(shop, clock, cli):
+    (path := shop / "policy.json").write_text(json.dumps(POLICY))
+    async with open_door(path, None) as door:
+        await door.call("echo")
+        clock.now += 600
+        path.write_text(json.dumps(POLICY | {"default": "deny"}))
+        await door.call("echo")
+    assert f" at {clock.day:%Y-%m-%d}T13:40:00" in cli("report")
+
+
+async def test_what_can_be_rebuilt_and_captured_secrets_follow_retention_and_ledgers_stay(
+    shop, clock, log, cli, wardn_home
+):
+    def indexed():
+        with contextlib.closing(sqlite3.connect(wardn_home / "history.sqlite")) as db:
+            return db.execute("SELECT count(*) FROM calls").fetchone()[0]
+
+    for days in (5, 90):
+        async with open_door(POLICY | {"retention_days": {"calls": days}}, None) as door:
+            for text in ("password=Zq7rT2mVx9KpL4wNc8Bd", f"kept for {days} days"):
+                await door.call("put", {"key": "a", "text": text})
+        clock.now += 1
+    assert log() == [1, 2, 1, 2] and indexed() == 4
+    secrets = len(list(wardn_home.glob("secrets/*/*")))
+    clock.now += 10 * DAY
+    async with open_door(POLICY, None):
+        pass
+    assert indexed() == 2 and 0 < len(list(wardn_home.glob("secrets/*/*"))) == secrets / 2
+    assert b"kept for 5 days" not in (wardn_home / "history.sqlite").read_bytes()
+    assert [run["calls"] for run in json.loads(cli("runs", "--json"))] == [0, 2, 2]
+    assert log() == [1, 2, 1, 2] and indexed() == 2
+    clock.now += 90 * DAY
+    cli("runs")
+    assert (
+        not indexed() and not list(wardn_home.glob("secrets/*")) and len(list(wardn_home.glob("ledgers/*.jsonl"))) == 3
+    )
+
+
+@pytest.mark.parametrize("text", ["soon", "25:00", "2027-02-30", "5", "-1h", "0001-01-01"])
+def test_a_time_that_is_none_is_refused(text):
+    with pytest.raises(WardnError, match="give a time such as"):
+        time_span(text)
+
+
+@pytest.mark.parametrize(
+    "name", ["policy.json", "run.jsonl", "run.jsonl.journal", "run.jsonl.times", "link.html", "key"]
+)
+async def test_a_report_replaces_only_a_page(shop, cli, name):
+    async with open_door(POLICY, shop / "run.jsonl") as door:
+        await door.call("echo")
+        (shop / "policy.json").write_text(json.dumps(POLICY))
+        (shop / "key").write_text("-----BEGIN")
+        os.symlink("policy.json", shop / "link.html")
+        before = (shop / name).read_bytes()
+        assert "name another file" in cli("report", "--html", shop / name) and (shop / name).read_bytes() == before
+        assert [cli("report", "--html", shop / "page").startswith("wrote") for _ in range(2)] == [True, True]
+
+
+@pytest.mark.parametrize("name", ["run.jsonl.times", "run.part-1.jsonl", "run.part-27.jsonl", "run.part-2.jsonl.times"])
+async def test_no_call_may_change_a_ledgers_parts_or_times(shop, name):
+    async with open_door(POLICY, shop / "run.jsonl") as door:
+        assert "own policy" in (await door.call("echo", {"path": str(shop / name)})).refusal
