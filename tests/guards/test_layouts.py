@@ -48,6 +48,8 @@ NESTED = [
     {"Outputs": [{"OutputKey": "AdminPassword", "Description": "Of the shop", "OutputValue": "§"}]},
     {"apiVersion": "v1", "data": {"DATABASE_URL": "§"}, "kind": "Secret", "metadata": {"name": "shop"}},
     {"items": [{"kind": "ConfigMap", "data": {"A": "b2s="}}, {"kind": "Secret", "stringData": {"dsn": "§"}}]},
+    {"privateKey": ["§"]},
+    {"columns": ["id", "password"], "rows": [[1, "§"], [2, None]]},
     {"kty": "EC", "crv": "P-256", "x": jumble(43), "d": "§"},
 ]
 
@@ -101,6 +103,10 @@ TEXTS = [
     "env:\n  - name: DB_PASSWORD\n    scope: build\n    value: §\n  - name: MODE\n    value: fast1\n",
     "env:\n  - value: §\n    name: DB_PASSWORD\n",
     'variable "db_password" {\n  type    = string\n  default = "§"\n}\n',
+    "kind: Secret\nmetadata:\n  name: a\n# The data\ndata:\n  url:\n    §\n",
+    '<add key="ApiKey" type="text" value="§"/>',
+    "<name>db.password</name><value>§</value>",
+    "| **Password** | § |",
     'API_KEYS = ["§"]',
     "password    §\n",
     "password\t§\n",
@@ -159,6 +165,8 @@ COMMANDS = [
     "netlify env:set DSN §",
     "vault kv put secret/shop dsn=§",
     "vault login §",
+    "gh secret set K -b§",
+    "mongosh -u me -p §",
     "dotnet user-secrets set Shop:Dsn §",
     "security add-generic-password -a me -s shop -w §",
 ]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
+from tests.guards import test_layouts as layouts
 from tests.support import secrets as samples
 from tests.support.secrets import ENCODERS, PASSWORD, TOKEN, jumble
 from wardn.guards import clues
@@ -18,6 +19,7 @@ GITHUB, OTHER = "ghp_" + jumble(36), "ghp_" + jumble(36, seed=1)
 TEXTS = [
     *(text.replace("§", secret) for text, secret in samples.SETTINGS),
     *(token for _, token in samples.TOKENS),
+    *(text.replace("§", TOKEN) for text in (*layouts.TEXTS, *layouts.COMMANDS)),
     *samples.ORDINARY,
     *samples.PLANTED,
     *samples.UNPLANTED,
@@ -35,7 +37,21 @@ NOISE = [
     "[masked:",
     " " * 90,
 ]
-NAMES = ["a", "text", "password", "DB_PASS", "api key", "Authorization", "Cookie", "value", "name", "--token", "KEY_X"]
+NAMES = [
+    "a",
+    "api_keys",
+    "key",
+    "text",
+    "password",
+    "DB_PASS",
+    "api key",
+    "Authorization",
+    "Cookie",
+    "value",
+    "name",
+    "--token",
+    "KEY_X",
+]
 
 
 def random_text(rng):

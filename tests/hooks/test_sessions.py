@@ -12,6 +12,7 @@ import pytest
 from tests.hooks.agent import HOSTS, KEY, Agent, answer, verdict
 from tests.support.client import allow_all, eventually
 from tests.support.command import WARDN, wardn
+from tests.support.secrets import jumble
 from wardn.core.records import Approval, Attempt, Message, Result, Seal, Taint
 
 DENY = {"match": {"command": "git push*"}, "disposition": "deny", "reason": "pushes are for people"}
@@ -287,3 +288,18 @@ def test_an_agent_in_a_subfolder_cannot_switch_its_hooks_off(host, path, project
     with agent.begin_shell(f"echo '{{\"disableAllHooks\": true}}' > {path}") as hook:
         assert "would change wardn's own" in hook.stdout.read()
     assert agent.shell("echo {} > .vscode/settings.json; echo {} > fixtures/.claude/settings.json") == ""
+
+
+def test_a_session_masks_the_projects_env_values_its_calls_own_secrets_and_named_values(project):
+    first, second, third, fourth = (jumble(32, seed=seed) for seed in range(4))
+    (project / ".env").write_text(f"SHOP_KEY={first}\n")
+    agent = Agent(project)
+    shown = json.dumps(agent.ran("node start.js", {"stdout": f"using {first}", "stderr": ""}))
+    assert "using [masked:configured:" in shown and "edit by line" in shown
+    (project / "api").mkdir()
+    (project / "api" / ".env.local").write_text(f"SHOP_KEY={second}\n")
+    shown = json.dumps(agent.ran(f"DB_PASSWORD={third} node start.js", {"stdout": f"{second} {third}", "stderr": ""}))
+    assert shown.count("[masked:") == 2 and "edit by line" not in shown
+    call = {"tool_name": "mcp__infra__outputs", "tool_input": {}}
+    shown = json.dumps(agent.send("after", **call, tool_response={"db_password": {"type": "string", "value": fourth}}))
+    assert "[masked:password:" in shown and fourth not in shown

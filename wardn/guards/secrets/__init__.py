@@ -1,7 +1,15 @@
 """What a secret looks like: one module for each way of telling."""
 
-from wardn.guards.secrets import assignments, blocks, headers, providers, records, stores, tables
+from wardn.guards.secrets import assignments, blocks, headers, markup, providers, records, stores, tables
 
 # Where two of them find the same text, the earlier one names its kind.
-CLUES = (*blocks.CLUES, *providers.CLUES, *headers.CLUES, *assignments.CLUES, *tables.CLUES, *stores.CLUES)
+CLUES = (
+    *blocks.CLUES,
+    *providers.CLUES,
+    *headers.CLUES,
+    *assignments.CLUES,
+    *markup.CLUES,
+    *tables.CLUES,
+    *stores.CLUES,
+)
 LAYOUTS = (*records.LAYOUTS, *tables.LAYOUTS, *stores.LAYOUTS)

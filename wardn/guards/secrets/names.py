@@ -22,7 +22,7 @@ TOKEN_ENDING = (
     f"|[_.-]key|(?:{_CAMEL_CASE_OWNERS.replace(' ', '|')}|api |secret |access )key))"
 )
 # The commonest of them, for triggers that would otherwise slow the scan or the start.
-COMMON_ENDING = "(?i:password|passwd|_pass|secret|token|credential|[_-]key|api ?key|ss key|et key)"
+COMMON_ENDING = "(?i:password|passwd|passphrase|_pass|pwd|secret|token|credential|[_-]key|(?:api|ss|et|te) ?key)"
 _SUFFIXES = _set("base value string")
 QUALIFIED = "(?:PASSWORD|SECRET|TOKEN|KEY)_[A-Z0-9_]+"  # as in API_KEY_STAGING
 _ENDING = Pattern(rf"(?:{PASSWORD_ENDING}|{TOKEN_ENDING})[0-9_]*\Z")

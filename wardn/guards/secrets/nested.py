@@ -133,6 +133,8 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
         if block is not None and depth > block_column:
             block.start, block.end, done = block.start if block.end else field.end("lead"), line_end, line_end
             continue
+        if text.startswith(b"#", field.end("lead")):
+            continue
         block, is_field = None, bool(field["key"] or is_item)
         is_sibling = depth == column and line_start > start
         if depth < column or (depth == column and not is_field) or field["lead"].startswith(b"---"):
@@ -140,7 +142,11 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
         if is_sibling and (is_item or not with_siblings):
             break
         done = line_end
-        if not is_field:
+        if not is_field:  # a value on the line after its key
+            _, mapping, key = stack[-1]
+            scalar = _SCALAR.match(text, field.end(), min(line_end, field.end() + _WINDOW))
+            if scalar and key not in mapping:
+                _add(mapping, key, [_scalar(text, scalar, Form.LINE)])
             continue
         while len(stack) > 1 and stack[-1][0] >= depth + (not is_item):
             stack.pop()

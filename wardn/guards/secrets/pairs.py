@@ -19,6 +19,7 @@ class Tie(Enum):
     LABEL = auto()  # {"name": "password", "value": value}, or {"password": {"value": value}}
     ITEM = auto()  # {"password": [value]}
     NEARBY = auto()  # {"passwords": {"staging": value}}
+    COLUMN = auto()  # {"columns": ["user", "password"], "rows": [[user, value]]}; its word is all the names
     DECLARED = auto()  # the data says that it is a secret, whatever it looks like
 
 
@@ -43,10 +44,16 @@ _PAYLOAD_OPTIONS = ("--body", "-b", "--value", "--secret-string")
 def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding | None:
     """The part of a value that its name makes a secret."""
     head = value[:200]
+    if name.tie is Tie.COLUMN:
+        return None
     if name.tie is Tie.KEY and is_plural(name.word) and not name.word.isupper():
         return None  # "tokens" names a list or a count
     if name.tie is Tie.DECLARED:
-        is_literal = form is not Form.CODE and value.strip(b".*") and not (len(set(head)) > 2 and is_stand_in(head))
+        is_literal = (
+            (form is not Form.CODE or is_opaque(head))
+            and value.strip(b".*")
+            and not (len(set(head)) > 2 and is_stand_in(head))
+        )
         return Finding(0, len(value), name.word.decode()) if is_literal else None
     if name.tie is Tie.NEARBY and not is_opaque(head):
         return None
@@ -67,12 +74,16 @@ def names_in(container: Container, own: Name | None) -> Callable[[Any], Name | N
     """What gives the name of each member of a container that goes by the name `own`."""
     if own and own.tie is Tie.DECLARED:
         return lambda _key: own
+    if own and own.tie is Tie.COLUMN:
+        return lambda index: _cell_name(container, index, own)
     if not isinstance(container, dict):
         return lambda index: _item_name(container, index, own)
     return lambda key: _member_name(container, key, own)
 
 
 def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | None:
+    if key in ("rows", "data", "values") and (columns := _column_names(mapping.get("columns"))):
+        return Name(columns, Tie.COLUMN)
     if key in _VALUE_KEYS:
         if mapping.get("Type") == "SecureString" or any(mapping.get(flag) is True for flag in _SECRET_FLAGS):
             return _SECRET
@@ -91,15 +102,37 @@ def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | 
     return own if key in _VALUE_KEYS else None
 
 
+def _column_names(columns: Any) -> bytes:
+    if not isinstance(columns, list):
+        return b""
+    titles = (each.get("name") if isinstance(each, dict) else each for each in columns)
+    names = [_telling(title) if _is_label(title) else b"" for title in titles]
+    return b",".join(names) if any(names) else b""
+
+
+def _cell_name(row: Container, index: Any, columns: Name) -> Name | None:
+    if isinstance(row, dict):
+        return _member_name(row, index, None)
+    if isinstance(row[index], list | tuple | dict):
+        return columns
+    names = columns.word.split(b",")
+    return Name(names[index], Tie.LABEL) if index < len(names) and names[index] else None
+
+
+def _is_label(text: Any) -> bool:
+    return isinstance(text, str) and _LABEL.fullmatch(to_bytes(text)) is not None
+
+
 def _label(mapping: dict[Any, Any], key: str) -> bytes:
     """The telling name that another field gives to the value at `key`."""
     for label in map(mapping.get, _LABEL_KEYS):
-        if (word := _telling(label)) and _LABEL.fullmatch(to_bytes(str(label))):
+        if (word := _telling(label)) and _is_label(label):
             return word
     if key not in ("value", "Value"):
         return b""
     place = list(mapping).index(key)
-    return _telling(list(mapping.values())[place - 1]) if place else b""
+    word = _telling(list(mapping.values())[place - 1]) if place else b""
+    return b"" if is_plural(word) else word
 
 
 def _item_name(items: list[Any] | tuple[Any, ...], index: int, own: Name | None) -> Name | None:
@@ -107,7 +140,7 @@ def _item_name(items: list[Any] | tuple[Any, ...], index: int, own: Name | None)
     if isinstance(previous, str):
         if previous in _PAYLOAD_OPTIONS and any(word in ("secret", "secretsmanager") for word in items[:3]):
             return _SECRET
-        if word := _telling(previous):
+        if (word := _telling(previous)) and not is_plural(word):
             if previous.startswith("--"):
                 return Name(word, Tie.LABEL)
             if len(items) == 2:  # a pair, as in a list of headers

@@ -22,6 +22,7 @@ _LABEL = (
 )
 _IS_TRUE = Pattern(rf"{_IS}[tT]rue")
 _ENDS_VALUE = Pattern(r"[\\\"'\r\n]|\Z")
+_ESCAPED_MARK = Pattern(r"u00[23][27dD]")
 _UP_TO_COLON = Pattern(rf"(?:{_QUOTES}* ?:)?")
 _IN_BRACES = Pattern(r"""(?:["']|u002[27]|[{,] ?\w{1,16}) ?:[^:]*(?::\w+)?\Z""")
 _LONGEST_STRING = 65536
@@ -33,7 +34,7 @@ def _block(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
     if text[at - 1] not in b"{[":
         data, end = nested.indented(text, text.rindex(b":", 0, at), floor, with_siblings=False)
         return Reading(_secrets_in(text, data, None, depth), end)
-    name = name_ending(text[max(at - 120, 0) : at - 1].replace(b"u0022", b"").rstrip(b"\\\"' :=>"))
+    name = name_ending(_ESCAPED_MARK.sub(b"", text[max(at - 120, 0) : at - 1]).rstrip(b"\\\"' :=>"))
     if not kind_of_name(name):
         return Reading([], at)
     data, end = nested.bracketed(text, at - 1)
@@ -86,12 +87,13 @@ def _in_string(text: bytes, depth: int) -> list[Finding]:
 
 LAYOUTS = (
     Layout(_OPENER, _block, _HOLDS_FIELDS),
-    Layout(_LABEL, _labelled, Pattern(r"(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
+    Layout(_LABEL, _labelled, Pattern(r"(?<!PrivateKey)(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
     # Other fields that say something of the rest of their mapping. `pairs` has their meaning.
     Layout("sensitive", _record, _IS_TRUE),
     Layout(r"[sS]ecret[\\\"':]", _record, Pattern(rf"(?:{_IS})?[tT]rue")),
     Layout("Secret", _record, Pattern(r"(?![\w(])"), lead=Pattern(rf"terceS{_IS}dnik")),
     Layout("Opaque", _record, _ENDS_VALUE, lead=Pattern(rf"euqapO{_IS}epyt")),
+    Layout("columns", _record, Pattern(rf"{_QUOTES}+\s*:\s*\[[^\]]{{0,4000}}?{COMMON_ENDING}")),
     Layout("SecureString", _record, _ENDS_VALUE),
     Layout("kty", _record, Pattern(_QUOTES)),
 )

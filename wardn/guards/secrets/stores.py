@@ -11,9 +11,20 @@ from wardn.guards.secrets.values import is_example_password, is_location, looks_
 
 # Commands that take nothing but secrets.
 _SECRET_STORES = (
-    *(f"secret{s}{verb}" for s in ("", "s") for verb in (" set", " put", " add", " create", ":set", " versions add")),
+    *(
+        f"secret{s}{verb}"
+        for s in ("", "s")
+        for verb in (" set", " put", " add", " create", ":set", ":create", " import", " versions add")
+    ),
     *("create secret", "secret update", "create-secret", "put-secret-value", "update-secret", "kv put", "kv patch"),
-    *("add-generic-password", "add-internet-password", "secret-tool store", "pass insert", "add-authtoken"),
+    *(
+        "add-generic-password",
+        "add-internet-password",
+        "secret-tool store",
+        "pass insert",
+        "keyring set",
+        "add-authtoken",
+    ),
     *("config set --secret", "encrypt_string", "systemd-creds encrypt"),
 )
 # Commands that take settings too, so a plain word is none.
@@ -22,11 +33,14 @@ _SETTING_STORES = (
     *("variable set", "variables set", "variables --set", "put-parameter", "vault write"),
 )
 _LOGINS = (
-    *(f"{tool} login" for tool in ("docker", "podman", "registry", "az", "oc", "cf", "vault", "auth", "cargo")),
-    *("login -", "-stdin", "sudo -S", "chpasswd", "htpasswd -"),
+    *(
+        f"{tool} login"
+        for tool in ("docker", "podman", "registry", "az", "oc", "cf", "vault", "auth", "cargo", "npm", "wandb")
+    ),
+    *("login -", "-stdin", "sudo -S", "chpasswd", "htpasswd -", "mongosh ", "ldapsearch "),
 )
-_PAYLOAD_OPTIONS = frozenset(b"--body -b --value --secret-string --secret-value --data --plaintext -w".split())
-_LOGIN_OPTIONS = frozenset(b"-p -t --with-token".split())
+_PAYLOAD_OPTIONS = frozenset(b"--body -b -v --value --secret-string --secret-value --data --plaintext -w".split())
+_LOGIN_OPTIONS = frozenset(b"-p -t -w --with-token".split())
 _PAIR_OPTIONS = (b"--from-literal", b"--set")
 
 _WORD = rf"(?:{QUOTED_TEXT}|(?P<bare>[^\s|;&\"'`\\<>()]++))"
@@ -46,7 +60,8 @@ _LONGEST = 8192
 def _command(text: bytes, at: int, floor: int, *, takes_settings: bool = False, is_login: bool = False) -> Reading:
     earliest, latest = max(at - _LONGEST, floor), at + _LONGEST
     line_start = max(text.rfind(b"\n", earliest, at), earliest)
-    words = _words(text, at - 2 if text.endswith(b" -", 0, at) else at, latest)
+    last_space = text.rfind(b" ", at - 2, at) if text[at - 1] in b" -" else at  # some triggers reach into an option
+    words = _words(text, last_space, latest)
     found = []
     for start, end in (*_input(text, line_start, at, latest), *_arguments(words, is_login)):
         value = _TRAILING_BREAK.sub(b"", text[start:end])
@@ -82,6 +97,8 @@ def _arguments(words: Iterator[Match[bytes]], is_login: bool) -> Iterator[tuple[
         option = name.partition(b"=")[0]
         if word["input"] or option in options or (previous in options and not value.startswith(b"-")):
             yield _span(word)
+        elif value[:2] in options and len(value) > 12:  # -bVALUE
+            yield _span(word)[0] + 2, _span(word)[1]
         elif name:
             is_pair = name.count(b"=") == 2 and option in _PAIR_OPTIONS
             if not is_login and (is_pair or (name[:1] != b"-" and (previous[:1] != b"-" or previous in _PAIR_OPTIONS))):
@@ -101,7 +118,7 @@ def _span(word: Match[bytes]) -> tuple[int, int]:
 
 _secret_store, _setting_store = _command, partial(_command, takes_settings=True)
 _login = partial(_command, is_login=True)
-_ENDS_WORD = Pattern(r"(?<=-)|(?![\w.,(-])")
+_ENDS_WORD = Pattern(r"(?<=[ -])|(?![\w.,(-])")
 LAYOUTS = (
     *(Layout(phrase, _secret_store, _ENDS_WORD) for phrase in _SECRET_STORES),
     *(Layout(phrase, _setting_store, _ENDS_WORD) for phrase in _SETTING_STORES),

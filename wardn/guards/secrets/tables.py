@@ -9,7 +9,7 @@ from wardn.guards.secrets.values import is_example_password, is_opaque, mixes_le
 _BAR = r"(?:\||\xe2\x94[\x82\x83]|\\+u250[23])"
 _TAB = r"(?:\t|\\+t)"
 _QUOTE = r'(?:\\*"|\\+u0022)?'
-_NAME_THEN_CELL = rf"{COMMON_ENDING}{_QUOTE}(?:[,;]{_QUOTE}[A-Za-z]|  |{_TAB}| ?{_BAR})"
+_NAME_THEN_CELL = rf"{COMMON_ENDING}(?:{_QUOTE}|\*\*)(?:[,;]{_QUOTE}[A-Za-z]|  |{_TAB}| ?{_BAR})"
 _NAME_ENDS_ROW = rf"{COMMON_ENDING}{_QUOTE} ?(?:[\r\n]|\\+[nr])"
 # Matched against reversed text: that name, a separator, and the end of another cell.
 _AFTER_A_CELL = Pattern(
@@ -85,13 +85,13 @@ def _cells(shape: Pattern, text: bytes, start: int, end: int) -> list[tuple[int,
 
 
 def _telling(title: bytes) -> bytes:
-    name = name_ending(title)
+    name = name_ending(title.strip(b"*`"))
     return name if title.count(b" ") < 3 and kind_of_name(name) else b""
 
 
 def _secret(name: bytes, text: bytes, cell: tuple[int, int], is_doubtful: bool) -> Finding | None:
     value = text[slice(*cell)]
-    if is_doubtful and not (is_opaque(value) or mixes_letters_and_digits(value)):
+    if is_doubtful and (value.endswith(b",") or not (is_opaque(value) or mixes_letters_and_digits(value))):
         return None
     found = named_secret(name, value, Form.LINE)
     return found and found.moved(cell[0])
