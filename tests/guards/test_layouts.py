@@ -116,6 +116,7 @@ TEXTS = [
     "│ token │ § │\n",
     "user,password,email\nann,§,ann1@example.com\n",
     '"id","name","api_key"\n"1","Lee, Ann","§"\n',
+    "user,password,address1\nann,,Road 1\nbob,,Road 2, north\ncy,§,Road 3\n",
     "password;user\n§;ann1\n",
     "id\tuser\tpassword\n1\tann\t§\n",
     " id | user | password\n----+------+---------\n  1 | ann  | §\n(1 row)\n",

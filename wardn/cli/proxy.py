@@ -47,8 +47,10 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
     from wardn.core.screening import given_secrets
     from wardn.guards.screen import Screen
+    from wardn.run.env_files import project_secrets
 
-    compiling = threading.Thread(target=Screen, args=[given_secrets(specs)])  # on another core; the run reuses it
+    known = [*given_secrets(specs), *project_secrets(".")]
+    compiling = threading.Thread(target=Screen, args=[known])  # on another core; a run that knows the same reuses it
     compiling.start()
 
     import trio

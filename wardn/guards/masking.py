@@ -20,7 +20,7 @@ from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
 if TYPE_CHECKING:
     from wardn.guards.secrets.custom import CustomPatterns
 
-_FEW = 4
+_FEW = 4  # up to so many spellings of repeated secrets are searched for one by one
 _SHORT = 256  # equal texts up to this length are examined once
 
 

@@ -27,6 +27,7 @@ from wardn.revert.changes import Change, Changes
 from wardn.revert.progress import Progress
 from wardn.revert.reverter import Outcome, Reverter
 from wardn.revert.servers import open_servers
+from wardn.run.env_files import project_secrets
 
 
 class Request(msgspec.Struct, kw_only=True):
@@ -71,7 +72,7 @@ async def _revert(
 ) -> None:
     secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
     policy = msgspec.structs.replace(DEFAULTS, secrets=secrets)
-    screening = Screening(policy, given_secrets(specs))
+    screening = Screening(policy, [*given_secrets(specs), *project_secrets(".")])
     vault = Vault(ledger.path, ledger.earlier)
     async with open_servers(specs) as servers:
         reverter = Reverter(vault, servers, progress, screening, dry_run=request.dry_run, force=request.force)

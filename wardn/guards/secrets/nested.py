@@ -107,7 +107,9 @@ def indented(text: bytes, at: int, floor: int, *, with_siblings: bool) -> tuple[
         for line_start, line_end in lines.upwards():
             field = _FIELD.match(text, line_start, line_end)
             assert field
-            if field["lead"].startswith(b"---") or (field["key"] and len(field["lead"]) < column):
+            if _is_blank(text, field, line_end):
+                continue
+            if _is_outside(field, column):
                 break
             if field["key"] and len(field["lead"]) == column:
                 start = line_start
@@ -116,11 +118,23 @@ def indented(text: bytes, at: int, floor: int, *, with_siblings: bool) -> tuple[
     return _mapping(text, lines, start, column, with_siblings)
 
 
+def _is_blank(text: bytes, field: Match[bytes], line_end: int) -> bool:
+    """Whether the line is empty or a comment."""
+    return b"---" not in field["lead"] and (field.end("lead") == line_end or text.startswith(b"#", field.end("lead")))
+
+
+def _is_outside(field: Match[bytes], column: int) -> bool:
+    """Whether the line is no part of a mapping whose keys start at `column`."""
+    depth, is_field = len(field["lead"]), field["key"] or _starts_item(field)
+    return depth < column or (depth == column and not is_field) or field["lead"].startswith(b"---")
+
+
 def _starts_item(field: Match[bytes]) -> bool:
     return field["lead"].endswith(b"- ")
 
 
 def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: bool) -> tuple[Any, int]:
+    """Read lines from `start` on. `done` is where the last value ended, and `block` a value of many lines, if open."""
     root: dict[str, Any] = {}
     stack: list[list[Any]] = [[column, root, None]]  # each open mapping: its column, itself and its latest key
     done, block, block_column = start, None, 0
@@ -128,21 +142,18 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
         field = _FIELD.match(text, line_start, line_end)
         assert field
         depth, is_item = len(field["lead"]), _starts_item(field)
-        if line_end <= done or (field.end() == line_end and not field["key"] and b"---" not in field["lead"]):
+        if line_end <= done:
             continue
-        if block is not None and depth > block_column:
-            block.start, block.end, done = block.start if block.end else field.end("lead"), line_end, line_end
+        if block is not None and depth > block_column and field.end("lead") < line_end:
+            block.start, block.end, done = block.start or field.end("lead"), line_end, line_end
             continue
-        if text.startswith(b"#", field.end("lead")):
+        if _is_blank(text, field, line_end):
             continue
-        block, is_field = None, bool(field["key"] or is_item)
         is_sibling = depth == column and line_start > start
-        if depth < column or (depth == column and not is_field) or field["lead"].startswith(b"---"):
+        if _is_outside(field, column) or (is_sibling and (is_item or not with_siblings)):
             break
-        if is_sibling and (is_item or not with_siblings):
-            break
-        done = line_end
-        if not is_field:  # a value on the line after its key
+        block, done = None, line_end
+        if not field["key"] and not is_item:  # a value on the line after its key
             _, mapping, key = stack[-1]
             scalar = _SCALAR.match(text, field.end(), min(line_end, field.end() + _WINDOW))
             if scalar and key not in mapping:

@@ -1,10 +1,14 @@
 """Secrets in tables: beside their name in a row, under it in a column, or in the last field of a `.pgpass` line."""
 
+from collections.abc import Iterator
+
 from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.values import is_example_password, is_opaque, mixes_letters_and_digits
+
+Span = tuple[int, int]
 
 _BAR = r"(?:\||\xe2\x94[\x82\x83]|\\+u250[23])"
 _TAB = r"(?:\t|\\+t)"
@@ -24,6 +28,8 @@ _CELLS = tuple(
     (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?:[^"\\]|""|\\++(?!"))*+)\\*"|(.*?))[ ]*?(?:{separator}|\Z)'))
     for separator in (_BAR, rf"{_TAB}+", "  +", ",", ";")
 )
+_CSV = [cell for _, cell in _CELLS[-2:]]
+_MOST_MISFITS = 3
 _HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
 _RULE = Pattern(r"(?:[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
 _LONGEST_HEADER, _LONGEST_ROW = 1024, 65536
@@ -35,6 +41,7 @@ _PGPASS_PASSWORD = Pattern(r"(?:[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr
 
 
 def _table(text: bytes, at: int, floor: int) -> Reading:
+    """The trigger's line is either a row that holds a name and its value, or the header of the rows below."""
     at -= 1  # the trigger may end with the line's break
     lines = Lines(text, at - (text[at - 1 : at] == b"\\"), max(floor, at - _LONGEST_HEADER))
     rows = lines.downwards(lines.start)
@@ -42,31 +49,43 @@ def _table(text: bytes, at: int, floor: int) -> Reading:
     shape = _shape(text, start, end) if end - start <= _LONGEST_HEADER else None
     if shape is None:
         return Reading([], end)
-    header = _cells(shape, text, start, end)
-    titles = [text[start:end] for start, end in header]
+    cells = _cells(shape, text, start, end)
+    titles = [text[start:end] for start, end in cells]
     names = {column: name for column, title in enumerate(titles) if (name := _telling(title))}
-    beside = [_secret(name, text, header[column + 1], True) for column, name in names.items() if titles[column + 1 :]]
-    if any(beside) or not names or not all(map(_HEADING.fullmatch, titles)):
-        return Reading([each for each in beside if each], end)
-    found: list[Finding | None] = []
-    first_column = next(column for column, title in enumerate(titles) if title)
-    for start, row_end in rows:
-        if _RULE.fullmatch(text, _content(text, start, row_end), row_end):
+    pairs = [(name, cells[column + 1]) for column, name in names.items() if column + 1 < len(cells)]
+    beside = [found for name, cell in pairs if (found := _secret(name, text, cell, None))]
+    is_header = bool(names) and all(map(_HEADING.fullmatch, titles))
+    if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
+        found, last = _columns(text, rows, shape, titles, names)
+        return Reading(found or beside, max(end, last))
+    return Reading(beside, end)
+
+
+def _columns(
+    text: bytes, rows: Iterator[Span], shape: Pattern, titles: list[bytes], names: dict[int, bytes]
+) -> Reading:
+    """The secrets under the `names` of a header, down to an empty line or a few that are no rows."""
+    first = next(column for column, title in enumerate(titles) if title)
+    may_be_list = first in names and shape not in _CSV  # of names and values, or a struct's fields
+    found: list[Finding] = []
+    done = misfits = 0
+    for start, end in rows:
+        content = _content(text, start, end)
+        if content == end or misfits == _MOST_MISFITS:
+            break
+        if end - start <= _LONGEST_ROW and _RULE.fullmatch(text, content, end):
             continue
-        cells = _cells(shape, text, start, row_end) if row_end - start <= _LONGEST_ROW else []
-        if len(cells) < 2 or len(cells) > len(header):
+        cells = _cells(shape, text, start, end) if end - start <= _LONGEST_ROW else []
+        if not 2 <= len(cells) <= len(titles):
+            misfits += 1
+            continue
+        form = None if may_be_list or len(cells) < len(titles) else Form.SETTING if shape in _CSV else Form.LINE
+        in_row = [_secret(name, text, cells[min(column, len(cells) - 1)], form) for column, name in names.items()]
+        if may_be_list and not any(in_row):
             break
-        # A name in the first column may as well head a list of names and values.
-        if first_column in names and (name := _telling(text[slice(*cells[first_column])])):
-            break
-        for column, name in names.items():
-            is_doubtful = column == first_column or len(cells) < len(header)
-            found.append(_secret(name, text, cells[min(column, len(cells) - 1)], is_doubtful))
-        if first_column not in names or any(found[-len(names) :]):
-            end = row_end
-        else:
-            break
-    return Reading([each for each in found if each], end)
+        found += filter(None, in_row)
+        done, misfits = end, 0
+    return Reading(found, done)
 
 
 def _content(text: bytes, start: int, end: int) -> int:
@@ -79,7 +98,7 @@ def _shape(text: bytes, start: int, end: int) -> Pattern | None:
     return next((cell for separator, cell in _CELLS if separator.search(line)), None)
 
 
-def _cells(shape: Pattern, text: bytes, start: int, end: int) -> list[tuple[int, int]]:
+def _cells(shape: Pattern, text: bytes, start: int, end: int) -> list[Span]:
     cells = shape.finditer(text, _content(text, start, end), end)
     return [cell.span(cell.lastindex or 0) for cell in cells if cell.start() < end]
 
@@ -89,11 +108,12 @@ def _telling(title: bytes) -> bytes:
     return name if title.count(b" ") < 3 and kind_of_name(name) else b""
 
 
-def _secret(name: bytes, text: bytes, cell: tuple[int, int], is_doubtful: bool) -> Finding | None:
+def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding | None:
+    """Without a `form`, it is doubtful that the name is the cell's, so a plain word is no secret."""
     value = text[slice(*cell)]
-    if is_doubtful and (value.endswith(b",") or not (is_opaque(value) or mixes_letters_and_digits(value))):
+    if not form and (value.endswith(b",") or not (is_opaque(value) or mixes_letters_and_digits(value))):
         return None
-    found = named_secret(name, value, Form.LINE)
+    found = named_secret(name, value, form or Form.LINE)
     return found and found.moved(cell[0])
 
 

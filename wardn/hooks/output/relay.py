@@ -55,8 +55,9 @@ class Masker:
     def _mask_alone(self, earlier: str, piece: str) -> str:
         from wardn.guards.screen import Screen
         from wardn.hooks.output.pieces import mask_piece
+        from wardn.run.env_files import project_secrets
 
-        self._masking = masking = self._masking or Screen().masking(0)  # type: ignore[assignment]
+        self._masking = masking = self._masking or Screen(project_secrets(".")).masking(0)  # type: ignore[assignment]
         return mask_piece(masking, earlier, piece)
 
 
