@@ -56,8 +56,8 @@ def _table(text: bytes, at: int, floor: int) -> Reading:
     beside = [found for name, cell in pairs if (found := _secret(name, text, cell, None))]
     is_header = bool(names) and all(map(_HEADING.fullmatch, titles))
     if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
-        found, last = _columns(text, rows, shape, titles, names)
-        return Reading(found or beside, max(end, last))
+        below, last = _columns(text, rows, shape, titles, names)
+        return Reading(below, max(end, last))
     return Reading(beside, end)
 
 
