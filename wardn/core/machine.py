@@ -7,17 +7,15 @@ tells the serial story however the calls interleave.
 """
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from wardn.core import recording, undo, wording
-from wardn.core.answers import LARGE_BYTES, Answer
+from wardn.core import recording, wording
 from wardn.core.call_state import CallState, Stage
-from wardn.core.commands import DRAFT, Abandon, Close, Command, Finish, Forward, Keep, Read, Refuse, Stall, Warn, Write
+from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Keep, Refuse, Stall, Warn, Write
 from wardn.core.decider import Decider
-from wardn.core.events import Answered, Arrived, Captured, Lost, Reported
+from wardn.core.events import Arrived, Lost, Reported
 from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
 from wardn.core.records import (
@@ -36,8 +34,9 @@ from wardn.core.records import (
     Seal,
     Taint,
 )
-from wardn.core.results import ScreenedResult, Steering, screen_capture, screen_late_result, screen_result
+from wardn.core.results import ScreenedResult, Steering, screen_late_result
 from wardn.core.rules import Rules, Screened
+from wardn.core.running import Running
 from wardn.core.screening import Screening, call_digest
 from wardn.policy.rulebook import Ruling
 from wardn.policy.schema import Policy
@@ -46,17 +45,7 @@ MAX_HOLDS = 10_000  # held calls, and those that wait behind them
 MAX_RUNNING = 20_000  # further calls wait, unnumbered, until one of these ends
 
 
-class Job(NamedTuple):
-    """Screening that is too large for the event loop. The driver runs `work` elsewhere, and then calls `then`."""
-
-    entry: CallState
-    size: int
-    work: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    then: Callable[[CallState, Any], None]  # with what `work` returned
-
-
-class Machine:
+class Machine(Running):
     """A call is in `unnumbered` while the run is full, and in `calls` from its numbering to its last record.
 
     While in `calls`, it is in `holds` until it is released or refused, and in `active` from its release on. The driver
@@ -67,20 +56,17 @@ class Machine:
         self, decider: Decider, rules: Rules, *, serial: bool = False, live: bool = True, in_project: bool = False
     ) -> None:
         """`live` says that a person is there, whom a host may ask. `in_project` says that `wardn allow` applies."""
+        super().__init__(rules)
         self._in_project = in_project
         self.decider = decider
-        self.rules = rules
         self.steering = Steering()
         self.seq = 0
         self.counts: defaultdict[str, int] = defaultdict(int)
         self.unnumbered: OrderedDict[int, Screened] = OrderedDict()  # by id
-        self.calls: dict[int, CallState] = {}  # by id
         self.holds: dict[int, CallState] = {}  # by seq
         self.active: dict[CallState, None] = {}
         self.ending = False
         self.writes: list[Write] = []
-        self.commands: list[Command] = []
-        self.jobs: list[Job] = []
         self.noticed: dict[int, tuple[str, dict[str, Any]]] = {}  # the calls that notices in `writes` are about
         self._serial = serial
         self._most_running = 1 if serial else MAX_RUNNING
@@ -119,32 +105,6 @@ class Machine:
         else:
             self._refuse(entry, wording.not_approved(entry.ruling, approval))
         self._settle(entry, released)
-
-    def captured(self, event: Captured) -> None:
-        entry = self.calls.get(event.id)
-        if entry is None or entry.stage not in (Stage.CAPTURING, Stage.RECHECKING):
-            return
-        assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
-        again = entry.stage is Stage.RECHECKING
-        state = undo.read_state(event.answer, entry.ruling.rule.capture.absent, entry.capture_args, to_compare=again)
-        entry.undo_bytes += len(event.answer.raw) if event.answer else 0
-        if again:
-            self._screen_result(entry, state)
-        elif entry.expects and entry.expects != undo.state_digest(state):
-            self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}) did not run: {wording.TARGET_CHANGED}"))
-            self._give_up(entry, wording.TARGET_CHANGED, sent=False)
-        else:
-            self._screen_capture(entry, state)
-
-    def answered(self, event: Answered) -> None:
-        entry = self.calls.get(event.id)
-        if entry is None or entry.stage is not Stage.RUNNING:
-            return
-        entry.answer = event.answer
-        if entry.state and "exists" in entry.state and (rule := entry.ruling.rule) and undo.needs_second_capture(rule):
-            self._read(entry, Stage.RECHECKING)
-        else:
-            self._screen_result(entry, None)
 
     def lost(self, event: Lost) -> None:
         if (entry := self.calls.get(event.id)) and entry.stage is Stage.RUNNING:
@@ -343,32 +303,6 @@ class Machine:
             else:
                 self._start(entry)
 
-    def _start(self, entry: CallState) -> None:
-        rule = entry.ruling.rule
-        if rule and (rule.capture or rule.inverse):
-            entry.undo_bytes = len(entry.arrived.encoded)
-        if rule is None or rule.capture is None:
-            self._forward(entry)
-        elif (args := undo.capture_args(rule.capture, entry.call.args)) is None:
-            self._screen_capture(entry, {"unresolved": True})
-        else:
-            entry.capture_args = args
-            self._read(entry, Stage.CAPTURING)
-
-    def _read(self, entry: CallState, stage: str) -> None:
-        assert entry.ruling.rule and entry.ruling.rule.capture and entry.capture_args is not None
-        entry.stage, id, tool = stage, entry.arrived.id, entry.ruling.rule.capture.tool
-        if entry.arrived.tools is None or tool in entry.arrived.tools:
-            self.commands.append(Read(id, entry.seq, entry.call.server, tool, entry.capture_args))
-        else:  # a recipe meant for another server; some would answer it without an error
-            self.captured(Captured(id, Answer.of({"message": f"unknown tool {tool}"}, error=True)))
-
-    def _screen_capture(self, entry: CallState, state: undo.State) -> None:
-        assert entry.ruling.rule
-        entry.stage, entry.state = Stage.CAPTURING, state
-        entry.plan = undo.plan(entry.ruling.rule, entry.call.args, state, None)
-        self._compute(entry, entry.undo_bytes, screen_capture, (self.rules.screening, entry), self._record_capture)
-
     def _record_capture(self, entry: CallState, screened: tuple[Capture, Keep | None]) -> None:
         if entry.stage is Stage.CAPTURING:
             self._write(entry, screened[0])
@@ -384,26 +318,7 @@ class Machine:
             )
         )
 
-    def _compute(
-        self,
-        entry: CallState,
-        size: int,
-        work: Callable[..., Any],
-        arguments: tuple[Any, ...],
-        then: Callable[..., None],
-    ) -> None:
-        if size > LARGE_BYTES:
-            self.jobs.append(Job(entry, size, work, arguments, then))
-        else:
-            then(entry, work(*arguments))
-
     # Ending
-
-    def _screen_result(self, entry: CallState, after: undo.State | None) -> None:
-        assert entry.answer is not None
-        entry.stage = Stage.SCREENING
-        size, arguments = len(entry.answer.raw) + entry.undo_bytes, (self.rules.screening, entry, entry.answer, after)
-        self._compute(entry, size, screen_result, arguments, self._conclude)
 
     def _conclude(self, entry: CallState, result: ScreenedResult) -> None:
         records: list[Record] = [result.record]

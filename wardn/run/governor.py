@@ -22,9 +22,10 @@ from wardn.core.events import (
     Progressed,
     Reported,
 )
-from wardn.core.machine import Job, Machine
+from wardn.core.machine import Machine
 from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint
 from wardn.core.rules import Screened
+from wardn.core.running import Job
 from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
 from wardn.run.channels import Run

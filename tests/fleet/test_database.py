@@ -1,0 +1,49 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from wardn.base.errors import WardnError
+from wardn.fleet import schema
+from wardn.fleet.database import Database, DatabaseError
+from wardn.fleet.sealing import Key
+
+
+def test_many_first_users_create_the_schema_once(url):
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(lambda _: Database(url).rows("SELECT version FROM wardn.version"), range(6)))
+    assert found == [[(len(schema.STEPS),)]] * 6
+
+
+def test_a_newer_schema_is_refused(url):
+    Database(url).rows("UPDATE wardn.version SET version = 999")
+    with pytest.raises(WardnError, match=r"version 999.*upgrade wardn"):
+        Database(url).rows("SELECT 1")
+
+
+def test_commits_are_durable_even_if_the_url_says_otherwise(url):
+    assert Database(f"{url}?options=-csynchronous_commit%3Doff").rows("SHOW synchronous_commit") == [("on",)]
+
+
+def test_no_error_shows_the_password():
+    with pytest.raises(WardnError) as error:
+        Database("postgresql://ada:hunter2%zz@127.0.0.1/x")
+    assert "hunter2" not in str(error.value)
+
+
+async def test_a_silent_database_is_left_and_the_next_statement_connects_again(url):
+    database = Database(url)
+    await database.on_thread(database.rows, "SELECT 1", limit_s=60)
+    with pytest.raises(DatabaseError, match="no answer"):
+        await database.on_thread(database.rows, "SELECT pg_sleep(600)", limit_s=0.3)
+    assert await database.on_thread(database.rows, "SELECT 2", limit_s=60) == [(2,)]
+
+
+def test_a_sealed_text_opens_only_with_its_key_and_in_its_place():
+    key = Key("k" * 32)
+    sealed = key.seal(b"hunter2", "here")
+    assert b"hunter2" not in sealed and Key("k" * 32).open(sealed, "here") == b"hunter2"
+    for other, place in [(Key("j" * 32), "here"), (Key(""), "here"), (key, "there")]:
+        with pytest.raises(WardnError, match="WARDN_DATABASE_KEY"):
+            other.open(sealed, place)
+    with pytest.raises(WardnError, match="at least 32"):
+        Key("short")

@@ -1,0 +1,130 @@
+"""The tables and functions of the `wardn` schema, and the steps that create them."""
+
+from typing import TYPE_CHECKING, Any
+
+from wardn.base.errors import WardnError
+
+if TYPE_CHECKING:
+    import psycopg
+
+_MIGRATING = 0x7761_7264_6E  # the advisory lock under which the schema changes
+
+_RUNS = """
+CREATE TABLE wardn.runs (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text NOT NULL UNIQUE,
+    started timestamptz NOT NULL DEFAULT now(),
+    key_check text NOT NULL DEFAULT '',  -- tells whether a replica has the run's WARDN_DATABASE_KEY
+    header bytea NOT NULL,  -- the first line of the next export
+    first_slot bigint NOT NULL DEFAULT 0  -- the slots before it were exported and pruned
+);
+CREATE TABLE wardn.heads (  -- apart from runs, since every batch locks and rewrites its row
+    run integer PRIMARY KEY REFERENCES wardn.runs ON DELETE CASCADE,
+    position bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 10);
+CREATE TABLE wardn.replicas (
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    number integer GENERATED ALWAYS AS IDENTITY,
+    host text NOT NULL,
+    batch bigint NOT NULL DEFAULT 0,  -- how many it has appended
+    seen timestamptz NOT NULL DEFAULT clock_timestamp(),
+    gone boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (run, number)
+) WITH (fillfactor = 10);
+CREATE TABLE wardn.events (  -- one row for each batch
+    run integer NOT NULL,
+    position bigint NOT NULL,
+    replica integer NOT NULL,
+    at double precision NOT NULL,  -- the database's clock, in seconds since the UTC epoch
+    body bytea NOT NULL,
+    PRIMARY KEY (run, position)
+);
+ALTER TABLE wardn.events ALTER body SET STORAGE EXTERNAL;  -- compressing it would hold the run's lock for longer
+CREATE TABLE wardn.checkpoints (
+    run integer PRIMARY KEY REFERENCES wardn.runs ON DELETE CASCADE,
+    position bigint NOT NULL,
+    state bytea NOT NULL
+);
+CREATE TABLE wardn.records (  -- what the events between two checkpoints wrote to the ledger
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    position bigint NOT NULL,
+    last_slot bigint NOT NULL,
+    lines bytea NOT NULL,
+    PRIMARY KEY (run, position)
+);
+CREATE TABLE wardn.secrets (
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    seq bigint NOT NULL,
+    piece text NOT NULL,
+    sealed bytea NOT NULL,
+    PRIMARY KEY (run, seq, piece)
+);
+
+-- Each of these is called as one statement, so no replica holds the run's lock between two messages.
+
+CREATE FUNCTION wardn.add_events(a_run integer, a_replica integer, a_body bytea) RETURNS wardn.events AS $$
+    WITH head AS (UPDATE wardn.heads SET position = position + 1 WHERE run = a_run RETURNING position)
+    INSERT INTO wardn.events SELECT a_run, position, a_replica, extract(epoch FROM clock_timestamp()), a_body FROM head
+    RETURNING *
+$$ LANGUAGE sql;
+
+-- Renews the replica's lease, and appends its batch unless an earlier try has. Returns nulls if it appends nothing.
+CREATE FUNCTION wardn.append(a_run integer, a_replica integer, a_batch bigint, a_body bytea,
+                             OUT added bigint, OUT added_at double precision) AS $$
+BEGIN
+    UPDATE wardn.replicas SET batch = a_batch, seen = clock_timestamp(), gone = false
+    WHERE run = a_run AND number = a_replica AND batch < a_batch;
+    IF FOUND AND a_body IS NOT NULL THEN
+        SELECT e.position, e.at INTO added, added_at FROM wardn.add_events(a_run, a_replica, a_body) e;
+    END IF;
+END
+$$ LANGUAGE plpgsql;
+
+-- Appends the event `a_left` in the name of one replica whose lease has run out, if there is one.
+CREATE FUNCTION wardn.end_lease(a_run integer, a_seconds double precision, a_left bytea) RETURNS integer AS $$
+DECLARE
+    late integer;
+BEGIN
+    SELECT number INTO late FROM wardn.replicas
+    WHERE run = a_run AND NOT gone AND seen < clock_timestamp() - a_seconds * interval '1 second'
+    LIMIT 1 FOR UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        UPDATE wardn.replicas SET gone = true WHERE run = a_run AND number = late;
+        PERFORM wardn.add_events(a_run, late, a_left);
+    END IF;
+    RETURN late;
+END
+$$ LANGUAGE plpgsql;
+"""
+
+# Step N takes the schema from version N - 1 to N. A step that has been released is never changed.
+# A new kind of event, or a change in how events are folded, needs a step too: it keeps older replicas out.
+STEPS: list[list[str]] = [[_RUNS]]
+
+
+def prepare(connection: "psycopg.Connection[Any]") -> None:
+    """Create the schema or bring it up to date. Raises WardnError if it is newer than this release."""
+    if _version(connection) == len(STEPS):
+        return
+    with connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATING])
+        version = _version(connection)
+        if version > len(STEPS):
+            raise WardnError(
+                f"the database's schema has version {version}, and this wardn knows only {len(STEPS)}; upgrade wardn"
+            )
+        if not version:
+            if connection.execute("SELECT FROM pg_namespace WHERE nspname = 'wardn'").fetchone() is None:
+                connection.execute("CREATE SCHEMA wardn")  # IF NOT EXISTS would need the right to create one
+            connection.execute("CREATE TABLE wardn.version AS SELECT 0 AS version")
+        for step in STEPS[version:]:
+            for statements in step:
+                connection.execute(statements.encode())
+        connection.execute("UPDATE wardn.version SET version = %s", [len(STEPS)])
+
+
+def _version(connection: "psycopg.Connection[Any]") -> int:
+    table = "SELECT FROM pg_tables WHERE schemaname = 'wardn' AND tablename = 'version'"
+    if connection.execute(table).fetchone() is None:
+        return 0
+    return int(connection.execute("SELECT version FROM wardn.version").fetchall()[0][0])
