@@ -92,7 +92,7 @@ def test_nothing_runs_while_the_ledger_cannot_grow(tmp_path):
 
 
 def test_replay_names_the_place_of_any_tampering(tmp_path):
-    with proxy(tmp_path, SERVERS) as client:
+    with proxy(tmp_path, SERVERS, policy=allow_all(snapshots={"enabled": False})) as client:
         for key in ("one", "two \ud83d"):
             client.call("a__put", key=key)
     replay(tmp_path)

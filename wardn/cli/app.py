@@ -42,6 +42,7 @@ SECTIONS = {
         "diff": "diff:diff",
         "report": "report:report",
         "revert": "revert:revert",
+        "snapshots": "snapshots:app",
     },
     "Writing a policy": {
         "init": "init:init",

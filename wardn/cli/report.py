@@ -25,6 +25,7 @@ def report(
     html: Path | None = None,
     writes_only: bool = False,
     summary: bool = False,
+    patch: bool = False,
     json: Annotated[bool, Parameter(name="--json")] = False,
 ) -> None:
     """Tell what a run did: each call with its reason and reviewer, then totals, budget use and unused rules.
@@ -43,6 +44,8 @@ def report(
         List no reads. The totals still count them.
     summary
         List no calls, only the totals.
+    patch
+        Print the run's changes to the project's files instead, as a unified diff with secrets masked.
     json
         Print JSON.
     """
@@ -50,6 +53,13 @@ def report(
     path, earlier = chosen(ledger, key)
     source = Ledger(path, earlier=earlier, progress=bool(html) or summary or not sys.stdout.isatty())
     selection = Selection(source, reads=not writes_only, writes=not summary, agents=agent, since=start)
+    if patch:
+        if html or json or summary or agent:
+            raise WardnError("--patch goes with none of --html, --json, --summary and --agent")
+        from wardn.cli.snapshots import print_patch
+
+        print_patch(source, start)
+        return
     if html is None:
         sys.stdout.writelines((as_json if json else as_text)(source, selection))
         return

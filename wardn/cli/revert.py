@@ -1,4 +1,4 @@
-"""`wardn revert`: undo a run from its ledger."""
+"""`wardn revert`: undo a session's changes to the project, or a run's writes through its servers."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ from wardn.base.errors import CANNOT, WardnError
 from wardn.base.home import at_home
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
-from wardn.cli.output import print_json
+from wardn.cli.output import complain, print_json
 from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
@@ -35,15 +35,22 @@ def revert(
     out: Path | None = None,
     dry_run: bool = False,
     first: Annotated[int, Parameter(name="--from", show_default=False)] = 0,
+    only: tuple[int, ...] = (),
+    globs: Annotated[tuple[str, ...], Parameter(name="--path")] = (),
     server: tuple[str, ...] = (),
     force: bool = False,
+    redo: bool = False,
+    yes: bool = False,
     json: bool = False,
 ) -> int:
-    """Undo a run's writes, newest first. What has changed since is left alone. Exit 2 if any call remains.
+    """Undo what an agent did. What has changed since is left alone. Exit 2 if anything remains.
 
-    Without `--servers` or a command, it starts the servers as the run did.
+    By itself, it takes this project's newest session that changed something, and puts its files back. A proxy's or
+    service's run that you name is undone through its servers, which start as in the run unless you name them too.
 
-    Example: `wardn revert --ledger run.jsonl --dry-run`
+    Example: `wardn revert --dry-run`
+
+    Example: `wardn revert --ledger run.jsonl`
 
     Parameters
     ----------
@@ -55,17 +62,47 @@ def revert(
         Only read, and show what would be undone.
     first
         Undo only the call with this seq and those after it.
+    only
+        Undo only the call with this seq. May be repeated.
+    globs
+        Put back only the project's files that match this glob. May be repeated.
     server
         Undo only the calls to this server. May be repeated.
     force
-        Also run undos that have no check. A target that is known to have drifted still stays.
+        Also undo what may be someone else's work, or has no check. What is known to have changed since still stays.
+    redo
+        Take back the last revert of the project's files.
+    yes
+        Do not ask before files are put back, on a terminal.
     json
-        Print one JSON object per call.
+        Print one JSON object per path, or per call.
     """
-    from wardn.revert import run
+    from wardn.cli import revert_files
+    from wardn.revert.snapshots import finding
 
     start, _ = time_span(since)
-    path, earlier = chosen(ledger, key)
+    given = chosen(ledger, key) if ledger or key or since or agent or server or out or servers.given(command) else None
+    if given is None:
+        work = finding.newest_work(files_only=bool(globs or redo))
+    elif agent or server or out or servers.given(command):
+        work = finding.Work()
+    else:
+        work = finding.work_of_run(given[0], files_only=bool(globs or redo))
+    choice = revert_files.Choice(first, start, only, globs, force, redo)
+    code = revert_files.revert_files(work, choice, dry_run=dry_run, yes=yes, as_json=json)
+    seqs = frozenset(only)
+    if code is not None:
+        if not (seqs := work.through_servers & seqs if only else work.through_servers):
+            return code
+    elif given is None and work.ledger is None:
+        raise WardnError("no session has changed this project's files; to undo a run, name it as `wardn runs` shows it")
+    elif globs or redo:
+        raise WardnError("--path and --redo are for a project's files, and no snapshots of that run are here")
+    from wardn.revert import run
+
+    path, earlier = given or (work.ledger or Path(), None)
+    if given is None:
+        complain(f"undoing the run of {path} through its servers")
     out = at_home(out or f"{path}.revert.jsonl")
     counts: Counter[str] = Counter()
     remaining: list[str] = []
@@ -82,7 +119,7 @@ def revert(
     path, earlier = path.absolute(), earlier and [part.absolute() for part in earlier]
     request = run.Request(
         ledger=path, earlier=earlier, out=out.absolute(), first=first, servers=server, agents=agent, since=start,
-        dry_run=dry_run, force=force,
+        only=seqs, dry_run=dry_run, force=force,
     )  # fmt: skip
     run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(path), tell)
     if not json:
@@ -93,7 +130,7 @@ def revert(
     if left := counts["remains"]:
         named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
         print(f"wardn: {left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}", file=sys.stderr)
-    return CANNOT if left else 0
+    return CANNOT if left or code else 0
 
 
 def _as_run(ledger: Path) -> "list[ServerSpec]":

@@ -10,6 +10,7 @@ from wardn.base.terminal import printable
 from wardn.cli.options import AsJson, parse_vars
 from wardn.cli.output import local_time, print_json
 from wardn.cli.review import ANYWHERE, Where
+from wardn.cli.snapshots import describe, statuses
 from wardn.hooks.install import backups
 from wardn.hooks.install.survey import Loaders, Wiring, survey
 from wardn.mcp.config.servers_file import server_names
@@ -23,7 +24,8 @@ HOLDS_SHOWN = 5
 def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     """Show each live run: its servers, what is left of its budgets, and the calls that wait.
 
-    Then each client that wardn is installed in: what is wired, and what is broken.
+    Then each client that wardn is installed in: what is wired, and what is broken. Then the project's snapshots: their
+    size, and what they do not cover.
 
     Example: `wardn status`
     """
@@ -33,12 +35,19 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     wired = wiring()
     backups.prune()
     if as_json:
-        print_json({"runs": [_document(shot) for shot in runs], "escalations": escalated, "clients": wired})
+        print_json(
+            {
+                "runs": [_document(shot) for shot in runs],
+                "escalations": escalated,
+                "clients": wired,
+                "snapshots": statuses(),
+            }
+        )
         return
     blocks = ["\n".join(map(printable, _describe_run(shot))) for shot in runs] or ["no live runs"]
     if escalated:
         blocks.append(f"{len(escalated)} escalation(s) wait: see `wardn review list`")
-    print("\n\n".join([*blocks, *map(_describe_client, wired)]))
+    print("\n\n".join([*blocks, *map(_describe_client, wired), *map(describe, statuses())]))
 
 
 def wiring() -> list[Wiring]:

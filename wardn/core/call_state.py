@@ -7,6 +7,7 @@ import msgspec
 from wardn.core.answers import Answer
 from wardn.core.events import Arrived
 from wardn.core.lanes import Lane
+from wardn.core.records import Files
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
 from wardn.policy.calls import Call, Disk
@@ -49,6 +50,7 @@ class CallState(msgspec.Struct, eq=False):
     capture_args: dict[str, Any] | None = None
     state: State | None = None
     plan: Plan | None = None
+    files: Files | None = None
     answer: Answer | None = None
     twins: tuple[tuple[int, int], ...] = ()  # the id and seq of each identical call that waits for this one's result
     expects: str = ""  # as in `Decided`

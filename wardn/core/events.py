@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from wardn.core.answers import Answer
-from wardn.core.records import Approval, Fact
+from wardn.core.records import Approval, Fact, Files
 from wardn.policy.calls import Call
 
 
@@ -30,6 +30,7 @@ class Answered(msgspec.Struct, gc=False):
     seq: int
     call: Call  # for the judge, which reads a result before the governor does
     answer: Answer
+    files: Files | None = None  # what changed in the project meanwhile
 
 
 class Captured(msgspec.Struct, gc=False):

@@ -321,7 +321,7 @@ class Machine(Running):
     # Ending
 
     def _conclude(self, entry: CallState, result: ScreenedResult) -> None:
-        records: list[Record] = [result.record]
+        records: list[Record] = [result.record, entry.files] if entry.files else [result.record]
         taint = self._finish(entry, result, records)
         for record in records:
             self._write(entry, record)

@@ -33,7 +33,7 @@ _COPYING_PROGRAMS = frozenset({"cp", "rsync", "ditto", "ln", "scp", "install"})
 _DESTINATIONS = ("destination", "dest", "dst", "target", "to")
 _OWN_COMMAND = re.compile(
     r"wardn(\.\w+|(@|==)[\w.]+)?\b\W++"
-    r"(review\b(?!\W+list\b)|token\W+(add|revoke)|card\s|"
+    r"(review\b(?!\W+list\b)|token\W+(add|revoke)|card\s|snapshots\W+forget|"
     r"allow\b|trust\b|pin\b|uninstall\b|install\b|revert\b(?!.{0,400}--dry-run))"
 )
 _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")

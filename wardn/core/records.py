@@ -1,5 +1,6 @@
 """The records of `wardn-ledger/2`, which also hold what `/1` wrote. docs/ledger.md describes each field."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
@@ -218,10 +219,24 @@ class Files(_Record, tag="files"):
     more: int = 0  # paths past the most that one record lists
     uncovered: str = ""  # why other changes would have gone unseen
     agent: str = ""
+    late: bool = False  # recorded where it came, not with its attempt
 
     @property
     def paths(self) -> list[str]:
         return [*self.created, *self.changed, *self.deleted]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.paths))
+
+    def masked(self, mask: Callable[[Any], Any]) -> "Files":
+        fields = ("created", "changed", "deleted", "during", "uncovered")
+        return msgspec.structs.replace(self, **{name: mask(getattr(self, name)) for name in fields})
+
+    def without(self, paths: set[str]) -> "Files":
+        fields = ("created", "changed", "deleted", "during")
+        kept = {name: [path for path in getattr(self, name) if path not in paths] for name in fields}
+        return msgspec.structs.replace(self, **kept)
 
 
 class Secret(_Record, tag="secret"):
@@ -261,7 +276,7 @@ Record = Attempt | Approval | Carried | Overtaken | Capture | Result | Notice | 
 
 def opens_slot(record: Record) -> bool:
     """A slot is one place in the ledger's order: a call with all its records, or something that stands alone."""
-    if isinstance(record, Result):
+    if isinstance(record, Result | Files):
         return record.late
     if isinstance(record, Seal):
         return not record.part

@@ -59,7 +59,7 @@ class Running(ABC):
         entry = self.calls.get(event.id)
         if entry is None or entry.stage is not Stage.RUNNING:
             return
-        entry.answer = event.answer
+        entry.answer, entry.files = event.answer, event.files
         if entry.state and "exists" in entry.state and (rule := entry.ruling.rule) and undo.needs_second_capture(rule):
             self._read(entry, Stage.RECHECKING)
         else:

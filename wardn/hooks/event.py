@@ -7,10 +7,11 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
-from wardn.core.records import GateResult
+from wardn.core.records import Files, GateResult
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.hooks.hosts.base import OUTPUT, Host
 from wardn.policy.calls import Disk
+from wardn.policy.schema import Snapshots
 
 UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
 
@@ -18,6 +19,17 @@ UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tell
 _RELAYED = re.compile(
     r"^[ \t]*<\\?(?:task-notification|cross-session-message|agent-message|teammate-message)\b", re.MULTILINE
 )
+
+
+TERMS = "wardn"  # the key of a reply that has the `Terms`; it never reaches the host
+
+
+class Terms(msgspec.Struct):
+    """What the snapshots on the hook's machine need to know from the run."""
+
+    snapshots: Snapshots
+    seq: int = 0  # of the call that was let through, or reported
+    asked: bool = False
 
 
 class HookEvent(msgspec.Struct, omit_defaults=True):
@@ -39,6 +51,9 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     unhooked: list[str] = []  # at a stop: what the host gave the model without calling a hook
     gate: GateResult | None = None  # at a stop: the result gate, just run
     reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
+    wants_terms: bool = False
+    notes: list[str] = []  # after a tool: what to tell the agent along with its result
+    files: list[Files] = []  # in an event of its own: what calls changed, for the ledger
 
     def __post_init__(self) -> None:
         if self.host_name not in HOOK_HOSTS:
@@ -67,6 +82,12 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     def last_said(self) -> str:
         """At a stop: the agent's message to the person."""
         return str(self.sent.get(self.host.last_said_key) or "")
+
+    @property
+    def ran_s(self) -> float | None:
+        """After a tool: how long it ran, without any wait for the person's permission. Not every host says."""
+        taken = self.sent.get("duration_ms")
+        return taken / 1000 if isinstance(taken, int | float) and 0 <= taken < 1e12 else None
 
     @property
     def cwd(self) -> str:

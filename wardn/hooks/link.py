@@ -39,7 +39,7 @@ def send(flags: HookFlags, event: "dict[str, Any]", until: float, *, ending: boo
     """Without `start`, the event is only for a governor that already runs."""
     session = str(event["event"].get("session_id", ""))
     identity = [event["host"], session, flags.policy, flags.ledger or None, flags.connect or None, event["home"]]
-    key = blake2b(json.dumps(identity).encode(), digest_size=12).hexdigest()
+    key = _digest(identity)
     folder = _enter_folder()
     for _ in range(TRIES):
         line = json.dumps({**event, "until": time.time() + until - time.monotonic()}).encode() + b"\n"
@@ -47,7 +47,7 @@ def send(flags: HookFlags, event: "dict[str, Any]", until: float, *, ending: boo
             if not start:
                 return {}
             launch = {"key": key, "host": event["host"], "project": event["project"], "ending": ending}
-            connection = _start(folder, launch | {"given": vars(flags)})
+            connection = _start(folder, launch | {"given": vars(flags), "peer": _digest(identity[:2])})
         try:
             answer = _exchange(connection, line)
         except TimeoutError:
@@ -62,6 +62,10 @@ def send(flags: HookFlags, event: "dict[str, Any]", until: float, *, ending: boo
         if answer:
             raise WardnError("the session's governor stopped before it answered; try again, which restarts it")
     raise WardnError(f"the session's governor does not start; {folder}/{key}.log says why")
+
+
+def _digest(value: object) -> str:
+    return blake2b(json.dumps(value).encode(), digest_size=12).hexdigest()
 
 
 def unpack(answer: bytes) -> Reply:

@@ -16,6 +16,7 @@ class Report:
 
     def __init__(self, event: HookEvent) -> None:
         self._host, self._event = event.host, event.sent
+        self._notes = event.notes
         self._built_in = tools.is_built_in(event)
         self._response = self._host.response(event.sent)
         whole = self._response if isinstance(self._response, dict) else {}
@@ -39,7 +40,7 @@ class Report:
     def reply(self, screened: dict[str, Any]) -> Reply:
         """The answer that makes the host show `screened` instead, as far as this host can."""
         said = [block["text"] for block in screened["content"]]
-        texts, notices = said[: len(self._texts)], said[len(self._texts) :]
+        texts, notices = said[: len(self._texts)], said[len(self._texts) :] + self._notes
         structured = screened.get("structuredContent")
         if texts == self._texts and structured == self._structured:
             return self._host.context(self._event, notices)

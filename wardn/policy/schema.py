@@ -217,6 +217,15 @@ class Review(_Strict):
     elicit: bool = False
 
 
+class Snapshots(_Strict):
+    """Copies of the project's files, from which `wardn revert` takes back what calls changed."""
+
+    enabled: bool = True
+    exclude: list[Text] = []
+    max_gb: Annotated[float, Meta(ge=0, le=1e6)] = 5.0
+    keep_days: Annotated[float, Meta(ge=0, le=1e6)] = 14.0
+
+
 class Policy(_Strict):
     """A wardn policy."""
 
@@ -239,6 +248,7 @@ class Policy(_Strict):
     retention_days: Retention = field(default_factory=Retention)
     review: Review = field(default_factory=Review)
     examples: Verdicts | None = None
+    snapshots: Snapshots = field(default_factory=Snapshots)
     schema: str = field(default="", name="$schema")
 
 

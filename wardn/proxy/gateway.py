@@ -18,6 +18,7 @@ from wardn.proxy.clients.rounds import Rounds
 from wardn.proxy.clients.tasks import Tasks, task_of
 from wardn.proxy.prompts_resources import PromptsAndResources
 from wardn.proxy.servers.address import Notify, Open, Server
+from wardn.proxy.snapshots import ServerSnapshots
 from wardn.run.channels import Run
 
 OPENING_S = 8.0  # for servers to start before the handshake's reply; some clients give up on that after 10
@@ -49,6 +50,7 @@ class Gateway:
         self.ending = trio.Event()
         self.hurried = False  # at the end, give servers no time to exit by themselves
         self.backpressure: Callable[[], Awaitable[None]] | None = None  # awaited before more is read from a server
+        self.snapshots = ServerSnapshots(run, nursery)
         self.spawn = nursery.start_soon
         self._opening: dict[bool, trio.Event] = {}
         self._opened_by = 0.0

@@ -48,6 +48,8 @@ async def open_gateway(
     async with trio.open_nursery() as nursery:
         async with open_run(settings) as run:
             gateway = Gateway(run, nursery, catalog, shared=shared)
+            if not shared and any(spec.command for spec in specs):
+                nursery.start_soon(gateway.snapshots.run)
             for server, tree in zip(catalog.servers, started or launch_early(specs), strict=True):
                 run.servers[server.name] = server.mailbox
                 nursery.start_soon(ServerActor(gateway, server, tree).run)

@@ -37,6 +37,7 @@ class Request(msgspec.Struct, kw_only=True):
     agents: tuple[str, ...] = ()  # globs; if any are given, other agents' calls stay
     since: float = -math.inf  # earlier calls stay
     first: int = 0  # calls with a lower seq stay
+    only: frozenset[int] = frozenset()  # if it has any seq, other calls stay
     servers: tuple[str, ...] = ()  # if any are named, calls to others stay
     dry_run: bool = False
     force: bool = False
@@ -91,6 +92,7 @@ def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Cha
     def wanted(change: Change) -> bool:
         return (
             change.seq >= request.first
+            and (not request.only or change.seq in request.only)
             and (not request.servers or change.server in request.servers)
             and (not request.agents or any_glob(list(request.agents), change.agent))
             and arrivals.span(change.seq)[1] >= request.since

@@ -21,9 +21,8 @@ def at_stop(document: dict[str, Any], until: float, send: Callable[..., Reply]) 
     if skill is None or skill.result is None:
         if unhooked:
             return send(unhooked=unhooked)
-        if event.last_said:  # a judge weighs the person's next message against it
-            with contextlib.suppress(WardnError):
-                send(start=False)
+        with contextlib.suppress(WardnError):  # unreported calls end here, and a judge hears what the agent last said
+            send(start=False)
         return {}
     left_s = until - time.monotonic()
     outcome = gates.run(skill.result, Path(skill.project), left_s - min(_RECORDING_S, left_s / 3))

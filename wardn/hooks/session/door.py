@@ -12,7 +12,7 @@ from wardn.core.commands import Forward
 from wardn.core.events import Cancelled, Expired, Happened, Heard
 from wardn.core.records import Secret
 from wardn.hooks import link, tools
-from wardn.hooks.event import HookEvent
+from wardn.hooks.event import TERMS, HookEvent, Terms
 from wardn.hooks.hosts.base import AFTER, BEFORE, OUTPUT, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
 from wardn.hooks.session.pending_results import PendingResults
@@ -77,8 +77,15 @@ class HookDoor:
             event.gate.agent = agent
             self._run.post(Happened(event.gate))
             await self._run.flush()
+        for files in event.files:
+            files.agent, files.late = agent, True
+            self._run.post(Happened(await self._run.workers.screen(files.size, files.masked, self._run.rules.mask)))
+            await self._run.flush()
         reply: Reply = self._run.rules.mask(event.reply)
-        return told | reply
+        return told | reply | self._terms(event)
+
+    def _terms(self, event: HookEvent, seq: int = 0, asked: bool = False) -> Reply:
+        return {TERMS: Terms(self._run.rules.policy.snapshots, seq, asked)} if event.wants_terms else {}
 
     def _policy_warning(self, event: HookEvent) -> Reply:
         """Once for each broken edit, because nobody reads this process's log."""
@@ -116,7 +123,8 @@ class HookDoor:
             return event.host.refusal(ticket.refusal)
         self._pending.add(event, agent, ticket.seq)
         self._output.started(event, agent, ticket.seq, ticket.reveal)
-        return event.host.permission("ask", ticket.question) if ticket.question else {}
+        terms = self._terms(event, ticket.seq, asked=bool(ticket.question))
+        return event.host.permission("ask", ticket.question) | terms if ticket.question else terms
 
     async def _report(self, event: HookEvent, agent: str) -> Reply:
         ticket, report = _HookTicket(), Report(event)
@@ -130,7 +138,7 @@ class HookDoor:
             await self._run.flush()
         screened = ticket.answer.decoded()
         lost = [] if event.host.can_replace(event.sent) else leaks(event, ticket.seq, agent, report.result(), screened)
-        return await self._record(event, lost) | report.reply(screened)
+        return await self._record(event, lost) | report.reply(screened) | self._terms(event, ticket.seq)
 
     async def _record(self, event: HookEvent, secrets: list[Secret]) -> Reply:
         """The answer tells the person of those that the model reads."""

@@ -26,8 +26,10 @@ from wardn.hooks.install import backups, project_policy
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.output_pipes import OutputPipes
 from wardn.hooks.session.pending_results import PendingResults
+from wardn.hooks.session.snapshots import with_snapshots
 from wardn.hooks.session.socket_server import SocketServer
 from wardn.hooks.session.state import SessionState
+from wardn.revert.snapshots.attribution import Session
 from wardn.run.policy_watch import load_for
 from wardn.run.settings import Presence, RunSettings, default_presence
 from wardn.run.supervisor import open_run
@@ -47,6 +49,7 @@ class Launch(msgspec.Struct):
     project: str
     ending: bool
     given: dict[str, object]  # those of its flags that were set
+    peer: str = ""  # the same for all hooks of one host's session, whatever their flags
 
     @property
     def flags(self) -> HookFlags:
@@ -123,7 +126,12 @@ class SessionProcess:
             async with open_run(settings) as run:
                 session.claim(run.ledger_path)
                 door = HookDoor(run, PendingResults(session.pending))
-                await self._keep_open(door.answer, lambda: REPLY_S if run.awaits_reply else launch.flags.idle)
+                await self._keep_open(
+                    door.answer,
+                    launch,
+                    lambda: REPLY_S if run.awaits_reply else launch.flags.idle,
+                    str(run.ledger_path),
+                )
                 settings.seal = self._ending
             if self._ending:
                 session.release()
@@ -133,11 +141,18 @@ class SessionProcess:
 
         door = RemoteDoor(launch.flags.connect, workstation.own_files(launch.project, launch.host))
         async with door.client:
-            await self._keep_open(door.answer, lambda: launch.flags.idle)
+            await self._keep_open(door.answer, launch, lambda: launch.flags.idle)
 
-    async def _keep_open(self, door: _Door, patience_s: Callable[[], float]) -> None:
+    async def _keep_open(self, door: _Door, launch: Launch, patience_s: Callable[[], float], ledger: str = "") -> None:
+        session = Session(launch.key, launch.peer, launch.host, ledger)
+        async with with_snapshots(door, session, launch.project, launch.settings()) as snapshotting:
+            await self._answer_events(snapshotting.answer, door, patience_s)
+            if self._ending:
+                await snapshotting.finish()
+
+    async def _answer_events(self, door: _Door, for_output: _Door, patience_s: Callable[[], float]) -> None:
         async with trio.open_nursery() as nursery:
-            pipes = OutputPipes(door, nursery)
+            pipes = OutputPipes(for_output, nursery)
 
             async def answer(event: HookEvent) -> Reply:
                 event.failed = event.moment == AFTER and pipes.has_failed(event)

@@ -52,8 +52,11 @@ class GovernedRequest(Request):
         self.heartbeat()
 
     def finish(self, answer: Answer) -> None:
-        gateway, body = self._gateway, answer.fields
+        gateway = self._gateway
         try:
+            for note in gateway.snapshots.take_notes() if self.tool else ():
+                answer = answer.with_notice(gateway.mask(note))
+            body = answer.fields
             if answer.error:
                 self._note_elicitations(answer)
             else:

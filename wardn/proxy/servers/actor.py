@@ -37,13 +37,17 @@ class ServerActor:
         self._tools = ToolList(gateway, server)
         self._main = self._legacy = Connection(gateway, server, self._tools, started)
         self._forwarded = self._main.traffic.forwarded
+        self._snapshots = gateway.snapshots if server.spec.command and not gateway.shared else None
         gateway.run.server_health[server.name] = "starting"
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
             self._nursery.start_soon(self._main.run)
             while True:
-                for message in await self._server.mailbox.receive():
+                messages = await self._server.mailbox.receive()
+                if self._snapshots and (writes := [each for each in messages if type(each) is Forward and each.writes]):
+                    await self._snapshots.before(writes, self._gateway.requests)
+                for message in messages:
                     self._take(message)
 
     def _take(self, message: Any) -> None:
@@ -53,6 +57,7 @@ class ServerActor:
                 self._forward(message)
             case Abandon(id) if id in self._forwarded:
                 self._forwarded.pop(id).abandon()
+                gateway.snapshots.unanswered(id)
             case Read():
                 read = functools.partial(self._read, gateway.requests.get(message.id), message.seq)
                 self._nursery.start_soon(gateway.run.serve_read, message, read)
@@ -95,6 +100,7 @@ class ServerActor:
         gateway = self._gateway
         request = gateway.requests.get(command.id)
         if request is None or request.done:  # its `Cancelled` is on the way to the governor
+            gateway.snapshots.unanswered(command.id)
             return
         request.forwarded = True
         gateway.held.discard(request)

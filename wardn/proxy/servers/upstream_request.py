@@ -59,11 +59,12 @@ class UpstreamRequest(msgspec.Struct, eq=False):
     def deliver(self, answer: Answer) -> None:
         """Unless a subclass waits for it, the outcome goes to the governor."""
         self.carrier.forwarded.pop(self.request.id)
-        self.gateway.run.post(Answered(self.request.id, self.seq, self.request.call, answer))
+        self.gateway.snapshots.post(Answered(self.request.id, self.seq, self.request.call, answer))
 
     def fail(self, why: str, sent: bool) -> None:
         self.carrier.forwarded.pop(self.request.id)
         self.gateway.run.post(Lost(self.request.id, self.gateway.mask(why), sent))
+        self.gateway.snapshots.unanswered(self.request.id)
 
     def send(self, link: Link) -> None:
         request, params, tool = self.request, self.params, self.tool

@@ -1,0 +1,171 @@
+"""The whole way that users take: real hooks, real commands, and the command line."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.hooks.agent import HOSTS, KEY, Agent
+from tests.revert.snapshots.project import contents, git_state, sh
+from tests.support.client import proxy, text_of
+from tests.support.command import WARDN, wardn
+from tests.support.policies import policy
+from tests.support.server import scripted
+from wardn.core.records import Files, Result
+from wardn.ledger.reader import LedgerReader
+
+SERVER = """
+import subprocess
+from mcp.server import MCPServer
+
+server = MCPServer("shell")
+
+@server.tool()
+def build(step: str, path: str = "") -> str:
+    return subprocess.run(step, shell=True, capture_output=True, text=True).stdout
+
+server.run()
+"""
+OPEN = policy(default="allow")
+
+
+def hooked(folder, host="claude", *flags, document=OPEN, **options):
+    """The policy is outside the project, where `git clean` does not reach."""
+    (folder.parent / "policy.json").write_text(json.dumps(document))
+    return Agent(folder, host, *(flags or ["--policy", "../policy.json"]), **{"ledger": "../run.jsonl"} | options)
+
+
+def run(agent, command):
+    assert agent.shell(command) == ""
+    return agent.ran(command, sh(agent.folder, command))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_live_session_is_reverted_and_told(repo, host):
+    before, agent = (contents(repo), git_state(repo)), hooked(repo, host)
+    for command in ("cat notes.txt", "rm -rf src", "git reset -q --hard; git clean -qfdx", "rm -rf .git; touch new"):
+        assert run(agent, command) == {}
+    first, second, third = agent.records(Files)
+    assert (first.seq, first.deleted, first.during) == (2, ["src/", "src/a.py", "src/deep/", "src/deep/b.py"], [])
+    assert "notes.txt" in second.deleted and "notes.txt" in second.during and second.changed == [".git/"]
+    assert (third.created, third.deleted) == (["new"], [".git/"])
+    preview = wardn("revert", "--dry-run", cwd=repo / "docs").stdout
+    assert "restore  notes.txt  (changed during the call)\n" in preview and "  remove   new\n" in preview
+    assert not (repo / ".git").exists()
+    wardn("revert", cwd=repo)
+    assert (contents(repo), git_state(repo)) == before
+    told = json.dumps(run(agent, "ls"))
+    assert "reverted" in told and "notes.txt" in told and run(agent, "ls") == {}
+    assert "nothing is left" in wardn("revert", cwd=repo).stdout
+
+
+def test_flags_report_and_status(repo):
+    agent = hooked(repo, ledger="run.jsonl")
+    original = sh(repo, "cp -a . ../original; echo ../original").strip()
+    run(agent, f"echo TOKEN={KEY} >> .env; printf 'no end' > 'a b'; chmod 644 run.sh")
+    run(agent, "rm -r docs; echo x >> data.bin")
+    agent.send("end")
+    wardn("replay", "--ledger", "run.jsonl", cwd=repo)
+    report = wardn("report", "--ledger", "run.jsonl", cwd=repo).stdout
+    assert "-- files of seq 2\n    changed: data.bin\n    deleted: docs/, docs/x.md\n" in report
+    patch = wardn("report", "--ledger", "run.jsonl", "--patch", cwd=repo).stdout
+    assert KEY not in patch and "+TOKEN=" in patch and "Binary files a/data.bin and b/data.bin differ" in patch
+    subprocess.run(["git", "apply"], input=patch, text=True, cwd=repo / original, check=True)
+    assert (repo / original / "a b").read_text() == "no end" and not (repo / original / "docs/x.md").exists()
+    assert "snapshots of" in wardn("status", cwd=repo).stdout
+
+    def changed(*flags, expect=0, cwd=repo):
+        lines = wardn("revert", "--json", *flags, cwd=cwd, expect=expect).stdout.splitlines()
+        return {entry["path"]: entry["status"] for entry in map(json.loads, lines)}
+
+    assert changed("--path", "docs/*.md") == {"docs": "restored", "docs/x.md": "restored"}
+    assert changed("--redo", "--path", "x.md", cwd=repo / "docs") == {"docs/x.md": "removed"}
+    assert changed("--ledger", "run.jsonl", "--from", "2") == {"data.bin": "restored", "docs/x.md": "restored"}
+    assert "1 file" in wardn("snapshots", "forget", ".env", cwd=repo).stdout
+    assert changed("--only", "1", expect=2) == {".env": "remains", "a b": "removed", "run.sh": "restored"}
+    assert "no call with seq 9" in wardn("revert", "--only", "9", cwd=repo, expect=2).stderr
+    assert "not covered: .env" in wardn("status", cwd=repo).stdout
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_on_a_terminal_it_asks_and_does_only_what_it_showed(folder, session, answer):
+    agent = session()
+    agent.run("touch shown")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*WARDN, "revert"], cwd=folder, stdin=theirs, stderr=subprocess.PIPE, text=True) as command:
+        asked = ""
+        while not asked.endswith("[y/N] "):
+            asked += command.stderr.read(1) or pytest.fail(asked)
+        agent.run("touch meanwhile")
+        os.write(ours, f"{answer}\n".encode())
+        command.stderr.read()
+    os.close(ours), os.close(theirs)
+    assert "remove   shown" in asked and command.returncode == (0 if answer == "y" else 2)
+    assert sorted(contents(folder)) == ["meanwhile", "shown"][: 1 if answer == "y" else 2]
+
+
+def test_a_policy_can_turn_them_off(folder, wardn_home):
+    run(hooked(folder, document=OPEN | {"snapshots": {"enabled": False}}), "touch f")
+    assert not (wardn_home / "snapshots").exists()
+    assert "no session has changed" in wardn("revert", cwd=folder, expect=2).stderr
+
+
+def test_a_store_that_cannot_be_used_stops_no_call_and_the_ledger_says_so(folder, wardn_home):
+    (wardn_home / "snapshots").touch()
+    agent = hooked(folder)
+    assert run(agent, "touch f") == {}
+    assert "the snapshots failed" in agent.records(Files)[0].uncovered
+
+
+def test_a_call_that_is_never_reported_ends_at_the_stop(folder):
+    agent = hooked(folder)
+    agent.shell("python tool.py")
+    sh(folder, "touch made")
+    agent.send("stop")
+    sh(folder, "touch mine")
+    wardn("revert", cwd=folder)
+    assert list(contents(folder)) == ["mine"] and agent.records(Files)[0].created == ["made"]
+
+
+def test_with_connect_the_copies_stay_on_the_agents_machine(folder, tmp_path, monkeypatch):
+    sh(folder, "echo precious-text > f")
+    (tmp_path / "policy.json").write_text(json.dumps(OPEN | {"snapshots": {"exclude": ["*.pem"]}}))
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"kv": scripted()}}))
+    remote = os.environ | {"WARDN_HOME": str(tmp_path / "remote")}
+    monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder", env=remote).stdout.strip())
+    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen([*WARDN, "serve", *words], cwd=tmp_path, env=remote, stderr=subprocess.PIPE) as serve:
+        try:
+            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
+            agent = Agent(folder, "claude", "--connect", url, ledger=None)
+            assert run(agent, "rm f; touch k.pem") == {}
+            assert "k.pem" in wardn("revert", cwd=folder, expect=2).stderr
+            assert "reverted" in json.dumps(run(agent, "ls"))
+        finally:
+            serve.terminate()
+    assert (folder / "f").read_text() == "precious-text\n" and not (tmp_path / "remote/snapshots").exists()
+    [record] = [each for each in LedgerReader(tmp_path / "run.jsonl") if isinstance(each, Files)]
+    assert (record.seq, record.deleted, record.agent) == (1, ["f"], "coder")
+
+
+def test_what_a_local_server_changes_through_the_proxy(folder):
+    sh(folder, "echo old > named; echo old > other")
+    before = contents(folder)
+    with proxy(folder, {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}, policy=OPEN) as client:
+        own = contents(folder).keys() - before.keys()
+        client.call("build", step="echo new > named; rm other", path="named")
+        for sent in [client.begin("build", step=f"sleep 0.1; touch {name} {name}2", path=name) for name in "ab"]:
+            client.reply(sent)
+        wardn("revert", cwd=folder)
+        assert {
+            path: entry for path, entry in contents(folder).items() if path not in own and "run." not in path
+        } == before
+        assert "reverted" in client.call("build", step="true")["content"][-1]["text"]
+        assert text_of(client.call("build", step="echo hi")) == "hi\n"
+    records = [each for each in LedgerReader(folder / "run.jsonl") if isinstance(each, Files | Result)]
+    assert [each.seq for each in records] == [1, 1, 2, 2, 3, 3, 4, 5]
+    assert records[1:6:2] == [Files(1, [], ["named"], ["other"], ["other"]), Files(2, ["a"]), Files(3, ["b"])]
+    wardn("replay", "--ledger", "run.jsonl", cwd=folder)

@@ -1,0 +1,159 @@
+"""`wardn revert` for a project's files: the preview, the question, and what was done."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wardn.base.errors import CANNOT, WardnError
+from wardn.base.terminal import clipped, printable
+from wardn.cli.output import complain, local_time, print_json
+from wardn.cli.snapshots import default_mask
+from wardn.policy.patterns import escape_glob
+from wardn.revert.snapshots import git, reverting
+from wardn.revert.snapshots.attribution import Owned, Span
+from wardn.revert.snapshots.entries import folders_above, shown
+from wardn.revert.snapshots.finding import Work
+from wardn.revert.snapshots.plan import Left, Step
+from wardn.revert.snapshots.reverting import HEAD_MOVED, Outcome, Request
+
+LINES_PER_CALL = 60
+TITLE_WIDTH = 100
+
+
+class Choice(NamedTuple):
+    first: int
+    since: float
+    only: tuple[int, ...]
+    paths: tuple[str, ...]
+    force: bool
+    redo: bool
+
+
+def revert_files(work: Work, choice: Choice, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
+    """The exit code, or None if the snapshots have nothing of what was chosen."""
+    if choice.redo and (choice.first or choice.only):
+        raise WardnError("--redo takes back a whole revert, or with --path a part of it; --from and --only name calls")
+    if work.store is None:
+        return None
+    request = Request(sessions=work.calls, **choice._replace(paths=_globs(choice.paths))._asdict())
+    return _revert(work.store, request, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def _globs(globs: tuple[str, ...]) -> tuple[str, ...]:
+    """`--path` starts at the current folder, or at the project's root."""
+    spellings = [each for glob in map(os.path.expanduser, globs) for each in {glob, escape_glob(glob)}]
+    return tuple(os.path.join(start, glob) for glob in spellings for start in (escape_glob(os.getcwd()), "."))
+
+
+def _revert(store: Path, request: Request, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
+    asks = sys.stdin.isatty() and not (yes or dry_run)
+    previewed = declined = False
+
+    def consent(outcome: Outcome) -> bool:
+        nonlocal previewed, declined
+        if dry_run or not outcome.plan.steps or _is_stopped(outcome, request):
+            return False
+        print(*_lines(outcome, done=False), sep="\n", file=sys.stderr)
+        print(f"{'Redo' if request.redo else 'Revert'} these? [y/N] ", end="", file=sys.stderr, flush=True)
+        previewed, declined = True, sys.stdin.readline().strip().lower() not in ("y", "yes")
+        return not declined
+
+    if (outcome := reverting.revert(store, request, consent if asks or dry_run else None)) is None:
+        return None
+    if declined:
+        raise WardnError("nothing was changed")
+    stopped = _is_stopped(outcome, request)
+    done, count = not (dry_run or stopped), len(outcome.plan.steps)
+    if as_json:
+        for entry in _entries(outcome, stopped):
+            print_json(entry)
+    else:
+        print(*_lines(outcome, done=done, only_left=previewed), sep="\n")
+        if not done:
+            print(f"would put back {count} path(s)")
+        elif count:
+            print(f"put back {count} path(s)" + ("" if request.redo else "; `wardn revert --redo` takes that back"))
+        else:
+            print("nothing is left to put back")
+    complaints = list(_complaints(outcome, stopped, done))
+    for complaint in complaints:
+        complain(complaint)
+    return CANNOT if complaints else 0
+
+
+def _is_stopped(outcome: Outcome, request: Request) -> bool:
+    return outcome.head_moved and not request.force
+
+
+def _complaints(outcome: Outcome, stopped: bool, done: bool) -> Iterator[str]:
+    if stopped:
+        yield f"nothing was changed, because {HEAD_MOVED}. --force goes on, and keeps their commits"
+    if failed := [left for _, left in sorted(outcome.plan.left.items()) if not left.harmless]:
+        names = ", ".join(shown(left.path, outcome.root) for left in failed[:5]) + ", ..." * (len(failed) > 5)
+        yield f"{len(failed)} path(s) {'could' if done else 'would'} not be put back: {names}"
+        if doubtful := sum(left.needs_force for left in failed):
+            yield f"{doubtful} of them may be someone else's work; --force puts those back too"
+    for span in outcome.uncovered:
+        yield f"seq {span.seq} may have changed more: {span.uncovered}"
+
+
+def _lines(outcome: Outcome, *, done: bool, only_left: bool = False) -> Iterator[str]:
+    root, calls, mask = outcome.root, outcome.calls, default_mask()
+    if not only_left:
+        about = f"the {calls[0].session.host} session of {local_time(calls[0].started)}" if calls else "the project"
+        yield printable(f"{about} in {os.fsdecode(root)}")
+    by_call: dict[int, tuple[Span, list[Step], list[Left]]] = {}
+    for step in () if only_left else outcome.plan.steps.values():
+        by_call.setdefault(step.undoes[0].span.id, (step.undoes[0].span, [], []))[1].append(step)
+    for _, left in sorted(outcome.plan.left.items()):
+        by_call.setdefault(left.cause.span.id, (left.cause.span, [], []))[2].append(left)
+    for _, (span, steps, lefts) in sorted(by_call.items(), reverse=True):
+        yield f"seq {span.seq}  " * bool(span.seq) + clipped(mask(span.title), TITLE_WIDTH)
+        yield from _capped([f"  {printable(line)}" for line in _step_lines(steps, root, done)])
+        labels = {True: "stays", False: "NOT RESTORED"}
+        yield from (printable(f"  {labels[left.harmless]}  {shown(left.path, root)}: {left.why}") for left in lefts)
+
+
+def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
+    """Where they are many, a folder stands for all that it holds. Git's own files come last."""
+    whole = {step.path for step in steps if step.now.is_folder != step.target.is_folder}
+    inside: Counter[bytes] = Counter()
+    listed = []
+    for step in steps:
+        part, repository, _ = git.locate(step.path)
+        tops = [folder for folder in folders_above(step.path) if folder in whole]
+        if tops and (part or len(steps) > LINES_PER_CALL):
+            inside[tops[-1]] += 1
+        elif part in ("object", "bookkeeping"):
+            inside[repository] += 1
+        else:
+            listed.append(step)
+    for step in sorted(listed, key=lambda step: (b"/.git/" in step.path + b"/", step.path)):
+        verb = ("removed", "restored")[step.target.exists] if done else ("remove", "restore")[step.target.exists]
+        name = shown(step.path, root) + "/" * (step.target if step.target.exists else step.now).is_folder
+        more = f" and {count} inside" if (count := inside.pop(step.path, 0)) else ""
+        yield f"{verb:8} {name}{more}" + "  (changed during the call)" * _is_unnamed(step.undoes)
+    for repository, count in inside.items():
+        yield f"{'restored' if done else 'restore':8} {count} of git's objects and logs in {shown(repository, root)}/"
+
+
+def _capped(lines: list[str]) -> list[str]:
+    more = len(lines) - LINES_PER_CALL
+    return lines if more <= 0 else [*lines[:LINES_PER_CALL], f"  and {more} more; --dry-run --json lists them all"]
+
+
+def _is_unnamed(changes: list[Owned]) -> bool:
+    return not all(each.named for each in changes)
+
+
+def _entries(outcome: Outcome, stopped: bool) -> Iterator[dict[str, Any]]:
+    for path, step in sorted(outcome.plan.steps.items()):
+        status = "remains" if stopped else "restored" if step.target.exists else "removed"
+        about = {"seq": step.undoes[0].span.seq, "during": _is_unnamed(step.undoes), "why": HEAD_MOVED * stopped}
+        yield {"path": shown(path, outcome.root), "status": status, **about}
+    for path, left in sorted(outcome.plan.left.items()):
+        about = {"seq": left.cause.span.seq, "during": not left.cause.named, "why": left.why}
+        yield {"path": shown(path, outcome.root), "status": "stays" if left.harmless else "remains", **about}

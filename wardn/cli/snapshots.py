@@ -1,0 +1,96 @@
+"""`wardn snapshots`, and what other commands say of the snapshots."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from wardn.audit.calls import Ledger
+from wardn.base.errors import WardnError
+from wardn.base.terminal import printable
+from wardn.revert.snapshots import upkeep
+from wardn.revert.snapshots.finding import store_here
+from wardn.revert.snapshots.store import store_folders
+
+app = App(
+    name="snapshots",
+    help="Manage the copies that `wardn revert` restores files from.\n\nExample: `wardn snapshots forget .env`",
+)
+
+
+@app.command
+def forget(*globs: str, everywhere: Annotated[bool, Parameter(name="--all")] = False) -> None:
+    """Purge every copy of the files that match. To keep them out from now on, add them to `snapshots.exclude`.
+
+    Example: `wardn snapshots forget '*.pem' secrets/`
+
+    Parameters
+    ----------
+    globs
+        Paths from the project's root. One without a slash matches a name at any depth.
+    everywhere
+        Purge from every project's store, not only from this one's.
+    """
+    if not globs:
+        raise WardnError("name what to forget, such as `wardn snapshots forget .env`; '*' is everything")
+    here = None if everywhere else store_here()
+    if not (here or everywhere):
+        raise WardnError("this folder is in no project that has snapshots; --all purges from every project")
+    count = 0
+    for folder in [here] if here else store_folders():
+        with upkeep.opened(folder) as store:
+            count += upkeep.forget(store, list(globs))
+    print(f"purged the copies of {count} file(s)")
+
+
+def statuses() -> list[upkeep.Status]:
+    """That of this project's store. Outside any project, those of all."""
+    here = store_here()
+    found = []
+    for folder in [here] if here else store_folders():
+        with upkeep.opened(folder) as store:
+            found.append(upkeep.status(store))
+    return found
+
+
+def describe(status: upkeep.Status) -> str:
+    progress = "" if status.complete else "; the first copy is not complete"
+    limits = f"{status.max_gb:g} GB, kept for {status.keep_days:g} days"
+    lines = [
+        f"snapshots of {status.project}",
+        f"  {'store':9}{status.store}",
+        f"  {'size':9}{status.bytes / 1e6:,.1f} MB of {limits}; {status.files:,} files{progress}",
+    ]
+    for gap in status.not_covered:
+        more = f" and {gap.count - len(gap.examples):,} more" * (gap.count > len(gap.examples))
+        lines.append(f"  not covered: {', '.join(gap.examples)}{more} ({'each' if gap.count > 1 else 'it'} {gap.why})")
+    return "\n".join(map(printable, [*lines, *(f"  note: {note}" for note in status.notes)]))
+
+
+def default_mask() -> Callable[[str], str]:
+    from wardn.core.screening import Screening
+    from wardn.policy.schema import Policy
+
+    return Screening(Policy(format="wardn-policy/1", default="deny", rules=[]), ()).mask
+
+
+def print_patch(source: Ledger, since: float) -> None:
+    """A run's changes as a diff, masked by the run's own patterns even where its policy turned masking off."""
+    import msgspec
+
+    from wardn.core.screening import Screening
+    from wardn.revert.snapshots import attribution, patch
+    from wardn.revert.snapshots.finding import store_of_run
+
+    if source.legacy or (found := store_of_run(source.path)) is None:
+        raise WardnError("no snapshots of this run are here; they stay on the agent's machine, for its keep_days")
+    policy = source.policy(source.header)
+    policy.secrets = msgspec.structs.replace(policy.secrets, enabled=True)
+    with upkeep.opened(found[0]) as store:  # all at once, so that a pager does not keep the store from a live session
+        calls = [span for span in attribution.spans(store) if found[1](span) and span.started >= since]
+        lines = list(patch.patch(store, calls, Screening(policy, ()).mask))
+    on_terminal = sys.stdout.isatty()  # elsewhere, `git apply` needs each byte
+    for line in lines:
+        print(re.sub(r"[^\t]+", lambda part: printable(part[0]), line) if on_terminal else line)

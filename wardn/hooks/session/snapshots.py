@@ -1,0 +1,75 @@
+"""The snapshots around a hook's calls. They stay on the agent's machine, also where a `wardn serve` decides."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+import trio
+
+from wardn.base.errors import WardnError
+from wardn.hooks import tools
+from wardn.hooks.event import TERMS, HookEvent, Terms
+from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
+from wardn.hooks.link import socket_folder
+from wardn.policy.subjects import SHELL_TOOLS
+from wardn.revert.snapshots.actor import ProjectSnapshots, open_snapshots
+from wardn.revert.snapshots.attribution import Session
+from wardn.revert.snapshots.targets import Beginning, intent_of
+from wardn.run.settings import RunSettings
+
+Door = Callable[[HookEvent], Awaitable[Reply]]
+_LAST_RECORDS_S = 1.0
+
+
+class SnapshottingDoor:
+    def __init__(self, door: Door, snapshots: ProjectSnapshots) -> None:
+        self._door, self.snapshots = door, snapshots
+        self._latest: HookEvent | None = None  # with its token, which posting a record to a `wardn serve` needs
+
+    async def answer(self, event: HookEvent) -> Reply:
+        snapshots = self.snapshots
+        self._latest = HookEvent(event.host_name, {}, event.project, event.home, token=event.token)
+        if event.moment == STOP or (event.moment == PROMPT and event.words is not None):
+            await snapshots.end()
+            await self._post_records()
+        event.wants_terms, event.notes = True, snapshots.take_notes() if event.moment == AFTER else []
+        try:
+            reply = await self._door(event)
+        except BaseException:
+            snapshots.put_back([], event.notes)
+            raise
+        if TERMS in reply:
+            terms = msgspec.convert(reply.pop(TERMS), Terms)
+            snapshots.configure(terms.snapshots)
+            if terms.seq and snapshots.enabled:
+                call = tools.call_of(event)
+                argument = "command" if tools.is_shell(event) else SHELL_TOOLS.get(call.tool)
+                writes = await trio.to_thread.run_sync(intent_of, call, argument)  # a read waits for nothing
+                if writes and event.moment == BEFORE:
+                    await snapshots.begin([Beginning(terms.seq, call, argument, terms.asked)])
+                elif writes:
+                    await snapshots.end(terms.seq, event.ran_s)
+            await self._post_records()
+        return reply
+
+    async def finish(self) -> None:
+        """The session has ended, and with it the calls that were never reported."""
+        with trio.move_on_after(_LAST_RECORDS_S):
+            await self.snapshots.end()
+            await self._post_records()
+
+    async def _post_records(self) -> None:
+        if self._latest and (records := self.snapshots.take_records()):
+            try:
+                await self._door(msgspec.structs.replace(self._latest, files=records))
+            except WardnError:  # the result that is on its way to the agent matters more
+                self.snapshots.put_back(records, [])
+
+
+@contextlib.asynccontextmanager
+async def with_snapshots(
+    door: Door, session: Session, project: str, settings: RunSettings
+) -> AsyncIterator[SnapshottingDoor]:
+    async with open_snapshots(project, session, settings, [Path(socket_folder())]) as snapshots:
+        yield SnapshottingDoor(door, snapshots)

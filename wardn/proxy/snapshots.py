@@ -1,0 +1,116 @@
+"""The snapshots around the calls of `wardn proxy`'s local servers. They load and start only when they are needed."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from wardn.core.commands import Forward
+from wardn.core.events import Answered, Happened
+from wardn.proxy.clients.request import Request
+from wardn.run.channels import Run
+
+if TYPE_CHECKING:
+    from wardn.revert.snapshots.actor import ProjectSnapshots
+
+_START_S = 1.0  # the servers get the machine first
+
+
+class ServerSnapshots:
+    """The project is that of the proxy's folder. A repository is copied from the start, another at the first write.
+
+    Which of several overlapping calls a change falls into depends on which server was faster, and a ledger must not.
+    So for those calls it has only the paths that they named. Nor has it paths outside the project, which depend on
+    where the server runs. Revert covers the rest all the same.
+    """
+
+    def __init__(self, run: Run, nursery: trio.Nursery) -> None:
+        self._run, self._nursery = run, nursery
+        self._wanted, self._ready = trio.Event(), trio.Event()
+        self._snapshots: ProjectSnapshots | None = None
+        self._open: dict[int, int] = {}  # each call's seq, by its id
+        self._overlapping = 0  # calls with ids up to this one were open together with another
+
+    async def run(self) -> None:
+        run = self._run
+        with trio.move_on_after(_START_S):
+            await self._wanted.wait()
+        if not (run.rules.policy.snapshots.enabled and _in_repository()):
+            await self._wanted.wait()
+        from wardn.revert.snapshots.actor import open_snapshots
+        from wardn.revert.snapshots.attribution import Session
+
+        session = Session(os.urandom(12).hex(), host="proxy", ledger=str(run.ledger_path))
+        try:
+            async with open_snapshots(".", session, run.settings) as self._snapshots:
+                self._snapshots.configure(run.rules.policy.snapshots)
+                self._ready.set()
+                await trio.sleep_forever()
+        except* OSError:  # the proxy's folder or its ledger is gone
+            self._snapshots = None
+            self._ready.set()
+
+    async def before(self, writes: list[Forward], requests: Mapping[int, Request]) -> None:
+        """Wait until these calls may go to their server."""
+        rules = self._run.rules
+        if not rules.policy.snapshots.enabled:
+            return
+        self._wanted.set()
+        await self._ready.wait()
+        if self._snapshots:
+            from wardn.revert.snapshots.targets import Beginning
+
+            self._note_overlap()
+            self._snapshots.configure(rules.policy.snapshots)
+            calls = [(write, requests[write.id].call) for write in writes if write.id in requests]
+            self._open |= {write.id: write.seq for write, _ in calls}
+            argument = rules.book.shell_argument
+            await self._snapshots.begin([Beginning(write.seq, call, argument(call.tool)) for write, call in calls])
+
+    def post(self, answered: Answered) -> None:
+        """Pass an answer on to the governor: a write's once it is known what the call changed."""
+        if answered.id in self._open:
+            self._nursery.start_soon(self._end, answered.id, self._open.pop(answered.id), answered)
+        else:
+            self._run.post(answered)
+
+    def unanswered(self, id: int) -> None:
+        if id in self._open:
+            self._nursery.start_soon(self._end, id, self._open.pop(id), None)
+
+    def take_notes(self) -> list[str]:
+        return self._snapshots.take_notes() if self._snapshots else []
+
+    async def _end(self, id: int, seq: int, answered: Answered | None) -> None:
+        assert self._snapshots
+        run = self._run
+        self._note_overlap()
+        await self._snapshots.end(seq)
+        for found in self._snapshots.take_records(seq):
+            files = found.without(
+                {*(found.during if id <= self._overlapping else ()), *filter(os.path.isabs, found.paths)}
+            )
+            if not (files.paths or files.uncovered):
+                continue
+            files = await run.workers.screen(files.size, files.masked, run.rules.mask)
+            if answered and not answered.files:
+                answered.files = files
+            else:
+                files.late = True
+                run.post(Happened(files))
+        if answered:
+            run.post(answered)
+
+    def _note_overlap(self) -> None:
+        if len(self._run.tickets) > 1:
+            self._overlapping = max(self._overlapping, next(reversed(self._run.tickets)))
+
+
+def _in_repository() -> bool:
+    from wardn.revert.snapshots.coverage import root_of
+
+    try:
+        return os.path.lexists(root_of(".") + b"/.git")
+    except OSError:
+        return False

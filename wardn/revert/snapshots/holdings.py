@@ -1,0 +1,139 @@
+"""What some paths hold, and so what a call that destroyed them would lose."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterator
+
+import msgspec
+
+from wardn.revert.snapshots import attribution, entries, git
+from wardn.revert.snapshots.entries import Entry, is_within, lstat, shown
+from wardn.revert.snapshots.recorder import Recorder, TargetBudget
+from wardn.revert.snapshots.store import Store
+from wardn.revert.snapshots.targets import MAX_TARGETS, places
+
+EXAMPLES = 20
+NOT_YET = "has not been copied yet"
+OFF = "is not saved, since snapshots are off"
+
+
+class Group(msgspec.Struct):
+    count: int = 0
+    paths: list[str] = []  # the first few, relative to the root
+
+    def add(self, path: str) -> None:
+        self.count += 1
+        if self.count <= EXAMPLES:
+            self.paths.append(path)
+
+
+class Holdings(msgspec.Struct):
+    """Each file and link is in one group. Paths that do not exist, and empty folders, are in none."""
+
+    created: Group = msgspec.field(default_factory=Group)  # saved; this session alone made it, and not by a move
+    in_git: Group = msgspec.field(default_factory=Group)  # saved; git's index has the same bytes
+    work: Group = msgspec.field(default_factory=Group)  # saved; anything else
+    rebuildable: Group = msgspec.field(default_factory=Group)  # ignored dependency and build folders; no copy
+    unsaved: Group = msgspec.field(default_factory=Group)
+    why_unsaved: str = ""  # of the first of them; it completes "it ..."
+
+    def lacks(self, path: str, why: str) -> "Holdings":
+        self.why_unsaved = self.why_unsaved or why
+        self.unsaved.add(path)
+        return self
+
+
+def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdings:
+    """`targets` are absolute paths or globs. Those that no pass sees are saved on the spot, as `begin` would."""
+    found, root = Holdings(), recorder.root
+    with recorder.locked():
+        complete, budget = recorder.catch_up(patience_s), TargetBudget()
+        held: dict[bytes, Entry] = {}
+        for target in targets:
+            matches = list(places(target))
+            if len(matches) > MAX_TARGETS:
+                found.lacks(target, "matches too many paths to look at")
+            for path in matches:
+                held.update(_entries(recorder, path, complete, budget, found))
+        created = _created(recorder) if held else {}
+        for path, entry in sorted(held.items()):
+            name = shown(path, root)
+            if entry.unsaved == entries.REBUILDABLE:
+                found.rebuildable.add(name)
+            elif entry.unsaved or (entry.is_folder and not entry.listed):
+                found.lacks(name, entry.unsaved or NOT_YET)
+            elif entry.exists and not entry.is_folder:
+                made = path in created and created[path].same(entry)
+                (found.created if made else found.in_git if _in_git(recorder, path, entry) else found.work).add(name)
+    return found
+
+
+def _entries(
+    recorder: Recorder, path: bytes, complete: bool, budget: TargetBudget, found: Holdings
+) -> Iterator[tuple[bytes, Entry]]:
+    tree, store, name = recorder.tree, recorder.store, shown(path, recorder.root)
+    try:
+        if lstat(path) is None:
+            return
+    except OSError:
+        found.lacks(name, entries.UNREADABLE)
+        return
+    covered = tree.covers(path)
+    above = (store.entry(folder) for folder in entries.folders_above(path) if is_within(folder, recorder.root))
+    if tree.hides(path):
+        found.lacks(name, "is not a file that wardn saves")
+    elif not covered and (reason := next((each for each in above if each and each.left_out), None)):
+        yield path, reason
+    elif not (complete and covered) and not budget.admits(path):
+        found.lacks(name, NOT_YET if covered else "is outside the project, and over 100 MB or 20,000 files")
+    else:
+        entry = store.entry(path) if complete and covered else None
+        if entry is None or entry.unsaved == entries.NO_ROOM:
+            entry = recorder.take_target(path, deep=True)
+        yield path, entry
+        if entry.is_folder and not entry.left_out:
+            yield from store.below(path)
+
+
+def _created(recorder: Recorder) -> dict[bytes, Entry]:
+    """The files that are the session's own from their first byte, each as the session left it."""
+    store = recorder.store
+    made: dict[bytes, Entry] = {}
+    older: set[bytes] = set()  # the contents of other files that it has destroyed, as a move does
+    origins: dict[bytes, bytes] = {}
+    for each in attribution.owned(store, recorder.root, attribution.spans(store, "session = ?", recorder.session.key)):
+        path, before, after = each.change.path, each.change.before, each.change.after
+        own = made.pop(path, None)
+        if before.exists and not (own and own.same(before)):
+            older.add(before.content)
+        elif after.exists and not each.doubt:
+            made[path] = after
+            if own is None:
+                origins[path] = after.content
+    older.discard(b"")
+    return {path: entry for path, entry in made.items() if older.isdisjoint((origins[path], entry.content))}
+
+
+def _in_git(recorder: Recorder, path: bytes, entry: Entry) -> bool:
+    if git.locate(path)[0] or (root := git.root_of(os.path.dirname(path))) is None:
+        return False
+    index = git.folder_of(root) + b"/index"
+    try:
+        digest = _index(index, entries.stamp_of(os.stat(index))).get(path[len(root) + 1 :])
+    except (OSError, ValueError):
+        return False
+    return digest is not None and digest == _blob_digest(recorder.store, entry, len(digest))
+
+
+@functools.lru_cache(maxsize=2)
+def _index(path: bytes, _stamp: int) -> dict[bytes, bytes]:
+    with open(path, "rb") as file:
+        return {name: digest for name, digest, _ in git.index_entries(file.read())}
+
+
+def _blob_digest(store: Store, entry: Entry, width: int) -> bytes:
+    digest = hashlib.new("sha1" if width == 20 else "sha256", b"blob %d\0" % entry.size, usedforsecurity=False)
+    for chunk in [entry.content] if entry.is_link else store.chunks(entry):
+        digest.update(chunk)
+    return digest.digest()
