@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 import wardn
-from benchmarks import features
+from benchmarks import features, history
 from benchmarks import rows as targets
 from benchmarks.chart import draw, number
 from benchmarks.contenders import Setups
 
-ROWS = targets.ROWS | features.ROWS
+ROWS = targets.ROWS | history.ROWS | features.ROWS
 
 
 def line(row):

@@ -8,11 +8,13 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
 from benchmarks import clients, contenders
 from benchmarks.clients import Agent, Stdio, call_template
 from benchmarks.contenders import WARDN
+from wardn.ledger.runs import run_of
 
 EVERYONE = ("direct", "wardn", "0.3.0", "FastMCP")
 
@@ -218,13 +220,14 @@ def memory(setups, _rounds):
     peaks = []
     for calls in (100_000, 1_000_000):
         ledger, megabytes = recorded_run(setups, "wardn", calls)
-        if f"replayed {calls} " not in (printed := timed([*WARDN, "replay", "--ledger", ledger])[1]):
+        run = ["--run", run_of(Path(ledger)).key]  # all of its parts
+        if f"replayed {calls} " not in (printed := timed([*WARDN, "replay", *run])[1]):
             raise RuntimeError(printed)
         peaks.append(
             {
                 "proxy": megabytes,
-                "replay": peak_mb("replay", "--ledger", ledger),
-                "what-if": peak_mb("replay", "--what-if", "--policy", "observe", "--ledger", ledger),
+                "replay": peak_mb("replay", *run),
+                "what-if": peak_mb("replay", "--what-if", "--policy", "observe", *run),
                 "report": peak_mb("report", "--ledger", ledger),
                 "diff": peak_mb("diff", ledger, ledger),
             }

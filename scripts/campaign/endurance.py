@@ -11,6 +11,7 @@ from benchmarks.contenders import THREE_RULES, Setups, rule
 from tests.support.command import wardn
 from tests.support.schedules import check_schedule
 from wardn.base import log
+from wardn.ledger.runs import run_of
 
 FLAT_MB = 3
 
@@ -55,7 +56,7 @@ def many_calls(folder, _rng, calls):
             os.kill(pid, signal.SIGUSR1)
             tasks = int(os.read(report, 99))
             samples.append((memory_mb(pid, "VmRSS"), len(os.listdir(f"/proc/{pid}/fd")), tasks))
-    assert f"replayed {calls + 1} " in wardn("replay", "--ledger", ledger).stdout
+    assert f"replayed {calls + 1} " in wardn("replay", "--run", run_of(ledger).key).stdout
     for early, late in ((samples[0], samples[4]), (samples[7], samples[9])):
         assert late[0] - early[0] < FLAT_MB and late[1] <= early[1] and late[2] <= early[2], samples
     shown = [f"{samples[at][0]:.1f} MB, {samples[at][1]} descriptors, {samples[at][2]} tasks" for at in (0, 4, 9)]

@@ -234,7 +234,7 @@ def test_only_a_reviewers_token_reviews_and_it_names_the_reviewer(gate):
     id = f"q{gate.metric('attempts_total'):.0f}"
     gate.wardn("review", "approve", id, "--by", "someone-else", *connect, token=reviewer)
     assert text_of(held.reply()["result"]) == "deleted"
-    eventually(lambda: any(record.get("by") == "rita" for record in gate.records()))
+    eventually(lambda: any((record.get("by"), record.get("proved")) == ("rita", True) for record in gate.records()))
     assert "someone-else" not in json.dumps(gate.records())
 
 

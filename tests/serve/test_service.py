@@ -4,6 +4,7 @@ import datetime
 import http.client
 import json
 import os
+import random
 import re
 import socket
 import ssl
@@ -34,6 +35,29 @@ def test_200_agents_race_for_50_writes(tmp_path):
     assert sum(map(ran, results)) == len(received(tmp_path / "kv.log", "tools/call")) == 50
     assert len({record["agent"] for record in gate.records() if record.get("kind") == "attempt"}) == 200
     assert "200" in gate.wardn("replay", "--ledger", gate.ledger).stdout
+
+
+def test_a_service_whose_ledger_is_cut_deleted_and_killed_spends_its_budget_once(tmp_path):
+    servers, rng = {"kv": scripted("--log", tmp_path / "kv.log")}, random.Random(1)
+    policy = allow_all({"match": {"tool": "delete"}, "disposition": "quarantine"}, budget={"max_writes": 60})
+    with Served(tmp_path, servers, "--rotate-mb", 0.002, policy=policy) as gate:
+        for _ in range(4):
+            agent = gate.agent("ada")
+            assert all(ran(agent.call("put", key="k")) for _ in range(5))
+            os.unlink(gate.ledger)
+            assert ran(agent.call("put", key="k")) and "has been put back" in gate.log
+            pending = [agent.begin(tool, key="k") for tool in ("put", "put", "put", "delete", "put", "put")]
+            time.sleep(rng.random() / 50)
+            gate.kill()
+            for each in pending:
+                each.close()
+            gate.start()
+        agent = gate.agent("ada")
+        while ran(agent.call("put", key="k")):
+            pass
+    calls = [json.loads(line) for line in gate.wardn("log", "--json", "--verdict", "allowed").stdout.splitlines()]
+    assert len(received(tmp_path / "kv.log", "tools/call")) <= len(calls) == 60
+    assert len(list(tmp_path.glob("run.part-*.jsonl"))) > 10 and "every decision" in gate.wardn("replay").stdout
 
 
 def test_the_documented_budgets_hold_across_restarts_clean_or_not(tmp_path):

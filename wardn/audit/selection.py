@@ -1,5 +1,6 @@
 """Which of a run's calls a report lists, and when they came."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -28,9 +29,13 @@ class Selection:
         since: float = -math.inf,
     ) -> None:
         self.reads, self.writes, self.agents, self.since = reads, writes, agents, since
-        self.arrivals = arrivals_of(ledger) if writes else Arrivals(-math.inf, math.inf)
+        self._ledger = ledger
         self._listed = SeqSet()
         self._last_seq = ledger.first_seq - 1
+
+    @functools.cached_property
+    def arrivals(self) -> Arrivals:
+        return arrivals_of(self._ledger)
 
     def of(self, items: list[Item]) -> Iterator[Item]:
         everything = self.reads and not self.agents and self.since == -math.inf
@@ -59,4 +64,4 @@ class Selection:
         return not self.agents or agent is None or any_glob(list(self.agents), agent)
 
     def _is_recent(self, seq: int) -> bool:
-        return self.arrivals.span(seq)[1] >= self.since
+        return self.since == -math.inf or self.arrivals.span(seq)[1] >= self.since

@@ -12,14 +12,16 @@ import msgspec
 
 from wardn.base import log, posix
 from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps
 from wardn.core.history import Restorer
 from wardn.core.recorded import Item, RecordedCall, grouped
 from wardn.core.records import Header, Record, Seal
 from wardn.ledger import bookmarks, chain, parts, runs
 from wardn.ledger.append_file import FLAGS
+from wardn.ledger.chained_file import SEAL_START, ChainedFile
 from wardn.ledger.names import first_free, is_live, journal_path, next_part_path, numbered, times_path
 from wardn.ledger.reader import LedgerReader
-from wardn.ledger.writer import SEAL_START, LedgerWriter
+from wardn.ledger.writer import LedgerWriter
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -42,8 +44,8 @@ def open_ledger(
                 if seal and seal.part:
                     _finish_cut(path, fd, seal)
                 elif opened := _take_over(path, fd, header, resume, key):
-                    writer, past, state = opened
-                    writer.begin(state, cut_bytes)
+                    ledger, past, state = opened
+                    writer = LedgerWriter(ledger, state, cut_bytes)
                     unless_opened.pop_all()
                     return writer, past
                 else:
@@ -123,16 +125,16 @@ def _move_aside(path: Path) -> None:
 
 def _take_over(
     path: Path, fd: int, header: Header, resume: bool, key: "Ed25519PrivateKey | None"
-) -> tuple[LedgerWriter, Restorer | None, Header] | None:
+) -> tuple[ChainedFile, Restorer | None, Header] | None:
     """Also returns a header for the run's present state. None if the file holds a run that is not to be continued."""
     next_part_path(path).unlink(missing_ok=True)
     if os.fstat(fd).st_size == 0:
         posix.make_private(fd)
         _deal_with_orphan(path, resume)
         times_path(path).unlink(missing_ok=True)
-        writer = LedgerWriter(path, fd, 0, chain.START, key)
-        writer.append(header)
-        return writer, None, header
+        ledger = ChainedFile(path, fd, 0, chain.START, key)
+        ledger.add(dumps(header))
+        return ledger, None, header
     try:
         reader = LedgerReader(path)
     except WardnError as error:
@@ -142,18 +144,18 @@ def _take_over(
     if reader.legacy or (not resume and _last_seal(fd)):
         return None
     past = bookmarks.start_reading(reader)
-    writer, sealed = _recover(reader, fd, past, key)
+    ledger, sealed = _recover(reader, fd, past, key)
     if sealed and not resume:  # its seal had only reached the journal
-        writer.flush_ledger()
+        ledger.sync()
         return None
-    return writer, past, past.header(reader.header.checkpoint.part if reader.header.checkpoint else 0)
+    return ledger, past, past.header(reader.header.checkpoint.part if reader.header.checkpoint else 0)
 
 
 def _recover(
     reader: LedgerReader, fd: int, past: Restorer, key: "Ed25519PrivateKey | None"
-) -> tuple[LedgerWriter, bool]:
+) -> tuple[ChainedFile, bool]:
     """Read the ledger through, then add what only the journal has, and an end for each call that was open."""
-    writer: LedgerWriter | None = None
+    ledger: ChainedFile | None = None
     last: Item | None = None
     line = reader.lines
     for items in grouped(reader.batches(), f"ledger {reader.path}"):
@@ -164,19 +166,21 @@ def _recover(
             if line >= reader.lines:  # only the file's last item, and the journal's
                 end = last.missing_end() if isinstance(last, RecordedCall) else None
                 for record in records[max(len(records) - line + reader.lines, 0) :] + ([end] if end else []):
-                    writer = writer or _continue(reader, fd, key)
-                    writer.append(record)
-    if writer or reader.torn:
+                    ledger = ledger or _continue(reader, fd, key)
+                    ledger.add(dumps(record))
+        if ledger:
+            ledger.flush()
+    if ledger or reader.torn:
         log.warning(f"recovered {reader.path} after a crash; calls that were running are marked unknown")
-    return writer or _continue(reader, fd, key), isinstance(last, Seal)
+    return ledger or _continue(reader, fd, key), isinstance(last, Seal)
 
 
-def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> LedgerWriter:
+def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> ChainedFile:
     posix.make_private(fd)
     os.ftruncate(fd, reader.size)
     if posix.read_at(fd, 1, reader.size - 1) != b"\n":
         os.write(fd, b"\n")
-    return LedgerWriter(reader.path, fd, reader.lines, reader.head, key)
+    return ChainedFile(reader.path, fd, reader.lines, reader.head, key)
 
 
 def _deal_with_orphan(ledger: Path, resume: bool) -> None:
