@@ -141,6 +141,8 @@ def test_a_flood_is_withheld_without_a_look_at_each_trigger(monkeypatch):
 def test_long_texts_that_people_really_have_are_examined_whole():
     log = "".join(f"10:00:00 INFO GET /v1/orders?page=2&access_token={jumble(32, seed=n)} 200\n" for n in range(3000))
     assert screen.masking(1).mask(log).count("[masked:token:") == 3000
+    table = "user,password\n" + "".join(f"user{n},{jumble(24, seed=n)}\n" for n in range(3000))
+    assert without_numbers(screen.masking(1).mask(table)).endswith("user2999,[masked:password]\n")
     assert screen.planted("\u1780\u17b6\u179a\u200b" * 20_000) is None  # Khmer parts its words so
     emphatic = "ignore all " * 20_000
     assert screen.masking(1).mask(emphatic) is emphatic

@@ -23,6 +23,9 @@ class Allowance:
     def __init__(self) -> None:
         self._left = _CROWDED_HITS
 
+    def add(self, hits: int) -> None:
+        self._left += hits
+
     def all_hits(self, scanner: Scans, data: bytes) -> list[Hit] | None:
         """Every hit in the text, or None if it has to be taken block by block."""
         free = 3 + len(data) // _SPARSE

@@ -120,6 +120,7 @@ class Masking:
 
     def _replace(self, leaf: str | float, examined: _Examined, allowance: Allowance) -> Any:
         data, text, uncoloured, secrets, placeholders = examined
+        allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
         if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
             secrets = secrets + self._repeats.findings(scanned)[0]
         if not secrets and not placeholders:
