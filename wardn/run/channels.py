@@ -9,9 +9,9 @@ from typing import Any
 import trio
 
 from wardn.base.jsontext import dumps
-from wardn.core import wording
+from wardn.core import undo, wording
 from wardn.core.answers import Answer
-from wardn.core.commands import Read
+from wardn.core.commands import Hold, Read
 from wardn.core.events import Arrived, Captured, Event, Reported
 from wardn.core.rules import Rules
 from wardn.policy.calls import Call
@@ -23,6 +23,7 @@ from wardn.run.ticket import Ticket
 from wardn.run.workers import Workers
 
 MAX_UNSCREENED_BYTES = 16 << 20  # of one server's results; past that, its output is left unread
+ID_BITS = 40  # the higher bits of a call's id, and of a request's ref, are the number of its replica
 
 
 class Run:
@@ -31,26 +32,31 @@ class Run:
     board: Board  # the reviewers' way in
 
     def __init__(
-        self, settings: RunSettings, ledger: Path, policy: Path | None, rules: Rules, workers: Workers
+        self, settings: RunSettings, ledger: Path, policy: Path | None, rules: Rules, workers: Workers, replica: int = 0
     ) -> None:
+        self.replica = replica  # 0 outside a fleet
         self.settings = settings
         self.ledger_path = ledger
         self.policy_path = policy
         self.workers = workers
         self.tickets: dict[int, Ticket] = {}  # the doors' open calls, by id
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(replica << ID_BITS | 1)
 
         self.intake = Mailbox[Any]()
         self.governor = Mailbox[Any]()
-        self.review = Mailbox[Any]()
+        self.review = Mailbox[Any](replica << ID_BITS | 1)
         self.replies = Mailbox[Any]()  # for the doors
         self.servers: dict[str, Mailbox[Any]] = {}
         self.post: Callable[[Event], None] = self.intake.post
         self.room = self.intake.room
+        # For what changes the review queue. Each replica of a fleet has one, and the governor gives them one order.
+        self.share: Callable[[Any], None] = self.governor.post if replica else self.review.post
+        self.state_digest: Callable[[undo.State], str] = undo.state_digest
 
         # Each of these has one actor that replaces it.
         self.rules = rules
         self.env_files: frozenset[str] = frozenset()  # those whose secrets the masker knows
+        self.true_holds: dict[int, Hold] = {}  # by id; in a fleet, the review queue gets only masked ones
         self.policy_problem = ""  # why the policy file, as it is now, is not in force
         self.tainted: frozenset[str] = frozenset()  # the agents; kept only while there is a judge
         self.awaits_reply = False  # the judge has told an agent to ask its person
@@ -77,6 +83,10 @@ class Run:
         else:
             self.tickets[id] = ticket
         return id
+
+    def owns(self, id: int) -> bool:
+        """Whether a call or a reviewer's request came to this process."""
+        return id >> ID_BITS == self.replica
 
     async def flush(self) -> None:
         """Wait until all that was posted is recorded."""

@@ -28,13 +28,13 @@ class Mailbox(Generic[T]):
     consequences of work that is already under way can queue there.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, first_ref: int = 1) -> None:
         self.closed = False
         self._send, self._receive = trio.open_memory_channel[list[T]](BATCHES)
         self._filling: list[T] | None = None
         self._queued: deque[list[T]] = deque()
         self._waiting_for_room = trio.lowlevel.ParkingLot()
-        self._refs = itertools.count(1)
+        self._refs = itertools.count(first_ref)
         self._asked: dict[int, tuple[trio.MemorySendChannel[Any], trio.CancelScope]] = {}
 
     def post(self, event: T) -> None:
@@ -59,14 +59,14 @@ class Mailbox(Generic[T]):
             self._move_up()
         return batch
 
-    async def ask(self, question: Question) -> Any:
-        """Post a question, and wait for its answer. An answer that is an exception is raised."""
+    async def ask(self, question: Question, via: Callable[[Any], None] | None = None) -> Any:
+        """Post a question, here or `via` another way, and wait for its answer. One that is an exception is raised."""
         if self.closed:
             raise WardnError("the run has ended")
         send, receive = trio.open_memory_channel[Any](1)
         question.ref = ref = next(self._refs)
         self._asked[ref] = send, (scope := trio.CancelScope())
-        self.post(question)  # type: ignore[arg-type]
+        (via or self.post)(question)  # type: ignore[arg-type]
         try:
             answer = await receive.receive()
         finally:

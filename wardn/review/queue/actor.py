@@ -2,6 +2,9 @@
 
 In order: the retry of a call approved late, an allowance, a job's grant, the judge; then a person, or with nobody
 there a refusal. The governor has the last word, since a cancellation may beat any of them: `Close` says what stood.
+
+Each replica of a fleet has a queue. They all get the same messages in the same order (`Run.share`), and so keep the
+same cases. Only the call's own replica starts tasks for a case, and tells the governor its answer.
 """
 
 from collections.abc import Awaitable, Callable
@@ -22,7 +25,7 @@ from wardn.review.protocol import LAPSED, Approve, Deny, Item, Reply, Revoke, Sh
 from wardn.review.queue import jobs
 from wardn.review.queue.activity_log import ActivityLog
 from wardn.review.queue.cases import Case
-from wardn.review.queue.messages import Finding, Previewed, Rechecked, Release, Requested, TakeBack
+from wardn.review.queue.messages import Finding, Previewed, Rechecked, Release, Replied, Requested, TakeBack, Visit
 from wardn.review.queue.open_cases import OpenCases
 from wardn.review.queue.previews import basis_of, recheck, show_with_preview
 from wardn.review.queue.reviewers import RunBoard, open_to_reviewers
@@ -54,12 +57,21 @@ class ReviewQueue:
             task_status.started()
             while not self._nursery.cancel_scope.cancel_called:
                 for message in await self._mailbox.receive():
-                    self._take(message)
+                    if isinstance(message, Visit):
+                        await self._visit(message)
+                    else:
+                        self._take(message)
             self._notifiers.wind_down()
         for message in self._mailbox.close():
             if isinstance(message, Finding):  # it may hold a grant, which must go back
                 self._found(message)
         self._activity.finish()
+
+    async def _visit(self, visit: Visit) -> None:
+        by_id = self._cases.by_id
+        await trio.to_thread.run_sync(visit.work, self._cases)
+        if self._cases.by_id is not by_id:
+            self._cases.show_afresh()
 
     def _take(self, message: Any) -> None:
         cases = self._cases
@@ -77,6 +89,8 @@ class ReviewQueue:
                 self._found(message)
             case Requested():
                 self._answer(message, self._begin_request)
+            case Replied(ref, reply):
+                self._mailbox.answer(ref, reply)
             case Rechecked(asked, digest):
                 self._answer(asked, self._begin_request, digest)
             case Previewed(seq) if (case := cases.get(seq)) and case.undecided:
@@ -97,7 +111,8 @@ class ReviewQueue:
     # Holds
 
     def _open(self, hold: Hold) -> None:
-        run, judge = self._run, self._judges.active()
+        run = self._run
+        judge = None if run.replica else self._judges.active()  # a replica's has seen too little to release a hold
         timeout_s = run.rules.policy.approval_timeout_s
         case = Case(hold, timeout_s, run.board.about.job)
         self._cases.add(case)
@@ -119,21 +134,21 @@ class ReviewQueue:
         async def run(scope: trio.CancelScope) -> None:
             with scope:
                 if finding := await search(*arguments):
-                    self._mailbox.post(finding)
+                    self._run.share(finding)
 
-        case.tasks.append(trio.CancelScope())
-        self._nursery.start_soon(run, case.tasks[-1])
+        if self._run.owns(case.hold.id):
+            case.tasks.append(trio.CancelScope())
+            self._nursery.start_soon(run, case.tasks[-1])
 
     def _found(self, finding: Finding) -> None:
         case = self._cases.get(finding.seq)
         if case is None or not case.undecided:
-            if finding.grant:
+            if finding.grant and finding.replica == self._run.replica:
                 jobs.return_grant(*finding.grant)
             return
         case.notes += finding.notes
         case.scores, case.escalation = finding.scores or case.scores, finding.escalation
-        if grant := finding.grant:
-            case.give_back = lambda: jobs.return_grant(*grant)
+        case.grant = finding.grant or case.grant
         if finding.approval:
             self._cases.decide(case, finding.approval)
         else:
@@ -144,6 +159,8 @@ class ReviewQueue:
             self._cases.decide(case, Approval(case.seq, "ask", ""))
             return
         self._cases.show(case)
+        if not self._run.owns(case.hold.id):
+            return
         item = self._run.board.items[case.id]
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
         self._notify(item)
@@ -205,9 +222,10 @@ class ReviewQueue:
             return self._revoke(request)
         case = self._shown_case(request.id)
         if isinstance(request, Show):
-            hold = None if case.outcome else case.hold
-            shown = self._run, case.item(), hold, request.by, case.last_read
-            self._nursery.start_soon(self._mailbox.answer_with, asked.ref, show_with_preview, *shown)
+            if case.outcome or not case.hold.preview:
+                return Reply(ok=True, item=case.item())
+            if self._run.owns(case.hold.id):
+                self._nursery.start_soon(show_with_preview, self._run, case.item(), case.hold, asked, case.last_read)
             return None
         repeats = 0
         if isinstance(request, Approve) and not case.released_by:
@@ -215,7 +233,8 @@ class ReviewQueue:
             diffed = case.diffed.get("") or case.diffed.get(request.by, "")
             basis = request.basis or basis_of(diffed)
             if basis and case.hold.preview and case.undecided and not rechecked:
-                self._nursery.start_soon(recheck, self._run, case.hold, asked, basis)
+                if self._run.owns(case.hold.id):
+                    self._nursery.start_soon(recheck, self._run, case.hold, asked, basis)
                 return None
             case.expects = rechecked or (diffed if case.outcome else "")
             repeats = request.allow if isinstance(request.allow, int) else 0

@@ -1,8 +1,6 @@
 """The review queue's memory: each hold as a case, and the permissions that release holds without asking again."""
 
-import itertools
 import time
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -30,6 +28,7 @@ class Case:
         self.opened = time.time()
         self.expires = self.opened + timeout_s
         self.state: State = "open"
+        self.shown = False
         self.undoable = hold.undoable
         self.notes = list(hold.concerns)
         self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
@@ -42,7 +41,10 @@ class Case:
         self.expects = ""  # the one that its approval holds for
         self.escalation = ""
         self.released_by = ""  # who, after it had ended, let one identical retry through
-        self.give_back: Callable[[], None] | None = None  # returns what the claim used up, should it come too late
+        # What the claim used up, which goes back should it come too late.
+        self.allowance: Allowance | None = None
+        self.retry: tuple[Case, Approval] | None = None
+        self.grant: tuple[str, str] | None = None
         self.tasks: list[trio.CancelScope] = []  # those that look for its answer
         self.requests: list[tuple[Requested, bool]] = []  # that wait for the outcome; True for the claim's own
 
@@ -103,14 +105,15 @@ def covers(seen: Hold, other: Hold) -> bool:
 class Allowances:
     def __init__(self) -> None:
         self._all: list[tuple[Hold, Allowance]] = []  # each with the hold that its reviewer saw, cheapest first
-        self._numbers = itertools.count(1)
+        self._made = 0
 
     def in_force(self) -> list[Allowance]:
         return [msgspec.structs.replace(allowance) for _, allowance in self._all if allowance.left != 0]
 
     def add(self, hold: Hold, by: str, calls: int | None, proved: bool) -> Allowance:
         """It replaces an allowance for the same calls."""
-        call, id = hold.attempt, f"a{next(self._numbers)}"
+        self._made += 1
+        call, id = hold.attempt, f"a{self._made}"
         allowance = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls, call.cost, proved)
         kept = [
             (seen, one) for seen, one in self._all if one.left != 0 and not (covers(seen, hold) and covers(hold, seen))
@@ -129,12 +132,8 @@ class Allowances:
         if found is None:
             return None
         seen, allowance = found
-
-        def count(change: int = 1) -> None:
-            if allowance.left is not None:
-                allowance.left += change
-
-        count(-1)
-        case.give_back = count
+        if allowance.left is not None:
+            allowance.left -= 1
+            case.allowance = allowance
         repeats = allowance.left is not None and seen.digest == case.hold.digest
         return Approval(case.seq, "approve", allowance.by, via="allowance", proved=allowance.proved), repeats

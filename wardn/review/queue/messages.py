@@ -1,19 +1,29 @@
 """What the review queue is told by reviewers, by the judge and by its own tasks."""
 
+from collections.abc import Callable
+from typing import Any
+
 import msgspec
 
 from wardn.core.records import Approval
-from wardn.review.protocol import Approve, Deny, Revoke, Show
+from wardn.review.protocol import Approve, Deny, Reply, Revoke, Show
 
 
-class Requested(msgspec.Struct):
+class Requested(msgspec.Struct, tag="requested"):
     """A reviewer's request. Answered with a `Reply`."""
 
     request: Approve | Deny | Show | Revoke
     ref: int = 0
 
 
-class Finding(msgspec.Struct):
+class Replied(msgspec.Struct, tag="replied"):
+    """The answer to a request that only the call's own replica could work out, since it had to read the target."""
+
+    ref: int
+    reply: Reply
+
+
+class Finding(msgspec.Struct, tag="finding"):
     """What one of the queue's tasks has found out about a hold. Without an approval, the hold goes to a person."""
 
     seq: int
@@ -22,9 +32,10 @@ class Finding(msgspec.Struct):
     scores: dict[str, float] | None = None  # the judge's, where it leaves the call to a person
     escalation: str = ""  # the id of the one that was left
     grant: tuple[str, str] | None = None  # the escalation whose grant was taken, and its reviewer
+    replica: int = 0  # the one that took it
 
 
-class Previewed(msgspec.Struct):
+class Previewed(msgspec.Struct, tag="previewed"):
     """What a reviewer was shown of a call's target."""
 
     seq: int
@@ -34,7 +45,7 @@ class Previewed(msgspec.Struct):
     steady: bool = True  # False if it differs at every read
 
 
-class Rechecked(msgspec.Struct):
+class Rechecked(msgspec.Struct, tag="rechecked"):
     """The target of an approval was read again, and is as its reviewer saw it."""
 
     asked: Requested
@@ -52,3 +63,9 @@ class TakeBack(msgspec.Struct):
     """A `Release` whose retry has not come no longer holds."""
 
     denial: Approval
+
+
+class Visit(msgspec.Struct):
+    """Run this on a thread with the queue's cases, while the queue waits. A fleet saves and restores them so."""
+
+    work: Callable[[Any], object]

@@ -12,6 +12,7 @@ from wardn.judge.loading import JudgeLoader
 from wardn.review.items import brief
 from wardn.review.queue.activity_log import ActivityLog, outcome_of
 from wardn.review.queue.cases import Allowances, Case, covers
+from wardn.review.queue.jobs import return_grant
 from wardn.run.channels import Run
 
 UNRUN_KEPT = 200  # calls that ended without a person's verdict, and can still be approved for a retry
@@ -50,7 +51,16 @@ class OpenCases:
         return self.by_id.get(f"q{seq}")
 
     def show(self, case: Case) -> None:
+        case.shown = True
         self._run.board.put(brief(case.item()))
+
+    def show_afresh(self) -> None:
+        """After the cases were replaced."""
+        for id in self._run.board.items.keys() - self.by_id.keys():
+            self._run.board.remove(id)
+        for case in self.by_id.values():
+            if case.shown:
+                self.show(case)
 
     def decide(self, case: Case, approval: Approval, repeats: int = 0) -> bool:
         """Answer a hold. False if it already has an answer.
@@ -65,7 +75,8 @@ class OpenCases:
             alike = (other.seq for other in self.by_id.values() if other.undecided and covers(case.hold, other.hold))
             apart = set(itertools.islice(alike, repeats))
             twins = [seq for seq, other in self._open[case.identity].items() if other.undecided and seq not in apart]
-        self._run.governor.post(Decided(case.claim, tuple(twins), case.expects))
+        if self._run.owns(case.hold.id):
+            self._run.governor.post(Decided(case.claim, tuple(twins), case.expects))
         return True
 
     def close(self, case: Case, outcome: Approval) -> None:
@@ -76,8 +87,9 @@ class OpenCases:
             self._approved[case.identity] = case.id, time.time()
             if len(self._approved) > VERDICTS_KEPT:
                 del self._approved[next(iter(self._approved))]
-        if case.give_back and outcome.verdict != "approve":
-            case.give_back()
+        if outcome.verdict != "approve":
+            self._give_back(case)
+        case.retry = None
         self._activity.ended(case, outcome)
         self._remember(case, outcome)
         if self._run.settings.presence == "live" and (outcome.verdict == "timeout" or outcome.verdict == "cancelled"):
@@ -131,7 +143,7 @@ class OpenCases:
         if retry and (retry[1].via != "reply" or (judge and judge.may_release(case.hold))):
             earlier, approval = retry
             self._forget(earlier)
-            case.give_back = lambda: self._restore_retry(earlier, approval)
+            case.retry = retry
             case.expects, approval, repeats = earlier.expects, replace(approval, seq=case.seq), False
         elif allowed := self.allowances.use(case):
             approval, repeats = allowed
@@ -153,14 +165,20 @@ class OpenCases:
 
     def _label(self, case: Case, twins: str) -> None:
         case.twins = twins
-        if case.id in self._run.board.items:
+        if case.shown:
             self.show(case)
 
-    def _restore_retry(self, earlier: Case, approval: Approval) -> None:
-        self.by_id[earlier.id] = earlier
-        self._unrun.append(earlier)
-        self._retries[earlier.identity] = earlier, approval
-        self.show(earlier)
+    def _give_back(self, case: Case) -> None:
+        if case.allowance and case.allowance.left is not None:
+            case.allowance.left += 1
+        if case.grant and self._run.owns(case.hold.id):
+            return_grant(*case.grant)
+        if case.retry:
+            earlier = case.retry[0]
+            self.by_id[earlier.id] = earlier
+            self._unrun.append(earlier)
+            self._retries[earlier.identity] = case.retry
+            self.show(earlier)
 
     def _remember(self, case: Case, approval: Approval) -> None:
         by = f" by {approval.by}" if approval.by else ""

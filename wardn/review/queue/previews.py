@@ -11,7 +11,7 @@ from wardn.core import undo
 from wardn.core.commands import Hold
 from wardn.policy.schema import DEFAULT_ABSENT
 from wardn.review.protocol import Item, Preview, Reply
-from wardn.review.queue.messages import Previewed, Rechecked, Requested
+from wardn.review.queue.messages import Previewed, Rechecked, Replied, Requested
 from wardn.run.channels import Run
 
 PREVIEW_S = 5
@@ -28,12 +28,18 @@ def basis_of(digest: str) -> str:
     return digest and hmac.digest(_KEY, digest.encode(), "sha256").hex()[:32]
 
 
-async def show_with_preview(run: Run, item: Item, hold: Hold | None, by: str, last_read: str) -> Reply:
-    """The reply to `show`. `hold` is None once it has ended."""
-    if hold is None or hold.preview is None:
-        return Reply(ok=True, item=item)
+async def show_with_preview(run: Run, item: Item, hold: Hold, asked: Requested, last_read: str) -> None:
+    try:
+        reply = await _previewed(run, item, run.true_holds.get(hold.id, hold), asked.request.by, last_read)
+    except WardnError as error:
+        reply = Reply(ok=False, message=str(error))
+    run.share(Replied(asked.ref, reply))
+
+
+async def _previewed(run: Run, item: Item, hold: Hold, by: str, last_read: str) -> Reply:
     from wardn.review.preview import compare
 
+    assert hold.preview
     rules, where = run.rules, hold.preview.args
     state, digest = await _read(run, hold)
     steady = last_read in ("", digest) or not digest
@@ -44,7 +50,7 @@ async def show_with_preview(run: Run, item: Item, hold: Hold | None, by: str, la
             steady = digest == earlier
     if state is not None:
         item.undoable = hold.undoable and "exists" in state
-    run.review.post(Previewed(item.seq, by, item.undoable, digest, steady))
+    run.share(Previewed(item.seq, by, item.undoable, digest, steady))
     if state is None or not digest:
         problem = state.get("failed", "what is there now is not text") if state else "the server gave no answer"
         return Reply(ok=True, item=item, preview=Preview("failed", problem=rules.mask(problem)))
@@ -64,14 +70,14 @@ async def recheck(run: Run, hold: Hold, asked: Requested, basis: str) -> None:
     """Pass an approval back to the queue if its target is as it was shown. Otherwise refuse it, and the hold stays."""
     id = f"q{hold.attempt.seq}"
     try:
-        _, digest = await _read(run, hold)
+        _, digest = await _read(run, run.true_holds.get(hold.id, hold))
         if basis_of(digest) != basis:
             what = "has changed since it was shown" if digest else "can no longer be read"
             raise WardnError(f"{id} was not approved: what it acts on {what}. Look at it again")
     except WardnError as error:
-        run.review.answer(asked.ref, error)
+        run.share(Replied(asked.ref, Reply(ok=False, message=str(error))))
     else:
-        run.review.post(Rechecked(asked, digest))
+        run.share(Rechecked(asked, digest))
 
 
 async def _read(run: Run, hold: Hold) -> tuple[undo.State | None, str]:
@@ -84,4 +90,4 @@ async def _read(run: Run, hold: Hold) -> tuple[undo.State | None, str]:
         return None, ""
     capture = next((rule.capture for rule in run.rules.policy.rules if rule.id == hold.attempt.matched_rule), None)
     state = undo.read_state(answer, capture.absent if capture else DEFAULT_ABSENT, hold.preview.args)
-    return state, undo.state_digest(state) if "exists" in state else ""
+    return state, run.state_digest(state) if "exists" in state else ""

@@ -1,5 +1,6 @@
 """The reviewers' way into a live run: a websocket on loopback, whose requests become messages to the actors."""
 
+import math
 import os
 import time
 from typing import Any
@@ -15,6 +16,8 @@ from wardn.review.protocol import PATH, About, ClearTaint, Reply, Request
 from wardn.review.queue.messages import Requested
 from wardn.run.channels import Run
 from wardn.run.messages import Inspect
+
+REPLICA_S = 30  # more than a preview takes
 
 
 class RunBoard(Board):
@@ -56,8 +59,10 @@ class RunBoard(Board):
             return Reply(ok=True)
         if escalations.is_escalation(request.id):
             return await escalations.handle(self, request, self.about.job)
-        reply: Reply = await run.review.ask(Requested(request))
-        return reply
+        with trio.move_on_after(REPLICA_S if run.replica else math.inf):
+            reply: Reply = await run.review.ask(Requested(request), run.share)
+            return reply
+        raise WardnError(f"the replica that holds {request.id} gave no answer; look at it again")
 
 
 async def open_to_reviewers(run: Run, task_status: trio.TaskStatus[None]) -> None:
