@@ -23,7 +23,11 @@ from wardn.audit.history.clock import time_span
 from wardn.base.errors import WardnError
 from wardn.core.events import Decided, Happened
 from wardn.core.records import Approval, Files
+from wardn.hooks.config_locations import client
+from wardn.hooks.hosts import all_hosts
+from wardn.hooks.install.wiring import servers_path
 from wardn.ledger.names import part_path
+from wardn.ledger.runs import Run
 
 RULES = [rule("ask", "quarantine", tool="drop"), rule("never", "deny", tool="wipe"), rule("put", tool="put", **UNDO)]
 POLICY = policy(*RULES, default="allow")
@@ -176,7 +180,7 @@ async def test_a_damaged_ledger_is_named_and_stops_no_other(shop):
 
 
 async def test_an_agents_hook_run_and_proxy_run_show_together(shop, clock, cli, wardn_home):
-    servers = str(wardn_home / "servers" / "claude-user-0123.json")
+    servers = str(wardn_home / "servers" / "claude-code-user-0123.json")
     async with open_door(POLICY, None, servers_file=servers):
         clock.now += 5
         async with open_door(POLICY, None, door="hook claude"):
@@ -188,6 +192,14 @@ async def test_an_agents_hook_run_and_proxy_run_show_together(shop, clock, cli, 
         *(("hook codex", "codex", None), ("hook claude", "claude", None), ("proxy", "claude", runs[1]["key"]))
     ]
     assert cli("runs").splitlines()[3].split()[4:7] == ["shop", "claude", "+proxy"]
+
+
+@pytest.mark.parametrize("host", all_hosts(), ids=lambda host: host.client)
+def test_a_proxy_that_install_wired_has_the_host_that_its_hooks_have(shop, host):
+    wired = client(host.client, shop)
+    for table in wired.tables:
+        run = Run("key", "run.jsonl", "proxy", 0, 0, servers=str(servers_path(wired, table)))
+        assert run.host == (host.name or host.client)
 
 
 async def test_a_reload_says_when_it_came(shop, clock, cli):

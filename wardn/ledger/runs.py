@@ -38,11 +38,11 @@ class Run(msgspec.Struct):
 
     @property
     def host(self) -> str:
-        """The agent's program. `wardn install` names a proxy's servers file after it."""
+        """The agent's program. `wardn install` names a proxy's servers file after it, at times with `-code` added."""
         if self.door.startswith("hook "):
             return self.door.removeprefix("hook ")
         folder, name = os.path.split(self.servers)
-        wired = re.match(r"(.+?)-(user|project|local)\b", name) if folder == str(state_path() / "servers") else None
+        wired = re.match(r"(.+?)(-code)?-(user|project)-", name) if folder == str(state_path() / "servers") else None
         return wired[1] if wired else ""
 
     def state(self) -> State:
