@@ -41,7 +41,11 @@ def test_a_grant_is_good_for_one_run_of_exactly_that_call(start, cli):
     assert "e3" in second.call("drop", {"key": "b"}).result()
     assert second.call("drop", {"key": "a"}).result() == "ran"
     assert "e4" in second.call("drop", {"key": "a"}).result()
-    assert [(one["by"], one["via"]) for one in second.records("approval")][1] == ("ana", "grant")
+    assert [(one["by"], one["via"], one.get("proved")) for one in second.records("approval")][1] == (
+        "ana",
+        "grant",
+        False,
+    )
 
 
 def test_a_grant_never_beats_a_deny_rule(start, cli):

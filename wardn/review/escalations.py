@@ -65,6 +65,6 @@ async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str
             old, new, reason = "escalated", "denied", Screen().masking(0).mask(request.reason.strip())
         case Revoke():
             old, new = "granted", "revoked"
-    await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason)
+    await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason, request.proved)
     await refresh(board, job)
     return Reply(ok=True, message=message)

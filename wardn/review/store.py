@@ -37,7 +37,8 @@ CREATE INDEX IF NOT EXISTS log_by_policy ON log (policy, kind, at);
 CREATE TABLE IF NOT EXISTS retention (policy TEXT PRIMARY KEY, calls REAL, holds REAL);
 CREATE TABLE IF NOT EXISTS decisions (
     id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT, at REAL, entry BLOB);
-PRAGMA user_version = 2;
+CREATE TABLE IF NOT EXISTS proofs (n INTEGER PRIMARY KEY, proved INTEGER);
+PRAGMA user_version = 3;
 """
 
 
@@ -88,25 +89,29 @@ def escalate(job: str, digest: str, policy: str, item: Item) -> Escalated:
         return Escalated(f"e{added.lastrowid}", True, denial)
 
 
-def take_grant(job: str, digest: str) -> tuple[str, str] | None:
-    """Use up a grant for exactly this call, and say which it was and who gave it. Of any racers, one gets it."""
+def take_grant(job: str, digest: str) -> tuple[str, str, bool | None] | None:
+    """Use up a grant for exactly this call. Of any racers, one gets its id, its reviewer and whether that is proved."""
     with _transaction() as db:
         found = db.execute(
-            "SELECT n, reviewer FROM escalations WHERE job = ? AND digest = ? AND state = 'granted'", (job, digest)
+            "SELECT n, reviewer, proved FROM escalations LEFT JOIN proofs USING (n) "
+            "WHERE job = ? AND digest = ? AND state = 'granted'",
+            (job, digest),
         ).fetchone()
         if found is None:
             return None
         db.execute("UPDATE escalations SET state = 'used' WHERE n = ?", found[:1])
-        return f"e{found[0]}", found[1]
+        return f"e{found[0]}", found[1], None if found[2] is None else bool(found[2])
 
 
-def move(escalation: str, old: str, new: str, reviewer: str, reason: str = "") -> None:
+def move(escalation: str, old: str, new: str, reviewer: str, reason: str = "", proved: bool | None = None) -> None:
     """Change an escalation's state, if it is still `old`, and note the decision for every reviewer's feed."""
     with _transaction() as db:
         n, state, earlier = _find(db, escalation, "n, state, reviewer")
         if state != old:
             raise WardnError(f"{escalation} {_STATES[state].format(earlier)}")
         _decide(db, n, new, reviewer, reason)
+        if proved is not None:
+            db.execute("REPLACE INTO proofs VALUES (?, ?)", (n, proved))
 
 
 def clear(job: str, digest: str) -> None:
@@ -206,6 +211,7 @@ def _prune(db: "sqlite3.Connection", policy: str, call_days: float, hold_days: f
         "DELETE FROM escalations WHERE state IN ('used', 'cleared', 'denied', 'revoked') AND policy = ? AND at < ?",
         (policy, now - hold_days * DAY_S),
     )
+    db.execute("DELETE FROM proofs WHERE n NOT IN (SELECT n FROM escalations)")
 
 
 def _find(db: "sqlite3.Connection", escalation: str, columns: str) -> Any:
@@ -228,7 +234,7 @@ def _transaction(*, write: bool = True, busy_s: float = BUSY_S) -> Iterator["sql
         _create_private(path)
         with contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)) as db:
             db.execute("PRAGMA fullfsync = ON")  # on macOS, or a power cut could bring back a grant that was used
-            if db.execute("PRAGMA user_version").fetchone() < (2,):
+            if db.execute("PRAGMA user_version").fetchone() < (3,):
                 db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield db

@@ -26,9 +26,9 @@ async def settle(run: Run, judge: "RunJudge | None", hold: Hold, item: Item, not
     try:
         # Once the store has changed, no checkpoint may keep the finding from the queue.
         if grant := await trio.to_thread.run_sync(store.take_grant, item.job, hold.digest):
-            return Finding(
-                item.seq, Approval(item.seq, "approve", grant[1], via="grant"), grant=grant, replica=run.replica
-            )
+            escalation, by, proved = grant
+            approval = Approval(item.seq, "approve", by, via="grant", proved=proved)
+            return Finding(item.seq, approval, grant=(escalation, by), replica=run.replica)
         if is_cleared(run.rules.policy, item.job, item.server, item.tool):
             finding = await _consult_cards(run, judge, hold)
         if finding.approval:
