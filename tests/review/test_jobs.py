@@ -96,7 +96,7 @@ def test_processes_racing_for_a_grant():
         for turn in range(20):
             for racer in racers:
                 print(turn, file=racer.stdin, flush=True)
-            assert sorted(racer.stdout.readline() for racer in racers) == ["\n", "\n", f"e{turn + 1} ana\n"]
+            assert sorted(racer.stdout.readline() for racer in racers) == ["\n", "\n", f"e{turn + 1} ana None\n"]
 
 
 def test_internal_refuses_without_an_escalation(start, cli):

@@ -24,6 +24,7 @@ from wardn.policy.schema import Policy
 from wardn.policy.validation import parse_policy
 
 PROGRESS_BYTES = 32 << 20
+_BLOCK_BITS = 2048
 
 
 def outcome(result: Result | None) -> str:
@@ -39,14 +40,15 @@ class SeqSet:
     """A set of call numbers that takes one bit for each."""
 
     def __init__(self) -> None:
-        self._bits = bytearray()
+        self._blocks: dict[int, int] = {}
 
     def add(self, seq: int) -> None:
-        self._bits += bytes(max(seq // 8 + 1 - len(self._bits), 0))
-        self._bits[seq // 8] |= 1 << seq % 8
+        block, bit = divmod(seq, _BLOCK_BITS)
+        self._blocks[block] = self._blocks.get(block, 0) | 1 << bit
 
     def __contains__(self, seq: int) -> bool:
-        return 0 <= seq // 8 < len(self._bits) and bool(self._bits[seq // 8] & 1 << seq % 8)
+        block, bit = divmod(seq, _BLOCK_BITS)
+        return bool(self._blocks.get(block, 0) >> bit & 1)
 
 
 class Ledger(LedgerReader):

@@ -1,7 +1,7 @@
 """The records of `wardn-ledger/2`, which also hold what `/1` wrote. docs/ledger.md describes each field."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -36,7 +36,8 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
 
     attempts: int
     counts: list[Count] = []
-    windows: list[tuple[str, bool, list[float]]] = []  # a budget, whether for all agents, and its windows' lengths
+    # A budget, whether for all agents, and the lengths of its windows.
+    windows: list[tuple[str, bool, Annotated[list[float], msgspec.Meta(min_length=1)]]] = []
     steers: dict[str, int] = {}
     part: int = 0  # the number of the last finished part
     hash: str = ""  # of the line that the checkpoint follows

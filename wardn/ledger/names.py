@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def times_path(ledger: Path) -> Path:
 def part_path(ledger: Path, number: int) -> Path:
     real = ledger.resolve()
     return real.with_name(f"{real.stem}.part-{number}{real.suffix}")
+
+
+def part_numbers(ledger: Path) -> list[int]:
+    """Those of the parts that lie beside the ledger."""
+    real = ledger.resolve()
+    pattern = re.compile(rf"{re.escape(real.stem)}\.part-([0-9]+){re.escape(real.suffix)}")
+    return [int(found[1]) for found in map(pattern.fullmatch, os.listdir(real.parent)) if found]
 
 
 def next_part_path(ledger: Path) -> Path:

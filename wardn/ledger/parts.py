@@ -20,7 +20,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import replacing, write_private
 from wardn.core.records import Header, Seal
 from wardn.ledger import times
-from wardn.ledger.names import next_part_path, part_path, times_path
+from wardn.ledger.names import next_part_path, part_numbers, part_path, times_path
 from wardn.ledger.reader import LedgerReader
 
 
@@ -55,7 +55,7 @@ def earlier_parts(ledger: Path, header: Header) -> list[Path]:
 def check_none_missing(ledger: Path, first: Header) -> None:
     """`first` starts the oldest of `earlier_parts`. Archiving takes the oldest parts, so a gap after one is a loss."""
     start = first.checkpoint
-    if start and not start.gap and any(part_path(ledger, number).exists() for number in range(1, start.part)):
+    if start and not start.gap and any(number < start.part for number in part_numbers(ledger)):
         raise WardnError(
             f"part {start.part} of ledger {ledger} is missing: there is no {part_path(ledger, start.part)}"
         )
