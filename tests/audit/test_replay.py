@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import typing
 
 import pytest
 import trio
@@ -24,7 +23,6 @@ from tests.audit.ledgers import (
 from tests.support.command import wardn
 from tests.support.policies import policy, rule
 from tests.support.schedules import play
-from wardn.core.records import Carried, Files, Record, Tools
 from wardn.ledger import reader
 from wardn.ledger.reader import LedgerReader
 
@@ -47,7 +45,8 @@ def test_a_ledger_of_release_1_0_with_every_kind_of_record_is_read_whole():
     """Never write this fixture again: it stands for the files that users keep. Add another for a new kind."""
     records = list(LedgerReader(EVERY_KIND))
     assert len(records) == len(LINES) - 1
-    assert {type(each) for each in records} == set(typing.get_args(Record)) - {Tools, Carried, Files}
+    kinds = "attempt approval overtaken capture result notice taint message reload turn gate seal"
+    assert {each.__struct_config__.tag for each in records} == set(kinds.split())
     done = wardn("replay", "--ledger", EVERY_KIND, *POLICIES, "--public-key", KEY)
     assert done.stdout.startswith(REPLAYED.format(18) + "the seal is signed by this key")
 
