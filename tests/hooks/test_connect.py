@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 
 from tests.hooks.agent import KEY, Agent, verdict
 from tests.support.client import Client, allow_all, eventually, text_of
@@ -24,6 +25,9 @@ def test_hooks_and_proxy_share_one_serve(project, home, monkeypatch):
             assert "WARDN_TOKEN" in agent.shell("ls")
             monkeypatch.setenv("WARDN_TOKEN", token)
             assert agent.shell("cat a") == ""
+            relay = [sys.executable, "-m", "wardn.hooks.output.relay", agent.session, "-", "", "sh", "-c", "cat a"]
+            (project / "a").write_text(KEY)
+            assert subprocess.check_output(relay).endswith(b":1.1]")  # the number is that of serve's call
             assert KEY not in agent.ran("cat a", f"a {KEY}")["reason"]
             with Client([*WARDN, "proxy", "--connect", url]).start() as client:
                 assert text_of(client.call("echo", a=1)) == '{"a": 1}'

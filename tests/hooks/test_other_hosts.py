@@ -126,9 +126,10 @@ def test_copilot_gets_a_masked_result_and_its_servers_are_told_apart(project, ho
 def test_what_copilot_read_by_itself_is_a_recorded_leak(project, wardn_home):
     start = {"type": "tool.execution_start", "data": {"toolCallId": "c", "toolName": "read_bash"}}
     end = {"type": "tool.execution_complete", "data": {"toolCallId": "c", "result": {"content": f"key {KEY}"}}}
+    stop = {"type": "hook.start", "data": {"hookType": "agentStop"}}
     editor, turn = Editor("copilot", project), [{"type": "user.message"}, start, end]
     for lines in (turn, [*turn, turn[0]]):
-        transcript = save(project / "events.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        transcript = save(project / "events.jsonl", "".join(json.dumps(line) + "\n" for line in [*lines, stop]))
         reply = editor.send("Stop", stop_reason="end_turn", transcript_path=str(transcript))
         assert ("rotate" in reply.get("message", "")) == (lines is turn)
     assert [(each.after, each.leaked) for each in editor.records(Secret, wardn_home)] == [("key ", True)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 
 from wardn.hooks.hosts.base import AFTER, AMBIENT, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host, Reply
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
     from typing import Any
+
+_TRANSCRIPT_S = 3.0
 
 
 class CopilotCli(Host):
@@ -79,15 +82,22 @@ class CopilotCli(Host):
         reads: dict[str, str] = {}
         if not os.path.isfile(transcript := str(event.get("transcript_path"))):
             return []
-        with open(transcript, "rb") as lines:
-            for line in lines:
-                match json.loads(line) if line.endswith(b"\n") else None:
+        until, at_stop, line = time.monotonic() + _TRANSCRIPT_S, False, b""
+        with open(transcript, "rb") as file:
+            while (more := file.readline()) or (not at_stop and time.monotonic() < until):
+                if not (line := line + more).endswith(b"\n"):
+                    time.sleep(0.02)  # the transcript is written late, so read on until it shows this stop
+                    continue
+                match json.loads(line):
                     case {"type": "user.message"}:
                         reads.clear()
+                    case {"type": kind, "data": {"hookType": "agentStop"}}:
+                        at_stop = kind == "hook.start"
                     case {"type": "tool.execution_start", "data": {"toolName": "read_bash", "toolCallId": str(call)}}:
                         reads[call] = ""
                     case {"data": {"toolCallId": str(call), "result": {"content": str(text)}}} if call in reads:
                         reads[call] = text
+                line = b""
         return list(reads.values())
 
     def can_replace(self, event: dict[str, Any]) -> bool:
