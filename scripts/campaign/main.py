@@ -7,13 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from campaign import crashes, endurance, fuzzing, peers
+from campaign import crashes, endurance, fuzzing, peers, snapshots
 
 # Each part, with its size in the full campaign and in the short one.
 PARTS = {
     "kills": (crashes.kills, 1000, 20),
     "disk": (crashes.full_disk, 50, 3),
     "read-only": (crashes.read_only, 1, 1),
+    "snapshots": (snapshots.snapshots, 20, 2),
     "peers": (peers.misbehave, 30, 3),
     "schedules": (endurance.schedules, 10_000, 100),
     "million": (endurance.many_calls, 1_000_000, 100_000),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from wardn.base.errors import CANNOT, WardnError
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import complain, local_time, print_json
-from wardn.cli.snapshots import default_mask
+from wardn.cli.snapshots import project_mask
 from wardn.policy.patterns import escape_glob
 from wardn.revert.snapshots import git, reverting
 from wardn.revert.snapshots.attribution import Owned, Span
@@ -101,7 +101,7 @@ def _complaints(outcome: Outcome, stopped: bool, done: bool) -> Iterator[str]:
 
 
 def _lines(outcome: Outcome, *, done: bool, only_left: bool = False) -> Iterator[str]:
-    root, calls, mask = outcome.root, outcome.calls, default_mask()
+    root, calls, mask = outcome.root, outcome.calls, project_mask(outcome.root)
     if not only_left:
         about = f"the {calls[0].session.host} session of {local_time(calls[0].started)}" if calls else "the project"
         yield printable(f"{about} in {os.fsdecode(root)}")

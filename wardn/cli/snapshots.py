@@ -1,15 +1,19 @@
 """`wardn snapshots`, and what other commands say of the snapshots."""
 
+import os
 import re
 import sys
 from collections.abc import Callable
 from typing import Annotated
 
+import msgspec
 from cyclopts import App, Parameter
 
 from wardn.audit.calls import Ledger
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
+from wardn.cli.output import complain
+from wardn.policy.schema import Policy, Secrets
 from wardn.revert.snapshots import upkeep
 from wardn.revert.snapshots.finding import store_here
 from wardn.revert.snapshots.store import store_folders
@@ -50,8 +54,11 @@ def statuses() -> list[upkeep.Status]:
     here = store_here()
     found = []
     for folder in [here] if here else store_folders():
-        with upkeep.opened(folder) as store:
-            found.append(upkeep.status(store))
+        try:
+            with upkeep.opened(folder) as store:
+                found.append(upkeep.status(store))
+        except WardnError as error:
+            complain(f"{error}; if that lasts, delete the folder")
     return found
 
 
@@ -69,28 +76,26 @@ def describe(status: upkeep.Status) -> str:
     return "\n".join(map(printable, [*lines, *(f"  note: {note}" for note in status.notes)]))
 
 
-def default_mask() -> Callable[[str], str]:
+def project_mask(root: bytes, secrets: Secrets | None = None) -> Callable[[str], str]:
+    """It also knows the secrets in the project's env files."""
     from wardn.core.screening import Screening
-    from wardn.policy.schema import Policy
+    from wardn.run.env_files import project_secrets
 
-    return Screening(Policy(format="wardn-policy/1", default="deny", rules=[]), ()).mask
+    policy = Policy(format="wardn-policy/1", default="deny", rules=[], secrets=secrets or Secrets())
+    return Screening(policy, project_secrets(os.fsdecode(root))).mask
 
 
 def print_patch(source: Ledger, since: float) -> None:
     """A run's changes as a diff, masked by the run's own patterns even where its policy turned masking off."""
-    import msgspec
-
-    from wardn.core.screening import Screening
     from wardn.revert.snapshots import attribution, patch
     from wardn.revert.snapshots.finding import store_of_run
 
     if source.legacy or (found := store_of_run(source.path)) is None:
         raise WardnError("no snapshots of this run are here; they stay on the agent's machine, for its keep_days")
-    policy = source.policy(source.header)
-    policy.secrets = msgspec.structs.replace(policy.secrets, enabled=True)
+    secrets = msgspec.structs.replace(source.policy(source.header).secrets, enabled=True)
     with upkeep.opened(found[0]) as store:  # all at once, so that a pager does not keep the store from a live session
         calls = [span for span in attribution.spans(store) if found[1](span) and span.started >= since]
-        lines = list(patch.patch(store, calls, Screening(policy, ()).mask))
+        lines = list(patch.patch(store, calls, project_mask(store.recall("root", bytes) or b"", secrets)))
     on_terminal = sys.stdout.isatty()  # elsewhere, `git apply` needs each byte
     for line in lines:
         print(re.sub(r"[^\t]+", lambda part: printable(part[0]), line) if on_terminal else line)

@@ -9,12 +9,14 @@ import trio
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Happened
 from wardn.proxy.clients.request import Request
+from wardn.revert.snapshots.targets import Beginning
 from wardn.run.channels import Run
 
 if TYPE_CHECKING:
     from wardn.revert.snapshots.actor import ProjectSnapshots
 
 _START_S = 1.0  # the servers get the machine first
+_SMALL_BYTES = 16 << 10  # larger arguments are not read on the event loop
 
 
 class ServerSnapshots:
@@ -56,24 +58,30 @@ class ServerSnapshots:
         rules = self._run.rules
         if not rules.policy.snapshots.enabled:
             return
-        self._wanted.set()
-        await self._ready.wait()
-        if self._snapshots:
-            from wardn.revert.snapshots.targets import Beginning
-
-            self._note_overlap()
-            self._snapshots.configure(rules.policy.snapshots)
-            calls = [(write, requests[write.id].call) for write in writes if write.id in requests]
-            self._open |= {write.id: write.seq for write, _ in calls}
-            argument = rules.book.shell_argument
-            await self._snapshots.begin([Beginning(write.seq, call, argument(call.tool)) for write, call in calls])
+        if not self._ready.is_set():
+            self._wanted.set()
+            await self._ready.wait()
+        if (snapshots := self._snapshots) is None:
+            return
+        self._note_overlap()
+        snapshots.configure(rules.policy.snapshots)
+        waiting = []
+        for write in writes:
+            if request := requests.get(write.id):
+                self._open[write.id] = write.seq
+                call = Beginning(write.seq, request.call, rules.book.shell_argument(request.call.tool))
+                if len(write.args) > _SMALL_BYTES or not snapshots.begin_at_once(call):
+                    waiting.append(call)
+        if waiting:
+            await snapshots.begin(waiting)
 
     def post(self, answered: Answered) -> None:
         """Pass an answer on to the governor: a write's once it is known what the call changed."""
-        if answered.id in self._open:
-            self._nursery.start_soon(self._end, answered.id, self._open.pop(answered.id), answered)
-        else:
+        seq = self._open.pop(answered.id, None)
+        if seq is None or (self._snapshots and self._snapshots.end_at_once(seq)):
             self._run.post(answered)
+        else:
+            self._nursery.start_soon(self._end, answered.id, seq, answered)
 
     def unanswered(self, id: int) -> None:
         if id in self._open:

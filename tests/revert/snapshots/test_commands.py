@@ -1,5 +1,6 @@
 """The whole way that users take: real hooks, real commands, and the command line."""
 
+import fcntl
 import json
 import os
 import pty
@@ -8,11 +9,13 @@ import sys
 
 import pytest
 
-from tests.hooks.agent import HOSTS, KEY, Agent
+from tests.hooks.agent import HOSTS, KEY, Agent, verdict
 from tests.revert.snapshots.project import contents, git_state, sh
-from tests.support.client import proxy, text_of
+from tests.support import kv_server
+from tests.support.client import Client, proxy, text_of
 from tests.support.command import WARDN, wardn
 from tests.support.policies import policy
+from tests.support.reverting import kv_policy
 from tests.support.server import scripted
 from wardn.core.records import Files, Result
 from wardn.ledger.reader import LedgerReader
@@ -169,3 +172,55 @@ def test_what_a_local_server_changes_through_the_proxy(folder):
     assert [each.seq for each in records] == [1, 1, 2, 2, 3, 3, 4, 5]
     assert records[1:6:2] == [Files(1, [], ["named"], ["other"], ["other"]), Files(2, ["a"]), Files(3, ["b"])]
     wardn("replay", "--ledger", "run.jsonl", cwd=folder)
+
+
+def test_calls_that_change_nothing_hide_neither_a_later_change_nor_the_persons_edit(folder, tmp_path):
+    servers = {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+    (tmp_path / "policy.json").write_text(json.dumps(OPEN))
+    with Client([*WARDN, "proxy", "--servers", "../servers.json", "--policy", "../policy.json"], cwd=folder) as client:
+        client.start()
+        for number, wait in enumerate([0, 0, 0.3]):
+            client.call("build", step="true", path="f")
+            client.call("build", step="true", path="f")
+            sh(folder, f"echo person > mine{number}")
+            client.call("build", step="true", path="f")
+            client.call("build", step=f"sleep {wait}; echo agent > made{number}", path="f")
+    wardn("revert", cwd=folder)
+    assert sorted(contents(folder)) == ["mine0", "mine1", "mine2"]
+
+
+def test_a_call_with_a_recorded_undo_goes_to_its_server(folder):
+    sh(folder, """echo '{"k": "old"}' > data.json""")
+    entry = {"command": sys.executable, "args": [kv_server.__file__, "data.json"]}
+    with proxy(folder, {"kv": entry}, policy=kv_policy()) as client:
+        client.call("put", key="k", text="new")
+    assert "undone with put" in wardn("revert", cwd=folder).stdout
+    assert json.loads((folder / "data.json").read_text()) == {"k": "old"}
+
+
+def test_a_read_never_waits_for_the_store(folder, wardn_home):
+    agent = hooked(folder)
+    run(agent, "touch f")
+    [store] = (wardn_home / "snapshots").iterdir()
+    fcntl.flock(lock := os.open(store, os.O_RDONLY), fcntl.LOCK_EX)
+    write = agent.begin_shell("rm f")
+    assert run(agent, "ls") == {} and write.poll() is None
+    os.close(lock)
+    assert verdict(write) == ""
+
+
+def test_folders_and_files_that_their_owner_may_not_write(folder, session):
+    sh(folder, "mkdir -p locked/in shut; echo 0 | tee locked/in/f shut/f g; chmod 444 g; chmod 555 locked/in locked")
+    before = contents(folder)
+    session().run("chmod -R u+w .; rm -r locked; echo 1 | tee g shut/f; mkdir new; touch new/f; chmod 555 new shut g")
+    as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    subprocess.run([*as_user, *WARDN, "revert", "--yes"], cwd=folder, check=True)
+    assert contents(folder) == before
+
+
+def test_a_damaged_store_is_named(folder, session, wardn_home):
+    session().close()
+    next(wardn_home.rglob("store.db")).write_text("no database" * 100)
+    assert "cannot use the snapshots" in wardn("status", cwd=folder).stderr
+    assert "cannot use the snapshots" in wardn("revert", cwd=folder, expect=2).stderr

@@ -124,4 +124,4 @@ def test_an_index_is_read_as_git_reads_it(folder, version, hashing):
     sh(folder, f"{'touch n; git add -N n;' * (version > 2)} git update-index --index-version {version}")
     rows = [line.split() for line in sh(folder, "git -c core.quotepath=off ls-files -s").splitlines()]
     entries = git.index_entries((folder / ".git/index").read_bytes())
-    assert [(path.decode(), digest.hex()) for path, digest, _ in entries] == [(row[3], row[1]) for row in rows]
+    assert [(each.path.decode(), each.digest.hex()) for each in entries] == [(row[3], row[1]) for row in rows]

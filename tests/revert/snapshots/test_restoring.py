@@ -1,12 +1,14 @@
 """What comes back, and what is never touched."""
 
+import contextlib
+import itertools
 import os
 import time
 
 import pytest
 
 from tests.revert.snapshots.project import contents, git_state, revert, sh
-from wardn.revert.snapshots import attribution, tree
+from wardn.revert.snapshots import attribution, restore, tree
 
 both_ways = pytest.mark.parametrize("watch", [True, False], ids=["watcher", "scan"])
 
@@ -239,3 +241,28 @@ def test_a_moved_file_that_cannot_go_back_is_not_removed(folder, session):
     sh(folder, "echo new > a")
     assert sorted(revert(folder)) == ["a", "b"]
     assert sh(folder, "cat a b") == "new\nprecious\n"
+
+
+@pytest.mark.parametrize("redo", [False, True], ids=["revert", "redo"])
+def test_it_can_be_run_again_wherever_it_was_killed(tmp_path, session, monkeypatch, redo):
+    expect = restore._expect
+    for point in itertools.count():
+        (folder := tmp_path.resolve() / str(point)).mkdir()
+        sh(folder, "mkdir d; echo 0 > d/f; echo 0 > g; echo 0 > h; echo 0 > m")
+        before, steps = contents(folder), itertools.count()
+        session(at=folder).run("rm -r d g; echo 1 > d; mkdir g; echo 1 > g/f; echo 1 > h; mv m n")
+        wrecked = contents(folder)
+        assert not redo or revert(folder) == {}
+
+        def die(*words, point=point, steps=steps):
+            if next(steps) == point:
+                raise KeyboardInterrupt
+            expect(*words)
+
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(restore, "_expect", die)
+            revert(folder, redo=redo)
+            break
+        assert revert(folder, redo=redo) == {} and contents(folder) == (wrecked if redo else before)
+        assert revert(folder, redo=not redo) == {} and contents(folder) == (before if redo else wrecked)
+    assert point > 5

@@ -16,17 +16,19 @@ from wardn.mcp.config.pins import pins_path
 from wardn.policy.loading import policy_file
 from wardn.policy.schema import Snapshots
 from wardn.revert.snapshots import holdings
-from wardn.revert.snapshots.attribution import Session
+from wardn.revert.snapshots.attribution import Session, Span
 from wardn.revert.snapshots.coverage import OwnFiles, root_of
 from wardn.revert.snapshots.holdings import Holdings
 from wardn.revert.snapshots.recorder import Recorder
 from wardn.revert.snapshots.reverting import note_file
 from wardn.revert.snapshots.targets import Beginning, intent_of
+from wardn.revert.snapshots.tree import Calm
 from wardn.run.policy_watch import load_for
 from wardn.run.settings import RunSettings
 
 FIRST_COPY_S = 10.0  # a write waits this long for the copy of the project
 GIVE_UP_S = 25.0  # and this long in all, as when another process holds the store
+UNWRITTEN_S = 0.1  # a call that began in a calm is put into the store once it has run this long
 _WAITING_JOBS = 256
 
 
@@ -51,6 +53,8 @@ class ProjectSnapshots:
         self._made: list[Files] = []  # in the round that the thread is working on
         self._notes: list[str] = []
         self._note = note_file(recorder.store.folder, recorder.session.key)
+        self._unwritten: dict[int, tuple[Calm, Span]] = {}  # by seq, oldest first
+        self._some_unwritten = trio.Event()
         self._started = False
         self.enabled = False
 
@@ -67,6 +71,26 @@ class ProjectSnapshots:
         if self.enabled:
             await self._do(*(_Job(functools.partial(self._begin, each, since), each.seq) for each in calls))
 
+    def begin_at_once(self, call: Beginning) -> bool:
+        """Instead of `begin`, while nothing in the project changes. It spares a server's small calls the thread."""
+        if (calm := self._recorder.tree.calm) is None:
+            return False
+        try:
+            intent = intent_of(call.call, call.shell_argument)
+            span = intent and self._recorder.span_in_calm(calm, call.seq, intent)
+        except (OSError, ValueError):
+            return False
+        if span:
+            self._unwritten[call.seq] = calm, span
+            self._some_unwritten.set()
+        return span is not None
+
+    def end_at_once(self, seq: int) -> bool:
+        """Instead of `end`, if the calm has lasted: the call changed nothing, and leaves no trace in the store."""
+        if over := seq in self._unwritten and self._unwritten[seq][0] is self._recorder.tree.calm:
+            del self._unwritten[seq]
+        return over
+
     async def end(self, seq: int | None = None, ran_s: float | None = None) -> None:
         """After such a call. With no `seq`, the calls that were never reported end."""
         since = time.monotonic()
@@ -77,7 +101,7 @@ class ProjectSnapshots:
             return records is not None
 
         if self._started and (seq or self._recorder.has_open_calls):
-            await self._do(_Job(step, seq or 0))
+            await self._do(*self._adoptions([seq or 0]), _Job(step, seq or 0))
 
     async def holdings(self, targets: list[str]) -> Holdings:
         """What these absolute paths and globs hold now. Like a write, it may wait for the first copy."""
@@ -136,6 +160,26 @@ class ProjectSnapshots:
         finally:
             with trio.CancelScope(shield=True), contextlib.suppress(OSError, WardnError):
                 await trio.to_thread.run_sync(self._recorder.close)
+
+    async def write_long_calls(self) -> None:
+        """So that other sessions know of them, and a crash does not forget them."""
+        while True:
+            await self._some_unwritten.wait()
+            await trio.sleep(UNWRITTEN_S)
+            before = time.time() - UNWRITTEN_S
+            await self._do(
+                *self._adoptions([seq for seq, (_, span) in self._unwritten.items() if span.started < before])
+            )
+            if not self._unwritten:
+                self._some_unwritten = trio.Event()
+
+    def _adoptions(self, seqs: list[int]) -> list[_Job]:
+        def step(span: Span) -> bool:
+            self._recorder.adopt(span)
+            return True
+
+        spans = [self._unwritten.pop(seq)[1] for seq in seqs if seq in self._unwritten]
+        return [_Job(functools.partial(step, span), span.seq) for span in spans]
 
     def _begin(self, call: Beginning, since: float) -> bool:
         recorder, waited = self._recorder, time.monotonic() - since
@@ -199,6 +243,7 @@ async def open_snapshots(
     snapshots = ProjectSnapshots(Recorder(root_of(folder), session, own))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(snapshots.run)
+        nursery.start_soon(snapshots.write_long_calls)
         yield snapshots
         nursery.cancel_scope.cancel()
 

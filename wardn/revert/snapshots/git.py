@@ -6,7 +6,7 @@ import re
 import struct
 import subprocess
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from wardn.revert.snapshots.entries import folders_above
 
@@ -28,6 +28,14 @@ _PARTS: list[tuple[Part, re.Pattern[bytes]]] = [
     ("bookkeeping", re.compile(rb"logs(/.*)?|ORIG_HEAD|FETCH_HEAD|AUTO_MERGE|COMMIT_EDITMSG|info/refs")),
 ]
 _SHA = re.compile(rb"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+
+
+class IndexEntry(NamedTuple):
+    path: bytes
+    digest: bytes
+    details: bytes  # its mode, stage and flags
+    mtime: int  # this and the size are of the file that git last compared; a mere refresh rewrites them
+    size: int
 
 
 def locate(path: bytes) -> tuple[Part, bytes, bytes]:
@@ -93,11 +101,8 @@ def packed_refs(data: bytes) -> dict[bytes, bytes]:
     return {name: lines for lines, name in records}
 
 
-def index_entries(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """Each path in an index with its object, and its mode, stage and flags: all but what a mere refresh rewrites.
-
-    The format is in git's `gitformat-index`. Raises ValueError for anything else.
-    """
+def index_entries(data: bytes) -> Iterator[IndexEntry]:
+    """The format is in git's `gitformat-index`. Raises ValueError for anything else."""
     try:
         magic, version, count = struct.unpack_from(">4sII", data)
         if magic != b"DIRC" or version not in (2, 3, 4):
@@ -117,7 +122,8 @@ def index_entries(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
                 name, kept = name + 1, path[: len(path) - cut]
             end = data.index(b"\0", name)
             path = kept + data[name:end]
-            yield path, data[start + 40 : flags], details
+            seconds, nanoseconds, size = struct.unpack_from(">II20xI", data, start + 8)
+            yield IndexEntry(path, data[start + 40 : flags], details, seconds * 1_000_000_000 + nanoseconds, size)
             start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
     except (struct.error, IndexError):
         raise ValueError("the index is cut short") from None
@@ -125,7 +131,7 @@ def index_entries(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
 
 def same_index(one: bytes, other: bytes) -> bool:
     try:
-        return all(a == b for a, b in zip(index_entries(one), index_entries(other), strict=True))
+        return all(a[:3] == b[:3] for a, b in zip(index_entries(one), index_entries(other), strict=True))
     except ValueError:
         return False
 

@@ -56,7 +56,7 @@ def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdi
                 found.lacks(target, "matches too many paths to look at")
             for path in matches:
                 held.update(_entries(recorder, path, complete, budget, found))
-        created = _created(recorder) if held else {}
+        created, indexes = _created(recorder) if held else {}, _Indexes(recorder.store)
         for path, entry in sorted(held.items()):
             name = shown(path, root)
             if entry.unsaved == entries.REBUILDABLE:
@@ -65,7 +65,7 @@ def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdi
                 found.lacks(name, entry.unsaved or NOT_YET)
             elif entry.exists and not entry.is_folder:
                 made = path in created and created[path].same(entry)
-                (found.created if made else found.in_git if _in_git(recorder, path, entry) else found.work).add(name)
+                (found.created if made else found.in_git if indexes.hold(path, entry) else found.work).add(name)
     return found
 
 
@@ -115,21 +115,39 @@ def _created(recorder: Recorder) -> dict[bytes, Entry]:
     return {path: entry for path, entry in made.items() if older.isdisjoint((origins[path], entry.content))}
 
 
-def _in_git(recorder: Recorder, path: bytes, entry: Entry) -> bool:
-    if git.locate(path)[0] or (root := git.root_of(os.path.dirname(path))) is None:
-        return False
-    index = git.folder_of(root) + b"/index"
+class _Indexes:
+    """The indexes of the repositories that some files are in."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._root_of = functools.cache(git.root_of)
+        self._read = functools.cache(_read_index)
+
+    def hold(self, path: bytes, entry: Entry) -> bool:
+        if git.locate(path)[0] or (root := self._root_of(os.path.dirname(path))) is None:
+            return False
+        written, known = self._read(root)
+        if (found := known.get(path[len(root) + 1 :])) is None:
+            return False
+        digest, mtime, size = found
+        if (mtime, size) == (entry.mtime, entry.size) and entry.ctime < written:  # untouched since git compared it
+            return True
+        return digest == _blob_digest(self._store, entry, len(digest))
+
+
+def _read_index(root: bytes) -> tuple[int, dict[bytes, tuple[bytes, int, int]]]:
+    """When it was written, and its entries."""
     try:
-        digest = _index(index, entries.stamp_of(os.stat(index))).get(path[len(root) + 1 :])
+        found = os.stat(path := git.folder_of(root) + b"/index")
+        return found.st_mtime_ns, _parsed(path, entries.stamp_of(found))
     except (OSError, ValueError):
-        return False
-    return digest is not None and digest == _blob_digest(recorder.store, entry, len(digest))
+        return 0, {}
 
 
-@functools.lru_cache(maxsize=2)
-def _index(path: bytes, _stamp: int) -> dict[bytes, bytes]:
+@functools.lru_cache(maxsize=1)
+def _parsed(path: bytes, _stamp: int) -> dict[bytes, tuple[bytes, int, int]]:
     with open(path, "rb") as file:
-        return {name: digest for name, digest, _ in git.index_entries(file.read())}
+        return {each.path: (each.digest, each.mtime, each.size) for each in git.index_entries(file.read())}
 
 
 def _blob_digest(store: Store, entry: Entry, width: int) -> bytes:

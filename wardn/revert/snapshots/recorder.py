@@ -20,7 +20,7 @@ from wardn.revert.snapshots.entries import Entry, folders_above, is_within, lsta
 from wardn.revert.snapshots.restore import settle
 from wardn.revert.snapshots.store import Store, folder_of
 from wardn.revert.snapshots.targets import Intent, places
-from wardn.revert.snapshots.tree import Tree
+from wardn.revert.snapshots.tree import Calm, Tree
 
 SLICE_S = 0.25  # the longest that background work keeps the store from others
 TARGET_BYTES, TARGET_FILES = 100_000_000, 20_000  # of one call's targets that no pass sees
@@ -54,6 +54,8 @@ class Recorder:
                 self._announce()
                 settle(self.tree)
                 yield
+                position = self.store.position
+            self.tree.note_calm(position)
         except BaseException:
             self.tree.distrust()
             self._announced = None
@@ -101,6 +103,28 @@ class Recorder:
             span.uncovered = "" if complete or intent.confined else NOT_READY
             self._take_targets(span, intent, complete)
             span.started, span.opened = time.time(), self.store.position
+            attribution.save(self.store, span)
+        self._running.add(span.id)
+
+    def span_in_calm(self, calm: Calm, seq: int, intent: Intent) -> Span | None:
+        """A call's span without touching the store, if nothing has to be saved for it. Any thread may ask.
+
+        It needs to be `adopt`ed only if the calm ends before the call does.
+        """
+        if intent.background:
+            return None
+        named = []
+        for target in intent.targets:
+            path = os.fsencode(target.path)
+            if is_glob(target.path) or path.rpartition(b"/")[0] not in calm.covered:
+                return None
+            if os.access(path, os.F_OK, follow_symlinks=False) and not stat.S_ISREG(os.lstat(path).st_mode):
+                return None
+            named.append(path)
+        return Span(self.session, seq, intent.title, time.time(), calm.position, named=named, confined=intent.confined)
+
+    def adopt(self, span: Span) -> None:
+        with self.locked():
             attribution.save(self.store, span)
         self._running.add(span.id)
 
@@ -222,6 +246,8 @@ class Recorder:
                 continue
             covered = tree.covers(path)
             if complete and covered:
+                if calm := tree.calm:
+                    calm.covered.add(path.rpartition(b"/")[0])
                 if status and not is_folder and self.store.entry(path):
                     tree.take(path, deep=False)  # it may fit now, or have been written in a way that no event shows
                 span.named.append(path)

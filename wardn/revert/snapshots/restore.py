@@ -14,6 +14,7 @@ from wardn.revert.snapshots import git
 from wardn.revert.snapshots.coverage import DRAFT
 from wardn.revert.snapshots.entries import ABSENT, Entry, folders_above, lstat
 from wardn.revert.snapshots.plan import DRIFTED, Plan, Step
+from wardn.revert.snapshots.store import pack
 from wardn.revert.snapshots.tree import Tree
 
 
@@ -55,8 +56,11 @@ def settle(tree: Tree) -> None:
         for row in rows:
             if not tree.covers(row.path) and not row.before.exists:
                 store.put(row.path, ABSENT)  # so that a folder counts as new, and as listed
-            stands = tree.take(row.path, deep=False).same(row.after)
-            store.run("UPDATE changes SET state = ? WHERE id = ?", "" if stands else "void", row.id)
+            now = tree.take(row.path, deep=False)
+            stands = now.same(row.after)
+            if halfway := not (stands or now.exists) and row.before.exists:  # between a file and a folder
+                store.run("UPDATE changes SET after = ? WHERE id = ?", pack(ABSENT), row.id)
+            store.run("UPDATE changes SET state = ? WHERE id = ?", "" if stands or halfway else "void", row.id)
             if not stands:
                 store.run("UPDATE changes SET undone_by = 0 WHERE undone_by = ? AND undone_by > 0", row.id)
         tree.note_head()

@@ -22,6 +22,14 @@ _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 _COMMIT_CHUNKS = 64  # within one large file, so that SQLite's log stays small
 
 
+class Calm:
+    """A stretch of time in which nothing in the project changes."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position  # of the store's log
+        self.covered: set[bytes] = set()  # folders known to be covered, and reached through no link
+
+
 class Tree:
     """A pass begins with `refresh`, which queues the folders that may have changed, and `advance` works through them.
 
@@ -47,6 +55,7 @@ class Tree:
         self._work: Iterator[None] | None = None
         self._generation: bytes | None = None  # of the store's coverage, at the last scan
         self._root_inode = 0
+        self._calm: Calm | None = None
         self._scanning = False
         self._hidden = OwnFiles().hidden()
         self._allowance: float = math.inf  # the bytes that `take` may still save
@@ -60,8 +69,19 @@ class Tree:
     def watching(self) -> bool:
         return self._watcher is not None
 
+    @property
+    def calm(self) -> Calm | None:
+        """Set while the watcher shows that the store equals the disk. Any thread may ask."""
+        watcher = self._watcher  # the events are looked at first, since `refresh` ends the calm before it takes them
+        return self._calm if watcher and not watcher.has_events() else None
+
+    def note_calm(self, position: int) -> None:
+        """After a transaction has been committed."""
+        if self._generation and not (self._calm or self._work or self._queue):
+            self._calm = Calm(position)
+
     def distrust(self) -> None:
-        self._generation = self._work = None
+        self._generation = self._work = self._calm = None
         self.began = -math.inf
         self._queue.clear()
         self._undecided.clear()
@@ -89,7 +109,10 @@ class Tree:
             self.store.remember("generation", generation := os.urandom(8))
         if generation != self._generation:
             self._hidden = (self.store.recall("own", OwnFiles) or OwnFiles()).hidden()
-        names = self._watcher.drain() if self._watcher else None
+        names: dict[bytes, set[bytes]] | None = {}
+        if not self._watcher or self._watcher.has_events():
+            self._calm = None
+            names = self._watcher.drain() if self._watcher else None
         inode = found.st_ino if (found := lstat(self.root)) else 0
         if names is None or (generation, inode) != (self._generation, self._root_inode):
             self._scan()
@@ -147,7 +170,7 @@ class Tree:
                 self.store.log(HEAD, Entry(content=before), Entry(content=now))
 
     def _scan(self) -> None:
-        self._scanning = True
+        self._scanning, self._calm = True, None
         self._queue.clear()
         if self.is_project and self._look(self.root, False):
             self._enqueue(self.root, None)
@@ -342,6 +365,7 @@ class Tree:
         else:
             self.store.drop(path)
         if before and self.logging and not before.same(after):
+            self._calm = None
             self.store.log(path, before, after)
 
     def _excluded(self, path: bytes) -> bool:

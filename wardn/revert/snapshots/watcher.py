@@ -1,8 +1,10 @@
 """Which names have changed since the last look, as inotify reports it."""
 
+import fcntl
 import os
 import re
 import sys
+import termios
 
 from wardn.revert.snapshots.entries import is_within
 
@@ -44,6 +46,13 @@ class Watcher:
             self._folders[self._inotify.add_watch(folder, self._mask)] = folder  # a moved folder keeps its number
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return  # its parent reports when that changes
+
+    def has_events(self) -> bool:
+        """It takes a microsecond, and any thread may ask."""
+        try:
+            return any(fcntl.ioctl(self._inotify, termios.FIONREAD, bytes(4)))
+        except (OSError, ValueError):  # it has been closed
+            return True
 
     def drain(self) -> dict[bytes, set[bytes]] | None:
         """The names by folder, or None if only a scan can tell."""
