@@ -99,6 +99,8 @@ class Agent:
 def revert(folder, **request):
     """What was left, and why, by path."""
     outcome = reverting.revert(folder_of(os.fsencode(folder)), reverting.Request(**request), None)
+    if outcome is None:
+        return {}
     if outcome.head_moved and not request.get("force"):
         return "head moved"
     left = outcome.plan.left.values()

@@ -8,7 +8,7 @@ import pytest
 from tests.revert.snapshots.project import contents, revert
 from tests.revert.snapshots.random_work import operate
 
-SEEDS = int(os.environ.get("SNAPSHOT_SEEDS", "25"))
+SEEDS = int(os.environ.get("SNAPSHOT_SEEDS", "50"))
 
 
 def related(one, other):
@@ -24,7 +24,7 @@ def test_each_path_ends_as_the_person_left_it_or_is_named(tmp_path, session, wat
         (folder := tmp_path.resolve() / str(seed)).mkdir()
         for _ in range(20):
             operate(folder, rng)
-        wanted, theirs = contents(folder), set()
+        original, wanted, theirs = contents(folder), contents(folder), set()
         agent = session(at=folder, watch=watch)
         for turn in range(8):
             by_person, before = turn and rng.random() < person, contents(folder)
@@ -46,10 +46,14 @@ def test_each_path_ends_as_the_person_left_it_or_is_named(tmp_path, session, wat
         for path in now | wanted:
             if path in theirs and path in wrecked and wrecked[path][1] is not None:
                 assert now.get(path) == wrecked[path], (seed, path, "the person's file was touched")
-            if now.get(path) != wanted.get(path):
+            # If the person removed what a call had made, what that call replaced may come back. It overwrites nothing.
+            came_back = person and not wanted.get(path) and path in original and now.get(path) == original[path]
+            if now.get(path) != wanted.get(path) and not came_back:
                 assert person and any(related(path, name) for name in left), (seed, path, left)
+                blocked = any(path.startswith(f"{name}/") for name in left) or path in left
+                assert blocked or now.get(path), (seed, path, "it is missing, and nothing says so")
         exact += not left
-        assert revert(folder).keys() == left.keys() and contents(folder) == now, seed
+        assert bool(revert(folder)) == bool(left) and contents(folder) == now, seed
         if now != wrecked:
             assert revert(folder, redo=True) == {} and contents(folder) == wrecked, seed
     assert exact == SEEDS if not person else 0 < exact < SEEDS

@@ -86,6 +86,16 @@ def test_the_persons_edits_stay(repo, session):
     assert sh(repo, "cat notes.txt between.txt app.log made/* docs/x.md") == "between\nbetween\nlater\nlater\nmanual\n"
 
 
+@pytest.mark.parametrize("later", ["rm d/made d/mine", "rm -r d"])
+def test_the_persons_work_comes_back_where_the_session_made_its_place_and_then_removed_it(folder, session, later):
+    agent = session()
+    agent.run("mkdir d; echo agent > d/made")
+    sh(folder, "echo person | tee d/made d/mine")
+    agent.run(later)
+    assert sorted(revert(folder)) == ["d", "d/made"]
+    assert sh(folder, "cat d/made d/mine") == "person\nperson\n"
+
+
 def test_an_edit_tool_owns_only_its_own_file(folder, session):
     agent = session()
     seq = agent.begin(write="new/deep/f")

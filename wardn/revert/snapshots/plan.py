@@ -1,5 +1,8 @@
 """Working out what a revert would do to each path, and what it must leave alone."""
 
+import functools
+import itertools
+import math
 import os
 from collections.abc import Iterable
 
@@ -13,6 +16,7 @@ from wardn.revert.snapshots.entries import ABSENT, Entry, folders_above, is_with
 from wardn.revert.snapshots.tree import Tree
 
 DRIFTED = "it has changed since"
+HOLDS_WORK = "it holds what is not the session's"
 
 
 class Step(msgspec.Struct, gc=False):
@@ -66,14 +70,18 @@ class Plan:
     def walk_back(self, path: bytes) -> None:
         chain, now = self.chains[path], self.now(path)
         states, oldest = [now], chain[0].change.before
+        same = functools.partial(alike, self.store, path)
+        breaks = (later for one, later in itertools.pairwise(chain) if not same(one.change.after, later.change.before))
+        first_break = next((each.change.id for each in breaks), math.inf)  # someone else wrote just before this change
         for each in reversed(chain):
             state, change = states[-1], each.change
-            if alike(self.store, path, state, oldest):
-                self._moot.update(older.change.id for older in chain if older.change.id <= change.id)
-                break
             # A revert that is killed while it swaps a file for a folder leaves neither.
             swapping = not state.exists and oldest.exists and oldest.is_folder != change.after.is_folder
-            if not (swapping or any(alike(self.store, path, state, side) for side in (change.after, change.before))):
+            follows = same(state, change.after) or same(state, change.before)
+            if same(state, oldest) and (change.id < first_break or not follows):
+                self._moot.update(older.change.id for older in chain if older.change.id <= change.id)
+                break
+            if not (follows or swapping):
                 why = DRIFTED if len(states) == 1 else "someone changed it between two calls, and their version stays"
                 self.leave(path, why, each)
                 break
@@ -124,11 +132,29 @@ class Plan:
         for each in session:
             if each.change.before.is_file and each.change.before.content and not git.locate(each.change.path)[0]:
                 origins.setdefault((each.span.id, each.change.before.content), []).append(each)
+        self._keep_folders(session)
         count = None
         while count != len(self.steps):
             count = len(self.steps)
             self._check_folders()
             self._keep_moved(origins)
+
+    def _keep_folders(self, session: list[Owned]) -> None:
+        """A person's file that goes back into a folder which the session made, or later removed, needs that folder."""
+        last = {each.change.path: each for each in session}
+        needed = {folder for path, step in self.steps.items() if step.target.exists for folder in folders_above(path)}
+        for folder in sorted(needed & last.keys()):
+            step, change = self.steps.get(folder), last[folder].change
+            if step and step.target.exists:
+                continue
+            if step and step.now.is_folder:
+                self.cancel(folder, HOLDS_WORK)
+            elif change.before.is_folder and not (
+                change.after.exists or change.before.left_out or self.now(folder).exists
+            ):
+                self.steps[folder] = Step(folder, ABSENT, change.before, [last[folder]])
+                if folder in self.chains:
+                    self.leave(folder, HOLDS_WORK, last[folder])
 
     def _keep_moved(self, origins: dict[tuple[int, bytes], list[Owned]]) -> None:
         """A file that a call moved stays where it is if it cannot go back, or it would be nowhere."""

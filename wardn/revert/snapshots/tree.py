@@ -143,6 +143,9 @@ class Tree:
 
     def take(self, path: bytes, *, deep: bool, allowance: float = math.inf, past_limit: bool = False) -> Entry:
         """Look at one path now, covered or not. With `deep`, also at all that it holds."""
+        if os.path.realpath(folder := os.path.dirname(path)) != folder:  # what is behind a link is at another path
+            self._record(path, self.store.entry(path), ABSENT)
+            return ABSENT
         self._allowance, self._past_limit = allowance, past_limit
         try:
             parent = self.store.entry(path.rpartition(b"/")[0]) if self.covers(path) else None
