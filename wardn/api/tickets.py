@@ -5,6 +5,7 @@ import contextvars
 import copy
 import inspect
 import queue
+import sys
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import trio
 
 from wardn.api import values
 from wardn.api.run_thread import RunThread
+from wardn.base import trace
 from wardn.core.answers import Answer
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Cancelled
@@ -58,6 +60,7 @@ class _Outcome(NamedTuple):
 
 class PythonTicket(Ticket):
     _outcome: _Outcome
+    _trace: dict[str, str]
 
     def __init__(
         self, call: Call, work: Callable[[], Any], reader: Runner, thread: RunThread, on_notice: Callable[[str], object]
@@ -73,6 +76,9 @@ class PythonTicket(Ticket):
         self.known_tools: frozenset[str] | None = None  # if set, captures may use no others
 
     # On the run's thread.
+
+    def trace_context(self) -> dict[str, str]:
+        return self._trace
 
     def forward(self, command: Forward) -> None:
         self._deliver(True)
@@ -155,6 +161,8 @@ class PythonTicket(Ticket):
         """The whole call, written once for blocking and async callers alike."""
         thread, run = self._thread, self._thread.run
         thread.check_open()
+        if run.tracing:
+            self._trace = _current_trace()
         thread.bring(run.submit, self, self.call, False, "", self.known_tools)
         try:
             if isinstance(verdict := (yield from self._await_governor()), Refused):
@@ -209,6 +217,16 @@ class PythonTicket(Ticket):
             yield
         finally:
             _enclosing.reset(token)
+
+
+def _current_trace() -> dict[str, str]:
+    """A program that has not loaded OpenTelemetry has no current span."""
+    found: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(found)
+    return found or trace.inherited()
 
 
 def _returning(pending: Awaitable[Any]) -> Callable[[], Any]:

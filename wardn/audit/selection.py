@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from wardn.audit.calls import Ledger, SeqSet
 from wardn.audit.history.clock import Arrivals
 from wardn.core.recorded import Item, RecordedCall
-from wardn.core.records import Files, Reload, Result
+from wardn.core.records import Files, Reload, Result, Reverted
 from wardn.ledger.runs import run_of
 from wardn.policy.patterns import any_glob
 
@@ -50,7 +50,7 @@ class Selection:
         return self.arrivals.reloads.get((self._last_seq, reload.policy_hash))
 
     def _lists(self, item: Item) -> bool:
-        if isinstance(item, Result | Files):
+        if isinstance(item, Result | Files | Reverted):
             return item.seq in self._listed
         if not isinstance(item, RecordedCall):
             return self._is_of_agent(getattr(item, "agent", None)) and self._is_recent(self._last_seq + 1)

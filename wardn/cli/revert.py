@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,16 +42,20 @@ def revert(
     force: bool = False,
     redo: bool = False,
     yes: bool = False,
+    connect: str = "",
     json: bool = False,
 ) -> int:
     """Undo what an agent did. What has changed since is left alone. Exit 2 if anything remains.
 
     By itself, it takes this project's newest session that changed something, and puts its files back. A proxy's or
-    service's run that you name is undone through its servers, which start as in the run unless you name them too.
+    service's run that you name is undone through its servers, which start as in the run unless you name them too. A
+    service that is running does it itself.
 
     Example: `wardn revert --dry-run`
 
     Example: `wardn revert --ledger run.jsonl`
+
+    Example: `wardn revert --agent billing --since 1h`
 
     Parameters
     ----------
@@ -74,13 +79,34 @@ def revert(
         Take back the last revert of the project's files.
     yes
         Do not ask before files are put back, on a terminal.
+    connect
+        The address of a `wardn serve` to revert. Put a reviewer's token in WARDN_TOKEN.
     json
         Print one JSON object per path, or per call.
     """
     from wardn.cli import revert_files
+    from wardn.revert import through_gate
     from wardn.revert.snapshots import finding
 
     start, _ = time_span(since)
+    told = _Told(dry_run=dry_run, as_json=json)
+
+    def ask_the_gate(ledger: Path | None, seqs: Iterable[int]) -> int:
+        from wardn.cli.review import Where, login_name
+        from wardn.review.protocol import Revert
+
+        if out or globs or redo or servers.given(command):
+            raise WardnError("a live gate reverts itself, so leave out --servers, --out, --path and --redo")
+        by = "" if connect else login_name()  # the token has a name
+        asked = Revert(agent, start if since else None, first, tuple(seqs), server, dry_run, force, by=by)
+        for outcome in through_gate.revert(Where(queue=ledger, connect=connect).scope(), asked):
+            told.tell(outcome)
+        return told.finish("recorded in the gate's ledger")
+
+    if connect:
+        if ledger or key:
+            raise WardnError("--connect names one run, so it goes without --ledger and --run")
+        return ask_the_gate(None, only)
     given = chosen(ledger, key) if ledger or key or since or agent or server or out or servers.given(command) else None
     if given is None:
         work = finding.newest_work(files_only=bool(globs or redo))
@@ -103,34 +129,49 @@ def revert(
     path, earlier = given or (work.ledger or Path(), None)
     if given is None:
         complain(f"undoing the run of {path} through its servers")
+    if through_gate.is_served(path):
+        return ask_the_gate(path, seqs) or code or 0
     out = at_home(out or f"{path}.revert.jsonl")
-    counts: Counter[str] = Counter()
-    remaining: list[str] = []
-
-    def tell(outcome: "Outcome") -> None:
-        counts[outcome.status] += 1
-        if outcome.status == "remains" and len(remaining) < NAMED_AT_THE_END:
-            remaining.append(f"seq {outcome.seq} ({clipped(outcome.tool, 48)})")
-        if json:
-            print_json(outcome)
-        elif outcome.status != "earlier":
-            print(*_lines(outcome, dry_run), sep="\n", flush=True)
-
     path, earlier = path.absolute(), earlier and [part.absolute() for part in earlier]
     request = run.Request(
         ledger=path, earlier=earlier, out=out.absolute(), first=first, servers=server, agents=agent, since=start,
         only=seqs, dry_run=dry_run, force=force,
     )  # fmt: skip
-    run.revert(request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(path), tell)
-    if not json:
-        if counts["earlier"]:
-            print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")
-        done = counts["undone"]
-        print(f"would apply {done} undo(s)" if dry_run else f"applied {done} undo(s) — revert ledger: {out}")
-    if left := counts["remains"]:
-        named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
-        print(f"wardn: {left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}", file=sys.stderr)
-    return CANNOT if left or code else 0
+    run.revert(
+        request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(path), told.tell
+    )
+    return told.finish(f"revert ledger: {out}") or code or 0
+
+
+class _Told:
+    """Prints each outcome as it comes, and then the totals."""
+
+    def __init__(self, *, dry_run: bool, as_json: bool) -> None:
+        self._dry_run, self._as_json = dry_run, as_json
+        self._counts: Counter[str] = Counter()
+        self._remaining: list[str] = []
+
+    def tell(self, outcome: "Outcome") -> None:
+        self._counts[outcome.status] += 1
+        if outcome.status == "remains" and len(self._remaining) < NAMED_AT_THE_END:
+            self._remaining.append(f"seq {outcome.seq} ({clipped(outcome.tool, 48)})")
+        if self._as_json:
+            print_json(outcome)
+        elif outcome.status != "earlier":
+            print(*_lines(outcome, self._dry_run), sep="\n", flush=True)
+
+    def finish(self, recorded: str) -> int:
+        """Returns the exit code."""
+        counts, dry_run, remaining = self._counts, self._dry_run, self._remaining
+        if not self._as_json:
+            if counts["earlier"]:
+                print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")
+            done = counts["undone"]
+            print(f"would apply {done} undo(s)" if dry_run else f"applied {done} undo(s) — {recorded}")
+        if left := counts["remains"]:
+            named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
+            complain(f"{left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}")
+        return CANNOT if left else 0
 
 
 def _as_run(ledger: Path) -> "list[ServerSpec]":

@@ -155,7 +155,7 @@ def watch(*, by: By = "", where: Where = ANYWHERE) -> None:
     """
     from wardn.review.terminal.watch import watch
 
-    trio.run(watch, where.scope(), by or _login_name())
+    trio.run(watch, where.scope(), by or login_name())
 
 
 @review.command(sort_key=5)
@@ -182,7 +182,7 @@ def web(
     """
     from wardn.review.web.server import serve_page
 
-    trio.run(serve_page, where.scope(), by or _login_name(), bool(by), port, not no_open, new_token)
+    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token)
 
 
 @review.command(sort_key=6)
@@ -212,7 +212,7 @@ def _send(where: Where, request: Request, done: str) -> None:
         print(printable(reply.message))
 
 
-def _login_name() -> str:
+def login_name() -> str:
     import getpass
 
     try:

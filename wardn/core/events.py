@@ -91,4 +91,15 @@ class Heard(msgspec.Struct, gc=False):
     exchanges: tuple[tuple[str, str], ...] = ()
 
 
+class Fence(msgspec.Struct, gc=False):
+    """Answered once no call runs on these servers. None starts there until `Unfence` names this `ref`."""
+
+    servers: tuple[str, ...]
+    ref: int = 0
+
+
+class Unfence(msgspec.Struct, gc=False):
+    ref: int
+
+
 Event = Arrived | Progressed | Answered | Captured | Lost | Cancelled | Expired | Reported | Decided | Happened | Heard

@@ -21,6 +21,9 @@ class Lane(Generic[T]):
         self._fenced = fence
         return True
 
+    def is_queued(self, item: T) -> bool:
+        return item in self._queue
+
     def leave(self, item: T) -> list[T]:
         """Take out a running or queued item. Returns those that may start now."""
         if not self._queue or self._queue.pop(item, None) is None:

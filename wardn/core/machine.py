@@ -15,7 +15,8 @@ from wardn.core import recording, wording
 from wardn.core.call_state import CallState, Stage
 from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Keep, Refuse, Stall, Warn, Write
 from wardn.core.decider import Decider
-from wardn.core.events import Arrived, Lost, Reported
+from wardn.core.events import Arrived, Fence, Lost, Reported, Unfence
+from wardn.core.fences import Fences
 from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
 from wardn.core.records import (
@@ -66,6 +67,7 @@ class Machine(Running):
         self.holds: dict[int, CallState] = {}  # by seq
         self.active: dict[CallState, None] = {}
         self.ending = False
+        self.fences = Fences()
         self.writes: list[Write] = []
         self.noticed: dict[int, tuple[str, dict[str, Any]]] = {}  # the calls that notices in `writes` are about
         self._serial = serial
@@ -150,6 +152,12 @@ class Machine(Running):
         self.commands += map(Warn, self.decider.budgets.renamed(policy))
         self.decider.follow(policy)
         self.rules = self.rules.successor(self.decider.book, screening)
+
+    def fence(self, event: Fence) -> None:
+        self.fences.add(event.ref, {self._lanes["" if self._serial else server] for server in event.servers})
+
+    def unfence(self, event: Unfence) -> None:
+        self._ready += self.fences.remove(event.ref)
 
     def wind_down(self) -> None:
         """Take no more calls and keep no more holds; what is already allowed still runs."""

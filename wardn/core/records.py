@@ -257,6 +257,17 @@ class Secret(_Record, tag="secret"):
         return f"rotate this secret, which the model read: {what}" if self.leaked else f"masked {what}"
 
 
+class Reverted(_Record, tag="reverted"):
+    """What a reviewer's revert of the live run did about call `seq`. The steps were neither judged nor charged."""
+
+    seq: int
+    status: Literal["undone", "nothing", "remains"]
+    by: str
+    proved: bool
+    why: str = ""
+    steps: list[Step] = []
+
+
 class Seal(_Record, tag="seal"):
     attempts: int
     public_key: str = ""
@@ -271,7 +282,7 @@ class Tools(_Record, tag="tools"):
     tools: dict[str, dict[str, Any]]
 
 
-Fact = Taint | Message | Reload | Turn | GateResult | Files | Secret
+Fact = Taint | Message | Reload | Turn | GateResult | Files | Secret | Reverted
 Record = Attempt | Approval | Carried | Overtaken | Capture | Result | Notice | Fact | Seal | Tools
 
 

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from wardn.base import posix
+from wardn.base import posix, trace
 from wardn.base.errors import CANNOT, WardnError
 from wardn.hooks import link, senders
 from wardn.hooks.flags import HookFlags, parse_flags
@@ -107,6 +107,7 @@ def _moment(host: Host, event: "dict[str, Any]") -> "str | None":
 
 def _handle(host: Host, moment: str, sent: "dict[str, Any]", flags: HookFlags, project: str, until: float) -> Reply:
     event = {"host": host.name, "event": sent, "project": project, "home": os.path.expanduser("~")}
+    event["trace"] = trace.inherited()
     if flags.connect:
         event["token"] = os.environ.get("WARDN_TOKEN", "").strip()
 

@@ -40,6 +40,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     until: float = 0  # when the hook must have its answer, by its own machine's clock
     wait_s: float = 0  # how long that is from now
     token: str = ""  # for a `wardn serve`; not in the arguments of a process, which anyone may read
+    trace: dict[str, str] = {}  # the trace context in the hook's environment
     server: str = ""  # an MCP server's name as the host's settings spell it
     veto: str = ""  # why the hook's machine refuses the call under any policy
     disk: Disk | None = None  # what the hook's machine saw of the call's links and scripts

@@ -46,24 +46,8 @@ class Client:
         return self._tools
 
     async def call_tool(self, tool: str, args: Json, *, timeout: float = CALL_S) -> Json:
-        """The tool's result. A JSON-RPC error comes back as a result too, with `isError` and its message as text."""
-        more: Json = {}
         async with self._answering(tool, timeout):
-            for _ in range(MAX_ROUNDS):
-                try:
-                    result = await self.link.call("tools/call", {"name": tool, "arguments": args} | more)
-                except Unanswered:
-                    raise
-                except RpcError as error:
-                    return tool_error(str(error))
-                if result.pop("resultType", None) != "input_required":
-                    return result
-                asked = member(result, "inputRequests")
-                if any(member(asked, key).get("method") != "roots/list" for key in asked):
-                    break
-                more = {"inputResponses": dict.fromkeys(asked, self._roots)}
-                more |= {key: result[key] for key in ("requestState",) if key in result}
-        raise WardnError(f"server {self.spec.name} wants answers for {tool} that only an agent's client can give")
+            return await call_tool(self.link, self.spec.name, tool, args, self._roots)
 
     async def start(self, surveying: bool) -> None:
         given = bool(self._roots["roots"])
@@ -126,6 +110,26 @@ async def open_server(spec: ServerSpec, roots: Sequence[str] = (), *, surveying:
         nursery.cancel_scope.cancel()
     if failure:
         raise failure
+
+
+async def call_tool(link: Link, server: str, tool: str, args: Json, roots: Json) -> Json:
+    """The tool's result. A JSON-RPC error comes back as a result too, with `isError` and its message as text."""
+    more: Json = {}
+    for _ in range(MAX_ROUNDS):
+        try:
+            result = await link.call("tools/call", {"name": tool, "arguments": args} | more)
+        except Unanswered:
+            raise
+        except RpcError as error:
+            return tool_error(str(error))
+        if result.pop("resultType", None) != "input_required":
+            return result
+        asked = member(result, "inputRequests")
+        if any(member(asked, key).get("method") != "roots/list" for key in asked):
+            break
+        more = {"inputResponses": dict.fromkeys(asked, roots)}
+        more |= {key: result[key] for key in ("requestState",) if key in result}
+    raise WardnError(f"server {server} wants answers for {tool} that only an agent's client can give")
 
 
 async def list_tools(link: Link) -> list[Json]:

@@ -35,7 +35,8 @@ def read_key(tool: str, args: dict[str, Any]) -> bytes:
 class Changes:
     """Reads the whole ledger, and so checks its chain, before anything is undone. The changes wait on disk."""
 
-    def __init__(self, ledger: Ledger, spool: IO[bytes]) -> None:
+    def __init__(self, ledger: Ledger, spool: IO[bytes], *, live: bool = False) -> None:
+        """In a `live` run, a call that has no result yet waits behind the revert's fence, and has changed nothing."""
         self.servers: set[str] = set()
         self._spool = spool
         self._places: list[tuple[int, int, int]] = []  # the write that it came after, its turn, its offset
@@ -49,7 +50,8 @@ class Changes:
                 self._late.add(item.seq)
             elif isinstance(item, RecordedCall) and item.committed:
                 seen_before = ledger.legacy and self._follow_presence(item)
-                if item.attempt.effect != "read" and _was_sent(item, capturing):
+                queued = live and not (item.result or item.attempt.hosted)
+                if item.attempt.effect != "read" and not queued and _was_sent(item, capturing):
                     self._add(item, ledger.legacy, seen_before)
 
     def __iter__(self) -> Iterator[Change]:

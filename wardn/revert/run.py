@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import msgspec
 import trio
@@ -14,7 +15,7 @@ from wardn.audit.history.clock import Arrivals
 from wardn.audit.selection import arrivals_of
 from wardn.audit.v1.masking import DEFAULTS
 from wardn.base import log, posix
-from wardn.base.errors import WardnError
+from wardn.base.errors import WardnError, first_error
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder
 from wardn.core.screening import Screening, given_secrets
@@ -26,7 +27,7 @@ from wardn.policy.schema import Secrets
 from wardn.revert.changes import Change, Changes
 from wardn.revert.progress import Progress
 from wardn.revert.reverter import Outcome, Reverter
-from wardn.revert.servers import open_servers
+from wardn.revert.servers import Servers, open_servers
 from wardn.run.env_files import project_secrets
 
 
@@ -41,47 +42,65 @@ class Request(msgspec.Struct, kw_only=True):
     servers: tuple[str, ...] = ()  # if any are named, calls to others stay
     dry_run: bool = False
     force: bool = False
+    live: bool = False  # the run itself carries it out
+
+
+class Revert:
+    """A ledger that has been read, and the calls in it that are to be undone."""
+
+    def __init__(self, request: Request, spool: IO[bytes]) -> None:
+        self._request = request
+        self.ledger = ledger = Ledger(request.ledger, earlier=request.earlier)
+        self.changes = Changes(ledger, spool, live=request.live)
+        known = self.changes.servers.union(ledger.header.provenance.servers)
+        for name in sorted(set(request.servers) - known):
+            raise WardnError(f"--server {name}: the ledger has no such server, only {', '.join(sorted(known))}")
+        self._wanted = _wanted(request, ledger, self.changes)
+        self._progress = Progress(ledger, request.out)
+
+    def servers_needed(self) -> set[str]:
+        chosen = (change for change in self.changes if self._wanted(change) and not change.hosted)
+        return {change.server for change in chosen if change.seq not in self._progress.finished}
+
+    async def carry_out(self, servers: Servers, screening: Screening, tell: Callable[[Outcome], None]) -> None:
+        """`tell` hears of each call as it is dealt with."""
+        request, vault = self._request, Vault(self.ledger.path, self.ledger.earlier)
+        reverter = Reverter(vault, servers, self._progress, screening, dry_run=request.dry_run, force=request.force)
+        with contextlib.nullcontext() if request.dry_run else self._progress.writing():
+            for change in self.changes:
+                if self._wanted(change):
+                    tell(await reverter.revert(change))
+                else:
+                    reverter.pass_over(change)
+
+
+@contextlib.contextmanager
+def prepared(request: Request) -> Iterator[Revert]:
+    with _alone(request), tempfile.TemporaryFile() as spool:
+        yield Revert(request, spool)
 
 
 def revert(
     request: Request, specs_for: Callable[[set[str]], list[ServerSpec]], tell: Callable[[Outcome], None]
 ) -> None:
-    """`specs_for` gets the names of the servers that were written to. `tell` hears of each call as it is dealt with."""
-    ledger = Ledger(request.ledger, earlier=request.earlier)
-    with _alone(ledger.path, request.dry_run), tempfile.TemporaryFile() as spool:
-        changes = Changes(ledger, spool)
+    """Undo a run that has ended. `specs_for` gets the names of the servers that were written to."""
+    with prepared(request) as planned:
+        ledger = planned.ledger
         for caveat in ledger.caveats():
             log.warning(f"ledger {ledger.path}: {caveat}")
-        known = changes.servers.union(ledger.header.provenance.servers)
-        for name in sorted(set(request.servers) - known):
-            raise WardnError(f"--server {name}: the ledger has no such server, only {', '.join(sorted(known))}")
-        specs = specs_for(set(request.servers) or changes.servers)
-        wanted = _wanted(request, ledger, changes)
-        progress = Progress(ledger, request.out)
-        with contextlib.nullcontext() if request.dry_run else progress.writing():
-            trio.run(_revert, request, ledger, changes, wanted, specs, progress, tell)
+        specs = specs_for(set(request.servers) or planned.changes.servers)
+        secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
+        policy = msgspec.structs.replace(DEFAULTS, secrets=secrets)
+        screening = Screening(policy, [*given_secrets(specs), *project_secrets(".")])
 
+        async def with_servers() -> None:
+            async with open_servers(specs) as servers:
+                await planned.carry_out(servers, screening, tell)
 
-async def _revert(
-    request: Request,
-    ledger: Ledger,
-    changes: Changes,
-    wanted: Callable[[Change], bool],
-    specs: list[ServerSpec],
-    progress: Progress,
-    tell: Callable[[Outcome], None],
-) -> None:
-    secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
-    policy = msgspec.structs.replace(DEFAULTS, secrets=secrets)
-    screening = Screening(policy, [*given_secrets(specs), *project_secrets(".")])
-    vault = Vault(ledger.path, ledger.earlier)
-    async with open_servers(specs) as servers:
-        reverter = Reverter(vault, servers, progress, screening, dry_run=request.dry_run, force=request.force)
-        for change in changes:
-            if wanted(change):
-                tell(await reverter.revert(change))
-            else:
-                reverter.pass_over(change)
+        try:
+            trio.run(with_servers)
+        except* WardnError as errors:
+            raise first_error(errors) from None
 
 
 def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Change], bool]:
@@ -110,11 +129,12 @@ def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Cha
 
 
 @contextlib.contextmanager
-def _alone(ledger: Path, dry_run: bool) -> Iterator[None]:
+def _alone(request: Request) -> Iterator[None]:
     """Keeps other reverts out. The ledger's own lock is a run's: holding it would send the next run to a new ledger."""
-    if is_live(ledger):
+    ledger = request.ledger
+    if not request.live and is_live(ledger):
         raise WardnError(f"ledger {ledger} belongs to a live run; let that end first")
-    if dry_run:
+    if request.dry_run:
         yield
         return
     with open(state_folder("reverts") / state_name(ledger.resolve()), "wb", opener=private_opener) as file:

@@ -3,13 +3,25 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
 from wardn.base.errors import WardnError
 from wardn.review import protocol
-from wardn.review.protocol import FEED_LENGTH, About, Entry, Item, Receive, Reply, Request, Send, Update, encode
+from wardn.review.protocol import (
+    FEED_LENGTH,
+    About,
+    Entry,
+    Item,
+    QueueRequest,
+    Receive,
+    Reply,
+    Send,
+    Update,
+    encode,
+)
 
 BACKLOG = 2000  # updates that a reviewer may fall behind before a new snapshot replaces them
 REQUESTS_AT_ONCE = 16
@@ -30,6 +42,7 @@ class Board(ABC):
         self.feed: deque[Entry] = deque(maxlen=FEED_LENGTH)
         self.last_decision = 0  # the newest of the store's decisions that is in the feed
         self.refreshing = trio.Lock()  # so that an older reading of the store never replaces a newer one
+        self.revert: Callable[[protocol.Revert], Awaitable[Reply]] = _cannot_revert
         self.outboxes: set[_Outbox] = set()
 
     @abstractmethod
@@ -37,7 +50,7 @@ class Board(ABC):
         """Asked several times a second while a reviewer is connected. It may also bring the items up to date."""
 
     @abstractmethod
-    async def handle(self, request: Request) -> Reply:
+    async def handle(self, request: QueueRequest) -> Reply:
         """Carry out a request, or raise WardnError."""
 
     def put(self, item: Item) -> None:
@@ -89,12 +102,16 @@ class Board(ABC):
                     raise WardnError(f"run {request.run} has ended")
                 if not request.by and not isinstance(request, protocol.Show):
                     raise WardnError("a decision needs the name of who made it, in `by`")
-                reply = await self.handle(request)
+                reply = await (self.revert(request) if isinstance(request, protocol.Revert) else self.handle(request))
             except WardnError as error:
                 reply = Reply(ok=False, message=str(error))
             reply.ref, reply.by = request.ref, request.by
         reply.run = self.key
         return reply
+
+
+async def _cannot_revert(_: protocol.Revert) -> Reply:
+    raise WardnError("this is a live run, and only a `wardn serve` is reverted while it runs; let it end first")
 
 
 class _Outbox:

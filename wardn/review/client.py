@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
@@ -99,7 +100,7 @@ class Hub:
     async def ask(self, request: Request) -> Reply:
         """Send a request and wait for its reply, dropping other updates. A refusal is a WardnError."""
         request.ref = next(self._refs)
-        with trio.move_on_after(REPLY_S):
+        with trio.move_on_after(math.inf if isinstance(request, protocol.Revert) else REPLY_S):
             await self.send(request)
             async for update in self:
                 if isinstance(update, Reply) and update.ref == request.ref:

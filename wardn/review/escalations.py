@@ -7,7 +7,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.review import store
 from wardn.review.board import Board
-from wardn.review.protocol import About, Approve, ClearTaint, Deny, Reply, Request, Revoke, Show
+from wardn.review.protocol import About, Approve, ClearTaint, Deny, QueueRequest, Reply, Revoke, Show
 
 KEY = "jobs"
 
@@ -23,7 +23,7 @@ class Escalations(Board):
     async def status(self) -> dict[str, Any]:
         return await refresh(self, None)
 
-    async def handle(self, request: Request) -> Reply:
+    async def handle(self, request: QueueRequest) -> Reply:
         if isinstance(request, ClearTaint):
             raise WardnError("only a live run has taint to clear")
         return await handle(self, request, None)

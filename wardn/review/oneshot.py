@@ -6,7 +6,7 @@ from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.review import escalations, live
 from wardn.review.client import Hub, Scope, open_hub
-from wardn.review.protocol import ClearTaint, Reply, Request, Snapshot
+from wardn.review.protocol import ClearTaint, Reply, Request, Revert, Snapshot
 
 
 async def look(scope: Scope) -> list[Snapshot]:
@@ -39,7 +39,9 @@ async def _gather(hub: Hub, scope: Scope) -> list[Snapshot]:
 def _concerned(scope: Scope, snapshots: list[Snapshot], asked: Request) -> str:
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     has: Callable[[Snapshot], bool]
-    if isinstance(asked, ClearTaint):
+    if isinstance(asked, Revert):
+        what, has = "that ledger", lambda shot: True
+    elif isinstance(asked, ClearTaint):
         what, has = f"a tainted agent {asked.agent}".strip(), lambda shot: asked.agent in shot.status["tainted"]
     elif escalations.is_escalation(asked.id) and not scope.connect:
         return escalations.KEY

@@ -123,6 +123,7 @@ class Reply(_Update, tag="reply", kw_only=True, omit_defaults=True):
     by: str = ""
     item: Item | None = None
     preview: Preview | None = None
+    outcomes: list[dict[str, Any]] | None = None  # of a revert
 
 
 class Gone(_Update, tag="gone"):
@@ -164,8 +165,21 @@ class ClearTaint(_Request, tag="clear_taint"):
     agent: str = ""
 
 
+class Revert(_Request, tag="revert"):
+    """For a `wardn serve`. The fields are the flags of `wardn revert`."""
+
+    agents: tuple[str, ...] = ()
+    since: float | None = None
+    first: int = 0
+    only: tuple[int, ...] = ()
+    servers: tuple[str, ...] = ()
+    dry_run: bool = False
+    force: bool = False
+
+
 Update = Snapshot | Changed | Removed | Fed | Status | Reply | Gone
-Request = Approve | Deny | Show | Revoke | ClearTaint
+QueueRequest = Approve | Deny | Show | Revoke | ClearTaint
+Request = QueueRequest | Revert
 
 
 def encode(message: Update | Request | dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -22,6 +22,9 @@ from wardn.run.settings import RunSettings
 from wardn.run.ticket import Ticket
 from wardn.run.workers import Workers
 
+if TYPE_CHECKING:
+    from wardn.run.tracing import Tracing
+
 MAX_UNSCREENED_BYTES = 16 << 20  # of one server's results; past that, its output is left unread
 ID_BITS = 40  # the higher bits of a call's id, and of a request's ref, are the number of its replica
 
@@ -30,6 +33,7 @@ class Run:
     """A door brings calls with `submit` and everything else with `post`. Both lead to the intake: the one way in."""
 
     board: Board  # the reviewers' way in
+    tracing: "Tracing | None" = None  # the governor's
 
     def __init__(
         self, settings: RunSettings, ledger: Path, policy: Path | None, rules: Rules, workers: Workers, replica: int = 0

@@ -7,6 +7,7 @@ import msgspec
 import trio
 
 from wardn.base import log
+from wardn.base.errors import WardnError
 from wardn.core import wording
 from wardn.core.call_state import Stage
 from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Hold, Keep, Read, Refuse, Stall, Warn, Write
@@ -16,11 +17,13 @@ from wardn.core.events import (
     Captured,
     Decided,
     Expired,
+    Fence,
     Happened,
     Heard,
     Lost,
     Progressed,
     Reported,
+    Unfence,
 )
 from wardn.core.machine import Machine
 from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint
@@ -68,7 +71,7 @@ class Governor:
         self._drains: list[Drain] = []
         self._stopped = False
         self._handlers: dict[type, Callable[[Any], object]] = {
-            Screened: self._arrive,
+            Screened: self._arrive_traced if run.tracing else self._arrive,
             Answered: machine.answered,
             Captured: machine.captured,
             Lost: machine.lost,
@@ -77,6 +80,8 @@ class Governor:
             Cancelled: lambda event: machine.cancel(event.id),
             Expired: lambda event: machine.expire(event.id),
             Decided: lambda event: machine.review(event.approval, event.twins, event.expects),
+            Fence: self._fence,
+            Unfence: machine.unfence,
             Happened: self._note,
             Heard: self._hear,
             Flush: self._flushes.append,
@@ -171,6 +176,17 @@ class Governor:
         else:
             self._machine.arrive(screened)
 
+    def _arrive_traced(self, screened: Screened) -> None:
+        if self._run.tracing and (ticket := self._run.tickets.get(screened.arrived.id)):
+            self._run.tracing.arrived(ticket.id, ticket.trace_context())
+        self._arrive(screened)
+
+    def _fence(self, event: Fence) -> None:
+        if self._disk.problem:
+            self._run.governor.answer(event.ref, WardnError(f"the ledger cannot be written ({self._disk.problem})"))
+        else:
+            self._machine.fence(event)
+
     def _note(self, event: Happened) -> None:
         fact = event.fact
         if isinstance(fact, Taint) and event.about:
@@ -236,6 +252,8 @@ class Governor:
             for command in commands:
                 senders[type(command)](command)
             self._tell_reviewers(writes)
+            if run.tracing:
+                run.tracing.note(writes, commands)
             if not (machine.writes or machine.commands):
                 break
         if disk.writer.behind and not disk.problem:  # a long backlog is written in steps, between batches
@@ -246,6 +264,8 @@ class Governor:
             self._nursery.start_soon(self._compute, job)
         if disk.sync_due:
             self._nursery.start_soon(self._sync, disk.begin_sync())
+        for ref in machine.fences.newly_standing() if machine.fences.by_ref else ():
+            run.governor.answer(ref)
         while self._flushes:
             run.intake.answer(self._flushes.pop().ref)
         while self._drains and not (machine.active or machine.unnumbered):

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from wardn.audit.history import retention
-from wardn.base import log
+from wardn.base import log, trace
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home, state_path
 from wardn.base.version import __version__
@@ -80,6 +80,9 @@ async def open_run(
                 run.intake.post(Stop())
     finally:
         run.intake.close()
+        if run.tracing:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(run.tracing.close)
         runs.ended(disk.run_key, disk.writer.path)
 
 
@@ -150,6 +153,10 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor, Disk
     if edited:
         machine.reload(Reload(loaded.hash, document, values), loaded.policy, screening)
     run = Run(settings, writer.path, watch.path, machine.rules, workers)
+    if trace.is_wanted():
+        from wardn.run.tracing import Tracing
+
+        run.tracing = Tracing(run_key)
     run.env_files = known.env_files.paths
     disk = Disk(writer, workers, run_key)
     return run, Governor(run, machine, disk, watch, known, Windows(writer.path, resumed=resumed)), disk

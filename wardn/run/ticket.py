@@ -24,6 +24,10 @@ class Ticket:
     id: int = 0
     seq: int = 0  # known from the first command on
 
+    def trace_context(self) -> dict[str, Any]:
+        """The caller's `traceparent` and `tracestate`, perhaps among other keys. Asked only while spans are sent."""
+        return {}
+
     def hold(self) -> None:
         """The call waits for a person, or behind a call that does."""
 

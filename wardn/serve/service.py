@@ -1,5 +1,6 @@
 """The life of `wardn serve`: listen, open the run, and end in good order."""
 
+import functools
 import hashlib
 import os
 import signal
@@ -17,7 +18,7 @@ from wardn.ledger.names import is_live
 from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy.opening import open_gateway
 from wardn.run.settings import RunSettings
-from wardn.serve import limits, listener
+from wardn.serve import limits, listener, live_revert
 from wardn.serve.app import App
 from wardn.serve.callers import Callers
 from wardn.serve.origins import Origins, certificate_names
@@ -51,6 +52,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             async with open_gateway(specs, settings, shared=True) as gateway:
+                gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
                 service = ServiceState(gateway, acceptor, callers)
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_revocations, gateway)

@@ -14,7 +14,7 @@ from wardn.audit.selection import Selection
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.terminal import clipped, printable
 from wardn.core.recorded import Item, RecordedCall
-from wardn.core.records import Approval, Files, GateResult, Message, Reload, Result, Secret, Taint, Turn
+from wardn.core.records import Approval, Files, GateResult, Message, Reload, Result, Reverted, Secret, Taint, Turn
 from wardn.policy.schema import listed
 
 ARGS_WIDTH = 1000
@@ -80,6 +80,9 @@ def event(item: Item, selection: Selection) -> str:
             return f"the person spoke to {who}"
         case GateResult():
             return f"gate {item.gate} of skill {item.skill} {'passed' if item.passed else 'failed'}"
+        case Reverted():
+            did = {"undone": "undid", "nothing": "found nothing to undo in", "remains": "could not undo"}[item.status]
+            return f"{reviewer_name(item.by, item.proved)} {did} seq {item.seq}" + f": {item.why}" * bool(item.why)
         case Secret():
             return item.advice
         case Files():

@@ -6,6 +6,8 @@ import json
 import os
 import re
 
+from wardn.base import trace
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -20,6 +22,7 @@ EVERYONES = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM
 AMBIENT = (
     *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "WARDN_SIGN_KEY"),
+    *trace.VARIABLES,
 )
 
 Reply = dict[str, object]  # what the hook prints; an empty one is silence

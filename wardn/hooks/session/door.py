@@ -26,10 +26,14 @@ _CLOSING_S = 0.4  # for a hold to end once its time is up
 class _HookTicket(Ticket):
     def __init__(self) -> None:
         self.done = trio.Event()
+        self.trace: dict[str, str] = {}
         self.refusal = ""
         self.question = ""
         self.reveal = False
         self.answer = Answer({}, b"")
+
+    def trace_context(self) -> dict[str, str]:
+        return self.trace
 
     def forward(self, command: Forward) -> None:
         self.question, self.reveal = command.question, command.reveal
@@ -106,6 +110,7 @@ class HookDoor:
 
     async def _decide(self, event: HookEvent, agent: str) -> Reply:
         run, ticket = self._run, _HookTicket()
+        ticket.trace = event.trace
         run.submit(ticket, tools.call_of(event, agent), host_asks=event.host.can_ask)
         try:
             with trio.move_on_after(max(event.wait_s, _CLOSING_S)):

@@ -1,5 +1,6 @@
 """The requests that need a verdict: how each becomes a call, and how the governor's commands reach its client."""
 
+from wardn.base import trace
 from wardn.base.jsontext import loads
 from wardn.core.answers import Answer
 from wardn.core.events import Cancelled
@@ -44,6 +45,9 @@ class GovernedRequest(Request):
         if self.id and not self.done:
             self._gateway.run.post(Cancelled(self.id))
         super().cancel()
+
+    def trace_context(self) -> Json:
+        return self.meta if "traceparent" in self.meta or self._gateway.shared else trace.inherited()
 
     def hold(self) -> None:
         self._gateway.held.add(self)

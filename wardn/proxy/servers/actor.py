@@ -6,10 +6,12 @@ from typing import Any
 import msgspec
 import trio
 
+from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
 from wardn.base.posix import ProcessTree
 from wardn.core.answers import Answer
 from wardn.core.commands import Abandon, Forward, Read
+from wardn.mcp.client import call_tool
 from wardn.mcp.link import Unanswered
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.eras import Greeting
@@ -77,6 +79,8 @@ class ServerActor:
                 self._answer(message, AwaitedRequest(gateway, traffic, request, 0, request.method, params).result)
             case address.ListAll() | address.Relay():
                 self._server.mailbox.answer(message.ref, None)
+            case address.CallTool(tool, args):
+                self._answer(message, self._call_tool, tool, args)
             case address.Subscribe(modern, uri):
                 self._answer(message, self._connection(modern).changes.add(uri, modern))
             case address.Unsubscribe(modern, uri):
@@ -124,6 +128,15 @@ class ServerActor:
             return await read.result()
         except Unanswered:
             return None
+
+    async def _call_tool(self, tool: str, args: Json) -> Json:
+        name, link = self._server.name, self._legacy.traffic.link
+        if link is None:
+            raise WardnError(f"server {name} is not running")
+        try:
+            return await call_tool(link, name, tool, args, {"roots": []})
+        except Unanswered as why:
+            raise WardnError(f"server {name} {why}") from None
 
     async def _open(self, greeting: Greeting, ref: int) -> None:
         main = self._main

@@ -91,6 +91,14 @@ class Relay(msgspec.Struct):
     ref: int = 0
 
 
+class CallTool(msgspec.Struct):
+    """A step of a revert, which no client asked for. Answered with the tool's result."""
+
+    tool: str
+    args: Json
+    ref: int = 0
+
+
 class Subscribe(msgspec.Struct):
     """Each one needs its `Unsubscribe`, even if the server refuses it."""
 

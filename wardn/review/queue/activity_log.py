@@ -8,7 +8,7 @@ import trio
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Secret, Taint
+from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Reverted, Secret, Taint
 from wardn.review import store
 from wardn.review.items import FIELD_CHARS, NOTE_CHARS, summary
 from wardn.review.protocol import Entry
@@ -81,6 +81,8 @@ class ActivityLog:
             case Secret(leaked=True):
                 fields = {"tool": record.tool, "agent": record.agent, "action": record.after + record.placeholder}
                 self._log(f"s{next(self._numbers)}", time=time.time(), kind="hold", outcome=record.advice, **fields)
+            case Reverted(status="undone"):
+                self.tell("undone", summary=f"call {record.seq}", by=record.by)
             case Reload():
                 self.tell("policy reloaded")
             case GateResult():

@@ -12,7 +12,7 @@ from wardn.core.events import Happened
 from wardn.core.records import Taint
 from wardn.review import escalations, live, loopback
 from wardn.review.board import Board
-from wardn.review.protocol import PATH, About, ClearTaint, Reply, Request
+from wardn.review.protocol import PATH, About, ClearTaint, QueueRequest, Reply
 from wardn.review.queue.messages import Requested
 from wardn.run.channels import Run
 from wardn.run.messages import Inspect
@@ -49,7 +49,7 @@ class RunBoard(Board):
             status.setdefault("problem", f"the judge of {name} is unavailable: {judge_problem}")
         return status | {"servers": run.rules.mask(dict(run.server_health))}
 
-    async def handle(self, request: Request) -> Reply:
+    async def handle(self, request: QueueRequest) -> Reply:
         run = self._run
         await run.review.room()
         if isinstance(request, ClearTaint):
