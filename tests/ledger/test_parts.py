@@ -194,5 +194,5 @@ async def test_a_checkpoint_is_plain_data_that_restores_the_same_state(ledger):
     copy = ledger.with_name("copy.jsonl")
     copy.write_bytes(chain.link(chain.START, dumps(past.header()))[1])
     again = Restorer(LedgerReader(copy).header)
-    assert again.header() == past.header() and again.decider.tainted("") and again.steering.used[""] == 3
+    assert again.header() == past.header() and again.decider.marks.of("") and again.steering.used[""] == 3
     assert again.decider.budgets.usage() == past.decider.budgets.usage()

@@ -20,7 +20,7 @@ from tests.support.reverting import Site
 from wardn.audit.calls import Ledger
 from wardn.base.errors import WardnError
 from wardn.policy.authoring.checks import findings
-from wardn.policy.authoring.explain import explain
+from wardn.policy.authoring.explain import Supposed, explain
 from wardn.policy.authoring.json_schema import schema_text
 from wardn.policy.authoring.observed import draft_from_ledger
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
@@ -188,7 +188,7 @@ def test_explain_and_check_agree_with_the_core_on_random_policies():
             args = chance.choice([{}, {"n": chance.randrange(3)}]) | {"path": chance.choice(["/a/b", "/a/c", "/b"])}
             who = chance.choice("st"), chance.choice(["put", "pay", "get"])
             call = Call(*who, args, chance.choice(["", "a"]), chance.choice([NO_HINTS, READ_ONLY]))
-            found = explain(parsed, call, chance.random() < 0.5)
+            found = explain(parsed, call, Supposed(["untrusted"] * (chance.random() < 0.5)))
             assert found.parts[0].decider == found.matched_rule not in dead
     assert dead_ones > 20
 
@@ -249,7 +249,7 @@ def test_a_draft_lets_no_further_argument_change_a_shell_command(tmp_path):
     calls = [
         Call("s", "run", {"command": "ls", **more}) for more in ({}, {"args": "; touch x"}, {"env": {"PATH": "."}})
     ]
-    assert [explain(draft, call, False).disposition for call in calls] == ["allow", "deny", "deny"]
+    assert [explain(draft, call, Supposed()).disposition for call in calls] == ["allow", "deny", "deny"]
 
 
 def documented_policies():

@@ -36,17 +36,25 @@ def random_policy(rng):
         tool = rng.choice([*TOOLS, "*"])
         conditions = {"tainted": rng.random() < 0.7, "server": "a", "args": {"key": {"in": ["k0", "k1"]}}}
         keys = {key: value for key, value in conditions.items() if rng.random() < 0.25}
+        if rng.random() < 0.15:
+            keys["tainted"] = rng.choice([["private"], ["private", "untrusted"]])
+        if rng.random() < 0.3:
+            keys["args"] = {"key": rng.choice([{"seen": "keys"}, {"not": {"seen": ["keys", "others"]}}])}
         if disposition in ("allow", "quarantine"):
             extras = {"bound": {"max_calls": rng.randint(0, 4)}, "cost_per_call": 0.1, "cost_from": "amount"}
-            extras |= {"charges": ["pool"], "taints": True}
+            extras |= {"charges": ["pool"], "taints": rng.choice([True, "private"])}
+            extras |= {"remembers": {rng.choice(["keys", "others"]): "$args.key"}}
             keys |= {key: value for key, value in extras.items() if rng.random() < 0.3}
             keys |= UNDO if tool in ("put", "drop") and rng.random() < 0.6 else {}
         rules.append(rule(f"r{number}", disposition, tool=tool, **keys))
+    remembers = {"keys": "$args.key", "others": "$args.text"}
+    rules.insert(rng.choice([0, len(rules)]), rule("learn", tool="get", remembers=remembers, taints="private"))
     return policy(
         *rules,
+        taint_scope=rng.choice(["agent", "conversation"]),
         default=rng.choice(["allow", "allow", "quarantine", "deny"]),
         budget={**random_limits(rng), "per_agent": random_limits(rng)},
-        budgets={"pool": random_limits(rng)},
+        budgets={"pool": {**random_limits(rng), "over": rng.choice(["deny", "quarantine"])}},
     )
 
 
@@ -56,6 +64,7 @@ def random_calls(rng):
             "tool": rng.choice(TOOLS),
             "server": rng.choice("abc"),
             "agent": rng.choice(["x", "y"]),
+            "conversation": rng.choice(["", "c", "c", "d"]),
             "args": {"key": f"k{rng.randint(0, 3)}", "text": f"t{number}", "amount": rng.randint(0, 5) / 10},
         }
         for number in range(rng.randint(1, 25))
@@ -126,13 +135,15 @@ def check_schedule(seed, folder):
             clock = trio.testing.MockClock(autojump_threshold=0)
             document, tickets = trio.run(play, seed, ledger, ledger.name.partition("-")[0], clock=clock)
             check_run(seed, ledger, document["budget"], tickets)
-    assert replay(Ledger(stormy)).attempts == len(tickets), f"seed {seed}"
+    for ledger in (racing, stormy):
+        assert replay(Ledger(ledger)).attempts == len(tickets), f"seed {seed}"
 
     def verdicts(ledger):
         return [{**record, "hash": ""} for record in records(ledger) if record["kind"] in ("attempt", "approval")]
 
     assert verdicts(racing) == verdicts(serial), f"seed {seed}"
     overtaken = bool(records(racing, "overtaken"))
+    assert not overtaken or records(racing, "approval"), f"seed {seed}"
     assert overtaken or racing.read_bytes() == serial.read_bytes(), f"seed {seed}"
     for path in folder.glob(f"*-{seed}.jsonl*"):
         path.unlink()

@@ -31,6 +31,7 @@ class About(TypedDict, total=False):
 
     server: str
     agent: str
+    conversation: str
     read_only: bool
     destructive: bool
 
@@ -120,14 +121,15 @@ class Gate:
             return self._governed(Tool(target, omitted), name_of(target), about)
         return lambda function: self._governed(Tool(function, omitted), target or name_of(function), about)
 
-    def hear(self, words: str, agent: str = "", *, question: str = "") -> None:
-        """Pass on what the person said to the agent: it resets steers and repeats, and informs the judge.
+    def hear(self, words: str, agent: str = "", *, question: str = "", conversation: str = "") -> None:
+        """Pass on what the person told the agent: it resets steers and repeats, fills `said`, and informs the judge.
 
         `question` is what the agent last said to them. A "yes" then releases only a call that it asked about.
         """
-        if not all(isinstance(text, str) for text in (words, agent, question)):
-            raise WardnError("hear takes the person's words, the agent's name and its question as strings")
-        self._thread.soon(self._thread.run.post, Heard(agent, words, ((question, words),) if question else ()))
+        if not all(isinstance(text, str) for text in (words, agent, question, conversation)):
+            raise WardnError("hear takes the person's words, the agent, its question and the conversation as strings")
+        exchanges = ((question, words),) if question else ()
+        self._thread.soon(self._thread.run.post, Heard(agent, words, exchanges, conversation))
 
     def __enter__(self) -> Self:
         if self._opened.done():
@@ -195,6 +197,7 @@ class Gate:
             about.get("agent") or "",
             Hints(about.get("read_only"), about.get("destructive")),
             Place((os.getcwd(),), os.path.expanduser("~")),
+            conversation=about.get("conversation") or "",
         )
         return PythonTicket(call, work, reader, self._thread, self._on_notice)
 

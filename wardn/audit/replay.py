@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wardn.audit.calls import Ledger, SeqSet
 from wardn.base.errors import WardnError
 from wardn.base.version import __version__
-from wardn.core.decider import Decider
+from wardn.core.decider import Decider, nothing_seen, recorded_answers
 from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Attempt, Checkpoint, Header, Reload, Result, Seal, Tools
+from wardn.core.reviewers import falls_short
 from wardn.guards.placeholders import holds_placeholder
 from wardn.ledger import signing
 from wardn.policy.identity import policy_hash
-from wardn.policy.rulebook import GUARD, Rulebook, Rulings, guard_ruling
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import GUARD, Rulings, guard_ruling
 from wardn.policy.schema import Policy
 
 if TYPE_CHECKING:
@@ -146,8 +148,9 @@ class _Replay(_Checker):
             self.by_others += 1
         decider = self._decider
         rulings = self._rulings(decider.book, attempt)
+        answers = recorded_answers(attempt) if attempt.seen else nothing_seen
         # Every earlier hold is settled, so no verdict has to wait.
-        ruling, refusal = decider.decide(attempt.seq, attempt.agent, rulings)  # type: ignore[misc]
+        ruling, refusal = decider.decide(attempt.seq, attempt, rulings, answers)  # type: ignore[misc]
         if (
             attempt.matched_rule != ruling.rule_id
             or attempt.effect != ruling.effect
@@ -158,9 +161,13 @@ class _Replay(_Checker):
             or attempt.refusal != refusal
         ):
             raise self.differs(attempt, (*_ruled(ruling), refusal))
+        if attempt.over != ruling.over:
+            raise self.ledger.fault(attempt.seq, "the limit that it passes is not the one that the policy gives")
         if (ruling.warnings or attempt.warnings) and attempt.warnings != tuple(rule.id for rule in ruling.warnings):
             raise self.ledger.fault(attempt.seq, "its warnings are not those that the policy gives")
         if ruling.disposition == "quarantine" and not refusal:
+            if call.approval and falls_short(ruling.reviewers, call.approval, attempt.agent):
+                raise self.ledger.fault(attempt.seq, "it was released without the reviewers that its rule asks for")
             decider.settle(attempt.seq, committed)
         if call.carried and committed:
             decider.carry(call, ruling)
@@ -175,7 +182,7 @@ class _Replay(_Checker):
 
     def _check_checkpoint(self, header: Header, attempts: int) -> None:
         """The next part must start with the policy, spend and taint that this one ends in."""
-        found, due = header.checkpoint or Checkpoint(0), self._decider.budgets.checkpoint(attempts)
+        found, due = header.checkpoint or Checkpoint(0), self._decider.checkpoint(attempts)
         name = header.provenance.policy_hash
         if (name, found.attempts, found.counts, found.windows) != (self._used[-1], attempts, due.counts, due.windows):
             raise self.ledger.fault(attempts, "the next part's checkpoint is not the state in which this part ends")
@@ -192,13 +199,13 @@ class _Replay(_Checker):
         today = book.rule(attempt)
         if today.matching <= attempt.matching:
             return today
-        self.outdated += attempt.matched_rule not in (today.clean.rule_id, today.tainted.rule_id)
+        self.outdated += attempt.matched_rule not in [ruling.rule_id for ruling in today.possible()]
         return self._as_recorded(book, attempt)
 
     def _as_recorded(self, book: Rulebook, attempt: Attempt) -> Rulings:
         if attempt.veto and attempt.matched_rule == GUARD and not attempt.evidence:
             ruling = guard_ruling(attempt.effect, attempt.effect_source, attempt.veto)
-            return Rulings(ruling, ruling)
+            return Rulings(ruling)
         try:
             return book.conclude(attempt, attempt.found())
         except KeyError as error:

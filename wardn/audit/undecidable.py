@@ -13,7 +13,8 @@ from wardn.core.records import Attempt
 from wardn.guards.placeholders import holds_placeholder
 from wardn.policy.calls import NOWHERE, Evidence
 from wardn.policy.matching import values_at
-from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import Past, Rulings
 from wardn.policy.schema import Constraint, Match, Policy, Rule
 from wardn.policy.subjects import Part, Subject
 
@@ -30,11 +31,12 @@ class PartialMatcher:
         old = recorded.rules if recorded else []
         self._old = {rule.id: (position, rule) for position, rule in enumerate(old)}
         by_test = {_test_of(rule): rule.id for rule in reversed(old)}
+        self._old_tests = {rule.id: _test_of(rule) for rule in old}
         self._same_tests = {rule.id: by_test.get(_test_of(rule)) for rule in book.policy.rules}
         self._rules = {rule.id: rule for rule in book.policy.rules}
         self._visible = functools.lru_cache(1024)(self._make_visible)
 
-    def rule(self, attempt: Attempt, tainted: bool) -> tuple[Rulings, str]:
+    def rule(self, attempt: Attempt, past: Past) -> tuple[Rulings, str]:
         """The likeliest rulings; and why the verdict cannot be known, if it cannot."""
         rulings = self._book.rule(attempt)
         unplaced = attempt.place == NOWHERE and rulings.subject is not None and rulings.subject.used_place
@@ -71,9 +73,14 @@ class PartialMatcher:
         for name, why in {
             name: says for each in answers for name, says in each.items() if isinstance(says, str)
         }.items():
-            if _verdict(supposing(name), tainted) != _verdict(rulings, tainted):
+            if verdicts(supposing(name), past) != verdicts(rulings, past):
                 return rulings, f"rule {name} {why}"
         return rulings, ""
+
+    def seen(self, attempt: Attempt, rule: str) -> bool | None:
+        """The recorded answer to a rule's `seen` tests, if the run asked the same."""
+        test = _test_of(self._rules[rule])
+        return next((held for name, held in (attempt.seen or {}).items() if self._old_tests.get(name) == test), None)
 
     def _answer(self, rule: Rule, subject: Subject, part: Part, found: Evidence | None) -> bool | str:
         """Whether the rule matches this part of the call; or why that cannot be known."""
@@ -151,6 +158,5 @@ def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
     return tuple(hidden)
 
 
-def _verdict(rulings: Rulings, tainted: bool) -> str:
-    ruling = rulings.tainted if tainted else rulings.clean
-    return "deny" if ruling.refusal else ruling.disposition
+def verdicts(rulings: Rulings, past: Past) -> set[str]:
+    return {"deny" if ruling.refusal else ruling.disposition for ruling in rulings.possible(past)}

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wardn.audit.calls import Ledger, SeqSet
-from wardn.audit.undecidable import PartialMatcher
+from wardn.audit.undecidable import PartialMatcher, verdicts
 from wardn.core.budgets import Budgets
 from wardn.core.decider import Decider
 from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
 from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import Policy
+from wardn.policy.rulings import Past, Rulings
+from wardn.policy.schema import SAID, Policy
 
 if TYPE_CHECKING:
     from wardn.core.screening import Screening
@@ -54,6 +55,8 @@ class WhatIf:
         self._hints: dict[str, dict[str, dict[str, Any]]] = {}
         self._stopped = SeqSet()
         self._untimed: set[float] = set()  # windows whose turns the run did not record
+        self._other_sets: set[str] = set()  # those that would hold other values than in the run
+        self._by_conversation = policy.taint_scope == "conversation"
         self._follow(None if ledger.legacy else ledger.policy(ledger.header))
 
     def __iter__(self) -> Iterator[Finding]:
@@ -70,12 +73,23 @@ class WhatIf:
 
     def _follow(self, recorded: Policy | None) -> None:
         self._matcher = PartialMatcher(self._decider.book, recorded)
+        policy = self._decider.book.policy
+        self._filled_by = {rule.id: rule.remembers for rule in recorded.rules} if recorded else {}
+        self._other_sets |= {name for name, *_ in _sources(policy) ^ _sources(recorded)}
+        self._lacks_conversations = self._by_conversation and not (recorded and recorded.taint_scope == "conversation")
         self._untimed |= self._decider.budgets.windows() - (Budgets(recorded).windows() if recorded else set())
 
     def _try(self, call: RecordedCall) -> Finding | None:
         attempt, decider = self._completed(call.attempt), self._decider
-        rulings, doubt = self._matcher.rule(attempt, decider.tainted(attempt.agent))
-        decision = decider.decide(attempt.seq, attempt.agent, rulings)
+
+        def answer(rule: str) -> bool | None:
+            stale = self._other_sets.intersection(decider.book.rule_named(rule).match.sets)
+            return None if stale else self._matcher.seen(attempt, rule)
+
+        past = decider.past(attempt, answer)
+        rulings, doubt = self._matcher.rule(attempt, past)
+        doubt = doubt or self._doubt_of_past(rulings, past)
+        decision = decider.decide(attempt.seq, attempt, rulings, lambda rule: bool(answer(rule)))
         assert decision  # every earlier hold is settled
         ruling, refusal = decision
         was = Verdict.of(attempt.disposition, attempt.matched_rule, attempt.refusal)
@@ -84,6 +98,8 @@ class WhatIf:
         if now.verdict == "hold":
             decider.settle(attempt.seq, runs)
         self.attempts += 1
+        if runs != call.committed or now.rule != was.rule:
+            self._other_sets.update(ruling.remembers, self._filled_by.get(was.rule, ()))
         if not runs:
             self._stopped.add(attempt.seq)
         else:
@@ -101,6 +117,14 @@ class WhatIf:
             attempt.seq, attempt.server, attempt.tool, attempt.agent, args, was, None if doubt else now, doubt
         )
 
+    def _doubt_of_past(self, rulings: Rulings, past: Past) -> str:
+        if len(verdicts(rulings, past)) > 1:
+            return "it depends on what the agent had seen, and the ledger keeps only the answers that the run needed"
+        unmarked = verdicts(rulings, lambda condition: condition.kind == "seen" and past(condition))
+        if self._lacks_conversations and unmarked != verdicts(rulings, past):
+            return "it depends on the call's conversation, which the run did not record"
+        return ""
+
     @functools.cached_property
     def _screening(self) -> "Screening":
         """`/1` holds secrets in clear."""
@@ -111,8 +135,18 @@ class WhatIf:
     def _completed(self, attempt: Attempt) -> Attempt:
         if attempt.place == NOWHERE:
             attempt.place = self._place
+        if not self._by_conversation:
+            attempt.conversation = ""
         if self._ledger.legacy:
             found = self._hints.get(attempt.server, {}).get(attempt.tool, {})
             claims = [found.get("readOnlyHint"), found.get("destructiveHint")]
             attempt.hints = Hints(*(None if claim is None else bool(claim) for claim in claims)) if found else NO_HINTS
         return attempt
+
+
+def _sources(policy: Policy | None) -> set[tuple[str, ...]]:
+    """Each set, with what fills it."""
+    if policy is None:
+        return set()
+    filled = {(name, rule.id, str(given)) for rule in policy.rules for name, given in rule.remembers.items()}
+    return {(*source, policy.taint_scope) for source in {*filled, (SAID,)}}

@@ -41,6 +41,8 @@ def explain(
     read_only: bool = False,
     destructive: bool = False,
     tainted: bool = False,
+    mark: tuple[str, ...] = (),
+    seen: tuple[str, ...] = (),
     json: bool = False,
 ) -> None:
     """Show how a policy decides one call, rule by rule. The call is not made.
@@ -68,15 +70,21 @@ def explain(
         The tool is annotated as destructive.
     tainted
         The agent has read untrusted text.
+    mark
+        A named mark that the agent bears. Repeat it for more.
+    seen
+        SET=VALUE: a value that the agent has seen; or said=MESSAGE. Repeat it for more.
     json
         Print one JSON object.
     """
     from wardn.disk import look
+    from wardn.policy.authoring.explain import Supposed
     from wardn.policy.authoring.explain import explain as explain_call
     from wardn.policy.calls import Call, Hints
     from wardn.policy.loading import door_preset
     from wardn.policy.project import load_in_project
     from wardn.policy.rulebook import Rulebook
+    from wardn.policy.schema import mark_names
 
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
@@ -95,7 +103,7 @@ def explain(
     if read_only or destructive:
         call.hints = Hints(read_only or None, destructive or None)
     call.disk, call.veto = look(call, Rulebook(rules).shell_argument(tool))
-    explanation = explain_call(rules, call, tainted)
+    explanation = explain_call(rules, call, Supposed([*mark, *mark_names(tainted)], _sets(seen)))
     if json:
         print_json({"policy": policy, **msgspec.structs.asdict(explanation)})
     else:
@@ -110,6 +118,16 @@ def _arguments(text: str) -> dict[str, Any]:
     if not isinstance(value, dict) or too_deep(value):
         raise WardnError(f"the arguments must be a JSON object, nested at most {MAX_DEPTH} levels deep")
     return value
+
+
+def _sets(pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    sets: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise WardnError(f"--seen takes SET=VALUE, not {pair!r}")
+        sets.setdefault(name, []).append(value)
+    return sets
 
 
 def _host_of(call: "Call") -> "Host | None":
@@ -193,6 +211,11 @@ def _lines(found: "Explanation", default: str) -> Iterator[str]:
     facts = [f"effect {found.effect} ({found.effect_source})", *[f"cost {found.cost:g}"] * bool(found.cost)]
     if found.effect != "read" and not found.refusal:
         facts.append("has an undo" if found.undo else "cannot be undone")
+    facts += [*(f"brings the mark {mark}" for mark in found.taints), *(f"adds to {name}" for name in found.remembers)]
     yield "  " + ", ".join(facts)
+    if found.over:
+        yield f"  HELD, since it would pass a limit: {found.over}"
+    if found.needs and not found.refusal:
+        yield f"  a hold needs {', and '.join(found.needs)}"
     if found.refusal:
         yield f"  REFUSED: {found.refusal}"

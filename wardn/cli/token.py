@@ -11,7 +11,7 @@ app = App(name="token", help="Bearer tokens for `wardn serve`.\n\nExample: `ward
 
 
 @app.command
-def add(name: str, /, *, reviewer: bool = False) -> None:
+def add(name: str, /, *, reviewer: bool = False, conversations: bool = False) -> None:
     """Make a token and print it. Only its hash is kept.
 
     Example: `export WARDN_TOKEN=$(wardn token add billing-bot)`
@@ -22,10 +22,13 @@ def add(name: str, /, *, reviewer: bool = False) -> None:
         The agent's name in rules, records and reviews, or the reviewer's in the ledger.
     reviewer
         A token that decides held calls, and cannot make calls.
+    conversations
+        Believe what this agent's program says of conversations, and of the person's words. Its model must have no way
+        to set them, nor to read the token.
     """
     from wardn.serve.tokens import TokenStore
 
-    print(TokenStore().add(name, "reviewer" if reviewer else "agent"))
+    print(TokenStore().add(name, "reviewer" if reviewer else "agent", conversations=conversations))
     if sys.stdout.isatty():
         print("Copy it now: it cannot be shown again.", file=sys.stderr)
 

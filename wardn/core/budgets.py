@@ -8,7 +8,8 @@ import msgspec
 
 from wardn.core.records import Checkpoint, Count, Turn
 from wardn.policy import money
-from wardn.policy.rulebook import CACHE_SIZE, Ruling
+from wardn.policy.rulebook import CACHE_SIZE
+from wardn.policy.rulings import Ruling
 from wardn.policy.schema import Budget, Limits, Policy, listed
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -55,6 +56,7 @@ class Claim(msgspec.Struct, gc=False):
     amounts: list[tuple[Meter, int]]
     limits: list[tuple[Meter, int, str]]  # the most that a meter may show before this call, and the refusal
     windows: dict[str, float] = {}  # by refusal, the length in seconds of that limit's window
+    askable: set[str] = set()  # the refusals of the limits that a person may let a call pass
 
     def refusal(self) -> str | None:
         """The first limit exceeded; "" if none is; None if that depends on how a reservation ends."""
@@ -82,7 +84,7 @@ class Budgets:
         self._lengths: dict[tuple[str, bool], list[float]] = {}  # for all agents, or each; the one in force is first
         if checkpoint:
             self._lengths = {(name, shared): lengths for name, shared, lengths in checkpoint.windows}
-            for count in checkpoint.counts:
+            for count in (count for count in checkpoint.counts if count.key[0] in ("budget", "rule")):
                 parts = dict(count.longer), dict(count.forgotten), dict(count.carried)
                 self._meters[count.key] = Account(count.used, 0, *parts)
         self.claim = functools.lru_cache(CACHE_SIZE)(self._make_claim)
@@ -148,17 +150,6 @@ class Budgets:
             assert isinstance(meter, Account)
             meter.carried[turns] = meter.carried.get(turns, 0) + amount
 
-    def taint(self, agent: str) -> Meter:
-        """Taint is counted like a budget, since a held call may or may not come to bring it."""
-        return self._meter(("taint", "", agent, ""))
-
-    def clear_taint(self, agent: str) -> None:
-        self._meters.pop(("taint", "", agent, ""), None)
-        self.claim.cache_clear()
-
-    def tainted_agents(self) -> list[str]:
-        return [agent or "" for (kind, _, agent, _), meter in self._meters.items() if kind == "taint" and meter.used]
-
     def usage(self) -> list[dict[str, Any]]:
         """Every limit in force and how much of it is used, for people."""
         agents = sorted({agent for kind, _, agent, _ in self._meters if kind == "budget" and agent is not None})
@@ -219,10 +210,11 @@ class Budgets:
                         most = money.units(limit, limit=True) if measure == "max_spend" else limit
                         refusal = f"{label}{measure}={limit} exceeded" + (f" in this {window} window" if window else "")
                         claim.limits.append((meter, most - amount, refusal))
+                        if self._budgets[name].over == "quarantine":
+                            claim.askable.add(refusal)
                         if window:
                             claim.windows[refusal] = window_seconds(window)
-        if ruling.taints:
-            claim.amounts.append((self.taint(agent), 1))
+        claim.limits.sort(key=lambda limit: limit[2] in claim.askable)  # no person can pass one of the others
         return claim
 
 

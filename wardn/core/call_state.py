@@ -8,10 +8,11 @@ from wardn.core.answers import Answer
 from wardn.core.events import Arrived
 from wardn.core.lanes import Lane
 from wardn.core.records import Files
+from wardn.core.seen import Inquiry
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
 from wardn.policy.calls import Call, Disk
-from wardn.policy.rulebook import Ruling, Rulings
+from wardn.policy.rulings import Ruling, Rulings
 
 
 class Stage:
@@ -20,7 +21,7 @@ class Stage:
     Not an Enum, whose members take ten times as long to look up.
     """
 
-    WAITING: Final = "waiting"  # its verdict depends on an open hold
+    WAITING: Final = "waiting"  # its verdict depends on an open hold, or on what an earlier call remembers
     HELD: Final = "held"
     QUEUED: Final = "queued"  # behind a fence
     CAPTURING: Final = "capturing"
@@ -33,7 +34,7 @@ class Stage:
 class CallState(msgspec.Struct, eq=False):
     arrived: Arrived
     call: Call
-    rulings: Rulings  # what the policy says, with and without taint
+    rulings: Rulings  # what the policy says, after each past
     shown_args: dict[str, Any]  # masked
     masking: Masking | None
     seq: int
@@ -54,3 +55,6 @@ class CallState(msgspec.Struct, eq=False):
     answer: Answer | None = None
     twins: tuple[tuple[int, int], ...] = ()  # the id and seq of each identical call that waits for this one's result
     expects: str = ""  # as in `Decided`
+    inquiry: Inquiry | None = None
+    remembers: bool = False  # later calls may wait for what it adds to a set
+    kept_place: bool = False  # while it waited, no later call to its server went ahead

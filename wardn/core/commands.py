@@ -6,6 +6,8 @@ import msgspec
 
 from wardn.core.answers import Answer
 from wardn.core.records import Approval, Attempt, Capture, Record, Reversal
+from wardn.core.sets import Addition
+from wardn.policy.schema import Reviewers
 
 # To whoever runs the call: its server's actor, or else its door.
 
@@ -80,6 +82,8 @@ class Hold(msgspec.Struct, frozen=True, gc=False):
     host_asks: bool
     preview: Read | None  # the read that shows what the call would change
     args: dict[str, Any]  # the true arguments, which a preview masks together with what it read
+    marks: tuple[str, ...] = ()  # all that its agent bears; `tainted` says that `untrusted` is among them
+    reviewers: tuple[Reviewers, ...] = ()  # who must agree
 
 
 class Close(msgspec.Struct, gc=False):
@@ -104,7 +108,7 @@ class Warn(msgspec.Struct, gc=False):
     message: str
 
 
-Command = Forward | Read | Abandon | Stall | Finish | Refuse | Hold | Close | Keep | Warn
+Command = Forward | Read | Abandon | Stall | Finish | Refuse | Hold | Close | Keep | Warn | Addition
 
 DRAFT = -1  # as an index: what stands for a waiting call, should the run die before it is decided
 Write = tuple[int, int, Record | None]  # slot, index in it, and the record; None closes the slot

@@ -89,6 +89,9 @@ class Heard(msgspec.Struct, gc=False):
     agent: str
     words: str
     exchanges: tuple[tuple[str, str], ...] = ()
+    conversation: str = ""
+    vouched: bool = True  # the door knows that the agent did not write the words, so they count as `said`
+    said: bytes = b""  # their hashes, which the intake adds
 
 
 class Fence(msgspec.Struct, gc=False):

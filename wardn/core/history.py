@@ -56,9 +56,7 @@ class Restorer:
             provenance=Provenance(__version__, self._first.provenance.servers, lines, policy.policy_hash),
             policy=policy.policy,
             vars=policy.vars,
-            checkpoint=replace(
-                self.decider.budgets.checkpoint(self.seq), steers=steers, part=part, hash=after, gap=gap
-            ),
+            checkpoint=replace(self.decider.checkpoint(self.seq), steers=steers, part=part, hash=after, gap=gap),
         )
 
     def _charge(self, calls: list[RecordedCall]) -> None:

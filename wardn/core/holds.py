@@ -5,10 +5,10 @@ from wardn.core.call_state import CallState
 from wardn.core.commands import Hold, Read
 from wardn.core.records import Attempt
 from wardn.core.screening import Screening, call_digest
-from wardn.policy.schema import listed
+from wardn.policy.schema import UNTRUSTED_MARK, listed
 
 
-def hold_of(entry: CallState, attempt: Attempt, screening: Screening, *, tainted: bool) -> Hold:
+def hold_of(entry: CallState, attempt: Attempt, screening: Screening, marks: list[str]) -> Hold:
     arrived, call, ruling = entry.arrived, entry.call, entry.ruling
     rule = None if call.hosted else ruling.rule
     if rule and arrived.tools is not None:
@@ -23,9 +23,11 @@ def hold_of(entry: CallState, attempt: Attempt, screening: Screening, *, tainted
         call_digest(call).hex(),
         concerns=tuple(filter(None, [attempt.hold, screening.mask(arrived.note)])),
         undoable=bool(rule and rule.inverse and (preview or not rule.capture)),
-        tainted=tainted,
-        person=any(rule.person for rule, _ in ruling.costs),
-        host_asks=arrived.host_asks,
+        tainted=UNTRUSTED_MARK in marks,
+        person=bool(ruling.over or ruling.reviewers) or any(rule.person for rule, _ in ruling.costs),
+        host_asks=arrived.host_asks and not ruling.reviewers,
         preview=preview,
         args=call.args,
+        marks=tuple(marks),
+        reviewers=ruling.reviewers,
     )

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from wardn.core import recording, wording
 from wardn.core.call_state import CallState, Stage
 from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Keep, Refuse, Stall, Warn, Write
-from wardn.core.decider import Decider
 from wardn.core.events import Arrived, Fence, Lost, Reported, Unfence
 from wardn.core.fences import Fences
+from wardn.core.decider import Decider, Decision
+from wardn.core.events import Arrived, Heard, Lost, Reported
 from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
 from wardn.core.records import (
@@ -35,12 +36,15 @@ from wardn.core.records import (
     Seal,
     Taint,
 )
-from wardn.core.results import ScreenedResult, Steering, screen_late_result
+from wardn.core.results import ScreenedResult, Steering, screen_late_result, taints_of
+from wardn.core.reviewers import falls_short
 from wardn.core.rules import Rules, Screened
 from wardn.core.running import Running
 from wardn.core.screening import Screening, call_digest
-from wardn.policy.rulebook import Ruling
-from wardn.policy.schema import Policy
+from wardn.core.seen import Inquiry, Memory
+from wardn.core.sets import Addition, Sets
+from wardn.policy.rulings import Ruling
+from wardn.policy.schema import SAID, Policy
 
 MAX_HOLDS = 10_000  # held calls, and those that wait behind them
 MAX_RUNNING = 20_000  # further calls wait, unnumbered, until one of these ends
@@ -51,15 +55,26 @@ class Machine(Running):
 
     While in `calls`, it is in `holds` until it is released or refused, and in `active` from its release on. The driver
     calls `advance` after each event, and then takes `writes`, `commands` and `jobs`, in that order.
+
+    While no hold is open, a waiting call waits only for a server's answer. It then keeps its place in `_lines`, and
+    later calls to its server start after it, so that their order does not depend on how fast that answer came.
     """
 
     def __init__(
-        self, decider: Decider, rules: Rules, *, serial: bool = False, live: bool = True, in_project: bool = False
+        self,
+        decider: Decider,
+        rules: Rules,
+        sets: Sets,
+        *,
+        serial: bool = False,
+        live: bool = True,
+        in_project: bool = False,
     ) -> None:
         """`live` says that a person is there, whom a host may ask. `in_project` says that `wardn allow` applies."""
         super().__init__(rules)
         self._in_project = in_project
         self.decider = decider
+        self.memory = Memory(sets)
         self.steering = Steering()
         self.seq = 0
         self.counts: defaultdict[str, int] = defaultdict(int)
@@ -77,6 +92,9 @@ class Machine(Running):
         self._lanes: defaultdict[str, Lane[CallState]] = defaultdict(Lane)
         self._ready: deque[CallState] = deque()
         self._foregone: deque[Approval] = deque()  # answers to holds that no reviewer will see
+        self._lines: dict[str, deque[CallState]] = {}  # by server: a waiting call, and all that came after it
+        self._remembered: deque[int] = deque()  # calls that have ended, and for whose values others wait
+        self._hosted_answers: OrderedDict[int, dict[str, bool]] = OrderedDict()  # by seq, until the result comes
         self._last_write = 0
         self._late_writes = 0
 
@@ -94,6 +112,8 @@ class Machine(Running):
         entry = self.holds.get(approval.seq)
         if entry is None or entry.stage is not Stage.HELD:
             return
+        if falls_short(entry.ruling.reviewers, approval, entry.call.agent):
+            approval, twins = Approval(entry.seq, "deny", "", wording.TOO_FEW_REVIEWERS), ()
         del self.holds[entry.seq]
         entry.expects = expects
         entry.twins = tuple(filter(None, (self._end_as_twin(seq, entry, approval) for seq in twins)))
@@ -135,10 +155,11 @@ class Machine(Running):
             self.review(Approval(entry.seq, "timeout", ""))
 
     def reported(self, event: Reported) -> None:
-        call = event.call
+        call = self.rules.scoped(event.call)
         arrival = self.steering.repeats[call.agent].arrivals
         entry = CallState(Arrived(event.id, call, b""), call, None, {}, None, event.seq, 0, arrival, 0)  # type: ignore[arg-type]
-        arguments = (self.rules, entry, event.answer, self.decider.tainted(call.agent))
+        marks = self.decider.marks.of(call.agent, call.conversation)
+        arguments = (self.rules, entry, event.answer, marks, self._hosted_answers.pop(event.seq, {}))
         self._compute(entry, event.size, screen_late_result, arguments, self._conclude_late)
 
     def note(self, fact: Fact) -> None:
@@ -146,6 +167,12 @@ class Machine(Running):
         self.decider.apply(fact)
         if isinstance(fact, Message):
             self.steering.reset(fact.agent)
+
+    def hear(self, event: Heard) -> None:
+        self.note(Message(event.agent))
+        if event.said:
+            conversation = event.conversation if self.rules.by_conversation else ""
+            self._remember(0, [Addition((event.agent, conversation, SAID), event.said)])
 
     def reload(self, record: Reload, policy: Policy, screening: Screening) -> None:
         self._stand_alone(record)
@@ -178,6 +205,8 @@ class Machine(Running):
 
     def advance(self) -> None:
         """Start what the last event made room for. A loop, as such chains may be thousands long."""
+        if self._remembered or self._lines:
+            self._end_waits()
         while self._foregone or self._ready or (self.unnumbered and len(self.active) < self._most_running):
             if self._foregone:
                 self.review(self._foregone.popleft())
@@ -185,6 +214,8 @@ class Machine(Running):
                 self._number(self.unnumbered.popitem(last=False)[1])
             elif (entry := self._ready.popleft()).stage is Stage.QUEUED:
                 self._start(entry)
+            if self._remembered or self._lines:
+                self._end_waits()
 
     # Deciding
 
@@ -193,10 +224,10 @@ class Machine(Running):
         if screened.version != self.rules.version:
             screened = self.rules.screen(arrived)
         call, rulings, shown = screened.call, screened.rulings, screened.shown_args
-        if len(self.holds) >= MAX_HOLDS and "quarantine" in (rulings.clean.disposition, rulings.tainted.disposition):
+        if len(self.holds) >= MAX_HOLDS and any(ruling.disposition == "quarantine" for ruling in rulings.possible()):
             veto = veto or wording.TOO_MANY_HOLDS
         if veto:
-            call = replace(arrived.call, veto=veto)
+            call = replace(arrived.call, veto=veto, conversation=call.conversation)
             rulings = self.rules.book.rule(call, arrived.encoded, shown is not call.args)
         self.seq = seq = self.seq + 1
         if screened.masking:
@@ -209,7 +240,11 @@ class Machine(Running):
         entry.shown_disk = screened.shown_disk
         self.calls[arrived.id] = entry
         self._slots += 1
-        if decision := self.decider.decide(seq, call.agent, rulings):
+        if rulings.fork or rulings.clean.remembers:
+            decision = self._decide_by_past(entry, screened.inquiry)
+        else:
+            decision = self.decider.decide(seq, call, rulings)
+        if decision:
             self._decided(entry, *decision)
         elif len(self.holds) >= MAX_HOLDS:
             self._withdraw(entry, wording.TOO_MANY_HOLDS)
@@ -217,7 +252,47 @@ class Machine(Running):
             entry.stage = Stage.WAITING
             self.holds[seq] = entry
             self.writes.append((entry.slot, DRAFT, self._vetoed(entry, wording.WITHDRAWN)[1]))
-            self.commands.append(Stall(arrived.id, seq))
+            if self._a_hold_is_open() or call.hosted:
+                self.commands.append(Stall(arrived.id, seq))
+            else:
+                entry.kept_place = True
+                self._lines.setdefault(call.server, deque()).append(entry)
+
+    def _decide_by_past(self, entry: CallState, inquiry: Inquiry | None) -> Decision | None:
+        """A hosted call neither waits for values nor is waited for: a running call may make it, and none may report."""
+        seq, call, rulings = entry.seq, entry.call, entry.rulings
+        if inquiry and rulings.fork:
+            entry.inquiry = inquiry
+            self.memory.look_up(inquiry, 0 if call.hosted else seq)
+            decision = self.decider.decide(seq, call, rulings, inquiry.answer)
+            if call.hosted:
+                self._hosted_answers[seq] = inquiry.given
+                if len(self._hosted_answers) > MAX_HOLDS:
+                    self._hosted_answers.popitem(last=False)
+        else:
+            decision = self.decider.decide(seq, call, rulings)
+        if not call.hosted:
+            entry.remembers = self.memory.expect(seq, call, [decision[0]] if decision else rulings.possible())
+        return decision
+
+    def _a_hold_is_open(self) -> bool:
+        return len(self.holds) > self.decider.waiting
+
+    def _end_waits(self) -> None:
+        """Decide the calls whose values are now known, and start those that stood in line behind them."""
+        while self._remembered:
+            for seq, decision in self.decider.reconsider(self._remembered.popleft(), {}):
+                self._decided(self.holds.pop(seq), *decision)
+        for server, line in list(self._lines.items()):
+            while line and (line[0].stage is not Stage.WAITING or self._a_hold_is_open()):
+                entry = line.popleft()
+                entry.kept_place = False
+                if entry.stage is Stage.WAITING:
+                    self.commands.append(Stall(entry.arrived.id, entry.seq))
+                elif entry.stage is Stage.QUEUED:
+                    self._join_lane(entry)
+            if not line:
+                del self._lines[server]
 
     def _vetoed(self, entry: CallState, why: str) -> tuple[Ruling, Attempt]:
         ruling = entry.rulings.vetoed(why)
@@ -253,16 +328,17 @@ class Machine(Running):
 
     def _hold(self, entry: CallState, attempt: Attempt) -> None:
         self.counts["held"] += 1
-        entry.stage = Stage.HELD
+        entry.stage, entry.kept_place = Stage.HELD, False
         self.holds[entry.seq] = entry
         self.commands.append(Stall(entry.arrived.id, entry.seq))
-        if entry.arrived.host_asks and self._live and not self.rules.has_judge:  # a judge would have the first word
+        # A judge would have the first word.
+        if entry.arrived.host_asks and self._live and not (self.rules.has_judge or entry.ruling.reviewers):
             self._foregone.append(Approval(entry.seq, "ask", ""))
         elif self.ending:
             self._foregone.append(Approval(entry.seq, "cancelled", ""))
         else:
-            tainted = self.decider.tainted(entry.call.agent)
-            self.commands.append(hold_of(entry, attempt, self.rules.screening, tainted=tainted))
+            marks = self.decider.marks.of(entry.call.agent, entry.call.conversation)
+            self.commands.append(hold_of(entry, attempt, self.rules.screening, marks))
 
     def _end_as_twin(self, seq: int, approved: CallState, approval: Approval) -> tuple[int, int] | None:
         """End a hold without running or charging it. Returns its id and seq, if it now waits for the other's result."""
@@ -294,7 +370,7 @@ class Machine(Running):
         if entry.ruling.effect != "read":
             if entry.seq > self._last_write:
                 self._last_write, self._late_writes = entry.seq, 0
-            else:
+            elif not entry.kept_place:
                 self._late_writes += 1
                 self._write(entry, Overtaken(entry.seq, self._last_write, self._late_writes))
         if entry.call.hosted:
@@ -303,6 +379,14 @@ class Machine(Running):
             return
         self.active[entry] = None
         entry.stage = Stage.QUEUED
+        if not (self._lines and (line := self._lines.get(entry.call.server))):
+            self._join_lane(entry)
+        elif entry.seq > line[-1].seq:
+            line.append(entry)
+        elif not entry.kept_place:
+            self._join_lane(entry)
+
+    def _join_lane(self, entry: CallState) -> None:
         rule = entry.ruling.rule
         entry.lane = self._lanes["" if self._serial else entry.call.server]
         if entry.lane.join(entry, self._serial or (rule is not None and rule.capture is not None)):
@@ -330,37 +414,34 @@ class Machine(Running):
 
     def _conclude(self, entry: CallState, result: ScreenedResult) -> None:
         records: list[Record] = [result.record, entry.files] if entry.files else [result.record]
-        taint = self._finish(entry, result, records)
+        taints = self._finish(entry, result, records)
         for record in records:
             self._write(entry, record)
         self._close(entry)
         self._leave(entry)
-        if taint:
+        for taint in taints:
             self.note(taint)
 
     def _conclude_late(self, entry: CallState, result: ScreenedResult) -> None:
         """A hosted call's own slot has closed, so its result gets another."""
         result.record.late = True
         records: list[Record] = [result.record]
-        taint = self._finish(entry, result, records)
+        taints = self._finish(entry, result, records)
         if 0 < entry.seq <= self.seq:
             self._stand_alone(*records)
-        if taint:
+        for taint in taints:
             self.note(taint)
 
-    def _finish(self, entry: CallState, result: ScreenedResult, records: list[Record]) -> Taint | None:
-        """Give the agent its result, with any notices, and add those to `records`. Returns the taint that it brings."""
-        shown, taint, agent = result.shown, None, entry.call.agent
-        planted = result.planted or (result.score is not None and wording.JUDGED)
-        if planted or entry.ruling.taints:
-            reason = planted or wording.TAINTS_RULE.format(rule=entry.ruling.rule_id)
-            # A rule has tainted the agent already, unless a reviewer cleared that while the call ran.
-            if planted or not self.decider.tainted(agent):
-                taint = Taint(
-                    entry.seq, reason, agent, scores=None if result.score is None else {"planted": result.score}
-                )
-            if text := self._steer(entry, "taint", wording.TAINT.format(reason=reason), records):
+    def _finish(self, entry: CallState, result: ScreenedResult, records: list[Record]) -> list[Taint]:
+        """Give the agent its result, with any notices, and add those to `records`. Returns the marks that it brings."""
+        shown, agent = result.shown, entry.call.agent
+        taints: list[Taint] = []
+        if result.planted or result.score is not None or entry.ruling.taints:
+            taints, untrusted = taints_of(entry, result, self.decider.marks.of(agent, entry.call.conversation))
+            if untrusted and (text := self._steer(entry, "taint", wording.TAINT.format(reason=untrusted), records)):
                 shown = shown.with_notice(text)
+        if result.additions:
+            self._remember(entry.seq, result.additions)
         if result.record.is_error and (text := self._failed(entry, records)):
             shown = shown.with_notice(text)
         if result.shows_placeholders and agent not in self.steering.told_of_masking:
@@ -371,7 +452,11 @@ class Machine(Running):
         for id, seq in entry.twins:
             self.commands.append(Finish(id, seq, shown.with_notice(wording.twin(entry.seq)), entry.arrived.id))
         self.commands.append(Finish(entry.arrived.id, entry.seq, shown))
-        return taint
+        return taints
+
+    def _remember(self, seq: int, additions: list[Addition]) -> None:
+        self.memory.add(seq, additions)
+        self.commands += additions
 
     def _failed(self, entry: CallState, records: list[Record]) -> str:
         """Note that the call failed or was refused. Returns what to tell an agent that keeps repeating it."""
@@ -397,7 +482,8 @@ class Machine(Running):
 
     def _leave(self, entry: CallState) -> None:
         del self.active[entry]
-        self._ready += entry.lane.leave(entry)
+        if entry.lane:  # else it still stood in line
+            self._ready += entry.lane.leave(entry)
 
     def _refuse(self, entry: CallState, text: str, repeats: bool = True) -> None:
         records: list[Record] = []
@@ -418,6 +504,8 @@ class Machine(Running):
         entry.stage = Stage.DONE
         del self.calls[entry.arrived.id]
         self.writes.append((entry.slot, entry.written, None))
+        if entry.remembers and self.memory.ended(entry.seq):
+            self._remembered.append(entry.seq)
 
     def _stand_alone(self, *records: Record) -> None:
         self.writes.extend((self._slots, index, record) for index, record in enumerate([*records, None]))

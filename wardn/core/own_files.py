@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from wardn.policy import paths
 from wardn.policy.calls import Call, Place
 from wardn.policy.patterns import as_bytes, compile_glob, escape_glob, is_glob
-from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import Rulings
 from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject
 
 if TYPE_CHECKING:

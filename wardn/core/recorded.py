@@ -117,7 +117,7 @@ def alike(calls: list[RecordedCall]) -> list[tuple[RecordedCall, int]]:
         key = (
             attempt.matched_rule, attempt.effect, attempt.effect_source, attempt.cost, attempt.agent, attempt.refusal,
             attempt.disposition, attempt.warnings, call.approval and call.approval.verdict,
-            call.carried and call.carried.turns,
+            call.carried and call.carried.turns, attempt.conversation,
             # A compound command may charge several rules, and an asked call waits for its own result.
             attempt.seq if attempt.evidence or (call.approval and call.asked) else 0,
         )  # fmt: skip

@@ -8,7 +8,7 @@ from wardn.core.records import Attempt, Capture, Reversal, Step
 from wardn.guards.placeholders import placeholder
 from wardn.guards.screen import Masking
 from wardn.policy.calls import NO_HINTS, NOWHERE
-from wardn.policy.rulebook import Ruling
+from wardn.policy.rulings import Ruling
 from wardn.policy.schema import DEFAULT_ABSENT, CaptureSpec
 
 
@@ -21,6 +21,9 @@ def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
         scores=call.scores, masked=entry.shown_args is not call.args, evidence=rulings.evidence,
     )  # fmt: skip
     record.veto, record.matching, record.disk = call.veto or rulings.veto, rulings.matching, entry.shown_disk
+    record.conversation, record.over = call.conversation, ruling.over
+    if entry.inquiry and not call.veto:
+        record.seen = entry.inquiry.given or None
     if ruling.warnings:
         record.warnings = tuple(rule.id for rule in ruling.warnings)
     # Folders differ from machine to machine, so they are left out of every record that can do without them.

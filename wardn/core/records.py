@@ -83,11 +83,21 @@ class Attempt(_Record, tag="attempt"):
     evidence: list[Evidence] | None = None
     disk: Disk | None = None
     matching: int = 1  # the revision of matching that the verdict needed
+    conversation: str = ""
+    seen: dict[str, bool] | None = None  # by rule: whether its `seen` tests held, wherever the verdict asked
+    over: str = ""  # the limit that the call would pass, if that is why it is held
 
     def found(self) -> list[Evidence]:
         """What matching found in its day, as far as the record shows it."""
         named = () if self.matched_rule == "default" else (self.matched_rule,)
         return self.evidence or [Evidence(self.effect, self.effect_source, (*self.warnings, *named))]
+
+
+class Reviewer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A proved identity."""
+
+    name: str
+    groups: tuple[str, ...] = ()
 
 
 class Approval(_Record, tag="approval"):
@@ -99,6 +109,7 @@ class Approval(_Record, tag="approval"):
     scores: dict[str, float] | None = None
     ran_as: int = 0  # for "twin": the identical call that was approved, and ran in this one's place
     proved: bool | None = None  # whether `by` is a token's name, or only the one that the reviewer gave
+    agreed: tuple[Reviewer, ...] = ()  # for a rule with `reviewers`: all who agreed, of whom `by` was the last
 
 
 class Overtaken(_Record, tag="overtaken"):
@@ -166,6 +177,8 @@ class Taint(_Record, tag="taint"):
     agent: str = ""
     cleared_by: str = ""
     scores: dict[str, float] | None = None
+    mark: str = ""  # if it is not `untrusted`
+    conversation: str = ""
 
 
 class Notice(_Record, tag="notice"):

@@ -8,16 +8,20 @@ from collections import Counter, defaultdict
 import msgspec
 
 from wardn.base.jsontext import dumps
-from wardn.core import recording, undo
+from wardn.core import recording, undo, wording
 from wardn.core.answers import Answer
 from wardn.core.call_state import CallState
 from wardn.core.commands import Keep
-from wardn.core.records import Capture, Result, Reversal
+from wardn.core.records import Capture, Result, Reversal, Taint
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
+from wardn.core.seen import remembered
+from wardn.core.sets import Addition
 from wardn.guards.placeholders import holds_placeholder
 from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
+from wardn.policy.rulings import Condition
+from wardn.policy.schema import UNTRUSTED_MARK
 
 
 class Steering:
@@ -46,6 +50,7 @@ class ScreenedResult(msgspec.Struct, gc=False):
     score: float | None  # the judge's, if it thinks so
     keep: Keep | None
     shows_placeholders: bool
+    additions: list[Addition] | None = None
 
 
 def screen_capture(screening: Screening, entry: CallState) -> tuple[Capture, Keep | None]:
@@ -54,9 +59,10 @@ def screen_capture(screening: Screening, entry: CallState) -> tuple[Capture, Kee
     return record, _secrets_in(entry, record)
 
 
-def screen_result(screening: Screening, entry: CallState, answer: Answer, after: undo.State | None) -> ScreenedResult:
+def screen_result(rules: Rules, entry: CallState, answer: Answer, after: undo.State | None) -> ScreenedResult:
     """`after` is what the capture found when it was repeated."""
     masked, planted, keep, rule = answer, None, None, entry.ruling.rule
+    screening, additions = rules.screening, None
     try:
         if entry.call.hosted:  # its result comes apart from the call, and may repeat a secret of the arguments
             entry.masking = screening.arguments(entry.call, dumps(entry.call.args), entry.seq).masking
@@ -70,19 +76,47 @@ def screen_result(screening: Screening, entry: CallState, answer: Answer, after:
             plan = undo.plan(rule, entry.call.args, entry.state, answer)
             record.reversal = recording.reversal_record(entry, plan, after, _undo_masking(screening, entry))
             keep = _secrets_in(entry, record.reversal)
+        if entry.ruling.remembers and not answer.failed:
+            additions = remembered(entry.ruling, entry.call, answer, rules.hasher)
     except ValueError as error:
-        return screen_result(screening, entry, Answer.failure(f"wardn: {error}"), after)
+        return screen_result(rules, entry, Answer.failure(f"wardn: {error}"), after)
     shown = answer if entry.ruling.reveal else masked
     came_masked = entry.call.hosted and flags & PLACEHOLDER and holds_placeholder(answer.get("content"))
     shows_placeholders = bool(shown is not answer or came_masked) and "content" in shown.fields
-    return ScreenedResult(record, shown, planted, answer.planted, keep, shows_placeholders)
+    return ScreenedResult(record, shown, planted, answer.planted, keep, shows_placeholders, additions)
 
 
-def screen_late_result(rules: Rules, entry: CallState, answer: Answer, tainted: bool) -> ScreenedResult:
-    """A hosted call's ruling was not kept, so it is matched again."""
+def screen_late_result(
+    rules: Rules, entry: CallState, answer: Answer, marks: list[str], answers: dict[str, bool]
+) -> ScreenedResult:
+    """A hosted call's ruling was not kept, so it is matched again. `answers` are those of its `seen` tests."""
+
+    def past(condition: Condition) -> bool:
+        if condition.kind == "mark":
+            return condition.name in marks
+        return answers.get(condition.name, rules.book.rule_named(condition.name).disposition != "allow")
+
     entry.rulings = rules.book.rule(entry.call)
-    entry.ruling = entry.rulings.tainted if tainted else entry.rulings.clean
-    return screen_result(rules.screening, entry, answer, None)
+    entry.ruling = entry.rulings.given(past) or entry.rulings.clean
+    return screen_result(rules, entry, answer, None)
+
+
+def taints_of(entry: CallState, result: ScreenedResult, borne: list[str]) -> tuple[list[Taint], str]:
+    """The marks to record after a result, and why it is untrusted, if it is."""
+    call, ruling = entry.call, entry.ruling
+    reasons = {mark: wording.TAINTS_RULE.format(rule=ruling.rule_id, mark=mark) for mark in ruling.taints}
+    # A rule has marked the agent already, unless a reviewer cleared that while the call ran.
+    new = [mark for mark in reasons if mark not in borne]
+    if planted := result.planted or (result.score is not None and wording.JUDGED):
+        reasons[UNTRUSTED_MARK] = planted
+        new = list(dict.fromkeys([UNTRUSTED_MARK, *new]))
+    taints = [Taint(entry.seq, reasons[mark], call.agent, conversation=call.conversation) for mark in new]
+    for mark, taint in zip(new, taints, strict=True):
+        if mark != UNTRUSTED_MARK:
+            taint.mark = mark
+        elif result.score is not None:
+            taint.scores = {"planted": result.score}
+    return taints, reasons.get(UNTRUSTED_MARK, "")
 
 
 def _masking(screening: Screening, entry: CallState) -> Masking:

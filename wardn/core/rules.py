@@ -9,11 +9,14 @@ from wardn.core import wording
 from wardn.core.events import Arrived
 from wardn.core.own_files import OwnFiles
 from wardn.core.screening import Screening
+from wardn.core.seen import Inquiry, inquiry_of
+from wardn.core.sets import Hasher
 from wardn.core.shown_disk import shown_disk
 from wardn.guards.placeholders import carries_placeholder
 from wardn.guards.screen import PLACEHOLDER, Masking
 from wardn.policy.calls import Call, Disk
-from wardn.policy.rulebook import Rulebook, Rulings
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import Rulings
 from wardn.policy.unrated import has_unknown_command, is_unknown_tool
 
 
@@ -28,21 +31,26 @@ class Screened(msgspec.Struct, gc=False):
     masking: Masking | None  # if the arguments hold secrets
     veto: str = ""  # why the run cannot take the call, whatever the rules say
     shown_disk: Disk | None = None  # masked
+    inquiry: Inquiry | None = None
 
 
 class Rules:
     """Never changes, so every actor and thread may use it. An edit to the policy makes the next version."""
 
-    def __init__(self, book: Rulebook, screening: Screening, own_files: OwnFiles, job: bool, version: int = 0) -> None:
+    def __init__(
+        self, book: Rulebook, screening: Screening, own_files: OwnFiles, hasher: Hasher, job: bool, version: int = 0
+    ) -> None:
         self.book, self.policy, self.screening = book, book.policy, screening
         self.mask = screening.mask
+        self.hasher = hasher
         self.version = version
+        self.by_conversation = self.policy.taint_scope == "conversation"
         self.has_judge = self.policy.judge is not None and self.policy.judge.enabled
         self._own_files = own_files
         self._job = job
 
     def successor(self, book: Rulebook, screening: Screening) -> "Rules":
-        return Rules(book, screening, self._own_files, self._job, self.version + 1)
+        return Rules(book, screening, self._own_files, self.hasher, self._job, self.version + 1)
 
     def guarding(self, files: set[str]) -> "Rules":
         """These rules, or their successor if some of the files are not yet among wardn's own."""
@@ -56,12 +64,19 @@ class Rules:
     def screen(self, arrived: Arrived) -> Screened:
         """Mask the arguments and match the call. It takes time in proportion to their size."""
         call, encoded = arrived.call, arrived.encoded
+        if call.conversation:
+            call = self.scoped(call)
         flags, shown, masking = self.screening.arguments(call, encoded)
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
             call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
         disk = call.disk and shown_disk(call, call.disk, rulings, self.mask)
-        return Screened(arrived, self.version, call, rulings, shown, masking, "", disk)
+        inquiry = inquiry_of(self.book, call, rulings, self.hasher) if rulings.fork else None
+        return Screened(arrived, self.version, call, rulings, shown, masking, "", disk, inquiry)
+
+    def scoped(self, call: Call) -> Call:
+        """The call without its conversation, unless the policy tells conversations apart."""
+        return call if self.by_conversation else replace(call, conversation="")
 
     def _guarded(self, call: Call, encoded: bytes, flags: int, rulings: Rulings) -> Call | None:
         """The call with a veto or a hold, if one of the guards that apply under any policy objects."""

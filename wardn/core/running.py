@@ -94,7 +94,7 @@ class Running(ABC):
     def _screen_result(self, entry: CallState, after: undo.State | None) -> None:
         assert entry.answer is not None
         entry.stage = Stage.SCREENING
-        size, arguments = len(entry.answer.raw) + entry.undo_bytes, (self.rules.screening, entry, entry.answer, after)
+        size, arguments = len(entry.answer.raw) + entry.undo_bytes, (self.rules, entry, entry.answer, after)
         self._compute(entry, size, screen_result, arguments, self._conclude)
 
     def _compute(

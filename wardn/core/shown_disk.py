@@ -12,16 +12,14 @@ from msgspec.structs import replace
 from wardn.guards.placeholders import placeholder
 from wardn.guards.questions import Answer, looks_like_script
 from wardn.policy.calls import Call, Disk, Link
-from wardn.policy.rulebook import Rulings
+from wardn.policy.rulings import Rulings
 
 MAX_KEPT = 64_000  # characters of all of a call's scripts
 LEFT_OUT = placeholder("script", 0, 0)
 
 
 def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], Any]) -> Disk:
-    stopped = [
-        rule for ruling in (rulings.clean, rulings.tainted) if (rule := ruling.rule) and ruling.disposition != "allow"
-    ]
+    stopped = [rule for ruling in rulings.possible() if (rule := ruling.rule) and ruling.disposition != "allow"]
     is_private = bool(call.veto) or any(rule.match.path for rule in stopped)
     room = 0 if is_private else MAX_KEPT
     answers = []

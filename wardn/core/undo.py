@@ -117,7 +117,7 @@ def plan(rule: Rule, args: dict[str, Any], state: State | None, result: Answer |
         parsed = _parsed(state.get("value", ""))
         context["capture"] = {**(parsed if isinstance(parsed, dict) else {}), "json": parsed, **state}
     if result is not None and not result.failed and "result" in used:
-        context["result"] = _result_view(result)
+        context["result"] = result_view(result)
     return Plan(_undo(calls, context), _check(expect, context))
 
 
@@ -138,7 +138,7 @@ def _check(expect: str | None, context: dict[str, Any]) -> dict[str, Any] | None
         return None
 
 
-def _result_view(answer: Answer) -> Any:
+def result_view(answer: Answer) -> Any:
     """`$result`: the structured content, or else the JSON in the text; beside it, the result's own fields."""
     fields = answer.decoded()
     text = text_of(fields.get("content"))

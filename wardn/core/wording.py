@@ -1,7 +1,8 @@
 """What agents are told."""
 
 from wardn.core.records import Approval
-from wardn.policy.rulebook import Ruling, can_be_lifted
+from wardn.policy.rulebook import can_be_lifted
+from wardn.policy.rulings import Ruling
 
 PLACEHOLDER = (
     "the arguments hold a [masked:…] placeholder, which would overwrite the real secret. Edit around the masked "
@@ -10,6 +11,7 @@ PLACEHOLDER = (
 WITHDRAWN = "the call was withdrawn before its verdict was known"
 RUN_ENDED = "the run is ending"
 GONE = "wardn refused: the run has ended"
+TOO_FEW_REVIEWERS = "the reviewers that its rule asks for have not agreed"
 TOO_MANY_HOLDS = "too many calls are waiting for review"
 UNJUDGED = "a job runs no shell command of unknown effect unjudged"
 UNJUDGED_TOOL = "a job runs no tool of unknown effect unjudged, unless a rule names it or declares its effect"
@@ -28,7 +30,7 @@ MASKED = (
     "before or after the placeholder, or edit by line with a command such as sed."
 )
 JUDGED = "the judge finds instructions for the agent in it"
-TAINTS_RULE = "rule {rule} marks its source as untrusted"
+TAINTS_RULE = "rule {rule} marks its source as {mark}"
 
 _RETRY = "If a person approves it later, the identical call will pass once."
 
@@ -39,10 +41,16 @@ def refusal(ruling: Ruling, why: str) -> str:
     return f"wardn refused: {why}"
 
 
+def over(ruling: Ruling) -> str:
+    return f"it would pass a limit ({ruling.over})"
+
+
 def not_approved(ruling: Ruling, approval: Approval) -> str:
     what = "ask the person first" if approval.via == "steer" else f"quarantine verdict {approval.verdict}"
     text = f"wardn refused: {what} (rule {ruling.rule_id})"
     lines = [f"{text} — {ruling.reason}" if ruling.reason else text]
+    if ruling.over:
+        lines.append(f"It was held because {over(ruling)}.")
     if approval.reason:
         lines.append(f"{approval.by}: {approval.reason}" if approval.by else approval.reason)
     if approval.verdict == "timeout":
@@ -53,6 +61,8 @@ def not_approved(ruling: Ruling, approval: Approval) -> str:
 def host_question(ruling: Ruling, seq: int | None) -> str:
     """`seq` is given if `wardn allow` can make a rule of the call."""
     question = f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason.rstrip('.')}")
+    if ruling.over:
+        return f"wardn holds this call (rule {ruling.rule_id}): {over(ruling)}"
     if seq is None or not can_be_lifted(ruling.rule):
         return f"{question}. To allow such a call for good, change the policy"
     trust = "wardn trust, then " * ruling.untrusted

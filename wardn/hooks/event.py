@@ -10,7 +10,7 @@ from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import Files, GateResult
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
 from wardn.hooks.hosts.base import OUTPUT, Host
-from wardn.policy.calls import Disk
+from wardn.policy.calls import MAX_CONVERSATION, Disk
 from wardn.policy.schema import Snapshots
 
 UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
@@ -50,6 +50,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     output: str = ""  # during a command: what it has just printed, to be masked before the host reads it
     earlier: str = ""  # likewise: the end of what it printed before
     unhooked: list[str] = []  # at a stop: what the host gave the model without calling a hook
+    vouched: bool = True  # `serve` resets it, unless the token was made with --conversations
     gate: GateResult | None = None  # at a stop: the result gate, just run
     reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
     wants_terms: bool = False
@@ -71,6 +72,10 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     @property
     def session(self) -> str:
         return str(self.sent.get("session_id", ""))
+
+    @property
+    def conversation(self) -> str:
+        return self.session[:MAX_CONVERSATION] if self.vouched else ""
 
     @property
     def words(self) -> str | None:

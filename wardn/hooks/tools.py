@@ -24,7 +24,9 @@ def call_of(event: HookEvent, agent: str = "") -> Call:
     if host.destroys(name, args):
         hints = _DESTROYS
     place = Place(bases=(event.cwd,), home=event.home)
-    return Call(event.server or server, tool, args, agent, hints, place, hosted=True, veto=event.veto, disk=event.disk)
+    call = Call(event.server or server, tool, args, agent, hints, place, hosted=True, veto=event.veto, disk=event.disk)
+    call.conversation = event.conversation
+    return call
 
 
 def is_built_in(event: HookEvent) -> bool:

@@ -6,7 +6,7 @@ from wardn.judge import questions
 from wardn.judge.model import Unavailable
 from wardn.judge.model_clients import ModelClients
 from wardn.policy.calls import Call
-from wardn.policy.rulebook import Rulebook, Ruling
+from wardn.policy.rulebook import Rulebook
 from wardn.policy.unrated import is_unknown_tool
 
 UNANSWERED = "the judge could not say whether this call is irreversible"
@@ -20,14 +20,14 @@ def needs_checking(book: Rulebook, call: Call, unattended: bool) -> bool:
     subject = book.subject(call)
     if subject.command is None or all(part.effect != "unknown" for part in subject.parts()):
         return False
-    return not all(ruling.refusal for ruling in _rulings(book, call))
+    return not all(ruling.refusal for ruling in book.rule(call).possible())
 
 
 async def check_command(models: ModelClients, call: Call) -> None:
     """Leaves its finding on the call. With none, a person decides wherever a yes could have stopped the call."""
     book, earlier = models.run.rules.book, call.hold
     worst = replace(call, irreversible=True)
-    either = zip(_rulings(book, call), _rulings(book, worst), strict=True)
+    either = book.rule(call).paired(book.rule(worst))
     if any((plain.rule_id, plain.disposition) != (grave.rule_id, grave.disposition) for plain, grave in either):
         call.hold = earlier or UNANSWERED
     try:
@@ -40,8 +40,3 @@ async def check_command(models: ModelClients, call: Call) -> None:
         return
     call.hold, call.scores = earlier, {"irreversible": score}
     call.irreversible = score >= models.thresholds.irreversible
-
-
-def _rulings(book: Rulebook, call: Call) -> tuple[Ruling, Ruling]:
-    rulings = book.rule(call)
-    return rulings.clean, rulings.tainted

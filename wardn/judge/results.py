@@ -81,6 +81,7 @@ class ResultChecks:
                     unread.remove(entry)
                     if score >= self._models.thresholds.planted:
                         taint = Taint(entry[0], wording.JUDGED, agent, scores={"planted": score})
+                        taint.conversation = self._run.rules.scoped(entry[2]).conversation
                         self._run.post(Happened(taint, (entry[2].tool, self._models.mask(entry[2].args))))
                         await self._run.flush()
         return agent not in self._run.tainted

@@ -51,6 +51,8 @@ MATCHING = 2
 A record keeps the revision that its verdict needed. If replay needs a later one, the call is from before the change.
 """
 
+MAX_CONVERSATION = 200  # characters of its name
+
 NO_HINTS = Hints()
 READ_ONLY = Hints(read_only_hint=True)
 NOWHERE = Place()
@@ -70,6 +72,7 @@ class Call(msgspec.Struct, gc=False):
     irreversible: bool = False  # the judge found that an `unknown` shell command or tool destroys something
     scores: dict[str, float] | None = None  # the judge's scores behind `irreversible`
     disk: Disk | None = None
+    conversation: str = ""  # past the screen, only under `taint_scope: conversation`
 
 
 class AnyCall(Protocol):
@@ -86,6 +89,7 @@ class AnyCall(Protocol):
     veto: str
     irreversible: bool
     disk: Disk | None
+    conversation: str
 
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):
@@ -93,4 +97,4 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
 
     effect: Effect
     source: str
-    rules: tuple[str, ...]  # every rule that matched, taint aside
+    rules: tuple[str, ...]  # every rule that matched, marks and sets aside

@@ -5,7 +5,7 @@ every reading of the value passes. The other kind holds if any reading does. `no
 """
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import UNSET, UnsetType
 
@@ -23,10 +23,11 @@ from wardn.policy.path_matching import (
     through_links,
 )
 from wardn.policy.patterns import compile_glob, compile_globs, compile_regex, compile_word_glob, stays_in_words
-from wardn.policy.schema import Constraint, Match, listed
+from wardn.policy.schema import Constraint, Match, Rule, listed
 from wardn.policy.subjects import Part, Subject, spelled
 
 MISSING: Any = object()
+MAX_SOUGHT = 1000  # distinct values of one argument that `seen` looks up
 # Of a coding agent's built-in tools: the arguments that play no part in what a call does.
 INERT_ARGUMENTS = frozenset({"description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms"})
 _MAY_BE_TYPED = re.compile(r"\s*(?:[-+.\d[{]|(?i:inf|nan))")
@@ -40,8 +41,20 @@ _ASKS_FOR_CASE = re.compile(r"A-Z|:upper:|\\p\{Lu")
 _NAMES_FOLDER = re.compile(r"\w/")
 
 
+class Question(NamedTuple):
+    """What a `seen` test asks. It holds if "every (or any) text is in one of the sets" is as `wanted`."""
+
+    sets: tuple[str, ...]
+    texts: list[str]
+    every: bool
+    wanted: bool
+
+
 def compile_tests(match: Match, sure: bool) -> list[Test]:
-    """The tests that depend on what a call carries. Server, tool, agent, effect and taint are the rulebook's."""
+    """The tests that depend on what a call carries. Server, tool, agent, effect and marks are the rulebook's.
+
+    A `seen` operator gets whichever answer lets its test hold. `seen_questions` says what then remains to be asked.
+    """
     tests = [_argument_test(name, constraint, sure) for name, constraint in match.args.items()]
     if match.command is not None:
         tests.append(_command_test(listed(match.command), sure))
@@ -63,6 +76,55 @@ def no_other_arguments(match: Match) -> Test:
     named = {name.partition(".")[0] for name in match.args}
     hosted = named | INERT_ARGUMENTS
     return lambda subject, _part: subject.call.args.keys() <= (hosted if subject.call.hosted else named)
+
+
+def seen_questions(rule: Rule, subject: Subject) -> list[Question]:
+    """For a rule whose tests hold: it matches if all of these do."""
+    sure, questions = rule.disposition == "allow", []
+    for name, constraint in rule.match.args.items():
+        if (wanted := _wants_seen(constraint)) is None:
+            continue
+        keys = name.split(".")
+        at_best, at_worst = (_value_test(constraint, sure, keys[-1], seen) for seen in (wanted, not wanted))
+        values = _tested(
+            values_at(subject.call.args, keys), paths.is_path_name(keys[-1]), _takes_lists_whole(constraint)
+        )
+        open_values = [value for value in values if not at_worst(value, subject)]
+        if not sure and len(open_values) < len(values):
+            continue
+        every = sure == wanted
+        texts = {text: None for value in open_values if at_best(value, subject) for text in _sought(value, every)}
+        sets = tuple(each for level in constraint.levels() for each in listed(level.seen))
+        if len(texts) <= MAX_SOUGHT:
+            questions.append(Question(sets, list(texts), every, wanted))
+        elif sure:
+            questions.append(Question(sets, [], every=False, wanted=True))  # this never holds
+    return questions
+
+
+def texts_of(value: Any) -> list[str]:
+    """Each text and number at any depth, but not keys. A number is its shortest text: 5.0 is "5"."""
+    texts, stack = [], [value]
+    while stack:
+        if isinstance(item := stack.pop(), str):
+            texts.append(item)
+        elif isinstance(item, list | dict):
+            stack += reversed(item.values() if isinstance(item, dict) else item)
+        elif type(item) in (int, float):
+            texts.append(repr(item).removesuffix(".0"))
+    return texts
+
+
+def _sought(value: Any, sure: bool) -> list[str]:
+    """The readings of a value that `seen` looks up."""
+    if sure:
+        return [] if isinstance(value, list | dict) else texts_of(value)
+    return texts_of(_retyped(value))
+
+
+def _wants_seen(constraint: Constraint) -> bool | None:
+    """The answer of its one `seen` operator that lets it hold; None if it has none."""
+    return next((depth % 2 == 0 for depth, level in enumerate(constraint.levels()) if level.seen is not UNSET), None)
 
 
 def values_at(args: Any, keys: list[str]) -> list[Any]:
@@ -103,7 +165,7 @@ def _flatten(values: list[Any]) -> list[Any]:
 def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
     keys = name.split(".")
     is_path = paths.is_path_name(keys[-1])
-    holds = _value_test(constraint, sure, keys[-1])
+    holds = _value_test(constraint, sure, keys[-1], bool(_wants_seen(constraint)))
     whole = _takes_lists_whole(constraint)
     quantifier = all if sure else any
 
@@ -112,11 +174,15 @@ def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
         values = [args.get(name, MISSING)] if len(keys) == 1 else values_at(args, keys)
         if len(values) == 1 and not isinstance(values[0], list) and not (is_path and spelled(values[0])):
             return holds(values[0], subject)
-        if is_path and not whole:
-            values += [inner for value in values if (inner := spelled(value))]
-        return quantifier(holds(value, subject) for value in (values if whole else _flatten(values)))
+        return quantifier(holds(value, subject) for value in _tested(values, is_path, whole))
 
     return test
+
+
+def _tested(values: list[Any], is_path: bool, whole: bool) -> list[Any]:
+    if whole:
+        return values
+    return _flatten(values + [inner for value in values if is_path and (inner := spelled(value))])
 
 
 def _takes_lists_whole(constraint: Constraint) -> bool:
@@ -128,8 +194,8 @@ def _takes_lists_whole(constraint: Constraint) -> bool:
     )
 
 
-def _value_test(constraint: Constraint, sure: bool, name: str) -> ValueTest:
-    """All of a constraint's operators, on one value of the argument with this name."""
+def _value_test(constraint: Constraint, sure: bool, name: str, seen: bool) -> ValueTest:
+    """All of a constraint's operators, on one value of the argument with this name. `seen` is the supposed answer."""
     is_path = paths.is_path_name(name)
     tests: list[ValueTest] = []
     if constraint.exists is not UNSET:
@@ -150,8 +216,10 @@ def _value_test(constraint: Constraint, sure: bool, name: str) -> ValueTest:
         from wardn.policy.host_matching import host_operator
 
         tests.append(host_operator(listed(constraint.host), sure, name))
+    if constraint.seen is not UNSET:
+        tests.append(lambda value, _: seen and bool(_sought(value, sure)))
     if constraint.not_ is not UNSET:
-        inner = _value_test(constraint.not_, not sure, name)
+        inner = _value_test(constraint.not_, not sure, name, seen)
         tests.append(lambda value, subject: not inner(value, subject))
     return tests[0] if len(tests) == 1 else lambda value, subject: all(test(value, subject) for test in tests)
 

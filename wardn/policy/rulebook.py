@@ -8,70 +8,26 @@ import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.policy import money
-from wardn.policy.calls import NOWHERE, AnyCall, Disposition, Effect, Evidence, Hints, Place
+from wardn.policy.calls import NOWHERE, AnyCall, Effect, Evidence, Hints, Place
 from wardn.policy.matching import compile_tests, no_other_arguments, values_at
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
-from wardn.policy.schema import Policy, Rule, SqlTool, listed
+from wardn.policy.rulings import SEVERITY, Condition, Fork, Past, Ruling, Rulings, guard_ruling
+from wardn.policy.schema import SAID, Policy, Rule, SqlTool, listed, mark_names
 from wardn.policy.shortlist import Found, Shortlist
 from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
 
-GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 CACHE_SIZE = 8192
+MAX_PASTS = 256  # that the rules which match one call may tell apart
 
 STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
-SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
 
 _DESTROYS = Hints(destructive_hint=True)
 
 _Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
-
-
-class Ruling(msgspec.Struct, eq=False):
-    """The policy's verdict on a call. It is shared between calls, so it must not be changed."""
-
-    rule_id: str
-    effect: Effect
-    source: str
-    disposition: Disposition
-    reason: str
-    refusal: str = ""
-    rule: Rule | None = None  # None for the default and for guards
-    costs: tuple[tuple[Rule, int], ...] = ()  # each rule that decided a part of the call, and what it charges
-    cost: float = 0.0
-    warnings: tuple[Rule, ...] = ()
-    taints: bool = False
-    reveal: bool = False
-    untrusted: bool = False  # the verdict is that of an untrusted project's rule
-
-
-class Rulings(msgspec.Struct, gc=False):
-    """The ruling for a clean agent and for a tainted one. They are one object if taint makes no difference."""
-
-    clean: Ruling
-    tainted: Ruling
-    evidence: list[Evidence] | None = None
-    subject: Subject | None = None  # None where nothing in the arguments was looked at
-    veto: str = ""  # why the call could not be read whole, which refuses it
-    matching: int = 1  # the revision of matching that these rulings needed
-
-    @property
-    def effects(self) -> set[Effect]:
-        return {self.clean.effect, self.tainted.effect}
-
-    def vetoed(self, why: str) -> Ruling:
-        """The ruling when a guard refuses the call. Taint plays no part, and the policy's own denial comes first."""
-        clean, tainted = self.clean, self.tainted
-        if clean is tainted and clean.disposition == "deny":
-            return clean
-        return guard_ruling(max(self.effects, key=SEVERITY.__getitem__), clean.source, why)
-
-
-def guard_ruling(effect: Effect, source: str, why: str) -> Ruling:
-    return Ruling(GUARD, effect, source, "deny", "", f"guard: {why}")
 
 
 class Reached(msgspec.Struct):
@@ -81,10 +37,11 @@ class Reached(msgspec.Struct):
     lift: Rule | None = None  # allows what that one would hold or deny
     untrusted: Rule | None = None  # the first of an untrusted project's, which counts only where it is stricter
     warnings: list[Rule] = []
+    open: Condition | None = None  # if set, the rest is not known before this is
 
 
 def can_be_lifted(rule: Rule | None) -> bool:
-    return not getattr(rule, "reviewers", None)
+    return rule is None or rule.reviewers is None
 
 
 def limits_arguments(rule: Rule) -> bool:
@@ -101,7 +58,9 @@ class _CompiledRule:
         self.rule = rule
         self.effects = frozenset(listed(match.effect))
         self.reads_call = match.reads_call or bool(rule.lifts)
-        self.final = rule.decides and match.tainted is None
+        self.conditions = [(Condition("mark", mark), borne) for mark, borne in match.marks.items()]
+        self.conditions += [(Condition("seen", rule.id), True)] * bool(match.sets)
+        self.final = rule.decides and not self.conditions
 
     @functools.cached_property
     def tests(self) -> list[Test]:
@@ -171,6 +130,7 @@ class Rulebook:
         self._places_known = places_known
         self._entries = {rule.id: _CompiledRule(position, rule) for position, rule in enumerate(policy.rules)}
         self._priced = {rule.id: rule for rule in policy.rules if rule.cost_from}
+        self.hears = any(SAID in rule.match.sets for rule in policy.rules)
         self._aside = frozenset(rule.id for rule in policy.rules if rule.lifts or rule.untrusted)
         self._by_tool: dict[str | None, list[_CompiledRule]] = {}
         for entry in self._entries.values():
@@ -212,7 +172,7 @@ class Rulebook:
         rulings.matching = subject.matching
         if thorough and not call.veto and (limit := subject.limit()):
             rulings.veto = unread(limit)
-            rulings.clean = rulings.tainted = rulings.vetoed(rulings.veto)
+            rulings.refuse(rulings.veto)
         if cacheable:
             candidates.fixed = rulings
         else:
@@ -227,14 +187,17 @@ class Rulebook:
             costs = tuple((name, _cost(self._priced[name], call.args)) for name in names)
         rulings = Rulings(*self._rulings(call.hold, costs, *evidence))
         if call.veto:
-            rulings.clean = rulings.tainted = rulings.vetoed(call.veto)
+            rulings.refuse(call.veto)
         return rulings
+
+    def rule_named(self, name: str) -> Rule:
+        return self._entries[name].rule
 
     def subject(self, call: AnyCall) -> Subject:
         return Subject(call, self.shell_argument(call.tool), self.sql_tool(call.tool))
 
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
-        """Whether one of this policy's rules matches one part of a call, taint aside."""
+        """Whether one of this policy's rules matches one part of a call, marks and sets aside."""
         call = subject.call
         return _names(rule, call.server, call.tool, call.agent) and self._entries[rule.id].matches(subject, part)
 
@@ -280,16 +243,36 @@ class Rulebook:
             plan.matching = 2  # a rule names it as `server/tool`
         return plan
 
-    def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Ruling]:
-        if_clean, if_tainted = ([self.reached(found, tainted) for found in evidence] for tainted in (False, True))
-        clean = self._ruling(evidence, if_clean, dict(costs), hold)
-        return clean, clean if if_tainted == if_clean else self._ruling(evidence, if_tainted, dict(costs), hold)
+    def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Fork | None]:
+        """Follow the rules in order, and fork at each condition that they come to."""
+        made: list[tuple[list[Reached], Ruling]] = []
+        room = MAX_PASTS
 
-    def reached(self, found: Evidence, tainted: bool) -> Reached:
+        def after(past: dict[Condition, bool]) -> Ruling | Fork:
+            nonlocal room
+            reached = [self.reached(found, past.get) for found in evidence]
+            if (condition := next((each.open for each in reached if each.open), None)) and (room := room - 1) > 0:
+                if_not, if_so = after(past | {condition: False}), after(past | {condition: True})
+                return if_not if if_not is if_so else Fork(condition, if_not, if_so)
+            if (ruling := next((ruling for same, ruling in made if same == reached), None)) is None:
+                made.append((reached, ruling := self._ruling(evidence, reached, dict(costs), hold)))
+            return ruling
+
+        tree = after({})
+        if room <= 0:
+            worst = max(evidence, key=lambda found: SEVERITY[found.effect])
+            why = f"the rules that match it tell more than {MAX_PASTS} cases of marks and sets apart"
+            return guard_ruling(worst.effect, worst.source, why), None
+        return made[0][1], tree if isinstance(tree, Fork) else None
+
+    def reached(self, found: Evidence, past: Past) -> Reached:
         reached, lifts = Reached(), []
         for name in found.rules:
-            rule = self._entries[name].rule
-            if rule.match.tainted not in (None, tainted):
+            entry = self._entries[name]
+            rule = entry.rule
+            if unmet := next((condition for condition, wanted in entry.conditions if past(condition) != wanted), None):
+                if past(unmet) is None:
+                    return Reached(open=unmet)
                 continue
             if rule.disposition == "warn":
                 reached.warnings.append(rule)
@@ -317,7 +300,9 @@ class Rulebook:
         ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
         ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
         ruling.warnings = tuple({rule.id: rule for each in reached for rule in each.warnings}.values())
-        ruling.taints = any(rule.taints for rule, _ in ruling.costs)
+        ruling.taints = tuple({mark: None for rule, _ in ruling.costs for mark in mark_names(rule.taints)})
+        ruling.remembers = tuple({name: None for rule, _ in ruling.costs for name in rule.remembers})
+        ruling.reviewers = tuple(rule.reviewers for rule, _ in ruling.costs if rule.reviewers)
         ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
         if hold and ruling.disposition == "allow":
             ruling.disposition, ruling.reason = "quarantine", hold
@@ -352,7 +337,8 @@ def _tighten(ruling: Ruling, rule: Rule | None) -> None:
         ruling.rule_id, ruling.disposition, ruling.reason = rule.id, rule.disposition, rule.reason
         ruling.untrusted = True
         if rule.disposition == "deny":
-            ruling.refusal, ruling.costs, ruling.cost, ruling.taints = f"rule {rule.id}: deny", (), 0.0, False
+            ruling.refusal, ruling.costs, ruling.cost = f"rule {rule.id}: deny", (), 0.0
+            ruling.taints = ruling.remembers = ()
 
 
 def unread(limit: str) -> str:

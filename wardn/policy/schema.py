@@ -14,9 +14,13 @@ Amount = Count | Annotated[float, Meta(ge=0, le=1e300)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Window = Annotated[str, Meta(pattern=r"^(?!0*\.?0*[smhd])\d{1,9}(\.\d+)?[smhd]$")]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Names = Name | Annotated[list[Name], Meta(min_length=1)]
 Url = Annotated[str, Meta(pattern=r"^https?://.")]
 
 CONTENT_KEYS = ("command", "path", "host", "table", "column")  # the globs of a match on what a call carries
+UNTRUSTED_MARK = "untrusted"  # what `true` means in `taints` and `tainted`, and what planted instructions bring
+SAID = "said"  # the set of what the person's messages hold
 DEFAULT_ABSENT = "(?i)ENOENT|not found|no such|does not exist"
 
 
@@ -33,10 +37,15 @@ class Constraint(_Strict):
     path_prefix: str | UnsetType = UNSET
     regex: str | UnsetType = UNSET
     host: Globs | UnsetType = UNSET
+    seen: Names | UnsetType = UNSET
     lte: int | float | UnsetType = UNSET
     gte: int | float | UnsetType = UNSET
     exists: bool | UnsetType = UNSET
     not_: "Constraint | UnsetType" = field(default=UNSET, name="not")
+
+    def levels(self) -> list["Constraint"]:
+        """This one, and what stands inside each `not`."""
+        return [self] if self.not_ is UNSET else [self, *self.not_.levels()]
 
 
 class Match(_Strict):
@@ -51,13 +60,23 @@ class Match(_Strict):
     host: Globs | None = None
     table: Globs | None = None
     column: Globs | None = None
-    tainted: bool | None = None
+    tainted: bool | Names | None = None
     args: dict[str, Constraint] = {}
 
     @property
     def reads_call(self) -> bool:
         """Whether it tests what a call carries, and not only whose tool it is."""
         return bool(self.args) or any(getattr(self, key) is not None for key in CONTENT_KEYS)
+
+    @property
+    def sets(self) -> list[str]:
+        """The sets that its `seen` operators name."""
+        return [name for test in self.args.values() for level in test.levels() for name in listed(level.seen)]
+
+    @property
+    def marks(self) -> dict[str, bool]:
+        """The marks that the agent must bear, or must not."""
+        return {UNTRUSTED_MARK: False} if self.tainted is False else dict.fromkeys(mark_names(self.tainted), True)
 
 
 class Bound(_Strict):
@@ -90,6 +109,13 @@ class InverseSpec(_Strict):
     when_absent: StepSpec | None = None
 
 
+class Reviewers(_Strict):
+    """How many people must agree to a held call, and globs on their proved names or groups."""
+
+    count: Annotated[int, Meta(ge=1, le=100)] = 1
+    from_: Globs = field(default="*", name="from")
+
+
 class Example(_Strict):
     """A call for `wardn check` to try. `server` and `tool` default to the rule's own."""
 
@@ -98,7 +124,8 @@ class Example(_Strict):
     args: dict[str, Any] = {}
     agent: str = ""
     annotations: Hints = NO_HINTS
-    tainted: bool = False
+    tainted: bool | Names = False
+    seen: dict[Name, list[str | int | float]] = {}
 
 
 class Verdicts(_Strict):
@@ -130,10 +157,12 @@ class Rule(_Strict):
     charges: Text | list[Text] = []
     capture: CaptureSpec | None = None
     inverse: InverseSpec | Annotated[list[InverseSpec], Meta(min_length=1)] | None = None
-    taints: bool = False
+    taints: bool | Names = False
+    remembers: dict[Name, Text | Annotated[list[Text], Meta(min_length=1)]] = {}
     reveal: bool = False
     hide: bool = False
     person: bool = False
+    reviewers: Reviewers | None = None
     examples: Examples | None = None
     lifts: Text | None = None
     untrusted: bool = False
@@ -157,6 +186,7 @@ class Budget(Limits):
     """Caps on the whole run, and on each agent in it."""
 
     per_agent: Limits | None = None
+    over: Literal["deny", "quarantine"] = "deny"
 
 
 class SqlTool(_Strict):
@@ -242,6 +272,7 @@ class Policy(_Strict):
     shell_tools: dict[str, str] = {}
     sql_tools: dict[str, SqlTool] = {}
     secrets: Secrets = field(default_factory=Secrets)
+    taint_scope: Literal["agent", "conversation"] = "agent"
     steer_budget: Count = 3
     judge: Judge | None = None
     clearances: list[Clearance] = []
@@ -257,3 +288,8 @@ def listed(value: Any) -> list[Any]:
     if value is None or value is UNSET:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def mark_names(value: bool | str | list[str] | None) -> list[str]:
+    """The marks that `taints` or `tainted` names."""
+    return [UNTRUSTED_MARK] if value is True else listed(value or None)

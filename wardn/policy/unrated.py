@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from wardn.policy.calls import Call
-from wardn.policy.rulebook import STRICTNESS, Rulebook, Ruling, Rulings
+from wardn.policy.rulebook import STRICTNESS, Rulebook
+from wardn.policy.rulings import Ruling, Rulings
 from wardn.policy.schema import listed
 
 
@@ -16,14 +17,14 @@ def is_unknown_tool(book: Rulebook, call: Call, rulings: Rulings) -> bool:
 
     A rule that names the tool or declares its effect shows that the policy's author knows it.
     """
-    if rulings.clean.source != "unclassified" and rulings.tainted.source != "unclassified":
+    if all(ruling.source != "unclassified" for ruling in rulings.possible()):
         return False
     worst = book.rule(replace(call, irreversible=True, hold=""))
     return any(
         plain.source == "unclassified"
         and not _names_a_tool(plain)
         and STRICTNESS[grave.disposition] > STRICTNESS[plain.disposition]
-        for plain, grave in ((rulings.clean, worst.clean), (rulings.tainted, worst.tainted))
+        for plain, grave in rulings.paired(worst)
     )
 
 

@@ -11,13 +11,24 @@ from msgspec import UNSET
 from wardn.base.errors import WardnError
 from wardn.policy import templates
 from wardn.policy.patterns import compile_regex, escape_glob
-from wardn.policy.schema import CONTENT_KEYS, Constraint, Policy, Rule, listed
+from wardn.policy.schema import CONTENT_KEYS, SAID, UNTRUSTED_MARK, Constraint, Policy, Rule, listed, mark_names
 
-GLOB_KEYS = frozenset({"glob", "tool", "agent", *CONTENT_KEYS})
+GLOB_KEYS = frozenset({"glob", "tool", "agent", "from", *CONTENT_KEYS})
 LOOSENING_KEYS = frozenset({"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"})
 _DEFAULTS = {"format": "wardn-policy/1", "default": "deny", "rules": []}  # what a layer may leave to the one below
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_RUNNING_ONLY = ("bound", "capture", "inverse", "cost_per_call", "cost_from", "charges", "taints", "reveal")
+_RUNNING_ONLY = (
+    "bound",
+    "capture",
+    "inverse",
+    "cost_per_call",
+    "cost_from",
+    "charges",
+    "taints",
+    "remembers",
+    "reveal",
+    "reviewers",
+)
 
 
 def parse_policy(document: Any, values: Mapping[str, str]) -> Policy:
@@ -51,7 +62,7 @@ def check_fragment(document: dict[str, Any]) -> None:
     if not document.get("vars"):
         policy = _convert(_DEFAULTS | document)
         for place, problem in _problems(policy):
-            if not place.endswith(".charges") and place != "judge":
+            if not place.endswith((".charges", ".match")) and place != "judge":
                 _fail(place, problem)
 
 
@@ -71,7 +82,7 @@ def _expand(value: Any, values: dict[str, str], key: str = "", matching: bool = 
         return value | {"match": _expand(value.get("match"), values, "match", True)}  # a reason would show the values
     if isinstance(value, dict):
         return {
-            name: _expand(item, values, name, (matching or name == "match") and key != "examples")
+            name: _expand(item, values, name, (matching or name in ("match", "reviewers")) and key != "examples")
             for name, item in value.items()
         }
     if isinstance(value, list):
@@ -97,6 +108,8 @@ def _locate(value: Any, kind: Any, place: str, error: Exception) -> NoReturn:
         _fail(place, f"{value!r} is not one of {', '.join(choices)}")
     if place.endswith(".window"):
         _fail(place, f"{value!r} is not a number above 0 followed by s, m, h or d")
+    if "A-Za-z0-9_-" in str(error):
+        _fail(place, "a name is made of letters, digits, _ and -")
     if place.endswith(".reason") and isinstance(value, str):
         _fail(place, "must not be blank")
     problem = str(error).replace("Object missing required field", "missing the key")
@@ -153,11 +166,24 @@ def _problems(policy: Policy) -> Iterator[tuple[str, str]]:
             yield f"{place}.id", "is reserved" if rule.id == "default" else "is a duplicate of an earlier rule's"
         taken.add(rule.id)
         yield from ((f"{place}.{key}", problem) for key, problem in _rule_problems(rule, policy))
+    yield from _unknown_names(policy)
     patterns = policy.secrets.patterns
     for name, pattern in patterns.items() if isinstance(patterns, dict) else enumerate(patterns):
         yield from _regex_problems(pattern, f"secrets.patterns.{name}")
     if policy.judge and policy.judge.enabled and not (policy.judge.url and policy.judge.model):
         yield "judge", "needs both `url` and `model`"
+
+
+def _unknown_names(policy: Policy) -> Iterator[tuple[str, str]]:
+    """A test of a mark or a set that nothing brings is a typo, which would switch its rule off."""
+    marks = {UNTRUSTED_MARK, *(mark for rule in policy.rules for mark in mark_names(rule.taints))}
+    sets = {SAID, *(name for rule in policy.rules for name in rule.remembers)}
+    for index, rule in enumerate(policy.rules):
+        for names, known, verb in ((rule.match.marks, marks, "taints"), (rule.match.sets, sets, "remembers")):
+            for name in names:
+                if name not in known and not rule.untrusted:  # its file's `taints` and `remembers` do not count yet
+                    advice = f"did you mean {nearest(name, sorted(known))!r}?"
+                    yield f"rules[{index}] ({rule.id}).match", f"no rule's `{verb}` names {name!r}; {advice}"
 
 
 def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
@@ -184,6 +210,15 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
     yield from _host_problems(match.host, "match.host")
     for name, constraint in match.args.items():
         yield from _constraint_problems(constraint, f"match.args.{name}")
+        if sum(level.seen is not UNSET for level in constraint.levels()) > 1:
+            yield f"match.args.{name}", "may have one `seen`; put the other in a rule of its own"
+    for name, given in rule.remembers.items():
+        if name == SAID:
+            yield "remembers", f"only the person adds to `{SAID}`"
+        for template in listed(given):
+            if not templates.roots(template):
+                yield f"remembers.{name}", f"{template!r} is no template, such as $args.id or $result[*].id"
+        yield from ((f"remembers.{name}", problem) for problem in templates.problems({name: given}, ("args", "result")))
     if rule.capture:
         yield from _regex_problems(rule.capture.absent, "capture.absent")
         for problem in templates.problems(rule.capture.args_from, ("args",)):

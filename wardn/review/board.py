@@ -65,13 +65,15 @@ class Board(ABC):
         self.feed.append(entry)
         self._publish(protocol.Fed(entry, run=self.key))
 
-    async def converse(self, send: Send, receive: Receive, reviewer: str | None = None) -> None:
+    async def converse(
+        self, send: Send, receive: Receive, reviewer: str | None = None, groups: tuple[str, ...] = ()
+    ) -> None:
         """Serve one reviewer until `receive` gives None. An authenticated `reviewer` overrides each request's `by`."""
         outbox = _Outbox(self, send, reviewer or "")
         room = trio.Semaphore(REQUESTS_AT_ONCE)
 
         async def answer(text: str) -> None:
-            await outbox.flush(await self._answer(text, reviewer))
+            await outbox.flush(await self._answer(text, reviewer, groups))
             room.release()
 
         self.outboxes.add(outbox)
@@ -91,12 +93,13 @@ class Board(ABC):
             for outbox in self.outboxes:
                 outbox.put(text)
 
-    async def _answer(self, text: str, reviewer: str | None) -> Reply:
+    async def _answer(self, text: str, reviewer: str | None, groups: tuple[str, ...]) -> Reply:
         request = protocol.parse_request(text)
         if isinstance(request, Reply):
             reply = request
         else:
             request.by, request.proved = reviewer or request.by.strip(), bool(reviewer)
+            request.groups = groups
             try:
                 if request.run not in ("", self.key):
                     raise WardnError(f"run {request.run} has ended")

@@ -51,7 +51,7 @@ def full_name(item: Item) -> str:
 
 def is_alike(other: Item, item: Item) -> bool:
     """Whether `other` is another waiting call that an allowance for `item` would release."""
-    same = ("state", "server", "tool", "agent", "rule", "effect", "tainted")
+    same = ("state", "server", "tool", "agent", "rule", "effect", "tainted", "marks", "over", "needs")
     return other.id != item.id and other.cost <= item.cost and all(getattr(other, n) == getattr(item, n) for n in same)
 
 
@@ -60,6 +60,13 @@ def cautions(item: Item) -> list[str]:
     found = []
     if item.tainted:
         found.append("This agent has read content that may carry planted instructions.")
+    if item.marks:
+        found.append(f"This agent bears the marks: {', '.join(item.marks)}.")
+    if item.over:
+        found.append(f"Approving it lets one call pass a limit: {item.over}.")
+    if item.needs or item.agreed:
+        agreed, needs = ", ".join(item.agreed), ", and ".join(item.needs)
+        found.append(" ".join(filter(None, [agreed and f"Agreed: {agreed}.", needs and f"It needs {needs}."])))
     if item.effect != "read" and not item.undoable:
         found.append("This call cannot be undone.")
     if item.twins:

@@ -40,6 +40,10 @@ class Item(msgspec.Struct, kw_only=True):
     cost: float = 0
     undoable: bool = False
     tainted: bool = False
+    marks: list[str] = []  # the agent's others
+    over: str = ""  # the limit that the call would pass
+    agreed: list[str] = []
+    needs: list[str] = []  # the reviewers who must still agree, in words
     notes: list[str] = []
     preview: bool = False
     opened: float = 0
@@ -124,6 +128,7 @@ class Reply(_Update, tag="reply", kw_only=True, omit_defaults=True):
     item: Item | None = None
     preview: Preview | None = None
     outcomes: list[dict[str, Any]] | None = None  # of a revert
+    waits: bool = False  # an approval was counted, but the call needs more
 
 
 class Gone(_Update, tag="gone"):
@@ -140,6 +145,7 @@ class _Request(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=Tru
     run: str = ""
     by: Name = ""
     proved: bool = False  # whether `by` is a token's name. The gate sets it, whatever was sent
+    groups: tuple[str, ...] = ()  # those of a proved name; likewise
 
 
 class Approve(_Request, tag="approve"):

@@ -7,6 +7,7 @@ import msgspec
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.commands import Forward, Keep, Read, Write
+from wardn.ledger.set_store import SetStore
 from wardn.ledger.writer import LedgerWriter
 from wardn.run.workers import Workers
 
@@ -24,7 +25,9 @@ class Disk:
     One sync runs at a time, and the commands that come meanwhile share the next.
     """
 
-    def __init__(self, writer: LedgerWriter, workers: Workers, run_key: str) -> None:
+    def __init__(self, writer: LedgerWriter, sets: SetStore, workers: Workers, run_key: str) -> None:
+        self.sets = sets
+        self._sets_problem = ""
         self.problem = ""  # why the ledger cannot be written; all calls are refused until it can
         self.syncing = False
         self.writer = writer
@@ -91,7 +94,21 @@ class Disk:
             log.info("the ledger can be written again")
         return None
 
+    async def maintain_sets(self) -> None:
+        if self.sets.needs_upkeep:
+            await self._workers.disk(self._save_sets)
+
+    def _save_sets(self) -> None:
+        told, self._sets_problem = self._sets_problem, ""
+        try:
+            self.sets.upkeep()
+        except (OSError, WardnError) as error:
+            self._sets_problem = str(error)
+            if not told:
+                log.warning(f"cannot store what rules remember ({error}); a restart would forget it")
+
     def close(self) -> None:
+        self._save_sets()
         for keep in self._keeps:
             self._store(keep)
         try:

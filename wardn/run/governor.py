@@ -26,9 +26,10 @@ from wardn.core.events import (
     Unfence,
 )
 from wardn.core.machine import Machine
-from wardn.core.records import Attempt, Fact, GateResult, Message, Notice, Result, Taint
+from wardn.core.records import Attempt, Fact, GateResult, Notice, Result, Taint
 from wardn.core.rules import Screened
 from wardn.core.running import Job
+from wardn.core.sets import Addition
 from wardn.run.budget_clock import Windows
 from wardn.run.call_timeouts import CallTimeouts
 from wardn.run.channels import Run
@@ -99,6 +100,7 @@ class Governor:
             **dict.fromkeys((Stall, Finish, Refuse), run.replies.post),
             **dict.fromkeys((Hold, Close, Heard), run.review.post),
             Keep: disk.keep,
+            Addition: disk.sets.append,
             Warn: lambda command: log.warning(command.message),
         }
         windows.follow(machine.decider.budgets.windows())
@@ -117,6 +119,7 @@ class Governor:
                             fresh = True
                             await self._look_at_the_world()
                         elif kind is _Tick:
+                            await self._disk.maintain_sets()
                             await self._follow_policy()
                         elif kind is Reported or (kind is Answered and self._known.env_files.is_due()):
                             await self._follow_env_files()  # the call may have written one
@@ -196,7 +199,7 @@ class Governor:
         self._machine.note(fact)
 
     def _hear(self, event: Heard) -> None:
-        self._machine.note(Message(event.agent))
+        self._machine.hear(event)
         self._machine.commands.append(event)  # type: ignore[arg-type]  # behind the holds that it may answer
 
     def _drain(self, question: Drain) -> None:
@@ -236,7 +239,8 @@ class Governor:
             "running": len(machine.active),
             "holds": len(machine.holds),
             "budgets": machine.decider.budgets.usage(),
-            "tainted": machine.decider.budgets.tainted_agents(),
+            "tainted": list(marks := machine.decider.marks.by_agent()),
+            "marks": marks,
             "disk_problem": self._disk.problem,
         }
 
@@ -251,6 +255,8 @@ class Governor:
                 await disk.maintain()
             for command in commands:
                 senders[type(command)](command)
+                if type(command) is Addition and disk.sets.must_rewrite:  # before the agent has the result
+                    await disk.maintain_sets()
             self._tell_reviewers(writes)
             if run.tracing:
                 run.tracing.note(writes, commands)
@@ -306,7 +312,7 @@ class Governor:
         self._machine.noticed.clear()
 
     def _publish_taint(self) -> None:
-        self._run.tainted = frozenset(self._machine.decider.budgets.tainted_agents())
+        self._run.tainted = frozenset(self._machine.decider.marks.by_agent())
 
     # The governor's own tasks
 

@@ -56,7 +56,7 @@ class Intake:
             while True:
                 for event in await run.intake.receive():
                     rules = run.rules
-                    if self._lines or rules.has_judge:
+                    if self._lines or rules.has_judge or type(event) is Heard:
                         self._take(event)
                     elif isinstance(event, Arrived):
                         self._arrive(event)
@@ -100,6 +100,8 @@ class Intake:
                 delayed.events.append(event)
                 if isinstance(event, Cancelled):
                     delayed.judging.cancel()
+            case Heard() if event.words and event.vouched and self._run.rules.book.hears:
+                self._delay(event, event.agent, self._hash_words)
             case Heard(agent=str(agent)) | Happened(fact=object(agent=str(agent))) if agent in self._lines:
                 self._lines[agent].append(_Delayed([event], agent, ready=True))
             case Flush() | Drain():
@@ -122,7 +124,9 @@ class Intake:
         async def check_and_post() -> None:
             self._run.intake.post(_Checked(delayed, await check(event, delayed.judging)))
 
-        delayed = self._by_id[event.id] = _Delayed([event], line)
+        delayed = _Delayed([event], line)
+        if not isinstance(event, Heard):
+            self._by_id[event.id] = delayed
         self._lines.setdefault(line, deque()).append(delayed)
         self._nursery.start_soon(check_and_post)
 
@@ -133,6 +137,12 @@ class Intake:
         if not self._is_slow(event):
             return self._screen(event)
         return await self._run.workers.screen(len(event.encoded), self._screen, event)
+
+    async def _hash_words(self, event: Heard, _: trio.CancelScope) -> Heard:
+        words, hashed = event.words, self._run.rules.hasher.words
+        large = len(words) > LARGE_BYTES
+        event.said = await self._run.workers.screen(len(words), hashed, words) if large else hashed(words)
+        return event
 
     async def _check_result(self, event: Answered | Reported, judging: trio.CancelScope) -> Answered | Reported:
         if judge := self._judges.active():

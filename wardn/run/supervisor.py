@@ -19,10 +19,12 @@ from wardn.core.own_files import OwnFiles
 from wardn.core.records import FORMAT, Header, Provenance, Reload
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
+from wardn.core.sets import Hasher
 from wardn.judge.loading import JudgeLoader
 from wardn.ledger import runs
 from wardn.ledger.names import journal_path, part_path, times_path
 from wardn.ledger.opening import open_ledger
+from wardn.ledger.set_store import SetStore
 from wardn.mcp.config.pins import pins_path
 from wardn.policy.identity import embedded, policy_lines, with_recorded_reasons
 from wardn.review.queue.actor import ReviewQueue
@@ -140,10 +142,14 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor, Disk
     if not edited:
         decider.follow(loaded.policy)  # the ledger's copy may be masked
     own_files = _own_files(settings, watch.path, [path, writer.path])
-    rules = Rules(decider.book, screening, own_files, job=settings.presence == "job").guarding(watch.guarded)
+    store = SetStore(writer.path, resumed=past is not None)
+    rules = Rules(decider.book, screening, own_files, Hasher(store.key), job=settings.presence == "job").guarding(
+        watch.guarded
+    )
     machine = Machine(
         decider,
         rules,
+        store.sets,
         serial=settings.serial,
         live=settings.presence == "live",
         in_project=settings.project is not None,
@@ -158,7 +164,7 @@ def _build(settings: RunSettings, workers: Workers) -> tuple[Run, Governor, Disk
 
         run.tracing = Tracing(run_key)
     run.env_files = known.env_files.paths
-    disk = Disk(writer, workers, run_key)
+    disk = Disk(writer, store, workers, run_key)
     return run, Governor(run, machine, disk, watch, known, Windows(writer.path, resumed=resumed)), disk
 
 

@@ -16,6 +16,7 @@ class Caller:
 
     def __init__(self, holder: Holder, rate: int) -> None:
         self.name, self.role = holder.name, holder.role
+        self.conversations = holder.conversations
         self.exchanges: dict[Exchange, Stream | None] = {}  # its open requests, each with its response's stream
         self.sessions: dict[str, HttpSession] = {}
         self.uploading = 0

@@ -69,7 +69,7 @@ async def post_sse(exchange: GateRequest) -> None:
     query = dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))
     session = exchange.caller.session(query.get("session", ""), sse=True)
     await _room(session, message)
-    session.mcp.receive_parsed(message, session)
+    session.mcp.receive_parsed(message, session, 0, exchange.conversation)
     await exchange.respond(202)
 
 
@@ -113,7 +113,7 @@ async def _stateless(exchange: GateRequest, message: Json) -> None:
     session = Session(exchange.service.gateway, exchange.caller.name, stream, eras.MODERN)
     try:
         await session.room()
-        if session.receive_parsed(message, stream):
+        if session.receive_parsed(message, stream, 0, exchange.conversation):
             return await _answer(exchange, stream, modern=True)
         return await exchange.respond(202)
     finally:
@@ -167,7 +167,7 @@ async def _in_session(exchange: GateRequest, session: HttpSession, message: Any)
     await _room(session, message)
     session.posts[stream] = None
     try:
-        if not session.mcp.receive_parsed(message, stream):
+        if not session.mcp.receive_parsed(message, stream, 0, exchange.conversation):
             return await exchange.respond(202)
         return await _answer(exchange, stream)
     finally:

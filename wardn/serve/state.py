@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from wardn.policy.calls import MAX_CONVERSATION
 from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.callers import Caller, Callers
@@ -50,6 +51,13 @@ class ServiceState:
 class GateRequest(Exchange):
     service: ServiceState
     caller: Caller  # set before any handler that needs a token runs
+
+    @property
+    def conversation(self) -> str:
+        name = self.caller.conversations and self.header(b"wardn-conversation")
+        if name and len(name) > MAX_CONVERSATION:
+            raise Refusal(400, f"Wardn-Conversation may have at most {MAX_CONVERSATION} characters")
+        return name or ""
 
     def open_stream(self) -> Stream:
         stream = self.caller.exchanges[self] = Stream(self)

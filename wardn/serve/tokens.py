@@ -21,24 +21,25 @@ from wardn.base.posix import sync_folder
 Role = Literal["agent", "reviewer"]
 
 
-class Holder(msgspec.Struct, frozen=True):
+class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     role: Role
     created: str = ""
+    conversations: bool = False  # its program keeps conversations' names and the person's words from its model
 
 
 class TokenStore:
     def __init__(self) -> None:
         self.folder = state_folder("tokens")
 
-    def add(self, name: str, role: Role) -> str:
+    def add(self, name: str, role: Role, *, conversations: bool = False) -> str:
         """Make a token. This is the only time that anyone sees it."""
         if not re.fullmatch(r"\w[\w.@+ -]{0,63}(?<! )", name):
             raise WardnError(f'"{name}" cannot name a token: use up to 64 letters, digits, spaces and . _ - + @')
         if any(holder.name == name for holder in self.holders().values()):
             raise WardnError(f"{name} already has a token; to replace it, first run `wardn token revoke {name}`")
         token = f"wardn_{secrets.token_urlsafe(32)}"
-        holder = Holder(name, role, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+        holder = Holder(name, role, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", conversations)
         write_private(self.folder / digest_of(token.encode()), msgspec.json.encode(holder))
         sync_folder(self.folder)
         return token

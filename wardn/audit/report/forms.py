@@ -53,7 +53,8 @@ def as_json(ledger: Ledger, selection: Selection) -> Iterator[str]:
 
 def reviewed(approval: Approval) -> str:
     by = approval.by and f"by {reviewer_name(approval.by, approval.proved)}"
-    how = ", ".join(filter(None, [by, approval.via and f"via {approval.via}"]))
+    others = ", ".join(reviewer.name for reviewer in approval.agreed[:-1])
+    how = ", ".join(filter(None, [by, others and f"with {others}", approval.via and f"via {approval.via}"]))
     return approval.verdict + (f" ({how})" if how else "") + (f": {approval.reason}" if approval.reason else "")
 
 
@@ -68,7 +69,8 @@ def event(item: Item, selection: Selection) -> str:
     who = f"agent {item.agent}" if isinstance(item, Taint | Message) and item.agent else "the agent"
     match item:
         case Taint(cleared_by=""):
-            return f"{who} is tainted{f' by seq {item.source}' * bool(item.source)}: {item.reason}"
+            state = f"has the mark {item.mark}, brought" if item.mark else "is tainted"
+            return f"{who} {state}{f' by seq {item.source}' * bool(item.source)}: {item.reason}"
         case Taint():
             return f"{item.cleared_by} cleared the taint of {who}"
         case Reload():

@@ -75,7 +75,8 @@ class HookDoor:
             self._last_said[agent] = event.last_said
         if event.moment == PROMPT and (words := event.words) is not None:
             question = self._last_said.pop(agent, "")
-            self._run.post(Heard(agent, words, ((question, words),) if question else ()))
+            exchanges = ((question, words),) if question else ()
+            self._run.post(Heard(agent, words, exchanges, event.conversation, event.vouched))
             await self._run.flush()
         elif event.gate:
             event.gate.agent = agent

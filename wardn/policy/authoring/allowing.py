@@ -21,11 +21,11 @@ def rules_allowing(attempt: Attempt, policy: Policy, taken: set[str]) -> list[Do
     _check_liftable(attempt)
     book = Rulebook(policy)
     rulings = book.rule(attempt, thorough=True)
-    tainted = rulings.clean.rule_id != attempt.matched_rule
+    past = next((past for past, ruling in rulings.cases() if ruling.rule_id == attempt.matched_rule), {})
     subject = book.subject(attempt)
     matches: list[tuple[str, Document]] = []
     for part, found in zip(subject.parts(), rulings.evidence or (), strict=True):
-        reached = book.reached(found, tainted)
+        reached = book.reached(found, lambda condition: past.get(condition, False))
         if reached.untrusted and reached.untrusted.disposition != "allow":
             raise WardnError(f"rule {reached.untrusted.id} is in .wardn.json; read it and run `wardn trust` first")
         rule = reached.rule
@@ -49,8 +49,8 @@ def rules_allowing(attempt: Attempt, policy: Policy, taken: set[str]) -> list[Do
 def _check_liftable(attempt: Attempt) -> None:
     if attempt.veto or attempt.hold:
         raise WardnError(f"a guard stopped this call, and no rule lifts a guard: {attempt.veto or attempt.hold}")
-    if attempt.refusal and attempt.disposition != "deny":
-        raise WardnError(f"a limit stopped this call, and no rule lifts a limit: {attempt.refusal}")
+    if attempt.over or (attempt.refusal and attempt.disposition != "deny"):
+        raise WardnError(f"a limit stopped this call, and no rule lifts a limit: {attempt.over or attempt.refusal}")
     if attempt.masked:
         raise WardnError("the call carries a secret, which the ledger does not keep; write a rule by hand")
 

@@ -7,11 +7,11 @@ import msgspec
 
 from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
-from wardn.policy.authoring.explain import first_decision, mismatch, walk
+from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, walk
 from wardn.policy.calls import Call
 from wardn.policy.patterns import compile_glob, is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed
+from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
 from wardn.policy.validation import nearest
 
 if TYPE_CHECKING:
@@ -70,13 +70,17 @@ def _call(example: Example, match: Match, policy: Policy) -> Call | None:
     return Call(server, tool, example.args, example.agent, example.annotations) if tool else None
 
 
+def _past(example: Example) -> Supposed:
+    return Supposed(mark_names(example.tainted), example.seen)
+
+
 def _verdict_problems(examples: Verdicts | None, match: Match, policy: Policy) -> Iterator[str]:
     for wanted in _VERDICTS if examples else ():
         for index, example in enumerate(getattr(examples, wanted)):
             if (call := _call(example, match, policy)) is None:
                 yield f"examples.{wanted}[{index}] {_NEEDS_TOOL}"
                 continue
-            ruling, refusal = first_decision(policy, call, example.tainted)
+            ruling, refusal = first_decision(policy, call, _past(example))
             verdict = "refuse" if refusal else "allow" if ruling.disposition == "allow" else "hold"
             if verdict != wanted:
                 yield f"examples.{wanted}[{index}] is {_VERDICTS[verdict]} ({refusal or f'rule {ruling.rule_id}'})"
@@ -108,7 +112,7 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
         return _NEEDS_TOOL
     subject = book.subject(call)
     parts = subject.parts()
-    reasons = [mismatch(rule, subject, part, example.tainted) for part in parts]
+    reasons = [mismatch(rule, subject, part, _past(example)) for part in parts]
     # Of a compound command, an allow rule must take every part; for any other rule, one is enough.
     matches = not (any if rule.disposition == "allow" else all)(reasons)
     if not must_match:
@@ -116,7 +120,7 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
     if not matches:
         return f"does not match: {next(filter(None, reasons))}"
     earlier = book.policy.rules[: book.policy.rules.index(rule)]
-    takers = [walk(earlier, subject, part, example.tainted).decider for part in parts]
+    takers = [walk(earlier, subject, part, _past(example)).decider for part in parts]
     if "default" in (taker for taker, why in zip(takers, reasons, strict=True) if not why):
         return ""
     return f"matches, but rule {next(taker for taker in takers if taker != 'default')} decides it first"

@@ -112,7 +112,9 @@ def _taker(rule: Rule, tool: str, earlier: list[Rule]) -> str | None:
 def _as_wide(first: Rule, later: Rule) -> bool:
     """An allow rule needs every host, table or column of a call, so it leaves a refusal the calls that have several."""
     match = first.match
-    has_several = match.host or match.table or match.column or any(test.host for test in match.args.values())
+    has_several = (
+        match.sets or match.host or match.table or match.column or any(test.host for test in match.args.values())
+    )
     leaves_some = has_several and first.disposition == "allow" and later.disposition != "allow"
     return not leaves_some and _takes_commands(first, later)
 
@@ -121,7 +123,7 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
     """Whether `first` matches each call to `tool` that `later` matches."""
     return (
         first.server in (None, later.server)
-        and first.tainted in (None, later.tainted)
+        and first.marks.items() <= later.marks.items()
         and all(name in later.args and _implies(name, later.args[name], test) for name, test in first.args.items())
         and (first.effect is None or (later.effect is not None and {*listed(later.effect)} <= {*listed(first.effect)}))
         and _covers(first.tool, tool)
@@ -162,6 +164,8 @@ def _glob_covers(outer: str, inner: str) -> bool:
 
 
 def _implies(name: str, narrow: Constraint, wide: Constraint) -> bool:
+    if Match(args={name: wide}).sets:
+        return wide == narrow
     if (values := _finite(narrow)) is not None:
         if (allowed := _finite(wide)) is not None and not all(value in allowed for value in values):
             return False

@@ -1,17 +1,21 @@
 """How one call is decided, rule by rule. The verdict is the core's own; this only says which test stopped each rule."""
 
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.core.decider import Decider, Decision
 from wardn.core.records import Taint
+from wardn.core.reviewers import lacking
+from wardn.core.seen import Inquiry, Memory
+from wardn.core.sets import Addition, Hasher, Sets
 from wardn.policy.calls import AnyCall
-from wardn.policy.matching import compile_tests, no_other_arguments
+from wardn.policy.matching import compile_tests, no_other_arguments, texts_of
 from wardn.policy.patterns import any_glob, names_tool
 from wardn.policy.rulebook import Rulebook, limits_arguments
-from wardn.policy.schema import Match, Policy, Rule, listed
+from wardn.policy.schema import SAID, UNTRUSTED_MARK, Match, Policy, Rule, listed
 from wardn.policy.subjects import Part, Subject
 
 MAX_SHOWN = 3  # of a list of patterns
@@ -52,33 +56,59 @@ class Explanation(msgspec.Struct):
     cost: float
     refusal: str  # were it the run's first call
     undo: bool
+    over: str  # the limit that it would pass, if that is why it is held
+    taints: tuple[str, ...]
+    remembers: tuple[str, ...]
+    needs: list[str]  # the reviewers who must agree, if it is held
 
 
-def first_decision(policy: Policy, call: AnyCall, tainted: bool) -> Decision:
-    """The decision on a call, were it a run's first."""
+class Supposed(NamedTuple):
+    """The past to suppose of a call's agent."""
+
+    marks: Sequence[str] = ()
+    seen: Mapping[str, Sequence[Any]] = {}  # by set; for `said`, whole messages
+
+    def answer(self, rule: Rule, subject: Subject) -> bool:
+        """Whether the rule's `seen` tests hold."""
+        call, hasher, sets = subject.call, Hasher(b""), Sets()
+        for name, values in self.seen.items():
+            for text in texts_of(list(values)):
+                hashes = hasher.words(text) if name == SAID else hasher.value(text)
+                sets.add(Addition((call.agent, call.conversation, name), hashes))
+        inquiry = Inquiry.of([rule], subject, hasher)
+        Memory(sets).look_up(inquiry)
+        return bool(inquiry.answer(rule.id))
+
+
+def first_decision(policy: Policy, call: AnyCall, past: Supposed) -> Decision:
+    """The decision on a call, with all budgets unspent."""
     decider = Decider(policy)
-    if tainted:
-        decider.apply(Taint(agent=call.agent))
-    decision = decider.decide(1, call.agent, decider.book.rule(call))
+    book = decider.book
+    for mark in past.marks:
+        decider.apply(Taint(agent=call.agent, mark=mark))
+    decision = decider.decide(
+        1, call, book.rule(call), lambda name: past.answer(book.rule_named(name), book.subject(call))
+    )
     assert decision, "only an open hold makes a call wait"
     return decision
 
 
-def explain(policy: Policy, call: AnyCall, tainted: bool) -> Explanation:
-    ruling, refusal = first_decision(policy, call, tainted)
+def explain(policy: Policy, call: AnyCall, past: Supposed) -> Explanation:
+    ruling, refusal = first_decision(policy, call, past)
     subject = Rulebook(policy).subject(call)
-    parts = [walk(policy.rules, subject, part, tainted) for part in subject.parts()]
+    parts = [walk(policy.rules, subject, part, past) for part in subject.parts()]
     return Explanation(
         call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
         ruling.source, ruling.cost, refusal, bool(ruling.rule and ruling.rule.inverse and not call.hosted),
+        ruling.over, ruling.taints, ruling.remembers, lacking(ruling.reviewers, (), call.agent),
     )  # fmt: skip
 
 
-def walk(rules: list[Rule], subject: Subject, part: Part, tainted: bool) -> Walk:
+def walk(rules: list[Rule], subject: Subject, part: Part, past: Supposed) -> Walk:
     tried: list[Tried] = []
     decided = False
     for rule in rules:
-        if why := mismatch(rule, subject, part, tainted):
+        if why := mismatch(rule, subject, part, past):
             tried.append(Tried(rule.id, rule.disposition, "no match", why))
         elif decided:
             tried.append(Tried(rule.id, rule.disposition, "not reached", "it would match"))
@@ -99,7 +129,7 @@ def _outcome(rule: Rule) -> Literal["decides", "warns", "lifts", "tightens"]:
     return "warns" if rule.disposition == "warn" else "tightens" if rule.untrusted else "lifts"
 
 
-def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
+def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
     """The first of the rule's tests that fails, or ""."""
     match, call = rule.match, subject.call
     if match.server not in (None, call.server):
@@ -110,8 +140,10 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
         return f"the agent is not {_some(match.agent)}"
     if match.effect and part.effect not in listed(match.effect):
         return f"the effect is {part.effect}, not {' or '.join(listed(match.effect))}"
-    if match.tainted not in (None, tainted):
-        return f"the agent is {'tainted' if tainted else 'not tainted'}"
+    for mark, wanted in match.marks.items():
+        if (mark in past.marks) != wanted:
+            state = "not tainted" if wanted else "tainted"
+            return f"the agent is {state}" if mark == UNTRUSTED_MARK else f"the agent lacks the mark {mark}"
 
     sure = rule.disposition == "allow"
 
@@ -130,6 +162,9 @@ def mismatch(rule: Rule, subject: Subject, part: Part, tainted: bool) -> str:
         if fails(Match(**{key: getattr(match, key)})):
             some = f"it names no {key}, or one that is not surely" if sure else f"no {key} in it is"
             return f"{some} {_some(getattr(match, key))}"
+    if match.sets and not past.answer(rule, subject):
+        tests = {name: test for name, test in match.args.items() if Match(args={name: test}).sets}
+        return f"with what the agent has seen, the arguments fail {_json(tests)}"
     return ""
 
 

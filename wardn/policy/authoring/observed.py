@@ -18,7 +18,8 @@ from wardn.guards import placeholders
 from wardn.policy import paths
 from wardn.policy.authoring.drafts import RECIPE_KEYS, Document, denying_all_but, preset_recipe
 from wardn.policy.patterns import escape_glob
-from wardn.policy.rulebook import SEVERITY, Rulebook
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import SEVERITY
 from wardn.policy.schema import Policy
 from wardn.policy.subjects import FOLDER_ARGUMENTS, WORD_ARGUMENTS
 from wardn.policy.validation import parse_policy

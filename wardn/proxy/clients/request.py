@@ -39,6 +39,7 @@ class Request(msgspec.Struct, Ticket, eq=False):
     greeting: Greeting
     id: int = 0
     seq: int = 0
+    conversation: str = ""
     call: Call = None  # type: ignore[assignment]  # only a governed request has one
     tool: Tool | None = None
     server_version: str = ""  # of the server that answers it

@@ -61,14 +61,14 @@ class Session(Client[Request]):
             return _reject(sink, id, RpcError(problem.code, f"The message was refused: {problem}."))
         return self.receive_parsed(message, sink, len(text))
 
-    def receive_parsed(self, message: Any, sink: ReplySink, size: int = 0) -> bool:
+    def receive_parsed(self, message: Any, sink: ReplySink, size: int = 0, conversation: str = "") -> bool:
         """`receive`, for a transport that has used `wardn.mcp.wire.messages.parse` itself."""
         if not isinstance(message, list):
-            return self._take(message, sink, size)
+            return self._take(message, sink, size, conversation)
         if not 0 < len(message) <= MAX_BATCH:
             return _reject(sink, None, RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH} messages."))
         batch = BatchSink(sink)
-        return batch.expect(sum(self._take(item, batch, size // len(message)) for item in message))
+        return batch.expect(sum(self._take(item, batch, size // len(message), conversation) for item in message))
 
     async def room(self) -> None:
         """Slow down a client that sends faster than its calls end. It is never stopped: it may need to cancel."""
@@ -112,7 +112,7 @@ class Session(Client[Request]):
                 if self.questions or not request.forwarded:
                     request.cancel()
 
-    def _take(self, message: Any, sink: ReplySink, size: int) -> bool:
+    def _take(self, message: Any, sink: ReplySink, size: int, conversation: str) -> bool:
         if not isinstance(message, dict):
             return _reject(sink, None, RpcError(INVALID_REQUEST, "A message must be an object."))
         id, method, params = message.get("id"), message.get("method"), message.get("params")
@@ -141,6 +141,7 @@ class Session(Client[Request]):
         params = params or {}
         self.open[id] = request = kind(self, id, method, params, member(params, "_meta"), sink, size, self.greeting)
         self.open_bytes += size
+        request.conversation = conversation
         try:
             self._introduce(request)
             self._begin(request)

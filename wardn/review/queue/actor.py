@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from wardn.base import log
 from wardn.base.errors import WardnError
@@ -121,6 +122,9 @@ class ReviewQueue:
             return
         if run.settings.presence == "internal":
             self._cases.decide(case, Approval(case.seq, "deny", "", "nobody reviews this run's calls", "presence"))
+        elif run.settings.presence == "job" and hold.reviewers:
+            why = f"it needs {', and '.join(case.needs)}, and a job waits for nobody"
+            self._cases.decide(case, Approval(case.seq, "deny", "", why, "presence"))
         elif run.settings.presence == "job":  # each step has its own limit, and a timeout would leave no escalation
             self._search(case, jobs.settle, run, judge, hold, case.item(), self._notify)
         else:
@@ -164,7 +168,7 @@ class ReviewQueue:
         item = self._run.board.items[case.id]
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
         self._notify(item)
-        if self._run.rules.policy.review.elicit:
+        if self._run.rules.policy.review.elicit and not case.hold.reviewers:
             self._search(case, _elicit, self._run, case.hold, notify.question(self._run.board.key, item))
 
     def _previewed(self, case: Case, seen: Previewed) -> None:
@@ -229,6 +233,8 @@ class ReviewQueue:
             return None
         repeats = 0
         if isinstance(request, Approve) and not case.released_by:
+            if request.allow and (case.hold.reviewers or case.hold.attempt.over):
+                raise WardnError(f"{case.id} can be approved only once; each such call needs its own approval")
             # `wardn review show` gives no name, so what it showed counts for whoever approves.
             diffed = case.diffed.get("") or case.diffed.get(request.by, "")
             basis = request.basis or basis_of(diffed)
@@ -238,6 +244,12 @@ class ReviewQueue:
                 return None
             case.expects = rechecked or (diffed if case.outcome else "")
             repeats = request.allow if isinstance(request.allow, int) else 0
+            if case.needs and (case.undecided or case.state in LAPSED):
+                case.agree(request)
+                self._cases.show(case)
+                if case.needs:
+                    self._activity.tell("agreed", id=case.id, tool=case.hold.attempt.tool, by=request.by)
+                    return Reply(ok=True, waits=True, message=f"it still needs {', and '.join(case.needs)}")
         if case.outcome:
             return self._end_request(asked, case, False)
         case.requests.append((asked, self._cases.decide(case, _verdict(case, request), repeats)))
@@ -253,7 +265,7 @@ class ReviewQueue:
             if isinstance(request, Deny):
                 self._cases.dismiss(case, _verdict(case, request))
             else:
-                self._cases.release(case, Approval(case.seq, "approve", request.by, via="retry", proved=request.proved))
+                self._cases.release(case, replace(_verdict(case, request), via="retry"))
                 notes[0] += " and did not run; one identical retry goes through"
         elif not claimed or case.state == "retry" or (case.outcome and case.outcome.verdict == "twin"):
             raise WardnError(self._cases.verdicts[case.id])
@@ -289,7 +301,7 @@ class ReviewQueue:
 def _verdict(case: Case, request: Approve | Deny) -> Approval:
     if isinstance(request, Deny):
         return Approval(case.seq, "deny", request.by, request.reason.strip(), proved=request.proved)
-    return Approval(case.seq, "approve", request.by, proved=request.proved)
+    return Approval(case.seq, "approve", request.by, proved=request.proved, agreed=case.agreed)
 
 
 async def _time_out(seq: int, seconds: float) -> Finding:

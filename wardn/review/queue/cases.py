@@ -6,10 +6,13 @@ from typing import Any
 import msgspec
 import trio
 
+from wardn.base.errors import WardnError
 from wardn.core.commands import Hold
-from wardn.core.records import Approval
+from wardn.core.records import Approval, Reviewer
+from wardn.core.reviewers import counts_for, falls_short, lacking
+from wardn.policy.schema import UNTRUSTED_MARK
 from wardn.review.items import summary
-from wardn.review.protocol import Item, State
+from wardn.review.protocol import Approve, Item, State
 from wardn.review.queue.messages import Requested
 
 
@@ -39,6 +42,7 @@ class Case:
         self.diffed: dict[str, str] = {}  # the digest of the state that each reviewer was last shown, by name
         self.last_read = ""  # the digest of the newest such state
         self.expects = ""  # the one that its approval holds for
+        self.agreed: tuple[Reviewer, ...] = ()
         self.escalation = ""
         self.released_by = ""  # who, after it had ended, let one identical retry through
         # What the claim used up, which goes back should it come too late.
@@ -51,6 +55,24 @@ class Case:
     @property
     def undecided(self) -> bool:
         return self.claim is None and self.outcome is None
+
+    @property
+    def needs(self) -> list[str]:
+        return lacking(self.hold.reviewers, self.agreed, self.hold.attempt.agent)
+
+    def agree(self, request: Approve) -> None:
+        """Count a reviewer's yes, where the rule says whose it needs. Raises WardnError if this one does not count."""
+        reviewer, needs = Reviewer(request.by, request.groups), f"{self.id} needs {', and '.join(self.needs)}"
+        if not request.proved:
+            raise WardnError(f"{needs}; only a name that a reviewer's token proves to `wardn serve` counts")
+        if any(other.name == reviewer.name for other in self.agreed):
+            raise WardnError(f"{reviewer.name} has already agreed; {needs}")
+        if not any(counts_for(reviewer, need, self.hold.attempt.agent) for need in self.hold.reviewers):
+            raise WardnError(f"{needs}, and {reviewer.name} is not one")
+        self.agreed += (reviewer,)
+
+    def accepts(self, approval: Approval) -> bool:
+        return not falls_short(self.hold.reviewers, approval, self.hold.attempt.agent)
 
     def item(self) -> Item:
         """The case as reviewers are sent it."""
@@ -70,6 +92,10 @@ class Case:
             cost=attempt.cost,
             undoable=self.undoable,
             tainted=self.hold.tainted,
+            marks=[mark for mark in self.hold.marks if mark != UNTRUSTED_MARK],
+            over=attempt.over,
+            agreed=[reviewer.name for reviewer in self.agreed],
+            needs=self.needs,
             notes=list(self.notes),
             preview=self.hold.preview is not None,
             opened=self.opened,
@@ -94,7 +120,8 @@ class Allowance(msgspec.Struct):
 
 def _grounds(hold: Hold) -> tuple[Any, ...]:
     call = hold.attempt
-    return call.server, call.tool, call.agent, call.matched_rule, call.effect, hold.tainted, hold.person, *hold.concerns
+    doubts = hold.marks, hold.person, hold.reviewers, call.over, hold.concerns
+    return call.server, call.tool, call.agent, call.matched_rule, call.effect, doubts
 
 
 def covers(seen: Hold, other: Hold) -> bool:

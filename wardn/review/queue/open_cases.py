@@ -63,11 +63,11 @@ class OpenCases:
                 self.show(case)
 
     def decide(self, case: Case, approval: Approval, repeats: int = 0) -> bool:
-        """Answer a hold. False if it already has an answer.
+        """Answer a hold. False if it already has an answer, or needs other reviewers.
 
         An approved call runs once for all its twins, except those among the next `repeats` calls like it.
         """
-        if not case.undecided:
+        if not (case.undecided and case.accepts(approval)):
             return False
         case.claim = replace(approval, scores=approval.scores or case.scores)
         twins: list[int] = []
@@ -111,7 +111,7 @@ class OpenCases:
         """Let a call run: now if it or an identical one waits, or else on one identical retry. False if too late."""
         if case.outcome is None:
             return self.decide(case, approval)
-        if case.released_by:
+        if case.released_by or not case.accepts(approval):
             return False
         case.released_by, case.state = approval.by, "retry"
         self.show(case)
@@ -140,6 +140,8 @@ class OpenCases:
         if not case.undecided or case.identity in answered:
             return False
         retry, judge = self._retries.get(case.identity), self._judges.active()
+        if retry and not (case.accepts(retry[1]) and case.hold.attempt.over in ("", retry[0].hold.attempt.over)):
+            retry = None  # it was approved on easier terms
         if retry and (retry[1].via != "reply" or (judge and judge.may_release(case.hold))):
             earlier, approval = retry
             self._forget(earlier)

@@ -68,7 +68,14 @@ class Shown(msgspec.Struct):
     @property
     def version(self) -> tuple[object, ...]:
         item = self.item
-        return item.state, item.notes, item.undoable, item.tainted, self.preview if self.has_preview else None
+        return (
+            item.state,
+            item.notes,
+            item.undoable,
+            item.tainted,
+            item.agreed,
+            self.preview if self.has_preview else None,
+        )
 
 
 class Console:
@@ -292,6 +299,7 @@ class Console:
         self.outgoing.append(request)
 
     def _report(self, reply: Reply, done: str) -> None:
+        done = "agreed" if reply.waits else done
         self.message = (": ".join(filter(None, [done, reply.message])) if reply.ok else reply.message, reply.ok)
 
     def _name(self, run: str) -> str:

@@ -40,8 +40,8 @@ function whyNotApprove() {
 
 // The other waiting calls that an allowance would release, by the test that the run applies.
 function countAlike({ item, run }) {
-  const same = ["state", "server", "tool", "agent", "rule", "effect", "tainted"];
-  const isAlike = (other) => other !== item && other.cost <= item.cost && same.every((field) => other[field] === item[field]);
+  const same = ["state", "server", "tool", "agent", "rule", "effect", "tainted", "marks", "over", "needs"];
+  const isAlike = (other) => other !== item && other.cost <= item.cost && same.every((field) => String(other[field]) === String(item[field]));
   return [...calls.values()].filter((call) => call.run === run && isAlike(call.item)).length;
 }
 
@@ -62,7 +62,8 @@ function draw() {
   setText($("#deny span"), REFUSALS[group][0]);
   $("#reason").placeholder = group === "waiting" ? "Reason for denying, told to the agent" : "Reason";
   $("#reason").classList.toggle("vacant", group === "granted");
-  if (!words) $("#allowance").hidden = $("#unfold").hidden = call.item.state !== "open";
+  const once = call.item.state !== "open" || Boolean(call.item.over || call.item.needs?.length);
+  if (!words) $("#allowance").hidden = $("#unfold").hidden = once;
   setText($("#allow-tool"), plain(call.item.tool));
   const alike = countAlike(call);
   setText($("#allow-note"), alike ? `This also releases calls like it that already wait: ${alike} now.` : "No other call like it waits now.");

@@ -42,6 +42,10 @@ function cautions(item) {
   return [
     standing && ["info", standing],
     item.tainted && ["danger", "This agent has read content that may carry planted instructions."],
+    item.marks?.length && ["", `This agent bears the marks: ${item.marks.join(", ")}.`],
+    item.over && ["danger", `Approving it lets one call pass a limit: ${item.over}.`],
+    item.agreed?.length && ["info", `Agreed: ${item.agreed.join(", ")}.`],
+    item.needs?.length && ["info", `It needs ${item.needs.join(", and ")}.`],
     item.effect !== "read" && !item.undoable && [item.effect === "destructive" ? "danger" : "", "This call cannot be undone."],
     item.twins && ["info", `An identical call waits too (twins ${item.twins}). Approving one runs it once, and all get its result.`],
     ...item.notes.map((note) => ["", note]),

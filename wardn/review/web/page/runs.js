@@ -25,7 +25,7 @@ when("run", (run) => {
   };
   setChildren(run.card, [
     ...figures(run),
-    ...status.tainted.map((agent) => standing("danger", `${agent || "Agent"} is tainted`, "Clear taint", { type: "clear_taint", agent }, "Taint cleared")),
+    ...status.tainted.map((agent) => standing("danger", `${agent || "Agent"} is tainted${marks(status.marks?.[agent])}`, "Clear taint", { type: "clear_taint", agent }, "Taint cleared")),
     ...status.allowances.map((one) => standing("", allowance(one), "Revoke", { type: "revoke", id: one.id }, "Allowance revoked")),
   ]);
   notePlaces();
@@ -35,6 +35,8 @@ when("run-gone", (run) => {
   run.card?.remove();
   notePlaces();
 });
+
+const marks = (names = []) => (names.some((name) => name !== "untrusted") ? ` (${names.join(", ")})` : "");
 
 function addCard(run) {
   const later = [...runs.values()].filter((other) => other.card && other.about.started > run.about.started);

@@ -27,7 +27,7 @@ export let shown = null;
 
 const isAttended = () => !document.hidden && document.hasFocus();
 const isTyping = () => document.activeElement.matches("#actions input");
-const versionOf = ({ call: { item }, previewText }) => JSON.stringify([item.state, item.notes, item.undoable, item.tainted]) + previewText;
+const versionOf = ({ call: { item }, previewText }) => JSON.stringify([item.state, item.notes, item.undoable, item.tainted, item.agreed]) + previewText;
 
 // What has happened to the call behind the reviewer's back, or "".
 export function notice() {

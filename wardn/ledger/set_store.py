@@ -1,0 +1,94 @@
+"""Where a run's sets outlast its process: one private file in the state folder, outside the ledger."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from wardn.base import posix
+from wardn.base.errors import WardnError
+from wardn.base.files import write_private
+from wardn.base.home import state_folder, state_path
+from wardn.core.sets import HASH_BYTES, Addition, Sets
+from wardn.ledger.names import state_name
+
+_MAGIC = b"wardn-sets/1\n"
+_KEY_BYTES = 32
+_SLACK_BYTES = 1 << 20
+
+
+class SetStore:
+    """The file holds `_MAGIC`, the key of the hashes, and then each addition: its length in 4 bytes, and MessagePack.
+
+    It is made with the first addition. `append` never waits for the disk; `upkeep` does, so it runs on a thread.
+    """
+
+    def __init__(self, ledger: Path, resumed: bool) -> None:
+        self._path = state_path() / "sets" / state_name(ledger.resolve()).removesuffix(".json")
+        self._whole = self._unsynced = self._stale = False  # `_stale`: the file lacks something
+        self._written = self._compact = 0  # its size now, and after it was last rewritten
+        self.key, self.sets = secrets.token_bytes(_KEY_BYTES), Sets()
+        try:
+            if resumed:
+                self._read(self._path.read_bytes())
+            else:
+                self._path.unlink()
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (OSError, msgspec.DecodeError) as error:
+            raise WardnError(f"cannot use {self._path} ({error}); remove it to go on with empty sets") from None
+
+    def append(self, addition: Addition) -> None:
+        """`sets` has it already."""
+        if self._whole and not self._stale:
+            try:
+                with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "ab") as file:
+                    self._written += file.write(_framed([addition]))
+                self._unsynced = True
+                return
+            except OSError:
+                pass  # `upkeep` tries again, and says why it cannot
+        self._stale = True
+
+    @property
+    def must_rewrite(self) -> bool:
+        return self._stale or self._written > 2 * self._compact + _SLACK_BYTES
+
+    @property
+    def needs_upkeep(self) -> bool:
+        return self._unsynced or self._stale
+
+    def upkeep(self) -> None:
+        """Make the file durable, and rewrite it if need be. `sets` must not change meanwhile."""
+        if self.must_rewrite:
+            state_folder("sets")
+            data = _MAGIC + self.key + _framed(self.sets.additions())
+            write_private(self._path, data)
+            self._written = self._compact = len(data)
+            self._whole, self._stale = True, False
+        elif self._unsynced:
+            with self._path.open("rb") as file:
+                posix.sync_data(file.fileno())
+        self._unsynced = False
+
+    def _read(self, data: bytes) -> None:
+        start = len(_MAGIC) + _KEY_BYTES
+        if not data.startswith(_MAGIC) or len(data) < start:
+            raise msgspec.DecodeError("it is not a file of sets")
+        self.key, self._written = data[len(_MAGIC) : start], start
+        self.sets = Sets(self._additions(data))
+        self._whole = self._written == len(data)  # else a crash cut the last addition short
+        self._compact = self.sets.size * HASH_BYTES
+
+    def _additions(self, data: bytes) -> Iterator[Addition]:
+        while (size := int.from_bytes(data[self._written : self._written + 4])) and (
+            end := self._written + 4 + size
+        ) <= len(data):
+            yield msgspec.msgpack.decode(data[self._written + 4 : end], type=Addition)
+            self._written = end
+
+
+def _framed(additions: Iterable[Addition]) -> bytes:
+    return b"".join(len(data).to_bytes(4) + data for data in map(msgspec.msgpack.encode, additions))
