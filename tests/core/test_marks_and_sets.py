@@ -153,10 +153,12 @@ async def test_a_call_waits_for_an_earlier_lookup_and_keeps_its_place(tmp_path, 
         await door.start("lookup", {"key": "k1", "delay": 5}, "shop")
         calls = [await door.start("refund", {"key": key}) for key in ("k1", "k2")]
         calls += [await door.start("lookup", {"key": "k2"}, "shop"), await door.start("put", {"key": "", "text": ""})]
+        await trio.sleep(1)
+        assert [call.forwarded for call in calls] == [False, False, True, False]
         for call in calls:
             await call.done.wait()
         assert [(call.forwarded, call.stalled) for call in calls[:2]] == [(True, False), (False, False)]
-        assert [tool for server, tool, _ in door.server.seen if server == "s"] == ["refund", "put"]
+        assert calls[3].forwarded
     assert not records(tmp_path / "l", "overtaken")
 
 

@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from wardn.core import recording, wording
 from wardn.core.call_state import CallState, Stage
 from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Keep, Refuse, Stall, Warn, Write
-from wardn.core.events import Arrived, Fence, Lost, Reported, Unfence
-from wardn.core.fences import Fences
 from wardn.core.decider import Decider, Decision
-from wardn.core.events import Arrived, Heard, Lost, Reported
+from wardn.core.events import Arrived, Fence, Heard, Lost, Reported, Unfence
+from wardn.core.fences import Fences
 from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
 from wardn.core.records import (

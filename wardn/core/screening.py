@@ -126,8 +126,6 @@ def _mask_message(masking: Masking, message: Any) -> Any:
 
 def call_digest(call: AnyCall) -> bytes:
     """Equal for identical calls by one agent, whatever the order of their arguments."""
-    seen: list[object] = (
-        [call.disk] if call.disk else []
-    )  # a yes to `bash clean.sh` is no yes to another script of that name
-    seen += [call.conversation] * bool(call.conversation)
+    # A yes to `bash clean.sh` is no yes to another script of that name, nor to another conversation.
+    seen = [part for part in (call.disk, call.conversation) if part]
     return hashlib.sha256(dumps([call.agent, call.server, call.tool, call.args, *seen], sort=True)).digest()

@@ -24,6 +24,6 @@ export async function send(request, done) {
     return false;
   }
   const reply = await ask({ ...request, by });
-  toast(reply.ok ? [done, reply.message].filter(Boolean).join(": ") : reply.message, !reply.ok);
+  toast(reply.ok ? [reply.waits ? "Agreed" : done, reply.message].filter(Boolean).join(": ") : reply.message, !reply.ok);
   return reply.ok;
 }
