@@ -24,7 +24,7 @@ REFUNDS = policy(
 )
 HISTORY = policy(
     rule("web", tool="echo", taints=True),
-    rule("no-leak", "deny", tool="say", tainted=True),
+    rule("no-leak", "deny", tool="put", tainted=True),
     rule("unsaid", "deny", tool="Write", args={"content": {"not": {"seen": "said"}}}),
     default="allow",
     taint_scope="conversation",
@@ -96,7 +96,7 @@ def test_a_job_refuses_at_once(tmp_path):
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
 def test_conversations_count_only_for_a_token_that_vouches_for_them(tmp_path, version):
     def runs(agent, tool, conversation):
-        call = {"name": tool, "arguments": {"text": "hi"}}
+        call = {"name": tool, "arguments": {"key": "k", "text": "hi"}}
         return not agent.send("tools/call", call, {"wardn-conversation": conversation}).reply()["result"].get("isError")
 
     def hook(name, **event):
@@ -108,8 +108,8 @@ def test_conversations_count_only_for_a_token_that_vouches_for_them(tmp_path, ve
         gate._tokens["app"] = gate.wardn("token", "add", "app", "--conversations").stdout.strip()
         for name in ("app", "plain"):
             agent = gate.agent(name, version)
-            assert runs(agent, "echo", "a") and not runs(gate.agent(name, version), "say", "a")
-            assert runs(agent, "say", "b") == (name == "app")
+            assert runs(agent, "echo", "a") and not runs(gate.agent(name, version), "put", "a")
+            assert runs(agent, "put", "b") == (name == "app")
             hook(name, hook_event_name="UserPromptSubmit", prompt="Write hello there.")
             write = {"tool_name": "Write", "tool_input": {"file_path": "/p/a", "content": "hello"}}
             assert ("unsaid" in str(hook(name, hook_event_name="PreToolUse", **write))) == (name == "plain")
