@@ -33,7 +33,7 @@ def command(*words, expect=0):
             code, said = build()([*map(str, words)], exit_on_error=False) or 0, out.getvalue()
         except WardnError as error:
             code, said = 2, str(error)
-    assert code == expect, f"exit {code}: {said}"
+    assert expect in (None, code), f"exit {code}: {said}"
     return said
 
 

@@ -38,14 +38,18 @@ def test_it_says_what_a_real_run_under_the_new_policy_does(seed, ledger, tmp_pat
         return {each["seq"]: "refuse" if each["refusal"] else names[each["disposition"]] for each in attempts}
 
     rng = random.Random(seed)
-    old, new, calls = random_policy(rng), random_policy(rng), random_calls(rng)
+    history = seed % 3 == 0
+    old, new, calls = random_policy(rng, history), random_policy(rng, history), random_calls(rng)
     answers = {seq: rng.choice(["approve", "deny"]) for seq in range(1, len(calls) + 1)}
     for call in calls:
         call["args"] |= {"token": SECRET} if rng.random() < 0.3 else {}
     was = verdicts(record(ledger, old, calls, answers.get))
     now = verdicts(record(tmp_path / "real", new, calls, lambda seq: answers[seq] if was[seq] == "hold" else "approve"))
     changed = {seq: verdict for seq, verdict in now.items() if verdict != was[seq]}
-    assert findings(ledger, new, expect=4 if changed else 0) == changed
+    found = findings(ledger, new, expect=None if history else 4 if changed else 0)
+    # After a verdict that cannot be known, what has been spent is a guess too.
+    sure = min((seq for seq, text in found.items() if history and text.startswith("it depends")), default=99)
+    assert [found.get(seq) for seq in range(sure)] == [changed.get(seq) for seq in range(sure)]
     assert findings(ledger, old, expect=0) == {}
 
 

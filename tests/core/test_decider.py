@@ -17,7 +17,7 @@ class Run:
         """The refusal, "" if there is none, or None if the call waits."""
         self.seq += 1
         call = Call("s", tool, args or {}, **fields)
-        decision = self.decider.decide(self.seq, call.agent, self.decider.book.rule(call))
+        decision = self.decider.decide(self.seq, call, self.decider.book.rule(call))
         return decision and decision[1]
 
 
@@ -36,7 +36,7 @@ def verdicts(document, calls, answers, rng):
             note(later, decision)
 
     for seq, call in enumerate(calls):
-        if decision := decider.decide(seq, call.agent, decider.book.rule(call)):
+        if decision := decider.decide(seq, call, decider.book.rule(call)):
             note(seq, decision)
         while held and (not rng or rng.random() < 0.15):
             end_one()

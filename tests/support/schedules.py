@@ -29,7 +29,8 @@ def random_limits(rng):
     return {name: limit for name, limit in choices.items() if rng.random() < 0.4}
 
 
-def random_policy(rng):
+def random_policy(rng, history=True):
+    """Without `history`, no rule uses `seen`, and conversations do not count."""
     rules = []
     for number in range(rng.randint(1, 6)):
         disposition = rng.choice(["allow", "allow", "quarantine", "quarantine", "deny", "warn"])
@@ -38,7 +39,7 @@ def random_policy(rng):
         keys = {key: value for key, value in conditions.items() if rng.random() < 0.25}
         if rng.random() < 0.15:
             keys["tainted"] = rng.choice([["private"], ["private", "untrusted"]])
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and history:
             keys["args"] = {"key": rng.choice([{"seen": "keys"}, {"not": {"seen": ["keys", "others"]}}])}
         if disposition in ("allow", "quarantine"):
             extras = {"bound": {"max_calls": rng.randint(0, 4)}, "cost_per_call": 0.1, "cost_from": "amount"}
@@ -51,7 +52,7 @@ def random_policy(rng):
     rules.insert(rng.choice([0, len(rules)]), rule("learn", tool="get", remembers=remembers, taints="private"))
     return policy(
         *rules,
-        taint_scope=rng.choice(["agent", "conversation"]),
+        taint_scope=rng.choice(["agent", "conversation" if history else "agent"]),
         default=rng.choice(["allow", "allow", "quarantine", "deny"]),
         budget={**random_limits(rng), "per_agent": random_limits(rng)},
         budgets={"pool": {**random_limits(rng), "over": rng.choice(["deny", "quarantine"])}},
