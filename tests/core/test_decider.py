@@ -53,7 +53,9 @@ def test_verdicts_equal_the_serial_runs_whenever_holds_end():
         racing, usage = verdicts(document, calls, answers, rng)
         assert (racing, usage) == verdicts(document, calls, answers, None), seed
         assert len(racing) == len(calls)
-        assert all(row["used"] <= row["max"] and not row["reserved"] for row in usage), seed
+        assert all(not row["reserved"] for row in usage), seed
+        passable = "pool" if document["budgets"]["pool"]["over"] == "quarantine" else ""
+        assert all(row["used"] <= row["max"] for row in usage if row["name"] != passable), seed
 
 
 def test_only_a_call_that_depends_on_a_hold_waits():

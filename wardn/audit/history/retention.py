@@ -21,7 +21,7 @@ def prune() -> None:
     state, now = state_path(), time.time()
     if not any(
         (state / name).exists()
-        for name in (INDEX_FILE, vault.FOLDER, bookmarks.FOLDER, "windows", "reverts", "sessions")
+        for name in (INDEX_FILE, vault.FOLDER, bookmarks.FOLDER, "windows", "sets", "reverts", "sessions")
     ):
         return
     with contextlib.suppress(OSError, WardnError):
@@ -36,12 +36,13 @@ def prune() -> None:
 
 
 def _prune_by_ledger(state: Path, runs: list[Run], oldest: dict[str, float], by_default: float) -> None:
-    """A ledger that may yet be resumed keeps its windows, or the restart would miss a turn."""
+    """A ledger that may yet be resumed keeps its sets, and its windows, or the restart would miss a turn."""
     files = [*state.glob(f"{bookmarks.FOLDER}/*"), *state.glob("windows/*"), *state.glob("reverts/*")]
+    files += state.glob("sets/*")
     owners = {state_name(Path(run.ledger)): run for run in runs} if files else {}
     for path in files:
-        run = owners.get(path.name)
-        needed = run and path.parent.name == "windows" and Path(run.ledger).exists()
+        run = owners.get(f"{path.stem}.json")
+        needed = run and path.parent.name in ("windows", "sets") and Path(run.ledger).exists()
         if not needed and path.stat().st_mtime < (oldest[run.key] if run else by_default):
             path.unlink(missing_ok=True)
 
