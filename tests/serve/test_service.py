@@ -229,7 +229,7 @@ def test_the_stdio_proxy_loads_nothing_of_http(tmp_path):
         loaded = re.findall(r"^import time:.*\| +(\S+)$", client.stderr, re.MULTILINE)
     assert "wardn.proxy.gateway" in loaded
     assert not [
-        name for name in loaded if re.match(r"hypercorn|httpx|authlib|dotenv|wardn.*\.(serve\b|http_|oauth)", name)
+        name for name in loaded if re.match(r"httptools|httpx|authlib|dotenv|wardn.*\.(serve\b|http_|oauth)", name)
     ]
 
 

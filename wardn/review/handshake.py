@@ -36,6 +36,17 @@ class Socket:
         return message if isinstance(message, str) else message.decode(errors="replace")
 
 
+@contextlib.asynccontextmanager
+async def accept_socket(stream: trio.abc.Stream) -> AsyncIterator[Socket]:
+    """The stream must begin with the request for the websocket."""
+    async with trio.open_nursery() as nursery:
+        with trio.fail_after(HANDSHAKE_S):
+            request = await wrap_server_stream(nursery, stream, max_message_size=MAX_REQUEST_BYTES)
+            connection = await request.accept()
+        yield Socket(connection)
+        nursery.cancel_scope.cancel()
+
+
 class FirstRequest(trio.abc.Stream):
     """A connection whose first request has been read. As a stream it gives that request again, for the upgrade."""
 
@@ -69,15 +80,6 @@ class FirstRequest(trio.abc.Stream):
         head = h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=[*fixed, *headers])
         with trio.move_on_after(HANDSHAKE_S):
             await self._stream.send_all(self._http.send(head) + body)
-
-    @contextlib.asynccontextmanager
-    async def upgraded(self) -> AsyncIterator[Socket]:
-        async with trio.open_nursery() as nursery:
-            with trio.fail_after(HANDSHAKE_S):
-                request = await wrap_server_stream(nursery, self, max_message_size=MAX_REQUEST_BYTES)
-                connection = await request.accept()
-            yield Socket(connection)
-            nursery.cancel_scope.cancel()
 
     @property
     def wants_socket(self) -> bool:
@@ -116,5 +118,5 @@ async def serve_reviewer(board: Board, token: str, stream: trio.SocketStream) ->
     elif not first.wants_socket:
         await first.respond(404, f"the websocket is at {PATH}\n".encode())
     else:
-        async with first.upgraded() as socket:
+        async with accept_socket(first) as socket:
             await board.converse(socket.send, socket.receive)

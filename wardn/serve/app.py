@@ -1,9 +1,9 @@
-"""The ASGI app: checks where a request comes from and whose it is, then hands it to its route."""
-
-from typing import Any
+"""Checks where a request comes from and whose it is, then hands it to its route."""
 
 from wardn.base import log
-from wardn.serve.exchange import Exchange, Gone, Message, Refusal
+from wardn.base.http_messages import Message
+from wardn.serve.connection import Connection, Gone
+from wardn.serve.exchange import Exchange, Refusal, stand_in, unreadable
 from wardn.serve.origins import Origins, is_local
 from wardn.serve.routes import ROUTES, Route
 from wardn.serve.state import GateRequest, ServiceState
@@ -13,27 +13,29 @@ class App:
     def __init__(self, service: ServiceState, origins: Origins) -> None:
         self.service, self.origins = service, origins
 
-    async def __call__(self, scope: Message, receive: Any, send: Any) -> None:
-        exchange = GateRequest(scope, receive, send)
+    async def __call__(self, connection: Connection, request: Message | None) -> bool:
+        exchange = GateRequest(connection, request or stand_in())
         exchange.service = self.service
         try:
             try:
+                if request is None:
+                    raise unreadable(connection)
                 await self._route(exchange)
             except Refusal as refusal:
                 _log_refusal(exchange, refusal)
                 await exchange.refuse(refusal)
-        except Gone:
+        except* Gone:
             pass
-        except Exception as error:  # one request's fault must not end the others
-            log.warning(f"a request to {scope['path']} failed: {error!r}")
+        except* Exception as errors:  # one request's fault must not end the others
+            log.warning(f"a request to {exchange.path} failed: {errors.exceptions[0]!r}")
             exchange.connection.abort()
         finally:
             if exchange.status:
                 self.service.responses[exchange.status] += 1
+        return exchange.reusable
 
     async def _route(self, exchange: GateRequest) -> None:
-        path = exchange.scope["path"].removesuffix("/")
-        method = exchange.scope.get("method", "WEBSOCKET")
+        path, method = exchange.path.removesuffix("/"), exchange.method
         if path != "/healthz":  # load balancers probe under any name
             self.origins.check(exchange)
         exchange.check_open()
@@ -74,5 +76,5 @@ async def _preflight(exchange: Exchange, methods: str) -> None:
 
 def _log_refusal(exchange: Exchange, refusal: Refusal) -> None:
     if refusal.status in (401, 403, 413, 421):  # the others are a client's everyday probing, or come in floods
-        client, path = exchange.scope["client"][0], exchange.scope["path"][:100]
+        client, path = exchange.connection.client, exchange.path[:100]
         log.warning(f"refused a request from {client}: {refusal}", status=refusal.status, client=client, path=path)

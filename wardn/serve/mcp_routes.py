@@ -66,7 +66,7 @@ async def open_sse(exchange: GateRequest) -> None:
 
 async def post_sse(exchange: GateRequest) -> None:
     message = await _read(exchange)
-    query = dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))
+    query = dict(parse_qsl(exchange.query))
     session = exchange.caller.session(query.get("session", ""), sse=True)
     await _room(session, message)
     session.mcp.receive_parsed(message, session, 0, exchange.conversation)

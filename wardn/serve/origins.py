@@ -54,9 +54,9 @@ class Origins:
 def is_local(exchange: Exchange) -> bool:
     """Whether the request began on this machine, as far as a reverse proxy lets us tell."""
     # Left to its defaults, nginx adds no header and rewrites Host, but speaks HTTP/1.0.
-    forwarded = any(map(exchange.header, _PROXY_HEADERS)) or exchange.scope["http_version"] == "1.0"
+    forwarded = any(map(exchange.header, _PROXY_HEADERS)) or exchange.request.version == "1.0"
     host = _split(exchange.header(b"host") or "")[0]
-    return is_loopback(exchange.scope["client"][0]) and is_loopback(host) and not forwarded
+    return is_loopback(exchange.connection.client) and is_loopback(host) and not forwarded
 
 
 def certificate_names(cert: Path) -> list[str]:

@@ -68,13 +68,13 @@ class GateRequest(Exchange):
             raise Refusal(503, "the gate is stopping; nothing ran", RETRY_SOON)
 
     async def body(self) -> bytes:
-        if int(self._headers.get(b"content-length", 0)) > limits.BODY_BYTES:
+        if int(self.request.headers.get(b"content-length", 0)) > limits.BODY_BYTES:
             raise _too_large()
         parts, size = [], 0
         try:
             with trio.move_on_after(limits.STALL_S):
-                while self._unread:
-                    parts.append(part := await self._next_part())
+                while part := await self.next_part():
+                    parts.append(part)
                     size += len(part)
                     self.caller.uploading += len(part)
                     if size > limits.BODY_BYTES:

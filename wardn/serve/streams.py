@@ -5,7 +5,7 @@ import math
 import trio
 
 from wardn.serve import limits
-from wardn.serve.exchange import Exchange, Gone
+from wardn.serve.exchange import Exchange
 
 _EVENT_STREAM = [
     (b"content-type", b"text/event-stream"),
@@ -17,7 +17,7 @@ _EVENT_STREAM = [
 class Stream:
     """Collects messages until `reply` ends it. Senders never wait: the request's own task writes, in `deliver`."""
 
-    __slots__ = ("_exchange", "_queue", "_waiting", "backlog", "code", "ended", "last", "streams")
+    __slots__ = ("_exchange", "_queue", "backlog", "code", "ended", "last", "streams")
 
     def __init__(self, exchange: Exchange) -> None:
         accept = exchange.header(b"accept") or "*/*"
@@ -28,7 +28,6 @@ class Stream:
         self.code = 0
         self._exchange = exchange
         self._queue: list[bytes] = []
-        self._waiting: trio.CancelScope | None = None
 
     def send(self, text: bytes, event: bytes = b"message") -> None:
         if self.ended or not self.streams:
@@ -39,12 +38,12 @@ class Stream:
             return
         self._queue.append(frame := _frame(event, text))
         self.backlog += len(frame)
-        self._wake()
+        self._exchange.connection.wake()
 
     def reply(self, text: bytes | None, code: int = 0) -> None:
         if not self.ended:
             self.ended, self.last, self.code = True, text, code
-            self._wake()
+            self._exchange.connection.wake()
 
     async def settled(self) -> bool:
         """Wait a little for the reply. True if it came, and nothing before it: then `last` is the whole response."""
@@ -64,14 +63,9 @@ class Stream:
         await self._exchange.write(b"".join(self._queue), more=False)
 
     async def _wait(self, seconds: float) -> None:
-        if not (self._queue or self.ended):
-            with trio.move_on_after(seconds) as self._waiting:
-                await self._exchange.until_gone()
-                raise Gone
-
-    def _wake(self) -> None:
-        if self._waiting:
-            self._waiting.cancel()
+        with trio.move_on_after(seconds):
+            while not (self._queue or self.ended):
+                await self._exchange.wait()
 
 
 def _frame(event: bytes, text: bytes) -> bytes:

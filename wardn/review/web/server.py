@@ -15,7 +15,7 @@ import trio
 
 from wardn.review import loopback, protocol
 from wardn.review.client import Scope, open_hub
-from wardn.review.handshake import HANDSHAKE_S, FirstRequest, Socket
+from wardn.review.handshake import HANDSHAKE_S, FirstRequest, Socket, accept_socket
 from wardn.review.web import addresses
 
 WRONG_TOKEN = 4401
@@ -75,7 +75,7 @@ class _Site:
             return
         name = "/index.html" if first.path == "/" else first.path
         if first.wants_socket:
-            async with first.upgraded() as socket:
+            async with accept_socket(first) as socket:
                 if await self._admit(socket):
                     await self._relay(socket)
         elif name in self._files:
