@@ -79,5 +79,5 @@ def test_broken_json_names_its_line(tmp_path, text, message):
 
 
 def test_a_mistyped_preset_lists_the_presets():
-    with pytest.raises(WardnError, match="careful, coding, observe"):
+    with pytest.raises(WardnError, match="careful, coding, observe, unattended"):
         load_policy("carefull", {})

@@ -11,6 +11,7 @@ import msgspec
 from wardn.base.jsontext import dumps
 from wardn.core.records import Attempt
 from wardn.guards.placeholders import holds_placeholder
+from wardn.policy import risks
 from wardn.policy.calls import NOWHERE, Evidence
 from wardn.policy.matching import values_at
 from wardn.policy.rulebook import Rulebook
@@ -19,6 +20,7 @@ from wardn.policy.schema import Constraint, Match, Policy, Rule
 from wardn.policy.subjects import Part, Subject
 
 MASKED = "tests text that is masked in the ledger"
+UNSEEN = "asks what the call loses, and the run did not look"
 UNPLACED = "needs the folder that a path starts from, which the ledger left out; give it with --base"
 
 
@@ -34,13 +36,14 @@ class PartialMatcher:
         self._old_tests = {rule.id: _test_of(rule) for rule in old}
         self._same_tests = {rule.id: by_test.get(_test_of(rule)) for rule in book.policy.rules}
         self._rules = {rule.id: rule for rule in book.policy.rules}
+        self._asks_for_losses = any(rule.match.loses for rule in book.policy.rules)
         self._visible = functools.lru_cache(1024)(self._make_visible)
 
     def rule(self, attempt: Attempt, past: Past) -> tuple[Rulings, str]:
         """The likeliest rulings; and why the verdict cannot be known, if it cannot."""
         rulings = self._book.rule(attempt)
         unplaced = attempt.place == NOWHERE and rulings.subject is not None and rulings.subject.used_place
-        if rulings.veto or not (_is_masked(attempt) or unplaced):
+        if rulings.veto or not (_is_masked(attempt) or unplaced or self._lacks_losses(attempt)):
             return rulings, ""
         subject = self._book.subject(attempt)
         parts = subject.parts()
@@ -82,6 +85,12 @@ class PartialMatcher:
         test = _test_of(self._rules[rule])
         return next((held for name, held in (attempt.seen or {}).items() if self._old_tests.get(name) == test), None)
 
+    def _lacks_losses(self, attempt: Attempt) -> bool:
+        if not self._asks_for_losses:
+            return False
+        subject = self._book.subject(attempt)
+        return any(risks.is_unseen(subject, part) for part in subject.parts())
+
     def _answer(self, rule: Rule, subject: Subject, part: Part, found: Evidence | None) -> bool | str:
         """Whether the rule matches this part of the call; or why that cannot be known."""
         attempt = subject.call
@@ -89,6 +98,8 @@ class PartialMatcher:
         same_test = self._same_tests[rule.id]
         tried = same_test is not None and self._was_tried(same_test, attempt, found)
         hidden = _hidden_tests(rule, subject) if _is_masked(attempt) else ()
+        unseen = bool(rule.match.loses) and risks.is_unseen(subject, part)
+        hidden += ("loses",) * (unseen and "loses" not in hidden)
         if tried and found and (hidden or subject.matching <= attempt.matching):
             return same_test in found.rules
         book = self._visible(rule.id, hidden) if hidden else self._book
@@ -98,7 +109,9 @@ class PartialMatcher:
         settled = tried or (matches and rule.disposition != "allow")
         if subject.used_place and attempt.place == NOWHERE and not settled:
             return UNPLACED
-        return MASKED if matches and hidden else matches
+        return (
+            (UNSEEN if hidden == ("loses",) and not _is_masked(attempt) else MASKED) if matches and hidden else matches
+        )
 
     def _was_tried(self, name: str, attempt: Attempt, found: Evidence | None) -> bool:
         """A run stops at the rule that decides; or, if it keeps evidence, at one that would match whatever the call."""
@@ -153,8 +166,8 @@ def _hidden_tests(rule: Rule, subject: Subject) -> tuple[str, ...]:
     if match.host and (_hides_code(subject) or holds_placeholder(args)):
         hidden.append("host")
     texts = subject.named_paths if rule.disposition == "allow" else args
-    if match.path and (_hides_code(subject) or holds_placeholder(texts)):
-        hidden.append("path")
+    if _hides_code(subject) or holds_placeholder(texts):
+        hidden += [key for key in ("path", "opens") if getattr(match, key)]
     return tuple(hidden)
 
 

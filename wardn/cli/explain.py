@@ -1,8 +1,9 @@
 """`wardn explain`: how one call is decided."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -43,6 +44,7 @@ def explain(
     tainted: bool = False,
     mark: tuple[str, ...] = (),
     seen: tuple[str, ...] = (),
+    loses: Literal["nothing", "saved", "unsaved"] | None = None,
     json: bool = False,
 ) -> None:
     """Show how a policy decides one call, rule by rule. The call is not made.
@@ -56,8 +58,8 @@ def explain(
     args
         Its arguments, as a JSON object.
     policy
-        A policy file, or a preset: careful, coding or observe. Default: for a coding agent's own tool, the policy of
-        its hooks; else careful.
+        A policy file, or a preset: careful, coding, unattended or observe. Default: for a coding agent's own tool,
+        the policy of its hooks; else careful.
     server
         The tool's server. Default: the one that has the tool, or that the policy names for it.
     servers
@@ -74,17 +76,22 @@ def explain(
         A named mark that the agent bears. Repeat it for more.
     seen
         SET=VALUE: a value that the agent has seen; or said=MESSAGE. Repeat it for more.
+    loses
+        Suppose that the call loses this. Default: what its targets hold now, to a session that has made no file.
     json
         Print one JSON object.
     """
+    from wardn.base.project import project_root
     from wardn.disk import look
     from wardn.policy.authoring.explain import Supposed
     from wardn.policy.authoring.explain import explain as explain_call
-    from wardn.policy.calls import Call, Hints
+    from wardn.policy.authoring.explain import screened
+    from wardn.policy.calls import Call, Disk, Hints
     from wardn.policy.loading import door_preset
     from wardn.policy.project import load_in_project
     from wardn.policy.rulebook import Rulebook
     from wardn.policy.schema import mark_names
+    from wardn.run.env_use import with_excused
 
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
@@ -102,12 +109,39 @@ def explain(
         call.server = _named_server(rules, tool)
     if read_only or destructive:
         call.hints = Hints(read_only or None, destructive or None)
-    call.disk, call.veto = look(call, Rulebook(rules).shell_argument(tool))
-    explanation = explain_call(rules, call, Supposed([*mark, *mark_names(tainted)], _sets(seen)))
+    argument = Rulebook(rules).shell_argument(tool)
+    call.disk, call.veto = look(call, argument)
+    if call.hosted:
+        call.disk = with_excused(call, argument, str(project_root(Path.cwd())), masked_here=True)
+    if loses:
+        call.disk = msgspec.structs.replace(call.disk or Disk(), supposed=loses)
+    elif any(rule.match.loses for rule in rules.rules):
+        _add_losses(call, argument, rules)
+    explanation = explain_call(rules, screened(call, rules), Supposed([*mark, *mark_names(tainted)], _sets(seen)))
     if json:
         print_json({"policy": policy, **msgspec.structs.asdict(explanation)})
     else:
         print(*(clipped(line, WIDTH) for line in [*lines, *_lines(explanation, rules.default)]), sep="\n")
+
+
+def _add_losses(call: "Call", argument: str | None, policy: "Policy") -> None:
+    """Ask the project's snapshots, as a session would."""
+    import trio
+
+    from wardn.revert.snapshots import losses
+    from wardn.revert.snapshots.actor import open_snapshots
+    from wardn.revert.snapshots.attribution import Session
+    from wardn.run.settings import RunSettings
+
+    async def ask() -> None:
+        async with open_snapshots(
+            ".", Session(os.urandom(12).hex(), host="explain"), RunSettings(policy="observe")
+        ) as store:
+            store.configure(policy.snapshots)
+            call.disk = await losses.with_losses(call, wanted, store)
+
+    if wanted := losses.wanted_of(call, argument, policy.weighs_writes):
+        trio.run(ask)
 
 
 def _arguments(text: str) -> dict[str, Any]:
@@ -199,6 +233,8 @@ def _lines(found: "Explanation", default: str) -> Iterator[str]:
         command = "" if part.command is None else f"command `{part.command}`: "
         command += "" if part.statement is None else f"statement `{clipped(' '.join(part.statement.split()), 200)}`: "
         yield f"{command}effect {part.effect} ({part.effect_source})"
+        if part.effect == "destructive" or part.loses == "saved":
+            yield f"  loses {part.loses}" + f": {part.lost}" * bool(part.lost)
         if part.uses:
             yield f"  uses {', '.join(part.uses)}"
         width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)

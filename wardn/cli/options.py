@@ -36,7 +36,7 @@ def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
 @dataclass(kw_only=True)
 class RunFlags:
     policy: PolicyName = "careful"
-    "A policy file, or a preset: careful, coding or observe."
+    "A policy file, or a preset: careful, coding, unattended or observe."
     var: Vars = ()
     ledger: Path | None = None
     "The ledger to write. Default: a file in the state folder."

@@ -6,6 +6,7 @@ import msgspec
 
 from wardn.core.answers import Answer
 from wardn.core.events import Arrived
+from wardn.core.grounds import NO_GROUNDS, Grounds
 from wardn.core.lanes import Lane
 from wardn.core.records import Files
 from wardn.core.seen import Inquiry
@@ -42,6 +43,7 @@ class CallState(msgspec.Struct, eq=False):
     arrival: int  # its number among its agent's calls
     turns: int  # how many budget windows had turned before it came
     shown_disk: Disk | None = None  # masked
+    grounds: Grounds = NO_GROUNDS
     stage: str = Stage.DONE
     written: int = 0  # how many records its slot has
     withdrawn: bool = False  # the agent no longer listens

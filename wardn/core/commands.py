@@ -84,6 +84,7 @@ class Hold(msgspec.Struct, frozen=True, gc=False):
     args: dict[str, Any]  # the true arguments, which a preview masks together with what it read
     marks: tuple[str, ...] = ()  # all that its agent bears; `tainted` says that `untrusted` is among them
     reviewers: tuple[Reviewers, ...] = ()  # who must agree
+    grounds: str = ""  # which part of it is held, and what that would lose
 
 
 class Close(msgspec.Struct, gc=False):

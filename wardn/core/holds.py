@@ -22,7 +22,7 @@ def hold_of(entry: CallState, attempt: Attempt, screening: Screening, marks: lis
         attempt,
         call_digest(call).hex(),
         concerns=tuple(filter(None, [attempt.hold, screening.mask(arrived.note)])),
-        undoable=bool(rule and rule.inverse and (preview or not rule.capture)),
+        undoable=bool(rule and rule.inverse and (preview or not rule.capture)) or entry.grounds.undoable,
         tainted=UNTRUSTED_MARK in marks,
         person=bool(ruling.over or ruling.reviewers) or any(rule.person for rule, _ in ruling.costs),
         host_asks=arrived.host_asks and not ruling.reviewers,
@@ -30,4 +30,5 @@ def hold_of(entry: CallState, attempt: Attempt, screening: Screening, marks: lis
         args=call.args,
         marks=tuple(marks),
         reviewers=ruling.reviewers,
+        grounds=entry.grounds.text,
     )

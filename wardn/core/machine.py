@@ -236,7 +236,7 @@ class Machine(Running):
         repeats.arrivals += 1
         turns = self.decider.budgets.turns
         entry = CallState(arrived, call, rulings, shown, screened.masking, seq, self._slots, repeats.arrivals, turns)
-        entry.shown_disk = screened.shown_disk
+        entry.shown_disk, entry.grounds = screened.shown_disk, screened.grounds
         self.calls[arrived.id] = entry
         self._slots += 1
         if rulings.fork or rulings.clean.remembers:
@@ -318,7 +318,7 @@ class Machine(Running):
             self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}) matches rule {rule.id}: {rule.reason}"))
         if refusal:
             self.counts["refused"] += 1
-            self._refuse(entry, wording.refusal(ruling, refusal))
+            self._refuse(entry, wording.refusal(ruling, refusal, entry.grounds.text))
         elif ruling.disposition == "allow":
             self.counts["allowed"] += 1
             self._release(entry)
@@ -361,7 +361,7 @@ class Machine(Running):
 
     def _question(self, entry: CallState) -> str:
         can_allow = self._in_project and not entry.call.hold and entry.shown_args is entry.call.args
-        return wording.host_question(entry.ruling, entry.seq if can_allow else None)
+        return wording.host_question(entry.ruling, entry.seq if can_allow else None, entry.grounds.text)
 
     def _release(self, entry: CallState, question: str = "") -> None:
         if turns := self.decider.budgets.turns - entry.turns:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from wardn.core import wording
 from wardn.core.events import Arrived
+from wardn.core.grounds import NO_GROUNDS, Grounds, grounds_of
 from wardn.core.own_files import OwnFiles
 from wardn.core.screening import Screening
 from wardn.core.seen import Inquiry, inquiry_of
@@ -32,6 +33,7 @@ class Screened(msgspec.Struct, gc=False):
     veto: str = ""  # why the run cannot take the call, whatever the rules say
     shown_disk: Disk | None = None  # masked
     inquiry: Inquiry | None = None
+    grounds: Grounds = NO_GROUNDS
 
 
 class Rules:
@@ -46,6 +48,8 @@ class Rules:
         self.version = version
         self.by_conversation = self.policy.taint_scope == "conversation"
         self.has_judge = self.policy.judge is not None and self.policy.judge.enabled
+        self.weighs = any(rule.match.loses for rule in self.policy.rules)
+        self.weighs_writes = self.policy.weighs_writes
         self._own_files = own_files
         self._job = job
 
@@ -67,12 +71,16 @@ class Rules:
         if call.conversation:
             call = self.scoped(call)
         flags, shown, masking = self.screening.arguments(call, encoded)
+        call.masked = shown is not call.args
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
             call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
         disk = call.disk and shown_disk(call, call.disk, rulings, self.mask)
         inquiry = inquiry_of(self.book, call, rulings, self.hasher) if rulings.fork else None
-        return Screened(arrived, self.version, call, rulings, shown, masking, "", disk, inquiry)
+        screened = Screened(arrived, self.version, call, rulings, shown, masking, "", disk, inquiry)
+        if rulings.evidence and rulings.subject:
+            screened.grounds = grounds_of(self.book, rulings.subject, rulings.evidence, self.mask)
+        return screened
 
     def scoped(self, call: Call) -> Call:
         """The call without its conversation, unless the policy tells conversations apart."""

@@ -20,7 +20,7 @@ LEFT_OUT = placeholder("script", 0, 0)
 
 def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], Any]) -> Disk:
     stopped = [rule for ruling in rulings.possible() if (rule := ruling.rule) and ruling.disposition != "allow"]
-    is_private = bool(call.veto) or any(rule.match.path for rule in stopped)
+    is_private = bool(call.veto) or any(rule.match.path or rule.match.opens for rule in stopped)
     room = 0 if is_private else MAX_KEPT
     answers = []
     for answer in disk.answers:
@@ -31,7 +31,7 @@ def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], A
                 answer = replace(answer, text=LEFT_OUT)
         answers.append(answer)
     # With the arguments, so that a secret that they name is also masked where it stands bare.
-    _, links, texts = mask(
+    _, links, texts, lost, own_env, public = mask(
         [
             call.args,
             [[link.path, link.target, link.via] for link in disk.links],
@@ -39,6 +39,9 @@ def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], A
                 [each.question.path, each.question.name, each.question.workspace, each.text, each.folder]
                 for each in answers
             ],
+            [loss.what for loss in disk.losses],
+            list(disk.own_env),
+            list(disk.public),
         ]
     )
     shown = Disk(
@@ -47,5 +50,8 @@ def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], A
             Answer(replace(each.question, path=path, name=name, workspace=workspace), text, folder)
             for each, (path, name, workspace, text, folder) in zip(answers, texts, strict=True)
         ),
+        losses=tuple(replace(loss, what=what) for loss, what in zip(disk.losses, lost, strict=True)),
+        own_env=tuple(own_env),
+        public=tuple(public),
     )
     return replace(shown, masked=shown != disk)

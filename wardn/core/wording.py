@@ -35,10 +35,10 @@ TAINTS_RULE = "rule {rule} marks its source as {mark}"
 _RETRY = "If a person approves it later, the identical call will pass once."
 
 
-def refusal(ruling: Ruling, why: str) -> str:
+def refusal(ruling: Ruling, why: str, grounds: str = "") -> str:
     if ruling.reason:
         why += f" — {ruling.reason}" if why.startswith("rule ") else f" (rule {ruling.rule_id} — {ruling.reason})"
-    return f"wardn refused: {why}"
+    return f"wardn refused: {why}" + (f"\n{grounds}" if grounds and why.startswith("rule ") else "")
 
 
 def over(ruling: Ruling) -> str:
@@ -58,11 +58,12 @@ def not_approved(ruling: Ruling, approval: Approval) -> str:
     return "\n".join(lines)
 
 
-def host_question(ruling: Ruling, seq: int | None) -> str:
+def host_question(ruling: Ruling, seq: int | None, grounds: str = "") -> str:
     """`seq` is given if `wardn allow` can make a rule of the call."""
     question = f"wardn holds this call (rule {ruling.rule_id})" + (ruling.reason and f": {ruling.reason.rstrip('.')}")
     if ruling.over:
         return f"wardn holds this call (rule {ruling.rule_id}): {over(ruling)}"
+    question += f". {grounds.removesuffix('.')}" if grounds else ""
     if seq is None or not can_be_lifted(ruling.rule):
         return f"{question}. To allow such a call for good, change the policy"
     trust = "wardn trust, then " * ruling.untrusted

@@ -33,6 +33,18 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where a package script runs, relative to the question's path."""
 
 
+class Target(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something on this disk that a command would destroy."""
+
+    kind: Literal["files", "listed", "unstaged", "uncommitted", "untracked", "ignored", "commits", "refs"]
+    """A path or a shell pattern; a pattern that also matches hidden names; the files of that kind in a git working
+    tree; the commits that only some refs hold; or other state of a repository, such as its stash."""
+    path: str
+    """Relative to where the line starts. For git, the folder that it runs in."""
+    names: tuple[str, ...] = ()
+    """Git's pathspecs. For commits, the refs that go, and with a `^` those that take their place."""
+
+
 Ask = Callable[[Question], Sequence[Answer]]
 
 

@@ -77,6 +77,11 @@ def hosts_of_address(text: str) -> set[str]:
     return hosts | {ANY_HOST} if authority and NO_HOST in hosts else hosts
 
 
+def is_elsewhere(host: str) -> bool:
+    """Whether a host may be another machine than this one."""
+    return host != NO_HOST and not re.fullmatch(r"(?:.*\.)?localhost|127(?:\.\d++){3}|0\.0\.0\.0|\[?::1\]?", host)
+
+
 def mail_hosts(text: str) -> set[str]:
     """The domains of the mail addresses in a text, which may have names, comments and several addresses."""
     if "@" not in text:

@@ -30,6 +30,7 @@ class Terms(msgspec.Struct):
     snapshots: Snapshots
     seq: int = 0  # of the call that was let through, or reported
     asked: bool = False
+    weighs_writes: bool = False  # a rule asks what a mere write loses
 
 
 class HookEvent(msgspec.Struct, omit_defaults=True):
@@ -43,7 +44,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     trace: dict[str, str] = {}  # the trace context in the hook's environment
     server: str = ""  # an MCP server's name as the host's settings spell it
     veto: str = ""  # why the hook's machine refuses the call under any policy
-    disk: Disk | None = None  # what the hook's machine saw of the call's links and scripts
+    disk: Disk | None = None  # what the hook's machine saw of the call's links, scripts and targets
     own_files: list[str] = []  # from another machine: what no call may change there
     state: list[str] = []  # likewise: its state folder
     failed: bool = False  # after a command: its exit code was not 0, which the host does not report

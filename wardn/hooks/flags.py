@@ -13,7 +13,7 @@ class HookFlags:
     Parameters
     ----------
     policy
-        A policy file, or a preset: coding (the default), careful or observe.
+        A policy file, or a preset: coding (the default), unattended, careful or observe.
     var
         NAME=VALUE for a name in the policy's `vars`.
     ledger

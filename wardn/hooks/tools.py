@@ -3,6 +3,7 @@
 from wardn.base.errors import WardnError
 from wardn.hooks.event import HookEvent
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call, Hints, Place
+from wardn.policy.subjects import SHELL_TOOLS
 
 _WRITES = Hints(read_only_hint=False, destructive_hint=False)
 _DESTROYS = Hints(read_only_hint=False, destructive_hint=True)
@@ -35,6 +36,10 @@ def is_built_in(event: HookEvent) -> bool:
 
 def is_shell(event: HookEvent) -> bool:
     return event.sent.get("tool_name") in event.host.shells
+
+
+def shell_argument(event: HookEvent, call: Call) -> str | None:
+    return "command" if is_shell(event) else SHELL_TOOLS.get(call.tool)
 
 
 def is_strange_shell(event: HookEvent, call: Call) -> bool:

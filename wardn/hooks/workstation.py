@@ -12,14 +12,14 @@ from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import all_hosts, host_named
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
-from wardn.policy.subjects import SHELL_TOOLS
+from wardn.run.env_use import with_excused
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
 
 _GATES = [f"wardn-{number}" for number in range(2, 10)]  # they may be in a file of another host's that this one reads
 
 
-def prepare(event: HookEvent) -> bool:
+def prepare(event: HookEvent, masked_here: bool = True) -> bool:
     """Fill in the event's server, disk and veto. False if the governor has no business with it."""
     if event.moment == PROMPT and event.words is not None and (skill := active.find(event.project, event.cwd)):
         count_rounds(skill.project, event.session, 0)
@@ -37,8 +37,9 @@ def prepare(event: HookEvent) -> bool:
         )
     call = tools.call_of(event)
     if event.moment == BEFORE:
-        event.disk, unread = look(call, "command" if tools.is_shell(event) else SHELL_TOOLS.get(call.tool))
-        call.disk = event.disk
+        argument = tools.shell_argument(event, call)
+        call.disk, unread = look(call, argument)
+        event.disk = call.disk = with_excused(call, argument, event.project, masked_here)
         event.veto = unread or vetoes.veto(event, call, active.find(event.project, event.cwd))
         if proxied and not event.veto:
             event.veto = vetoes.touches(call, _settings_files(event.project, event.host_name))

@@ -7,6 +7,8 @@ import msgspec
 from wardn.guards.questions import Answer
 
 Effect = Literal["read", "write", "destructive", "unknown"]
+Loses = Literal["nothing", "saved", "unsaved"]
+Sends = Literal["nothing", "data", "release"]
 Disposition = Literal["allow", "deny", "quarantine"]
 
 
@@ -37,12 +39,24 @@ class Link(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     via: str = ""  # the link that takes it there; "" if `target` only spells the same place from the root
 
 
+class Loss(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """What the targets of one part of a call hold."""
+
+    level: Loses
+    what: str = ""  # for a person
+    key: str = ""  # stands for the targets
+
+
 class Disk(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a door saw on the disk that bears on a call."""
 
     links: tuple[Link, ...] = ()
     answers: tuple[Answer, ...] = ()  # to the questions of the shell classifier
     masked: bool = False  # in a record: some of it is masked or left out
+    losses: tuple[Loss, ...] = ()
+    own_env: tuple[str, ...] = ()  # the project's env files that the call may load, as it names them
+    public: tuple[str, ...] = ()  # files of the project that it reads, which look secret and hold no secret
+    supposed: Loses | None = None  # in an example: what it loses
 
 
 MATCHING = 2
@@ -73,6 +87,7 @@ class Call(msgspec.Struct, gc=False):
     scores: dict[str, float] | None = None  # the judge's scores behind `irreversible`
     disk: Disk | None = None
     conversation: str = ""  # past the screen, only under `taint_scope: conversation`
+    masked: bool = False  # its arguments carry a secret; the screen says so
 
 
 class AnyCall(Protocol):
@@ -90,6 +105,7 @@ class AnyCall(Protocol):
     irreversible: bool
     disk: Disk | None
     conversation: str
+    masked: bool
 
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):

@@ -16,7 +16,7 @@ from wardn.policy.layers import laid_over
 from wardn.policy.schema import Policy
 from wardn.policy.validation import check_shape, parse_policy
 
-PRESETS = ("careful", "coding", "observe")
+PRESETS = ("careful", "coding", "observe", "unattended")
 PROJECT_FILE = ".wardn.json"
 MAX_EXTENDS = 16  # files in one chain
 PRESET_FOLDER = Path(__file__).parent / "presets"

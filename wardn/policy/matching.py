@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, UnsetType
 
 from wardn.base.jsontext import dumps, strings
-from wardn.policy import paths
+from wardn.policy import paths, risks
 from wardn.policy.path_matching import (
     Test,
     ValueTest,
@@ -60,6 +60,14 @@ def compile_tests(match: Match, sure: bool) -> list[Test]:
         tests.append(_command_test(listed(match.command), sure))
     if match.path is not None:
         tests.append(path_test(listed(match.path), sure))
+    if match.opens is not None:
+        tests.append(path_test(listed(match.opens), sure, opened=True))
+    if match.secret is not None:
+        tests.append(lambda subject, part: risks.has_secret(subject, part) == match.secret)
+    if match.sends is not None:
+        tests.append(lambda subject, part: risks.sends(subject, part) in listed(match.sends))
+    if match.loses is not None:
+        tests.append(lambda subject, part: risks.loss_of(subject, part).level in listed(match.loses))
     if match.host is not None:
         from wardn.policy.host_matching import host_test
 
@@ -138,7 +146,7 @@ def values_at(args: Any, keys: list[str]) -> list[Any]:
 
 def needs_bases(match: Match) -> bool:
     """Whether a verdict may hang on the folders that relative paths start from."""
-    patterns: list[Any] = listed(match.path).copy()
+    patterns: list[Any] = listed(match.path) + listed(match.opens)
     for name, outer in match.args.items():
         constraint: Constraint | UnsetType = outer
         while constraint is not UNSET:

@@ -181,13 +181,20 @@ def through_links(pattern: str, test: ValueTest, sure: bool) -> ValueTest:
     return holds
 
 
-def path_test(patterns: list[str], sure: bool) -> Test:
+def path_test(patterns: list[str], sure: bool, opened: bool = False) -> Test:
+    """With `opened`, only the files that the call opens count, and a pattern with a `!` in front makes an exception."""
+    exceptions = [pattern[1:] for pattern in patterns if opened and pattern.startswith("!")]
+    patterns = [pattern for pattern in patterns if not (opened and pattern.startswith("!"))]
     holds = path_glob(patterns, sure, from_bases=True)
     holds_for_text = path_glob(patterns, sure)
+    if opened:
+        holds, holds_for_text = (_excepting(each, exceptions, sure) for each in (holds, holds_for_text))
     file_names = [posixpath.basename(pattern).strip("*") for pattern in patterns]
 
     def test(subject: Subject, part: Part) -> bool:
-        operands = subject.operands(part.command.paths) if part.command else []
+        operands = (
+            [] if not part.command else _opened(subject, part) if opened else subject.operands(part.command.paths)
+        )
         if sure:
             known = bool(operands or subject.named_paths) and not (part.command and part.command.opaque)
             return known and all(holds(path, subject) for path in operands) and subject.once(arguments_hold)
@@ -207,6 +214,24 @@ def path_test(patterns: list[str], sure: bool) -> Test:
         if guesses:
             subject.matching = max(subject.matching, 2)  # they are made in any case
         return any(holds(path, subject) for path in found + guesses)
+
+    return test
+
+
+def _opened(subject: Subject, part: Part) -> list[str]:
+    assert part.command
+    own = subject.call.disk.own_env if subject.call.disk else ()
+    return subject.operands(part.command.opens) + [
+        each for each in subject.operands(part.command.loads) if each not in own
+    ]
+
+
+def _excepting(holds: ValueTest, exceptions: list[str], sure: bool) -> ValueTest:
+    is_excepted = path_glob(exceptions, not sure, from_bases=True)
+
+    def test(path: str, subject: Subject) -> bool:
+        disk = subject.call.disk
+        return holds(path, subject) and not is_excepted(path, subject) and (sure or not disk or path not in disk.public)
 
     return test
 

@@ -193,6 +193,13 @@ class Rulebook:
     def rule_named(self, name: str) -> Rule:
         return self._entries[name].rule
 
+    def stopping_rule(self, found: Evidence) -> Rule | None:
+        """The rule that holds or denies a part of a call, whatever its agent has done before."""
+        entries = [self._entries[name] for name in found.rules]
+        rule = next((entry.rule for entry in entries if entry.final), None)
+        lifted = rule and any(entry.rule.lifts == rule.id for entry in entries)
+        return rule if rule and rule.disposition != "allow" and not lifted else None
+
     def subject(self, call: AnyCall) -> Subject:
         return Subject(call, self.shell_argument(call.tool), self.sql_tool(call.tool))
 

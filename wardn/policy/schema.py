@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType, field
 
-from wardn.policy.calls import NO_HINTS, Effect, Hints
+from wardn.policy.calls import NO_HINTS, Effect, Hints, Loses, Sends
 
 Text = Annotated[str, Meta(min_length=1)]
 Globs = str | Annotated[list[str], Meta(min_length=1)]
@@ -18,7 +18,8 @@ Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Names = Name | Annotated[list[Name], Meta(min_length=1)]
 Url = Annotated[str, Meta(pattern=r"^https?://.")]
 
-CONTENT_KEYS = ("command", "path", "host", "table", "column")  # the globs of a match on what a call carries
+CONTENT_KEYS = ("command", "path", "opens", "host", "table", "column")  # the globs of a match on what a call carries
+RISK_KEYS = ("loses", "sends", "secret")
 UNTRUSTED_MARK = "untrusted"  # what `true` means in `taints` and `tainted`, and what planted instructions bring
 SAID = "said"  # the set of what the person's messages hold
 DEFAULT_ABSENT = "(?i)ENOENT|not found|no such|does not exist"
@@ -57,16 +58,20 @@ class Match(_Strict):
     effect: Effect | Annotated[list[Effect], Meta(min_length=1)] | None = None
     command: Globs | None = None
     path: Globs | None = None
+    opens: Globs | None = None
     host: Globs | None = None
     table: Globs | None = None
     column: Globs | None = None
+    loses: Loses | Annotated[list[Loses], Meta(min_length=1)] | None = None
+    sends: Sends | Annotated[list[Sends], Meta(min_length=1)] | None = None
+    secret: bool | None = None
     tainted: bool | Names | None = None
     args: dict[str, Constraint] = {}
 
     @property
     def reads_call(self) -> bool:
         """Whether it tests what a call carries, and not only whose tool it is."""
-        return bool(self.args) or any(getattr(self, key) is not None for key in CONTENT_KEYS)
+        return bool(self.args) or any(getattr(self, key) is not None for key in CONTENT_KEYS + RISK_KEYS)
 
     @property
     def sets(self) -> list[str]:
@@ -126,6 +131,7 @@ class Example(_Strict):
     annotations: Hints = NO_HINTS
     tainted: bool | Names = False
     seen: dict[Name, list[str | int | float]] = {}
+    loses: Loses | None = None
 
 
 class Verdicts(_Strict):
@@ -281,6 +287,11 @@ class Policy(_Strict):
     examples: Verdicts | None = None
     snapshots: Snapshots = field(default_factory=Snapshots)
     schema: str = field(default="", name="$schema")
+
+    @property
+    def weighs_writes(self) -> bool:
+        """Whether a rule asks what a mere write loses."""
+        return any(rule.match.loses and "write" in listed(rule.match.effect or "write") for rule in self.rules)
 
 
 def listed(value: Any) -> list[Any]:

@@ -82,7 +82,8 @@ def _set_search(words: list[str]) -> Callable[[bytes], Found]:
 def _needs(match: Match) -> list[list[str]]:
     """Lists of words; a call that matches holds at least one word of every list."""
     alternatives: list[list[list[str]]] = []
-    for globs in (match.path, match.command):
+    opened = [glob for glob in listed(match.opens) if not glob.startswith("!")]
+    for globs in (match.path, opened, match.command):
         alternatives.append([literal_runs(pattern) for pattern in listed(globs)])
     for constraint in match.args.values():
         alternatives.append([literal_runs(pattern) for pattern in listed(constraint.glob)])

@@ -50,6 +50,7 @@ async def open_gateway(
             gateway = Gateway(run, nursery, catalog, shared=shared)
             if not shared and any(spec.command for spec in specs):
                 nursery.start_soon(gateway.snapshots.run)
+                run.add_losses = gateway.snapshots.add_losses
             for server, tree in zip(catalog.servers, started or launch_early(specs), strict=True):
                 run.servers[server.name] = server.mailbox
                 nursery.start_soon(ServerActor(gateway, server, tree).run)

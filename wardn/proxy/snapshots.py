@@ -8,9 +8,11 @@ import trio
 
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Happened
+from wardn.policy.calls import Call
 from wardn.proxy.clients.request import Request
 from wardn.revert.snapshots.targets import Beginning
 from wardn.run.channels import Run
+from wardn.run.env_use import with_excused
 
 if TYPE_CHECKING:
     from wardn.revert.snapshots.actor import ProjectSnapshots
@@ -53,18 +55,32 @@ class ServerSnapshots:
             self._snapshots = None
             self._ready.set()
 
-    async def before(self, writes: list[Forward], requests: Mapping[int, Request]) -> None:
-        """Wait until these calls may go to their server."""
-        rules = self._run.rules
-        if not rules.policy.snapshots.enabled:
-            return
+    async def _opened(self) -> "ProjectSnapshots | None":
+        if not self._run.rules.policy.snapshots.enabled:
+            return None
         if not self._ready.is_set():
             self._wanted.set()
             await self._ready.wait()
-        if (snapshots := self._snapshots) is None:
+        if self._snapshots:
+            self._snapshots.configure(self._run.rules.policy.snapshots)
+        return self._snapshots
+
+    async def add_losses(self, call: Call) -> None:
+        from wardn.revert.snapshots import losses
+
+        rules = self._run.rules
+        argument = rules.book.shell_argument(call.tool)
+        call.disk = await trio.to_thread.run_sync(with_excused, call, argument, os.getcwd(), True)
+        wanted = await trio.to_thread.run_sync(losses.wanted_of, call, argument, rules.weighs_writes)
+        if wanted and (snapshots := await self._opened()):
+            call.disk = await losses.with_losses(call, wanted, snapshots)
+
+    async def before(self, writes: list[Forward], requests: Mapping[int, Request]) -> None:
+        """Wait until these calls may go to their server."""
+        rules = self._run.rules
+        if (snapshots := await self._opened()) is None:
             return
         self._note_overlap()
-        snapshots.configure(rules.policy.snapshots)
         waiting = []
         for write in writes:
             if request := requests.get(write.id):

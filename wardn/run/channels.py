@@ -57,6 +57,9 @@ class Run:
         self.share: Callable[[Any], None] = self.governor.post if replica else self.review.post
         self.state_digest: Callable[[undo.State], str] = undo.state_digest
 
+        # Set by a door that keeps snapshots for its servers. It adds to a call what that would lose.
+        self.add_losses: Callable[[Call], Awaitable[None]] | None = None
+
         # Each of these has one actor that replaces it.
         self.rules = rules
         self.env_files: frozenset[str] = frozenset()  # those whose secrets the masker knows

@@ -83,6 +83,15 @@ def project_secrets(project: str) -> tuple[str, ...]:
     return EnvFiles([project]).secrets
 
 
+def is_env_file(name: str) -> bool:
+    return bool(_ENV_FILE.fullmatch(name)) and not _TEMPLATE.search(name)
+
+
+def secret_names(path: str) -> list[str]:
+    """The variables of an env file that hold a secret."""
+    return [name for name, value in settings_of(path) or () if secret_values([(name, value)])]
+
+
 def _parents_in_repository(folder: str) -> list[str]:
     """The folders above this one, up to the top of its git repository. There are none outside a repository."""
     parents = []
@@ -101,7 +110,7 @@ def _listed(path: str, stamp: Stamp) -> _Folder:
             if entry.is_dir(follow_symlinks=False):
                 if name in _SEARCHED_HIDDEN or not (name.startswith(".") or name in _NOT_THE_PROJECTS):
                     folders.append(entry.path)
-            elif _ENV_FILE.fullmatch(name) and not _TEMPLATE.search(name):
+            elif is_env_file(name):
                 env_files.append(entry.path)
     is_settled = stamp and time.time_ns() - stamp[2] > _SETTLING_NS
     return _Folder(stamp if is_settled else (0, 0, 0), sorted(folders), sorted(env_files))
@@ -116,6 +125,11 @@ def _stamp(path: str) -> Stamp:
 
 
 def _secrets_of(path: str) -> list[str] | None:
+    settings = settings_of(path)
+    return None if settings is None else secret_values(settings)
+
+
+def settings_of(path: str) -> list[tuple[str, str]] | None:
     """None if the file cannot be read. Password managers mount env files as pipes, which are left alone."""
     from dotenv.parser import parse_stream
 
@@ -134,4 +148,4 @@ def _secrets_of(path: str) -> list[str] | None:
         elif binding.error:  # other readers of env files accept more, such as a quote that is never closed
             lines = (line.partition("=") for line in binding.original.string.splitlines())
             settings += [(name.strip(), value.strip("\"' ")) for name, _, value in lines]
-    return None if "\0" in text else secret_values(settings)
+    return None if "\0" in text else settings

@@ -13,6 +13,7 @@ from wardn.core.events import Answered, Arrived, Cancelled, Expired, Happened, H
 from wardn.core.rules import Screened
 from wardn.disk import look
 from wardn.judge.loading import JudgeLoader
+from wardn.policy.calls import Call
 from wardn.run.channels import Run
 from wardn.run.messages import Drain, Flush, Stop
 
@@ -75,16 +76,21 @@ class Intake:
             self._pass_on(self._screen(event))
 
     def _screen(self, event: Arrived) -> Screened:
-        call, rules = event.call, self._run.rules
+        self._look(event.call)
+        return self._run.rules.screen(event)
+
+    def _look(self, call: Call) -> None:
         # Only a server on this machine has a home folder. A hook has looked already, on the agent's machine.
         if call.place.home and not (call.hosted or call.veto):
-            call.disk, call.veto = look(call, rules.book.shell_argument(call.tool))
-        return rules.screen(event)
+            call.disk, call.veto = look(call, self._run.rules.book.shell_argument(call.tool))
+
+    def _must_weigh(self, call: Call) -> bool:
+        return self._run.rules.weighs and bool(call.place.home) and not (call.hosted or call.hints.read_only_hint)
 
     def _is_slow(self, event: Arrived) -> bool:
-        """Whether it is large, comes with scripts, or has a shell pattern that may match many files."""
+        """Whether it is large, has scripts, needs the snapshots, or has a pattern that may match many files."""
         call, encoded = event.call, event.encoded
-        if len(encoded) > LARGE_BYTES or call.disk:
+        if len(encoded) > LARGE_BYTES or call.disk or self._must_weigh(call):
             return True
         return b"*" in encoded and not call.hosted and self._run.rules.book.shell_argument(call.tool) is not None
 
@@ -136,7 +142,12 @@ class Intake:
                 await judge.check_call(event.call, len(event.encoded))
         if not self._is_slow(event):
             return self._screen(event)
-        return await self._run.workers.screen(len(event.encoded), self._screen, event)
+        run, size = self._run, len(event.encoded)
+        if not (run.add_losses and self._must_weigh(event.call)):
+            return await run.workers.screen(size, self._screen, event)
+        await run.workers.screen(size, self._look, event.call)
+        await run.add_losses(event.call)
+        return await run.workers.screen(size, run.rules.screen, event)
 
     async def _hash_words(self, event: Heard, _: trio.CancelScope) -> Heard:
         words, hashed = event.words, self._run.rules.hasher.words

@@ -12,12 +12,13 @@ from wardn.guards.shell.limits import TOO_DEEP, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
-from wardn.guards.shell.unwrap import Context, Scope
+from wardn.guards.shell.unwrap import Context, Scope, without_targets
 from wardn.guards.shell.walk import Walker
 
 __all__ = ["Classification", "SimpleCommand", "classify_command"]
 
 MAX_REASONS = 8
+_MOVES_TARGETS = r"\b(?:GIT_(?:DIR|WORK_TREE|INDEX_FILE)|CDPATH|GLOBIGNORE|shopt|setopt|mount)\b"
 _UNQUOTE = str.maketrans(";&|<>(){}`$/=,.:", " " * 16, "'\"\\")
 
 
@@ -38,6 +39,8 @@ def classify_command(command: str, ask: Ask | None = None) -> Classification:
     if not walker.commands:
         walker.doubt(0, "it holds no command")
     commands = walker.commands
+    if any(each.harms for each in commands) and re.search(_MOVES_TARGETS, source):
+        commands = [without_targets(each) for each in commands]
     effect = gravest([each.effect for each in commands])
     reasons = ["every command in it only reads"]
     if effect != READ:

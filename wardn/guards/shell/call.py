@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from wardn.guards.questions import Answer, Ask, Question
+from wardn.guards.questions import Answer, Ask, Question, Target
 from wardn.guards.shell import places
 from wardn.guards.shell.limits import Budget
-from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, SimpleCommand
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, Harm, SimpleCommand
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 from wardn.guards.sql import Statement
 
@@ -54,6 +54,16 @@ class Line(msgspec.Struct):
     aliases: dict[str, str] = {}
     scratch_holds_work: bool = False
     """Whether something that is not scratch has been moved or linked to where scratch lies."""
+    moves: list[tuple[list[str], list[str]]] = []
+    """What earlier commands have moved or linked, and to where."""
+    loose_names: bool = False
+    """Whether a `find` selects more than its patterns say, as with `-iname`."""
+    git_changed: bool = False
+    """Whether an earlier command has changed what git holds, so that a look before the line does not show it."""
+    git_switched: bool = False
+    """Whether `HEAD` may be another branch by now."""
+    environment_in: set[str] = set()
+    """The expansions and files that hold the output of `env`."""
 
 
 class Call(msgspec.Struct):
@@ -85,9 +95,19 @@ class Call(msgspec.Struct):
     """Shell variables that it sets, with their values if known."""
     moves_to: str | None = None
     exits_on_error: bool | None = None
+    written: str = ""
+    harms: list[Harm] = []
+    elsewhere: bool = False
+    """The paths in it, and in the commands that it runs, may not be what they are to the agent on this disk."""
+    opens: list[str] | None = None
+    """None for all of `paths`."""
+    loads: list[str] = []
+    gets_environment: bool = False
 
-    def found(self, effect: str, what: str) -> None:
+    def found(self, effect: str, what: str, targets: Iterable[Target] | None = None) -> None:
         """Record an effect, unless one as grave is known. `what` completes a sentence about the program."""
+        if effect == DESTRUCTIVE:
+            self.harms.append(Harm(f"{shorten(self.name)} {what}".strip(), None if targets is None else (*targets,)))
         if RANK[effect] > RANK[self.effect]:
             self.effect, self.reason = effect, f"{shorten(self.name)} {what}".strip()
 
@@ -144,11 +164,26 @@ class Call(msgspec.Struct):
             # Where TMPDIR is not set, `$TMPDIR/*` is `/*`.
             at_root = isinstance(word, Open) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
             if at_root or self.line.scratch_holds_work or not all(map(self._is_scratch, self.locate(word))):
-                self.found(DESTRUCTIVE, f"{verb} {shorten(word)}")
+                self.found(DESTRUCTIVE, f"{verb} {shorten(word)}", None if at_root else self.targets(word))
             elif isinstance(word, Open) and not word.like:
                 self.found(UNKNOWN, f"{verb} {shorten(word)}, which looks like scratch but is decided at run time")
             else:
                 self.found(WRITE, f"{verb} scratch: {shorten(word)}")
+
+    def targets(self, word: str) -> list[Target] | None:
+        """The files that a word names, with what the line has moved there. None if the text does not say."""
+        located = self.locate(word)
+        for sources, destinations in self.line.moves[::-1]:
+            self.line.budget.spend(len(located) * len(destinations) // 8)
+            if any(places.may_overlap(path, other) for path in located for other in destinations):
+                located = located + sources
+        is_open = isinstance(word, Open)
+        # Among a word's readings, a 0 may stand for any number.
+        if not all(map(places.is_plain, located)) or (is_open and any("0" in path for path in readings(word))):
+            return None
+        if is_open and self.line.loose_names:
+            located = [path.partition("/**")[0] for path in located]
+        return [Target("listed" if is_open else "files", str(path)) for path in located]
 
     def _is_scratch(self, path: str) -> bool:
         """`build/*` is no scratch if `build` is a link to other work. Removing the link itself loses nothing."""

@@ -4,7 +4,7 @@ import re
 
 from wardn.guards.shell.call import Call, Nested, shorten
 from wardn.guards.shell.limits import Budget
-from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, Harm
 from wardn.guards.shell.places import within
 from wardn.guards.shell.program import Arguments, Program, Spec, compile_spec, parse_arguments
 from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set, tail
@@ -192,6 +192,8 @@ def _classify_runner(spec: Spec, words: list[str], call: Call) -> None:
         call.found(UNKNOWN, "is given no command")
     if program.effect == UNKNOWN:
         call.fold()
+    # Another user's files may be beyond what revert can put back.
+    call.elsewhere |= program.kept or (program.effect == UNKNOWN and not program.local)
 
 
 def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
@@ -222,6 +224,9 @@ def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
         _apply_operands(role, arguments, call)
     if effect != READ:
         call.found(effect, (program.why if effect == DESTRUCTIVE else "") or _SAYS[effect])
+    if program.targets and call.harms:
+        targets = program.targets(call, arguments)
+        call.harms = [Harm(call.reason, None if targets is None else (*targets,))]
     if program.prints:
         call.output = _output(program.prints, arguments, call)
 
@@ -244,6 +249,7 @@ def _apply_options(spec: Spec, arguments: Arguments, call: Call, *, harmless: bo
             call.writes([value] if value != "-" else [], replacing=True)
         elif role == "scripts":
             call.runs_script(value)
+            call.elsewhere = True
         elif role == "chdir":
             call.reads([value])
             call.folders = tuple(within(folder, value) if type(value) is str else value for folder in call.folders)

@@ -4,13 +4,21 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from wardn.guards.questions import Question
+from wardn.guards.questions import Question, Target
 from wardn.guards.sql import Statement
 
 READ, WRITE, UNKNOWN, DESTRUCTIVE = "read", "write", "unknown", "destructive"
 UNSURE = "? "
 """Starts the text of a command that may do more than it shows, so that no rule allows it by its looks."""
 RANK = {READ: 0, WRITE: 1, UNKNOWN: 2, DESTRUCTIVE: 3}
+
+
+class Harm(msgspec.Struct, frozen=True):
+    """One reason why a command is destructive."""
+
+    reason: str
+    targets: tuple[Target, ...] | None = None
+    """All that it destroys. None if that is not known, or is not on this disk."""
 
 
 class SimpleCommand(msgspec.Struct, frozen=True):
@@ -35,6 +43,15 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """`text` with a NUL between its words, and in place of each `$` or backtick that may expand to several words."""
     inner: "tuple[SimpleCommand, ...]" = ()
     """The commands that it runs, such as a script's. Their aliases, paths and changes are among its own."""
+    written: str = ""
+    """As it stands in the line, with its wrappers and redirections. Empty if only another command names it."""
+    harms: tuple[Harm, ...] = ()
+    opens: tuple[str, ...] = ()
+    """Those of `paths` whose content it may show, copy or replace."""
+    loads: tuple[str, ...] = ()
+    """The files that it uses without showing them, as `source` and `--env-file` do."""
+    gets_environment: bool = False
+    """Whether the output of `env` or the like feeds it."""
 
     def unfolded(self) -> "Iterator[SimpleCommand]":
         """Itself without what its inner commands do, and then each of those, so that none is blamed for another."""

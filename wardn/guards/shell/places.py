@@ -94,6 +94,19 @@ def is_scratch(path: str) -> bool:
     return False
 
 
+def is_plain(path: str) -> bool:
+    """Whether a path or pattern surely means on this disk what it says. `host:dir` and `~user` do not."""
+    return not (isinstance(path, Open) or re.search(r"[:\\]|\[\^|^~[^/]|^\$", path) or is_system_root(path))
+
+
+def may_overlap(path: str, other: str) -> bool:
+    """Whether one of two paths or patterns may lie in the other."""
+    first, second = (re.split(r"[*?\[$`]", _normal(each) + "/")[0] for each in (path, other))
+    if any(each.startswith(("./", "../")) for each in (first, second)) or (first[:1] in "/~") != (second[:1] in "/~"):
+        return True
+    return first.startswith(second) or second.startswith(first)
+
+
 def _normal(path: str) -> str:
     path = posixpath.normpath(path)
     return path[1:] if path.startswith("//") else path

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from wardn.guards.questions import Target
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE, gravest
 from wardn.guards.shell.words import Open, may_be_option, tail
@@ -68,6 +69,10 @@ class Program(msgspec.Struct, frozen=True, eq=False):
     """Rewrites an unusual command line as getopt would read it."""
     check: "Callable[[Call, Arguments], None] | None" = None
     """Looks further at the parsed arguments."""
+    targets: "Callable[[Call, Arguments], list[Target] | None] | None" = None
+    """All that it destroys, where it is destructive and that is on this disk."""
+    local: bool = False
+    """Whether the command that it runs, though its own effect is unknown, runs here and in the same folder."""
     follow: Callable[[Call, list[str]], None] | None = None
     """Sees the words first, to find the scripts that they run or to note what they print."""
     parse: Callable[[Call, list[str]], None] | None = None

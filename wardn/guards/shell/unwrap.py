@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from wardn.guards.shell import places
+from wardn.guards.shell import handling, places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
 from wardn.guards.shell.classify import classify, classify_unfamiliar
 from wardn.guards.shell.disguises import guess_program
 from wardn.guards.shell.limits import MAX_FOLDER, Budget, OverLimit
-from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, SimpleCommand
+from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, Harm, SimpleCommand
 from wardn.guards.shell.programs.wrappers import run_file
 from wardn.guards.shell.tables import find_program
 from wardn.guards.shell.words import UNSEEN, Open, Stream, divided, is_downloaded, open_word
@@ -23,6 +23,8 @@ FIRST_WORDS = 8
 _BIN_FOLDERS = frozenset(
     ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin")
 )
+_KEEPS_WHAT_GIT_HOLDS = ("git fetch", "git pull", "git push", "git checkout", "git switch", "git clean", "git restore")
+FEW_EXPANSIONS = 16
 _PRINTS_NOTHING = ("", ":", "true", "false", "cat /dev/null", "echo", "echo ", "echo -n", "echo -n ", "printf ")
 
 
@@ -102,10 +104,11 @@ class Collector(ABC):
         """What some of these streams, in a row, may hold."""
         texts = [output.text for output in outputs if output.text is not None]
         downloaded = any(output.downloaded for output in outputs)
+        environment = any(output.environment for output in outputs)
         if len(texts) == 1 and isinstance(texts[0], Open):
-            return Stream(texts[0], downloaded=downloaded)
+            return Stream(texts[0], downloaded=downloaded, environment=environment)
         self.budget.spend(0, sum(map(len, texts)))
-        return Stream(open_word("\n".join(texts)) if texts else None, downloaded=downloaded)
+        return Stream(open_word("\n".join(texts)) if texts else None, downloaded=downloaded, environment=environment)
 
     def forget(self, first: int) -> None:
         del self.commands[first:], self.reasons[first:]
@@ -119,6 +122,9 @@ class Collector(ABC):
         for position, command in enumerate(self.commands[first:], first):
             if RANK[command.effect] < RANK[effect]:
                 command, self.reasons[position] = msgspec.structs.replace(command, effect=effect), reason
+            if command.harms or effect == DESTRUCTIVE:
+                harms = tuple(Harm(harm.reason) for harm in command.harms) or (Harm(reason),)
+                command = msgspec.structs.replace(command, harms=harms)
             if not command.text.startswith(UNSURE):
                 aliases = (command.text, *command.aliases) if command.text else command.aliases
                 text, words = UNSURE + command.text, divided([UNSURE.strip(), command.divided])
@@ -135,7 +141,7 @@ class Collector(ABC):
         truncated: Sequence[str] = (),
     ) -> Stream:
         """Classify one command. `risky` holds the assignments in front of it that may change what it does."""
-        call = Call("", self.line, context.stdin, scope.folders)
+        call = Call("", self.line, context.stdin, scope.folders, written=source)
         written = " ".join(words)
         self.budget.spend(2 + len(words) // 4, len(written) + len(context.stdin.text or ""))
         if risky:
@@ -145,6 +151,10 @@ class Collector(ABC):
             call.name = "the redirection"
             call.removes(list(truncated), "empties")
         shown = self._classify(words, written, call, context) if words else []
+        handling.sort_paths(call, words[1:])
+        prints_environment = handling.prints_environment(call, words[1:])
+        into_socket = prints_environment and any(outer.addresses for outer in context.outer)
+        call.gets_environment = into_socket or self._gets_environment(call, words)
         if truncated and call.effect == READ:
             # The shell empties the target before the program reads it.
             inputs = set(call.paths)
@@ -158,16 +168,37 @@ class Collector(ABC):
             self._conclude(call, shown if words or risky else source.split(" "), scope, context)
         if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
             call.output = msgspec.structs.replace(call.output, downloaded=True)
+        if call.gets_environment or prints_environment:
+            call.output = msgspec.structs.replace(call.output, environment=True)
+        if call.output.environment:
+            self.line.environment_in.update(call.changes, *(outer.changes for outer in context.outer))
+        if call.name.startswith("git ") and call.effect != READ:
+            self.line.git_changed |= call.name not in _KEEPS_WHAT_GIT_HOLDS
+            self.line.git_switched |= call.name in ("git checkout", "git switch")
         if truncated:
             call.stores(truncated, call.output)
         return call.output
+
+    def _gets_environment(self, call: Call, words: list[str]) -> bool:
+        if call.stdin.environment or not self.line.environment_in:
+            return call.stdin.environment
+        if not self.line.environment_in.isdisjoint((*call.paths, *call.stdin.files)):
+            return True
+        return any(self.holds_environment(word) for word in (*words, call.stdin.text))
+
+    def holds_environment(self, word: str | None) -> bool:
+        held = self.line.environment_in
+        return isinstance(word, Open) and (len(held) > FEW_EXPANSIONS or any(text in word for text in held))
 
     def _conclude(self, call: Call, shown: list[str], scope: Scope, context: Context) -> None:
         self._fold(call, scope, context)
         self._record(call, shown, context)
         for nested in call.nested:
             if not nested.folded:
+                first = len(self.commands)
                 output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
+                if call.elsewhere or any(outer.elsewhere for outer in context.outer):
+                    self.commands[first:] = map(without_targets, self.commands[first:])
                 call.output = self.mixed([output]) if output.text else call.output
 
     def _classify(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
@@ -259,10 +290,16 @@ class Collector(ABC):
                         call.addresses += command.addresses
                         call.statements += command.statements
                         call.opaque |= command.opaque
+                        call.loads += command.loads
+                        call.gets_environment |= command.gets_environment
+                        if call.opens is not None:
+                            call.opens += command.opens
                     if command.effect == DESTRUCTIVE:
                         call.found(
                             DESTRUCTIVE, f"{'may run' if nested.guessed else 'runs'} a command in which {reason}"
                         )
+                        if not nested.guessed:
+                            call.harms[-1:] = command.harms
                 self.forget(first)
 
     def _record(self, call: Call, shown: list[str], context: Context) -> None:
@@ -270,6 +307,11 @@ class Collector(ABC):
         for outer in context.outer:
             gravest = outer if RANK[outer.effect] > RANK[gravest.effect] else gravest
             paths, changes, opaque = paths + outer.paths, changes + outer.changes, opaque or outer.opaque
+        calls = (call, *context.outer)
+        opens = [path for each in calls for path in (each.paths if each.opens is None else each.opens)]
+        harms = [harm for each in calls for harm in each.harms]
+        if harms and any(each.elsewhere for each in calls):
+            harms = [Harm(harm.reason) for harm in harms]
         text = " ".join(shown)
         aliases = [text, *call.aliases]
         if context.prefix:
@@ -286,12 +328,21 @@ class Collector(ABC):
                 tuple(dict.fromkeys(map(str, paths))),
                 tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
-                addresses=tuple(map(str, call.addresses)),
+                addresses=tuple(str(address) for each in calls for address in each.addresses),
                 statements=tuple(call.statements),
                 inner=tuple(call.inner),
                 divided=divided(shown) if opaque else "\0".join(shown),
+                written=next((each.written for each in calls if each.written), ""),
+                harms=tuple(dict.fromkeys(harms)),
+                opens=tuple(dict.fromkeys(map(str, opens))),
+                loads=tuple({str(path): None for each in calls for path in each.loads}),
+                gets_environment=any(each.gets_environment for each in calls),
             )
         )
+
+
+def without_targets(command: SimpleCommand) -> SimpleCommand:
+    return msgspec.structs.replace(command, harms=tuple(Harm(harm.reason) for harm in command.harms))
 
 
 def _possible_commands(nested: Nested, budget: Budget) -> Iterator[Nested]:

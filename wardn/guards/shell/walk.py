@@ -7,7 +7,7 @@ import msgspec
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.environment import is_risky
-from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, UNSURE
+from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, UNSURE, SimpleCommand
 from wardn.guards.shell.syntax import grammar
 from wardn.guards.shell.syntax.expansion import expand, expand_whole
 from wardn.guards.shell.syntax.grammar import Shape
@@ -20,6 +20,19 @@ from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, may_be
 _USUAL = {"PWD": ".", "TMPDIR": "/tmp", "USER": "*", "LOGNAME": "*", "HOSTNAME": "*"}
 _NUMBERS = frozenset(("$", "?", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID", "BASHPID"))
 _ELSEWHERE = open_word("$PWD")
+
+
+def _loads_output(words: list[str]) -> bool:
+    """Whether the command is like `export $(cat .env | xargs)`, and has no other substitution."""
+    if words[:1] not in (["export"], ["env"], ["eval"], ["source"], ["."]):
+        return False
+    return [at for at, word in enumerate(words) if isinstance(word, Open)] == [1] and words[1].startswith(("$(", "<("))
+
+
+def _as_loading(command: SimpleCommand) -> SimpleCommand:
+    if command.changes or command.addresses:
+        return command
+    return msgspec.structs.replace(command, opens=(), loads=command.loads + command.opens)
 
 
 class Walker(Collector):
@@ -142,6 +155,8 @@ class Walker(Collector):
     def _command(self, command: Command, scope: Scope, context: Context) -> Stream:
         first = len(self.commands)
         words = self._words(command.words, scope, context)
+        if len(self.commands) > first and _loads_output(words):
+            self.commands[first:] = map(_as_loading, self.commands[first:])
         risky = []
         for name, raw in command.assignments:
             value = self._whole(raw, scope, context)
@@ -179,6 +194,7 @@ class Walker(Collector):
                         call.found(UNKNOWN, "writes to a descriptor that was opened elsewhere")
                 elif target.startswith(("/dev/tcp/", "/dev/udp/")):
                     call.found(UNKNOWN, "opens a network connection")
+                    call.addresses.append(target.split("/")[3])
                     stdin = Stream(downloaded=True)
                 elif operator == "<":
                     call.reads([target])
@@ -189,6 +205,8 @@ class Walker(Collector):
                     stdin = UNSEEN if operator == "<>" else stdin
                     if replacing and redirect.descriptor in ("", "1") and not places.is_sink(target):
                         replaced.append(target)
+        if {each.operator for each in command.redirects} <= {">>", ">&"}:  # adding a setting shows none
+            call.opens, call.loads = [], call.paths
         return msgspec.structs.replace(context.including(call), stdin=stdin), replaced
 
     def _words(self, raw: list[RawWord], scope: Scope, context: Context) -> list[str]:
@@ -212,6 +230,8 @@ class Walker(Collector):
             with self.budget:
                 inner = Context(self.mixed([context.stdin]), context.prefix)
                 output = self._script(part.script, scope.copy(), inner)
+            if output.environment:
+                self.line.environment_in.add(part.text)
             if part.kind == PROCESS:
                 return open_word(part.text, like=("/dev/fd/63",), source=output)
             if type(output.text) is str and (part.quoted or self.trusts("IFS")):
@@ -243,6 +263,8 @@ class Walker(Collector):
             return open_word(part.text, like=("0",))
         if self.trusts(name) and (part.quoted or self.trusts("IFS")):
             value = scope.variables.get(name)
+            if self.holds_environment(value):
+                self.line.environment_in.add(part.text)
             if isinstance(value, Open):
                 return open_word(part.text, lead=value.lead, like=value.like, source=value.source)
             if value is not None:

@@ -41,6 +41,8 @@ class Stream(msgspec.Struct, frozen=True):
     downloaded: bool = False
     files: tuple[str, ...] = ()
     """The files on the disk whose content it is."""
+    environment: bool = False
+    """Whether it may hold the output of `env` or the like."""
 
 
 _SPLIT = str.maketrans("$`", "\0\0")

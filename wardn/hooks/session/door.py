@@ -90,7 +90,8 @@ class HookDoor:
         return told | reply | self._terms(event)
 
     def _terms(self, event: HookEvent, seq: int = 0, asked: bool = False) -> Reply:
-        return {TERMS: Terms(self._run.rules.policy.snapshots, seq, asked)} if event.wants_terms else {}
+        rules = self._run.rules
+        return {TERMS: Terms(rules.policy.snapshots, seq, asked, rules.weighs_writes)} if event.wants_terms else {}
 
     def _policy_warning(self, event: HookEvent) -> Reply:
         """Once for each broken edit, because nobody reads this process's log."""

@@ -88,6 +88,7 @@ class SessionProcess:
         self._door: _Door | None = None
         self._failure = ""
         self._ending = False
+        self._masks_here = True  # and not in a `wardn serve`, which does not know this project's secrets
         self._preparing = trio.CapacityLimiter(1)  # so that events keep their order
         self._opened, self._closed = trio.Event(), trio.Event()
 
@@ -109,6 +110,7 @@ class SessionProcess:
     async def _open_door(self) -> None:
         try:
             launch = msgspec.convert(self._document, Launch)
+            self._masks_here = not launch.flags.connect
             await (self._relay(launch) if launch.flags.connect else self._govern(launch))
         finally:
             if not self._opened.is_set():
@@ -179,7 +181,9 @@ class SessionProcess:
         await self._opened.wait()
         event.wait_s = event.until - time.time()
         is_open = self._door and event.moment != END
-        if is_open and not await trio.to_thread.run_sync(workstation.prepare, event, limiter=self._preparing):
+        if is_open and not await trio.to_thread.run_sync(
+            workstation.prepare, event, self._masks_here, limiter=self._preparing
+        ):
             return {}
         if self._door and event.moment != END:  # it may have closed meanwhile
             return await self._door(event)

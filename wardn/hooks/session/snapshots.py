@@ -1,6 +1,7 @@
 """The snapshots around a hook's calls. They stay on the agent's machine, also where a `wardn serve` decides."""
 
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from wardn.hooks import tools
 from wardn.hooks.event import TERMS, HookEvent, Terms
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
 from wardn.hooks.link import socket_folder
-from wardn.policy.subjects import SHELL_TOOLS
+from wardn.policy.calls import READ_ONLY
+from wardn.revert.snapshots import losses
 from wardn.revert.snapshots.actor import ProjectSnapshots, open_snapshots
 from wardn.revert.snapshots.attribution import Session
 from wardn.revert.snapshots.targets import Beginning, intent_of
@@ -26,6 +28,7 @@ class SnapshottingDoor:
     def __init__(self, door: Door, snapshots: ProjectSnapshots) -> None:
         self._door, self.snapshots = door, snapshots
         self._latest: HookEvent | None = None  # with its token, which posting a record to a `wardn serve` needs
+        self._terms: Terms | None = None  # the latest
 
     async def answer(self, event: HookEvent) -> Reply:
         snapshots = self.snapshots
@@ -33,18 +36,18 @@ class SnapshottingDoor:
         if event.moment == STOP or (event.moment == PROMPT and event.words is not None):
             await snapshots.end()
             await self._post_records()
+        if event.moment == BEFORE:
+            await self._add_losses(event)
         event.wants_terms, event.notes = True, snapshots.take_notes() if event.moment == AFTER else []
         try:
             reply = await self._door(event)
         except BaseException:
             snapshots.put_back([], event.notes)
             raise
-        if TERMS in reply:
-            terms = msgspec.convert(reply.pop(TERMS), Terms)
-            snapshots.configure(terms.snapshots)
+        if terms := self._take_terms(reply):
             if terms.seq and snapshots.enabled:
                 call = tools.call_of(event)
-                argument = "command" if tools.is_shell(event) else SHELL_TOOLS.get(call.tool)
+                argument = tools.shell_argument(event, call)
                 writes = await trio.to_thread.run_sync(intent_of, call, argument)  # a read waits for nothing
                 if writes and event.moment == BEFORE:
                     await snapshots.begin([Beginning(terms.seq, call, argument, terms.asked)])
@@ -52,6 +55,24 @@ class SnapshottingDoor:
                     await snapshots.end(terms.seq, event.ran_s)
             await self._post_records()
         return reply
+
+    def _take_terms(self, reply: Reply) -> Terms | None:
+        if TERMS not in reply:
+            return None
+        self._terms = msgspec.convert(reply.pop(TERMS), Terms)
+        self.snapshots.configure(self._terms.snapshots)
+        return self._terms
+
+    async def _add_losses(self, event: HookEvent) -> None:
+        call = tools.call_of(event)
+        if call.hints == READ_ONLY:
+            return
+        if self._terms is None and self._latest:
+            self._take_terms(await self._door(msgspec.structs.replace(self._latest, wants_terms=True)))
+        argument, writes = tools.shell_argument(event, call), bool(self._terms and self._terms.weighs_writes)
+        if wanted := await trio.to_thread.run_sync(losses.wanted_of, call, argument, writes):
+            event.disk = await losses.with_losses(call, wanted, self.snapshots)
+            event.wait_s = event.until - time.time()
 
     async def finish(self) -> None:
         """The session has ended, and with it the calls that were never reported."""

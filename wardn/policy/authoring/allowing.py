@@ -4,7 +4,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
-from wardn.policy import paths
+from wardn.policy import paths, risks
 from wardn.policy.calls import NOWHERE
 from wardn.policy.layers import Document, unused_id
 from wardn.policy.matching import INERT_ARGUMENTS
@@ -73,6 +73,8 @@ def _narrowings(subject: Subject, part: Part) -> list[Document]:
     written = subject.operands(part.command.paths) if part.command and place != NOWHERE else []
     found = sorted({escape_glob(each) for path in written for each in paths.absolute(paths.normalise(path), place)})
     effect: Document = {"effect": part.effect}
+    if part.effect == "destructive":  # the same command must ask again once it would lose more
+        effect["loses"] = risks.loss_of(subject, part).level
     command = effect | {"command": escape_glob(part.command.text)} if part.command else effect
     return [*[command | {"path": found}] * bool(found), command, effect]
 

@@ -7,8 +7,8 @@ import msgspec
 
 from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
-from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, walk
-from wardn.policy.calls import Call
+from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, screened, walk
+from wardn.policy.calls import Call, Disk
 from wardn.policy.patterns import compile_glob, is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
@@ -62,12 +62,21 @@ def count_examples(policy: Policy) -> int:
 
 def _call(example: Example, match: Match, policy: Policy) -> Call | None:
     """None if neither the example nor its rule names one tool."""
-    assumed = ["Bash"] if match.command else list(policy.sql_tools) if match.table or match.column else ["example"]
+    assumed = (
+        ["Bash"]
+        if match.command or ("command" in example.args and (match.loses or match.sends or match.secret or match.opens))
+        else list(policy.sql_tools)
+        if match.table or match.column
+        else ["example"]
+    )
     tool = example.tool or next((tool for tool in listed(match.tool) or assumed if not is_glob(tool)), None)
     server = example.server if example.server is not None else match.server or ""
     if tool and "/" in tool and not example.tool and tool not in PROTOCOL_TOOLS:
         server, tool = tool.split("/", 1)
-    return Call(server, tool, example.args, example.agent, example.annotations) if tool else None
+    if not tool:
+        return None
+    disk = example.loses and Disk(supposed=example.loses)
+    return screened(Call(server, tool, example.args, example.agent, example.annotations, disk=disk), policy)
 
 
 def _past(example: Example) -> Supposed:

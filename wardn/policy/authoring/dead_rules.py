@@ -17,7 +17,7 @@ from wardn.policy.calls import Call
 from wardn.policy.matching import compile_tests
 from wardn.policy.patterns import compile_glob, compile_word_glob, escape_glob, is_glob, stays_in_words
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import CONTENT_KEYS, Constraint, Match, Rule, listed
+from wardn.policy.schema import CONTENT_KEYS, RISK_KEYS, Constraint, Match, Rule, listed
 from wardn.policy.shortlist import Shortlist
 from wardn.policy.subjects import Part, Subject
 
@@ -61,12 +61,12 @@ def _contradiction(rule: Rule, book: Rulebook) -> str:
     match, tools = rule.match, listed(rule.match.tool)
     if match.server and set(match.server) & {"*", "?"}:
         return "`server` is an exact name, not a pattern; leave it out to match every server"
-    if (
-        match.command
-        and tools
-        and not any(is_glob(tool) or book.shell_argument(tool.rpartition("/")[2]) for tool in tools)
-    ):
+    if match.command and not _may_be_shell(tools, book):
         return f"`command` needs a shell tool, and {tools[0]} is not in `shell_tools`"
+    if match.loses and "nothing" not in listed(match.loses) and listed(match.effect) == ["read"]:
+        return "a read loses nothing"
+    if match.secret and not (book.policy.secrets.enabled or _may_be_shell(tools, book)):
+        return "`secret` needs `secrets.enabled`"
     if match.table or match.column:
         # A refusal also covers the SQL in a shell command.
         known = [
@@ -78,6 +78,10 @@ def _contradiction(rule: Rule, book: Rulebook) -> str:
         if _is_impossible(name, constraint, sure=rule.disposition == "allow"):
             return f"no value passes all the tests on the argument {name}"
     return ""
+
+
+def _may_be_shell(tools: list[str], book: Rulebook) -> bool:
+    return not tools or any(is_glob(tool) or book.shell_argument(tool.rpartition("/")[2]) for tool in tools)
 
 
 def _is_impossible(name: str, constraint: Constraint, sure: bool) -> bool:
@@ -125,11 +129,16 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         first.server in (None, later.server)
         and first.marks.items() <= later.marks.items()
         and all(name in later.args and _implies(name, later.args[name], test) for name, test in first.args.items())
-        and (first.effect is None or (later.effect is not None and {*listed(later.effect)} <= {*listed(first.effect)}))
+        and all(_includes(getattr(first, key), getattr(later, key)) for key in ("effect", *RISK_KEYS))
+        and (first.opens in (None, later.opens) or not any(glob.startswith("!") for glob in listed(first.opens)))
         and _covers(first.tool, tool)
         and _covers(first.agent, later.agent or "*")
         and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
+
+
+def _includes(wide: Any, narrow: Any) -> bool:
+    return wide is None or (narrow is not None and {*listed(narrow)} <= {*listed(wide)})
 
 
 def _takes_commands(first: Rule, later: Rule) -> bool:

@@ -11,7 +11,8 @@ from wardn.core.records import Taint
 from wardn.core.reviewers import lacking
 from wardn.core.seen import Inquiry, Memory
 from wardn.core.sets import Addition, Hasher, Sets
-from wardn.policy.calls import AnyCall
+from wardn.policy import risks
+from wardn.policy.calls import AnyCall, Call
 from wardn.policy.matching import compile_tests, no_other_arguments, texts_of
 from wardn.policy.patterns import any_glob, names_tool
 from wardn.policy.rulebook import Rulebook, limits_arguments
@@ -37,6 +38,8 @@ class Walk(msgspec.Struct):
     rules: list[Tried]
     statement: str | None = None
     uses: list[str] = []  # the columns of a statement; or why they are not known
+    loses: str = "nothing"
+    lost: str = ""  # what that is, or why it is not known
 
     @property
     def decider(self) -> str:
@@ -60,6 +63,15 @@ class Explanation(msgspec.Struct):
     taints: tuple[str, ...]
     remembers: tuple[str, ...]
     needs: list[str]  # the reviewers who must agree, if it is held
+
+
+def screened(call: Call, policy: Policy) -> Call:
+    """The call, marked as a run would mark it if its arguments carry a secret."""
+    if any(rule.match.secret is not None for rule in policy.rules):
+        from wardn.core.screening import Screening
+
+        call.masked = Screening(policy, ()).arguments(call, dumps(call.args)).shown is not call.args
+    return call
 
 
 class Supposed(NamedTuple):
@@ -97,9 +109,11 @@ def explain(policy: Policy, call: AnyCall, past: Supposed) -> Explanation:
     ruling, refusal = first_decision(policy, call, past)
     subject = Rulebook(policy).subject(call)
     parts = [walk(policy.rules, subject, part, past) for part in subject.parts()]
+    saved = ruling.effect == "destructive" and all(part.loses != "unsaved" for part in parts)
+    undo = saved or bool(ruling.rule and ruling.rule.inverse and not call.hosted)
     return Explanation(
         call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
-        ruling.source, ruling.cost, refusal, bool(ruling.rule and ruling.rule.inverse and not call.hosted),
+        ruling.source, ruling.cost, refusal, undo,
         ruling.over, ruling.taints, ruling.remembers, lacking(ruling.reviewers, (), call.agent),
     )  # fmt: skip
 
@@ -116,6 +130,8 @@ def walk(rules: list[Rule], subject: Subject, part: Part, past: Supposed) -> Wal
             decided = rule.decides
             tried.append(Tried(rule.id, rule.disposition, _outcome(rule), rule.reason))
     found = Walk(part.command.text if part.command else None, part.effect, part.source, tried)
+    loss = risks.loss_of(subject, part)
+    found.loses, found.lost = loss.level, loss.what
     if statement := part.statement:
         found.statement = statement.text
         found.uses = sorted(".".join(filter(None, (*table, column))) for table, column in statement.columns)
@@ -158,6 +174,14 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
         return "the call has an argument that the rule does not name"
     if fails(Match(command=match.command)):
         return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
+    if fails(Match(opens=match.opens)):
+        return f"it opens no file that is {'surely ' * sure}{_some(match.opens)}"
+    if fails(Match(secret=match.secret)):
+        return "it has no secret" if match.secret else "it has a secret"
+    if fails(Match(sends=match.sends)):
+        return f"`sends` is {risks.sends(subject, part)}, not {' or '.join(listed(match.sends))}"
+    if fails(Match(loses=match.loses)):
+        return f"`loses` is {risks.loss_of(subject, part).level}, not {' or '.join(listed(match.loses))}"
     for key in ("path", "host", "table", "column"):
         if fails(Match(**{key: getattr(match, key)})):
             some = f"it names no {key}, or one that is not surely" if sure else f"no {key} in it is"

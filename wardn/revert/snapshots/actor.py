@@ -18,6 +18,7 @@ from wardn.policy.schema import Snapshots
 from wardn.revert.snapshots import holdings
 from wardn.revert.snapshots.attribution import Session, Span
 from wardn.revert.snapshots.coverage import OwnFiles, root_of
+from wardn.revert.snapshots.entries import shown
 from wardn.revert.snapshots.holdings import Holdings
 from wardn.revert.snapshots.recorder import Recorder
 from wardn.revert.snapshots.reverting import note_file
@@ -48,6 +49,7 @@ class ProjectSnapshots:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self.root = recorder.root
         self._send, self._receive = trio.open_memory_channel[_Job](_WAITING_JOBS)
         self._records: list[Files] = []
         self._made: list[Files] = []  # in the round that the thread is working on
@@ -118,7 +120,7 @@ class ProjectSnapshots:
             await self._do(_Job(step, 0))
         unknown = Holdings()
         for target in targets:
-            unknown.lacks(target, holdings.NOT_YET if self.enabled else holdings.OFF)
+            unknown.lacks(shown(os.fsencode(target), self.root), holdings.NOT_YET if self.enabled else holdings.OFF)
         return found[0] if found else unknown
 
     def take_records(self, seq: int | None = None) -> list[Files]:

@@ -74,12 +74,12 @@ def head(root: bytes) -> bytes:
 def ignored(root: bytes, folders: list[bytes]) -> set[bytes] | None:
     """Those of a repository's folders that git ignores, and in which it tracks nothing. None if git does not say."""
     asked = b"".join(b"./" + folder[len(root) + 1 :] + b"\0" for folder in folders)
-    done = _git(root, "check-ignore", "--no-index", "--stdin", "-z", given=asked)
+    done = run(root, "check-ignore", "--no-index", "--stdin", "-z", given=asked)
     if done is None or done.returncode > 1:
         return None
     names = {name.removeprefix(b"./") for name in done.stdout.split(b"\0") if name}
     if names:
-        tracked = _git(root, "ls-files", "-z")
+        tracked = run(root, "ls-files", "-z")
         if tracked is None or tracked.returncode:
             return None
         for parent in {path.rpartition(b"/")[0] for path in tracked.stdout.split(b"\0")}:
@@ -91,7 +91,7 @@ def lacks_object(folder: bytes, ref_text: bytes) -> bool:
     """Whether a working repository has lost the object that a ref would name."""
     if not (found := _SHA.match(ref_text)):
         return False
-    done = _git(folder, "--git-dir=.", "cat-file", "-e", found[0].decode())
+    done = run(folder, "--git-dir=.", "cat-file", "-e", found[0].decode())
     return done is not None and done.returncode == 1
 
 
@@ -144,7 +144,7 @@ def _text(path: bytes) -> bytes:
         return b""
 
 
-def _git(folder: bytes, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes] | None:
+def run(folder: bytes, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes] | None:
     # A hook inherits variables such as GIT_INDEX_FILE, which would aim git at something else.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "protocol.allow=never", *words]

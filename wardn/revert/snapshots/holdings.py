@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -16,6 +17,10 @@ from wardn.revert.snapshots.targets import MAX_TARGETS, places
 EXAMPLES = 20
 NOT_YET = "has not been copied yet"
 OFF = "is not saved, since snapshots are off"
+_LOGS = re.compile(
+    r".*\.(?:log(?:\.\d++)?(?:\.gz)?|pid|orig|rej|pyc|swp)|(?:.*/)?(?:\.DS_Store|nohup\.out|\.coverage"
+    r"|cover(?:age)?\.out|test(?:[_-]\w++)?\.(?:db|sqlite3?)|(?:__pycache__|\.(?:pytest|mypy|ruff)_cache)/.*)"
+)
 
 
 class Group(msgspec.Struct):
@@ -33,6 +38,7 @@ class Holdings(msgspec.Struct):
 
     created: Group = msgspec.field(default_factory=Group)  # saved; this session alone made it, and not by a move
     in_git: Group = msgspec.field(default_factory=Group)  # saved; git's index has the same bytes
+    logs: Group = msgspec.field(default_factory=Group)  # saved; the project's logs, and what tools leave behind
     work: Group = msgspec.field(default_factory=Group)  # saved; anything else
     rebuildable: Group = msgspec.field(default_factory=Group)  # ignored dependency and build folders; no copy
     unsaved: Group = msgspec.field(default_factory=Group)
@@ -64,8 +70,12 @@ def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdi
             elif entry.unsaved or (entry.is_folder and not entry.listed):
                 found.lacks(name, entry.unsaved or NOT_YET)
             elif entry.exists and not entry.is_folder:
-                made = path in created and created[path].same(entry)
-                (found.created if made else found.in_git if indexes.hold(path, entry) else found.work).add(name)
+                if path in created and created[path].same(entry):
+                    found.created.add(name)
+                elif _LOGS.fullmatch(name) and is_within(path, root) and not git.locate(path)[0]:
+                    found.logs.add(name)
+                else:
+                    (found.in_git if indexes.hold(path, entry) else found.work).add(name)
     return found
 
 

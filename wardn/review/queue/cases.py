@@ -33,7 +33,7 @@ class Case:
         self.state: State = "open"
         self.shown = False
         self.undoable = hold.undoable
-        self.notes = list(hold.concerns)
+        self.notes = list(filter(None, [hold.grounds, *hold.concerns]))
         self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
         self.claim: Approval | None = None
         self.outcome: Approval | None = None
@@ -120,7 +120,7 @@ class Allowance(msgspec.Struct):
 
 def _grounds(hold: Hold) -> tuple[Any, ...]:
     call = hold.attempt
-    doubts = hold.marks, hold.person, hold.reviewers, call.over, hold.concerns
+    doubts = hold.undoable, hold.marks, hold.person, hold.reviewers, call.over, hold.concerns
     return call.server, call.tool, call.agent, call.matched_rule, call.effect, doubts
 
 

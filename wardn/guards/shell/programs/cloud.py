@@ -2,6 +2,7 @@
 
 import re
 
+from wardn.guards.questions import Target
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
@@ -108,11 +109,17 @@ def after_separator(call: Call, arguments: Arguments) -> None:
     """`kubectl exec POD -- COMMAND`"""
     call.runs(arguments.operands[1 if arguments.separator is None else arguments.separator :], Open("$PWD"))
     call.fold()
+    call.elsewhere = True
 
 
 def in_container(call: Call, arguments: Arguments) -> None:
     call.runs(arguments.operands, Open("$PWD"))
     call.may_change([value.partition(":")[0] for value in arguments.all_of("-v --volume")])
+
+
+def named_images(call: Call, arguments: Arguments) -> list[Target] | None:
+    """An image that is removed by its name is build output, like `dist`: it can be built or pulled again."""
+    return [] if arguments.operands and all(type(word) is str for word in arguments.operands) else None
 
 
 def ansible(call: Call, arguments: Arguments) -> None:

@@ -6,7 +6,7 @@ from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.classify import guess_by_verbs
 from wardn.guards.shell.limits import OverLimit
-from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN
+from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, Harm
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.words import joined, name_set
 from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT, Dialect, Statement, classify_sql, destruction_in
@@ -41,15 +41,21 @@ def embedded_sql(call: Call, arguments: Arguments) -> None:
     before = call.effect, call.reason
     _classify_statements(call, statements, [])
     if call.effect == DESTRUCTIVE and _is_scratch_database(call, arguments.operands[:1], statements):
-        call.effect, call.reason = before
+        (call.effect, call.reason), call.harms = before, []
         call.found(UNKNOWN, "changes a scratch database")
+    elif call.harms and arguments.operands and not _reaches_others(statements):
+        targets = call.targets(arguments.operands[0])
+        call.harms = [Harm(harm.reason, None if targets is None else (*targets,)) for harm in call.harms]
     (call.reads if call.effect == READ else call.may_change)(arguments.operands[:1])
 
 
+def _reaches_others(statements: list[str]) -> bool:
+    return not statements or any(re.search(r"(?i)attach|\.op", text) for text in statements)
+
+
 def _is_scratch_database(call: Call, file: list[str], statements: list[str]) -> bool:
-    reaches_others = not statements or any(re.search(r"(?i)attach|\.op", text) for text in statements)
     paths = [path for word in file if word != ":memory:" for path in call.locate(word)]
-    return not (reaches_others or call.line.scratch_holds_work) and all(map(places.is_scratch, paths))
+    return not (_reaches_others(statements) or call.line.scratch_holds_work) and all(map(places.is_scratch, paths))
 
 
 def any_sql(call: Call, arguments: Arguments) -> None:

@@ -1,5 +1,6 @@
 """File and system tools whose effect depends on their operands."""
 
+import posixpath
 import re
 
 from wardn.guards.patches import patch_targets
@@ -26,6 +27,11 @@ def link(call: Call, arguments: Arguments) -> None:
     if call.name == "ln" and arguments.has("-f --force"):
         copy(call, arguments)
     words = arguments.operands + arguments.all_of("-t --target-directory")
+    if words:
+        sources = [path for word in words[:-1] for path in call.locate(word)]
+        if call.name == "ln":  # a link's text may be relative to where the link is
+            sources += [places.within(posixpath.dirname(words[-1]), word) for word in words[:-1]]
+        call.line.moves.append((sources, call.locate(words[-1])))
     scratch = [places.is_scratch(path + "/x") for word in words for path in call.locate(word)]
     call.line.scratch_holds_work |= any(scratch) and not all(scratch) and scratch[-1]
 

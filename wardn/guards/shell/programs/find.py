@@ -6,7 +6,7 @@ import msgspec
 
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.limits import MAX_DEPTH, TOO_DEEP, OverLimit
-from wardn.guards.shell.model import UNKNOWN
+from wardn.guards.shell.model import UNKNOWN, Harm
 from wardn.guards.shell.words import (
     UNSEEN,
     Open,
@@ -55,9 +55,14 @@ def find(call: Call, words: list[str]) -> None:
     end = next((at for at in range(start, len(words)) if words[at][:1] == "-" or words[at] in ("(", "!")), len(words))
     roots = words[start:end] or ["."]
     call.reads(roots)
+    call.line.loose_names |= "-L" in words[:start] or "-follow" in words
     if any(map(may_be_option, roots)) or any(isinstance(word, Open) and word.splits for word in words):
         call.found(UNKNOWN, _UNSURE)
     _Expression(call, roots).read(words, end)
+    if words[-2:] == ["-empty", "-delete"] and {"!", "-not"}.isdisjoint(words[-3:]) and _ACTIONS.isdisjoint(words[:-1]):
+        call.harms = [Harm(harm.reason, ()) for harm in call.harms]
+        if words[-4:-2] == ["-type", "d"]:
+            call.changes = []  # no file goes
 
 
 class _Expression:
@@ -97,6 +102,7 @@ class _Expression:
                 position += 1
                 if value in _ACTIONS and may_shift:
                     call.found(UNKNOWN, _UNSURE)
+                call.line.loose_names |= word in ("-iname", "-path") and not negated
                 if word in ("-name", "-iname", "-path") and not negated and not isinstance(value, Open):
                     group.names = group.names or (value.removeprefix("*/").removeprefix("./"),)
                 elif word == "-printf":

@@ -23,10 +23,12 @@ _FILE_NAME = (
 
 def settings(call: Call, arguments: Arguments) -> None:
     """`git -c key=value`: many keys name a program to run."""
+    call.elsewhere |= arguments.has("--git-dir --work-tree") or arguments.unfamiliar
     for setting in arguments.all_of("-c"):
         if type(setting) is str and re.fullmatch(_HARMLESS_SETTINGS, setting):
             continue
         key = setting.partition("=")[0]
+        call.elsewhere = True
         call.found(UNKNOWN, f"-c {shorten(key)} can make it run any program")
         value = tail(setting, len(key) + 1)
         if key.lower().startswith("alias.") and not value.startswith("!"):

@@ -1,6 +1,7 @@
 """One-liners in other languages. They are never reads, but those that plainly delete are destructive."""
 
 import re
+from collections import Counter
 
 from wardn.guards.shell.call import Call, Nested
 from wardn.guards.shell.classify import guess_by_verbs
@@ -93,13 +94,16 @@ def classify_code(call: Call, text: str) -> None:
         call.removes([strings[int(name)]] if strings[int(mode)].startswith("w") else [], "empties")
     # Its strings may be the files that it opens.
     call.may_change([each for each in strings if re.fullmatch(r"(?=.*[./])[\w./~*-]{2,}+", each)])
+    call.elsewhere |= "chdir" in code
+    temporary = _temporary_folders(code)
     for match in re.finditer(_DELETES, code):
         if re.search(r"import (?>\w++, )*+$", code[max(match.start() - 40, 0) : match.start()]):
             continue
         literal = re.compile(r"[\s(]*+\x00(\d++)\x00\s*+(?:[,);]|$)").match(code, match.end())
+        variable = re.compile(r"\((\w++)[,)]").match(code, match.end())
         if literal:
             call.removes([strings[int(literal[1])]])
-        else:
+        elif not (variable and variable[1] in temporary):
             call.found(DESTRUCTIVE, f"runs code that deletes: {match[0].strip('.()')}")
     sends_delete = "DELETE" in map(str.upper, strings) and re.search(r"(?i)method|request|\bopen\(", code)
     urls = [strings[int(number)] for number in re.findall(r"(?:\.|->)delete\(f?\x00(\d++)", code)]
@@ -114,6 +118,14 @@ def classify_code(call: Call, text: str) -> None:
                 guess_sql(call, words[0])
     if re.search(r"\b(?:exec|eval)\s*+\([^\n]{0,80}(?:urlopen|requests\.get|fetch)\(", code):
         call.found(DESTRUCTIVE, "runs downloaded code")
+
+
+def _temporary_folders(code: str) -> set[str]:
+    """The variables that hold a new temporary folder, and are bound nowhere else."""
+    made = set(re.findall(r"(?m)\b(\w++) ?= ?(?:\w++\.)?mkdtemp(?:Sync)?\([^()\n]*+\) *+(?:;|$)", code))
+    bound = re.findall(r"\b(\w++)(?: ?[-+/:]?=(?!=)| in\b|,[\w, ]{0,80}(?:=| in\b))|\bas (\w++)", code) if made else []
+    counts = Counter(name for names in bound for name in names)
+    return {name for name in made if counts[name] == 1}
 
 
 def task_runner(call: Call, arguments: Arguments) -> None:

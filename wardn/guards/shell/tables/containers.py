@@ -1,5 +1,7 @@
 """Containers, clusters and infrastructure as code."""
 
+import msgspec
+
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
 from wardn.guards.shell.programs import cloud
@@ -7,6 +9,7 @@ from wardn.guards.shell.programs import cloud
 _TEXT = Program(READ, "text")
 _CHANGES = Program(WRITE, "text")
 _DELETES = Program(DESTRUCTIVE, "text", dry="--dry-run", why="deletes resources and the data in them")
+_DELETES_IMAGES = msgspec.structs.replace(_DELETES, targets=cloud.named_images)
 _IN_CONTAINER = Program(
     UNKNOWN,
     "command",
@@ -46,7 +49,8 @@ _OBJECT_VERBS: Table = {
     logout use load""": _CHANGES,
     "save export": Program(WRITE, "text", outputs="-o --output"),
     "cp": Program(WRITE, "last"),
-    "rm rmi remove prune reset": _DELETES,
+    "rm remove prune reset": _DELETES,
+    "rmi": _DELETES_IMAGES,
     "exec run": _IN_CONTAINER,
 }
 _PLANS = Program(DESTRUCTIVE, "text", why="destroys infrastructure")
@@ -66,7 +70,11 @@ TABLE: Table = {
             "builder buildx": Program(UNKNOWN, sub={**_OBJECT_VERBS, "prune": _CHANGES}),
             "image": Program(
                 UNKNOWN,
-                sub={**_OBJECT_VERBS, "prune": Program(WRITE, "text", destructive="-a --all", why="deletes images")},
+                sub={
+                    **_OBJECT_VERBS,
+                    "rm remove": _DELETES_IMAGES,
+                    "prune": Program(WRITE, "text", destructive="-a --all", why="deletes images"),
+                },
             ),
             "compose": _COMPOSE,
             "swarm": Program(UNKNOWN, sub={"leave": _DELETES}),

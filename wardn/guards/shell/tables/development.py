@@ -11,6 +11,8 @@ _RUNS = Program(
     "command",
     flags="-y --yes -q --quiet --frozen --locked --no-sync",
     values="-p --package --with --python -n --name --project --extra",
+    inputs="--env-file",
+    local=True,
 )
 _TASKS = Program(UNKNOWN, check=interpreters.task_runner)
 _WITHDRAWS = Program(DESTRUCTIVE, "text", dry="--dry-run", why="withdraws a published package")
@@ -45,6 +47,7 @@ TABLE: Table = {
         UNKNOWN,
         "text",
         values="-e --eval -p --print -r --require --import",
+        inputs="--env-file --env-file-if-exists",
         version="-v -h",
         follow=packages.node,
         in_order=True,

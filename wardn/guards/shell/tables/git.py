@@ -4,7 +4,7 @@ import msgspec
 
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
-from wardn.guards.shell.programs import cloud, files, git
+from wardn.guards.shell.programs import cloud, files, git, git_targets
 
 _DISCARDS = "discards uncommitted work"
 _REWRITES = "rewrites or drops history"
@@ -68,6 +68,7 @@ _GIT: Table = {
         --edit-description""",
         destructive="-D -f --force",
         why="drops a branch's commits, merged or not",
+        targets=git_targets.ref,
         check=git.branch,
     ),
     "tag": Program(
@@ -78,6 +79,7 @@ _GIT: Table = {
         write="-a -s -m -F -u -f --annotate --sign --message --force",
         destructive="-d --delete",
         why="deletes a tag",
+        targets=git_targets.ref,
         check=git.branch,
     ),
     "remote": Program(WRITE, flags="-v --verbose", sub={"": _TEXT, "show get-url": _TEXT}),
@@ -99,11 +101,20 @@ _GIT: Table = {
         WRITE,
         flags="-u -a -k -p -q --include-untracked --keep-index --staged --all",
         values="-m --message",
-        sub={"list show": _HISTORY, "drop clear": Program(DESTRUCTIVE, "text", why="discards stashed work")},
+        sub={
+            "list show": _HISTORY,
+            "drop clear": Program(DESTRUCTIVE, "text", why="discards stashed work", targets=git_targets.refs),
+        },
         check=git.stash,
         inherit=False,
     ),
-    "worktree": Program(WRITE, sub={"list": _TEXT, "remove": Program(WRITE, destructive="-f --force", why=_DISCARDS)}),
+    "worktree": Program(
+        WRITE,
+        sub={
+            "list": _TEXT,
+            "remove": Program(WRITE, destructive="-f --force", why=_DISCARDS, targets=git_targets.worktree),
+        },
+    ),
     "submodule": Program(
         WRITE,
         flags="-q --quiet",
@@ -152,13 +163,14 @@ _GIT: Table = {
         why="overwrites or deletes remote history",
         check=git.push,
     ),
-    "reset": Program(WRITE, "paths", destructive="--hard --merge", why=_DISCARDS),
+    "reset": Program(WRITE, "paths", destructive="--hard --merge", why=_DISCARDS, targets=git_targets.reset),
     "checkout": Program(
         WRITE,
         values="-b -B --orphan",
         destructive="-f --force -p --patch --ours --theirs --pathspec-from-file",
         why=_DISCARDS,
         check=git.checkout,
+        targets=git_targets.checkout,
     ),
     "switch": Program(
         WRITE,
@@ -167,15 +179,30 @@ _GIT: Table = {
         destructive="-f --force --discard-changes",
         why=_DISCARDS,
         check=git.resets_branch,
+        targets=git_targets.checkout,
     ),
     "restore": Program(
-        WRITE, flags="-S --staged", values="-s --source", destructive="-W --worktree", why=_DISCARDS, check=git.restore
+        WRITE,
+        flags="-S --staged",
+        values="-s --source",
+        destructive="-W --worktree",
+        why=_DISCARDS,
+        check=git.restore,
+        targets=git_targets.restore,
     ),
-    "clean": Program(DESTRUCTIVE, values="-e --exclude", read="-n --dry-run", why="removes untracked files"),
-    "rm": Program(WRITE, "paths", read="-n --dry-run", write="-f --force", check=git.remove),
+    "clean": Program(
+        DESTRUCTIVE,
+        values="-e --exclude",
+        read="-n --dry-run",
+        why="removes untracked files",
+        targets=git_targets.clean,
+    ),
+    "rm": Program(
+        WRITE, "paths", read="-n --dry-run", write="-f --force", check=git.remove, targets=git_targets.remove
+    ),
     "checkout-index": Program(WRITE, destructive="-f --force", why=_DISCARDS),
     "read-tree": Program(WRITE, "text", destructive="--reset", why=_DISCARDS),
-    "update-ref": Program(WRITE, "text", values="-m", destructive="-d", why="deletes a ref"),
+    "update-ref": Program(WRITE, "text", values="-m", destructive="-d", why="deletes a ref", targets=git_targets.refs),
     "gc": Program(WRITE, "text", destructive="--prune", why="drops unreachable commits"),
     "prune": Program(DESTRUCTIVE, "text", read="-n --dry-run", why="drops unreachable commits"),
     "filter-branch filter-repo": Program(DESTRUCTIVE, "text", dry="--analyze --dry-run", why=_REWRITES),

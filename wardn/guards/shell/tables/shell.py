@@ -125,7 +125,8 @@ TABLE: Table = {
     "wsl": Program(UNKNOWN, "command", flags="-e --exec", values="-d -u", destructive="--unregister"),
     "chroot": Program(UNKNOWN, "command", skip=1),
     """nsenter unshare systemd-run firejail bwrap proxychains proxychains4 torsocks xvfb-run valgrind numactl setpriv
-    prlimit eatmydata rlwrap entr dotenv cross-env screen""": Program(UNKNOWN, "command"),
+    prlimit eatmydata rlwrap entr screen""": Program(UNKNOWN, "command"),
+    "dotenv env-cmd cross-env": Program(UNKNOWN, "command", inputs="-e -f --file", local=True),
     "tmux": Program(
         UNKNOWN,
         values="-L -S",
