@@ -9,7 +9,7 @@ PATIENCE_S = 120
 
 
 def demo(*, keep: Path | None = None) -> None:
-    """See the whole story on two embedded servers: allow, refuse, hold, replay, revert and diff.
+    """See a wrecked project come back, and on two embedded servers: allow, refuse, hold, replay, revert and diff.
 
     Example: `wardn demo --keep tour`
 
@@ -31,4 +31,7 @@ def demo(*, keep: Path | None = None) -> None:
     if keep and keep.exists() and any(keep.iterdir()):
         raise WardnError(f"--keep {keep}: that folder is not empty")
     with tempfile.TemporaryDirectory(prefix="wardn-demo-") as scratch:
-        trio.run(tell, keep or Path(scratch))
+        try:
+            trio.run(tell, keep or Path(scratch))
+        except* SystemExit:  # whoever read the output has left, as `head` does
+            raise SystemExit(1) from None

@@ -1,1 +1,1 @@
-"""`wardn demo`: the whole story, on two small servers of its own."""
+"""`wardn demo`: the whole story, on a small project and two small servers of its own."""

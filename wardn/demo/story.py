@@ -1,4 +1,4 @@
-"""A scripted agent behind a real `wardn proxy`, then the real commands on its ledger. Nothing here is staged."""
+"""A scripted agent behind real hooks and a real `wardn proxy`, then the real commands. Nothing here is staged."""
 
 import json
 import os
@@ -31,6 +31,14 @@ CALLS: list[tuple[str, dict[str, Any]]] = [
 ]
 MOVE = ("move_file", {"source": "plan.txt", "destination": "old-plan.txt"})
 STRAY = ("delete_file", {"path": "deploy.env"})
+PROJECT = {
+    ".git/HEAD": "ref: refs/heads/main\n",  # makes it a project of its own, also inside another repository
+    "notes.md": "A day of thinking.\n",
+    "src/cart.py": "def total(items):\n    return sum(items)\n",
+    "src/tax.py": "RATE = 0.2\n",
+}
+COMMANDS = ["echo 'print(1)' > debug.py", "rm debug.py", "echo done > notes.md", "rm -r src"]
+RELEASE = "npm publish"
 
 
 class Story:
@@ -43,19 +51,21 @@ class Story:
         self._set_up()
         before = self._data()
 
-        self._heading("1. An agent works through the gate. Reads pass, secrets are masked, a third write is refused.")
-        await self._work("run.jsonl", CALLS, "2. A move is held until a person approves it, over the run's websocket.")
+        await self._wreck_and_revert()
 
-        self._heading("3. Every attempt is in one ledger. Replay decides them all again, offline.")
+        self._heading("3. An agent uses MCP servers. Reads pass, secrets are masked, a third write is refused.")
+        await self._work("run.jsonl", CALLS, "4. A move is held until a person approves it, over the run's websocket.")
+
+        self._heading("5. Every attempt is in one ledger. Replay decides them all again, offline.")
         await self._command("replay --policy policy.json --ledger run.jsonl")
 
-        self._heading("4. Revert undoes the run, from the ledger alone.")
+        self._heading("6. Revert undoes the run, from the ledger alone.")
         await self._command("revert --ledger run.jsonl --servers servers.json")
         if self._data() != before:
             raise WardnError("the demo failed: revert did not restore the files")
         self._say(Text("Every file and note is as it was before the run.", "green"))
 
-        self._heading("5. The agent runs again, and tries one thing more. Diff catches that, as it would in CI.")
+        self._heading("7. The agent runs again, and tries one thing more. Diff catches that, as it would in CI.")
         self._console.quiet = True
         await self._work("again.jsonl", [*CALLS, STRAY], "")
         self._console.quiet = False
@@ -63,10 +73,44 @@ class Story:
 
         self._heading("Next: wardn install claude-code (or another client), or wardn proxy --servers servers.json")
 
+    async def _wreck_and_revert(self) -> None:
+        project = self._folder / "project"
+        before = _files_in(project)
+        self._heading("1. A coding agent runs unattended. What can be undone passes, and what cannot is refused.")
+        try:
+            for command in [*COMMANDS, RELEASE]:
+                self._say(Text(f"agent: {command}"))
+                use = {"tool_name": "Bash", "tool_input": {"command": command}}
+                if refusal := await self._hook("PreToolUse", **use):
+                    self._say(Text("  → " + refusal.replace("\n", "\n       "), "red"))
+                elif command in COMMANDS:
+                    await trio.run_process(["sh", "-c", command], cwd=project)
+                    await self._hook("PostToolUse", **use, tool_response={})
+                else:
+                    raise WardnError(f"the demo failed: `{command}` was not refused")
+            self._heading("2. Revert gives the project back, though none of it was committed.")
+            await self._command("revert --yes", cwd=project)
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._hook("SessionEnd")
+        if _files_in(project) != before:
+            raise WardnError("the demo failed: revert did not restore the project")
+        self._say(Text("Every byte is back.", "green"))
+
+    async def _hook(self, name: str, **fields: object) -> str:
+        """Send an event as Claude Code would. Returns the refusal, if there is one."""
+        project = self._folder / "project"
+        event = json.dumps({"session_id": "demo", "cwd": str(project), "hook_event_name": name, **fields})
+        done = await self._run("hook claude --policy unattended", project, event.encode())
+        if done.returncode:
+            raise WardnError(f"the demo failed: {done.stderr.decode()}")
+        return str(json.loads(done.stdout or "{}").get("hookSpecificOutput", {}).get("permissionDecisionReason", ""))
+
     def _set_up(self) -> None:
-        (self._folder / "files").mkdir(parents=True)
-        for name, text in FILES.items():
-            (self._folder / "files" / name).write_text(text)
+        for folder, files in (("files", FILES), ("project", PROJECT)):
+            for name, text in files.items():
+                (self._folder / folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (self._folder / folder / name).write_text(text)
         shutil.copy(HERE / "policy.json", self._folder)
         start = {"command": sys.executable}
         servers = {name: {**start, "args": ["-I", str(HERE / "servers.py"), name]} for name in ("files", "notes")}
@@ -95,11 +139,11 @@ class Story:
     async def _call(self, agent: Client, tool: str, args: dict[str, Any]) -> None:
         self._say(Text(f"agent: {tool} {json.dumps(args)}"))
         result = await agent.call_tool(tool, args)
-        self._say(Text(f"  → {text_of(result['content'])}", "red" if result.get("isError") else "green"))
+        self._say(Text(f"  → {text_of(result['content'][:1])}", "red" if result.get("isError") else "green"))
 
-    async def _command(self, line: str, expect: int = 0) -> None:
+    async def _command(self, line: str, expect: int = 0, cwd: Path | None = None) -> None:
         self._say(Text(f"$ wardn {line}", "cyan"))
-        done = await self._run(line)
+        done = await self._run(line, cwd)
         output = done.stdout.decode().replace(f"{self._folder}/", "")
         if done.returncode != expect:
             raise WardnError(
@@ -108,13 +152,18 @@ class Story:
         for shown in output.splitlines() + ([f"(exit {expect})"] if expect else []):
             self._say(Text(shown))
 
-    async def _run(self, line: str) -> subprocess.CompletedProcess[bytes]:
+    async def _run(self, line: str, cwd: Path | None = None, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         words = [sys.executable, "-m", "wardn", *line.split()]
         options: dict[str, Any] = {"capture_stdout": True, "capture_stderr": True, "check": False}
-        return await trio.run_process(words, cwd=self._folder, env=os.environ | self._env, **options)
+        env = os.environ | self._env | {"CLAUDE_PROJECT_DIR": str(cwd or self._folder)}
+        return await trio.run_process(words, cwd=cwd or self._folder, env=env, stdin=stdin, **options)
 
     def _heading(self, text: str) -> None:
         self._console.print(Text(f"\n{text}", "bold"))
 
     def _say(self, text: Text) -> None:
         self._console.print(Text("   ") + text)
+
+
+def _files_in(folder: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
