@@ -41,7 +41,7 @@ def test_a_hook_session(tmp_path, monkeypatch):
         agent.send("end")
     eventually(lambda: runs() == [("run.jsonl", "hook claude", "ended")])
     calls = audited(agent.ledger, "coding")
-    assert [call[1:] for call in calls] == [("Bash", "allowed"), ("Read", "asked"), ("Bash", "allowed")]
+    assert [call[1:] for call in calls] == [("Bash", "asked"), ("Read", "asked"), ("Bash", "allowed")]
 
 
 def test_serve_while_it_runs_and_after_a_restart(tmp_path):

@@ -107,6 +107,9 @@ def test_an_untrusted_reason_shows_no_variable(repo):
 
 
 def test_a_question_says_how_to_allow_the_call_and_only_that_call_is_allowed(repo, cli):
+    for name in ("src/old", "src/src/old"):
+        (repo / name).mkdir(parents=True)
+        (repo / name / "work.py").write_text("work")
     agent = Agent(repo)
     line = "git status && rm -rf src/old"
     assert agent.shell(line).endswith("To allow such a call for good, run in this project: wardn allow q1")
