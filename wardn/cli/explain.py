@@ -83,9 +83,8 @@ def explain(
     """
     from wardn.base.project import project_root
     from wardn.disk import look
-    from wardn.policy.authoring.explain import Supposed
+    from wardn.policy.authoring.explain import Supposed, screened
     from wardn.policy.authoring.explain import explain as explain_call
-    from wardn.policy.authoring.explain import screened
     from wardn.policy.calls import Call, Disk, Hints
     from wardn.policy.loading import door_preset
     from wardn.policy.project import load_in_project
