@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from campaign import crashes, endurance, fuzzing, peers, snapshots
+from campaign import crashes, endurance, fleet, fuzzing, peers, snapshots
 
 # Each part, with its size in the full campaign and in the short one.
 PARTS = {
@@ -16,6 +16,9 @@ PARTS = {
     "read-only": (crashes.read_only, 1, 1),
     "snapshots": (snapshots.snapshots, 20, 2),
     "peers": (peers.misbehave, 30, 3),
+    "fleet": (fleet.faults, 200, 4),
+    "rolling": (fleet.rolling, 5, 1),
+    "as-one": (fleet.as_one, 3000, 200),
     "schedules": (endurance.schedules, 10_000, 100),
     "million": (endurance.many_calls, 1_000_000, 100_000),
     "fuzz": (fuzzing.fuzz, 60, 0),

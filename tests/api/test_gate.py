@@ -19,7 +19,7 @@ from tests.support.client import eventually
 from tests.support.door import records
 from tests.support.policies import policy, rule
 from tests.support.schedules import UNDO
-from wardn.run.governor import Governor
+from wardn.run.file_store import FileStore
 
 ALLOW = policy(default="allow")
 KEY = "ghp_" + "k9Xw2Lq8Zt4Vb7Nc1Rm5Yh3Df6Gs0JpAeUio"
@@ -234,7 +234,7 @@ def test_a_blocking_call_on_an_event_loop_does_not_wait_for_that_loop(ledger):
 
 
 def test_no_caller_waits_for_a_governor_that_is_gone(ledger, monkeypatch):
-    monkeypatch.setattr(Governor, "_arrive", lambda *_: 1 / 0)
+    monkeypatch.setattr(FileStore, "_arrive", lambda *_: 1 / 0)
     gate = wardn.Gate(ALLOW, ledger).__enter__()
     with pytest.raises(wardn.Refused, match="the run has ended"):
         gate.govern_call("t", {}, pytest.fail)

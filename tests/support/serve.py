@@ -34,13 +34,14 @@ class Served:
         self.folder, self.port, self.tls = folder, 0, None
         self.env = os.environ | {"WARDN_HOME": str(folder / "state")}
         self._tokens = {}
-        self._command = [sys.executable, "-c", _START, json.dumps(limits or {}), "serve", *map(str, flags)]
+        self.setup = ""  # Python that the process runs first
+        self._command = [json.dumps(limits or {}), "serve", *map(str, flags)]
         self._command += [*gate_files(folder, servers, policy), *(["--ledger", ledger] if ledger else [])]
 
     def start(self):
         """Again after a stop, on the same port."""
         with open(self.folder / "serve.log", "w") as log:
-            command = [*self._command, "--listen", f"127.0.0.1:{self.port}"]
+            command = [sys.executable, "-c", self.setup + _START, *self._command, "--listen", f"127.0.0.1:{self.port}"]
             self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
         eventually(lambda: self.process.poll() is not None or "listening on" in self.log)
         assert self.process.poll() is None, self.log

@@ -42,6 +42,7 @@ SECTIONS = {
         "diff": "diff:diff",
         "report": "report:report",
         "revert": "revert:revert",
+        "export": "export:export",
         "snapshots": "snapshots:app",
     },
     "Writing a policy": {

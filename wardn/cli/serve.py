@@ -18,6 +18,7 @@ def serve(
     servers: ServerFlags = NO_SERVERS,
     run: RunFlags | None = None,
     listen: str = "127.0.0.1:8848",
+    database: Annotated[str, Parameter(env_var="WARDN_DATABASE")] = "",
     no_auth: bool = False,
     tls_cert: Path | None = None,
     tls_key: Path | None = None,
@@ -25,6 +26,7 @@ def serve(
     allow_origin: tuple[str, ...] = (),
     max_rate: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))] = limits.RATE,
     drain_timeout: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
+    drain_delay: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
 ) -> None:
     """One gate for many agents, with MCP at /mcp. It always continues its ledger, so a restart refills no budget.
 
@@ -34,6 +36,8 @@ def serve(
     ----------
     listen
         HOST:PORT. Port 0 takes any free one.
+    database
+        A PostgreSQL URL. All replicas with the same one and the same --run-id are one run.
     no_auth
         Let agents in without a token. On loopback only.
     tls_cert
@@ -48,6 +52,8 @@ def serve(
         Requests a second, for each token.
     drain_timeout
         Seconds that running calls may take after SIGTERM.
+    drain_delay
+        Seconds before that, in which /healthz fails but calls are still taken. Default: 10 with --database, else 0.
     """
     import trio
 
@@ -64,8 +70,10 @@ def serve(
         origins=allow_origin,
         rate=max_rate,
         drain_s=drain_timeout,
+        delay_s=service.FLEET_DELAY_S * bool(database) if drain_delay is None else drain_delay,
     )
     settings = (run or RunFlags()).settings()
+    settings.database = database
     specs = servers.load(command, named_by_policy(settings.policy))
     gc.freeze()
     trio.run(service.serve, specs, settings, options)

@@ -9,6 +9,7 @@ from wardn.core.events import Arrived
 from wardn.core.grounds import NO_GROUNDS, Grounds
 from wardn.core.lanes import Lane
 from wardn.core.records import Files
+from wardn.core.screening import call_digest
 from wardn.core.seen import Inquiry
 from wardn.core.undo import Plan, State
 from wardn.guards.screen import Masking
@@ -60,3 +61,7 @@ class CallState(msgspec.Struct, eq=False):
     inquiry: Inquiry | None = None
     remembers: bool = False  # later calls may wait for what it adds to a set
     kept_place: bool = False  # while it waited, no later call to its server went ahead
+
+    @property
+    def digest(self) -> bytes:
+        return self.arrived.digest or call_digest(self.call)

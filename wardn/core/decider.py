@@ -27,6 +27,16 @@ Answers = Callable[[str], bool | None]  # whether the `seen` tests of this rule 
 _Shifts = dict[Meter, Meter]  # by how much each meter has moved
 
 
+class _CopiedPast(msgspec.Struct):
+    """The `Past` of a waiting call. It is data, so that a fleet's checkpoint can hold it."""
+
+    marks: dict[str, list[Meter]]
+    answers: Answers | None  # None: nothing was seen
+
+    def __call__(self, condition: Condition) -> bool | None:
+        return _past(self.marks.__getitem__, self.answers or nothing_seen)(condition)
+
+
 class _Waiting(msgspec.Struct):
     rulings: Rulings
     past: Past  # it reads the copies
@@ -165,7 +175,7 @@ class Decider:
             mark: [copy(meter) for meter in self.marks.meters(mark, call.agent, call.conversation)]
             for mark in rulings.conditions("mark")
         }
-        past = _past(marks.__getitem__, answers)
+        past = _CopiedPast(marks, None if answers is nothing_seen else answers)
         known = rulings.given(past)
         claims = {}
         most: dict[Meter, int] = {}

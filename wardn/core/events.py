@@ -16,6 +16,7 @@ class Arrived(msgspec.Struct, gc=False):
     host_asks: bool = False  # a hold becomes the host's own question, instead of waiting for a reviewer
     note: str = ""  # for the reviewer only, such as how the tool's definition changed
     tools: frozenset[str] | None = None  # all that the call's server has, where that is known
+    digest: bytes = b""  # in a fleet's log, that of the true call
 
 
 class Progressed(msgspec.Struct, gc=False):
@@ -52,7 +53,7 @@ class Cancelled(msgspec.Struct, gc=False):
     id: int
 
 
-class Expired(msgspec.Struct, gc=False):
+class Expired(msgspec.Struct, tag="expired", gc=False):
     """The door can wait no longer for this call's hold, which therefore times out."""
 
     id: int
@@ -68,7 +69,7 @@ class Reported(msgspec.Struct, gc=False):
     size: int  # of the arguments and the answer, in bytes
 
 
-class Decided(msgspec.Struct, gc=False):
+class Decided(msgspec.Struct, tag="decided", gc=False):
     """The review queue's answer to a hold. Only the first one counts."""
 
     approval: Approval
@@ -76,7 +77,7 @@ class Decided(msgspec.Struct, gc=False):
     expects: str = ""  # the digest of the state that the reviewer saw; the call runs only if its capture finds it
 
 
-class Happened(msgspec.Struct, gc=False):
+class Happened(msgspec.Struct, tag="happened", gc=False):
     """A fact to record, and to act on from the next call."""
 
     fact: Fact
@@ -94,14 +95,14 @@ class Heard(msgspec.Struct, gc=False):
     said: bytes = b""  # their hashes, which the intake adds
 
 
-class Fence(msgspec.Struct, gc=False):
+class Fence(msgspec.Struct, tag="fence", gc=False):
     """Answered once no call runs on these servers. None starts there until `Unfence` names this `ref`."""
 
     servers: tuple[str, ...]
     ref: int = 0
 
 
-class Unfence(msgspec.Struct, gc=False):
+class Unfence(msgspec.Struct, tag="unfence", gc=False):
     ref: int
 
 

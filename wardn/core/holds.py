@@ -4,7 +4,7 @@ from wardn.core import undo
 from wardn.core.call_state import CallState
 from wardn.core.commands import Hold, Read
 from wardn.core.records import Attempt
-from wardn.core.screening import Screening, call_digest
+from wardn.core.screening import Screening
 from wardn.policy.schema import UNTRUSTED_MARK, listed
 
 
@@ -20,7 +20,7 @@ def hold_of(entry: CallState, attempt: Attempt, screening: Screening, marks: lis
     return Hold(
         arrived.id,
         attempt,
-        call_digest(call).hex(),
+        entry.digest.hex(),
         concerns=tuple(filter(None, [attempt.hold, screening.mask(arrived.note)])),
         undoable=bool(rule and rule.inverse and (preview or not rule.capture)) or entry.grounds.undoable,
         tainted=UNTRUSTED_MARK in marks,

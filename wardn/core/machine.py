@@ -7,6 +7,7 @@ tells the serial story however the calls interleave.
 """
 
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from wardn.core import recording, wording
 from wardn.core.call_state import CallState, Stage
 from wardn.core.commands import DRAFT, Abandon, Close, Finish, Forward, Keep, Refuse, Stall, Warn, Write
 from wardn.core.decider import Decider, Decision
-from wardn.core.events import Arrived, Fence, Heard, Lost, Reported, Unfence
+from wardn.core.events import Arrived, Fence, Happened, Heard, Lost, Reported, Unfence
 from wardn.core.fences import Fences
 from wardn.core.holds import hold_of
 from wardn.core.lanes import Lane
@@ -39,10 +40,11 @@ from wardn.core.results import ScreenedResult, Steering, screen_late_result, tai
 from wardn.core.reviewers import falls_short
 from wardn.core.rules import Rules, Screened
 from wardn.core.running import Running
-from wardn.core.screening import Screening, call_digest
+from wardn.core.screening import Screening
 from wardn.core.seen import Inquiry, Memory
 from wardn.core.sets import Addition, Sets
-from wardn.policy.rulings import Ruling
+from wardn.policy.calls import Call
+from wardn.policy.rulings import Ruling, Rulings
 from wardn.policy.schema import SAID, Policy
 
 MAX_HOLDS = 10_000  # held calls, and those that wait behind them
@@ -93,7 +95,7 @@ class Machine(Running):
         self._foregone: deque[Approval] = deque()  # answers to holds that no reviewer will see
         self._lines: dict[str, deque[CallState]] = {}  # by server: a waiting call, and all that came after it
         self._remembered: deque[int] = deque()  # calls that have ended, and for whose values others wait
-        self._hosted_answers: OrderedDict[int, dict[str, bool]] = OrderedDict()  # by seq, until the result comes
+        self.hosted_answers: OrderedDict[int, dict[str, bool]] = OrderedDict()  # by seq, until the result comes
         self._last_write = 0
         self._late_writes = 0
 
@@ -155,11 +157,15 @@ class Machine(Running):
 
     def reported(self, event: Reported) -> None:
         call = self.rules.scoped(event.call)
-        arrival = self.steering.repeats[call.agent].arrivals
-        entry = CallState(Arrived(event.id, call, b""), call, None, {}, None, event.seq, 0, arrival, 0)  # type: ignore[arg-type]
+        entry = self._late_entry(Arrived(event.id, call, b""), event.seq)
         marks = self.decider.marks.of(call.agent, call.conversation)
-        arguments = (self.rules, entry, event.answer, marks, self._hosted_answers.pop(event.seq, {}))
+        arguments = (self.rules, entry, event.answer, marks, self.hosted_answers.pop(event.seq, {}))
         self._compute(entry, event.size, screen_late_result, arguments, self._conclude_late)
+
+    def happened(self, event: Happened) -> None:
+        if isinstance(event.fact, Taint) and event.about:
+            self.noticed[event.fact.source] = event.about
+        self.note(event.fact)
 
     def note(self, fact: Fact) -> None:
         self._stand_alone(fact)
@@ -192,11 +198,15 @@ class Machine(Running):
             self.review(Approval(seq, "cancelled", ""))
 
     def stop(self) -> None:
-        """End every call now. Latest first, so that no call is let through by the end of an earlier one."""
         self.ending = True
+        self.end_calls(lambda _: True, wording.RUN_ENDED)
+
+    def end_calls(self, chosen: Callable[[int], bool], why: str) -> None:
+        """End the calls with these ids now. Latest first, so that none is let through by the end of an earlier one."""
         holds = [self.holds[seq] for seq in sorted(self.holds, reverse=True)]
         for id in [*self.unnumbered, *(entry.arrived.id for entry in [*holds, *reversed(self.active)])]:
-            self.cancel(id, wording.RUN_ENDED)
+            if chosen(id):
+                self.cancel(id, why)
         self.advance()
 
     def seal(self) -> None:
@@ -227,7 +237,7 @@ class Machine(Running):
             veto = veto or wording.TOO_MANY_HOLDS
         if veto:
             call = replace(arrived.call, veto=veto, conversation=call.conversation)
-            rulings = self.rules.book.rule(call, arrived.encoded, shown is not call.args)
+            rulings = self._rule_vetoed(screened, call)
         self.seq = seq = self.seq + 1
         if screened.masking:
             renumbered = screened.masking.renumber(seq)
@@ -257,17 +267,20 @@ class Machine(Running):
                 entry.kept_place = True
                 self._lines.setdefault(call.server, deque()).append(entry)
 
+    def _rule_vetoed(self, screened: Screened, call: Call) -> Rulings:
+        return self.rules.book.rule(call, screened.arrived.encoded, screened.shown_args is not call.args)
+
     def _decide_by_past(self, entry: CallState, inquiry: Inquiry | None) -> Decision | None:
         """A hosted call neither waits for values nor is waited for: a running call may make it, and none may report."""
         seq, call, rulings = entry.seq, entry.call, entry.rulings
         if inquiry and rulings.fork:
             entry.inquiry = inquiry
             self.memory.look_up(inquiry, 0 if call.hosted else seq)
-            decision = self.decider.decide(seq, call, rulings, inquiry.answer)
+            decision = self.decider.decide(seq, call, rulings, inquiry)
             if call.hosted:
-                self._hosted_answers[seq] = inquiry.given
-                if len(self._hosted_answers) > MAX_HOLDS:
-                    self._hosted_answers.popitem(last=False)
+                self.hosted_answers[seq] = inquiry.given
+                if len(self.hosted_answers) > MAX_HOLDS:
+                    self.hosted_answers.popitem(last=False)
         else:
             decision = self.decider.decide(seq, call, rulings)
         if not call.hosted:
@@ -421,6 +434,10 @@ class Machine(Running):
         for taint in taints:
             self.note(taint)
 
+    def _late_entry(self, arrived: Arrived, seq: int) -> CallState:
+        arrival = self.steering.repeats[arrived.call.agent].arrivals
+        return CallState(arrived, arrived.call, None, {}, None, seq, 0, arrival, 0)  # type: ignore[arg-type]
+
     def _conclude_late(self, entry: CallState, result: ScreenedResult) -> None:
         """A hosted call's own slot has closed, so its result gets another."""
         result.record.late = True
@@ -459,7 +476,7 @@ class Machine(Running):
 
     def _failed(self, entry: CallState, records: list[Record]) -> str:
         """Note that the call failed or was refused. Returns what to tell an agent that keeps repeating it."""
-        stuck = self.steering.repeats[entry.call.agent].failed(entry.arrival, call_digest(entry.call))
+        stuck = self.steering.repeats[entry.call.agent].failed(entry.arrival, entry.digest)
         return self._steer(entry, "repeat", wording.REPEAT, records) if stuck else ""
 
     def _steer(self, entry: CallState, about: Literal["repeat", "taint"], text: str, records: list[Record]) -> str:

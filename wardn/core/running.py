@@ -49,7 +49,7 @@ class Running(ABC):
         entry.undo_bytes += len(event.answer.raw) if event.answer else 0
         if again:
             self._screen_result(entry, state)
-        elif entry.expects and entry.expects != self._state_digest(state):
+        elif entry.expects and entry.expects != self.state_digest(state):
             self.commands.append(Warn(f"call {entry.seq} ({entry.call.tool}) did not run: {wording.TARGET_CHANGED}"))
             self._give_up(entry, wording.TARGET_CHANGED, sent=False)
         else:
@@ -110,8 +110,11 @@ class Running(ABC):
         else:
             then(entry, work(*arguments))
 
-    def _state_digest(self, state: undo.State) -> str:
+    def state_digest(self, state: undo.State) -> str:
         return undo.state_digest(state)
+
+    @abstractmethod
+    def cancel(self, id: int, why: str = "") -> None: ...
 
     @abstractmethod
     def _forward(self, entry: CallState) -> None: ...

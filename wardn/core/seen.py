@@ -56,6 +56,8 @@ class Inquiry(msgspec.Struct, eq=False):
         self.given[rule] = False not in answers
         return self.given[rule]
 
+    __call__ = answer  # so that a waiting call keeps data, and no function
+
 
 def inquiry_of(book: Rulebook, call: AnyCall, rulings: Rulings, hasher: Hasher) -> Inquiry | None:
     rules = [book.rule_named(name) for name in rulings.conditions("seen")]

@@ -80,7 +80,7 @@ class Database:
         """Run blocking work that uses this database. Past the limit its connection is cut, and it fails."""
         with trio.move_on_after(limit_s):
             return await trio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
-        self._cut()
+        self.abort()
         raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
 
     def close(self) -> None:
@@ -88,8 +88,8 @@ class Database:
         if connection:
             connection.close()
 
-    def _cut(self) -> None:
-        """Wake the thread that waits on the connection, which then closes it."""
+    def abort(self) -> None:
+        """Cut the connection, without waiting. A thread that is using it wakes with an error."""
         if connection := self._connection:
             with contextlib.suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as same:
                 same.shutdown(socket.SHUT_RDWR)

@@ -57,8 +57,10 @@ CREATE TABLE wardn.secrets (
     seq bigint NOT NULL,
     piece text NOT NULL,
     sealed bytea NOT NULL,
+    kept timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (run, seq, piece)
 );
+CREATE INDEX ON wardn.secrets (run, kept);
 
 -- Each of these is called as one statement, so no replica holds the run's lock between two messages.
 

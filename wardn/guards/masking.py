@@ -34,6 +34,10 @@ class _Examined(NamedTuple):
     placeholders: list[Finding]  # those that came with the text, in order
 
 
+def renumbering(old: int, new: int) -> Callable[[Any], Any]:
+    return lambda masked: loads(dumps(masked).replace(b":%d." % old, b":%d." % new))
+
+
 class Masking:
     """The masking of one call. Its numbers run on over the arguments, the capture and the result.
 
@@ -95,11 +99,11 @@ class Masking:
 
     def renumber(self, seq: int) -> Callable[[Any], Any]:
         """Go on under the call's true `seq`. Returns what puts that into a JSON value which was masked before."""
-        old, new = f":{self._seq}.", f":{seq}."
+        old, new, renumbered = f":{self._seq}.", f":{seq}.", renumbering(self._seq, seq)
         self._seq, self._produced = seq, {}
         self.found = {name.replace(old, new): secret for name, secret in self.found.items()}
         self._placeholders = {secret: name.replace(old, new) for secret, name in self._placeholders.items()}
-        return lambda masked: loads(dumps(masked).replace(old.encode(), new.encode()))
+        return renumbered
 
     def _examine(self, data: bytes, name: Name | None, allowance: Allowance) -> _Examined:
         scanned = self._clues.scan(data, SECRET | PLACEHOLDER, allowance)

@@ -40,8 +40,8 @@ class TimesWriter:
         self._file: AppendFile | None = None
         self._written_at = 0.0
 
-    def note(self, writes: list[Write]) -> None:
-        now, before = int(time.time() * 1000) / 1000, self._last_seq
+    def note(self, writes: list[Write], at: float = 0) -> None:
+        now, before = int((at or time.time()) * 1000) / 1000, self._last_seq
         moment, last = Moment(now), before
         for _, index, record in writes:
             if record is None:

@@ -59,8 +59,9 @@ class LedgerWriter:
     def path(self) -> Path:
         return self._ledger.file.path
 
-    def write(self, writes: list[Write]) -> None:
-        self._times.note(writes)
+    def write(self, writes: list[Write], at: float = 0) -> None:
+        """`at` is their time, if that is not now."""
+        self._times.note(writes, at)
         for slot, index, record in writes:
             due = slot == self._turn and not self.behind
             if record is None:

@@ -72,7 +72,7 @@ READ_ONLY = Hints(read_only_hint=True)
 NOWHERE = Place()
 
 
-class Call(msgspec.Struct, gc=False):
+class Call(msgspec.Struct, omit_defaults=True, gc=False):
     server: str
     tool: str  # the server's own name for it
     args: dict[str, Any]

@@ -1,7 +1,7 @@
 """What a policy says about one call, budgets aside."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,7 +12,7 @@ from wardn.policy.calls import NOWHERE, AnyCall, Effect, Evidence, Hints, Place
 from wardn.policy.matching import compile_tests, no_other_arguments, values_at
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
-from wardn.policy.rulings import SEVERITY, Condition, Fork, Past, Ruling, Rulings, guard_ruling
+from wardn.policy.rulings import SEVERITY, Condition, Costs, Fork, Past, Ruling, Rulings, guard_ruling
 from wardn.policy.schema import SAID, Policy, Rule, SqlTool, listed, mark_names
 from wardn.policy.shortlist import Found, Shortlist
 from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
@@ -26,8 +26,6 @@ MAX_PASTS = 256  # that the rules which match one call may tell apart
 STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 
 _DESTROYS = Hints(destructive_hint=True)
-
-_Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
 
 
 class Reached(msgspec.Struct):
@@ -179,13 +177,13 @@ class Rulebook:
             rulings.subject, rulings.evidence = subject, evidence if thorough else None
         return rulings
 
-    def conclude(self, call: AnyCall, evidence: list[Evidence]) -> Rulings:
+    def conclude(self, call: AnyCall, evidence: Sequence[Evidence], costs: Costs = ()) -> Rulings:
         """The rulings that follow from what matching found. Raises KeyError for a rule that this policy lacks."""
-        costs: _Costs = ()
-        if self._priced:
+        if self._priced and not costs:
             names = dict.fromkeys(name for found in evidence for name in found.rules if name in self._priced)
             costs = tuple((name, _cost(self._priced[name], call.args)) for name in names)
         rulings = Rulings(*self._rulings(call.hold, costs, *evidence))
+        rulings.found, rulings.costs = evidence, costs
         if call.veto:
             rulings.refuse(call.veto)
         return rulings
@@ -250,7 +248,7 @@ class Rulebook:
             plan.matching = 2  # a rule names it as `server/tool`
         return plan
 
-    def _make_rulings(self, hold: str, costs: _Costs, *evidence: Evidence) -> tuple[Ruling, Fork | None]:
+    def _make_rulings(self, hold: str, costs: Costs, *evidence: Evidence) -> tuple[Ruling, Fork | None]:
         """Follow the rules in order, and fork at each condition that they come to."""
         made: list[tuple[list[Reached], Ruling]] = []
         room = MAX_PASTS

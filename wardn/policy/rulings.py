@@ -1,6 +1,6 @@
 """A policy's verdict on one call, for each past that its agent may have: the marks it bears, the values it has seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -11,6 +11,8 @@ from wardn.policy.subjects import Subject
 
 GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
+
+Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
 
 
 class Ruling(msgspec.Struct, eq=False):
@@ -59,6 +61,8 @@ class Rulings(msgspec.Struct, gc=False):
     subject: Subject | None = None  # None where nothing in the arguments was looked at
     veto: str = ""  # why the call could not be read whole, which refuses it
     matching: int = 1  # the revision of matching that these rulings needed
+    found: Sequence[Evidence] = ()  # with `costs`, all that they were concluded from
+    costs: Costs = ()
 
     def given(self, past: Past) -> Ruling | None:
         """The ruling after this past, which is asked only what matters. None if that is not known yet."""

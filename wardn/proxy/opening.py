@@ -20,8 +20,9 @@ from wardn.proxy.catalog import Catalog
 from wardn.proxy.gateway import Gateway, ask_all
 from wardn.proxy.servers.actor import ServerActor
 from wardn.proxy.servers.address import HangUp, Open, Server
+from wardn.run.file_store import open_file_store
 from wardn.run.settings import RunSettings
-from wardn.run.supervisor import open_run
+from wardn.run.supervisor import OpenStore, open_run
 
 
 @asynccontextmanager
@@ -31,6 +32,7 @@ async def open_gateway(
     *,
     shared: bool = False,
     started: Sequence[ProcessTree | None] | None = None,
+    open_store: OpenStore = open_file_store,
 ) -> AsyncIterator[Gateway]:
     """Open the run and start the servers, unless `launch_early` has. Leaving ends the run first, then the servers.
 
@@ -46,7 +48,7 @@ async def open_gateway(
         project_folders=(os.getcwd(), *(folder for server in catalog.servers for folder in server.place.bases)),
     )
     async with trio.open_nursery() as nursery:
-        async with open_run(settings) as run:
+        async with open_run(settings, open_store=open_store) as run:
             gateway = Gateway(run, nursery, catalog, shared=shared)
             if not shared and any(spec.command for spec in specs):
                 nursery.start_soon(gateway.snapshots.run)

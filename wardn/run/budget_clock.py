@@ -15,6 +15,7 @@ from wardn.core.records import Turn
 from wardn.ledger.names import state_name
 
 _Place = tuple[int, int | None]  # the number of the window in force, counted from the UTC epoch, and of the one before
+Places = dict[float, _Place]  # by length in seconds
 
 
 class Windows:
@@ -29,12 +30,12 @@ class Windows:
         self._clock = clock or time.time
         self._lengths: set[float] = set()
         self._quiet = (-math.inf, math.inf)  # between these times, nothing changes
-        self._places: dict[float, _Place] = {}  # by length in seconds
+        self.places: Places = {}
         if resumed:
             try:
                 text = (state_path() / "windows" / self._name).read_bytes()
                 saved = msgspec.json.decode(text, type=dict[float, int | _Place])  # 1.0.0 kept one number
-                self._places = {length: (at, None) if isinstance(at, int) else at for length, at in saved.items()}
+                self.places = {length: (at, None) if isinstance(at, int) else at for length, at in saved.items()}
             except (OSError, ValueError):
                 pass  # then the spend on record counts against the present window, which refills nothing
 
@@ -47,20 +48,8 @@ class Windows:
 
     def turned(self) -> list[Turn]:
         """The turns since the last call. It writes to the disk."""
-        now, places, turns = self._clock(), {}, []
-        for length in sorted(self._lengths):
-            number = int(now // length)
-            current, left = places[length] = self._places.get(length, (number, None))
-            if number > current:
-                places[length] = number, None if number == left else current
-                turns += [Turn(length, "forward")] * (number != left)
-            elif number < current - 1:
-                places[length] = number, current
-                turns += [Turn(length, "back")] * (number == left)
-                log.warning(
-                    f"the clock has gone back by {current - number} budget windows of {length:g} s. "
-                    "They follow it, and what was spent stays spent until the next one begins"
-                )
+        now = self._clock()
+        places, turns = turn_places(self.places, self._lengths, now)
         try:
             # Saved before the turn is recorded: a crash in between loses a refill, and never doubles one.
             write_private(state_folder("windows") / self._name, msgspec.json.encode(places))
@@ -68,9 +57,29 @@ class Windows:
             log.warning(f"budget windows cannot turn: {error}")
             self._quiet = now, now + 1
             return []
-        self._places = places
+        self.places = places
         self._quiet = (
             max(((number - 1) * length for length, (number, _) in places.items()), default=-math.inf),
             min(((number + 1) * length for length, (number, _) in places.items()), default=math.inf),
         )
         return turns
+
+
+def turn_places(before: Places, lengths: set[float], now: float) -> tuple[Places, list[Turn]]:
+    """Where windows of these lengths stand now, and the turns that have taken them there."""
+    places: Places = {}
+    turns: list[Turn] = []
+    for length in sorted(lengths):
+        number = int(now // length)
+        current, left = places[length] = before.get(length, (number, None))
+        if number > current:
+            places[length] = number, None if number == left else current
+            turns += [Turn(length, "forward")] * (number != left)
+        elif number < current - 1:
+            places[length] = number, current
+            turns += [Turn(length, "back")] * (number == left)
+            log.warning(
+                f"the clock has gone back by {current - number} budget windows of {length:g} s. "
+                "They follow it, and what was spent stays spent until the next one begins"
+            )
+    return places, turns

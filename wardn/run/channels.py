@@ -47,7 +47,7 @@ class Run:
         self._ids = itertools.count(replica << ID_BITS | 1)
 
         self.intake = Mailbox[Any]()
-        self.governor = Mailbox[Any]()
+        self.governor = Mailbox[Any](replica << ID_BITS | 1)
         self.review = Mailbox[Any](replica << ID_BITS | 1)
         self.replies = Mailbox[Any]()  # for the doors
         self.servers: dict[str, Mailbox[Any]] = {}

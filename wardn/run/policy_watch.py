@@ -44,7 +44,7 @@ class PolicyWatch:
         try:
             loaded = load_for(self._settings, self.path)
         except WardnError as error:
-            self._reject(str(error))
+            self.reject(str(error))
             return None
         if loaded.files != self.current.files:
             self._watch(loaded.files, began)
@@ -52,7 +52,7 @@ class PolicyWatch:
             same = loaded.policy.secrets == rules.policy.secrets
             screening = rules.screening if same else Screening(loaded.policy, secrets)
         except WardnError as error:
-            self._reject(f"policy {self._name}: {error}")
+            self.reject(f"policy {self._name}: {error}")
             return None
         before, self.current, self.problem = self.current, loaded, ""
         if loaded.hash == before.hash:
@@ -68,7 +68,7 @@ class PolicyWatch:
         stamps = (_look(name, None) for name in self._names)
         self._stamps = [None if stamp and stamp[0] > read_at - SETTLING_NS else stamp for stamp in stamps]
 
-    def _reject(self, problem: str) -> None:
+    def reject(self, problem: str) -> None:
         if problem != self.problem:
             self.problem = problem
             log.warning(f"{problem}; the last good policy stands")

@@ -12,6 +12,7 @@ class RunSettings(msgspec.Struct, kw_only=True):
     policy: str | Path | dict[str, Any] = "careful"  # a file, a preset's name or the document itself
     vars: dict[str, str] = {}
     ledger: Path | None = None
+    database: str = ""  # the URL of a fleet's PostgreSQL
     resume: bool = False
     rotate_mb: float = 256  # 0: never cut the ledger
     run_id: str = "run"

@@ -75,9 +75,10 @@ class Tracing:
                     self._end(self._unreported.pop(seq))
         for command in commands:
             if isinstance(command, Finish | Refuse) or (isinstance(command, Forward) and command.hosted):
-                if (span := self._open.pop(command.id, None)) is None or command.seq not in self._calls:
+                span, call = self._open.pop(command.id, None), self._calls.pop(command.seq, None)
+                if span is None or call is None:  # such as another replica's
                     continue
-                span.call, span.end = self._calls.pop(command.seq), now
+                span.call, span.end = call, now
                 if isinstance(command, Forward):
                     self._unreported[command.seq] = span
                 else:

@@ -17,12 +17,15 @@ from wardn.base.home import state_folder
 from wardn.ledger.names import is_live
 from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy.opening import open_gateway
+from wardn.run.file_store import open_file_store
 from wardn.run.settings import RunSettings
 from wardn.serve import limits, listener, live_revert
 from wardn.serve.app import App
 from wardn.serve.callers import Callers
 from wardn.serve.origins import Origins, certificate_names
 from wardn.serve.state import ServiceState
+
+FLEET_DELAY_S = 10  # for a balancer to notice that a replica is leaving
 
 
 class ServeOptions(msgspec.Struct, kw_only=True):
@@ -34,6 +37,7 @@ class ServeOptions(msgspec.Struct, kw_only=True):
     origins: tuple[str, ...] = ()
     rate: int = limits.RATE
     drain_s: float = 30.0
+    delay_s: float = 0.0
 
 
 async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOptions) -> None:
@@ -48,11 +52,19 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
     acceptor = listener.Listener(sockets, tls)
     log.use_json()
-    settings = _with_ledger(settings, specs, options)
+    settings = msgspec.structs.replace(settings, door="serve", own_files=(*settings.own_files, *(options.tls or ())))
+    if settings.database:
+        from wardn.fleet import joining
+
+        settings, open_store = joining.with_its_secrets(settings), joining.open_store
+    else:
+        settings, open_store = _with_ledger(settings, specs, options), open_file_store
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
-            async with open_gateway(specs, settings, shared=True) as gateway:
-                gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
+            async with open_gateway(specs, settings, shared=True, open_store=open_store) as gateway:
+                await gateway.run.flush()  # a replica has then caught up with its fleet
+                if not settings.database:
+                    gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
                 service = ServiceState(gateway, acceptor, callers)
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_revocations, gateway)
@@ -63,7 +75,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 if options.auth and not callers.store.digests():
                     log.warning("no agent can come in yet; make a token with `wardn token add NAME`")
                 if await anext(signals) == signal.SIGTERM:
-                    await _drain(service, signals, options.drain_s)
+                    await _drain(service, signals, options.delay_s, options.drain_s)
                 service.closed = True
             await _end_streams(callers)
             nursery.cancel_scope.cancel()
@@ -83,15 +95,14 @@ def _with_ledger(settings: RunSettings, specs: list[ServerSpec], options: ServeO
     if not (settings.ledger or ledger.exists()) and (others := sorted(ledger.parent.glob("serve-????????????.jsonl"))):
         last = max(others, key=lambda path: path.stat().st_mtime)
         log.warning(f"these servers and run id are new, so budgets start from zero; to carry on, give --ledger {last}")
-    own_files = (*settings.own_files, *(options.tls or ()))
-    return msgspec.structs.replace(settings, ledger=ledger, resume=True, door="serve", own_files=own_files)
+    return msgspec.structs.replace(settings, ledger=ledger, resume=True)
 
 
-async def _drain(service: ServiceState, signals: AsyncIterator[int], seconds: float) -> None:
+async def _drain(service: ServiceState, signals: AsyncIterator[int], delay_s: float, seconds: float) -> None:
     """We go on listening meanwhile, since a running call may need its client's answer to a question."""
     service.draining = True
     log.info(f"draining: running calls have {seconds:g} s to end")
-    with trio.move_on_after(seconds):
+    with trio.move_on_after(delay_s + seconds):
         async with trio.open_nursery() as nursery:
 
             async def interrupted() -> None:
@@ -99,6 +110,7 @@ async def _drain(service: ServiceState, signals: AsyncIterator[int], seconds: fl
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(interrupted)
+            await trio.sleep(delay_s)
             await service.gateway.drain()
             nursery.cancel_scope.cancel()
 

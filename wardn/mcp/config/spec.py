@@ -53,7 +53,7 @@ class ServerSpec(msgspec.Struct, frozen=True, kw_only=True):
     def environment(self) -> dict[str, str]:
         """The whole environment of its process."""
         above = os.pathsep.join(filter(None, [os.environ.get(LINEAGE), self.source]))
-        others = os.environ.get(FORWARDED, "").split(",")
+        others = [*os.environ.get(FORWARDED, "").split(","), "WARDN_DATABASE", "WARDN_DATABASE_KEY"]
         inherited = {name: value for name, value in os.environ.items() if name not in others}
         return {**inherited, **self.env, **({LINEAGE: above} if above else {})}
 

@@ -1,0 +1,95 @@
+"""A fleet of one replica beside `serve` on a file, and the two parts of a call that replicas cannot do side by side."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks import clients
+from benchmarks.clients import Agent, call_template
+from benchmarks.contenders import WARDN
+from benchmarks.rows import Row, in_turns, listening, timed
+from tests.support.postgres import running_postgres
+from wardn.base.jsontext import dumps
+from wardn.fleet import events
+from wardn.fleet.database import Database
+from wardn.fleet.shared_machine import SharedMachine
+from wardn.fleet.stored import StoredRun
+
+WRITERS = 3
+
+
+def fleet(setups, rounds):
+    async def rate(port, agents):
+        agents = [await Agent().open(port, token) for token in tokens[port][:agents]]
+        started = time.perf_counter()
+        done = await asyncio.gather(*(agent.call_until(call_template("get"), started + 2) for agent in agents))
+        seconds = time.perf_counter() - started
+        for agent in agents:
+            agent.close()
+        return sum(done) / seconds
+
+    def add_tokens(*flags):
+        return [timed([*WARDN, "token", "add", f"agent{number}", *flags])[1].strip() for number in range(32)]
+
+    def serve(port, *flags):
+        files = ["--policy", setups.policy(), "--servers", setups.servers()]
+        return listening([*WARDN, "serve", *files, "--listen", f"127.0.0.1:{port}", *flags], port)
+
+    with running_postgres(fsync=True) as postgres:
+        url, ports = postgres.url(), {"wardn": clients.free_port(), "on a file": clients.free_port()}
+        tokens = dict.fromkeys(ports.values(), add_tokens())
+        with serve(ports["wardn"], "--database", url, "--drain-delay", "0"), serve(ports["on a file"]):
+            asyncio.run(Agent().open(ports["wardn"], tokens[ports["wardn"]][0]))
+            run = StoredRun(Database(url), "run")
+            position, start = run.checkpoint()
+            for agents, targets in ((32, [("on a file", "≥", 0.5)]), (1, [])):
+                measures = {name: lambda p=port, n=agents: asyncio.run(rate(p, n)) for name, port in ports.items()}
+                figures = in_turns(measures, min(rounds, 3))
+                yield Row(f"a fleet of one replica, {agents} agent{'s' * (agents > 1)}", "calls/s", figures, targets)
+                if agents > 1:
+                    batches = list(_batches(run, position))
+        bodies = [dumps(batch.events) for batch in batches]
+        calls = sum(isinstance(event, events.Arrival) for batch in batches for event in batch.events)
+        room = [(None, "≥", 20_000)]
+        folding = in_turns({"wardn": lambda: calls / _fold_seconds(start, batches, bodies)}, rounds)
+        yield Row("a fleet's serial part: each replica folds every call", "calls/s", folding, room)
+        appending = in_turns({"wardn": lambda: _appends_per_second(url, bodies) * calls / len(bodies)}, min(rounds, 3))
+        yield Row(
+            f"the same: commits in order, of {2 * calls / len(bodies):.0f} events each", "calls/s", appending, room
+        )
+
+
+def _batches(run, position):
+    while batches := run.batches(position):
+        yield from batches
+        position = batches[-1].position
+
+
+def _fold_seconds(start, batches, bodies):
+    """The processor time in which a replica decodes and folds what the agents' calls left in the log."""
+    machine, started = SharedMachine.restored(start), time.process_time()
+    for batch, body in zip(batches, bodies, strict=True):
+        batch.events = events.decode(body)
+        machine.fold(batch)
+        machine.writes, machine.commands = [], []
+    assert machine.seq
+    return time.process_time() - started
+
+
+def _appends_per_second(url, bodies):
+    """Several writers append those batches again as fast as they can, each commit synced to the disk."""
+
+    def write(run):
+        replica, count = run.join("bench"), 0
+        while time.perf_counter() < started + 1:
+            count += 1
+            assert run.append(replica, count, bodies[count % len(bodies)])[0]
+        return count
+
+    runs = [StoredRun(Database(url), "run") for _ in range(WRITERS)]
+    with ThreadPoolExecutor(WRITERS) as pool:
+        started = time.perf_counter()
+        return sum(pool.map(write, runs)) / (time.perf_counter() - started)
+
+
+ROWS = {"fleet": fleet}

@@ -1,0 +1,100 @@
+"""A replica's one conversation with the log: append its batch, read the others', and keep its lease."""
+
+import math
+
+import msgspec
+import trio
+
+from wardn.base import log
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps
+from wardn.core.commands import Keep
+from wardn.fleet import schema
+from wardn.fleet.events import Batch, Event, decode
+from wardn.fleet.shared_machine import Checkpoint
+from wardn.fleet.stored import LEASE_S, PAGE, Standing, StoredRun
+
+RENEW_S = 0.5
+MARGIN_S = 1.0  # a call is sent only with this much of the lease left
+
+
+class News(msgspec.Struct):
+    batches: list[Batch]
+    restart: tuple[int, Checkpoint] | None = None  # in place of batches that are no longer there
+    standing: Standing | None = None
+
+    @property
+    def complete(self) -> bool:
+        return len(self.batches) < PAGE and not self.restart
+
+
+class Link:
+    """Batches are numbered, and the database takes each number once. So after a failure, whose outcome is unknown, the
+    next exchange must bring the same events again, and they are in the log once either way.
+    """
+
+    def __init__(self, stored: StoredRun, replica: int, position: int) -> None:
+        self.stored, self.replica = stored, replica
+        self.position = position  # of the last batch that was read
+        self.standing = Standing(position, position, 0, len(schema.STEPS))
+        self._batches = 0
+        self._renewed = self._leased = -math.inf
+        self._steady_since = math.inf
+
+    @property
+    def has_lease(self) -> bool:
+        """Whether no other replica can have ended this one's calls, beyond what it has read."""
+        return trio.current_time() < self._leased + LEASE_S - MARGIN_S
+
+    async def exchange(self, events: list[Event] | None, keeps: list[Keep]) -> News:
+        """Raises WardnError, and then nothing here has changed."""
+        now = trio.current_time()
+        if now - self._renewed > LEASE_S / 2:
+            self._steady_since = now
+        renew = now - self._renewed >= RENEW_S
+        # After a time without the database, the others get a whole lease in which to come back too.
+        end_leases = renew and now - self._steady_since >= LEASE_S
+        work = (self._exchange, self.position, self._batches + 1, events, keeps, renew, end_leases)
+        try:
+            news: News = await self.stored.database.on_thread(*work)
+        except WardnError:
+            self._renewed = -math.inf
+            raise
+        self._batches += events is not None
+        self.position = (
+            news.restart[0] if news.restart else news.batches[-1].position if news.batches else self.position
+        )
+        if news.standing:
+            self.standing, self._renewed = news.standing, now
+        if news.complete:
+            self._leased = self._renewed
+        return news
+
+    def _exchange(
+        self, position: int, number: int, events: list[Event] | None, keeps: list[Keep], renew: bool, end_leases: bool
+    ) -> News:
+        """It changes nothing here, since its thread may be left behind."""
+        stored, standing, head = self.stored, None, position
+        if renew:
+            standing = stored.renew(self.replica)
+            head = standing.head
+            if standing.schema > len(schema.STEPS):
+                raise WardnError(f"the database's schema now has version {standing.schema}; upgrade this replica")
+        while end_leases and (late := stored.end_a_lease()):
+            log.warning(f"replica {late} has been silent for {LEASE_S:g} s, so its calls have ended", replica=late)
+        lost = head < position
+        if keeps:
+            stored.keep(keeps)
+        if events is not None:
+            body = dumps(events)
+            as_read = decode(body)  # first, so that nothing gets into the log that the others could not read
+            added, at = stored.append(self.replica, number, body)
+            if added == position + 1 and not lost:
+                return News([Batch(added, self.replica, at, as_read, len(body))], None, standing)
+            lost = lost or (added is not None and added <= position)
+        if lost:
+            log.warning("the database has lost commits that it had confirmed; it must commit synchronously")
+        batches = [] if lost else stored.batches(position)
+        if lost or (batches[0].position != position + 1 if batches else head > position):
+            return News([], stored.checkpoint(), standing)
+        return News(batches, None, standing)

@@ -1,0 +1,45 @@
+"""A policy on its way from one replica's files to all replicas."""
+
+import hashlib
+
+import msgspec
+
+from wardn.base.errors import WardnError
+from wardn.base.jsontext import dumps, loads
+from wardn.core.records import Reload
+from wardn.core.screening import Screening
+from wardn.fleet.events import PolicyOffer
+from wardn.fleet.sealing import VARIABLE, Key
+from wardn.guards.secrets.known import secret_values
+from wardn.policy.identity import with_recorded_reasons
+from wardn.policy.loading import LoadedPolicy
+from wardn.policy.schema import Policy
+from wardn.policy.validation import parse_policy
+
+_PLACE = "the run's policy"
+
+
+def offer_of(loaded: LoadedPolicy, record: Reload, key: Key) -> PolicyOffer:
+    """`record` is the policy as a ledger keeps it. Raises WardnError if it needs a key that there is not."""
+    has_secrets = (record.policy, record.vars) != (loaded.document, loaded.vars)
+    if not key and (has_secrets or any(rule.remembers or rule.match.sets for rule in loaded.policy.rules)):
+        what = "holds a secret" if has_secrets else "remembers values"
+        raise WardnError(f"the policy {what}, so a fleet can share it only if {VARIABLE} is set")
+    if not has_secrets:
+        return recorded_offer(record)
+    identity = key.hide(dumps([loaded.hash, loaded.vars], sort=True)).hex()
+    return PolicyOffer(identity, record, key.seal(dumps([loaded.document, loaded.vars]), _PLACE))
+
+
+def recorded_offer(record: Reload) -> PolicyOffer:
+    return PolicyOffer(hashlib.sha256(dumps([record.policy_hash, record.vars], sort=True)).hexdigest(), record)
+
+
+def opened(offer: PolicyOffer, key: Key, known: tuple[str, ...]) -> tuple[Policy, Screening]:
+    """The true policy, and a screen that knows its secrets too."""
+    record = offer.record
+    document, values = record.policy, record.vars
+    if offer.sealed:
+        document, values = msgspec.convert(loads(key.open(offer.sealed, _PLACE)), tuple[dict, dict])  # type: ignore[type-arg]
+    policy = with_recorded_reasons(parse_policy(document, values), document, record.vars)
+    return policy, Screening(policy, (*known, *secret_values(values.items())))
