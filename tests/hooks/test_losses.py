@@ -13,6 +13,10 @@ from tests.support.command import WARDN, wardn
 from tests.support.npm import npm_server
 from tests.support.server import scripted
 from wardn.core.records import Attempt
+from wardn.guards.questions import Target
+from wardn.policy.calls import Call, Place
+from wardn.policy.subjects import Subject
+from wardn.revert.snapshots.endangered import Doubt, endangered
 
 
 def sh(line):
@@ -58,7 +62,7 @@ LOSES = {
         rm ../other/x;
         mv notes.md new.txt && rm new.txt; git stash pop && git checkout docs; find . -name '*.md' -delete""",
     "unsaved": """rm -rf data; git clean -fdx; rm "$F"; ssh host rm debug.py; sudo rm debug.py; git push -f;
-        rm /no/such;
+        rm /no/such; find docs | xargs echo rm | sh;
         docker exec db rm debug.py; rsync -a --delete docs/ host:docs; git --work-tree=/x checkout docs; npm publish;
         cd "$D" && rm debug.py; rm backup-$(date +%Y).sql; git -C ../other reset --hard;
         find . -iname 'BIG*' -delete""",
@@ -100,6 +104,13 @@ def test_a_reviewer_is_told_the_same(repo):
     wardn("review", "deny", "q1", "--by", "tester")
     with hook:
         assert "`rm notes.md` would lose notes.md" in shown and "can be undone" in shown and "cannot" not in shown
+
+
+def test_the_root_folder_is_never_taken_for_empty(repo):
+    subject = Subject(Call("", "Bash", {}, place=Place((str(repo),), "/home")), None)
+    for target in (Target("listed", "/**"), Target("files", "../" * 20)):
+        with pytest.raises(Doubt, match="whole disk"):
+            endangered((target,), subject, bytes(repo), destroys=True)
 
 
 def test_without_snapshots_nothing_is_saved(repo):

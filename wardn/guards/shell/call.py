@@ -14,6 +14,7 @@ from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, Ha
 from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
 from wardn.guards.sql import Statement
 
+FEW_MOVES = 16  # past this many in a line, what lies where is not followed
 _UNKNOWN_FOLDERS = re.compile(r"(?s)\A.*(?:[$`)}]|\*\*)[^/]*+/*+")
 
 
@@ -173,8 +174,12 @@ class Call(msgspec.Struct):
     def targets(self, word: str) -> list[Target] | None:
         """The files that a word names, with what the line has moved there. None if the text does not say."""
         located = self.locate(word)
+        if len(self.line.moves) > FEW_MOVES:
+            return None
         for sources, destinations in self.line.moves[::-1]:
-            self.line.budget.spend(len(located) * len(destinations) // 8)
+            if len(located) * len(destinations) + len(sources) > FEW_MOVES**2:
+                return None
+            self.line.budget.spend(len(located) * len(destinations) // 4)
             if any(places.may_overlap(path, other) for path in located for other in destinations):
                 located = located + sources
         is_open = isinstance(word, Open)
@@ -201,7 +206,7 @@ class Call(msgspec.Struct):
             self.found(DESTRUCTIVE, "runs downloaded code")
         if type(script) is not str:
             self.found(UNKNOWN, "runs code that is put together at run time")
-            self.opaque = True
+            self.opaque = self.elsewhere = True
         self.nested.append(Nested(str(script), self.stdin, folder, same_shell))
         if isinstance(script, Open) and script.source:
             self.runs_files(script.source.files)

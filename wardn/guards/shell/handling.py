@@ -19,7 +19,7 @@ _KEY_OPTIONS = {
 }
 _SHOWS_PATCHES = r"-[^-]*[pucmLU].*|--(?:patch.*|cc|dd|unified.*|.*diff.*|color-words.*|binary)"
 _COUNTS = r"-[isrRnwxEFHh]*+[clq][clqisrRnwxEFHh]*+|--(?:count|quiet|files-with-matches)"
-_TEMPLATE = r"(?i).*(?:example|sample|template|\.dist|\.tpl|\.defaults)[^/]*"
+_TEMPLATE = r"(?i)example|sample|template|\.dist|\.tpl|\.defaults"
 _PRINTS_VARIABLES = name_set("set export declare typeset")
 
 
@@ -33,10 +33,12 @@ def sort_paths(call: Call, words: list[str]) -> None:
         call.opens = []
     elif _uses_without_showing(program, words):
         call.opens, call.loads = [], call.paths.copy()
+    elif program not in ("cp", "rg") and not any(word[:1] == "-" for word in words):
+        call.opens = call.paths.copy()
     else:
         loaded = _values(call, words, _ENV_OPTIONS | {"-e", "-f"} if program in _ENV_LOADERS else _ENV_OPTIONS)
         operands = [word for word in words if word[:1] != "-"] if program == "cp" else []
-        if len(operands) == 2 and re.fullmatch(_TEMPLATE, operands[0]):
+        if len(operands) == 2 and re.search(_TEMPLATE, operands[0].rpartition("/")[2]):
             loaded += call.locate(operands[1])
         used = {*loaded, *_values(call, words, _KEY_OPTIONS.get(program, frozenset()))}
         if program == "rg":  # `-g '!name'` leaves files out
@@ -60,6 +62,8 @@ def _uses_without_showing(program: str, words: list[str]) -> bool:
 
 def _values(call: Call, words: list[str], options: frozenset[str]) -> list[str]:
     """The paths that these options are given, and that stand nowhere else in the command."""
+    if options.isdisjoint([word.partition("=")[0] for word in words]):
+        return []
     values, others = [], set()
     for before, word in zip(["", *words], words, strict=False):
         name, _, value = word.partition("=")
@@ -75,4 +79,4 @@ def prints_environment(call: Call, words: list[str]) -> bool:
         return all(word in ("-p", "-x", "-px", "-xp") for word in words) and not (words and call.name == "set")
     if call.name in ("env", "printenv"):
         return not call.nested
-    return any(path.endswith("/environ") for path in call.paths)
+    return "/environ" in call.written and any(path.endswith("/environ") for path in call.paths)

@@ -26,7 +26,7 @@ _PUBLISHES = _by_program(
         "mix": r"hex\.publish",
         "pod": "trunk push",
         "mvn mvnw": _GOALS + "(?:deploy|release:perform)",
-        "gradle gradlew sbt": _GOALS + r"\S*publish(?!\w*Local)\w*+",
+        "gradle gradlew sbt": _GOALS + r"(?:\S*:)?publish(?!\w*Local)\w*+",
         "gh glab": "release create(?!.* (?:--draft|-d)(?: |$))",
         "goreleaser": "release(?!.* --snapshot)",
         "semantic-release release-it np": "(?!version|changelog).*",

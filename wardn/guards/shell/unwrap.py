@@ -307,10 +307,17 @@ class Collector(ABC):
         for outer in context.outer:
             gravest = outer if RANK[outer.effect] > RANK[gravest.effect] else gravest
             paths, changes, opaque = paths + outer.paths, changes + outer.changes, opaque or outer.opaque
-        calls = (call, *context.outer)
-        opens = [path for each in calls for path in (each.paths if each.opens is None else each.opens)]
-        harms = [harm for each in calls for harm in each.harms]
-        if harms and any(each.elsewhere for each in calls):
+        opens, loads, addresses, harms = list[str](), list[str](), list[str](), list[Harm]()
+        written, elsewhere, gets_environment = "", False, False
+        for each in (call, *context.outer):
+            opens += each.paths if each.opens is None else each.opens
+            loads += each.loads
+            addresses += each.addresses
+            harms += each.harms
+            written = written or each.written
+            elsewhere |= each.elsewhere
+            gets_environment |= each.gets_environment
+        if elsewhere:
             harms = [Harm(harm.reason) for harm in harms]
         text = " ".join(shown)
         aliases = [text, *call.aliases]
@@ -328,15 +335,15 @@ class Collector(ABC):
                 tuple(dict.fromkeys(map(str, paths))),
                 tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
                 opaque or any(isinstance(folder, Open) for folder in call.folders),
-                addresses=tuple(str(address) for each in calls for address in each.addresses),
+                addresses=tuple(map(str, addresses)),
                 statements=tuple(call.statements),
                 inner=tuple(call.inner),
                 divided=divided(shown) if opaque else "\0".join(shown),
-                written=next((each.written for each in calls if each.written), ""),
+                written=written,
                 harms=tuple(dict.fromkeys(harms)),
                 opens=tuple(dict.fromkeys(map(str, opens))),
-                loads=tuple({str(path): None for each in calls for path in each.loads}),
-                gets_environment=any(each.gets_environment for each in calls),
+                loads=tuple(map(str, loads)),
+                gets_environment=gets_environment,
             )
         )
 

@@ -52,6 +52,8 @@ def endangered(targets: tuple[Target, ...], subject: Subject, root: bytes, destr
         found.files += [
             os.path.realpath(each) if os.path.basename(each) in ("", ".", "..") else each for each in matches
         ]
+    if "/" in found.files:
+        raise Doubt("whatever it finds on the whole disk")
     if len(found.files) + len(found.edited) > MAX_PATHS:
         raise Doubt(f"more than {MAX_PATHS:,} paths, which are too many to look at")
     return found
