@@ -96,6 +96,14 @@ def test_the_persons_work_comes_back_where_the_session_made_its_place_and_then_r
     assert sh(folder, "cat d/made d/mine") == "person\nperson\n"
 
 
+def test_an_earlier_version_that_the_person_went_back_to_is_theirs(folder, session):
+    agent = session()
+    agent.run("echo 1 > f")
+    agent.run("echo 2 > f")
+    sh(folder, "echo 1 > f")
+    assert revert(folder) == {"f": "it has changed since"}
+
+
 def test_an_edit_tool_owns_only_its_own_file(folder, session):
     agent = session()
     seq = agent.begin(write="new/deep/f")

@@ -77,7 +77,7 @@ class Plan:
             state, change = states[-1], each.change
             # A revert that is killed while it swaps a file for a folder leaves neither.
             swapping = not state.exists and oldest.exists and oldest.is_folder != change.after.is_folder
-            follows = same(state, change.after) or same(state, change.before)
+            follows = same(state, change.after)
             if same(state, oldest) and (change.id < first_break or not follows):
                 self._moot.update(older.change.id for older in chain if older.change.id <= change.id)
                 break
