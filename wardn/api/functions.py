@@ -59,8 +59,13 @@ class Tool:
         """Call it for another tool's capture, with as much of the `rest` of that call as it takes."""
         return self.function(**{name: rest[name] for name in rest if name in self._signature.parameters}, **arguments)
 
-    def work(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def work(self, positional: tuple[Any, ...], keywords: dict[str, Any], unmasked: dict[str, Any]) -> Any:
         """A generator runs to its end here, since only what happens inside the call is fenced and screened."""
+        if unmasked:
+            bound = self._signature.bind(*positional, **keywords)
+            named = {name: value for name, value in unmasked.items() if name in bound.arguments}
+            bound.arguments.update(named)
+            positional, keywords = bound.args, bound.kwargs | {k: v for k, v in unmasked.items() if k not in named}
         result = self.function(*positional, **keywords)
         return self._finish(result) if self._finish else result
 

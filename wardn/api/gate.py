@@ -180,7 +180,7 @@ class Gate:
     def _call_ticket(self, tool: str, arguments: Mapping[str, Any], run: Runner, about: About) -> PythonTicket:
         _check(tool, about)
         own: dict[str, Any] = {}  # a copy, so that nothing changes the arguments while the call is held
-        ticket = self._ticket(tool, arguments, lambda: run(tool, own), run, about)
+        ticket: PythonTicket = self._ticket(tool, arguments, lambda: run(tool, own | ticket.unmasked), run, about)
         own.update(copy.deepcopy(dict(arguments)))
         if self._settings.policy in PRESETS:
             # A preset's recipes name tools that the caller never did, and a `run` may ignore the name that it is given.
@@ -216,7 +216,7 @@ class Gate:
                 # The function gets the caller's own objects, which other code may have changed meanwhile.
                 if made.held and judged_arguments(name, arguments) != made.call.args:
                     raise WardnError(f"the arguments of {name} changed while it was held, so it did not run")
-                return tool.work(positional, keywords)
+                return tool.work(positional, keywords, made.unmasked)
 
             def read(other: str, where: dict[str, Any]) -> Any:
                 if other not in siblings:

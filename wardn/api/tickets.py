@@ -15,6 +15,7 @@ import trio
 from wardn.api import values
 from wardn.api.run_thread import RunThread
 from wardn.base import trace
+from wardn.base.jsontext import loads
 from wardn.core.answers import Answer
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Cancelled
@@ -68,6 +69,7 @@ class PythonTicket(Ticket):
         self.call = call
         self._work, self._reader, self._thread, self._on_notice = work, reader, thread, on_notice
         self.held = False
+        self.unmasked: dict[str, Any] = {}  # the true values with which the function must be called
         self._over = False
         # A call made by a running call must not queue behind it. A task that outlives the call that began it may.
         call.hosted = any(not ticket._over for ticket in _enclosing.get())
@@ -81,6 +83,8 @@ class PythonTicket(Ticket):
         return self._trace
 
     def forward(self, command: Forward) -> None:
+        if command.unmasked:
+            self.unmasked = {name: value for name, value in loads(command.args).items() if name in command.unmasked}
         self._deliver(True)
 
     def finish(self, answer: Answer) -> None:

@@ -69,7 +69,10 @@ class PartialMatcher:
                 tuple(name for name, says in each.items() if says is True or (says and name == also))
                 for each in answers
             ]
-            evidence = [Evidence(part.effect, part.source, names) for part, names in zip(parts, matched, strict=True)]
+            evidence = [
+                Evidence(part.effect, part.source, names, attempt.unmasked)
+                for part, names in zip(parts, matched, strict=True)
+            ]
             return self._book.conclude(attempt, evidence)
 
         rulings = supposing(None)

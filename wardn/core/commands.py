@@ -23,6 +23,7 @@ class Forward(msgspec.Struct, gc=False):
     hosted: bool = False
     question: str = ""  # what the host must ask the person before it runs the call
     reveal: bool = False  # its rule lets the agent read the secrets in its result
+    unmasked: tuple[str, ...] = ()  # the arguments that differ from what the door brought
 
 
 class Read(msgspec.Struct, gc=False):
@@ -105,11 +106,20 @@ class Keep(msgspec.Struct, gc=False):
     secrets: dict[str, str]
 
 
+class Given(msgspec.Struct, gc=False):
+    """For the intake: the personal placeholders that an agent gets, with their true values. A fleet seals it."""
+
+    seq: int
+    agent: str
+    conversation: str
+    values: dict[str, Any]
+
+
 class Warn(msgspec.Struct, gc=False):
     message: str
 
 
-Command = Forward | Read | Abandon | Stall | Finish | Refuse | Hold | Close | Keep | Warn | Addition
+Command = Forward | Read | Abandon | Stall | Finish | Refuse | Hold | Close | Keep | Warn | Addition | Given
 
 DRAFT = -1  # as an index: what stands for a waiting call, should the run die before it is decided
 Write = tuple[int, int, Record | None]  # slot, index in it, and the record; None closes the slot

@@ -418,7 +418,15 @@ class Machine(Running):
         writes = entry.ruling.effect != "read"
         self.commands.append(
             Forward(
-                arrived.id, entry.seq, call.server, arrived.encoded, writes, call.hosted, question, entry.ruling.reveal
+                arrived.id,
+                entry.seq,
+                call.server,
+                arrived.encoded,
+                writes,
+                call.hosted,
+                question,
+                entry.ruling.reveal,
+                call.unmasked,
             )
         )
 
@@ -462,7 +470,9 @@ class Machine(Running):
             shown = shown.with_notice(text)
         if result.shows_placeholders and agent not in self.steering.told_of_masking:
             self.steering.told_of_masking.add(agent)
-            shown = shown.with_notice(wording.MASKED)
+            shown = shown.with_notice(wording.MASKED + wording.UNMASKABLE * bool(self.rules.book.unmasks))
+        if result.given:
+            self.commands.append(result.given)
         if result.keep:
             self.commands.append(result.keep)
         for id, seq in entry.twins:

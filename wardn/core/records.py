@@ -87,6 +87,10 @@ class Attempt(_Record, tag="attempt"):
     seen: dict[str, bool] | None = None  # by rule: whether its `seen` tests held, wherever the verdict asked
     over: str = ""  # the limit that the call would pass, if that is why it is held
 
+    @property
+    def unmasked(self) -> tuple[str, ...]:
+        return self.evidence[0].unmasked if self.evidence else ()
+
     def found(self) -> list[Evidence]:
         """What matching found in its day, as far as the record shows it."""
         named = () if self.matched_rule == "default" else (self.matched_rule,)

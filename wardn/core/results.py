@@ -11,12 +11,13 @@ from wardn.base.jsontext import dumps
 from wardn.core import recording, undo, wording
 from wardn.core.answers import Answer
 from wardn.core.call_state import CallState
-from wardn.core.commands import Keep
+from wardn.core.commands import Given, Keep
 from wardn.core.records import Capture, Result, Reversal, Taint
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
 from wardn.core.seen import remembered
 from wardn.core.sets import Addition
+from wardn.core.unmasking import given_in
 from wardn.guards.placeholders import holds_placeholder
 from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
@@ -51,6 +52,7 @@ class ScreenedResult(msgspec.Struct, gc=False):
     keep: Keep | None
     shows_placeholders: bool
     additions: list[Addition] | None = None
+    given: Given | None = None
 
 
 def screen_capture(screening: Screening, entry: CallState) -> tuple[Capture, Keep | None]:
@@ -83,7 +85,10 @@ def screen_result(rules: Rules, entry: CallState, answer: Answer, after: undo.St
     shown = answer if entry.ruling.reveal else masked
     came_masked = entry.call.hosted and flags & PLACEHOLDER and holds_placeholder(answer.get("content"))
     shows_placeholders = bool(shown is not answer or came_masked) and "content" in shown.fields
-    return ScreenedResult(record, shown, planted, answer.planted, keep, shows_placeholders, additions)
+    given = None
+    if shown is not answer and rules.book.unmasks and entry.masking and not entry.call.hosted:
+        given = given_in(shown, entry.masking, entry.seq, entry.call, rules.policy.secrets.personal)
+    return ScreenedResult(record, shown, planted, answer.planted, keep, shows_placeholders, additions, given)
 
 
 def screen_late_result(

@@ -79,7 +79,7 @@ class Screening:
     def __init__(self, policy: Policy, known: Iterable[str]) -> None:
         patterns = policy.secrets.patterns
         named = patterns if isinstance(patterns, dict) else {f"custom-{n}": text for n, text in enumerate(patterns, 1)}
-        self.screen = Screen(known, named)
+        self.screen = Screen(known, named, policy.secrets.personal, policy.secrets.allow)
         self.sniff = self.screen.sniff
         self.wanted = ~0 if policy.secrets.enabled else ~SECRET
 

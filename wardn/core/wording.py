@@ -29,6 +29,7 @@ MASKED = (
     "An edit that quotes or writes a placeholder fails, so do not rewrite such a file whole: match only the text "
     "before or after the placeholder, or edit by line with a command such as sed."
 )
+UNMASKABLE = " A tool may take the placeholder of personal data, such as an address, as a whole argument."
 JUDGED = "the judge finds instructions for the agent in it"
 TAINTS_RULE = "rule {rule} marks its source as {mark}"
 

@@ -8,7 +8,7 @@ import trio
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.core.commands import Keep
+from wardn.core.commands import Given, Keep
 from wardn.fleet import schema
 from wardn.fleet.events import Batch, Event, decode
 from wardn.fleet.shared_machine import Checkpoint
@@ -46,7 +46,7 @@ class Link:
         """Whether no other replica can have ended this one's calls, beyond what it has read."""
         return trio.current_time() < self._leased + LEASE_S - MARGIN_S
 
-    async def exchange(self, events: list[Event] | None, keeps: list[Keep]) -> News:
+    async def exchange(self, events: list[Event] | None, keeps: list[Keep | Given]) -> News:
         """Raises WardnError, and then nothing here has changed."""
         now = trio.current_time()
         if now - self._renewed > LEASE_S / 2:
@@ -71,7 +71,13 @@ class Link:
         return news
 
     def _exchange(
-        self, position: int, number: int, events: list[Event] | None, keeps: list[Keep], renew: bool, end_leases: bool
+        self,
+        position: int,
+        number: int,
+        events: list[Event] | None,
+        keeps: list[Keep | Given],
+        renew: bool,
+        end_leases: bool,
     ) -> News:
         """It changes nothing here, since its thread may be left behind."""
         stored, standing, head = self.stored, None, position

@@ -11,7 +11,7 @@ from wardn.base.jsontext import dumps
 from wardn.core import undo, wording
 from wardn.core.answers import Answer
 from wardn.core.call_state import CallState, Stage
-from wardn.core.commands import Forward, Hold, Keep, Refuse, Warn
+from wardn.core.commands import Forward, Given, Hold, Keep, Refuse, Warn
 from wardn.core.events import Arrived, Lost, Reported
 from wardn.core.records import Capture
 from wardn.core.results import ScreenedResult, screen_late_result
@@ -48,14 +48,14 @@ class OwnCalls(Running):
         self.late: set[int] = set()  # the ids of hosted calls' results
         self.answers: dict[int, Answer] = {}  # what agents get, once it is on record
         self.outbox: list[Event | Screened] = []
-        self._keeps: list[Keep] = []
+        self._keeps: list[Keep | Given] = []
         self._key, self._shared = key, shared
 
     def arrive(self, screened: Screened) -> None:
         self.open[screened.arrived.id] = OwnCall(screened)
         self.outbox.append(screened)
 
-    def take(self) -> tuple[list[Event], list[Keep]]:
+    def take(self) -> tuple[list[Event], list[Keep | Given]]:
         """Empty the outbox. The secrets must be stored no later than the events."""
         waiting, keeps, self.outbox, self._keeps = self.outbox, self._keeps, [], []
         events: list[Event] = []
@@ -198,6 +198,8 @@ class OwnCalls(Running):
         only_undo = not (entry.plan and entry.plan.undo)
         if not self.open[id].has_undo or (result.keep and not self._keep(result.keep) and only_undo):
             result.record.reversal = None
+        if result.given:
+            self._keeps.append(result.given)
         event = _outcome(entry, result)
         if shared and any(twin >> ID_BITS != id >> ID_BITS for twin, _ in shared.twins):
             fields = result.shown.decoded()

@@ -22,8 +22,9 @@ _PLACE = "the run's policy"
 def offer_of(loaded: LoadedPolicy, record: Reload, key: Key) -> PolicyOffer:
     """`record` is the policy as a ledger keeps it. Raises WardnError if it needs a key that there is not."""
     has_secrets = (record.policy, record.vars) != (loaded.document, loaded.vars)
-    if not key and (has_secrets or any(rule.remembers or rule.match.sets for rule in loaded.policy.rules)):
-        what = "holds a secret" if has_secrets else "remembers values"
+    keeps_values = any(rule.remembers or rule.match.sets or rule.unmask for rule in loaded.policy.rules)
+    if not key and (has_secrets or keeps_values):
+        what = "holds a secret" if has_secrets else "remembers values or unmasks them"
         raise WardnError(f"the policy {what}, so a fleet can share it only if {VARIABLE} is set")
     if not has_secrets:
         return recorded_offer(record)

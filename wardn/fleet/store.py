@@ -13,7 +13,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.core import wording
 from wardn.core.answers import Answer
-from wardn.core.commands import Abandon, Close, Finish, Forward, Hold, Keep, Read, Refuse, Stall, Warn
+from wardn.core.commands import Abandon, Close, Finish, Forward, Given, Hold, Keep, Read, Refuse, Stall, Warn
 from wardn.core.events import Cancelled, Decided, Expired, Fence, Happened, Heard, Lost, Reported, Unfence
 from wardn.core.records import Reload
 from wardn.core.rules import Screened
@@ -81,7 +81,7 @@ class FleetStore(Store):
         self._problem = ""
         self._offered = ""  # the identity of the policy with which this replica started
         own.policy_number = -1
-        run.state_digest = own.state_digest
+        run.state_digest, run.recall_given = own.state_digest, self._recall_given
         self._restore_cases(start)
         for_queue = get_args(events.ForQueue)
         self.handlers = {
@@ -236,7 +236,7 @@ class FleetStore(Store):
                 self.run.governor.post(exchanged := _Exchanged(news, waiting, trio.Event()))
                 await exchanged.folded.wait()
 
-    async def _until_known(self, batch: list[Event] | None, keeps: list[Keep]) -> News:
+    async def _until_known(self, batch: list[Event] | None, keeps: list[Keep | Given]) -> News:
         patience = trio.current_time() + RETRY_S  # a connection that was only cut is made again at once
         while True:
             try:
@@ -247,6 +247,15 @@ class FleetStore(Store):
                 await trio.sleep(RETRY_S if self.problem else RETRY_S / 10)
             if batch:  # a call that was refused meanwhile should not be charged, if that can still be helped
                 batch = [event for event in batch if type(event) is not Arrival or event.id in self.running.open]
+
+    async def _recall_given(self, seqs: list[int]) -> list[Given]:
+        """The intake asks this. On a failure, the call goes on with its placeholders."""
+        stored = self._link.stored
+        try:
+            return [] if self.problem else await stored.database.on_thread(stored.given, seqs)
+        except WardnError as error:
+            log.warning(f"placeholders stay masked: {error}")
+            return []
 
     def _poll_s(self) -> float:
         own, quiet_s = self.running, trio.current_time() - self._stirred_at

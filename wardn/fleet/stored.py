@@ -8,7 +8,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads
-from wardn.core.commands import Keep, Write
+from wardn.core.commands import Given, Keep, Write
 from wardn.core.records import Capture, Header, Reversal
 from wardn.fleet import events
 from wardn.fleet.database import Database
@@ -19,6 +19,7 @@ from wardn.fleet.shared_machine import Checkpoint
 LEASE_S = 4.5
 EVENTS_KEPT_S = 60  # past a checkpoint, so that a slow replica need not start afresh
 PAGE = 256  # batches that are read at once
+_GIVEN = "result"  # as a piece: its personal data
 
 
 class Written(msgspec.Struct, array_like=True, gc=False):
@@ -179,10 +180,10 @@ class StoredRun:
         if not moved:
             raise WardnError(f"run {self.name} was pruned meanwhile; export it again")
 
-    # The secrets that undos need
+    # The secrets that undos and `unmask` need
 
-    def keep(self, keeps: Iterable[Keep]) -> None:
-        rows = [(keep.seq, _kind(keep.piece), self._sealed(keep)) for keep in keeps]
+    def keep(self, keeps: Iterable[Keep | Given]) -> None:
+        rows = [self._sealed(keep) for keep in keeps]
         self.database.rows(
             """INSERT INTO wardn.secrets (run, seq, piece, sealed)
                SELECT %s, * FROM unnest(%s::bigint[], %s::text[], %s::bytea[]) ON CONFLICT DO NOTHING""",
@@ -196,18 +197,24 @@ class StoredRun:
         statement = "SELECT sealed FROM wardn.secrets WHERE run = %s AND seq = %s AND piece = %s"
         if not (rows := self.database.rows(statement, [self.id, seq, _kind(piece)])):
             raise WardnError(f"its masked secrets are not in database {self.database.name}")
-        return msgspec.convert(loads(self.key.open(rows[0][0], self._place(seq, piece))), dict[str, str])
+        return msgspec.convert(loads(self.key.open(rows[0][0], self._place(seq, _kind(piece)))), dict[str, str])
+
+    def given(self, seqs: list[int]) -> list[Given]:
+        statement = "SELECT seq, sealed FROM wardn.secrets WHERE run = %s AND seq = ANY(%s::bigint[]) AND piece = %s"
+        rows = self.database.rows(statement, [self.id, seqs, _GIVEN])
+        return [msgspec.convert(loads(self.key.open(sealed, self._place(seq, _GIVEN))), Given) for seq, sealed in rows]
 
     def forget(self, seq: int, piece: Capture | Reversal) -> None:
         if piece.masked:
             statement = "DELETE FROM wardn.secrets WHERE run = %s AND seq = %s AND piece = %s"
             self.database.rows(statement, [self.id, seq, _kind(piece)])
 
-    def _sealed(self, keep: Keep) -> bytes:
-        return self.key.seal(dumps(keep.secrets), self._place(keep.seq, keep.piece))
+    def _sealed(self, keep: Keep | Given) -> tuple[int, str, bytes]:
+        kind, plain = (_GIVEN, keep) if isinstance(keep, Given) else (_kind(keep.piece), keep.secrets)
+        return keep.seq, kind, self.key.seal(dumps(plain), self._place(keep.seq, kind))
 
-    def _place(self, seq: int, piece: Capture | Reversal) -> str:
-        return f"the {_kind(piece)} of call {seq} in run {self.name}"
+    def _place(self, seq: int, kind: str) -> str:
+        return f"the {kind} of call {seq} in run {self.name}"
 
 
 def _kind(piece: Capture | Reversal) -> str:

@@ -9,7 +9,7 @@ from wardn.guards.batches import Batches
 from wardn.guards.clues import AFTER, Finding, to_bytes, to_text
 from wardn.guards.colour import Uncoloured
 from wardn.guards.crowding import UNREAD, Allowance
-from wardn.guards.placeholders import as_number, placeholder
+from wardn.guards.placeholders import PERSONAL_KINDS, as_number, placeholder
 from wardn.guards.scanner import FewLiterals, Scanner
 from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
 from wardn.guards.secrets.known import repeats_of
@@ -19,6 +19,7 @@ from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
 
 if TYPE_CHECKING:
     from wardn.guards.secrets.custom import CustomPatterns
+    from wardn.guards.secrets.personal import PersonalData
 
 _FEW = 4  # up to so many spellings of repeated secrets are searched for one by one
 _SHORT = 256  # equal texts up to this length are examined once
@@ -46,11 +47,18 @@ class Masking:
     """
 
     def __init__(
-        self, seq: int, clues: ClueSet, patterns: "CustomPatterns | None", sniff: Callable[[bytes], int]
+        self,
+        seq: int,
+        clues: ClueSet,
+        patterns: "CustomPatterns | None",
+        sniff: Callable[[bytes], int],
+        personal: "PersonalData | None",
+        allowed: frozenset[bytes],
     ) -> None:
         self.found: dict[str, str] = {}  # placeholder -> true text
         self._seq = seq
         self._clues, self._patterns, self._sniff = clues, patterns, sniff
+        self._personal, self._allowed = personal, allowed
         self._count = 0
         self._kinds: dict[bytes, str] = {}  # each secret so far, without colour codes
         self._repeats: ClueSet | None = None  # finds those secrets again
@@ -117,9 +125,16 @@ class Masking:
             ]
         if self._patterns:
             secrets[:0] = self._patterns.findings(text)
+        personal = list(self._personal.findings(text)) if self._personal else []
+        if self._allowed:
+            secrets, personal = (
+                [each for each in found if text[each.start : each.end] not in self._allowed]
+                for found in (secrets, personal)
+            )
         for start, end, kind in secrets:
             if kind not in (UNREAD, "configured"):
                 self._kinds.setdefault(text[start:end], kind)
+        secrets += personal  # it needs no name or other context, so its repeats are found like itself
         return _Examined(data, text, scanned.uncoloured, secrets, placeholders)
 
     def _replace(self, leaf: str | float, examined: _Examined, allowance: Allowance) -> Any:
@@ -175,7 +190,10 @@ def _repeats_of(kinds: dict[bytes, str]) -> ClueSet | None:
 
 
 def _merged(found: list[Finding], data: bytes) -> list[Finding]:
-    """Join findings that overlap, on whole characters. Of equal ones, the first names the kind."""
+    """Join findings that overlap, on whole characters. Of equal ones, the first names the kind.
+
+    What has any part of a credential is never named as personal data, which a rule may unmask.
+    """
     merged: list[Finding] = []
     for start, end, kind in sorted(found, key=lambda finding: (finding.start, -finding.end)):
         while start and data[start] & 0xC0 == 0x80:
@@ -183,9 +201,9 @@ def _merged(found: list[Finding], data: bytes) -> list[Finding]:
         while end < len(data) and data[end] & 0xC0 == 0x80:
             end += 1
         if merged and start < merged[-1].end:
-            merged[-1] = Finding(
-                merged[-1].start, max(end, merged[-1].end), kind if kind == UNREAD else merged[-1].label
-            )
+            first = merged[-1].label
+            outranks = kind == UNREAD or (first in PERSONAL_KINDS and kind not in PERSONAL_KINDS)
+            merged[-1] = Finding(merged[-1].start, max(end, merged[-1].end), kind if outranks else first)
         else:
             merged.append(Finding(start, end, kind))
     return merged

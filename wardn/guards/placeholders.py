@@ -8,6 +8,7 @@ from typing import Any
 from wardn.guards.clues import Clue, Finding, Pattern, literal, only_flags
 from wardn.guards.strings import rewrite_strings, strings_in
 
+PERSONAL_KINDS = ("email", "iban", "card", "ssn", "phone")
 OPENING = "[masked:"
 PATTERN = r"\[masked:([A-Za-z0-9_.-]{1,64}):[0-9]{1,20}\.[0-9]{1,20}\]"
 _PLACEHOLDER, _IN_BYTES = re.compile(PATTERN), Pattern(PATTERN)

@@ -1,6 +1,6 @@
 """The screen that arguments and results pass: one scan for secrets, planted instructions and placeholders."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -35,18 +35,29 @@ class Screen:
     """Finds secrets and planted instructions. Safe to share between threads.
 
     `known` are literal secret values. `patterns` maps a kind to an RE2 pattern whose first group, if it has one, is
-    the secret.
+    the secret. `personal` are the kinds of personal data to mask too, and `allowed` the values that never are.
     """
 
-    def __init__(self, known: Iterable[str] = (), patterns: Mapping[str, str] = MappingProxyType({})) -> None:
-        values = sorted({secret for secret in known if secret})
+    def __init__(
+        self,
+        known: Iterable[str] = (),
+        patterns: Mapping[str, str] = MappingProxyType({}),
+        personal: Sequence[str] = (),
+        allowed: Sequence[str] = (),
+    ) -> None:
+        values = sorted({secret for secret in known if secret and secret not in allowed})
         self._clues = ClueSet([*_BUILT_IN, *((SECRET, each) for value in values for each in literals(value))])
         self._scan = self._clues.scanner.hits
-        self._patterns = None
+        self._allowed = frozenset(map(to_bytes, allowed))
+        self._patterns = self._personal = None
         if patterns:
             from wardn.guards.secrets.custom import CustomPatterns
 
             self._patterns = CustomPatterns(patterns)
+        if personal:
+            from wardn.guards.secrets.personal import PersonalData
+
+            self._personal = PersonalData(personal)
 
     def sniff(self, raw: Any) -> int:
         """Flags for what undecoded JSON, in any buffer, may hold. What is not flagged is not there."""
@@ -56,10 +67,12 @@ class Screen:
         flags = self._flags(memoryview(raw), hits) if hits else 0
         if self._patterns and not flags & SECRET and self._patterns.may_match(bytes(raw)):
             flags |= SECRET
+        if self._personal and not flags & SECRET and self._personal.may_match(bytes(raw)):
+            flags |= SECRET
         return flags
 
     def masking(self, seq: int) -> Masking:
-        return Masking(seq, self._clues, self._patterns, self.sniff)
+        return Masking(seq, self._clues, self._patterns, self.sniff, self._personal, self._allowed)
 
     def planted(self, value: Any) -> str | None:
         """Why a decoded JSON value or a text seems to hold planted instructions, in fixed words."""

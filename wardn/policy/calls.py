@@ -88,6 +88,7 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     disk: Disk | None = None
     conversation: str = ""  # past the screen, only under `taint_scope: conversation`
     masked: bool = False  # its arguments carry a secret; the screen says so
+    unmasked: tuple[str, ...] = ()  # the arguments in which true values have replaced placeholders
 
 
 class AnyCall(Protocol):
@@ -107,10 +108,14 @@ class AnyCall(Protocol):
     conversation: str
     masked: bool
 
+    @property
+    def unmasked(self) -> tuple[str, ...]: ...
 
-class Evidence(msgspec.Struct, frozen=True, gc=False):
+
+class Evidence(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """What matching found in one part of a call's true arguments. Kept for masked and shell calls."""
 
     effect: Effect
     source: str
     rules: tuple[str, ...]  # every rule that matched, marks and sets aside
+    unmasked: tuple[str, ...] = ()  # as in the call

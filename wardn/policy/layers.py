@@ -4,7 +4,8 @@ from typing import Any
 
 Document = dict[str, Any]
 
-_JOINED_LISTS = ("vars", "patterns", "allow", "hold", "refuse")  # where the lower policy's items must not be lost
+# Where the lower policy's items must not be lost.
+_JOINED_LISTS = ("vars", "patterns", "personal", "allow", "hold", "refuse")
 
 
 def laid_over(upper: Document, lower: Document, lower_name: str) -> Document:

@@ -90,7 +90,7 @@ class _Candidates:
                 matched += (entry.rule.id,)
                 if entry.final and not thorough:
                     break
-        return Evidence(part.effect, part.source, matched)
+        return Evidence(part.effect, part.source, matched, subject.call.unmasked)
 
 
 class _Plan:
@@ -128,6 +128,7 @@ class Rulebook:
         self._places_known = places_known
         self._entries = {rule.id: _CompiledRule(position, rule) for position, rule in enumerate(policy.rules)}
         self._priced = {rule.id: rule for rule in policy.rules if rule.cost_from}
+        self.unmasks = [rule for rule in policy.rules if rule.unmask]
         self.hears = any(SAID in rule.match.sets for rule in policy.rules)
         self._aside = frozenset(rule.id for rule in policy.rules if rule.lifts or rule.untrusted)
         self._by_tool: dict[str | None, list[_CompiledRule]] = {}
@@ -151,7 +152,7 @@ class Rulebook:
         if candidates.varies and not (call.disk or (call.hosted and _has_glob(call))):
             found = plan.shortlist.search(encoded or dumps(call.args))
             candidates = plan.narrowed(found)
-        thorough = thorough or plan.sql is not None or call.disk is not None
+        thorough = thorough or plan.sql is not None or call.disk is not None or call.unmasked != ()
         cacheable = not (
             candidates.varies or thorough or call.hold or call.veto or call.irreversible or plan.shell_argument
         )
@@ -187,6 +188,11 @@ class Rulebook:
         if call.veto:
             rulings.refuse(call.veto)
         return rulings
+
+    def unmaskable(self, call: AnyCall) -> list[str]:
+        """The arguments that some rule on the call's tool unmasks."""
+        rules = (rule for rule in self.unmasks if _names(rule, call.server, call.tool, call.agent))
+        return list({name: None for rule in rules for name in rule.unmask})
 
     def rule_named(self, name: str) -> Rule:
         return self._entries[name].rule
@@ -328,6 +334,8 @@ class Rulebook:
             ruling.rule_id, ruling.disposition, ruling.reason = lift.id, "allow", lift.reason
         if ruling.disposition == "deny":
             ruling.refusal = f"rule {rule.id}: deny" if rule else "default: no rule matched"
+        elif barred := [name for name in found.unmasked if not (rule and name in rule.unmask)]:
+            ruling.refusal = f"rule {ruling.rule_id}: `{barred[0]}` holds a placeholder, which it does not unmask"
         elif rule and (cost := costs.get(rule.id, money.units(rule.cost_per_call))) is not None:
             ruling.costs = ((rule, cost),)
         elif rule:

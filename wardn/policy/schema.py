@@ -166,6 +166,7 @@ class Rule(_Strict):
     taints: bool | Names = False
     remembers: dict[Name, Text | Annotated[list[Text], Meta(min_length=1)]] = {}
     reveal: bool = False
+    unmask: list[Text] = []
     hide: bool = False
     person: bool = False
     reviewers: Reviewers | None = None
@@ -203,10 +204,12 @@ class SqlTool(_Strict):
 
 
 class Secrets(_Strict):
-    """Masking. `patterns` are further RE2 patterns, by kind."""
+    """Masking. `patterns` are further RE2 patterns, by kind. The values in `allow` are never masked."""
 
     enabled: bool = True
     patterns: dict[Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")], Text] | list[Text] = {}
+    personal: list[Literal["email", "phone", "card", "iban", "ssn"]] = []
+    allow: list[Text] = []
 
 
 class Thresholds(_Strict):

@@ -27,6 +27,7 @@ _RUNNING_ONLY = (
     "taints",
     "remembers",
     "reveal",
+    "unmask",
     "reviewers",
 )
 
@@ -62,7 +63,7 @@ def check_fragment(document: dict[str, Any]) -> None:
     if not document.get("vars"):
         policy = _convert(_DEFAULTS | document)
         for place, problem in _problems(policy):
-            if not place.endswith((".charges", ".match")) and place != "judge":
+            if not place.endswith((".charges", ".match", ".unmask")) and place != "judge":
                 _fail(place, problem)
 
 
@@ -199,6 +200,8 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
                     key,
                     f"means nothing beside `{'lifts' if rule.lifts else 'untrusted'}`, which changes only a verdict",
                 )
+    if rule.unmask and not policy.secrets.personal:
+        yield "unmask", "needs `secrets.personal`, since only personal data is ever unmasked"
     if rule.lifts and (rule.disposition != "allow" or rule.untrusted):
         yield "lifts", "needs the disposition allow, and a rule that is not `untrusted`"
     if rule.hide and (match.reads_call or match.tainted is not None):

@@ -11,7 +11,7 @@ import trio
 from wardn.base.jsontext import dumps
 from wardn.core import undo, wording
 from wardn.core.answers import Answer
-from wardn.core.commands import Hold, Read
+from wardn.core.commands import Given, Hold, Read
 from wardn.core.events import Arrived, Captured, Event, Reported
 from wardn.core.rules import Rules
 from wardn.policy.calls import Call
@@ -59,6 +59,8 @@ class Run:
 
         # Set by a door that keeps snapshots for its servers. It adds to a call what that would lose.
         self.add_losses: Callable[[Call], Awaitable[None]] | None = None
+        # Set in a fleet. It fetches what the results with these seqs gave their agents.
+        self.recall_given: Callable[[list[int]], Awaitable[list[Given]]] | None = None
 
         # Each of these has one actor that replaces it.
         self.rules = rules

@@ -13,7 +13,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.core import wording
 from wardn.core.call_state import Stage
-from wardn.core.commands import Abandon, Close, Finish, Forward, Hold, Keep, Read, Refuse, Stall, Warn
+from wardn.core.commands import Abandon, Close, Finish, Forward, Given, Hold, Keep, Read, Refuse, Stall, Warn
 from wardn.core.decider import Decider
 from wardn.core.events import Cancelled, Decided, Expired, Fence, Happened, Heard, Lost, Reported, Unfence
 from wardn.core.machine import Machine
@@ -105,6 +105,7 @@ class FileStore(Store):
             **dict.fromkeys((Stall, Finish, Refuse), run.replies.post),
             **dict.fromkeys((Hold, Close, Heard), run.review.post),
             Keep: disk.keep,
+            Given: run.intake.post,
             Addition: disk.sets.append,
             Warn: lambda command: log.warning(command.message),
         }

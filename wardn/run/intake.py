@@ -9,13 +9,17 @@ import trio
 
 from wardn.core import wording
 from wardn.core.answers import LARGE_BYTES
+from wardn.core.commands import Given
 from wardn.core.events import Answered, Arrived, Cancelled, Expired, Happened, Heard, Progressed, Reported
 from wardn.core.rules import Screened
+from wardn.core.unmasking import Unmasker
 from wardn.disk import look
 from wardn.judge.loading import JudgeLoader
 from wardn.policy.calls import Call
 from wardn.run.channels import Run
 from wardn.run.messages import Drain, Flush, Stop
+
+_FOR_THE_INTAKE = frozenset({Heard, Given})
 
 
 class _Delayed(msgspec.Struct, eq=False):
@@ -46,6 +50,7 @@ class Intake:
     def __init__(self, run: Run, judges: JudgeLoader) -> None:
         self._run = run
         self._judges = judges
+        self._unmasker = Unmasker()
         self._pass_on = run.governor.post
         self._lines: dict[str | int, deque[_Delayed]] = {}  # by agent, or by a result's id
         self._by_id: dict[int, _Delayed] = {}
@@ -57,7 +62,7 @@ class Intake:
             while True:
                 for event in await run.intake.receive():
                     rules = run.rules
-                    if self._lines or rules.has_judge or type(event) is Heard:
+                    if self._lines or rules.has_judge or type(event) in _FOR_THE_INTAKE:
                         self._take(event)
                     elif isinstance(event, Arrived):
                         self._arrive(event)
@@ -69,6 +74,11 @@ class Intake:
                 await run.governor.room()
 
     def _arrive(self, event: Arrived) -> None:
+        if (rules := self._run.rules).book.unmasks:
+            if self._run.recall_given and self._unmasker.unknown(event, rules):
+                self._delay(event, event.call.agent, self._recall_and_check)
+                return
+            self._unmasker.unmask(event, rules)
         agent, judge = event.call.agent, self._judges.active()
         if self._is_slow(event) or agent in self._lines or (judge and judge.must_check(event.call)):
             self._delay(event, agent, self._check_call)
@@ -106,6 +116,8 @@ class Intake:
                 delayed.events.append(event)
                 if isinstance(event, Cancelled):
                     delayed.judging.cancel()
+            case Given():
+                self._unmasker.keep(event)
             case Heard() if event.words and event.vouched and self._run.rules.book.hears:
                 self._delay(event, event.agent, self._hash_words)
             case Heard(agent=str(agent)) | Happened(fact=object(agent=str(agent))) if agent in self._lines:
@@ -135,6 +147,16 @@ class Intake:
             self._by_id[event.id] = delayed
         self._lines.setdefault(line, deque()).append(delayed)
         self._nursery.start_soon(check_and_post)
+
+    async def _recall_and_check(self, event: Arrived, judging: trio.CancelScope) -> Screened:
+        """Its placeholders may be from results that came through another replica."""
+        run = self._run
+        assert run.recall_given
+        with judging:
+            for given in await run.recall_given(self._unmasker.unknown(event, run.rules)):
+                self._unmasker.keep(given)
+        self._unmasker.unmask(event, run.rules)
+        return await self._check_call(event, judging)
 
     async def _check_call(self, event: Arrived, judging: trio.CancelScope) -> Screened:
         if judge := self._judges.active():

@@ -1,0 +1,92 @@
+"""Personal data: what is masked, what passes, and how an agent uses a value that it cannot see."""
+
+import json
+
+import pytest
+
+import wardn
+from tests.support.policies import policy, rule
+from wardn.audit.calls import Ledger
+from wardn.audit.replay import replay
+from wardn.guards.placeholders import PERSONAL_KINDS, restore, without_numbers
+from wardn.guards.screen import SECRET, Screen
+
+SCREEN = Screen(personal=PERSONAL_KINDS, allowed=["help@shop.example", "hunter2-Xk29fj"])
+VALUES = {
+    "email": ["ann@example.com", "o'neil+tag@mail.example.co.uk", "josé@exämple.de", "ann%40example.com"],
+    "card": ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"],
+    "iban": ["GB29NWBK60161331926819", "DE89 3704 0044 0532 0130 00", "BE68 5390 0754 7034"],
+    "ssn": ["123-45-6789"],
+    "phone": ["+14155552671", "+44 (0)20 7946 0958", "(415) 555-2671", "415.555.2671", "020 7946 0958"],
+}
+CONTEXTS = ["{}", "see <{}>, then", "a\n{}\nb", "é {} then", "'{}'.", "id,{},7", "x={}&y=1"]
+
+
+@pytest.mark.parametrize(("kind", "value"), [(kind, value) for kind, values in VALUES.items() for value in values])
+def test_it_is_masked_exactly_also_inside_json_text(kind, value):
+    for context in CONTEXTS:
+        for spell in (str, json.dumps):
+            text, masking = spell(context.format(value)), SCREEN.masking(1)
+            assert SCREEN.sniff(json.dumps([text]).encode()) & SECRET
+            masked = masking.mask(text)
+            assert without_numbers(masked) == spell(context.format(f"[masked:{kind}]"))
+            assert restore(masked, masking.found) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("4111111111111112", "1700000000004", "0.4111111111111111", "a4111111111111111", "GB29NWBK60161331926818"),
+        *("000-12-3456", "2024-05-19 12:00:01", "192.168.100.200", "1.2.3+20240519123", "react@18.2.0", "+1 +2"),
+        *("help@shop.example", "DB_PASSWORD=hunter2-Xk29fj", "550e8400-e29b-41d4-a716-446655440000"),
+    ],
+)
+def test_it_passes(text):
+    assert SCREEN.masking(1).mask(text) == text
+
+
+def test_a_card_is_found_beside_other_numbers_and_as_a_number():
+    masked = SCREEN.masking(1).mask(["2024 4111 1111 1111 1111 12 27", 4111111111111111])
+    assert list(map(without_numbers, masked)) == ["2024 [masked:card] 12 27", "[masked:card]"]
+
+
+MAIL = policy(
+    rule("read", tool="customer", effect="read", remembers={"customers": "$result.email"}),
+    rule("rivals", "deny", tool="send", args={"to": {"host": "rival.example"}}),
+    rule("urgent", tool="send", args={"body": {"equals": "urgent"}}),
+    rule("send", tool="send", args={"to": {"seen": "customers"}}, unmask=["to"]),
+    secrets={"personal": ["email"]},
+)
+
+
+def test_an_agent_writes_to_an_address_that_it_never_sees(tmp_path):
+    sent = []
+    with wardn.Gate(MAIL, tmp_path / "l") as gate:
+
+        @gate.govern
+        def customer(email):
+            return {"email": email.replace(" at ", "@"), "db": "postgres://app:Zk29fjQ81x@db.example.com/shop"}
+
+        @gate.govern
+        def send(to, body="hi"):
+            sent.append(to)
+            return f"sent to {to}"
+
+        ann, rival = customer("ann at example.com"), customer("bob at rival.example")["email"]
+        assert "ann" not in send(ann["email"]) + send(to=[ann["email"]])
+        gate.govern_call("send", {"to": ann["email"]}, lambda _, args: sent.append(args["to"]))
+        password = ann["db"].partition("app:")[2].removesuffix("/shop")
+        assert password.startswith("[masked:password:")
+        for arguments, about, why in [
+            ({"to": rival}, {}, "rule rivals: deny"),
+            ({"to": ann["email"], "body": "urgent"}, {}, "does not unmask"),
+            ({"to": ann["email"], "body": ann["email"]}, {}, "placeholder"),
+            ({"to": f"Ann <{ann['email']}>"}, {}, "refused"),
+            ({"to": ann["email"], "body": "urgent"}, {"agent": "other"}, "would overwrite"),
+            ({"to": password, "body": "urgent"}, {}, "would overwrite"),
+        ]:
+            with pytest.raises(wardn.Refused, match=why):
+                gate.govern_call("send", arguments, lambda _, args: sent.append(args), **about)
+    assert sent == ["ann@example.com", ["ann@example.com"], "ann@example.com"]
+    assert b"ann@" not in (tmp_path / "l").read_bytes()
+    assert replay(Ledger(tmp_path / "l")).attempts == 11
