@@ -283,6 +283,23 @@ def test_a_policys_secret_and_remembered_values_reach_other_replicas_only_sealed
     assert SECRET.encode() not in stored_bytes(fleet.url)
 
 
+def test_a_placeholder_from_one_replica_is_unmasked_on_any_and_only_for_its_agent(fleet):
+    fleet.policy = policy(rule("put", tool="put", unmask=["value"]), default="allow", secrets={"personal": ["email"]})
+    a, b = fleet.add(), fleet.add()
+    address = json.loads(a.agent("ada").call("echo", to="ann@example.com")["content"][0]["text"])["to"]
+    assert "placeholder" in text_of(b.agent("bob").call("put", key="bob", value=address))
+    assert "placeholder" in text_of(b.agent("ada").call("put", key="k", value=f"[masked:email:{10**19}.1]"))
+    b.agent("ada").call("put", key="b", value=address)
+    a.stop()
+    fleet.add().agent("ada").call("put", key="later", value=[address])
+    assert puts(fleet) == [{"key": "b", "value": "ann@example.com"}, {"key": "later", "value": ["ann@example.com"]}]
+    checkpointed(fleet.url)
+    assert b"ann@" not in stored_bytes(fleet.url) + json.dumps(fleet.export()).encode()
+    fleet.key = ""
+    with pytest.raises(AssertionError, match="unmasks them"):
+        fleet.prepare("--run-id", "keyless").start()
+
+
 @pytest.mark.parametrize("key", ["k" * 32, ""])
 def test_an_undos_secret_is_stored_encrypted_or_there_is_no_undo(fleet, key):
     fleet.key = key

@@ -52,8 +52,8 @@ def test_a_card_is_found_beside_other_numbers_and_as_a_number():
 
 MAIL = policy(
     rule("read", tool="customer", effect="read", remembers={"customers": "$result.email"}),
-    rule("rivals", "deny", tool="send", args={"to": {"host": "rival.example"}}),
     rule("urgent", tool="send", args={"body": {"equals": "urgent"}}),
+    rule("rivals", "deny", tool="send", args={"to": {"host": "rival.example"}}),
     rule("send", tool="send", args={"to": {"seen": "customers"}}, unmask=["to"]),
     secrets={"personal": ["email"]},
 )
