@@ -289,3 +289,74 @@ def test_a_placeholder_is_noticed_however_it_is_escaped(text):
 
 def test_talk_of_masking_is_no_placeholder():
     assert not carries_placeholder(["masked: true", "grep '\\[masked:' log", "[masked:<kind>:<seq>.<n>]"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<tr><td>DB_PASSWORD</td><td>§</td></tr>",
+        '<tr>\n  <th scope="row">API key</th>\n  <td class="mono"><code>§</code></td>\n</tr>',
+        "<table><tr><th>User</th><th>Password</th></tr>\n<tr><td>a</td><td>-</td></tr><tr><td>b</td><td>§</td></tr>",
+        "<dl><dt>Client secret</dt><dd>§</dd></dl>",
+        "using token § for upload",
+        "Your API key is §.",
+        "user, password\nana, §\n",
+        "id, user, password, role\n1, ana, §, admin\n",
+        '"user", "password"\n"ana", "§"\n',
+        '{"secrets": {"prod": {"db": "§"}}}',
+        '{"api_keys": {"eu": ["§"]}}',
+        "passwords:\n  prod:\n    db: §\n",
+        "# staging\n10.0.0.7:7001:crm:reporter:§\n",
+        '[{"keyName": "key1", "permissions": "FULL", "value": "§"}]',
+        "smbclient //host/share -U ana%§",
+        'dotnet user-secrets set "Mail:Login" "§"',
+    ],
+    ids=short,
+)
+def test_only_the_secret_is_masked_in_pages_sentences_and_loose_tables(text):
+    assert re.sub(r"\[masked:.*?\]", "§", masked(text.replace("§", TOKEN))) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"page token {TOKEN}",
+        "the token AbstractSyntaxTreeNodeVisitor2 is parsed",
+        "<tr><td>token</td><td>OAuth2</td></tr>",
+        "user, password = line.split(':')\na, b2 = x\n",
+        "app.py:1042:in:foo:bar1",
+        "host:8080:tcp:open:http",
+        f'{{"token": {{"meta": {{"sha": "{TOKEN}"}}}}}}',
+    ],
+    ids=short,
+)
+def test_what_only_resembles_those_passes(text):
+    assert masked(text) is text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "SERVICE_#_PASSWORD=§\n",
+        '{"id": #, "user": "u#", "password": "§"}\n',
+        "GET /items/# Authorization: Bearer §\n",
+        "10:00:00 user# password: invalid\n",
+        "Jan 2 host sudo: ana : TTY=pts/0 ; PWD=/home/a# ; USER=root\n",
+        '"form#.password": "Enter it again",\n',
+        "- name: S#_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: s#\n      key: password\n",
+    ],
+    ids=short,
+)
+def test_a_long_file_loses_nothing_but_its_secrets(line):
+    lines = [line.replace("#", str(n)) for n in range(3000)]
+    text = "".join(each.replace("§", jumble(32, seed=n)) for n, each in enumerate(lines))
+    assert re.sub(r"\[masked:.*?\]", "§", masked(text)) == "".join(lines)
+
+
+def test_one_of_very_many_secrets_is_still_masked_where_it_is_repeated():
+    secrets = [jumble(32, seed=n) for n in range(400)]
+    masking = screen.masking(1)
+    result = masking.mask([*({"password": each} for each in secrets), f"x{secrets[7]}"])
+    assert result[-1] == "x[masked:password:1.8]"
+    assert masking.may_repeat(json.dumps(secrets[300]).encode())
+    assert masking.mask(f"got {secrets[300]}") == "got [masked:password:1.301]"

@@ -7,12 +7,13 @@ from wardn.guards.scanner import Hit, Scans
 
 UNREAD = "unread"
 
-# How much work a hit is, in looks: none if its gate turns it away.
-Weigh = Callable[[bytes, Hit], int]
+# Whether a hit passes its gate, and so costs a look.
+Admits = Callable[[bytes, Hit], bool]
 
 _SPARSE = 256  # a whole text with at most one hit in this many bytes needs no further thought
 _BLOCK = 8192
-_BYTES_PER_HIT, _BYTES_PER_LOOK = 16, 64  # a block with more hits or more looks than this is crowded
+# A block with more hits or looks than this is crowded. Real logs, env files and exports have longer lines.
+_BYTES_PER_HIT, _BYTES_PER_LOOK = 12, 24
 _CROWDED_HITS = 1500  # so many hits in crowded text are examined all the same
 _LAST_HITS = 4  # and so are the last of a crowd, which may open a table or a key that follows it
 
@@ -34,13 +35,13 @@ class Allowance:
             self._left -= len(hits) - free
         return hits
 
-    def hits_by_block(self, scanner: Scans, data: bytes, weigh: Weigh) -> tuple[list[Hit], list[Finding]]:
+    def hits_by_block(self, scanner: Scans, data: bytes, admits: Admits) -> tuple[list[Hit], list[Finding]]:
         """The hits to examine, and the stretches that go unread, with all that a secret in them could cover."""
         hits: list[Hit] = []
         crowds: list[list[int]] = []  # the starts of their first and last blocks
         for start in range(0, len(data), _BLOCK):
             follows_crowd = bool(crowds) and crowds[-1][1] == start - _BLOCK
-            found = self._block(scanner, data, start - BEFORE if follows_crowd else _lead(data, start), start, weigh)
+            found = self._block(scanner, data, start - BEFORE if follows_crowd else _lead(data, start), start, admits)
             if found is not None:
                 hits += found
             elif follows_crowd:
@@ -53,18 +54,18 @@ class Allowance:
             start = max(opening[0][0] if opening else 0, first) - BEFORE
             end = (closing[-1][0] if closing else last + _BLOCK) + AFTER
             unread.append(Finding(run_start(data, max(start, 0)), run_end(data, min(end, len(data))), UNREAD))
-            hits += (hit for hit in closing if weigh(data, hit))
+            hits += (hit for hit in closing if admits(data, hit))
         return hits, unread
 
-    def _block(self, scanner: Scans, data: bytes, lead: int, start: int, weigh: Weigh) -> list[Hit] | None:
+    def _block(self, scanner: Scans, data: bytes, lead: int, start: int, admits: Admits) -> list[Hit] | None:
         piece = memoryview(data)[lead : start + _BLOCK]
         most_hits, most_looks = len(piece) // _BYTES_PER_HIT, len(piece) // _BYTES_PER_LOOK
         found = scanner.hits(piece, max(most_hits, self._left))
         hits, looks = [], 0
         for at, number in found or ():
-            if at + lead > start and (weight := weigh(data, hit := (at + lead, number))):
+            if at + lead > start and admits(data, hit := (at + lead, number)):
                 hits.append(hit)
-                if (looks := looks + weight) > max(most_looks, self._left):
+                if (looks := looks + 1) > max(most_looks, self._left):
                     break
         if found is None or looks > max(most_looks, self._left):
             self._left = 0

@@ -1,7 +1,7 @@
 """Replacing the secrets of one call with placeholders, in a way that can be undone exactly."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn.base.jsontext import dumps, loads
@@ -10,9 +10,8 @@ from wardn.guards.clues import AFTER, Finding, to_bytes, to_text
 from wardn.guards.colour import Uncoloured
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.placeholders import PERSONAL_KINDS, as_number, placeholder
-from wardn.guards.scanner import FewLiterals, Scanner
+from wardn.guards.repeated_secrets import MANY, search_for, sifted
 from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
-from wardn.guards.secrets.known import repeats_of
 from wardn.guards.secrets.pairs import Name, names_in, secret_under
 from wardn.guards.secrets.values import is_published
 from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from wardn.guards.secrets.custom import CustomPatterns
     from wardn.guards.secrets.personal import PersonalData
 
-_FEW = 4  # up to so many spellings of repeated secrets are searched for one by one
 _SHORT = 256  # equal texts up to this length are examined once
 
 
@@ -61,19 +59,30 @@ class Masking:
         self._personal, self._allowed = personal, allowed
         self._count = 0
         self._kinds: dict[bytes, str] = {}  # each secret so far, without colour codes
-        self._repeats: ClueSet | None = None  # finds those secrets again
+        self._repeats: ClueSet | None = None  # finds them again; of very many, those that the last value may repeat
         self._placeholders: dict[tuple[str, bool], str] = {}  # true text, and whether it was a number -> placeholder
         self._taken: set[str] = set()  # placeholders that came with the text
         self._produced: dict[int, str] = {}  # by identity: the placeholders in these are our own
         self._lock = threading.Lock()
 
+    def learn(self, values: Iterable[str]) -> None:
+        """Take these for secrets in this call, wherever they stand."""
+        with self._lock:
+            if new := {secret: "configured" for secret in map(to_bytes, values) if secret not in self._kinds}:
+                self._kinds |= new
+                self._repeats = search_for(self._kinds)
+
     def may_repeat(self, raw: Any) -> bool:
         """Whether undecoded JSON may repeat a secret that this call has shown."""
+        return len(self._kinds) > MANY or self._has_repeat(raw)
+
+    def _has_repeat(self, raw: Any) -> bool:
         return self._repeats is not None and self._repeats.scanner.hits(raw, 0) is None
 
     def mask(self, value: Any, name: Name | None = None) -> Any:
         """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
         examined: dict[object, _Examined] = {}
+        gaps: list[bytes] = []
         allowance, allowance_for_repeats, batches = Allowance(), Allowance(), Batches(self._sniff)
 
         def examine(leaf: str | float, name: Name | None) -> _Examined:
@@ -93,17 +102,26 @@ class Masking:
                 return leaf
             return self._replace(leaf, examine(leaf, name), allowance_for_repeats)
 
-        def walk(visit: Rewrite, narrow: Narrow) -> Any:
+        def keep_gaps(leaf: str | float, name: Name | None) -> Any:
+            text = leaf if isinstance(leaf, str) else repr(leaf)
+            known = examined.get((text if len(text) <= _SHORT else id(leaf), name))
+            gaps.extend(_gaps(known) if known else [to_bytes(text)])
+            return leaf
+
+        def walk(visit: Rewrite, narrow: Narrow | None) -> Any:
             return rewrite_strings(value, visit, narrow, names_in, name=name, leaves=(str, int, float))
 
         with self._lock:
             known = len(self._kinds)
             walk(find, lambda items: batches.flagged(items, SECRET | PLACEHOLDER))
-            if len(self._kinds) > known:
-                self._repeats = _repeats_of(self._kinds)
+            if len(self._kinds) > MANY:
+                walk(keep_gaps, None)
+                self._repeats = search_for(sifted(self._kinds, b"\n".join(gaps)))
+            elif len(self._kinds) > known:
+                self._repeats = search_for(self._kinds)
             if not self._repeats and not any(each.secrets or each.placeholders for each in examined.values()):
                 return value
-            return walk(replace, lambda items: batches.flagged(items, SECRET | PLACEHOLDER, self.may_repeat))
+            return walk(replace, lambda items: batches.flagged(items, SECRET | PLACEHOLDER, self._has_repeat))
 
     def renumber(self, seq: int) -> Callable[[Any], Any]:
         """Go on under the call's true `seq`. Returns what puts that into a JSON value which was masked before."""
@@ -180,13 +198,13 @@ class Masking:
         return self._placeholders[secret, is_number]
 
 
-def _repeats_of(kinds: dict[bytes, str]) -> ClueSet | None:
-    clues = [clue for secret, kind in kinds.items() for clue in repeats_of(secret, kind)]
-    if not clues:
-        return None
-    if len(clues) <= _FEW and all(clue.anchor for clue in clues):
-        return ClueSet(((SECRET, clue) for clue in clues), FewLiterals([clue.anchor for clue in clues]))
-    return ClueSet(((SECRET, clue) for clue in clues), Scanner([*enumerate(clue.trigger for clue in clues)]))
+def _gaps(examined: _Examined) -> Iterator[bytes]:
+    """The parts of a text that lie between its secrets."""
+    position = 0
+    for start, end, _ in sorted(examined.secrets):
+        yield examined.text[position:start]
+        position = max(position, end)
+    yield examined.text[position:]
 
 
 def _merged(found: list[Finding], data: bytes) -> list[Finding]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from wardn.guards.clues import Clue, Finding, Pattern, literal, only_flags
@@ -42,9 +43,13 @@ CLUES = (
 
 
 def placeholder(kind: str, seq: int, number: int) -> str:
-    # A policy names its own kinds, and whatever it calls them must be recognised again.
-    kind = re.sub(r"[^A-Za-z0-9_.-]", "-", kind)[:64] or "secret"
-    return f"{OPENING}{kind}:{seq}.{number}]"
+    return f"{OPENING}{_spelled(kind)}:{seq}.{number}]"
+
+
+@lru_cache(maxsize=256)
+def _spelled(kind: str) -> str:
+    """A policy names its own kinds, and whatever it calls them must be recognised again."""
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", kind)[:64] or "secret"
 
 
 def holds_placeholder(value: Any) -> bool:

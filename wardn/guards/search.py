@@ -16,7 +16,6 @@ EVERYTHING = SECRET | PLANTED | PLACEHOLDER
 
 AnyClue = Clue | Layout | Literal
 
-_LAYOUT_WEIGHT = 3  # reading a layout is as much work as this many looks
 _cached_scanner = lru_cache(maxsize=6)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
 
@@ -51,9 +50,9 @@ class ClueSet:
             # A crowd of other triggers must not count, so these get a scanner of their own.
             triggers = tuple(each for each in self._triggers if self._serves(each[0], wanted))
             scanner = self.scanner if len(triggers) == len(self._triggers) else _cached_scanner(triggers)
-            hits, unread = allowance.hits_by_block(scanner, data, self._weigh)
+            hits, unread = allowance.hits_by_block(scanner, data, self._admits)
         else:
-            hits = [hit for hit in hits if self._serves(hit[1], wanted) and self._weigh(data, hit)]
+            hits = [hit for hit in hits if self._serves(hit[1], wanted) and self._admits(data, hit)]
         return Scanned(data, sorted(hits), unread, uncoloured)
 
     def findings(self, scanned: Scanned) -> tuple[list[Finding], list[Finding]]:
@@ -84,9 +83,8 @@ class ClueSet:
         flag = self.clues[number][0]
         return flag != EVERYTHING and bool(flag & wanted)
 
-    def _weigh(self, data: bytes, hit: Hit) -> int:
-        clue = self.clues[hit[1]][1]
-        return clue.admits(data, hit[0]) * (_LAYOUT_WEIGHT if isinstance(clue, Layout) else 1)
+    def _admits(self, data: bytes, hit: Hit) -> bool:
+        return self.clues[hit[1]][1].admits(data, hit[0])
 
 
 def _read_layouts(

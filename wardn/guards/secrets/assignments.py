@@ -5,7 +5,7 @@ from re import Match
 from wardn.guards.clues import EQUALS, GREATER, QUOTE, Clue, Finding, Pattern
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.names import PASSWORD_ENDING, QUALIFIED, TOKEN_ENDING, kind_of_name, name_ending
-from wardn.guards.secrets.values import looks_generated
+from wardn.guards.secrets.values import is_opaque, looks_generated
 
 _BLANK = r"(?>[ \t]|\\+t|\*\*(?=[ \t]))"
 _ANNOTATION = r"[\w&\[\]|'\\ ]{1,32} = *"  # the type in `token: str = "..."`
@@ -23,6 +23,9 @@ _FURTHER = rf"{_BLANK}*+(?:(?:(?:\||{GREATER})-?)?(?:\r?\n|(?:\\+r)?\\+n) ++|[A-
 _GENERATED = r"(?P<value>(?>[\w+/=.~-]|\\+/|\\+u002[bB]){20,}+)(?![(\[:])"
 _LATER_VALUE = Pattern(_FURTHER + _GENERATED)
 _SPACED_VALUE = Pattern(rf"(?>[ \t|]|\\+t)*+(?:(?:string )?{EQUALS} *)?{QUOTE}?{_GENERATED}")
+_UP_TO_PROSE_VALUE = Pattern(r"(?P<name>(?:\b[A-Za-z]++ )?\b\w++)(?<! is) (?:is )?(?=[A-Za-z0-9]{16}\Z)")
+_PROSE_VALUE = Pattern(_GENERATED)
+_RANDOM = Pattern(r"(?!0x)(?:[^0-9]*+[0-9]++){2}|(?:[a-z0-9]*+[A-Z]++){6}")
 _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
 _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
@@ -81,6 +84,15 @@ def _spaced(text: bytes, at: int) -> Finding | None:
     """A name and a value with no separator, as in a Dockerfile, a #define or a table."""
     match = _SPACED_VALUE.match(text, at)
     return match and _generated(_left_side(text[max(at - 120, 0) : at])[1], match)
+
+
+def _in_prose(text: bytes, at: int) -> Finding | None:
+    """`using token S`. In a sentence most words after a name are no value, so only a plainly random one counts."""
+    lead = _UP_TO_PROSE_VALUE.search(text, max(at - 80, 0), at)
+    match = lead and _PROSE_VALUE.match(text, lead.end())
+    if not lead or not match or not is_opaque(match["value"]) or not _RANDOM.match(match["value"]):
+        return None
+    return _generated(lead["name"].replace(b" ", b"_"), match)
 
 
 def _generated(name: bytes, match: Match[bytes]) -> Finding | None:
@@ -160,6 +172,7 @@ _MAY_BE_SPACED = Pattern(
 
 CLUES = (
     *(Clue(name, _spaced, _MAY_BE_SPACED) for name in _SPACED_NAMES),
+    Clue("(?i)(?:token|secret|[_ i]key) (?:is )?[a-z0-9]{16}", _in_prose, Pattern("(?<![a-z]{10})")),
     Clue(f"{PASSWORD_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),
     Clue(f"{TOKEN_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),
     Clue(f"{QUALIFIED}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),

@@ -133,6 +133,8 @@ _PROGRAMS = (
     ("curl ", rf"{_OPTIONS}(?<= )(?:-u ?|--user[ =]){QUOTE}?[^\s:]{{1,64}}:{_ARGUMENT}"),
     *((name, rf"{_OPTIONS}(?<= )-p(?!assword|ort|ath|ro){_ARGUMENT}") for name in ("mysql ", "mysqldump ")),
     (r"setPassword\(", rf"(?={QUOTE}{_MIXED}){_ARGUMENT}"),
+    ("smbclient ", rf"{_OPTIONS}(?<= )(?:-U ?|--user[ =]){QUOTE}?[^\s%]{{1,64}}%{_ARGUMENT}"),
+    ("user-secrets set ", rf"\S++ {_ARGUMENT}"),
     ("sshpass ", rf"-p ?{_ARGUMENT}"),
     ("docker login ", rf"{_OPTIONS}(?<= )-p {_ARGUMENT}"),
     ("redis-cli ", rf"{_OPTIONS}(?<= )-a {_ARGUMENT}"),

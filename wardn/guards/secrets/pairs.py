@@ -19,6 +19,7 @@ class Tie(Enum):
     LABEL = auto()  # {"name": "password", "value": value}, or {"password": {"value": value}}
     ITEM = auto()  # {"password": [value]}
     NEARBY = auto()  # {"passwords": {"staging": value}}
+    DISTANT = auto()  # {"passwords": {"staging": {"db": value}}}
     COLUMN = auto()  # {"columns": ["user", "password"], "rows": [[user, value]]}; its word is all the names
     DECLARED = auto()  # the data says that it is a secret, whatever it looks like
 
@@ -29,6 +30,8 @@ class Name(NamedTuple):
 
 
 _SECRET, _PRIVATE_KEY = Name(b"secret", Tie.DECLARED), Name(b"private-key", Tie.DECLARED)
+_LOOSE = (Tie.NEARBY, Tie.DISTANT)
+_HOLD_MUCH_ELSE = (b"auth", b"authorization", b"cookie")
 _VALUE_KEYS = frozenset(
     ("value", "Value", "values", "stringValue", "string_value", "ParameterValue", "OutputValue", "plaintext", "raw",
      "default", "current", "old", "new", "before", "after")
@@ -55,7 +58,7 @@ def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding 
             and not (len(set(head)) > 2 and is_stand_in(head))
         )
         return Finding(0, len(value), name.word.decode()) if is_literal else None
-    if name.tie is Tie.NEARBY and not is_opaque(head):
+    if name.tie in _LOOSE and not is_opaque(head):
         return None
     if name.tie is Tie.ITEM and not (is_opaque(head) or (mixes_letters_and_digits(head) and b":" not in head)):
         return None
@@ -85,11 +88,13 @@ def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | 
     if key in ("rows", "data", "values") and (columns := _column_names(mapping.get("columns"))):
         return Name(columns, Tie.COLUMN)
     if key in _VALUE_KEYS:
+        if "keyName" in mapping and "permissions" in mapping:  # an Azure storage account's keys
+            return _SECRET
         if mapping.get("Type") == "SecureString" or any(mapping.get(flag) is True for flag in _SECRET_FLAGS):
             return _SECRET
         if label := _label(mapping, key):
             return Name(label, Tie.LABEL)
-        if own and own.tie is not Tie.NEARBY:
+        if own and own.tie not in _LOOSE:
             return Name(own.word, Tie.LABEL)
     elif key in ("data", "stringData") and (mapping.get("kind") == "Secret" or mapping.get("type") == "Opaque"):
         return _SECRET
@@ -97,8 +102,11 @@ def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | 
         return _PRIVATE_KEY
     if word := _telling(key):
         return Name(word, Tie.KEY)
-    if own and own.tie is not Tie.NEARBY and isinstance(key, str) and not is_harmless(to_bytes(key[-64:])):
-        return Name(own.word, Tie.NEARBY)
+    if own and own.tie is not Tie.DISTANT and isinstance(key, str) and not is_harmless(to_bytes(key[-64:])):
+        if own.tie is not Tie.NEARBY:
+            return Name(own.word, Tie.NEARBY)
+        if own.word.lower() not in _HOLD_MUCH_ELSE:
+            return Name(own.word, Tie.DISTANT)
     return own if key in _VALUE_KEYS else None
 
 
@@ -145,6 +153,8 @@ def _item_name(items: list[Any] | tuple[Any, ...], index: int, own: Name | None)
                 return Name(word, Tie.LABEL)
             if len(items) == 2:  # a pair, as in a list of headers
                 return Name(word, Tie.ITEM if kind_of_name(word) in ("authorization", "cookie") else Tie.NEARBY)
+    if own and own.tie is Tie.NEARBY and own.word.lower() not in _HOLD_MUCH_ELSE:
+        return Name(own.word, Tie.DISTANT)
     return Name(own.word, Tie.ITEM) if own and own.tie in (Tie.KEY, Tie.LABEL) else None
 
 

@@ -14,7 +14,8 @@ _IS = r"""[\\"'u0237dD :=]+"""  # a colon or an equals sign, with quotes and esc
 _OPENER = rf"{COMMON_ENDING}[sS]?(?:{_QUOTES}*(?: *(?:[:=]|\\*u003[dD])>? *[{{\[]|:(?:[\r\n]|\\+[nr]))|{_QUOTES}+ \{{)"
 _HOLDS_FIELDS = Pattern(
     r"(?<=[{\[])(?<!tokens = .)(?!\])"  # in code, tokens are pieces of text
-    r"|(?<![{\[])(?>\s|\\+[nrt]|[0-9+]|\\+u2192|\xe2\x86\x92)*+(?:- |[\w.-]+(?:: |:[0-9]))"
+    r"|(?<![{\[])(?>\s|\\+[nrt]|[0-9+]|\\+u2192|\xe2\x86\x92)*+"
+    r"(?:- |(?:[\w.-]+:(?>\s|\\+[nrt])++)?[\w.-]+(?:: |:[0-9]))"
 )
 # A telling name that is the value of a field such as `name`.
 _LABEL = (
@@ -95,6 +96,7 @@ LAYOUTS = (
     Layout("Opaque", _record, _ENDS_VALUE, lead=Pattern(rf"euqapO{_IS}epyt")),
     Layout("columns", _record, Pattern(rf"{_QUOTES}+\s*:\s*\[[^\]]{{0,4000}}?{COMMON_ENDING}")),
     Layout("SecureString", _record, _ENDS_VALUE),
+    Layout("keyName", _record, Pattern(rf"{_QUOTES}+:")),
     Layout("kty", _record, Pattern(_QUOTES)),
 )
 _TRIGGERS = [Pattern(layout.trigger) for layout in LAYOUTS]

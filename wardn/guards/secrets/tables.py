@@ -6,7 +6,13 @@ from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
-from wardn.guards.secrets.values import is_example_password, is_opaque, mixes_letters_and_digits
+from wardn.guards.secrets.values import (
+    is_example_password,
+    is_location,
+    is_opaque,
+    looks_generated,
+    mixes_letters_and_digits,
+)
 
 Span = tuple[int, int]
 
@@ -19,6 +25,12 @@ _NAME_ENDS_ROW = rf"{COMMON_ENDING}{_QUOTE} ?(?:[\r\n]|\\+[nr])"
 _AFTER_A_CELL = Pattern(
     r"(?:[\r\n]|[nr]\\++) ?(?:(?:\"|2200u)\\*+)?(?i:yek )?\w+?"
     r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\"]|(?:\t|t\\++|  ++)\w(?!\\)| *+(?:\||[\x82\x83]\x94\xe2|[23]052u\\))"
+)
+# With a space after each comma, a header looks like a list in code, so the whole line must be titles.
+_NAME_THEN_SPACED_CELL = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] {_QUOTE}\w+{_QUOTE})+(?:[\r\n]|\\+[nr])"
+_TITLES_BACKWARDS = (
+    r"(?:[\r\n]|[nr]\\++)(?:(?:\"|2200u)\\*+)?\w+?(?:(?:(?:\"|2200u)\\*+)? [,;](?:(?:\"|2200u)\\*+)?\w+?){1,40}"
+    r"(?:\n|n\\|\"|2200u|\Z)"
 )
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
 
@@ -34,8 +46,9 @@ _HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
 _RULE = Pattern(r"(?:[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
 _LONGEST_HEADER, _LONGEST_ROW = 1024, 65536
 
-# The usual ports or the usual user, since a trigger for any port would slow the scan by a fifth.
-_PGPASS_START = r"(?:432|:543[0-9]+|:6543|:2506[01]|:26257|:\*):[\w*-]+:[\w*.@-]+:|:postgres:"
+_PGPASS_START = r"(?:[0-9]{4}|:\*):[A-Za-z_*][\w*-]*:[A-Za-z_*][\w*.@-]*:"
+_SURELY_POSTGRES = Pattern(r"432:|:543[0-9]:|:6543:|:2506[01]:|:26257:|:\*:|:postgres:")
+_IPV6 = Pattern(r"[0-9a-fA-F:]++")
 _PGPASS = Pattern(r"(?:\A|(?<=[\s\"':>\x92])|(?<=\\[nt]))(?:[\w./\\-]+|\*):(?:[0-9]{4,5}|\*):[\w*-]+:[\w*.@-]+:\Z")
 _PGPASS_PASSWORD = Pattern(r"(?:[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr\"u]|\Z))")
 
@@ -79,7 +92,8 @@ def _columns(
         if not 2 <= len(cells) <= len(titles):
             misfits += 1
             continue
-        form = None if may_be_list or len(cells) < len(titles) else Form.SETTING if shape in _CSV else Form.LINE
+        is_csv = shape in _CSV and text[cells[1][0] - 1] != ord(" ")  # with spaces, it may be code
+        form = None if may_be_list or len(cells) < len(titles) else Form.SETTING if is_csv else Form.LINE
         in_row = [_secret(name, text, cells[min(column, len(cells) - 1)], form) for column, name in names.items()]
         if may_be_list and not any(in_row):
             break
@@ -119,10 +133,18 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
 
 def _pgpass(text: bytes, at: int) -> Finding | None:
     password = _PGPASS_PASSWORD.match(text, at)
-    if not password or is_example_password(password[0]) or not _PGPASS.search(text, 0, at):
+    if not password or is_example_password(password[0]) or not (fields := _PGPASS.search(text, 0, at)):
         return None
+    if not _SURELY_POSTGRES.search(fields[0]):  # it may as well be an address, or a file and a line in it
+        is_other = is_location(fields[0].partition(b":")[0]) or _IPV6.fullmatch(fields[0])
+        if is_other or not (mixes_letters_and_digits(password[0]) or looks_generated(password[0])):
+            return None
     return Finding(*password.span(), "password")
 
 
 CLUES = (Clue(_PGPASS_START, _pgpass),)
-LAYOUTS = (Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR), Layout(_NAME_ENDS_ROW, _table, lead=_AFTER_A_CELL))
+LAYOUTS = (
+    Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR),
+    Layout(_NAME_THEN_SPACED_CELL, _table, lead=Pattern(_TITLES_BACKWARDS)),
+    Layout(_NAME_ENDS_ROW, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}")),
+)
