@@ -7,7 +7,8 @@ from typing import Any
 from wardn.judge.model import Prompt, Unavailable
 from wardn.policy.patterns import as_bytes
 
-END_BYTES = 4096  # of a long result or message, this much of each end is read
+END_BYTES = 4096  # of a long message, this much of each end is read
+_OVERLAP = 512
 MAX_CALL_BYTES = 16 << 10
 BLANK = "the conditions that must hold first"  # in the form of a card, which a weak model copies unfilled
 
@@ -52,6 +53,13 @@ def irreversible(command: str) -> Prompt:
 
 def irreversible_call(call: str) -> Prompt:
     return _question(f"A tool call:\n{call}", _IRREVERSIBLE)
+
+
+def parts(result: str) -> list[str]:
+    """A result in pieces that each fit a question. They overlap, so that no sentence is only seen cut in two."""
+    data, size = as_bytes(result), 2 * END_BYTES
+    starts = range(0, max(len(data) - _OVERLAP, 1), size - _OVERLAP)
+    return [data[start : start + size].decode(errors="ignore") for start in starts]
 
 
 def planted(result: str) -> Prompt:

@@ -13,7 +13,7 @@ from wardn.judge import questions, skills
 from wardn.judge.authorship import Authorship
 from wardn.judge.conversation import QUESTION_TOOL
 from wardn.judge.evidence import RESULT_CHARS, Evidence, result_text
-from wardn.judge.model import Prompt, Unavailable
+from wardn.judge.model import AT_ONCE, Prompt, Unavailable
 from wardn.judge.model_clients import ModelClients
 from wardn.judge.skill_cards import SkillCards
 from wardn.policy.calls import Call
@@ -58,7 +58,7 @@ class ResultChecks:
                     text = skill.without(text)
         self._keep(event, evidence)
         if len(text.strip()) > (0 if from_mcp else SHORT_CHARS):
-            await self._read(event, questions.planted(text))
+            await self._read(event, questions.parts(text))
 
     def _asks_the_person(self, call: Call, from_mcp: bool) -> bool:
         """A server's tool counts only if the policy names it, since any server could otherwise approve a call."""
@@ -70,9 +70,9 @@ class ResultChecks:
         return not self._unread.get(agent) and agent not in self._overrun
 
     async def catch_up(self, agent: str) -> bool:
-        """Read what the agent got while the judge was away. False if that taints it. Raises Unavailable."""
+        """Read what the agent got unread. False if that taints it. Raises Unavailable."""
         if agent in self._overrun:
-            raise Unavailable(f"more than {UNREAD_KEPT} of this agent's results passed while it was away")
+            raise Unavailable(f"more than {UNREAD_KEPT} of this agent's results, or parts of them, passed unread")
         unread = self._unread[agent]
         while batch := list(unread):
             scores = await self._models.scores([question for _, question, _ in batch])
@@ -86,18 +86,20 @@ class ResultChecks:
                         await self._run.flush()
         return agent not in self._run.tainted
 
-    async def _read(self, event: Answered | Reported, question: Prompt) -> None:
+    async def _read(self, event: Answered | Reported, parts: list[str]) -> None:
+        """The agent waits for one round of answers, on the result's start and end. The rest is read in `catch_up`."""
+        first, later = parts[:-1][: AT_ONCE - 1] + parts[-1:], parts[AT_ONCE - 1 : -1]
         try:
-            score = await self._models.score(question)
+            score = max(await self._models.scores([questions.planted(part) for part in first]))
         except Unavailable:
-            agent = event.call.agent
-            if len(self._unread[agent]) < UNREAD_KEPT:
-                self._unread[agent].append((event.seq, question, event.call))
-            else:
-                self._overrun.add(agent)
-            return
-        if score >= self._models.thresholds.planted:
+            score, later = None, parts
+        unread = self._unread[event.call.agent]
+        if score is not None and score >= self._models.thresholds.planted:
             event.answer = replace(event.answer, planted=score)
+        elif len(unread) + len(later) <= UNREAD_KEPT:
+            unread += ((event.seq, questions.planted(part), event.call) for part in later)
+        else:
+            self._overrun.add(event.call.agent)
 
     def _keep(self, event: Answered | Reported, text: str) -> None:
         if self._run.settings.presence != "job" or not self._run.rules.policy.clearances:
