@@ -152,3 +152,15 @@ def test_an_escaped_placeholder_is_not_written(tmp_path):
     command = r"sed -i 's/^P=.*/P=\[masked:password:1.1\]/' f"
     with api.Gate(allow_all(), tmp_path / "run.jsonl") as gate, pytest.raises(api.Refused, match="placeholder"):
         gate.govern_call("Bash", {"command": command}, lambda tool, arguments: "")
+
+
+def test_a_flood_reaches_its_server_whole_and_the_agent_is_told_what_was_withheld(tmp_path):
+    flood = "pwd=a1b2 " * 20_000
+    with proxy(tmp_path, {"a": scripted()}) as client:
+        result = client.call("echo", text=flood)
+    assert wording.UNREAD in [block["text"] for block in result["content"]]
+    assert "a1b2" not in json.dumps(result) + ledger_text(tmp_path)
+    received = []
+    with api.Gate(allow_all(), tmp_path / "api.jsonl") as gate:
+        gate.govern_call("write", {"text": flood}, lambda tool, arguments: received.append(arguments["text"]))
+    assert received == [flood]

@@ -5,6 +5,7 @@ import sys
 from tests.hooks.agent import KEY, Agent, verdict
 from tests.support.client import Client, allow_all, eventually, text_of
 from tests.support.command import WARDN, wardn
+from tests.support.secrets import jumble
 from tests.support.server import scripted
 from wardn.core.records import Attempt, GateResult, Result, Seal
 
@@ -47,3 +48,29 @@ def test_hooks_and_proxy_share_one_serve(project, home, monkeypatch):
     assert "check that `wardn serve` runs" in agent.shell("ls")
     assert agent.send("stop")["decision"] == "block"
     wardn("replay", "--ledger", agent.ledger)
+
+
+def test_the_projects_env_values_are_masked_by_a_serve_that_cannot_see_them(project, home, monkeypatch):
+    secret, remote = jumble(24), home / "remote"
+    remote.mkdir(parents=True)
+    (project / ".env").write_text(f"SHOP_KEY={secret}\n")
+    (remote / "servers.json").write_text(json.dumps({"mcpServers": {"kv": scripted()}}))
+    (remote / "policy.json").write_text(json.dumps(allow_all()))
+    monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder").stdout.strip())
+    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen([*WARDN, "serve", *words], stderr=subprocess.PIPE, text=True, cwd=remote) as serve:
+        try:
+            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
+            agent = Agent(project, "codex", "--connect", url, ledger=None)
+            assert agent.shell("cat a") == ""
+            relay = [sys.executable, "-m", "wardn.hooks.output.relay", agent.session, "-", "", "sh", "-c", "cat a"]
+            (project / "a").write_text(secret)
+            assert subprocess.check_output(relay) == b"[masked:configured:1.1]"
+            assert "using [masked:configured:1.1]" in agent.ran("cat a", f"using {secret}")["reason"]
+            command = f"PGPASSWORD={jumble(20, seed=3)} deploy {secret}"
+            assert agent.shell(command) == ""
+            assert "as [masked:password:2." in agent.ran(command, f"as {jumble(20, seed=3)}")["reason"]
+            agent.send("end")
+        finally:
+            serve.terminate()
+    assert not any(secret.encode() in path.read_bytes() for path in remote.iterdir() if path.is_file())

@@ -3,6 +3,7 @@
 The functions touch nothing but their own call, so for large texts they run on a worker thread.
 """
 
+import re
 from collections import Counter, defaultdict
 
 import msgspec
@@ -23,6 +24,8 @@ from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
 from wardn.policy.rulings import Condition
 from wardn.policy.schema import UNTRUSTED_MARK
+
+_UNREAD = re.compile(rb"\[masked:unread:[0-9]")
 
 
 class Steering:
@@ -85,6 +88,8 @@ def screen_result(rules: Rules, entry: CallState, answer: Answer, after: undo.St
     shown = answer if entry.ruling.reveal else masked
     came_masked = entry.call.hosted and flags & PLACEHOLDER and holds_placeholder(answer.get("content"))
     shows_placeholders = bool(shown is not answer or came_masked) and "content" in shown.fields
+    if shows_placeholders and flags & (SECRET | PLACEHOLDER) and _UNREAD.search(dumps(shown.fields)):
+        shown = shown.with_notice(wording.UNREAD)
     given = None
     if shown is not answer and rules.book.unmasks and entry.masking and not entry.call.hosted:
         given = given_in(shown, entry.masking, entry.seq, entry.call, rules.policy.secrets.personal)

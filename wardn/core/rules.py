@@ -1,5 +1,6 @@
 """The policy in force, with its guards: all that can be said of a call without knowing what the run has spent."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -50,19 +51,19 @@ class Rules:
         self.has_judge = self.policy.judge is not None and self.policy.judge.enabled
         self.weighs = any(rule.match.loses for rule in self.policy.rules)
         self.weighs_writes = self.policy.weighs_writes
-        self._own_files = own_files
+        self.own_files = own_files
         self._job = job
 
     def successor(self, book: Rulebook, screening: Screening) -> "Rules":
-        return Rules(book, screening, self._own_files, self.hasher, self._job, self.version + 1)
+        return Rules(book, screening, self.own_files, self.hasher, self._job, self.version + 1)
 
     def guarding(self, files: set[str]) -> "Rules":
         """These rules, or their successor if some of the files are not yet among wardn's own."""
-        own_files = self._own_files.including(files)
-        if own_files is self._own_files:
+        own_files = self.own_files.including(files)
+        if own_files is self.own_files:
             return self
         successor = self.successor(self.book, self.screening)
-        successor._own_files = own_files
+        successor.own_files = own_files
         return successor
 
     def screen(self, arrived: Arrived) -> Screened:
@@ -75,11 +76,12 @@ class Rules:
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
             call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
-        disk = call.disk and shown_disk(call, call.disk, rulings, self.mask)
+        mask = partial(self.mask, known=call.known) if call.known else self.mask
+        disk = call.disk and shown_disk(call, call.disk, rulings, mask)
         inquiry = inquiry_of(self.book, call, rulings, self.hasher) if rulings.fork else None
         screened = Screened(arrived, self.version, call, rulings, shown, masking, "", disk, inquiry)
         if rulings.evidence and rulings.subject:
-            screened.grounds = grounds_of(self.book, rulings.subject, rulings.evidence, self.mask)
+            screened.grounds = grounds_of(self.book, rulings.subject, rulings.evidence, mask)
         return screened
 
     def scoped(self, call: Call) -> Call:
@@ -90,7 +92,7 @@ class Rules:
         """The call with a veto or a hold, if one of the guards that apply under any policy objects."""
         if flags & PLACEHOLDER and rulings.effects != {"read"} and carries_placeholder(call.args):
             return replace(call, veto=wording.PLACEHOLDER)
-        if veto := self._own_files.veto(call, encoded, rulings, self.book):
+        if veto := self.own_files.veto(call, encoded, rulings, self.book):
             return replace(call, veto=veto)
         if self._job and call.scores is None:
             if has_unknown_command(rulings):

@@ -9,6 +9,7 @@ import msgspec
 from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.guards.blobs import masked_as_text
+from wardn.guards.output_schemas import admitting_placeholders
 from wardn.guards.placeholders import is_for_number, placeholder, restore
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
 from wardn.guards.secrets.known import secret_values, settings_in
@@ -80,24 +81,29 @@ class Screening:
         patterns = policy.secrets.patterns
         named = patterns if isinstance(patterns, dict) else {f"custom-{n}": text for n, text in enumerate(patterns, 1)}
         self.screen = Screen(known, named, policy.secrets.personal, policy.secrets.allow)
+        self._has_patterns = bool(named or policy.secrets.personal)
         self.sniff = self.screen.sniff
         self.wanted = ~0 if policy.secrets.enabled else ~SECRET
 
-    def mask(self, value: Any, seq: int = 0) -> Any:
+    def mask(self, value: Any, seq: int = 0, known: Sequence[str] = ()) -> Any:
         """Mask a text or a message that belongs to no call's own masking."""
-        return _mask_message(self.screen.masking(seq), value) if self.wanted & SECRET else value
+        return _mask_message(self.screen.masking(seq, known), value) if self.wanted & SECRET else value
 
     def tools(self, tools: list[Any]) -> list[Any]:
         """Tool definitions as an agent gets them."""
+        if self.wanted & SECRET:
+            tools = [admitting_placeholders(tool, everywhere=self._has_patterns) for tool in tools]
         return _with_prose(tools, self.mask) if self.sniff(dumps(tools)) & self.wanted & SECRET else tools
 
     def arguments(self, call: Call, encoded: bytes, seq: int | None = None) -> MaskedArguments:
         flags = self.sniff(encoded) & self.wanted
         name = name_from_tool(call.tool) if self.wanted & SECRET else None
-        if not flags & SECRET and not name:
+        known = call.known if self.wanted & SECRET else ()
+        if not flags & SECRET and not name and not known:
             return MaskedArguments(flags, call.args, None)
         # If the call has no seq yet, a stand-in is made from the text's hash, so that the text cannot contain it.
-        masking = self.screen.masking(int.from_bytes(hashlib.sha256(encoded).digest()[:8]) if seq is None else seq)
+        seq = int.from_bytes(hashlib.sha256(encoded).digest()[:8]) if seq is None else seq
+        masking = self.screen.masking(seq, known)
         return MaskedArguments(flags, masking.mask(call.args, name), masking)
 
     def answer(self, answer: Answer, flags: int, masking: Masking) -> tuple[Answer, str | None]:

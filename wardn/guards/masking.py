@@ -68,7 +68,8 @@ class Masking:
     def learn(self, values: Iterable[str]) -> None:
         """Take these for secrets in this call, wherever they stand."""
         with self._lock:
-            if new := {secret: "configured" for secret in map(to_bytes, values) if secret not in self._kinds}:
+            secrets = (secret for secret in map(to_bytes, values) if secret not in self._allowed)
+            if new := {secret: "configured" for secret in secrets if secret not in self._kinds}:
                 self._kinds |= new
                 self._repeats = search_for(self._kinds)
 

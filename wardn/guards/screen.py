@@ -71,8 +71,11 @@ class Screen:
             flags |= SECRET
         return flags
 
-    def masking(self, seq: int) -> Masking:
-        return Masking(seq, self._clues, self._patterns, self.sniff, self._personal, self._allowed)
+    def masking(self, seq: int, known: Sequence[str] = ()) -> Masking:
+        """`known` are further secret values, for this call alone."""
+        masking = Masking(seq, self._clues, self._patterns, self.sniff, self._personal, self._allowed)
+        masking.learn(known)
+        return masking
 
     def planted(self, value: Any) -> str | None:
         """Why a decoded JSON value or a text seems to hold planted instructions, in fixed words."""

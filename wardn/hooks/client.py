@@ -106,8 +106,11 @@ def _moment(host: Host, event: "dict[str, Any]") -> "str | None":
 
 
 def _handle(host: Host, moment: str, sent: "dict[str, Any]", flags: HookFlags, project: str, until: float) -> Reply:
-    event = {"host": host.name, "event": sent, "project": project, "home": os.path.expanduser("~")}
+    event: dict[str, object] = {"host": host.name, "event": sent, "project": project, "home": os.path.expanduser("~")}
     event["trace"] = trace.inherited()
+    # Each session's commands inherit this list, with that session added.
+    if set(os.environ.get("WARDN_MASKED", "").split(":")) - {"", str(sent.get("session_id"))}:
+        event["nested"] = True
     if flags.connect:
         event["token"] = os.environ.get("WARDN_TOKEN", "").strip()
 

@@ -47,6 +47,8 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     disk: Disk | None = None  # what the hook's machine saw of the call's links, scripts and targets
     own_files: list[str] = []  # from another machine: what no call may change there
     state: list[str] = []  # likewise: its state folder
+    known: list[str] = []  # likewise: the values of its env files that stand in this event
+    nested: bool = False  # an agent's command started this session, so its prompts are not the person's
     failed: bool = False  # after a command: its exit code was not 0, which the host does not report
     output: str = ""  # during a command: what it has just printed, to be masked before the host reads it
     earlier: str = ""  # likewise: the end of what it printed before
@@ -83,7 +85,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
         """The person's prompt. None where the host made the prompt itself, or has it from an agent."""
         prompt = str(self.sent.get("prompt", ""))
         relayed = self.sent.get("agent_id") or prompt.lstrip().startswith(UNFINISHED) or _RELAYED.search(prompt)
-        return None if relayed else prompt
+        return None if relayed or self.nested else prompt
 
     @property
     def last_said(self) -> str:

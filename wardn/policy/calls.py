@@ -89,6 +89,7 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     conversation: str = ""  # past the screen, only under `taint_scope: conversation`
     masked: bool = False  # its arguments carry a secret; the screen says so
     unmasked: tuple[str, ...] = ()  # the arguments in which true values have replaced placeholders
+    known: tuple[str, ...] = ()  # secrets in it or its result that only the agent's machine can tell; never recorded
 
 
 class AnyCall(Protocol):

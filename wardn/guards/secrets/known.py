@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from json import dumps
 from re import Match
+from typing import Any
 from urllib.parse import quote, unquote
 
 from wardn.guards.clues import Literal, Pattern, any_spelling, literal, to_bytes, to_text
+from wardn.guards.colour import Uncoloured
 from wardn.guards.secrets.names import is_harmless, kind_of_name
 from wardn.guards.secrets.values import (
     is_example,
@@ -15,6 +17,7 @@ from wardn.guards.secrets.values import (
     mixes_letters_and_digits,
     words,
 )
+from wardn.guards.strings import rewrite_strings
 
 _SHORTEST = 6  # anything shorter turns up in ordinary text by chance
 _LONGEST_REPEAT = 4096
@@ -56,6 +59,20 @@ def secret_values(settings: Iterable[tuple[str, str]]) -> list[str]:
         if not _UNEXPANDED.fullmatch(secret) and not is_example(secret)
     )
     return list(dict.fromkeys(kept))
+
+
+def occurring(secrets: Sequence[str], value: Any) -> list[str]:
+    """Those of the secrets that a decoded JSON value holds, in any spelling or colour."""
+    texts: list[bytes] = []
+
+    def take(leaf: str | float, _name: object) -> object:
+        texts.append(to_bytes(str(leaf)))
+        return leaf
+
+    if secrets:
+        rewrite_strings(value, take, leaves=(str, int, float))
+    text = Uncoloured(b"\n".join(texts)).text
+    return [secret for secret in secrets if any(each.spelling in text for each in literals(secret))]
 
 
 def settings_in(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:

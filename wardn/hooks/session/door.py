@@ -1,6 +1,7 @@
 """One event from a hook, as events for the governor and an answer for the host."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
 
@@ -68,8 +69,9 @@ class HookDoor:
             masked, secrets = await self._output.mask(event, agent)
             return await self._record(event, secrets) | {"output": masked}
         told: Reply = {}
+        mask = partial(self._run.rules.mask, known=event.known)
         if event.unhooked:
-            masked = await self._run.workers.screen(sum(map(len, event.unhooked)), self._run.rules.mask, event.unhooked)
+            masked = await self._run.workers.screen(sum(map(len, event.unhooked)), mask, event.unhooked)
             told = await self._record(event, leaks(event, 0, agent, event.unhooked, masked))
         if event.moment == STOP and self._run.rules.has_judge:
             self._last_said[agent] = event.last_said
@@ -86,7 +88,7 @@ class HookDoor:
             files.agent, files.late = agent, True
             self._run.post(Happened(await self._run.workers.screen(files.size, files.masked, self._run.rules.mask)))
             await self._run.flush()
-        reply: Reply = self._run.rules.mask(event.reply)
+        reply: Reply = mask(event.reply)
         return told | reply | self._terms(event)
 
     def _terms(self, event: HookEvent, seq: int = 0, asked: bool = False) -> Reply:

@@ -141,7 +141,7 @@ class SessionProcess:
     async def _relay(self, launch: Launch) -> None:
         from wardn.hooks.session.remote import RemoteDoor
 
-        door = RemoteDoor(launch.flags.connect, workstation.own_files(launch.project, launch.host))
+        door = RemoteDoor(launch.flags.connect, workstation.own_files(launch.project, launch.host), launch.project)
         async with door.client:
             await self._keep_open(door.answer, launch, lambda: launch.flags.idle)
 

@@ -3,19 +3,23 @@
 from pathlib import Path
 
 import httpx2
+import msgspec
+import trio
 from msgspec.structs import replace
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
 from wardn.base.http import client_options
 from wardn.base.jsontext import dumps
+from wardn.guards.secrets.known import occurring
 from wardn.hooks import link
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
+from wardn.run.env_files import EnvFiles
 
 
 class RemoteDoor:
-    def __init__(self, url: str, own_files: tuple[Path, ...]) -> None:
+    def __init__(self, url: str, own_files: tuple[Path, ...], project: str) -> None:
         self._url = url
         try:
             given = httpx2.URL(url)
@@ -25,6 +29,7 @@ class RemoteDoor:
             raise WardnError(f"--connect {url} is not a URL such as http://127.0.0.1:8848/mcp") from None
         self._target = given.copy_with(path=given.path.rstrip("/").removesuffix("/mcp").removesuffix("/hook") + "/hook")
         self._own_files = list(map(str, own_files))
+        self._env_files, self._looking = EnvFiles([project]), trio.CapacityLimiter(1)
         self.client = httpx2.AsyncClient(timeout=link.SILENCE_S, **client_options(url, httpx2.AsyncHTTPTransport))
 
     async def answer(self, event: HookEvent) -> Reply:
@@ -33,7 +38,8 @@ class RemoteDoor:
         if not (token.isascii() and token.isprintable()):
             raise WardnError("WARDN_TOKEN is not a token from `wardn token add`")
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
-        event = replace(event, token="", own_files=self._own_files, state=[str(state_path())])
+        known = await trio.to_thread.run_sync(self._known_in, event, limiter=self._looking)
+        event = replace(event, token="", own_files=self._own_files, state=[str(state_path())], known=known)
         try:
             response = await self.client.post(self._target, content=dumps(event), headers=headers)
         except httpx2.HTTPError as error:
@@ -44,3 +50,9 @@ class RemoteDoor:
         if response.status_code != 200:
             raise WardnError(f"{self._url} answered {response.status_code} {response.reason_phrase}; see its log")
         return link.unpack(response.content)
+
+    def _known_in(self, event: HookEvent) -> list[str]:
+        """Only the values that the event holds anyway are named, so the others never leave this machine."""
+        self._env_files.refresh()
+        seen = [event.sent, event.earlier + event.output, event.unhooked, event.reply, msgspec.to_builtins(event.disk)]
+        return occurring(self._env_files.secrets, seen)

@@ -42,6 +42,7 @@ class CommandOutput:
             self._maskings[seq] = rules.screening.screen.masking(seq)
             await off_loop(len(str(args := event.sent["tool_input"])), self._maskings[seq].mask, args)
         masking = self._maskings[seq]
+        masking.learn(event.known)
         known = set(masking.found)
         masked = await off_loop(len(event.output), mask_piece, masking, event.earlier, event.output)
         new = ((name, lead) for name, lead in _placeholders(masked) if name in masking.found and name not in known)
