@@ -43,8 +43,9 @@ _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 class OwnFiles:
     def __init__(self, files: Iterable[str], state_folders: Iterable[str]) -> None:
         """Both are absolute, and hold each spelling that is known, such as before and after symlinks."""
+        self.files = frozenset(files)
         # All is compared in lower case, since the usual file systems of macOS and Windows ignore case.
-        self._files = frozenset(map(paths.folded, files))
+        self._files = frozenset(map(paths.folded, self.files))
         self._state = frozenset(map(paths.folded, state_folders))
         self._names = {posixpath.basename(path) for path in self._files}
         names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
@@ -55,8 +56,8 @@ class OwnFiles:
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)
 
     def including(self, files: Iterable[str]) -> "OwnFiles":
-        more = self._files.union(map(paths.folded, files))
-        return self if more == self._files else OwnFiles(more, self._state)
+        more = self.files.union(files)
+        return self if more == self.files else OwnFiles(more, self._state)
 
     def veto(self, call: Call, encoded: bytes, rulings: Rulings, book: Rulebook) -> str:
         """Why the call must be refused, or ""."""

@@ -3,6 +3,10 @@
 It becomes part of the call, and of its record, so that deciding and replay need no disk.
 """
 
+from collections.abc import Iterable
+
+from wardn.core.own_files import CHANGES
+from wardn.disk.git import replaces
 from wardn.disk.limits import Unreadable
 from wardn.disk.links import links_of
 from wardn.disk.scripts import Reader
@@ -38,3 +42,11 @@ def look(call: AnyCall, shell_argument: str | None) -> tuple[Disk | None, str]:
         return None, unread(str(error))
     answers = reader.answers() if reader else ()
     return Disk(links, answers) if links or answers else None, ""
+
+
+def look_at_git(subject: Subject, own_files: Iterable[str]) -> str:
+    """Why a shell line is refused, if its git commands would replace one of wardn's own files."""
+    try:
+        return CHANGES if replaces(subject, own_files) else ""
+    except Unreadable as error:
+        return unread(str(error))

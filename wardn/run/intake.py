@@ -13,7 +13,8 @@ from wardn.core.commands import Given
 from wardn.core.events import Answered, Arrived, Cancelled, Expired, Happened, Heard, Progressed, Reported
 from wardn.core.rules import Screened
 from wardn.core.unmasking import Unmasker
-from wardn.disk import look
+from wardn.disk import look, look_at_git
+from wardn.disk.git import MAY_REPLACE
 from wardn.judge.loading import JudgeLoader
 from wardn.policy.calls import Call
 from wardn.run.channels import Run
@@ -86,21 +87,32 @@ class Intake:
             self._pass_on(self._screen(event))
 
     def _screen(self, event: Arrived) -> Screened:
-        self._look(event.call)
+        self._look(event)
         return self._run.rules.screen(event)
 
-    def _look(self, call: Call) -> None:
+    def _look(self, event: Arrived) -> None:
+        call, rules = event.call, self._run.rules
         # Only a server on this machine has a home folder. A hook has looked already, on the agent's machine.
         if call.place.home and not (call.hosted or call.veto):
-            call.disk, call.veto = look(call, self._run.rules.book.shell_argument(call.tool))
+            call.disk, call.veto = look(call, rules.book.shell_argument(call.tool))
+        if b"git" in event.encoded and not call.veto and self._runs_git_here(event):
+            call.veto = look_at_git(rules.book.subject(call), rules.own_files.files)
 
     def _must_weigh(self, call: Call) -> bool:
         return self._run.rules.weighs and bool(call.place.home) and not (call.hosted or call.hints.read_only_hint)
 
+    def _runs_git_here(self, event: Arrived) -> bool:
+        call = event.call
+        if not call.place.home or (call.hosted and self._run.settings.door == "serve"):
+            return False
+        return self._run.rules.book.shell_argument(call.tool) is not None and bool(MAY_REPLACE.search(event.encoded))
+
     def _is_slow(self, event: Arrived) -> bool:
-        """Whether it is large, has scripts, needs the snapshots, or has a pattern that may match many files."""
+        """Whether it is large, has scripts, needs the snapshots or git, or has a pattern that may match many files."""
         call, encoded = event.call, event.encoded
         if len(encoded) > LARGE_BYTES or call.disk or self._must_weigh(call):
+            return True
+        if b"git" in encoded and self._runs_git_here(event):
             return True
         return b"*" in encoded and not call.hosted and self._run.rules.book.shell_argument(call.tool) is not None
 
@@ -167,7 +179,7 @@ class Intake:
         run, size = self._run, len(event.encoded)
         if not (run.add_losses and self._must_weigh(event.call)):
             return await run.workers.screen(size, self._screen, event)
-        await run.workers.screen(size, self._look, event.call)
+        await run.workers.screen(size, self._look, event)
         await run.add_losses(event.call)
         return await run.workers.screen(size, run.rules.screen, event)
 
