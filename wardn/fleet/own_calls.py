@@ -157,6 +157,8 @@ class OwnCalls(Running):
             event.call, event.digest = replace(call, args=screened.shown_args, disk=None), call_digest(call)
             if event.masked or (event.disk and event.disk.masked):
                 event.digest = self._key.hide(event.digest)
+        if call.known:
+            event.call = replace(event.call, known=())
         if arrived.note:
             event.note = rules.mask(arrived.note)
         if subject := rulings.subject:
@@ -213,7 +215,7 @@ class OwnCalls(Running):
         if result.record.is_error or result.planted or result.score is not None or entry.ruling.taints:  # for a notice
             shown, digest = rules.screening.arguments(call, dumps(call.args), entry.seq).shown, call_digest(call)
             digest = digest if shown is call.args and not call.disk else self._key.hide(digest)
-        masked = replace(call, args=shown, disk=None)
+        masked = replace(call, args=shown, disk=None, known=())
         event = LateOutcome(_outcome(entry, result), masked, digest, entry.ruling.rule_id, entry.ruling.taints)
         return event, result.shown
 
