@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests.judge.model import ScriptedModel
-from wardn.base.http import same_site
+from wardn.base.http.routes import same_site
 from wardn.judge import questions
 from wardn.judge.model import Model
 from wardn.policy.schema import Judge
@@ -41,7 +41,7 @@ async def test_a_socks_proxy_carries_all_but_loopback(monkeypatch, scheme):
         for url in (model.url, model.url.replace("127.0.0.1", "judge.test")):
             client = Model(Judge(url=url, model="small"))
             assert await client.probability(questions.irreversible("ls")) == 0.01
-            await client.aclose()
+            client.close()
         proxy.shutdown()
     assert proxy.hosts == ["judge.test"]
 

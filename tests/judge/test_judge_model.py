@@ -16,7 +16,7 @@ async def ask(model, command="x", **settings):
     try:
         return await client.probability(questions.irreversible(command))
     finally:
-        await client.aclose()
+        client.close()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ async def test_an_endpoint_that_refuses_logprobs_is_not_offered_them_again(model
     client = Model(Judge(**model.judge()))
     assert [await client.probability(questions.irreversible(command)) for command in "aba"] == [0.7] * 3
     assert ["logprobs" in request for request in model.requests] == [True, False, False]
-    await client.aclose()
+    client.close()
 
 
 async def test_a_model_with_no_system_role(model):
@@ -132,7 +132,7 @@ async def test_the_cooldown_doubles_until_an_answer_comes(model, mock_clock):
     model.broken = False
     mock_clock.jump(1)
     assert await client.probability(question) == 0.01 and not client.problem
-    await client.aclose()
+    client.close()
     await trio.lowlevel.checkpoint()
 
 
@@ -165,7 +165,7 @@ async def test_an_answer_to_a_cut_prompt_is_not_used(model, context, cut_to):
         else:
             with pytest.raises(Unavailable, match=f"read only {cut_to} tokens"):
                 await asking
-    await client.aclose()
+    client.close()
 
 
 @pytest.mark.parametrize(("context", "cut_to"), [(128_000, 128_000), (4096, None)])
@@ -174,5 +174,5 @@ async def test_an_endpoint_that_cuts_nothing_is_checked_once(model, context, cut
     client = Model(Judge(**model.judge()))
     for size in (8000, 8001, 9000, 3000):
         assert await client.probability(questions.irreversible("x" * size)) == 0.01
-    await client.aclose()
+    client.close()
     assert len(model.requests) == 5

@@ -105,7 +105,7 @@ def _build(skill: "Skill", key: str, source: str | None, values: dict[str, str])
         except WardnError as error:
             raise WardnError(mask(f"the judge cannot build the card of {skill.name}: {error}")) from None
         finally:
-            await model.aclose()
+            model.close()
 
     with waiting("building the card"):
         return trio.run(write)

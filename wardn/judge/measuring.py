@@ -127,11 +127,11 @@ async def _ask(judge: Judge, cases: list[Case]) -> tuple[list[float | None], lis
         except Unavailable as error:
             chances.append(None)
             failure = str(error)
-            await model.aclose()
+            model.close()
             model = Model(judge)  # with no cooldown
             if len(chances) >= _PATIENCE and not seconds:
                 break
-    await model.aclose()
+    model.close()
     if not seconds:
         raise WardnError(f"the judge answers nothing: {failure}")
     return chances, seconds, failure

@@ -12,7 +12,8 @@ import trio
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.base.http import client_options
+from wardn.base.http.client import Broken, Client, TooLarge
+from wardn.base.http.dialing import Unreachable, kind_of
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
 from wardn.judge.completions import Choice, first_choice, from_logprobs, from_text
@@ -60,7 +61,7 @@ class Model:
         self._settings = settings
         self._timeout_s = timeout_s or settings.timeout_s
         self._turns = trio.Semaphore(AT_ONCE)
-        self._client: httpx2.AsyncClient | None = None
+        self._client = Client()
         self._scores: dict[bytes, float] = {}
         self._resting_until = -math.inf
         self._cooldown_s = COOLDOWN_S
@@ -88,10 +89,8 @@ class Model:
             raise Unavailable(f"{self.name} wrote {'on past its limit' if choice.text else 'nothing'}")
         return choice.text
 
-    async def aclose(self) -> None:
-        if self._client:
-            with trio.move_on_after(0.05, shield=True):
-                await self._client.aclose()
+    def close(self) -> None:
+        self._client.close()
 
     @contextlib.asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -192,18 +191,13 @@ class Model:
         if key := self._key():
             headers["authorization"] = f"Bearer {key}"
         try:
-            url = completions_url(self._settings.url or "")
-            self._client = self._client or httpx2.AsyncClient(
-                timeout=None, **client_options(url, httpx2.AsyncHTTPTransport)
-            )
-            async with self._client.stream("POST", url, content=content, headers=headers) as response:
-                body = b""
-                async for part in response.aiter_bytes():
-                    if len(body := body + part) > MAX_REPLY_BYTES:
-                        raise Unavailable(f"its endpoint's reply is larger than {MAX_REPLY_BYTES >> 20} MB")
-                return response.status_code, body
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, OverflowError) as error:
-            raise Unavailable(f"its endpoint cannot be reached ({type(error).__name__})") from None
+            url = str(completions_url(self._settings.url or ""))
+            async with await self._client.send("POST", url, headers, content) as response:
+                return response.status, await response.body(MAX_REPLY_BYTES)
+        except TooLarge:
+            raise Unavailable(f"its endpoint's reply is larger than {MAX_REPLY_BYTES >> 20} MB") from None
+        except (Unreachable, Broken, httpx2.InvalidURL, ValueError) as error:
+            raise Unavailable(f"its endpoint cannot be reached ({kind_of(error)})") from None
 
     def _key(self) -> str:
         name = self._settings.api_key_env

@@ -110,4 +110,4 @@ async def _close(models: tuple[Model, ...], replaced: trio.Event, last_answer_s:
         await trio.sleep(last_answer_s)
     finally:
         for model in models:
-            await model.aclose()
+            model.close()

@@ -3,6 +3,7 @@
 import html
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -103,24 +104,20 @@ async def _run(command: Sequence[str], body: bytes) -> str:
 
 
 async def _post(url: str, body: bytes) -> str:
-    def post() -> tuple[str, float | None]:
-        import httpx2
-
-        from wardn.base.http import client_options, retry_after_s
-
-        # A webhook's address is its secret, so no message repeats it.
-        try:
-            content, headers = for_service(url, body), {"Content-Type": "application/json"}
-            with (
-                httpx2.Client(timeout=TIMEOUT_S, **client_options(url, httpx2.HTTPTransport)) as client,
-                client.stream("POST", url, content=content, headers=headers) as response,
-            ):
-                return "" if response.is_success else f"HTTP {response.status_code}", retry_after_s(response)
-        except Exception as error:
-            return type(error).__name__, None
+    await trio.to_thread.run_sync(import_module, "wardn.base.http.client")  # the first time, this takes 50 ms
+    from wardn.base.http.client import Broken, Client
+    from wardn.base.http.dialing import Unreachable, kind_of
+    from wardn.base.http.routes import retry_after_s
 
     while True:
-        problem, pause_s = await trio.to_thread.run_sync(post, abandon_on_cancel=True)
+        try:
+            with Client() as client:
+                response = await client.send("POST", url, {"content-type": "application/json"}, for_service(url, body))
+                await response.aclose()
+        except (Unreachable, Broken, ValueError) as error:
+            return kind_of(error)  # a webhook's address is its secret, so no message repeats it
+        problem = "" if response.is_success else f"HTTP {response.status}"
+        pause_s = retry_after_s(response.status, response.header(b"retry-after"))
         if pause_s is None or pause_s > TIMEOUT_S:
             return problem
         await trio.sleep(max(pause_s, 0.1))

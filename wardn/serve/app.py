@@ -1,7 +1,7 @@
 """Checks where a request comes from and whose it is, then hands it to its route."""
 
 from wardn.base import log
-from wardn.base.http_messages import Message
+from wardn.base.http.messages import Message
 from wardn.serve.connection import Connection, Gone
 from wardn.serve.exchange import Exchange, Refusal, stand_in, unreadable
 from wardn.serve.origins import Origins, is_local

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from wardn.base.http_messages import Message, RequestReader
+from wardn.base.http.messages import Message, RequestReader
 from wardn.serve import limits
 
 _PIECE = 256 << 10  # of a response, with `STALL_S` for each; and of a body, read before its handler asks

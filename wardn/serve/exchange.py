@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import trio
 
-from wardn.base.http_messages import Message
+from wardn.base.http.messages import Message
 from wardn.mcp.wire.messages import INVALID_REQUEST, RpcError, response
 from wardn.serve import limits
 from wardn.serve.connection import Connection, Gone

@@ -142,7 +142,7 @@ class SessionProcess:
         from wardn.hooks.session.remote import RemoteDoor
 
         door = RemoteDoor(launch.flags.connect, workstation.own_files(launch.project, launch.host), launch.project)
-        async with door.client:
+        with door.client:
             await self._keep_open(door.answer, launch, lambda: launch.flags.idle)
 
     async def _keep_open(self, door: _Door, launch: Launch, patience_s: Callable[[], float], ledger: str = "") -> None:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
-from wardn.base.http import client_options
+from wardn.base.http.client import Broken, Client
+from wardn.base.http.dialing import Unreachable
 from wardn.base.jsontext import dumps
 from wardn.guards.secrets.known import occurring
 from wardn.hooks import link
@@ -30,7 +31,7 @@ class RemoteDoor:
         self._target = given.copy_with(path=given.path.rstrip("/").removesuffix("/mcp").removesuffix("/hook") + "/hook")
         self._own_files = list(map(str, own_files))
         self._env_files, self._looking = EnvFiles([project]), trio.CapacityLimiter(1)
-        self.client = httpx2.AsyncClient(timeout=link.SILENCE_S, **client_options(url, httpx2.AsyncHTTPTransport))
+        self.client = Client()
 
     async def answer(self, event: HookEvent) -> Reply:
         """Cancelling it closes the connection, which withdraws a held call."""
@@ -41,15 +42,25 @@ class RemoteDoor:
         known = await trio.to_thread.run_sync(self._known_in, event, limiter=self._looking)
         event = replace(event, token="", own_files=self._own_files, state=[str(state_path())], known=known)
         try:
-            response = await self.client.post(self._target, content=dumps(event), headers=headers)
-        except httpx2.HTTPError as error:
-            why = str(error) or type(error).__name__
+            status, body = await self._post(headers, dumps(event))
+        except (Unreachable, Broken, trio.TooSlowError) as error:
+            why = str(error) or f"it was silent for {link.SILENCE_S:g} s"
             raise WardnError(f"no answer from {self._url} ({why}); check that `wardn serve` runs there") from None
-        if response.status_code in (401, 403):
+        if status in (401, 403):
             raise WardnError(f"{self._url} refuses the token; set WARDN_TOKEN to an agent's from `wardn token add`")
-        if response.status_code != 200:
-            raise WardnError(f"{self._url} answered {response.status_code} {response.reason_phrase}; see its log")
-        return link.unpack(response.content)
+        if status != 200:
+            raise WardnError(f"{self._url} answered {status} {httpx2.codes.get_reason_phrase(status)}; see its log")
+        return link.unpack(body)
+
+    async def _post(self, headers: dict[str, str], event: bytes) -> tuple[int, bytes]:
+        """While a call is held, the gate keeps sending signs of life."""
+        with trio.fail_after(link.SILENCE_S) as silence:
+            async with await self.client.send("POST", str(self._target), headers, event) as response:
+                parts = []
+                while part := await response.next_part():
+                    parts.append(part)
+                    silence.relative_deadline = link.SILENCE_S
+                return response.status, b"".join(parts)
 
     def _known_in(self, event: HookEvent) -> list[str]:
         """Only the values that the event holds anyway are named, so the others never leave this machine."""

@@ -9,11 +9,10 @@ import math
 
 import trio
 
-from wardn.base.http import retry_after_s
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.transports.http.endpoint import Endpoint, Failure, Unauthorized, is_event_stream, whole_body
+from wardn.mcp.transports.http.endpoint import Endpoint, Failure, Unauthorized, pause_asked
 from wardn.mcp.transports.http.replies import MAX_RETRY_S, RETRY_S, Post, Replies
 from wardn.mcp.transports.http.session import PING, Refused, RemoteSession
 from wardn.mcp.transports.http.sse import SseChannel
@@ -71,8 +70,7 @@ class HttpTransport(Transport):
                 async for post in self._queue:
                     await self._dispatch(post)
         finally:
-            with trio.move_on_after(0.2, shield=True):
-                await self._endpoint.close()
+            self._endpoint.close()
         return self._ended
 
     def can_call(self, tool: Json) -> bool:
@@ -186,20 +184,20 @@ class HttpTransport(Transport):
         headers = headers | http_headers.trace_context(post.message)
         async with self._endpoint.request("POST", headers, post.text) as response:
             if post.method == "initialize" and response.is_success:
-                self._session.id = response.headers.get("mcp-session-id", "")
-            if is_event_stream(response):
+                self._session.id = response.header(b"mcp-session-id") or ""
+            if response.is_event_stream:
                 await self._replies.read_events(response, post)
             else:
-                body = await whole_body(response)
+                body = await response.body(messages.MAX_MESSAGE_BYTES)
                 if not response.is_success:
-                    raise Refused(response.status_code, body, busy=retry_after_s(response) is not None)
+                    raise Refused(response.status, body, busy=pause_asked(response) is not None)
                 if body.strip():
                     self._replies.take(body, post)
         if post.method and "id" in post.message and not post.answered:
             if not self._modern:
                 await self._replies.resume(post)
             if not post.answered:
-                raise Failure(f"ended its response (HTTP {response.status_code}) without an answer", sent=True)
+                raise Failure(f"ended its response (HTTP {response.status}) without an answer", sent=True)
 
     def _headers(self, post: Post) -> dict[str, str]:
         version = http_headers.envelope_version(post.message)

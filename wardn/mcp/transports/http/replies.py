@@ -1,14 +1,13 @@
 """What a remote server sends back over Streamable HTTP: replies, event streams, and the rest of a broken one."""
 
 import contextlib
-from contextlib import aclosing
-from typing import Any, cast
+from typing import Any
 
-import httpx2
 import msgspec
 import trio
 
-from wardn.mcp.transports.http.endpoint import Endpoint, Failure, events, is_event_stream
+from wardn.base.http.client import Broken, Response
+from wardn.mcp.transports.http.endpoint import MAX_EVENT_BYTES, Endpoint, Failure
 from wardn.mcp.transports.http.session import Refused, RemoteSession, check_reply
 from wardn.mcp.transports.transport import Peer
 from wardn.mcp.wire import messages
@@ -40,22 +39,21 @@ class Replies:
     def __init__(self, endpoint: Endpoint, session: RemoteSession, peer: Peer) -> None:
         self._endpoint, self._session, self._peer = endpoint, session, peer
 
-    async def read_events(self, response: httpx2.Response, post: Post) -> None:
+    async def read_events(self, response: Response, post: Post) -> None:
         """Read until the stream ends or breaks. Raises only if it cannot be resumed."""
         try:
-            async with aclosing(cast(Any, aiter(events(response)))) as stream:
-                with trio.CancelScope() as reading:
-                    async for event in stream:
-                        post.last_event = event.id if event.id and event.id.isascii() else post.last_event
-                        if event.retry is not None:
-                            post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
-                        if event.data and event.event == "message":
-                            self.take(event.data.encode(), post)
-                            if post.answered:  # its end follows at once, and frees the connection for another call
-                                reading.relative_deadline = 1.0
-                            await self._peer.room()
-        except httpx2.TransportError as error:
-            if isinstance(error, httpx2.SSEError) or not (post.last_event or post.answered):
+            with trio.CancelScope() as reading:
+                while event := await response.next_event(MAX_EVENT_BYTES):
+                    post.last_event = event.id if event.id and event.id.isascii() else post.last_event
+                    if event.retry is not None:
+                        post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
+                    if event.data and event.event == "message":
+                        self.take(event.data.encode(), post)
+                        if post.answered and not response.has_arrived:
+                            reading.relative_deadline = 1.0  # its end follows at once, and frees the connection
+                        await self._peer.room()
+        except Broken:
+            if not (post.last_event or post.answered):
                 raise
 
     def take(self, text: bytes, post: Post) -> None:
@@ -98,8 +96,8 @@ class Replies:
         if stream.last_event:
             headers["last-event-id"] = stream.last_event
         async with self._endpoint.request("GET", headers) as response:
-            if is_event_stream(response):
-                with contextlib.suppress(httpx2.ReadError, httpx2.RemoteProtocolError):
+            if response.is_event_stream:
+                with contextlib.suppress(Broken):
                     await self.read_events(response, stream)
                 return 200
-            return 405 if response.is_success else response.status_code
+            return 405 if response.is_success else response.status

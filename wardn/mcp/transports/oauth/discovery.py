@@ -9,7 +9,7 @@ import msgspec
 
 from wardn.base.addresses import is_loopback
 from wardn.base.errors import WardnError
-from wardn.base.http import client_options, same_site
+from wardn.base.http.routes import client_options, same_site
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.oauth.store import REQUEST_S, challenge_of
 from wardn.mcp.wire import messages
@@ -44,7 +44,7 @@ class Discovered(msgspec.Struct):
 
 
 def client_for(url: str) -> httpx2.Client:
-    return httpx2.Client(timeout=REQUEST_S, **client_options(url, httpx2.HTTPTransport))
+    return httpx2.Client(timeout=REQUEST_S, **client_options(url))
 
 
 def discover(spec: ServerSpec) -> Discovered:

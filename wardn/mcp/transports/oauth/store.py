@@ -34,12 +34,11 @@ class Login(msgspec.Struct, kw_only=True):
     stale_at: float | None = None
 
     def client(self, **options: Any) -> Any:
-        import httpx2
         from authlib.integrations.httpx_client import OAuth2Client
 
-        from wardn.base.http import client_options
+        from wardn.base.http.routes import client_options
 
-        options |= client_options(self.token_endpoint, httpx2.HTTPTransport)
+        options |= client_options(self.token_endpoint)
         return OAuth2Client(self.client_id, self.client_secret or None, self.auth_method, timeout=REQUEST_S, **options)
 
     def take(self, token: dict[str, Any]) -> None:

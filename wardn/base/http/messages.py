@@ -1,7 +1,7 @@
 """HTTP/1.1 messages from bytes, as llhttp reads them. Nothing here does I/O."""
 
 from collections import deque
-from typing import Any
+from typing import Any, ClassVar
 
 import httptools
 
@@ -19,12 +19,11 @@ class Message:
 
     __slots__ = ("body", "complete", "headers", "keep_alive", "method", "status", "target", "version")
     method: bytes
-    status: int
     version: str
     keep_alive: bool
 
     def __init__(self) -> None:
-        self.target = b""
+        self.target, self.status = b"", 200
         self.headers: dict[bytes, bytes] = {}  # by lower-case name; repeats are joined, so they equal neither copy
         self.body = bytearray()  # what has arrived and has not been taken
         self.complete = False
@@ -47,6 +46,7 @@ class Reader:
     """
 
     _parser: Any
+    _JOINS: ClassVar[dict[bytes, bytes]] = {}  # for the headers whose repeats a comma cannot join
 
     def __init__(self, head_bytes: int) -> None:
         self.messages: deque[Message] = deque()
@@ -73,7 +73,7 @@ class Reader:
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._in_head:  # else it is a trailer, which comes after the headers were checked
             headers, name, value = self._message.headers, name.lower(), value.rstrip(b" \t")
-            headers[name] = headers[name] + b", " + value if name in headers else value
+            headers[name] = headers[name] + self._JOINS.get(name, b", ") + value if name in headers else value
             self._head_size += len(name) + len(value) + 4
 
     def on_headers_complete(self) -> None:
@@ -84,7 +84,8 @@ class Reader:
         if self.fault:
             raise self.fault
         self._in_head, self._head_size, self._fruitless = False, 0, 0
-        self.messages.append(message)
+        if message.status >= 200:  # an interim response says nothing that we need
+            self.messages.append(message)
 
     def on_body(self, part: bytes) -> None:
         self._message.body += part
@@ -142,6 +143,32 @@ class RequestReader(Reader):
         del self.messages.pop().headers[b"upgrade"]
         self._parser = httptools.HttpRequestParser(self)
         return _head(request) + rest
+
+
+class ResponseReader(Reader):
+    """Takes the small faults of form that servers have, but no second length. No request of ours is a HEAD."""
+
+    _JOINS: ClassVar[dict[bytes, bytes]] = {b"set-cookie": b"\n"}
+
+    def __init__(self) -> None:
+        super().__init__(100 << 10)
+        self._begun = False
+        self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
+
+    @property
+    def is_between_messages(self) -> bool:
+        """Whether the next bytes would begin a response of their own."""
+        return self._in_head and not (self._begun or self.messages or self.fault)
+
+    def on_message_begin(self) -> None:
+        self._begun = True
+
+    def _finish_head(self, message: Message) -> Unreadable | None:
+        self._begun, message.status = False, self._parser.get_status_code()
+        return None
 
 
 def _head(request: Message) -> bytes:

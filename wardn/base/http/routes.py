@@ -12,16 +12,14 @@ import httpx2
 from wardn.base.addresses import is_loopback
 from wardn.base.version import __version__
 
-# Servers close idle connections after 5 s. A call sent just then would have an unknown outcome, so we let go first.
-_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=3.0)
+USER_AGENT = f"wardn/{__version__}"
 
 
-def client_options(url: str | httpx2.URL, transport: type[Any]) -> dict[str, Any]:
-    """For an httpx2 client of one host. Raises ValueError or OSError for an unusable proxy or certificate file."""
+def client_options(url: str | httpx2.URL) -> dict[str, Any]:
+    """For logins, since authlib needs httpx2's client. Raises ValueError or OSError for a bad proxy or certificate."""
     url = httpx2.URL(url)
-    verify = False if is_loopback(url.host) and url.scheme == "http" else _authorities()
-    made = transport(limits=_POOL, verify=verify, proxy=_proxy_for(url))
-    return {"headers": {"user-agent": f"wardn/{__version__}"}, "transport": made}
+    verify = False if is_loopback(url.host) and url.scheme == "http" else authorities()
+    return {"headers": {"user-agent": USER_AGENT}, "transport": httpx2.HTTPTransport(verify, proxy=proxy_for(url))}
 
 
 def same_site(ours: str, target: str) -> str | None:
@@ -36,9 +34,10 @@ def same_site(ours: str, target: str) -> str | None:
     return str(there) if (here.scheme, here.host, here.port) == (there.scheme, there.host, there.port) else None
 
 
-def retry_after_s(response: httpx2.Response) -> float | None:
-    """How long a busy server asks to be left alone, if it says."""
-    given = response.headers.get("retry-after", "") if response.status_code in (429, 503) else ""
+def retry_after_s(status: int, given: str | None) -> float | None:
+    """How long a busy server asks to be left alone, if its `Retry-After` says."""
+    if status not in (429, 503) or given is None:
+        return None
     try:
         date = parsedate_tz(given)
         seconds = mktime_tz(date) - time.time() if date else float(given)
@@ -47,7 +46,7 @@ def retry_after_s(response: httpx2.Response) -> float | None:
     return seconds if seconds > 0 else 0.0
 
 
-def _proxy_for(url: httpx2.URL) -> str | None:
+def proxy_for(url: httpx2.URL) -> str | None:
     """httpx2 would set up every proxy in the environment, and fail on any that it cannot read, needed or not."""
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
@@ -61,6 +60,8 @@ def _proxy_for(url: httpx2.URL) -> str | None:
 
 
 @cache
-def _authorities() -> ssl.SSLContext:
-    """Loading them takes 25 ms, which each server and each attempt to reconnect would block all calls for."""
-    return httpx2.create_ssl_context()
+def authorities() -> ssl.SSLContext:
+    """Loading them takes 25 ms."""
+    context = httpx2.create_ssl_context()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
