@@ -213,7 +213,7 @@ def test_an_answer_that_events_overtake_releases_nothing(live, model, meanwhile)
     call = drop(run)
     eventually(lambda: model.asked)
     run.post(Happened(Taint(1, "planted"))) if meanwhile == "taint" else say(run, "stop")
-    eventually(lambda: meanwhile != "taint" or "" in run.run.tainted)
+    run.flush()
     model.gate.set()
     assert outcome_of(run, call) == ("held" if meanwhile == "taint" else "steered")
 

@@ -131,10 +131,16 @@ class Run:
                 else:
                     self.run.post(event)
             if not self.run.rules.has_judge:  # which may take its time
-                await self.run.flush()
-                await self.run.review.ask(Flush())
+                await self._flush()
 
         trio.from_thread.run(post, trio_token=self._token)
+
+    def flush(self):
+        trio.from_thread.run(self._flush, trio_token=self._token)
+
+    async def _flush(self):
+        await self.run.flush()
+        await self.run.review.ask(Flush())
 
     def call(self, tool, args=None, *, server="kv", note="", returns="done", **more):
         ticket = Sent(self, Call(server, tool, args or {}, **more), note, returns)
