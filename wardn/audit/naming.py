@@ -8,6 +8,10 @@ from wardn.base.terminal import clipped
 
 # JSON escapes only the first 32 control characters. These also act on a terminal, or turn a line around.
 _ACTIVE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_TELLING = (
+    *("command", "cmd", "path", "file_path", "notebook_path", "source", "destination"),
+    *("url", "uri", "query", "sql", "pattern", "key", "name", "to"),
+)
 
 
 def json_text(value: Any, *, sort: bool = False) -> str:
@@ -22,6 +26,18 @@ def call_name(server: str, tool: str, agent: str) -> str:
 def reviewer_name(name: str, proved: bool | None) -> str:
     """`proved` is None where no person gave the name, and in the ledgers of 1.0.0."""
     return name + {True: " [proved by a token]", False: " [name only given]", None: ""}[proved]
+
+
+def telling_values(args: dict[str, Any]) -> list[str]:
+    """What a call acts on, where its arguments' names tell: two values at most."""
+    values = [args[name] for name in _TELLING if name in args][:2]
+    return [value if isinstance(value, str) else dumps(value).decode() for value in values]
+
+
+def shortened(text: str, width: int) -> str:
+    """Paths and commands tend to differ at their ends, so the cut is near the start."""
+    head = width // 4
+    return text if len(text) <= width else f"{text[:head]}…{text[len(text) - (width - head - 1) :]}"
 
 
 def shown_args(args: dict[str, Any], width: int, *, sort: bool = True) -> str:

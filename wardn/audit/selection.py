@@ -45,9 +45,9 @@ class Selection:
             if everything or self._lists(item):
                 yield item
 
-    def time_of(self, reload: Reload) -> float | None:
-        """When the reload came that `of` has just given."""
-        return self.arrivals.reloads.get((self._last_seq, reload.policy_hash))
+    def time_of(self, reload: Reload, after: int | None = None) -> float | None:
+        """When the reload came that follows this seq; by default, the one that `of` has just given."""
+        return self.arrivals.reloads.get((self._last_seq if after is None else after, reload.policy_hash))
 
     def _lists(self, item: Item) -> bool:
         if isinstance(item, Result | Files | Reverted):

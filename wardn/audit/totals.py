@@ -42,7 +42,7 @@ class Totals:
         self.decisions[decision] += times
         count.attempts += times
         if not call.committed:
-            count.refused += times * (decision != "waiting")
+            count.refused += times * (decision not in ("waiting", "twin"))
             return
         effect = effect_of(attempt)
         self._spend += money.units(attempt.cost) * times

@@ -43,7 +43,7 @@ def log(
     until
         Up to this time, or to the end of this day.
     agent
-        A glob on the agent's name.
+        A glob on the agent's name, or on a coding agent's host, such as claude.
     tool
         A glob on TOOL or SERVER/TOOL.
     verdict

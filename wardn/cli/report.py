@@ -65,9 +65,10 @@ def report(
         return
     if json:
         raise WardnError("give --json or --html, not both")
-    from wardn.audit.report.page import write_page
+    from wardn.audit.page.file import write_page
+    from wardn.revert.diffs import RunDiffs
 
-    attempts = write_page(source, at_home(html), selection)
+    attempts = write_page(source, at_home(html), selection, RunDiffs(source))
     print(printable(f"wrote {html} ({attempts} attempt(s))"))
     for note in source.caveats():
         print(f"note: the ledger is {note}")

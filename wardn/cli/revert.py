@@ -138,7 +138,9 @@ def revert(
         only=seqs, dry_run=dry_run, force=force,
     )  # fmt: skip
     run.revert(
-        request, lambda named: servers.load(command, named) if servers.given(command) else _as_run(path), told.tell
+        request,
+        lambda named: servers.load(command, named) if servers.given(command) else servers_of_run(path),
+        told.tell,
     )
     return told.finish(f"revert ledger: {out}") or code or 0
 
@@ -174,7 +176,7 @@ class _Told:
         return CANNOT if left else 0
 
 
-def _as_run(ledger: Path) -> "list[ServerSpec]":
+def servers_of_run(ledger: Path) -> "list[ServerSpec]":
     """The run's own servers. This moves to the run's folder, where their relative paths start."""
     from wardn.ledger.runs import run_of
     from wardn.mcp.config.servers_file import load_servers

@@ -68,7 +68,7 @@ def _revert(store: Path, request: Request, *, dry_run: bool, yes: bool, as_json:
     stopped = _is_stopped(outcome, request)
     done, count = not (dry_run or stopped), len(outcome.plan.steps)
     if as_json:
-        for entry in _entries(outcome, stopped):
+        for entry in entries_of(outcome, stopped):
             print_json(entry)
     else:
         print(*_lines(outcome, done=done, only_left=previewed), sep="\n")
@@ -149,7 +149,7 @@ def _is_unnamed(changes: list[Owned]) -> bool:
     return not all(each.named for each in changes)
 
 
-def _entries(outcome: Outcome, stopped: bool) -> Iterator[dict[str, Any]]:
+def entries_of(outcome: Outcome, stopped: bool) -> Iterator[dict[str, Any]]:
     for path, step in sorted(outcome.plan.steps.items()):
         status = "remains" if stopped else "restored" if step.target.exists else "removed"
         about = {"seq": step.undoes[0].span.seq, "during": _is_unnamed(step.undoes), "why": HEAD_MOVED * stopped}

@@ -180,9 +180,10 @@ def web(
     new_token
         Make earlier links stop working.
     """
+    from wardn.revert.diffs import RunDiffs
     from wardn.review.web.server import serve_page
 
-    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token)
+    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, RunDiffs)
 
 
 @review.command(sort_key=6)

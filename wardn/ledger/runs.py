@@ -35,6 +35,7 @@ class Run(msgspec.Struct):
     folder: str = ""  # where it started those servers
     project: str = ""
     keep_days: float = KEEP_DAYS  # its policy's `retention_days.calls`
+    recovered: list[float] = []  # its starts that followed a crash
 
     @property
     def host(self) -> str:
@@ -112,6 +113,8 @@ def list_runs() -> list[Run]:
         if event.what == "ended":
             run.ended = event.time
         elif event.what != "moved":
+            if run.ended is None and event.time != run.started:
+                run.recovered.append(event.time)
             run.ended, run.resumed, run.keep_days = None, event.time, event.keep_days
             run.servers, run.folder, run.project = event.servers, event.folder, event.project
         if by_name.get(run.ledger) is run:

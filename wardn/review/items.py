@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from wardn.audit.naming import shortened, telling_values
 from wardn.base.jsontext import dumps
 from wardn.review.protocol import Item
 
@@ -14,8 +15,6 @@ FIELD_CHARS = 200
 SUMMARY_CHARS = 160
 NOTE_CHARS = 1000
 
-_TELLING = ("command", "cmd", "path", "file_path", "source", "destination", "url", "uri", "query", "key", "name", "to")
-
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value).decode()
@@ -23,16 +22,10 @@ def as_text(value: Any) -> str:
 
 def summary(args: dict[str, Any]) -> str:
     """What the call acts on, where its arguments' names tell; otherwise how they begin."""
-    telling = [as_text(args[name]) for name in _TELLING if name in args]
+    telling = telling_values(args)
     if telling:
-        return shortened(" → ".join(telling[:2]), SUMMARY_CHARS)
+        return shortened(" → ".join(telling), SUMMARY_CHARS)
     return _cut(as_text(args) if args else "", SUMMARY_CHARS)
-
-
-def shortened(text: str, width: int) -> str:
-    """Paths and commands tend to differ at their ends, so the cut is near the start."""
-    head = width // 4
-    return text if len(text) <= width else f"{text[:head]}…{text[len(text) - (width - head - 1) :]}"
 
 
 def brief(item: Item) -> Item:

@@ -11,7 +11,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_folder
 
 BUSY_S = 120.0
-VERSION = 1
+VERSION = 2
 
 TIME = "coalesce(arrived, earliest)"
 REFUSED = "verdict IN ('refused', 'denied', 'timed out', 'cancelled')"
@@ -28,7 +28,8 @@ CREATE TABLE IF NOT EXISTS parts (
 CREATE TABLE IF NOT EXISTS calls (
     run INT, seq INT, revision INT, arrived REAL, earliest REAL, latest REAL, decided REAL, ended REAL,
     agent TEXT, server TEXT, tool TEXT, args BLOB, effect TEXT, rule TEXT, reason TEXT, refusal TEXT, held INT,
-    verdict TEXT, by TEXT, via TEXT, proved INT, comment TEXT, outcome TEXT, PRIMARY KEY (run, seq));
+    verdict TEXT, by TEXT, via TEXT, proved INT, comment TEXT, outcome TEXT, behind INT, turn INT,
+    PRIMARY KEY (run, seq));
 CREATE INDEX IF NOT EXISTS calls_by_time ON calls ({TIME}, run, seq);
 CREATE INDEX IF NOT EXISTS calls_by_agent ON calls (agent, {TIME}, run, seq);
 CREATE INDEX IF NOT EXISTS calls_by_revision ON calls (revision);

@@ -13,7 +13,7 @@ from wardn.audit.totals import effect_of
 from wardn.base.jsontext import dumps, strings
 from wardn.core import wording
 from wardn.core.recorded import HOLD_ENDS, RecordedCall
-from wardn.core.records import Approval, Attempt, Files, Record, Result
+from wardn.core.records import Approval, Attempt, Files, Overtaken, Record, Result
 from wardn.ledger.times import Moment
 from wardn.policy.paths import is_path_name
 
@@ -44,6 +44,8 @@ class _Row(msgspec.Struct, gc=False):
     proved: bool | None = None
     comment: str | None = None
     outcome: str | None = None
+    behind: int | None = None  # as `after` and `turn` in `Overtaken`
+    turn: int | None = None
 
 
 _NAMES = _Row.__struct_fields__
@@ -78,6 +80,9 @@ class RowWriter:
                 self._attempt(record, journaled)
             elif isinstance(record, Result):
                 self._row(record.seq).outcome = outcome(record)
+            elif isinstance(record, Overtaken):
+                row = self._row(record.seq)
+                row.behind, row.turn = record.after, record.turn
             elif isinstance(record, Files):
                 self._row(record.seq)
                 self._add_paths(record.seq, record.paths, seen=True)

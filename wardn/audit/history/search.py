@@ -43,12 +43,13 @@ class Query(msgspec.Struct, kw_only=True):
 
     since: float = -math.inf
     until: float = math.inf
-    agents: tuple[str, ...] = ()  # globs
+    agents: tuple[str, ...] = ()  # globs; a coding agent that has no name goes by its host's
     tools: tuple[str, ...] = ()  # globs on `tool` or `server/tool`
     verdicts: tuple[str, ...] = ()  # see VERDICTS
     projects: tuple[str, ...] = ()  # a folder in the project, or its name
     runs: tuple[str, ...] = ()  # keys
     paths: tuple[str, ...] = ()  # globs on a file that the call changed, or on a folder above it
+    rules: tuple[str, ...] = ()
     grep: str = ""  # text or an RE2 pattern, in any case
 
 
@@ -105,7 +106,8 @@ class History:
 
     def calls(self, query: Query, *, newest_first: bool = False) -> Iterator[LoggedCall]:
         """A call with no time of its own fits if its run's times allow that."""
-        runs, (where, values) = self._refresh(query), self._conditions(query)
+        runs = self._refresh(query)
+        where, values = self._conditions(query, runs)
         order = ", ".join(f"{column} {'DESC' * newest_first}" for column in (TIME, "run", "seq"))
         spans = [f"+{TIME} < :since AND arrived IS NULL AND latest >= :since", f"{TIME} BETWEEN :since AND :until"]
         for span in spans[:: -1 if newest_first else 1]:
@@ -128,11 +130,23 @@ class History:
             if time.time() > query.until + 1:
                 return
             time.sleep(POLL_S)
-            runs, (where, values) = self._refresh(query), self._conditions(query)
+            runs = self._refresh(query)
+            where, values = self._conditions(query, runs)
             span = f"revision > {revision} AND coalesce(arrived, latest) >= :since AND +{TIME} <= :until"
             found = self._select(
                 f"INDEXED BY calls_by_revision WHERE {span} AND {where} ORDER BY {TIME}, run, seq", values, runs
             )
+
+    def select(self, query: Query, columns: str, rest: str) -> tuple[dict[int, Run], list[Any]]:
+        """These columns of the calls that fit, and the runs by their numbers in the column `run`."""
+        runs = self._refresh(query)
+        where, values = self._conditions(query, runs)
+        span = f"+run IN ({', '.join(map(str, runs))}) AND coalesce(arrived, latest) >= :since AND +{TIME} <= :until"
+        span = span.removeprefix("+") if query.runs else span
+        return runs, self._db.execute(f"SELECT {columns} FROM calls WHERE {span} AND {where} {rest}", values).fetchall()
+
+    def agents(self) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT DISTINCT agent FROM calls WHERE agent > '' ORDER BY 1")]
 
     def runs(self, count: int | None = None) -> list[RunSummary]:
         """Newest first, but that a coding agent's proxy run follows its hook run."""
@@ -179,13 +193,17 @@ class History:
             self._warned.add(problem)
             self._warn(problem)
 
-    def _conditions(self, query: Query) -> tuple[str, dict[str, Any]]:
+    def _conditions(self, query: Query, runs: dict[int, Run]) -> tuple[str, dict[str, Any]]:
         tests, values = ["1"], dict[str, Any](since=query.since, until=query.until)
         if len(query.agents) == 1 and not is_glob(query.agents[0]):
             tests.append("agent = :agent")
             values["agent"] = storable(query.agents[0])
         elif query.agents:
             tests.append(self._function("is_agent", "agent", lambda name: any_glob(list(query.agents), name)))
+        if hosted := [str(id) for id, run in runs.items() if run.host and any_glob(list(query.agents), run.host)]:
+            tests[-1] = f"({tests[-1]} OR agent = '' AND run IN ({', '.join(hosted)}))"
+        if query.rules:
+            tests.append(self._function("is_rule", "rule", query.rules.__contains__))
         if query.tools:
             tests.append(self._function("is_tool", "server, tool", functools.partial(names_tool, list(query.tools))))
         if query.verdicts:

@@ -64,7 +64,7 @@ def undo_tools(call: RecordedCall) -> list[str]:
     return [step.tool for step in listed(later or (call.capture and call.capture.undo))]
 
 
-def event(item: Item, selection: Selection) -> str:
+def event(item: Item, selection: Selection, after: int | None = None) -> str:
     """What happened between calls; "" if it is of no interest to a reader."""
     who = f"agent {item.agent}" if isinstance(item, Taint | Message) and item.agent else "the agent"
     match item:
@@ -74,7 +74,7 @@ def event(item: Item, selection: Selection) -> str:
         case Taint():
             return f"{item.cleared_by} cleared the taint of {who}"
         case Reload():
-            at = selection.time_of(item)
+            at = selection.time_of(item, after)
             return f"the policy was reloaded: {item.policy_hash}" + (f" at {stamp(at, 'seconds')}" if at else "")
         case Turn():
             return f"the {item.window_s:.12g} s budget window turned"

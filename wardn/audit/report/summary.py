@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import asdict
 
 from wardn.audit.calls import Ledger
 from wardn.audit.totals import RuleCount, Totals
+from wardn.core.budgets import Claim
 from wardn.core.decider import Decider
 from wardn.core.recorded import Item, RecordedCall, alike
 from wardn.core.records import Fact, Reload, Result, Secret
@@ -22,13 +24,14 @@ _LEGACY_LIMIT = re.compile(r"(max_\w+)=(\d{1,300}(?:\.\d+)?(?:e[+-]?\d+)?)")
 class Summary:
     """Counts a ledger's items as they are read, and charges its budgets again to show their use."""
 
-    def __init__(self, ledger: Ledger, *, sampled: bool = False) -> None:
-        """With `sampled`, it also keeps budget use at evenly spread points of the run."""
+    def __init__(self, ledger: Ledger, *, watcher: Callable[[RecordedCall, Claim | None], None] | None = None) -> None:
+        """A `watcher` hears of each call, with what it was charged. Budget use is then sampled too, evenly."""
+        self._watcher = watcher
         self.totals = Totals()
         self.samples: list[tuple[int, list[dict[str, Any]]]] = []
         self.leaks: list[str] = []  # what to rotate
         self._ledger = ledger
-        self._stride = 1 if sampled else 0
+        self._stride = 1 if watcher else 0
         self._declared: dict[str, tuple[str, str, int | None]] = {}  # each rule's disposition, reason and bound
         self._default = ""
         self._charged: Counter[str] = Counter()  # by rule; a compound command charges one for each of its parts
@@ -120,7 +123,8 @@ class Summary:
 
     def _count(self, calls: list[RecordedCall]) -> None:
         """Take the calls in, and empty the list."""
-        for call, times in alike(calls):
+        for call, times in [(call, 1) for call in calls] if self._watcher else alike(calls):
+            claim = None
             self.totals.add(call, times)
             for name in call.attempt.warnings:
                 self._warned[name] += times
@@ -131,6 +135,9 @@ class Summary:
                     raise self._ledger.fault(call.attempt.seq, f"the policy has no rule {error}") from None
                 for rule, _ in ruling.costs:
                     self._charged[rule.id] += times
+                claim = self._decider.budgets.claim(ruling, call.attempt.agent)
+            if self._watcher:
+                self._watcher(call, claim)
         calls.clear()
 
     def _sample(self, seq: int) -> None:

@@ -16,6 +16,15 @@ _CONTEXT = 3
 
 def patch(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterator[str]:
     """Lines, call by call, in the form that `git apply` reads. Inside the store's lock."""
+    titles = {span.id: mask(f"# seq {span.seq}  {span.title}").partition("\n")[0] for span in calls}
+    for call, _, lines in file_changes(store, calls, mask):
+        if call in titles:
+            yield titles.pop(call)
+        yield from lines
+
+
+def file_changes(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterator[tuple[int, str, list[str]]]:
+    """The id of a call, a path that it changed, and that path's part of the patch."""
     root = store.recall("root", bytes) or b""
     states: dict[tuple[int, bytes], tuple[Entry, Entry]] = {}
     for each in attribution.owned(store, root, [span for span in calls if not span.background]):
@@ -23,17 +32,14 @@ def patch(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterat
         if change.path and not git.locate(change.path)[0]:
             key = each.span.id, change.path
             states[key] = states.get(key, (change.before,))[0], change.after
-    titles = {span.id: mask(f"# seq {span.seq}  {span.title}").partition("\n")[0] for span in calls}
     for (call, path), (before, after) in sorted(states.items()):
         old, new = (Entry() if side.is_folder else side for side in (before, after))
         if old.same(new):
             continue
-        if call in titles:
-            yield titles.pop(call)
-        name = _quoted(mask(shown(path, root)).lstrip("/"))
+        name = mask(shown(path, root))
         swapped = old.exists and new.exists and old.is_link != new.is_link
         for one, other in [(old, Entry()), (Entry(), new)] if swapped else [(old, new)]:
-            yield from _file(store, name, one, other, mask)
+            yield call, name, list(_file(store, _quoted(name.lstrip("/")), one, other, mask))
 
 
 def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str], str]) -> Iterator[str]:

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from rich.cells import chop_cells
 from rich.text import Text
 
+from wardn.audit.naming import shortened
 from wardn.base.terminal import clipped, printable
 from wardn.review import escalations, lines
-from wardn.review.items import cautions, full_name, shortened
+from wardn.review.items import cautions, full_name
 from wardn.review.mirror import Key
 from wardn.review.protocol import PENDING, Item, Preview, Snapshot
 from wardn.review.terminal.console import Console

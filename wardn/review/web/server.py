@@ -1,4 +1,4 @@
-"""`wardn review web`: the page's files, and a websocket that relays every run to it.
+"""`wardn review web`: the page's files, and a websocket that relays every run to it and answers its History.
 
 The files hold no data. The socket opens only to a page that proves it has the token, which it got from the link's
 fragment. The proof answers a challenge, so a page that reconnects to another program on this port tells it nothing.
@@ -13,10 +13,13 @@ from importlib import resources
 
 import trio
 
+from wardn.audit.history import retention
+from wardn.audit.page import VIEW
+from wardn.audit.page.entries import DiffsOf
 from wardn.review import loopback, protocol
 from wardn.review.client import Scope, open_hub
 from wardn.review.handshake import HANDSHAKE_S, FirstRequest, Socket, accept_socket
-from wardn.review.web import addresses
+from wardn.review.web import addresses, history
 
 WRONG_TOKEN = 4401
 LAUNCH_S = 120
@@ -36,18 +39,32 @@ _HEADERS = [
 ]
 
 
-async def serve_page(scope: Scope, by: str, named: bool, port: int | None, launch: bool, new_token: bool) -> None:
+async def serve_page(
+    scope: Scope,
+    by: str,
+    named: bool,
+    port: int | None,
+    launch: bool,
+    new_token: bool,
+    diffs_of: DiffsOf,
+) -> None:
     """`named` says that `by` was given for this start, and so replaces any name that was typed on the page before."""
     scope.runs()  # a bad address is an error now, not on the page
     with addresses.listening(port, new_token) as (listener, token):
         port = loopback.port_of(listener)
-        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token)
+        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, diffs_of)
         url = f"http://{loopback.HOST}:{port}/"
         print(f"Review at {url}#{token}")
-        print("Anyone on this machine with that link can approve calls. Ctrl-C stops.", flush=True)
+        print(
+            "Anyone on this machine with that link can see, approve and undo calls. Ctrl-C stops.",
+            flush=True,
+        )
         if launch and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[f"{url}#{site.launch_code()}"], daemon=True).start()
-        await loopback.serve(listener, site.serve)
+        try:
+            await loopback.serve(listener, site.serve)
+        finally:
+            retention.prune()  # a search may have brought old calls back into the index
 
 
 def _has_desktop() -> bool:
@@ -56,13 +73,16 @@ def _has_desktop() -> bool:
 
 
 class _Site:
-    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str) -> None:
+    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, diffs_of: DiffsOf) -> None:
+        self._diffs_of = diffs_of
         self._scope = scope
         self._welcome = protocol.encode({"type": "welcome", "by": by, "naming": naming, "token": token})
         self._port = port
         self._token = token
         self._launch = ("", 0.0)
-        self._files = {f"/{file.name}": file.read_bytes() for file in (resources.files(__package__) / "page").iterdir()}
+        files = (*VIEW.iterdir(), *(resources.files(__package__) / "page").iterdir())
+        self._files = {f"/{file.name}": file.read_bytes() for file in files}
+        self._files["/index.html"] = self._files["/index.html"].replace(b"{{history}}", self._files["/history.html"])
 
     def launch_code(self) -> str:
         """A stand-in for the token that works once, since other users can read a browser's command line."""
@@ -116,12 +136,17 @@ class _Site:
                     await socket.send(protocol.encode({"type": "alive"}))
                 await socket.connection.aclose(WRONG_TOKEN, "wrong token")
 
+            async def look_back(text: str) -> None:
+                await socket.send(await desk.answer(text))
+
+            desk = history.HistoryDesk(self._diffs_of)
             hub.follow()
             nursery.start_soon(show_life)
             nursery.start_soon(pass_updates)
             while (text := await socket.receive()) is not None:
-                request = protocol.parse_request(text)
-                if isinstance(request, protocol.Reply):
+                if text.startswith(history.PREFIX):
+                    nursery.start_soon(look_back, text)
+                elif isinstance(request := protocol.parse_request(text), protocol.Reply):
                     await socket.send(protocol.encode(request))
                 else:
                     await hub.send(request)

@@ -5,6 +5,7 @@ import "./activity.js";
 import "./alerts.js";
 import "./header.js";
 import "./keys.js";
+import "./past.js";
 import "./runs.js";
 import { connect } from "./link.js";
 import { apply } from "./state.js";

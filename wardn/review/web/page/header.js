@@ -21,7 +21,7 @@ when("idle", () => {
   const state = connection === "live" && unreachable.size ? "partial" : connection;
   document.title = `${waiting ? `(${waiting}) ` : ""}wardn review`;
   document.body.dataset.connection = state;
-  setText($("#tab-count"), `${waiting}`);
+  for (const count of ["#tab-count", "#pages .count"]) setText($(count), `${waiting}`);
   setText($("#runs .count"), `${live}`);
   setText($("#link"), LINK_WORDS[state]);
   setText($("#problems"), [...problems.values()].join("\n"));

@@ -59,7 +59,8 @@ function inField(event, key) {
 
 document.addEventListener("keydown", (event) => {
   const key = event.key?.toLowerCase() ?? "";
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("#help").open) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog[open]")) return;
+  if (document.body.dataset.view === "history") return; // it has keys of its own, and none of them decides
   if (event.repeat && key === "enter") return event.preventDefault();
   if (event.target.matches("input")) return inField(event, key);
   if (key === "escape") {

@@ -1,5 +1,7 @@
 // The websocket to `wardn review web`: proving the token, reconnecting, and matching replies to requests.
 
+import { parseExactly } from "./fields.js";
+
 const WRONG_TOKEN = 4401;
 const RETRY_MS = 500;
 const SILENCE_MS = 3000; // the server says "alive" every second
@@ -14,12 +16,12 @@ let lastRef = 0;
 export function connect(listener) {
   if (location.hash.length > 1) {
     sessionStorage.token = location.hash.slice(1);
-    history.replaceState(null, "", "/");
+    history.replaceState(null, "", `/${location.search}`);
   }
   if (!sessionStorage.token) return listener({ type: "locked" });
   const attempt = new WebSocket(`ws://${location.host}/review`);
   const hear = async (data) => {
-    const message = parse(data);
+    const message = parseExactly(data);
     if (message.type === "challenge") return attempt.send(await proof(message.nonce));
     if (message.type === "welcome") [socket, sessionStorage.token] = [attempt, message.token];
     if (message.type === "reply") return settle(message.ref, message);
@@ -70,6 +72,13 @@ export function ask(request) {
   return new Promise((resolve) => awaited.set(ref, { resolve, run: request.run }));
 }
 
+// A question about the past. The type goes first, since the server tells these by how they begin.
+export async function askHistory(what, fields = {}) {
+  const reply = await ask({ type: `history.${what}`, ...fields });
+  if (!reply.ok) throw new Error(reply.message);
+  return reply.value;
+}
+
 function settle(ref, reply) {
   awaited.get(ref)?.resolve(reply);
   awaited.delete(ref);
@@ -85,11 +94,4 @@ async function proof(nonce) {
   const key = await crypto.subtle.importKey("raw", bytes(sessionStorage.token), method, false, ["sign"]);
   const signature = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(nonce)));
   return Array.from(signature, (byte) => byte.toString(16).padStart(2, "0")).join("");
-}
-
-// A 64-bit id must not be shown rounded.
-function parse(text) {
-  if (!JSON.rawJSON || !/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
-  const inexact = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
-  return JSON.parse(text, (_, value, context) => (inexact(value) ? JSON.rawJSON(context.source) : value));
 }

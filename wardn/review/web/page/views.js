@@ -1,15 +1,19 @@
 // Which part of the page a narrow screen shows. Any view but the list is one step in the browser's history, so Back
-// returns to the list.
+// returns to the list. History fills any screen, and is on show whenever the address has a query.
 
 import { $ } from "./dom.js";
 
 const HOME = "queue";
 
+const entered = {};
 let goingBack = false;
 
+export const onView = (view, listener) => (entered[view] = listener);
+
 export function setView(view) {
+  if ((view === "history") !== Boolean(location.search)) history.pushState(null, "", view === "history" ? "/?history" : "/");
   show(view);
-  if (!goingBack) record(view);
+  if (!goingBack && view !== "history") record(view);
 }
 
 function record(view) {
@@ -25,15 +29,20 @@ function record(view) {
 const hidesTheList = () => !$("#queue").offsetParent;
 
 function show(view) {
+  const isNew = document.body.dataset.view !== view;
   document.body.dataset.view = view;
   const tab = view === "detail" ? HOME : view;
   for (const node of document.querySelectorAll("nav button")) node.ariaCurrent = node.dataset.view === tab;
+  for (const node of $("#pages").children) node.ariaCurrent = (node.dataset.view === "history") === (view === "history");
+  if (isNew) entered[view]?.();
 }
 
-window.addEventListener("popstate", ({ state }) => {
-  if (!goingBack) return show(state?.view ?? HOME);
+const viewNow = () => (location.search ? "history" : (history.state?.view ?? HOME));
+
+window.addEventListener("popstate", () => {
+  if (!goingBack) return show(viewNow());
   goingBack = false;
   record(document.body.dataset.view); // it may have changed meanwhile
 });
-$("nav").addEventListener("click", ({ target }) => target.closest("button") && setView(target.closest("button").dataset.view));
-show(history.state?.view ?? HOME);
+for (const node of document.querySelectorAll("button[data-view]")) node.addEventListener("click", () => setView(node.dataset.view));
+show(viewNow());

@@ -11,7 +11,7 @@ export function diff(lines) {
   const box = el("div", "diff");
   let [old, now] = [1, 1];
   const row = (line, place) => {
-    const hunk = /^@@ -(\d+),\d+ \+(\d+)/.exec(line);
+    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
     if (hunk) [old, now] = [Number(hunk[1]), Number(hunk[2])];
     if (hunk || line[0] === "\\") return el("div", "hunk", line);
     const kind = { "+": "plus", "-": "minus" }[line[0]] ?? "";
@@ -29,6 +29,11 @@ export function diff(lines) {
   };
   add(0, Math.min(lines.length, FIRST_LINES));
   return box;
+}
+
+export function diffTotals(lines) {
+  const total = (sign) => lines.filter((line) => line[0] === sign).length;
+  return [el("span", "added", `+${total("+")}`), el("span", "removed", `−${total("-")}`)];
 }
 
 // Where a few lines give way to as many, the line that this one replaces or is replaced by.
