@@ -1,4 +1,4 @@
-"""A real Chromium. Import the fixture into a test module."""
+"""A real Chromium and Firefox. Import the fixtures into a test module."""
 
 import shutil
 
@@ -8,10 +8,36 @@ from playwright.sync_api import expect, sync_playwright
 expect.set_options(timeout=20_000)
 
 
+def _launch(playwright, name):
+    programs = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
+    if not (program := next(filter(None, map(shutil.which, programs[name])), None)):
+        pytest.skip(f"needs {name} on PATH")
+    if name == "firefox":  # this channel drives an ordinary Firefox, over WebDriver BiDi
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+    return playwright.chromium.launch(executable_path=program)
+
+
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield _launch(playwright, "chromium")
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def each_browser(request):
+    with sync_playwright() as playwright:
+        yield _launch(playwright, request.param)
+
+
+@pytest.fixture
+def tab(each_browser):
+    """A page, which fails the test if it has an error or asks another origin for anything."""
+    context, faults = each_browser.new_context(viewport={"width": 1400, "height": 900}), []
+    page = context.new_page()
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda note: note.type == "error" and "WebSocket" not in note.text and faults.append(note.text))
+    own = ("file:", "data:", "http://127.0.0.1:", "ws://127.0.0.1:")
+    page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+    yield page
+    context.close()
+    assert not faults
