@@ -50,7 +50,7 @@ def test_tiles_rules_and_rows_count_alike_and_filter(visit):
     page = visit(EVERY_KIND)
     expect(tile(page, "all")).to_have_text("18")
     expect(tile(page, "refused")).to_have_text("5")  # four by the policy, and one by a reviewer
-    assert sum(int(row[4].replace("–", "0")) for row in cells(page, "#rules")) == 5
+    assert sum(int(row[4].strip("–") or 0) for row in cells(page, "#rules")) == 5
     expect(page.locator(".idle")).to_contain_text("unused")
     expect(page.locator(".events li")).to_have_count(6)
     tile(page, "refused").click()
@@ -186,7 +186,7 @@ def test_search_takes_text_as_it_is_shown(visit, tmp_path):
 
 
 def test_a_mark_in_the_timeline_opens_its_own_call_also_by_keyboard(visit, tmp_path):
-    calls = [("drop" if n == 333 else "put", {"key": n}) for n in range(1, 601)]
+    calls = [("drop", {}) if n == 333 else put(n) for n in range(1, 601)]
     page = visit(record(tmp_path / "run", policy(rule("no", "deny", tool="drop"), default="allow"), calls))
     page.locator("#timeline i.refused").click()
     expect(page.locator("#entry .id")).to_have_text("#333")
@@ -227,7 +227,8 @@ def test_markup_escapes_and_secrets_stay_harmless(visit, tmp_path):
     for place in ("#scope", "figure >> nth=0", "#rows", "#entry"):
         expect(page.locator(place)).to_contain_text("</script><script>window.hit=1</script><img src=x")
     assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 1]
-    assert not set(page.content()) & set("\x1b\x07\x9b\u202e") and SECRET not in (tmp_path / "page.html").read_text()
+    shown = page.evaluate("document.body.textContent + [...document.querySelectorAll('[title]')].map(n => n.title)")
+    assert not set(shown) & set("\x1b\x07\x9b\u202e") and SECRET not in (tmp_path / "page.html").read_text()
 
 
 def test_at_phone_width_a_call_covers_the_list_until_back(visit):

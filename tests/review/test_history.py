@@ -32,7 +32,8 @@ def page(tab):
 @pytest.fixture
 def session(tmp_path, wardn_home):
     (tmp_path / "shop").mkdir()
-    yield Session(tmp_path / "shop", {"a.txt": "one\ntwo\n", "b.txt": "keep\n", ".env": f"TOKEN={SECRET}\n"})
+    files = {"a.txt": "one\ntwo\n", "b.txt": "keep\n", ".env": f"TOKEN={SECRET}\n"}
+    yield Session(tmp_path / "shop", files, policy=policy(default="allow"))
     shutil.rmtree(wardn_home / "sockets", ignore_errors=True)  # a governor leaves once its socket is gone
 
 
@@ -53,7 +54,7 @@ def test_what_an_agent_did_on_tuesday_at_two_and_who_approved_it(page, tmp_path)
         await ticket.done.wait()
 
     def by(agent):
-        return {"tool": "put", "args": {"key": agent}, "agent": agent}
+        return {"tool": "put", "args": {"key": agent, "text": "x"}, "agent": agent}
 
     with wall_clock(last_tuesday(13)) as at:
         calls = [by("billing"), at(last_tuesday(14)), by("billing"), by("support"), at(last_tuesday(14, 59)), approved]
@@ -67,7 +68,7 @@ def test_what_an_agent_did_on_tuesday_at_two_and_who_approved_it(page, tmp_path)
     expect(page.locator("#past-runs h2")).to_have_count(2)
     page.get_by_label("When").select_option(f"{last_tuesday(0):.0f}")
     page.get_by_label("Hour").select_option("14")
-    page.get_by_label("Agent").select_option("billing")
+    page.get_by_label("Agent", exact=True).select_option("billing")
     expect_listed(page, 4, 2)
     expect(page.locator("#rows .row").first).to_contain_text("approved by ops (proved by a token)")
     expect(page.locator("#reviewers")).to_contain_text("ops proved by a token1")

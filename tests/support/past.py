@@ -44,9 +44,9 @@ class Session(Agent):
         super().__init__(folder, ledger=None, **options)
 
     def run(self, command):
-        if not self.shell(command, tool_use_id=command):
-            done = subprocess.run(["bash", "-c", command], cwd=self.folder, capture_output=True, text=True)
-            self.ran(command, {"stdout": done.stdout, "stderr": done.stderr}, tool_use_id=command)
+        assert self.shell(command, tool_use_id=command) == ""
+        done = subprocess.run(["bash", "-c", command], cwd=self.folder, capture_output=True, text=True)
+        self.ran(command, {"stdout": done.stdout, "stderr": done.stderr}, tool_use_id=command)
 
 
 def seqs(page):

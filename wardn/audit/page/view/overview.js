@@ -1,6 +1,6 @@
 // Beside the list, while no call is open: who did what, and for one run its budgets, its rules and its events.
 
-import { button, el, more, number } from "./dom.js";
+import { button, el, more, number, plain } from "./dom.js";
 import { go } from "./filters.js";
 import { isApproved, proofWords, reviewerOf, tally, whoOf } from "./states.js";
 
@@ -48,7 +48,7 @@ function rulesTable({ ends, rules }) {
   const rows = [...tally(ends, (end) => `${end.rule}\n${end.disposition}`).values()].map((sum) => {
     const { rule, disposition } = sum.first;
     const { bound, used, reason } = declared.get(rule) ?? {};
-    const name = Object.assign(button(rule, () => go({ rule, show: "" }), "more"), { title: reason ?? "" });
+    const name = Object.assign(button(rule, () => go({ rule, show: "" }), "more"), { title: plain(reason ?? "") });
     return [[name, el("span", "quiet", ` ${disposition}`, Number.isInteger(bound) && `, ${number(used)} of ${number(bound)} used`)], ...figures(sum)];
   });
   const asides = rules.filter((rule) => rule.fired && !rule.attempts);

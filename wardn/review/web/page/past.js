@@ -1,6 +1,6 @@
 // The History tab: this machine's runs by day and project, and the view's source, which is the websocket.
 
-import { $, button, el, number } from "./dom.js";
+import { $, button, el, number, plain } from "./dom.js";
 import { asked, cleared, go, goToSpan } from "./filters.js";
 import { drawHistory, startHistory } from "./history.js";
 import { askHistory } from "./link.js";
@@ -59,7 +59,7 @@ function drawRuns() {
   const nodes = [...days].flatMap(([day, ofDay]) => [
     el("h2", "", button(dayOf(day), () => (go({ run: "" }, true), goToSpan(day, midnight(day, 1))))),
     ...[...Map.groupBy(ofDay, (run) => run.project)].flatMap(([project, those]) => [
-      project && el("h3", "", Object.assign(button(projectName(project), () => go({ run: "", project })), { title: project })),
+      project && el("h3", "", Object.assign(button(projectName(project), () => go({ run: "", project })), { title: plain(project) })),
       ...those.map(runNode),
     ]),
   ]);

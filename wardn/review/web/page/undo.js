@@ -26,7 +26,7 @@ export async function offerUndo(undo, whenDone) {
   const what = undo.last ? `call #${undo.first}` : undo.first ? `call #${undo.first} and all after it` : undo.agent ? `the calls of ${undo.agent}` : "this run";
   say(`Undo ${what}`, el("p", "quiet", "Looking at what is there now. Nothing is changed yet."));
   dialog.showModal();
-  const plan = await askHistory("preview", { undo }).catch(asPlan);
+  const plan = await askHistory("preview", { undo: { ...undo, by: $("#by").value } }).catch(asPlan);
   if (mine !== turn) return;
   const count = show(`Undo ${what}?`, plan, 0);
   confirm.hidden = !count;
