@@ -13,7 +13,8 @@ def _launch(playwright, name):
     if not (program := next(filter(None, map(shutil.which, programs[name])), None)):
         pytest.skip(f"needs {name} on PATH")
     if name == "firefox":  # this channel drives an ordinary Firefox, over WebDriver BiDi
-        return playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        uncached = {"browser.sessionhistory.max_total_viewers": 0}  # Playwright loses a page that Back takes from there
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=uncached)
     return playwright.chromium.launch(executable_path=program)
 
 
