@@ -37,7 +37,7 @@ def fleet(setups, rounds):
 
     with running_postgres(fsync=True) as postgres:
         url, ports = postgres.url(), {"wardn": clients.free_port(), "on a file": clients.free_port()}
-        tokens = dict.fromkeys(ports.values(), add_tokens())
+        tokens = {ports["wardn"]: add_tokens("--database", url), ports["on a file"]: add_tokens()}
         with serve(ports["wardn"], "--database", url, "--drain-delay", "0"), serve(ports["on a file"]):
             asyncio.run(Agent().open(ports["wardn"], tokens[ports["wardn"]][0]))
             run = StoredRun(Database(url), "run")

@@ -105,7 +105,7 @@ def test_conversations_count_only_for_a_token_that_vouches_for_them(tmp_path, ve
         return gate.http("POST", "/hook", json.dumps(sent), headers).next()["reply"]
 
     with Served(tmp_path, {"s": scripted()}, policy=HISTORY) as gate:
-        gate._tokens["app"] = gate.wardn("token", "add", "app", "--conversations").stdout.strip()
+        gate.tokens["app"] = gate.wardn("token", "add", "app", "--conversations").stdout.strip()
         for name in ("app", "plain"):
             agent = gate.agent(name, version)
             assert runs(agent, "echo", "a") and not runs(gate.agent(name, version), "put", "a")

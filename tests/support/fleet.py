@@ -25,7 +25,7 @@ class Fleet(contextlib.ExitStack):
             policy,
             key,
         )
-        self.replicas = []
+        self.replicas, self.tokens = [], {}
         self.checkpoint_s = 0.2  # so that every test takes some
 
     def prepare(self, *flags, policy=None, ledger=None, delay=0):
@@ -35,6 +35,7 @@ class Fleet(contextlib.ExitStack):
         flags = ("--database", self.url, "--drain-delay", delay, *self.flags, *flags)
         replica = Served(folder, self.servers, *flags, policy=policy or self.policy, ledger=ledger)
         replica.setup = f"from wardn.fleet import checkpoints; checkpoints.EVERY_S = {self.checkpoint_s}"
+        replica.tokens, replica.database = self.tokens, self.url
         replica.env["WARDN_DATABASE_KEY"] = self.key
         self.replicas.append(replica)
         return replica

@@ -33,7 +33,7 @@ class Served:
     def __init__(self, folder, servers, *flags, policy=None, ledger="run.jsonl", limits=None):
         self.folder, self.port, self.tls = folder, 0, None
         self.env = os.environ | {"WARDN_HOME": str(folder / "state")}
-        self._tokens = {}
+        self.tokens, self.database = {}, ""
         self.setup = ""  # Python that the process runs first
         self._command = [json.dumps(limits or {}), "serve", *map(str, flags)]
         self._command += [*gate_files(folder, servers, policy), *(["--ledger", ledger] if ledger else [])]
@@ -72,11 +72,11 @@ class Served:
     def wardn(self, *words, token="", **options):
         return wardn(*words, cwd=self.folder, env=self.env | {"WARDN_TOKEN": token}, **options)
 
-    def token(self, name, role="agent"):
-        if name not in self._tokens:
+    def token(self, name, role="agent", **options):
+        if name not in self.tokens:
             with mock.patch.dict(os.environ, self.env):
-                self._tokens[name] = TokenStore().add(name, role)
-        return self._tokens[name]
+                self.tokens[name] = TokenStore(self.database).add(name, role, **options)
+        return self.tokens[name]
 
     def agent(self, name, version=LEGACY, **options):
         return Agent(self, self.token(name), version, **options).start()

@@ -39,6 +39,7 @@ def explain(
     server: str | None = None,
     servers: Path | None = None,
     agent: str = "",
+    group: tuple[str, ...] = (),
     read_only: bool = False,
     destructive: bool = False,
     tainted: bool = False,
@@ -66,6 +67,8 @@ def explain(
         A servers file, to take the tool's annotations and the server's folders from the real server.
     agent
         The agent that makes the call.
+    group
+        A group of that agent. Repeat it for more.
     read_only
         The tool is annotated as read-only.
     destructive
@@ -108,6 +111,7 @@ def explain(
         call.server = _named_server(rules, tool)
     if read_only or destructive:
         call.hints = Hints(read_only or None, destructive or None)
+    call.groups = group
     argument = Rulebook(rules).shell_argument(tool)
     call.disk, call.veto = look(call, argument)
     if call.hosted:

@@ -10,11 +10,12 @@ from cyclopts import Parameter
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
+from wardn.cli.options import DatabaseUrl
 
 
 def export(
     *,
-    database: Annotated[str, Parameter(env_var="WARDN_DATABASE")] = "",
+    database: DatabaseUrl = "",
     run_id: str = "run",
     output: Path | None = None,
     prune: bool = False,

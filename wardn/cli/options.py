@@ -23,6 +23,9 @@ InProject = Annotated[
 ]
 Yes = Annotated[bool, Parameter(name="--yes", help="Do not ask, even on a terminal.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+DatabaseUrl = Annotated[
+    str, Parameter(env_var="WARDN_DATABASE", help="A fleet's PostgreSQL URL, in place of the state folder.")
+]
 
 
 def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
-from wardn.cli.options import RunFlags
+from wardn.cli.options import DatabaseUrl, RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 from wardn.serve import limits
 
@@ -18,8 +18,13 @@ def serve(
     servers: ServerFlags = NO_SERVERS,
     run: RunFlags | None = None,
     listen: str = "127.0.0.1:8848",
-    database: Annotated[str, Parameter(env_var="WARDN_DATABASE")] = "",
+    database: DatabaseUrl = "",
     no_auth: bool = False,
+    oidc_issuer: str = "",
+    oidc_audience: str = "",
+    oidc_name: str = "sub",
+    oidc_groups: str = "groups",
+    oidc_reviewers: tuple[str, ...] = (),
     tls_cert: Path | None = None,
     tls_key: Path | None = None,
     allow_host: tuple[str, ...] = (),
@@ -40,6 +45,16 @@ def serve(
         A PostgreSQL URL. All replicas with the same one and the same --run-id are one run.
     no_auth
         Let agents in without a token. On loopback only.
+    oidc_issuer
+        The URL of an OpenID provider, whose JWTs are accepted beside wardn's tokens.
+    oidc_audience
+        What their `aud` must hold. Best is the gate's own URL.
+    oidc_name
+        The claim that names the holder, who is then oidc:NAME.
+    oidc_groups
+        The claim that lists the holder's groups. A dot leads into an object.
+    oidc_reviewers
+        A group whose members decide held calls, and cannot make calls.
     tls_cert
         A certificate chain (PEM), to serve HTTPS.
     tls_key
@@ -58,9 +73,13 @@ def serve(
     import trio
 
     from wardn.serve import service
+    from wardn.serve.oidc import OidcOptions
 
     if bool(tls_cert) != bool(tls_key):
         raise WardnError("--tls-cert and --tls-key go together")
+    oidc = OidcOptions(oidc_issuer, oidc_audience, oidc_name, oidc_groups, oidc_reviewers)
+    if oidc != OidcOptions() and not (oidc_issuer and oidc_audience):
+        raise WardnError("the --oidc flags need both --oidc-issuer and --oidc-audience")
     options = service.ServeOptions(
         listen=listen,
         servers_file=servers.servers and at_home(servers.servers),
@@ -69,6 +88,7 @@ def serve(
         hosts=allow_host,
         origins=allow_origin,
         rate=max_rate,
+        oidc=oidc if oidc_issuer else None,
         drain_s=drain_timeout,
         delay_s=service.FLEET_DELAY_S * bool(database) if drain_delay is None else drain_delay,
     )

@@ -4,14 +4,24 @@ import sys
 
 from cyclopts import App
 
-from wardn.cli.options import AsJson
+from wardn.cli.options import AsJson, DatabaseUrl
 from wardn.cli.output import print_json
 
 app = App(name="token", help="Bearer tokens for `wardn serve`.\n\nExample: `wardn token add billing-bot`")
 
 
 @app.command
-def add(name: str, /, *, reviewer: bool = False, conversations: bool = False) -> None:
+def add(
+    name: str,
+    /,
+    *,
+    reviewer: bool = False,
+    conversations: bool = False,
+    group: tuple[str, ...] = (),
+    expires: str = "",
+    rotate: bool = False,
+    database: DatabaseUrl = "",
+) -> None:
     """Make a token and print it. Only its hash is kept.
 
     Example: `export WARDN_TOKEN=$(wardn token add billing-bot)`
@@ -25,35 +35,46 @@ def add(name: str, /, *, reviewer: bool = False, conversations: bool = False) ->
     conversations
         Believe what this agent's program says of conversations, and of the person's words. Its model must have no way
         to set them, nor to read the token.
+    group
+        A group of the holder, for `match.group` and `reviewers`. Repeat it for more.
+    expires
+        When it ends: after 12h or 90d, or at 2027-06-30 or 2027-06-30T18:00Z.
+    rotate
+        Make a second token for a name that has one, like the first. `revoke --old` then ends the first.
     """
-    from wardn.serve.tokens import TokenStore
+    from wardn.serve.tokens import Role, TokenStore
 
-    print(TokenStore().add(name, "reviewer" if reviewer else "agent", conversations=conversations))
+    role: Role = "reviewer" if reviewer else "agent"
+    store = TokenStore(database)
+    print(store.add(name, role, conversations=conversations, groups=group, expires=expires, rotate=rotate))
     if sys.stdout.isatty():
         print("Copy it now: it cannot be shown again.", file=sys.stderr)
 
 
 @app.command(name="list")
-def list_tokens(*, as_json: AsJson = False) -> None:
+def list_tokens(*, as_json: AsJson = False, database: DatabaseUrl = "") -> None:
     """List the names that hold a token.
 
     Example: `wardn token list --json`
     """
     from wardn.serve.tokens import TokenStore
 
-    holders = sorted(TokenStore().holders().values(), key=lambda holder: holder.name)
+    holders = list(TokenStore(database).holders().values())
     if as_json:
         print_json(holders)
         return
     width = max((len(holder.name) for holder in holders), default=0)
     for holder in holders:
-        print(f"{holder.name:{width}}  {holder.role:8}  {holder.created}")
+        notes = [f"in {', '.join(holder.groups)}"] if holder.groups else []
+        if holder.expires:
+            notes.append(f"{'expired' if holder.expired else 'expires'} {holder.expires:%Y-%m-%dT%H:%M:%SZ}")
+        print(f"{holder.name:{width}}", f"{holder.role:8}", holder.created, *notes, sep="  ")
     if not holders:
         print("No tokens. Make one with `wardn token add NAME`.", file=sys.stderr)
 
 
 @app.command
-def revoke(name: str, /) -> None:
+def revoke(name: str, /, *, old: bool = False, database: DatabaseUrl = "") -> None:
     """End a token at once, with whatever it has open.
 
     Example: `wardn token revoke billing-bot`
@@ -62,8 +83,10 @@ def revoke(name: str, /) -> None:
     ----------
     name
         The token's name.
+    old
+        After `add --rotate`: end only the older of its two tokens.
     """
     from wardn.serve.tokens import TokenStore
 
-    TokenStore().revoke(name)
-    print(f"Revoked the token of {name}.")
+    TokenStore(database).revoke(name, old=old)
+    print(f"Revoked the {'old ' * old}token of {name}.")

@@ -21,7 +21,7 @@ def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
         scores=call.scores, masked=entry.shown_args is not call.args, evidence=rulings.evidence,
     )  # fmt: skip
     record.veto, record.matching, record.disk = call.veto or rulings.veto, rulings.matching, entry.shown_disk
-    record.conversation, record.over = call.conversation, ruling.over
+    record.conversation, record.over, record.groups = call.conversation, ruling.over, call.groups
     if entry.inquiry and not call.veto:
         record.seen = entry.inquiry.given or None
     if ruling.warnings:

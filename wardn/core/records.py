@@ -86,6 +86,7 @@ class Attempt(_Record, tag="attempt"):
     conversation: str = ""
     seen: dict[str, bool] | None = None  # by rule: whether its `seen` tests held, wherever the verdict asked
     over: str = ""  # the limit that the call would pass, if that is why it is held
+    groups: tuple[str, ...] = ()  # the agent's
 
     @property
     def unmasked(self) -> tuple[str, ...]:

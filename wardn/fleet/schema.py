@@ -99,9 +99,19 @@ END
 $$ LANGUAGE plpgsql;
 """
 
+_DOORS = """
+CREATE TABLE wardn.key_values (  -- tokens, and each run's pins and sessions
+    space text NOT NULL,
+    key text NOT NULL,
+    value bytea NOT NULL,
+    used timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (space, key)
+);
+"""
+
 # Step N takes the schema from version N - 1 to N. A step that has been released is never changed.
 # A new kind of event, or a change in how events are folded, needs a step too: it keeps older replicas out.
-STEPS: list[list[str]] = [[_RUNS]]
+STEPS: list[list[str]] = [[_RUNS, _DOORS]]
 
 
 def prepare(connection: "psycopg.Connection[Any]") -> None:

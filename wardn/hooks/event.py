@@ -54,6 +54,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     earlier: str = ""  # likewise: the end of what it printed before
     unhooked: list[str] = []  # at a stop: what the host gave the model without calling a hook
     vouched: bool = True  # `serve` resets it, unless the token was made with --conversations
+    groups: tuple[str, ...] = ()  # `serve` sets them to the token's
     gate: GateResult | None = None  # at a stop: the result gate, just run
     reply: dict[str, Any] = {}  # at a stop: the answer to the host, still to be masked
     wants_terms: bool = False

@@ -26,7 +26,7 @@ def call_of(event: HookEvent, agent: str = "") -> Call:
         hints = _DESTROYS
     place = Place(bases=(event.cwd,), home=event.home)
     call = Call(event.server or server, tool, args, agent, hints, place, hosted=True, veto=event.veto, disk=event.disk)
-    call.conversation, call.known = event.conversation, tuple(event.known)
+    call.conversation, call.groups, call.known = event.conversation, event.groups, tuple(event.known)
     return call
 
 

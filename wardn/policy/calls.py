@@ -90,6 +90,7 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     masked: bool = False  # its arguments carry a secret; the screen says so
     unmasked: tuple[str, ...] = ()  # the arguments in which true values have replaced placeholders
     known: tuple[str, ...] = ()  # secrets in it or its result that only the agent's machine can tell; never recorded
+    groups: tuple[str, ...] = ()  # those that the agent's token gives it
 
 
 class AnyCall(Protocol):
@@ -108,6 +109,7 @@ class AnyCall(Protocol):
     disk: Disk | None
     conversation: str
     masked: bool
+    groups: tuple[str, ...]
 
     @property
     def unmasked(self) -> tuple[str, ...]: ...

@@ -146,7 +146,7 @@ class Rulebook:
         `thorough` tries every rule and keeps the evidence, as is always done for a shell command and for SQL.
         """
         hints = _DESTROYS if call.irreversible else call.hints
-        plan = self._plan(call.server, call.tool, call.agent, hints, call.place)
+        plan = self._plan(call.server, call.tool, call.agent, call.groups, hints, call.place)
         candidates = plan.everything
         found = None
         if candidates.varies and not (call.disk or (call.hosted and _has_glob(call))):
@@ -191,7 +191,7 @@ class Rulebook:
 
     def unmaskable(self, call: AnyCall) -> list[str]:
         """The arguments that some rule on the call's tool unmasks."""
-        rules = (rule for rule in self.unmasks if _names(rule, call.server, call.tool, call.agent))
+        rules = (rule for rule in self.unmasks if _names(rule, call.server, call.tool, call.agent, call.groups))
         return list({name: None for rule in rules for name in rule.unmask})
 
     def rule_named(self, name: str) -> Rule:
@@ -210,12 +210,13 @@ class Rulebook:
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
         """Whether one of this policy's rules matches one part of a call, marks and sets aside."""
         call = subject.call
-        return _names(rule, call.server, call.tool, call.agent) and self._entries[rule.id].matches(subject, part)
+        named = _names(rule, call.server, call.tool, call.agent, call.groups)
+        return named and self._entries[rule.id].matches(subject, part)
 
-    def hidden(self, server: str, tool: str, agent: str, hints: Hints) -> bool:
+    def hidden(self, server: str, tool: str, agent: str, hints: Hints, groups: tuple[str, ...] = ()) -> bool:
         """Whether a rule hides the tool. One that denies does not, if an earlier rule lets some call through."""
         effect, usable = hinted(hints).effect, False
-        for entry in self._plan(server, tool, agent, hints, NOWHERE).everything.entries:
+        for entry in self._plan(server, tool, agent, groups, hints, NOWHERE).everything.entries:
             if entry.rule.hide and (not entry.effects or effect in entry.effects):
                 return not (usable and entry.rule.disposition == "deny")
             usable = usable or entry.rule.disposition in ("allow", "quarantine")
@@ -232,7 +233,9 @@ class Rulebook:
                 return argument or None
         return SHELL_TOOLS.get(tool)
 
-    def _make_plan(self, server: str, tool: str, agent: str, hints: Hints, place: Place) -> _Plan:
+    def _make_plan(
+        self, server: str, tool: str, agent: str, groups: tuple[str, ...], hints: Hints, place: Place
+    ) -> _Plan:
         shell_argument, sql, effect = self.shell_argument(tool), self.sql_tool(tool), hinted(hints).effect
         has_parts = bool(shell_argument or sql)  # each with an effect of its own
         about_it = {entry for name in (tool, f"{server}/{tool}", None) for entry in self._by_tool.get(name, [])}
@@ -243,7 +246,7 @@ class Rulebook:
                 not has_parts and (match.table or match.column or (entry.effects and effect not in entry.effects))
             ):
                 continue
-            if _names(entry.rule, server, tool, agent):
+            if _names(entry.rule, server, tool, agent, groups):
                 entries.append(entry)
                 if entry.final and not entry.reads_call and not (has_parts and entry.effects):
                     break
@@ -371,12 +374,13 @@ def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
     return shortlist.search(dumps([command.text, command.aliases, command.paths]))
 
 
-def _names(rule: Rule, server: str, tool: str, agent: str) -> bool:
+def _names(rule: Rule, server: str, tool: str, agent: str, groups: tuple[str, ...]) -> bool:
     match = rule.match
     return (
         match.server in (None, server)
         and (match.tool is None or names_tool(listed(match.tool), server, tool))
         and (match.agent is None or any_glob(listed(match.agent), agent))
+        and (match.group is None or any(any_glob(listed(match.group), group) for group in groups))
     )
 
 

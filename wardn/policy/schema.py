@@ -55,6 +55,7 @@ class Match(_Strict):
     server: str | None = None
     tool: Globs | None = None
     agent: Globs | None = None
+    group: Globs | None = None
     effect: Effect | Annotated[list[Effect], Meta(min_length=1)] | None = None
     command: Globs | None = None
     path: Globs | None = None
@@ -128,6 +129,7 @@ class Example(_Strict):
     server: str | None = None
     args: dict[str, Any] = {}
     agent: str = ""
+    groups: tuple[str, ...] = ()
     annotations: Hints = NO_HINTS
     tainted: bool | Names = False
     seen: dict[Name, list[str | int | float]] = {}

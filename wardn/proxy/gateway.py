@@ -84,11 +84,11 @@ class Gateway:
             each.offers("tasks") or eras.TASKS in member(each.capabilities, "extensions") for each in self.servers
         )
 
-    def shows(self, tool: Tool, agent: str) -> bool:
-        return not self.run.rules.book.hidden(tool.server.name, tool.own_name, agent, tool.hints)
+    def shows(self, tool: Tool, client: Client[Request]) -> bool:
+        return not self.run.rules.book.hidden(tool.server.name, tool.own_name, client.agent, tool.hints, client.groups)
 
-    def hides(self, server: Server, method: str, agent: str) -> bool:
-        return self.run.rules.book.hidden(server.name, method, agent, READ_ONLY)
+    def hides(self, server: Server, method: str, client: Client[Request]) -> bool:
+        return self.run.rules.book.hidden(server.name, method, client.agent, READ_ONLY, client.groups)
 
     def list_changed(self, kind: str) -> None:
         self.routes_resources = len(self.library.offering("resources")) > 1

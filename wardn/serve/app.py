@@ -1,12 +1,16 @@
 """Checks where a request comes from and whose it is, then hands it to its route."""
 
 from wardn.base import log
+from wardn.base.errors import WardnError
 from wardn.base.http.messages import Message
+from wardn.serve import discovery
+from wardn.serve.callers import Credential
 from wardn.serve.connection import Connection, Gone
-from wardn.serve.exchange import Exchange, Refusal, stand_in, unreadable
+from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal, stand_in, unreadable
 from wardn.serve.origins import Origins, is_local
 from wardn.serve.routes import ROUTES, Route
 from wardn.serve.state import GateRequest, ServiceState
+from wardn.serve.tokens import BadToken
 
 
 class App:
@@ -47,25 +51,33 @@ class App:
             raise Refusal(405, f"{path} does not take {method}", (b"allow", ", ".join(routes).encode()))
         if route.who == "anyone" or (route.who == "operator" and is_local(exchange)):
             return await route.handler(exchange)
-        self._authorize(exchange, route)
+        credential = await self._authorize(exchange, route)
         exchange.caller.exchanges[exchange] = None
+        credential.exchanges.add(exchange)
         try:
             return await route.handler(exchange)
         finally:
             del exchange.caller.exchanges[exchange]
+            exchange.caller.calls.discard(exchange)
+            credential.exchanges.remove(exchange)
 
-    def _authorize(self, exchange: GateRequest, route: Route) -> None:
-        given = exchange.header(b"authorization")
-        caller = self.service.callers.identify(given)
-        if caller is None or (route.who == "reviewer" and caller is self.service.callers.anonymous):
-            why = "this token is unknown or was revoked" if given else "a bearer token is needed"
-            challenge = b'Bearer realm="wardn"' + (b', error="invalid_token"' if given else b"")
-            raise Refusal(401, f"{why}; see `wardn token add`", (b"www-authenticate", challenge))
-        exchange.caller = caller
+    async def _authorize(self, exchange: GateRequest, route: Route) -> Credential:
+        callers, given = self.service.callers, exchange.header(b"authorization")
+        try:
+            credential = await callers.identify(given)
+        except BadToken as problem:
+            if callers.anonymous is None or route.who == "reviewer":
+                raise Refusal(401, str(problem), discovery.challenge(exchange, invalid=bool(given))) from None
+            credential = callers.anonymous
+        except WardnError as error:
+            log.warning(f"a token cannot be checked: {error}")
+            raise Refusal(503, "the token cannot be checked now; nothing ran", RETRY_SOON) from None
+        exchange.caller = caller = credential.caller
         self.service.listener.without_token.pop(exchange.connection, None)
         if route.who not in (caller.role, "operator"):
             raise Refusal(403, f"this is for {route.who}s, and {caller.name} holds a token for {caller.role}s")
         caller.admit()
+        return credential
 
 
 async def _preflight(exchange: Exchange, methods: str) -> None:

@@ -1,23 +1,31 @@
 """Who is calling, and how much each has open."""
 
+import math
+import time
+
 import trio
 
 from wardn.base import log
+from wardn.base.errors import WardnError
 from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
+from wardn.serve.oidc import Issuer
 from wardn.serve.sessions import HttpSession
 from wardn.serve.streams import Stream
-from wardn.serve.tokens import Holder, TokenStore, digest_of
+from wardn.serve.tokens import PREFIX, BadToken, Identity, TokenStore, digest_of
+
+LOOK_S = 0.1  # between two looks for tokens that have ended
 
 
 class Caller:
-    """The holder of one token. Under `--no-auth`, also everyone who has none."""
+    """Whoever holds a token for one identity. Under `--no-auth`, also everyone who has none."""
 
-    def __init__(self, holder: Holder, rate: int) -> None:
-        self.name, self.role = holder.name, holder.role
-        self.conversations = holder.conversations
+    def __init__(self, identity: Identity, rate: int) -> None:
+        self.identity = identity
+        self.name, self.role, self.groups, self.conversations = identity
         self.exchanges: dict[Exchange, Stream | None] = {}  # its open requests, each with its response's stream
+        self.calls: set[Exchange] = set()  # those of them that carry one tool call
         self.sessions: dict[str, HttpSession] = {}
         self.uploading = 0
         self._rate = rate
@@ -43,32 +51,51 @@ class Caller:
         session.last_used = trio.current_time()
         return session
 
-    def cut_off(self) -> None:
-        for session in list(self.sessions.values()):
-            session.close()
-        for exchange in self.exchanges:
-            exchange.connection.abort()
+
+class Credential:
+    """One token that was shown and found good, with the requests that it has open."""
+
+    def __init__(self, caller: Caller, expires_at: float = math.inf, key: str = "") -> None:
+        self.caller, self.expires_at = caller, expires_at
+        self.key = key  # for a JWT: the issuer's key that signed it
+        self.exchanges: set[Exchange] = set()
 
 
 class Callers:
-    """The callers that have shown a token so far, by its digest. One is forgotten when its token is revoked."""
+    """The tokens that have been shown so far, by their digests, and their callers.
 
-    def __init__(self, rate: int, *, anonymous: bool) -> None:
-        self.store = TokenStore()
+    A token is forgotten once it is revoked, or has expired and has nothing open. A caller whose tokens have all expired
+    keeps its sessions, since a client may fetch a new token only when it next gets 401.
+    """
+
+    def __init__(self, store: TokenStore, issuer: Issuer | None, rate: int, *, anonymous: bool) -> None:
+        self.store, self.issuer = store, issuer
         self._rate = rate
-        self._known: dict[str, Caller] = {}
-        self.anonymous = Caller(Holder("", "agent"), rate) if anonymous else None
+        self._callers: dict[Identity, Caller] = {}
+        self._shown: dict[str, Credential] = {}
+        self.anonymous = Credential(self.named(Identity("", "agent"))) if anonymous else None
 
     def all(self) -> list[Caller]:
-        return [*self._known.values(), *filter(None, [self.anonymous])]
+        return list(self._callers.values())
 
-    def identify(self, authorization: str | None) -> Caller | None:
+    def named(self, identity: Identity) -> Caller:
+        if identity not in self._callers:
+            self._callers[identity] = Caller(identity, self._rate)
+        return self._callers[identity]
+
+    async def identify(self, authorization: str | None) -> Credential:
+        """Raises BadToken, or WardnError if the token cannot be checked now."""
         scheme, _, token = (authorization or "").partition(" ")
-        if scheme.lower() != "bearer" or not self.store.holds(digest := digest_of(token.strip().encode())):
-            return self.anonymous
-        if digest not in self._known and (holder := self.store.holder(digest)):
-            self._known[digest] = Caller(holder, self._rate)
-        return self._known.get(digest)
+        if scheme.lower() != "bearer" or not (token := token.strip()):
+            raise BadToken(f"a bearer token is needed{self._advice}")
+        credential = self._shown.get(digest := digest_of(token.encode()))
+        if credential is None:
+            credential = self._shown.setdefault(digest, await self._check(token, digest))
+        elif not credential.key and self.store.values.vanished(digest):
+            raise BadToken(f"this token is unknown or was revoked{self._advice}")
+        if credential.expires_at <= time.time():
+            raise BadToken("this token has expired")
+        return credential
 
     async def expire_sessions(self) -> None:
         while True:
@@ -76,26 +103,53 @@ class Callers:
             for session in [session for caller in self.all() for session in caller.sessions.values()]:
                 if session.idle and trio.current_time() > session.last_used + limits.IDLE_SESSION_S:
                     session.close()
+            with_token = {each.caller for each in [*self._shown.values(), self.anonymous] if each}
+            self._callers = {who: each for who, each in self._callers.items() if each in with_token or each.sessions}
 
-    async def watch_revocations(self, gateway: Gateway) -> None:
-        """A revoked token's next request is refused anyway. This ends what it already has open."""
-        seen, settled_at = -1, 0.0
+    async def watch_tokens(self, gateway: Gateway) -> None:
+        """End what a token has open, once it is revoked or has expired."""
         while True:
-            await trio.sleep(0.1)
-            # File times are coarse, so a second change may hide behind one that we have only just seen.
-            if (stamp := self.store.stamp()) != seen:
-                seen, settled_at = stamp, trio.current_time() + 3
-            elif trio.current_time() > settled_at:
-                continue
+            await trio.sleep(LOOK_S)
+            revoked = {digest for digest, each in self._shown.items() if not each.key}
             try:
-                revoked = self._known.keys() - self.store.digests()
-            except OSError:  # such as no file descriptor to spare
-                seen = -1
-                continue
-            for digest in revoked:
-                caller = self._known.pop(digest)
-                caller.cut_off()
-                for request in list(gateway.held):  # one that waits as a task has no connection to end
-                    if request.client.agent == caller.name:
-                        request.cancel()
-                log.info(f"the token of {caller.name} was revoked", agent=caller.name)
+                revoked -= await self.store.values.soon(self.store.values.listing) if revoked else set()
+            except WardnError:
+                revoked = set()
+            now, keys = time.time(), self.issuer.keys if self.issuer else {}
+            for digest, credential in list(self._shown.items()):
+                if digest in revoked or (credential.key and credential.key not in keys):
+                    del self._shown[digest]
+                    self._end(credential, gateway, revoked=True)
+                    log.info(f"the token of {credential.caller.name} was revoked", agent=credential.caller.name)
+                elif credential.expires_at <= now:
+                    self._end(credential, gateway, revoked=False)
+                    if not credential.exchanges:
+                        del self._shown[digest]
+
+    @property
+    def _advice(self) -> str:
+        return f"; sign in at {self.issuer.options.issuer}" if self.issuer else "; see `wardn token add`"
+
+    async def _check(self, token: str, digest: str) -> Credential:
+        if self.issuer and not token.startswith(PREFIX):
+            identity, expires_at, key = await self.issuer.verify(token)
+            return Credential(self.named(identity), expires_at, key)
+        if holder := await self.store.values.soon(self.store.holder, digest):
+            return Credential(self.named(holder.identity), holder.expires_at)
+        raise BadToken(f"this token is unknown or was revoked{self._advice}")
+
+    def _end(self, credential: Credential, gateway: Gateway, *, revoked: bool) -> None:
+        """Tokens expire all day, so a call that is already running then may still bring its answer."""
+        caller, now = credential.caller, time.time()
+        held = [request for request in gateway.held if request.client.agent == caller.name]
+        waiting = {request.sink for request in held}
+        for exchange in credential.exchanges:
+            if revoked or exchange not in caller.calls or caller.exchanges[exchange] in waiting:
+                exchange.connection.abort()
+        others = [each.caller for each in self._shown.values() if each.expires_at > now]
+        if revoked and caller not in others:
+            for session in list(caller.sessions.values()):
+                session.close()
+        if all(other.name != caller.name for other in others):
+            for request in held:  # one that waits as a task has no connection to end
+                request.cancel()

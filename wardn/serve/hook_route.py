@@ -21,7 +21,7 @@ async def post(exchange: GateRequest) -> None:
 
     async def work() -> Reply:
         event = read_event(document)
-        event.vouched = exchange.caller.conversations
+        event.vouched, event.groups = exchange.caller.conversations, exchange.caller.groups
         if event.moment == BEFORE and not event.veto:  # the governor guards only its own machine's files
             event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state))
         return await _door(exchange.service.run).answer(event, exchange.caller.name)

@@ -22,4 +22,5 @@ STALL_S = 60  # to send a body, or to take the next part of a response
 IDLE_SESSION_S = 24 * 3600
 JSON_WITHIN_S = 5.0  # then a response becomes an event stream, since clients give up on one that does not begin
 KEEPALIVE_S = 15.0
+ISSUER_KEYS_S = 60  # between two fetches of an OpenID provider's keys
 LAST_RESPONSES_S = 3.0  # to leave, when the gate stops

@@ -26,7 +26,9 @@ async def post(exchange: GateRequest) -> None:
     message = await _read(exchange)
     single = message if isinstance(message, dict) else {}
     version, session_id = exchange.header(b"mcp-protocol-version"), exchange.header(b"mcp-session-id")
-    began = time.perf_counter()
+    began, is_call = time.perf_counter(), single.get("method") == "tools/call"
+    if is_call:
+        exchange.caller.calls.add(exchange)
     if http_headers.envelope_version(single) is not None or version == eras.MODERN:
         await _stateless(exchange, single)
     elif single.get("method") == "initialize":
@@ -35,7 +37,7 @@ async def post(exchange: GateRequest) -> None:
         raise Refusal(400, f"protocol version {version[:40]} is not supported", id=single.get("id"))
     else:
         await _in_session(exchange, exchange.caller.session(session_id), message)
-    if single.get("method") == "tools/call":
+    if is_call:
         exchange.service.call_seconds.observe(time.perf_counter() - began)
 
 
@@ -107,10 +109,10 @@ async def _stateless(exchange: GateRequest, message: Json) -> None:
     if "id" not in message and http_headers.envelope_version(message) is None:
         return await exchange.respond(202)
     _check_envelope(exchange, message)
-    expected = http_headers.mirrored(message, await _input_schema(exchange, message))
-    _check_headers(exchange, message, {"mcp-protocol-version": http_headers.envelope_version(message), **expected})
     stream = exchange.open_stream()
-    session = Session(exchange.service.gateway, exchange.caller.name, stream, eras.MODERN)
+    session = Session(exchange.service.gateway, exchange.caller.name, stream, eras.MODERN, exchange.caller.groups)
+    expected = http_headers.mirrored(message, await _input_schema(session, message))
+    _check_headers(exchange, message, {"mcp-protocol-version": http_headers.envelope_version(message), **expected})
     try:
         await session.room()
         if session.receive_parsed(message, stream, 0, exchange.conversation):
@@ -127,15 +129,15 @@ def _check_envelope(exchange: GateRequest, message: Json) -> None:
         raise Refusal(400, why, code=INVALID_PARAMS, id=message.get("id"))
 
 
-async def _input_schema(exchange: GateRequest, message: Json) -> Json:
+async def _input_schema(session: Session, message: Json) -> Json:
     """That of the tool being called, if this agent can see it."""
-    gateway, name = exchange.service.gateway, member(message, "params").get("name")
+    gateway, name = session.gateway, member(message, "params").get("name")
     if message["method"] != "tools/call" or not isinstance(name, str):
         return {}
     if not gateway.is_open[True]:
         await gateway.open_for(eras.Greeting(eras.MODERN))
     tool = gateway.catalog.tools.get(name)
-    if tool is None or not gateway.shows(tool, exchange.caller.name):
+    if tool is None or not gateway.shows(tool, session):
         return {}
     return member(tool.shown, "inputSchema")
 
@@ -193,7 +195,7 @@ async def _answer(exchange: GateRequest, stream: Stream, *, modern: bool = False
 
 
 def _new_session(exchange: GateRequest, *, sse: bool = False) -> HttpSession:
-    return HttpSession(exchange.service.gateway, exchange.caller.name, exchange.caller.sessions, sse=sse)
+    return HttpSession(exchange.service.gateway, exchange.caller.identity, exchange.caller.sessions, sse=sse)
 
 
 def _event_stream(exchange: GateRequest) -> Stream:

@@ -18,7 +18,9 @@ async def converse(exchange: GateRequest) -> None:
         async with accept_socket(exchange.connection) as socket, trio.open_nursery() as nursery:
             exchange.status = 101
             nursery.start_soon(_ping, socket.connection)
-            await exchange.service.run.board.converse(socket.send, socket.receive, exchange.caller.name)
+            await exchange.service.run.board.converse(
+                socket.send, socket.receive, exchange.caller.name, exchange.caller.groups
+            )
             nursery.cancel_scope.cancel()
     except* (RemoteProtocolError, trio.TooSlowError):
         pass

@@ -7,7 +7,7 @@ A handler gets a `GateRequest`: `caller.name` is the token's, `service.run` the 
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple
 
-from wardn.serve import hook_route, mcp_routes, metrics, reviewers
+from wardn.serve import discovery, hook_route, mcp_routes, metrics, reviewers
 from wardn.serve.state import GateRequest
 
 
@@ -28,4 +28,5 @@ ROUTES: dict[str, dict[str, Route]] = {
     "/review": {"WEBSOCKET": Route("reviewer", reviewers.converse)},
     "/healthz": {"GET": Route("anyone", metrics.health), "HEAD": Route("anyone", metrics.health)},
     "/metrics": {"GET": Route("operator", metrics.report)},
+    **{discovery.PATH + path: {"GET": Route("anyone", discovery.metadata)} for path in ("", *discovery.RESOURCES)},
 }

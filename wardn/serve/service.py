@@ -22,8 +22,10 @@ from wardn.run.settings import RunSettings
 from wardn.serve import limits, listener, live_revert
 from wardn.serve.app import App
 from wardn.serve.callers import Callers
+from wardn.serve.oidc import Issuer, OidcOptions
 from wardn.serve.origins import Origins, certificate_names
 from wardn.serve.state import ServiceState
+from wardn.serve.tokens import TokenStore
 
 FLEET_DELAY_S = 10  # for a balancer to notice that a replica is leaving
 
@@ -38,6 +40,7 @@ class ServeOptions(msgspec.Struct, kw_only=True):
     rate: int = limits.RATE
     drain_s: float = 30.0
     delay_s: float = 0.0
+    oidc: OidcOptions | None = None
 
 
 async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOptions) -> None:
@@ -47,7 +50,8 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
         raise WardnError(f"--no-auth is for loopback only, and {host} can be reached from other machines")
     tls = listener.tls_context(*options.tls) if options.tls else None
     names = [host, *options.hosts, *(certificate_names(options.tls[0]) if options.tls else ())]
-    callers = Callers(options.rate, anonymous=not options.auth)
+    issuer = options.oidc and Issuer(options.oidc)
+    callers = Callers(TokenStore(settings.database), issuer, options.rate, anonymous=not options.auth)
     sockets = await listener.bind(host, port)
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
     acceptor = listener.Listener(sockets, tls)
@@ -65,14 +69,16 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 await gateway.run.flush()  # a replica has then caught up with its fleet
                 if not settings.database:
                     gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
-                service = ServiceState(gateway, acceptor, callers)
+                service = ServiceState(gateway, acceptor, callers, has_tls=bool(tls))
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
-                nursery.start_soon(callers.watch_revocations, gateway)
+                nursery.start_soon(callers.watch_tokens, gateway)
+                if issuer:
+                    nursery.start_soon(issuer.keep_keys_fresh)
                 nursery.start_soon(callers.expire_sessions)
                 log.info(f"listening on {url}", url=url, ledger=str(gateway.run.ledger_path))
                 if not (loopback or tls):
                     log.warning("tokens cross the network in the clear; use --tls-cert and --tls-key, or a TLS proxy")
-                if options.auth and not callers.store.digests():
+                if options.auth and not issuer and not await trio.to_thread.run_sync(callers.store.holders):
                     log.warning("no agent can come in yet; make a token with `wardn token add NAME`")
                 if await anext(signals) == signal.SIGTERM:
                     await _drain(service, signals, options.delay_s, options.drain_s)

@@ -10,6 +10,7 @@ from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.exchange import Refusal
 from wardn.serve.streams import Stream
+from wardn.serve.tokens import Identity
 
 KEPT_MESSAGES = 64
 KEPT_MESSAGE_BYTES = 16 << 10
@@ -21,7 +22,9 @@ class HttpSession:
 
     __slots__ = ("_kept", "_open", "id", "last_used", "listener", "mcp", "posts", "sse")
 
-    def __init__(self, gateway: Gateway, agent: str, sessions: dict[str, "HttpSession"], *, sse: bool = False) -> None:
+    def __init__(
+        self, gateway: Gateway, who: Identity, sessions: dict[str, "HttpSession"], *, sse: bool = False
+    ) -> None:
         self._open = sessions
         if len(sessions) >= limits.SESSIONS:  # many clients never say goodbye
             idle = [session for session in sessions.values() if session.idle]
@@ -34,7 +37,7 @@ class HttpSession:
         self.posts: dict[Stream, None] = {}
         self.last_used = trio.current_time()
         self._kept: deque[bytes] | None = None
-        self.mcp = Session(gateway, agent, self)
+        self.mcp = Session(gateway, who.name, self, groups=who.groups)
         sessions[self.id] = self
 
     @property

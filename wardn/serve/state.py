@@ -40,9 +40,9 @@ class Histogram:
 class ServiceState:
     """A service is open, then `draining` (running calls may still finish), then `closed` (every request gets 503)."""
 
-    def __init__(self, gateway: Gateway, listener: Listener, callers: Callers) -> None:
+    def __init__(self, gateway: Gateway, listener: Listener, callers: Callers, *, has_tls: bool) -> None:
         self.gateway, self.run = gateway, gateway.run
-        self.listener, self.callers = listener, callers
+        self.listener, self.callers, self.has_tls = listener, callers, has_tls
         self.draining = self.closed = False
         self.responses: Counter[int] = Counter()
         self.call_seconds = Histogram()

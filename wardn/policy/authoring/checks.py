@@ -76,7 +76,8 @@ def _call(example: Example, match: Match, policy: Policy) -> Call | None:
     if not tool:
         return None
     disk = example.loses and Disk(supposed=example.loses)
-    return screened(Call(server, tool, example.args, example.agent, example.annotations, disk=disk), policy)
+    call = Call(server, tool, example.args, example.agent, example.annotations, disk=disk, groups=example.groups)
+    return screened(call, policy)
 
 
 def _past(example: Example) -> Supposed:

@@ -133,6 +133,7 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         and (first.opens in (None, later.opens) or not any(glob.startswith("!") for glob in listed(first.opens)))
         and _covers(first.tool, tool)
         and _covers(first.agent, later.agent or "*")
+        and _covers(first.group, later.group)
         and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
 

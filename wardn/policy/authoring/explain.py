@@ -154,6 +154,8 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
         return f"the tool is not {_some(match.tool)}"
     if match.agent is not None and not any_glob(listed(match.agent), call.agent):
         return f"the agent is not {_some(match.agent)}"
+    if match.group is not None and not any(any_glob(listed(match.group), group) for group in call.groups):
+        return f"the agent has no group that is {_some(match.group)}"
     if match.effect and part.effect not in listed(match.effect):
         return f"the effect is {part.effect}, not {' or '.join(listed(match.effect))}"
     for mark, wanted in match.marks.items():

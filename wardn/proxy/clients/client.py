@@ -31,8 +31,8 @@ class _Question:
 class Client(Generic[R]):
     """It may become `initialized`, then `deaf` when its input ends, and at last `closed`. `R` is its requests' type."""
 
-    def __init__(self, agent: str, sink: ReplySink, version: str) -> None:
-        self.agent = agent
+    def __init__(self, agent: str, sink: ReplySink, version: str, groups: tuple[str, ...] = ()) -> None:
+        self.agent, self.groups = agent, groups
         self.sink = sink  # for what belongs to no request
         self.version = version
         self.greeting = _UNINTRODUCED

@@ -38,7 +38,7 @@ class GovernedRequest(Request):
     def submit(self, gateway: Gateway) -> None:
         self._gateway = gateway
         server = self._name_tool() if self.method == "tools/call" else self._name_resource_or_prompt()
-        self.call.conversation = self.conversation
+        self.call.conversation, self.call.groups = self.conversation, self.client.groups
         note = self.tool.note if self.tool else ""
         gateway.run.submit(self, self.call, False, note, server.offer.all_tools if server else None)
 

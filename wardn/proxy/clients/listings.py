@@ -4,6 +4,7 @@ import trio
 
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, decoded, member
+from wardn.proxy.clients.client import Client
 from wardn.proxy.clients.request import Request
 from wardn.proxy.gateway import Gateway, ask_all
 from wardn.proxy.prompts_resources import LISTS
@@ -17,7 +18,7 @@ COMPLETE_S = 30.0
 def hello(gateway: Gateway, request: Request) -> None:
     _check_required(gateway)
     told: Json = {"capabilities": capabilities(gateway, modern=request.modern)}
-    if instructions := _instructions(gateway, request.client.agent):
+    if instructions := _instructions(gateway, request.client):
         told["instructions"] = instructions
     if request.modern:
         request.reply(told | {"supportedVersions": [eras.MODERN], "_meta": {eras.SERVER_INFO: eras.WARDN_INFO}})
@@ -53,9 +54,9 @@ def _check_required(gateway: Gateway) -> None:
             raise RpcError(INTERNAL_ERROR, f"server {server.name} is required, but is {state}")
 
 
-def _instructions(gateway: Gateway, agent: str) -> str:
+def _instructions(gateway: Gateway, client: Client[Request]) -> str:
     """The servers' own, less those of a server whose tools are all hidden from this agent."""
-    seen = {tool.server for tool in gateway.catalog.tools.values() if gateway.shows(tool, agent)}
+    seen = {tool.server for tool in gateway.catalog.tools.values() if gateway.shows(tool, client)}
     texts = {
         server.name: gateway.catalog.instructions(server)
         for server in gateway.servers
@@ -78,7 +79,7 @@ async def list_tools(gateway: Gateway, request: Request) -> None:
     tools = [
         tool.shown if request.modern else eras.legacy_tool(tool.shown)
         for tool in gateway.catalog.tools.values()
-        if gateway.shows(tool, request.client.agent)
+        if gateway.shows(tool, request.client)
     ]
     request.reply({"tools": gateway.run.rules.screening.tools(tools)})
 
@@ -88,7 +89,7 @@ async def list_library(gateway: Gateway, request: Request) -> None:
     _refuse_cursor(request)
     governed_as = "prompts/get" if capability == "prompts" else "resources/read"
     entries = await gateway.library.fetch(request.method, request.modern)
-    hidden = {server for server in gateway.servers if gateway.hides(server, governed_as, request.client.agent)}
+    hidden = {server for server in gateway.servers if gateway.hides(server, governed_as, request.client)}
     shown = [entry for server, entry in entries if server not in hidden]
     # An entry keeps the name by which it is asked for, and its URI must lead back to the true one.
     labels = [entry[label] if label == "name" else gateway.library.uris.shown(entry[label]) for entry in shown]
@@ -110,7 +111,7 @@ async def complete(gateway: Gateway, request: Request) -> None:
         server, governed_as = gateway.library.resource(str(ref.get("uri")), guess=True), "resources/read"
     if server is None and len(completing := gateway.library.offering("completions")) == 1:
         server, ref = completing[0], member(request.params, "ref")
-    if server is None or gateway.hides(server, governed_as, request.client.agent):
+    if server is None or gateway.hides(server, governed_as, request.client):
         raise RpcError(INVALID_PARAMS, "No server has the prompt or resource in `ref`.")
     with trio.move_on_after(COMPLETE_S):
         try:

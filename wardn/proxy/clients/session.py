@@ -39,9 +39,11 @@ _NO_ENVELOPE = f"`_meta` needs {eras.VERSION} and {eras.CAPABILITIES}."
 class Session(Client[Request]):
     """Requests are handled in the order in which they came. One that must wait for something queues all later ones."""
 
-    def __init__(self, gateway: Gateway, agent: str, sink: ReplySink, version: str = "") -> None:
+    def __init__(
+        self, gateway: Gateway, agent: str, sink: ReplySink, version: str = "", groups: tuple[str, ...] = ()
+    ) -> None:
         """With `version` modern, each request must carry its envelope."""
-        super().__init__(agent, sink, version)
+        super().__init__(agent, sink, version, groups)
         self.gateway = gateway
         self._stuck_load = 0.0
         self._queue: deque[Request] = deque()

@@ -55,7 +55,7 @@ async def listen(gateway: Gateway, request: Request) -> None:
 
 async def _add(gateway: Gateway, listener: Listener, uri: str) -> None:
     server = gateway.library.resource(uri, guess=True)
-    if server is None or gateway.hides(server, "resources/read", listener.client.agent):
+    if server is None or gateway.hides(server, "resources/read", listener.client):
         raise RpcError(NO_SUCH_RESOURCE, "No server has this resource.", {"uri": gateway.mask(uri)})
     if uri in listener.uris:
         return
