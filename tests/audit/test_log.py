@@ -17,6 +17,7 @@ from trio.testing import wait_all_tasks_blocked as settled
 
 from tests.support.command import WARDN
 from tests.support.door import open_door
+from tests.support.git import git_init
 from tests.support.policies import policy, rule
 from tests.support.schedules import UNDO
 from wardn.audit.history.clock import time_span
@@ -45,7 +46,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def shop(tmp_path, monkeypatch):
-    (tmp_path / "shop" / ".git").mkdir(parents=True)
+    git_init(tmp_path / "shop")
     (tmp_path / "shop" / "src").mkdir()
     monkeypatch.chdir(tmp_path / "shop" / "src")
     return tmp_path / "shop"

@@ -11,6 +11,7 @@ from tests.hooks.agent import KEY, Agent
 from tests.hooks.test_install import files, read, save, servers_file
 from tests.support.client import Client, allow_all, text_of
 from tests.support.command import wardn
+from tests.support.git import git_init
 from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.cli.install import install, uninstall
@@ -37,7 +38,7 @@ def user_table(name, project):
 
 @pytest.fixture
 def below(project, monkeypatch):
-    (project / ".git").mkdir()
+    git_init(project)
     (project / "src/deep").mkdir(parents=True)
     monkeypatch.chdir(project / "src/deep")
     return project / "src/deep"

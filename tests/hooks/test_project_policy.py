@@ -5,12 +5,14 @@ import os
 import pty
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from tests.hooks.agent import Agent
 from tests.support.client import proxy, text_of
 from tests.support.command import wardn
+from tests.support.git import git_init
 from tests.support.old_wardn import KV_SERVER
 from tests.support.policies import policy, rule
 from wardn.core.records import Reload
@@ -21,7 +23,10 @@ KV = {"kv": {"command": KV_SERVER[0], "args": [*KV_SERVER[1:], "store.json"]}}
 
 @pytest.fixture
 def repo(project):
-    (project / ".git").mkdir()
+    git_init(project)
+    for name in ("staged.py", "untracked.py"):
+        (project / name).write_text("work")
+    subprocess.run(["git", "add", "staged.py"], cwd=project, check=True)
     return project
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.door import open_door
+from tests.support.git import git_init
 from tests.support.policies import policy
 from tests.support.reverting import KvSite
 from wardn.ledger.names import state_name
@@ -31,7 +32,7 @@ def shop(tmp_path, wardn_home, monkeypatch):
         (wardn_home / "windows" / state_name(WRITTEN_IN / name)).rename(
             wardn_home / "windows" / state_name(shop / name)
         )
-    (shop / ".git").mkdir()
+    git_init(shop)
     monkeypatch.chdir(shop)
     monkeypatch.setattr(time, "time", lambda: WRITTEN_AT)
     return shop

@@ -1,5 +1,6 @@
 import os
 
+from tests.support.git import git_init
 from tests.support.secrets import jumble
 from wardn.run.env_files import EnvFiles, project_secrets
 
@@ -28,7 +29,7 @@ def test_templates_other_peoples_code_and_pipes_are_left_alone(tmp_path):
 def test_a_subfolder_knows_the_secrets_at_the_top_of_its_repository(tmp_path):
     write(tmp_path / ".env", f"API_KEY={B}")
     write(tmp_path / "repo/.env", f"API_KEY={A}")
-    (tmp_path / "repo/.git").mkdir()
+    git_init(tmp_path / "repo")
     (tmp_path / "repo/sub").mkdir()
     assert project_secrets(str(tmp_path / "repo/sub")) == (A,)
 

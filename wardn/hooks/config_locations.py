@@ -2,10 +2,10 @@
 
 import os
 import re
-import stat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from wardn.base.project import project_root
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.hosts.base import Host
 
@@ -57,13 +57,11 @@ def client(name: ClientName, project: Path) -> Client:
 
 
 def project_folders(here: Path) -> list[Path]:
-    """From the root of the repository down to this folder. A repository at home or in /tmp is no project."""
-    folders = [here, *here.parents]
-    for depth, folder in enumerate(folders):
-        if os.path.lexists(folder / ".git"):
-            shared = folder == Path.home() or folder.stat().st_mode & stat.S_ISVTX
-            return [here] if shared else folders[depth::-1]
-    return [here]
+    """From the project's root down to this folder, under the names that lead here unless a link lies between."""
+    root, real = project_root(here), Path(os.path.realpath(here))
+    depth = len(real.relative_to(root).parts)
+    named = [here, *here.parents][depth::-1]
+    return named if os.path.realpath(named[0]) == str(root) else [real, *real.parents][depth::-1]
 
 
 def _main_worktree(root: Path) -> Path:

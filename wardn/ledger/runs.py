@@ -14,7 +14,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
-from wardn.base.project import project_root
+from wardn.base.project import possible_roots, project_root
 from wardn.ledger.names import is_live
 from wardn.policy.schema import Retention
 
@@ -141,9 +141,7 @@ def run_keyed(key: str) -> Run:
 
 def runs_in(folder: str, among: list[Run]) -> list[Run]:
     """The runs of the project that holds this folder. The home folder is no project of the folders in it."""
-    root, home = project_root(folder), Path.home()
-    above = [] if os.path.lexists(root / ".git") else [each for each in root.parents if not home.is_relative_to(each)]
-    for project in (root, *above):
+    for project in possible_roots(folder):
         if found := [run for run in among if run.project and Path(run.project) == project]:
             return found
     return []

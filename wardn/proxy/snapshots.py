@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from wardn.base.project import repository_root
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Happened
 from wardn.policy.calls import Call
@@ -132,9 +133,7 @@ class ServerSnapshots:
 
 
 def _in_repository() -> bool:
-    from wardn.revert.snapshots.coverage import root_of
-
     try:
-        return os.path.lexists(root_of(".") + b"/.git")
+        return repository_root(".") is not None
     except OSError:
         return False

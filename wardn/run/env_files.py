@@ -8,8 +8,10 @@ import stat
 import time
 from collections import deque
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
+from wardn.base.project import project_root
 from wardn.guards.secrets.known import secret_values
 
 _ENV_FILE = re.compile(r"\.env(?:[._-].*)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars(?:\..*)?|\.secrets", re.IGNORECASE)
@@ -40,6 +42,7 @@ class EnvFiles:
         self.secrets: tuple[str, ...] = ()
         self.paths: frozenset[str] = frozenset()
         self._roots = list(dict.fromkeys(map(os.path.abspath, folders)))
+        self._parents = [parent for root in self._roots for parent in _parents_in_repository(root)]
         self._files: dict[str, Stamp] = {}
         self._folders: dict[str, _Folder] = {}
         self.refresh()
@@ -67,7 +70,7 @@ class EnvFiles:
         folders: dict[str, _Folder] = {}
         too_wide = (os.path.expanduser("~"), "/")
         pending = deque((root, _DEEPEST if root in too_wide else 0) for root in self._roots)
-        pending += ((parent, _DEEPEST) for root in self._roots for parent in _parents_in_repository(root))
+        pending += ((parent, _DEEPEST) for parent in self._parents)
         while pending and len(folders) < _MOST_FOLDERS:
             path, depth = pending.popleft()
             if path not in folders:
@@ -94,12 +97,8 @@ def secret_names(path: str) -> list[str]:
 
 def _parents_in_repository(folder: str) -> list[str]:
     """The folders above this one, up to the top of its git repository. There are none outside a repository."""
-    parents = []
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return []
-        parents.append(folder := os.path.dirname(folder))
-    return parents
+    root = project_root(folder)
+    return [str(each) for each in Path(os.path.realpath(folder)).parents if each.is_relative_to(root)]
 
 
 def _listed(path: str, stamp: Stamp) -> _Folder:

@@ -19,6 +19,7 @@ from tests.support.reverting import kv_policy
 from tests.support.server import scripted
 from wardn.core.records import Files, Result
 from wardn.ledger.reader import LedgerReader
+from wardn.ledger.runs import list_runs
 
 SERVER = """
 import subprocess
@@ -224,3 +225,19 @@ def test_a_damaged_store_is_named(folder, session, wardn_home):
     next(wardn_home.rglob("store.db")).write_text("no database" * 100)
     assert "cannot use the snapshots" in wardn("status", cwd=folder).stderr
     assert "cannot use the snapshots" in wardn("revert", cwd=folder, expect=2).stderr
+
+
+def test_a_new_session_in_a_subfolder_has_the_same_root_after_git_was_destroyed(repo):
+    (repo / "docs/.git").mkdir()
+    first = hooked(repo / "docs", ledger=None)
+    run(first, "rm -rf ../.git")
+    first.send("end")
+    second = hooked(repo / "docs", "codex", ledger=None)
+    run(second, "sh -c 'cd $(dirname $PWD); rm notes.txt'")
+    second.send("end")
+    assert f"snapshots of {repo}\n" in wardn("status", cwd=repo / "docs", expect=None).stdout
+    wardn("revert", cwd=repo / "src")
+    assert (repo / "notes.txt").exists() and not (repo / ".git").exists()
+    oldest = min(list_runs(), key=lambda run: run.started)
+    wardn("revert", "--run", oldest.key, cwd=repo / "src")
+    assert "refs/heads/side" in git_state(repo)

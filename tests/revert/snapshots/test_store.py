@@ -8,7 +8,7 @@ import stat
 import pytest
 
 from tests.revert.snapshots.project import contents, revert, sh
-from wardn.revert.snapshots import coverage, entries, recorder, tree, upkeep, watcher
+from wardn.revert.snapshots import entries, recorder, tree, upkeep, watcher
 from wardn.revert.snapshots.holdings import holdings
 
 
@@ -197,10 +197,3 @@ def test_what_some_paths_hold(repo, session, tmp_path):
     assert groups("missing", "empty") == {}
     assert groups("*.pem", "node_modules/f") == {"unsaved": ["a.pem"], "rebuildable": ["node_modules/f"]}
     assert groups("../far") == {"work": [str(tmp_path.resolve() / "far")]}
-
-
-def test_a_stray_folder_named_git_makes_no_root(folder):
-    sh(folder, "mkdir -p .git/info sub")
-    assert coverage.root_of(folder / "sub") == os.fsencode(folder / "sub")
-    sh(folder, "git init -q")
-    assert coverage.root_of(folder / "sub") == os.fsencode(folder)

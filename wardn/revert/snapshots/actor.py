@@ -11,13 +11,14 @@ import trio
 
 from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.base.project import project_root, root_kept
 from wardn.core.records import Files
 from wardn.mcp.config.pins import pins_path
 from wardn.policy.loading import policy_file
 from wardn.policy.schema import Snapshots
 from wardn.revert.snapshots import holdings
 from wardn.revert.snapshots.attribution import Session, Span
-from wardn.revert.snapshots.coverage import OwnFiles, root_of
+from wardn.revert.snapshots.coverage import OwnFiles
 from wardn.revert.snapshots.entries import shown
 from wardn.revert.snapshots.holdings import Holdings
 from wardn.revert.snapshots.recorder import Recorder
@@ -242,12 +243,14 @@ async def open_snapshots(
     with contextlib.suppress(WardnError):  # a policy that has broken since the run began
         settings += load_for(run).files
     own = OwnFiles(_real(settings), _real([*ledgers, run.queue]), _real([*own_folders, run.sign_key]))
-    snapshots = ProjectSnapshots(Recorder(root_of(folder), session, own))
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(snapshots.run)
-        nursery.start_soon(snapshots.write_long_calls)
-        yield snapshots
-        nursery.cancel_scope.cancel()
+    root = project_root(folder)
+    snapshots = ProjectSnapshots(Recorder(os.fsencode(root), session, own))
+    with root_kept(root):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(snapshots.run)
+            nursery.start_soon(snapshots.write_long_calls)
+            yield snapshots
+            nursery.cancel_scope.cancel()
 
 
 def _real(paths: Iterable[Path | None]) -> frozenset[bytes]:

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 import msgspec
 
 from wardn.base.home import state_path
+from wardn.base.project import holds_home
 from wardn.policy.patterns import compile_glob
-from wardn.revert.snapshots import git
-from wardn.revert.snapshots.entries import is_within
 
 MAX_FILE_BYTES = 100_000_000
 DRAFT = b".wardn-revert.tmp"  # a file that revert is writing
@@ -25,16 +24,9 @@ REBUILDABLE_NAMES = frozenset(
 _NEVER = (b"/dev", b"/proc", b"/sys")
 
 
-def root_of(folder: str) -> bytes:
-    """The root of the git repository that holds a folder, unless that is no project; else the folder."""
-    real = os.fsencode(os.path.realpath(folder))
-    root = git.root_of(real)
-    return root if root and is_project(root) else real
-
-
 def is_project(root: bytes) -> bool:
     """If not, only the paths that calls name are saved."""
-    return not is_within(os.fsencode(os.path.realpath(os.path.expanduser("~"))), root)
+    return not holds_home(root)
 
 
 def matches(patterns: Iterable[str], path: bytes, root: bytes) -> bool:

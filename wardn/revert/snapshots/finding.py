@@ -10,10 +10,10 @@ import msgspec
 
 from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
+from wardn.base.project import possible_roots
 from wardn.ledger.runs import Run, list_runs, run_of, runs_in
-from wardn.revert.snapshots import attribution, coverage
+from wardn.revert.snapshots import attribution
 from wardn.revert.snapshots.attribution import Span
-from wardn.revert.snapshots.entries import folders_above
 from wardn.revert.snapshots.reverting import newest_call
 from wardn.revert.snapshots.store import folder_of, store_folders
 from wardn.revert.snapshots.upkeep import opened
@@ -66,10 +66,9 @@ def _but(test: Callable[[Span], bool], seqs: set[int], span: Span) -> bool:
 
 
 def store_here() -> Path | None:
-    """The store of the nearest project that holds this folder. It asks no git, since `.git` may be what was lost."""
-    here = os.fsencode(os.getcwd())
-    roots = [here, *filter(coverage.is_project, folders_above(here))]
-    return next((folder for folder in map(folder_of, roots) if (folder / "store.db").exists()), None)
+    """The store of the nearest project that holds this folder."""
+    folders = (folder_of(os.fsencode(root)) for root in possible_roots(os.getcwd()))
+    return next((folder for folder in folders if (folder / "store.db").exists()), None)
 
 
 def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from wardn.base.project import working_tree
 from wardn.revert.snapshots.entries import folders_above
 
 Part = Literal["", "object", "remote", "ref", "packed", "index", "stash", "bookkeeping", "other"]
@@ -46,10 +47,7 @@ def locate(path: bytes) -> tuple[Part, bytes, bytes]:
 
 
 def root_of(folder: bytes) -> bytes | None:
-    """The nearest working tree. As for git, a stray folder named `.git` makes none."""
-    return next(
-        (each for each in (folder, *folders_above(folder)) if os.path.lexists(folder_of(each) + b"/HEAD")), None
-    )
+    return os.fsencode(found) if (found := working_tree(folder)) else None
 
 
 def folder_of(root: bytes) -> bytes:
