@@ -8,8 +8,10 @@ import wardn
 from tests.support.policies import policy, rule
 from wardn.audit.calls import Ledger
 from wardn.audit.replay import replay
+from wardn.audit.whatif import WhatIf
 from wardn.guards.placeholders import PERSONAL_KINDS, restore, without_numbers
 from wardn.guards.screen import SECRET, Screen
+from wardn.policy.loading import load_policy
 
 SCREEN = Screen(personal=PERSONAL_KINDS, allowed=["help@shop.example", "hunter2-Xk29fj"])
 VALUES = {
@@ -90,3 +92,28 @@ def test_an_agent_writes_to_an_address_that_it_never_sees(tmp_path):
     assert sent == ["ann@example.com", ["ann@example.com"], "ann@example.com"]
     assert b"ann@" not in (tmp_path / "l").read_bytes()
     assert replay(Ledger(tmp_path / "l")).attempts == 11
+
+
+def test_what_if_init_and_explain_know_the_keys(tmp_path, cli):
+    def saved(*rules, **keys):
+        (tmp_path / "p").write_text(json.dumps(policy(*rules, default="allow", **keys)))
+        return tmp_path / "p"
+
+    def what_if(*rules, **keys):
+        found = WhatIf(Ledger(tmp_path / "l"), load_policy(saved(*rules, **keys), {}).policy)
+        return {each.tool: each.now.verdict if each.now else each.doubt for each in found}
+
+    emails, send = {"personal": ["email"]}, rule("send", tool="send", unmask=["to"])
+    with wardn.Gate(saved(send, secrets=emails), tmp_path / "l") as gate:
+        address = gate.govern_call("customer", {}, lambda *_: "ann@example.com")
+        gate.govern_call("send", {"to": address}, lambda *_: "sent")
+        gate.govern_call("pay", {"with": "4111111111111111"}, lambda *_: "paid")
+        with pytest.raises(wardn.Refused):
+            gate.govern_call("invite", {"to": address}, lambda *_: "sent")
+    assert "unmasks to" in cli("explain", "--policy", tmp_path / "p", "send", "{}")
+    assert what_if(send, secrets=emails) == {}
+    assert what_if(secrets=emails) == {"send": "refuse"}
+    assert "new `unmask`" in what_if(rule("all", unmask=["to"]), secrets=emails)["invite"]
+    assert "new `secrets`" in what_if(rule("no", "deny", match={"secret": True}), secrets={"personal": ["card"]})["pay"]
+    cli("init", "--ledger", tmp_path / "l", "--out", tmp_path / "draft")
+    assert not list(WhatIf(Ledger(tmp_path / "l"), load_policy(tmp_path / "draft", {}).policy))

@@ -69,11 +69,21 @@ def test_check_keeps_the_verdicts_of_the_policy_below(tmp_path, cli):
     ]
 
 
-@pytest.mark.parametrize("typo", ["reveals", "review", "reviewer", "revel"])
-def test_a_key_that_loosens_is_never_offered(typo):
+@pytest.mark.parametrize(
+    ("key", "document"),
+    [
+        *(("reveal", policy(rule("x", **{typo: True}))) for typo in ("reveals", "review", "reviewer", "revel")),
+        *((key, policy(rule("x", **{key[:-1]: 1}))) for key in ("unmask", "lifts", "remembers")),
+        *((key, policy(**{key[:-1]: 1})) for key in ("extends", "taint_scope", "judge", "clearances")),
+        *((key, policy(secrets={key[:-1]: 1})) for key in ("allow", "enabled")),
+        ("over", policy(budget={"ovr": 1})),
+        ("exclude", policy(snapshots={"include": []})),
+    ],
+)
+def test_a_key_that_loosens_is_never_offered(key, document):
     with pytest.raises(WardnError, match="unknown key") as caught:
-        load_policy(policy(rule("x", **{typo: True})), {})
-    assert "'reveal'" not in str(caught.value)
+        load_policy(document, {})
+    assert f"'{key}'" not in str(caught.value)
 
 
 def test_an_untrusted_layer_gives_the_stricter_of_two_verdicts_and_changes_no_charge():

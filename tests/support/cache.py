@@ -1,7 +1,9 @@
 """Other people's programs, installed once into the git-ignored .cache/ folder."""
 
 import fcntl
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -16,3 +18,13 @@ def install_once(folder, *commands):
             for command in commands:
                 subprocess.run(command, check=True, capture_output=True, cwd=folder.parent)
             (folder / "installed").touch()
+
+
+def python_with(name, *packages):
+    """The Python of an environment that has these packages from PyPI."""
+    folder, uv = CACHE / name, shutil.which("uv")
+    python = str(folder / "bin" / "python")
+    create = [sys.executable, "-m", "venv", "--clear", *["--without-pip"] * bool(uv), folder]
+    install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+    install_once(folder, create, [*install, *packages])
+    return python

@@ -2,24 +2,19 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from tests.support.cache import CACHE, install_once
+from tests.support.cache import python_with
 
-ENVIRONMENT = CACHE / "wardn-0.3.0"
 KV_SERVER = [sys.executable, "-S", str(Path(__file__).with_name("kv_server.py"))]
 
 
 def old_command():
     """The words that run 0.3.0."""
-    python, uv = str(ENVIRONMENT / "bin" / "python"), shutil.which("uv")
-    create = [sys.executable, "-m", "venv", "--clear", *["--without-pip"] * bool(uv), ENVIRONMENT]
-    install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-    install_once(ENVIRONMENT, create, [*install, "wardn==0.3.0"])
+    python = python_with("wardn-0.3.0", "wardn==0.3.0")
     return [python, "-I", "-m", "wardn"]  # -I, or it would import the checkout
 
 

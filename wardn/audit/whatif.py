@@ -8,10 +8,12 @@ import msgspec
 
 from wardn.audit.calls import Ledger, SeqSet
 from wardn.audit.undecidable import PartialMatcher, verdicts
+from wardn.core import wording
 from wardn.core.budgets import Budgets
 from wardn.core.decider import Decider
 from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
+from wardn.guards.placeholders import holds_placeholder
 from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import Past, Rulings
@@ -74,6 +76,9 @@ class WhatIf:
     def _follow(self, recorded: Policy | None) -> None:
         self._matcher = PartialMatcher(self._decider.book, recorded)
         policy = self._decider.book.policy
+        self._recorded_book = Rulebook(recorded) if recorded else None
+        asks = any(rule.match.secret is not None for rule in policy.rules)
+        self._other_secrets = asks and recorded is not None and recorded.secrets != policy.secrets
         self._filled_by = {rule.id: rule.remembers for rule in recorded.rules} if recorded else {}
         self._other_sets |= {name for name, *_ in _sources(policy) ^ _sources(recorded)}
         self._lacks_conversations = self._by_conversation and not (recorded and recorded.taint_scope == "conversation")
@@ -88,7 +93,7 @@ class WhatIf:
 
         past = decider.past(attempt, answer)
         rulings, doubt = self._matcher.rule(attempt, past)
-        doubt = doubt or self._doubt_of_past(rulings, past)
+        doubt = doubt or self._doubt_of_past(rulings, past) or self._doubt_of_masking(attempt, past)
         decision = decider.decide(attempt.seq, attempt, rulings, lambda rule: bool(answer(rule)))
         assert decision  # every earlier hold is settled
         ruling, refusal = decision
@@ -125,9 +130,21 @@ class WhatIf:
             return "it depends on the call's conversation, which the run did not record"
         return ""
 
+    def _doubt_of_masking(self, attempt: Attempt, past: Past) -> str:
+        book, old = self._decider.book, self._recorded_book
+        if attempt.veto == wording.PLACEHOLDER and not attempt.hosted:
+            added = set(book.unmaskable(attempt)).difference(old.unmaskable(attempt) if old else ())
+            if any(holds_placeholder(attempt.args.get(name)) for name in added):
+                return "the new `unmask` would judge a value that is masked in the ledger"
+        if self._other_secrets and (attempt.masked or self._screening.mask(attempt.args) != attempt.args):
+            either = (verdicts(book.rule(msgspec.structs.replace(attempt, masked=m)), past) for m in (True, False))
+            if len(set().union(*either)) > 1:
+                return "the new `secrets` may change whether its arguments carry a secret"
+        return ""
+
     @functools.cached_property
     def _screening(self) -> "Screening":
-        """`/1` holds secrets in clear."""
+        """`/1` holds secrets in clear, and the new policy may mask more."""
         from wardn.core.screening import Screening
 
         return Screening(self._decider.book.policy, ())

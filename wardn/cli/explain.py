@@ -251,6 +251,7 @@ def _lines(found: "Explanation", default: str) -> Iterator[str]:
     if found.effect != "read" and not found.refusal:
         facts.append("has an undo" if found.undo else "cannot be undone")
     facts += [*(f"brings the mark {mark}" for mark in found.taints), *(f"adds to {name}" for name in found.remembers)]
+    facts += [f"unmasks {name}" for name in found.unmasks]
     yield "  " + ", ".join(facts)
     if found.over:
         yield f"  HELD, since it would pass a limit: {found.over}"

@@ -14,7 +14,10 @@ from wardn.policy.patterns import compile_regex, escape_glob
 from wardn.policy.schema import CONTENT_KEYS, SAID, UNTRUSTED_MARK, Constraint, Policy, Rule, listed, mark_names
 
 GLOB_KEYS = frozenset({"glob", "tool", "agent", "group", "from", *CONTENT_KEYS})
-LOOSENING_KEYS = frozenset({"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"})
+LOOSENING_KEYS = frozenset(
+    {"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"}
+    | {"extends", "taint_scope", "exclude", "judge", "question_tools", "elicit"}
+)
 _DEFAULTS = {"format": "wardn-policy/1", "default": "deny", "rules": []}  # what a layer may leave to the one below
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _RUNNING_ONLY = (

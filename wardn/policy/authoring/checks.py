@@ -152,9 +152,10 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
     schemas = [catalog[server][tool].arguments for server, tool in matched]
     if schemas and all(schemas):  # a tool that names no argument may take any
         known = sorted(frozenset().union(*schemas))
-        for name, constraint in match.args.items():
-            if (top := name.partition(".")[0]) not in known and constraint.exists is not False:
-                yield f"none of its tools has an argument {top!r}{_advice(top, known)}"
+        tested = [name.partition(".")[0] for name, test in match.args.items() if test.exists is not False]
+        for name in (*tested, *rule.unmask):
+            if name not in known:
+                yield f"none of its tools has an argument {name!r}{_advice(name, known)}"
     for server in dict.fromkeys(server for server, _ in matched):
         for place, tool, _ in recipe_calls(rule):
             if tool not in catalog[server]:

@@ -63,6 +63,7 @@ class Explanation(msgspec.Struct):
     taints: tuple[str, ...]
     remembers: tuple[str, ...]
     needs: list[str]  # the reviewers who must agree, if it is held
+    unmasks: list[str]
 
 
 def screened(call: Call, policy: Policy) -> Call:
@@ -115,6 +116,7 @@ def explain(policy: Policy, call: AnyCall, past: Supposed) -> Explanation:
         call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
         ruling.source, ruling.cost, refusal, undo,
         ruling.over, ruling.taints, ruling.remembers, lacking(ruling.reviewers, (), call.agent),
+        ruling.rule.unmask if ruling.rule and not call.hosted else [],
     )  # fmt: skip
 
 

@@ -84,11 +84,13 @@ class _Group:
         self.shell_argument = shell_argument
         self.command = command  # a pattern, if the command holds a secret
         self.agents: set[str] = set()
+        self.unmasked: set[str] = set()
         self.effects: Counter[str] = Counter()
         self.values = {name: _Values(name, name in (shell_argument, sql_argument)) for name in first.args}
 
     def add(self, attempt: Attempt) -> None:
         self.agents.add(attempt.agent)
+        self.unmasked.update(attempt.unmasked)
         # The draft declares no effect for a shell tool, so only what the classifier found to be a read stays one.
         unsure = self.shell_argument and attempt.effect_source != "shell"
         self.effects["unknown" if unsure else attempt.effect] += 1
@@ -118,6 +120,7 @@ class _Group:
         count = self.effects.total()
         rule = {"id": name, "match": match, "effect": self.effect, "disposition": "allow"}
         rule |= {"reason": f"the observed run made {count} such call(s)", "bound": {"max_calls": count}}
+        rule["unmask"] = sorted(self.unmasked) or None
         return {key: value for key, value in (rule | self.recipe).items() if value is not None}
 
 
@@ -149,6 +152,9 @@ def draft_from_ledger(ledger: Ledger) -> Document:
             rules.append(group.rule(f"{server}-{tool}" + f"-{number}" * (number > 1), arguments))
     every = [group for shapes in groups.values() for group in shapes.values()]
     budget = {"max_calls": sum(g.effects.total() for g in every), "max_writes": sum(g.writes for g in every)}
+    if not document.get("secrets", {}).get("personal"):  # an edit has ended its masking
+        for rule in rules:
+            rule.pop("unmask", None)
     return denying_all_but(rules, budget=budget, **{key: document[key] for key in KEPT_KEYS if key in document})
 
 

@@ -34,6 +34,7 @@ class Case:
         self.shown = False
         self.undoable = hold.undoable
         self.notes = list(filter(None, [hold.grounds, *hold.concerns]))
+        self.notes += [f"`{name}` is sent with the true value of its placeholder" for name in hold.attempt.unmasked]
         self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
         self.claim: Approval | None = None
         self.outcome: Approval | None = None
