@@ -101,7 +101,7 @@ def test_an_untrusted_layer_gives_the_stricter_of_two_verdicts_and_changes_no_ch
         cloned = policy(*rules(reveal=True, effect="read"), default="allow")
         books = [Rulebook(load_policy(each, {}).policy) for each in (base, cloned, tightened(base, cloned))]
         for call in calls:
-            for state in ("clean", "tainted"):
-                own, theirs, both = (getattr(book.rule(call), state) for book in books)
+            for past in (lambda _: False, lambda _: True):
+                own, theirs, both = (book.rule(call).given(past) for book in books)
                 assert both.disposition == max(own.disposition, theirs.disposition, key=STRICTNESS.get)
                 assert both.refusal or (both.cost, both.effect, both.reveal) == (own.cost, own.effect, own.reveal)
