@@ -52,7 +52,7 @@ def test_policies_load():
     documents = [jsonc.loads(text) for page in PAGES for text in blocks(page, "json") if '"wardn-policy/1"' in text]
     assert len(documents) > 3
     for document in documents:
-        load_policy(document, dict.fromkeys(document.get("vars", ()), "/project"))
+        load_policy(document, dict.fromkeys(document.get("vars", ()), "project"))
 
 
 def test_commands_parse():

@@ -300,6 +300,19 @@ def test_a_placeholder_from_one_replica_is_unmasked_on_any_and_only_for_its_agen
         fleet.prepare("--run-id", "keyless").start()
 
 
+def test_a_reviewer_is_told_that_a_held_call_is_unmasked_and_sees_no_true_value(fleet):
+    fleet.policy = policy(keyed("k", "quarantine", unmask=["value"]), default="allow", secrets={"personal": ["card"]})
+    a, b = fleet.add(), fleet.add()
+    card = json.loads(text_of(a.agent("ada").call("echo", card="4111111111111111")))["card"]
+    pending = b.agent("ada").begin("put", key="k", value=card)
+    held(a)
+    shown = review(a, "show", "q2").stdout
+    assert "`value` is sent with the true value" in shown and "4111" not in shown
+    review(a, "approve", "q2")
+    pending.reply()
+    assert puts(fleet) == [{"key": "k", "value": "4111111111111111"}]
+
+
 @pytest.mark.parametrize("key", ["k" * 32, ""])
 def test_an_undos_secret_is_stored_encrypted_or_there_is_no_undo(fleet, key):
     fleet.key = key

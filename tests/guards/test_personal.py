@@ -84,8 +84,8 @@ def test_an_agent_writes_to_an_address_that_it_never_sees(tmp_path):
             ({"to": ann["email"], "body": "urgent"}, {}, "does not unmask"),
             ({"to": ann["email"], "body": ann["email"]}, {}, "placeholder"),
             ({"to": f"Ann <{ann['email']}>"}, {}, "refused"),
-            ({"to": ann["email"], "body": "urgent"}, {"agent": "other"}, "would overwrite"),
-            ({"to": password, "body": "urgent"}, {}, "would overwrite"),
+            ({"to": ann["email"], "body": "urgent"}, {"agent": "other"}, "Only `to` may be one"),
+            ({"to": password, "body": "urgent"}, {}, "Only `to` may be one"),
         ]:
             with pytest.raises(wardn.Refused, match=why):
                 gate.govern_call("send", arguments, lambda _, args: sent.append(args), **about)

@@ -132,7 +132,7 @@ class WhatIf:
 
     def _doubt_of_masking(self, attempt: Attempt, past: Past) -> str:
         book, old = self._decider.book, self._recorded_book
-        if attempt.veto == wording.PLACEHOLDER and not attempt.hosted:
+        if attempt.veto.startswith(wording.HAS_PLACEHOLDER) and not attempt.hosted:
             added = set(book.unmaskable(attempt)).difference(old.unmaskable(attempt) if old else ())
             if any(holds_placeholder(attempt.args.get(name)) for name in added):
                 return "the new `unmask` would judge a value that is masked in the ledger"

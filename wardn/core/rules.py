@@ -91,7 +91,8 @@ class Rules:
     def _guarded(self, call: Call, encoded: bytes, flags: int, rulings: Rulings) -> Call | None:
         """The call with a veto or a hold, if one of the guards that apply under any policy objects."""
         if flags & PLACEHOLDER and rulings.effects != {"read"} and carries_placeholder(call.args):
-            return replace(call, veto=wording.PLACEHOLDER)
+            names = "" if call.hosted else " and ".join(f"`{name}`" for name in self.book.unmaskable(call))
+            return replace(call, veto=wording.NOT_UNMASKED.format(names=names) if names else wording.PLACEHOLDER)
         if veto := self.own_files.veto(call, encoded, rulings, self.book):
             return replace(call, veto=veto)
         if self._job and call.scores is None:

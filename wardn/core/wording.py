@@ -4,9 +4,14 @@ from wardn.core.records import Approval
 from wardn.policy.rulebook import can_be_lifted
 from wardn.policy.rulings import Ruling
 
-PLACEHOLDER = (
-    "the arguments hold a [masked:…] placeholder, which would overwrite the real secret. Edit around the masked "
+HAS_PLACEHOLDER = "the arguments hold a [masked:…] placeholder"
+PLACEHOLDER = HAS_PLACEHOLDER + (
+    ", which would overwrite the real secret. Edit around the masked "
     "text and leave it in place, or ask the person to make this change"
+)
+NOT_UNMASKED = HAS_PLACEHOLDER + (
+    " that cannot be unmasked. Only {names} may be one, of personal data, "
+    "exactly as a result gave it to you. If that result is old, look the value up again"
 )
 WITHDRAWN = "the call was withdrawn before its verdict was known"
 RUN_ENDED = "the run is ending"

@@ -120,8 +120,8 @@ class _Group:
         count = self.effects.total()
         rule = {"id": name, "match": match, "effect": self.effect, "disposition": "allow"}
         rule |= {"reason": f"the observed run made {count} such call(s)", "bound": {"max_calls": count}}
-        rule["unmask"] = sorted(self.unmasked) or None
-        return {key: value for key, value in (rule | self.recipe).items() if value is not None}
+        kept = self.recipe | {"unmask": sorted(self.unmasked) or None}
+        return {key: value for key, value in (rule | kept).items() if value is not None}
 
 
 def draft_from_ledger(ledger: Ledger) -> Document:
