@@ -145,7 +145,7 @@ async def test_a_large_result_delays_no_other_and_is_recorded_even_if_the_run_en
         large = await door.start("get", {"key": "large"})
         await door.call("get")
         assert trio.current_time() == 0 and not large.done.is_set()
-    assert large.text.endswith(":1.1]") and KEY not in large.text
+    assert ":1.1]" in large.text and KEY not in large.text
     assert [record.get("outcome") for record in records(ledger, "result")] == [None, None]
 
 
@@ -155,4 +155,5 @@ async def test_secrets_in_arguments_are_numbered_by_the_calls_seq(ledger, paddin
         await door.call("echo")
         reply = await door.call("echo", {"say": f"{KEY} {padding}", "other": ":2."})
     shown = records(ledger, "attempt")[1]["args"]
-    assert shown == {"say": reply.text, "other": ":2."} and shown["say"].split()[0].endswith(":2.1]")
+    assert shown == {"say": reply.answer.get("content")[0]["text"], "other": ":2."}
+    assert shown["say"].split()[0].endswith(":2.1]")

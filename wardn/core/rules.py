@@ -71,7 +71,8 @@ class Rules:
         call, encoded = arrived.call, arrived.encoded
         if call.conversation:
             call = self.scoped(call)
-        flags, shown, masking = self.screening.arguments(call, encoded)
+        masked = self.screening.arguments(call, encoded)
+        flags, shown, masking = masked.flags, masked.shown, masked.masking
         call.masked = shown is not call.args
         rulings = self.book.rule(call, encoded, shown is not call.args)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -68,7 +68,7 @@ def prose_without_given_secrets(text: str, server: ServerEntry) -> str:
     return str(without_given_secrets([{"description": text}], server)[0]["description"])
 
 
-class MaskedArguments(NamedTuple):
+class MaskedArguments(msgspec.Struct, gc=False):
     flags: int  # what `sniff` found
     shown: dict[str, Any]
     masking: Masking | None

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from wardn.core.own_files import CHANGES
 from wardn.disk.git import replaces
 from wardn.disk.limits import Unreadable
-from wardn.disk.links import links_of
+from wardn.disk.links import Links
 from wardn.disk.scripts import Reader
 from wardn.policy.calls import AnyCall, Disk
 from wardn.policy.rulebook import unread
 from wardn.policy.subjects import NOT_PATHS, Subject, classify
 
 
-def look(call: AnyCall, shell_argument: str | None) -> tuple[Disk | None, str]:
+def look(call: AnyCall, shell_argument: str | None, links: Links | None = None) -> tuple[Disk | None, str]:
     """What the disk adds to a call, if anything; and why the call is refused, if that could not be read whole.
 
     Scripts are read only for a coding agent's host, which says in which folder a command starts.
@@ -23,7 +23,7 @@ def look(call: AnyCall, shell_argument: str | None) -> tuple[Disk | None, str]:
     if not call.place.bases:
         return None, ""
     subject = Subject(call, shell_argument)
-    reader, operands = None, list[str]()
+    reader, operands = None, []
     try:
         if subject.command is not None:
             found = classify(subject.command)
@@ -36,12 +36,14 @@ def look(call: AnyCall, shell_argument: str | None) -> tuple[Disk | None, str]:
             if found.limit:
                 return None, unread(found.limit)
             operands = subject.operands(tuple(path for command in found.commands for path in command.paths))
-        texts = subject.named_paths + [text for key, text in subject.other_strings if key not in NOT_PATHS]
-        links = links_of(texts, operands, call.place)
+        texts, others = subject.texts()
+        if others:
+            texts = texts + [text for key, text in others if key not in NOT_PATHS]
+        followed = (links or Links()).among(texts, operands, call.place)
     except Unreadable as error:
         return None, unread(str(error))
     answers = reader.answers() if reader else ()
-    return Disk(links, answers) if links or answers else None, ""
+    return Disk(followed, answers) if followed or answers else None, ""
 
 
 def look_at_git(subject: Subject, own_files: Iterable[str]) -> str:

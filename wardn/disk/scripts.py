@@ -11,7 +11,7 @@ from typing import Any
 
 from wardn.base.jsontext import loads
 from wardn.disk.limits import MAX_SCRIPT_MB, Unreadable
-from wardn.disk.links import links_of
+from wardn.disk.links import Links
 from wardn.guards.questions import Answer, Question, is_other_language, looks_like_script
 from wardn.policy import paths
 from wardn.policy.patterns import compile_glob
@@ -46,7 +46,7 @@ class Reader:
     def _look_up(self, question: Question) -> Iterator[Answer]:
         [written] = self._subject.operands((question.path or ".",))
         if question.kind == "link":
-            links = links_of([written], [], self._place)
+            links = Links().among([written], [], self._place)
             yield from (Answer(question, link.target) for link in links if link.via)
             return
         home, base = self._place.home, self._place.bases[0]

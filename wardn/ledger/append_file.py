@@ -73,7 +73,7 @@ class AppendFile:
     def is_in_place(self) -> bool:
         """Whether the name still leads to this file, and nobody else has changed its length."""
         try:
-            found = os.stat(self.path)
+            found = os.stat(str(self.path))
         except (FileNotFoundError, NotADirectoryError):
             return False
         return os.path.samestat(found, self.status) and (found.st_size == self.size or self._ragged)

@@ -1,5 +1,6 @@
 """The readings of a path. No file is looked at."""
 
+import functools
 import posixpath
 import re
 import unicodedata
@@ -18,8 +19,13 @@ _LAST_WORD = re.compile(r"(?:[A-Z]?[a-z0-9]+|[A-Z]+)\Z")
 
 def is_path_name(key: str) -> bool:
     """Whether an argument of this name holds a path: `path`, `file_path`, `targetDir`, `destination`..."""
-    last = _LAST_WORD.search(key[-16:])
-    return key in _PATH_NAMES or (last is not None and last[0].lower() in _PATH_WORDS)
+    return key in _PATH_NAMES or _ends_in_path_word(key[-16:])
+
+
+@functools.lru_cache(1024)
+def _ends_in_path_word(text: str) -> bool:
+    last = _LAST_WORD.search(text)
+    return last is not None and last[0].lower() in _PATH_WORDS
 
 
 def normalise(path: str) -> str:

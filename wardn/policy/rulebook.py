@@ -137,6 +137,7 @@ class Rulebook:
             for tool in set(tools) if tools and not any(map(is_glob, tools)) else [None]:
                 self._by_tool.setdefault(tool, []).append(entry)
         self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
+        self.shell_argument = functools.lru_cache(CACHE_SIZE)(self._shell_argument)
         self._shortlist = functools.lru_cache(256)(lambda *entries: Shortlist([each.rule.match for each in entries]))
         self._rulings = functools.lru_cache(CACHE_SIZE)(self._make_rulings)
 
@@ -225,7 +226,7 @@ class Rulebook:
     def sql_tool(self, tool: str) -> SqlTool | None:
         return next((sql for pattern, sql in self.policy.sql_tools.items() if compile_glob(pattern)(tool)), None)
 
-    def shell_argument(self, tool: str) -> str | None:
+    def _shell_argument(self, tool: str) -> str | None:
         if self.sql_tool(tool):
             return None
         for pattern, argument in self.policy.shell_tools.items():

@@ -209,12 +209,12 @@ class Subject:
     @property
     def named_paths(self) -> list[str]:
         """The values of path-named arguments, at any depth, and the targets of patches."""
-        return (self._texts or self._read_texts())[0]
+        return self.texts()[0]
 
     @property
     def other_strings(self) -> list[tuple[str, str]]:
         """Every other string that is short enough to be a path, with the name of its argument."""
-        return (self._texts or self._read_texts())[1]
+        return self.texts()[1]
 
     @property
     def possible_paths(self) -> list[str]:
@@ -230,11 +230,16 @@ class Subject:
         texts = strings([self.call.args.get(key) for key in GLOB_ARGUMENTS]) if self.call.hosted else ()
         return [glob for text in texts for glob in re.split(r"[\s,]+", text) if not glob.startswith("!")]
 
-    def _read_texts(self) -> tuple[list[str], list[tuple[str, str]]]:
+    def texts(self) -> tuple[list[str], list[tuple[str, str]]]:
+        """`named_paths` and `other_strings`."""
+        if self._texts:
+            return self._texts
         named: list[str] = []
         others: list[tuple[str, str]] = []
         patches = PATCH_ARGUMENTS + (PATCH_TOOL_ARGUMENTS if "patch" in self.call.tool else ())
-        stack = [(key, value) for key, value in self.call.args.items() if key != self._shell_argument]
+        stack = list(self.call.args.items())
+        if self._shell_argument:
+            stack = [item for item in stack if item[0] != self._shell_argument]
         while stack:
             key, value = stack.pop()
             if isinstance(value, dict):

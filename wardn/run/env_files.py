@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from wardn.base.file_stamps import Stamp, stamp_of
 from wardn.base.project import project_root
 from wardn.guards.secrets.known import secret_values
 
@@ -19,10 +20,7 @@ _TEMPLATE = re.compile(r"example|sample|template|\.dist$|\.tpl$|\.schema$", re.I
 _NOT_THE_PROJECTS = ("node_modules", "vendor", "venv", "site-packages", "__pycache__", "target", "build", "dist")
 _SEARCHED_HIDDEN = (".devcontainer", ".vercel", ".docker", ".envs")
 _SEARCH_EVERY_S = 1.0
-_SETTLING_NS = 50_000_000  # file times are coarse, so a later change may leave so recent a one as it is
 _DEEPEST, _MOST_FOLDERS, _LARGEST = 3, 500, 1 << 20
-
-Stamp = tuple[int, int, int] | None
 
 
 class _Folder(NamedTuple):
@@ -51,14 +49,15 @@ class EnvFiles:
         """Whether to refresh. It costs one `stat` for each file, and a new file is noticed a second later at most."""
         if not self._roots:
             return False
-        return time.monotonic() > self._due_at or any(_stamp(path) != stamp for path, stamp in self._files.items())
+        stamps = list(self._files.values())
+        return time.monotonic() > self._due_at or None in stamps or list(map(stamp_of, self._files, stamps)) != stamps
 
     def refresh(self) -> bool:
         """Notice every edit and new file. True if that brought a new secret."""
         before, found = self.secrets, self._search()
         usual = [os.path.join(root, ".env") for root in self._roots]  # watched before it exists
-        files = {path: _stamp(path) for path in [*found, *usual]}
-        unchanged = {path for path in self.paths if path in files and files[path] == self._files[path]}
+        files = {path: stamp_of(path) for path in [*found, *usual]}
+        unchanged = {path for path in self.paths if files.get(path) and files[path] == self._files[path]}
         read = {path: _secrets_of(path) for path in found if path not in unchanged}
         self.secrets = tuple(dict.fromkeys([*before, *(secret for each in read.values() for secret in each or ())]))
         self.paths = frozenset([*unchanged, *(path for path in read if read[path] is not None)])
@@ -74,8 +73,8 @@ class EnvFiles:
         while pending and len(folders) < _MOST_FOLDERS:
             path, depth = pending.popleft()
             if path not in folders:
-                known, stamp = self._folders.get(path), _stamp(path)
-                folders[path] = known if known and known.stamp == stamp else _listed(path, stamp)
+                known, stamp = self._folders.get(path), stamp_of(path)
+                folders[path] = known if known and stamp and known.stamp == stamp else _listed(path, stamp)
                 pending += ((folder, depth + 1) for folder in folders[path].folders if depth < _DEEPEST)
         self._folders = folders
         return [file for folder in folders.values() for file in folder.env_files]
@@ -111,16 +110,7 @@ def _listed(path: str, stamp: Stamp) -> _Folder:
                     folders.append(entry.path)
             elif is_env_file(name):
                 env_files.append(entry.path)
-    is_settled = stamp and time.time_ns() - stamp[2] > _SETTLING_NS
-    return _Folder(stamp if is_settled else (0, 0, 0), sorted(folders), sorted(env_files))
-
-
-def _stamp(path: str) -> Stamp:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    return _Folder(stamp, sorted(folders), sorted(env_files))
 
 
 def _secrets_of(path: str) -> list[str] | None:

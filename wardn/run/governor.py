@@ -64,17 +64,21 @@ class Governor:
                 self._nursery.start_soon(self._tick_forever)
                 store.begin(self._nursery)
                 while not self._stopped or store.busy:
-                    fresh = False
+                    had_call = had_answer = False  # the world is looked at once for a batch, which is older than that
                     for event in await run.governor.receive():
                         kind = type(event)
-                        if kind is Screened and not fresh:
-                            fresh = True
+                        if kind is Screened and not had_call:
+                            had_call = True
                             await self._look_at_the_world()
                         elif kind is _Tick:
                             await store.tick()
                             await self._follow_policy()
-                        elif kind is Reported or (kind is Answered and self._known.env_files.is_due()):
-                            await self._follow_env_files()  # the call may have written one
+                        elif kind is Answered and not had_answer:
+                            had_answer = True
+                            if self._known.env_files.is_due():  # the call may have written one
+                                await self._follow_env_files()
+                        elif kind is Reported:
+                            await self._follow_env_files()
                         elif kind in _END_HOLDS and store.machine.holds:
                             await store.catch_up()
                         handlers[kind](event)

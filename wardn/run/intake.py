@@ -15,6 +15,7 @@ from wardn.core.rules import Screened
 from wardn.core.unmasking import Unmasker
 from wardn.disk import look, look_at_git
 from wardn.disk.git import MAY_REPLACE
+from wardn.disk.links import Links
 from wardn.judge.loading import JudgeLoader
 from wardn.policy.calls import Call
 from wardn.run.channels import Run
@@ -47,6 +48,7 @@ class Intake:
     """
 
     _nursery: trio.Nursery
+    _links: Links  # of the batch
 
     def __init__(self, run: Run, judges: JudgeLoader) -> None:
         self._run = run
@@ -61,7 +63,8 @@ class Intake:
         run = self._run
         async with trio.open_nursery() as self._nursery:
             while True:
-                for event in await run.intake.receive():
+                batch, self._links = await run.intake.receive(), Links()
+                for event in batch:
                     rules = run.rules
                     if self._lines or rules.has_judge or type(event) in _FOR_THE_INTAKE:
                         self._take(event)
@@ -80,22 +83,23 @@ class Intake:
                 self._delay(event, event.call.agent, self._recall_and_check)
                 return
             self._unmasker.unmask(event, rules)
-        agent, judge = event.call.agent, self._judges.active()
+        agent, judge = event.call.agent, rules.has_judge and self._judges.active()
         if self._is_slow(event) or agent in self._lines or (judge and judge.must_check(event.call)):
             self._delay(event, agent, self._check_call)
         else:
-            self._pass_on(self._screen(event))
+            self._pass_on(self._screen(event, self._links))
 
-    def _screen(self, event: Arrived) -> Screened:
-        self._look(event)
+    def _screen(self, event: Arrived, links: Links | None = None) -> Screened:
+        self._look(event, links)
         return self._run.rules.screen(event)
 
-    def _look(self, event: Arrived) -> None:
+    def _look(self, event: Arrived, links: Links | None = None) -> None:
         call, rules = event.call, self._run.rules
+        shell_argument = rules.book.shell_argument(call.tool)
         # Only a server on this machine has a home folder. A hook has looked already, on the agent's machine.
         if call.place.home and not (call.hosted or call.veto):
-            call.disk, call.veto = look(call, rules.book.shell_argument(call.tool))
-        if b"git" in event.encoded and not call.veto and self._runs_git_here(event):
+            call.disk, call.veto = look(call, shell_argument, links)
+        if shell_argument and not call.veto and self._runs_git_here(event):
             call.veto = look_at_git(rules.book.subject(call), rules.own_files.files)
 
     def _must_weigh(self, call: Call) -> bool:
@@ -105,16 +109,16 @@ class Intake:
         call = event.call
         if not call.place.home or (call.hosted and self._run.settings.door == "serve"):
             return False
-        return self._run.rules.book.shell_argument(call.tool) is not None and bool(MAY_REPLACE.search(event.encoded))
+        return bool(MAY_REPLACE.search(event.encoded))
 
     def _is_slow(self, event: Arrived) -> bool:
         """Whether it is large, has scripts, needs the snapshots or git, or has a pattern that may match many files."""
-        call, encoded = event.call, event.encoded
-        if len(encoded) > LARGE_BYTES or call.disk or self._must_weigh(call):
+        call, encoded, rules = event.call, event.encoded, self._run.rules
+        if len(encoded) > LARGE_BYTES or call.disk or (rules.weighs and self._must_weigh(call)):
             return True
-        if b"git" in encoded and self._runs_git_here(event):
-            return True
-        return b"*" in encoded and not call.hosted and self._run.rules.book.shell_argument(call.tool) is not None
+        if rules.book.shell_argument(call.tool) is None:
+            return False
+        return self._runs_git_here(event) or (b"*" in encoded and not call.hosted)
 
     def _take(self, event: Any) -> None:
         match event:

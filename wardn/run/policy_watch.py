@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.base.file_stamps import SETTLING_NS, Stamp, stamp_of
 from wardn.core.records import Reload
 from wardn.core.rules import Rules
 from wardn.core.screening import Screening
@@ -16,11 +17,6 @@ from wardn.policy.project import load_in_project
 from wardn.policy.schema import Policy
 from wardn.run.settings import RunSettings
 
-SETTLING_NS = 50_000_000  # file times are coarse: two edits this close together may carry the same one
-
-# () for a missing file, and None for one that changed so recently that its times prove nothing
-_Stamp = tuple[int, ...] | None
-
 
 class PolicyWatch:
     def __init__(self, settings: RunSettings) -> None:
@@ -28,14 +24,14 @@ class PolicyWatch:
         self._name = self.path or (settings.policy if isinstance(settings.policy, str) else "")
         self._settings = settings
         self.problem = ""
-        self._stamps: list[_Stamp] = []
+        self._stamps: list[Stamp] = []
         began = time.time_ns()
         self.current = load_for(settings)
         self._watch(self.current.files, began)
 
     def touched(self) -> bool:
         """Whether a file may have changed since the last look. It costs one system call for each."""
-        before, self._stamps = self._stamps, list(map(_look, self._names, self._stamps))
+        before, self._stamps = self._stamps, list(map(stamp_of, self._names, self._stamps))
         return before != self._stamps or None in before
 
     def load(self, rules: Rules, secrets: Iterable[str]) -> tuple[Reload, Policy, Screening] | None:
@@ -65,7 +61,7 @@ class PolicyWatch:
         """A file that changed since it was read counts as touched."""
         self._names = [str(path) for path in files]
         self.guarded = {*self._names, *map(os.path.realpath, files)}  # no call may change these
-        stamps = (_look(name, None) for name in self._names)
+        stamps = map(stamp_of, self._names)
         self._stamps = [None if stamp and stamp[0] > read_at - SETTLING_NS else stamp for stamp in stamps]
 
     def reject(self, problem: str) -> None:
@@ -77,15 +73,3 @@ class PolicyWatch:
 def load_for(settings: RunSettings, path: Path | None = None) -> LoadedPolicy:
     """The policy of a run, with its project's layers. `path` is its file, if that has been made absolute."""
     return load_in_project(path or settings.policy, settings.vars, settings.door.startswith("hook "), settings.project)
-
-
-def _look(name: str, before: _Stamp) -> _Stamp:
-    if before == () and not os.access(name, os.F_OK):  # most projects have no files, and an exception costs more
-        return ()
-    try:
-        stat = os.stat(name)
-    except OSError:
-        return ()
-    if 0 <= time.time_ns() - stat.st_ctime_ns < SETTLING_NS:
-        return None
-    return stat.st_ctime_ns, stat.st_size, stat.st_ino
