@@ -75,7 +75,7 @@ def test_rules_1_to_7_on_a_shared_gate(tmp_path, database, site):
         "shop": {"command": sys.executable, "args": ["-P", shop_server.__file__, str(shop_log)]},
     }
     with Served(tmp_path, servers, *VARS, policy=jsonc.loads(POLICY)) as gate:
-        gate._tokens["support-bot"] = gate.wardn("token", "add", "support-bot", "--conversations").stdout.strip()
+        gate.tokens["support-bot"] = gate.wardn("token", "add", "support-bot", "--conversations").stdout.strip()
         analyst, bot = gate.agent("analyst-lee"), gate.agent("support-bot")
 
         # 7

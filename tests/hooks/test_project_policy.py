@@ -59,13 +59,13 @@ def test_a_cloned_policy_only_tightens_until_it_is_trusted_and_after_it_changes(
     share(repo, *rules)
     assert '"git reset *"' in cli("trust")
     assert agent.shell("git reset --hard") == ""
-    assert agent.shell("git clean -fdx").startswith("ask")
+    assert agent.shell("rm -r ../untracked.py").startswith("ask")
     share(repo, *rules, rule("all"))
     assert agent.shell("git reset --hard").startswith("ask")
     assert '+      "id": "all",' in cli("trust")
-    assert agent.shell("git clean -fdx") == ""
+    assert agent.shell("rm -r ../untracked.py") == ""
     cli("trust", "--revoke")
-    assert agent.shell("git clean -fdx").startswith("ask")
+    assert agent.shell("rm -r ../untracked.py").startswith("ask")
     assert not (repo / "ran").exists()
 
     (repo / ".wardn.json").unlink()

@@ -7,6 +7,7 @@ import re
 import shlex
 from pathlib import Path
 
+import jsonc
 import jsonschema
 import pytest
 
@@ -255,7 +256,7 @@ def test_a_draft_lets_no_further_argument_change_a_shell_command(tmp_path):
 def documented_policies():
     pages = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
     blocks = [block for page in pages for block in re.findall(r"```json\n(.*?)```", page.read_text(), re.DOTALL)]
-    return [json.loads(block) for block in blocks if re.search(r'"format":\s*"wardn-policy/1"', block)]
+    return [jsonc.loads(block) for block in blocks if re.search(r'"format":\s*"wardn-policy/1"', block)]
 
 
 def test_the_schema_is_current_and_takes_what_wardn_takes():
@@ -266,7 +267,7 @@ def test_the_schema_is_current_and_takes_what_wardn_takes():
     assert len(documented) >= 3
     for document in [*map(read_document, PRESETS), *documented]:
         validator.validate(document)
-        loaded = load_policy(document, dict.fromkeys(document.get("vars", ()), "/x"))
+        loaded = load_policy(document, dict.fromkeys(document.get("vars", ()), "x"))
         assert not findings(loaded.policy, {}, loaded.own_rules)
     for wrong in [policy(budgte={}), policy(rule("r", "maybe")), policy(rule("r", args={"n": {"lte": "1"}})), {}]:
         assert not validator.is_valid(wrong)
