@@ -180,6 +180,12 @@ async def test_a_damaged_ledger_is_named_and_stops_no_other(shop):
         assert "b.jsonl" in done.stdout and "edited" not in done.stdout and "the hash chain breaks" in done.stderr
 
 
+async def test_long_paths_keep_their_ends(shop, cli):
+    async with open_door(POLICY, None) as door:
+        await door.call("get", {"file_path": "/deep" * 40 + "/cart.py", "text": "long " * 40})
+    assert '/deep/cart.py","text":"long' in cli("log")
+
+
 async def test_an_agents_hook_run_and_proxy_run_show_together(shop, clock, cli, wardn_home):
     servers = str(wardn_home / "servers" / "claude-code-user-0123.json")
     async with open_door(POLICY, None, servers_file=servers):

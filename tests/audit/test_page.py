@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 from urllib.parse import urlencode
 
@@ -15,7 +14,7 @@ from tests.support.browser import each_browser as each_browser
 from tests.support.browser import tab as tab
 from tests.support.client import eventually
 from tests.support.door import said
-from tests.support.past import expect_listed, fits, opened, seqs, tile
+from tests.support.past import SESSIONS, expect_listed, fits, opened, printed, seqs, tile
 from tests.support.policies import policy, rule
 from tests.support.reverting import kv_policy
 from tests.support.serve import Served
@@ -76,13 +75,7 @@ def test_back_restores_the_filters_with_their_list(visit):
 def test_print_has_every_row(visit, tmp_path):
     page = visit(record(tmp_path / "run", ALLOW, [put(f"key-{n}-") for n in range(250)]))
     expect(page.locator("#count")).to_have_text("1–100 of 250 calls")
-    if page.context.browser.browser_type.name == "chromium" and shutil.which("pdftotext"):
-        text = subprocess.run(["pdftotext", "-", "-"], input=page.pdf(), capture_output=True).stdout.decode()
-        assert re.findall(r"key-(\d+)", text) == [*map(str, range(250))]
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    expect(page.locator("#count")).to_have_text("250 calls")
-    expect(seqs(page)).to_have_count(250)
-    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert re.findall(r"key-(\d+)", printed(page)) == [*map(str, range(250))]
     expect(seqs(page)).to_have_count(100)
 
 
@@ -237,6 +230,31 @@ def test_at_phone_width_a_call_covers_the_list_until_back(visit):
     assert opened(page, 5).bounding_box()["width"] == 360 and fits(page)
     page.evaluate("history.back()")
     expect(page.locator("#entry")).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("host", "edits", "held"),
+    [
+        ("claude", ["shop/src/cart.py", "shop/src/test_cart.py"], "declined or unanswered"),
+        ("codex", ["src/cart.py, src/test_cart.py"], "approved by trial (name only given)"),
+        ("gemini", ["src/cart.py", "src/test_cart.py"], "approved by trial (name only given)"),
+    ],
+)
+def test_a_real_agents_session_on_a_phone_and_on_paper(visit, host, edits, held):
+    page = visit(SESSIONS / f"{host}.jsonl")
+    page.set_viewport_size({"width": 360, "height": 700})
+    titles = ["git status --short", "src/cart.py", *edits, "ls missing-folder", "cat deploy.txt", "touch denied.txt"]
+    titles += ["touch held.txt", "are rounded.", "git diff --stat"]
+    expect(page.locator("#rows .title")).to_contain_text(titles)
+    rows = page.locator("#rows .row")
+    expect(rows.filter(has_text="missing-folder").locator(".state")).to_have_text("failed")
+    expect(rows.filter(has_text="held.txt")).to_contain_text(held)
+    paper = " ".join(printed(page).split())
+    assert fits(page) and [text for text in [*titles, held] if text not in paper] == []
+    for seq, text in ((3, "src/cart.py"), (3 + len(edits), "No such file"), (4 + len(edits), "DEPLOY_TOKEN=[masked:")):
+        expect(opened(page, seq)).to_contain_text(text)
+        assert fits(page)
+        page.get_by_label("Close").click()
 
 
 def test_a_run_with_no_calls(visit, tmp_path):

@@ -1,17 +1,30 @@
 """The History view of `wardn review web`, in a real Chromium and Firefox."""
 
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.audit.ledgers import SECRET, command, get, put, record
+from tests.audit.ledgers import FIXTURES, SECRET, command, get, put, record
 from tests.review.stage import web
 from tests.support.browser import each_browser as each_browser
 from tests.support.browser import tab as tab
 from tests.support.client import eventually, proxy, text_of
 from tests.support.old_wardn import KV_SERVER
-from tests.support.past import Session, expect_listed, fits, last_tuesday, opened, seqs, tile, wall_clock
+from tests.support.past import (
+    SESSIONS,
+    Session,
+    expect_listed,
+    fits,
+    last_tuesday,
+    on_record,
+    opened,
+    printed,
+    seqs,
+    tile,
+    wall_clock,
+)
 from tests.support.policies import policy, rule
 from tests.support.reverting import kv_policy
 from tests.support.serve import Served
@@ -89,10 +102,42 @@ def test_no_key_decides_a_hold_from_history(page, start):
     opened(page, 1)
     for key in "adaa":
         page.keyboard.press(key)
-    page.locator("#pages").get_by_role("button", name="Live 1").click()
+    page.locator("#pages").get_by_role("button", name="Now 1").click()
     expect(page.locator("#call .id")).to_have_text(held.qid)
     page.evaluate("history.back()")
     expect(page.locator("#entry")).to_be_visible()
+    page.locator("#pages").get_by_role("button", name="Now 1").click()
+    page.locator("#approve").click()
+    assert held.result() == "ran"
+
+
+def test_what_my_agents_did_this_week_also_under_1_0_0(page, tmp_path, monkeypatch):
+    for host in ("claude", "codex", "gemini"):
+        (project := tmp_path / host / "shop").mkdir(parents=True)
+        monkeypatch.chdir(project)
+        on_record(SESSIONS / f"{host}.jsonl", tmp_path, f"hook {host}")
+    look_back(page)
+    expect(tile(page, "all")).to_have_text("29")
+    expect(page.locator("#past-runs h3")).to_have_text(["gemini/shop", "codex/shop", "claude/shop"])
+    expect(page.locator(".past-run", has_text="codex")).to_contain_text("9 calls · 1 refused · 4 files")
+    page.get_by_role("button", name="More").click()
+    page.get_by_label("Changed file").fill("src/cart.py")
+    expect_listed(page, 3, 3, 3)
+    page.get_by_label("Project").select_option(label="codex/shop")
+    expect(page.locator("#rows .tool")).to_have_text(["codex/apply_patch"])
+    old = on_record(FIXTURES / "matched-by-1.0.0.jsonl", tmp_path, "proxy")
+    page.reload()
+    page.locator(f'.past-run[data-run="{old}"]').click()
+    expect(page.locator("#rows time").first).to_contain_text("~")
+    expect(opened(page, 1)).to_contain_text("not before")
+
+
+def test_calls_open_in_every_part_of_a_ledger(page, tmp_path):
+    record(tmp_path / "run.jsonl", policy(default="allow"), [put(f"key-{n}.") for n in range(1, 31)], rotate_mb=0.004)
+    assert len([*tmp_path.glob("run.part-*.jsonl")]) > 2
+    look_back(page)
+    for seq in (1, 15, 30):
+        expect(opened(page, seq).locator(".fields")).to_contain_text(f"key-{seq}.")
 
 
 def test_a_sessions_diffs_and_an_undo_of_only_what_was_previewed(page, session):
@@ -161,8 +206,7 @@ def test_undo_on_a_live_service_leaves_a_call_that_came_after_the_preview(page, 
 
 
 def test_print_has_the_rows_of_every_page(page, tmp_path):
-    record(tmp_path / "run", policy(default="allow"), [put(n) for n in range(130)])
+    record(tmp_path / "run", policy(default="allow"), [put(f"key-{n}") for n in range(130)])
     look_back(page)
     expect(seqs(page)).to_have_count(100)
-    printed = "dispatchEvent(new Event('beforeprint')), document.querySelectorAll('#rows .row').length"
-    eventually(lambda: page.evaluate(printed) == 130)
+    eventually(lambda: re.findall(r"key-(\d+)", printed(page)) == [*map(str, range(129, -1, -1))])

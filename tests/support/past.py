@@ -1,14 +1,23 @@
 """Runs to look back on, and ways to read the History view."""
 
 import contextlib
+import io
+import json
+import shutil
 import subprocess
 import time
 from datetime import datetime, timedelta
 from unittest import mock
 
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
+from tests.audit.ledgers import FIXTURES
 from tests.hooks.agent import Agent
+from wardn.ledger import runs
+
+# Ledgers of the real Claude Code, Codex and Gemini CLI, at one task with a scripted model. Only the folder is changed.
+SESSIONS = FIXTURES / "sessions"
 
 
 def last_tuesday(hour, minute=0):
@@ -31,6 +40,20 @@ def wall_clock(start):
 
     with mock.patch.object(time, "time", lambda: now[0]):
         yield at
+
+
+def on_record(ledger, folder, door):
+    """A copy, as a run of this machine that began a minute ago. Returns its key."""
+    copy, start, times = folder / ledger.name, time.time() - 60, ledger.with_suffix(".jsonl.times")
+    shutil.copy(ledger, copy)
+    if times.exists():
+        moments = [json.loads(line) for line in times.read_text().splitlines()]
+        moved = (each | {"at": each["at"] - moments[0]["at"] + start} for each in moments)
+        (folder / times.name).write_text("".join(json.dumps(each) + "\n" for each in moved))
+    with wall_clock(start):
+        key = runs.started(copy, door, resumed=False)
+    runs.ended(key, copy)
+    return key
 
 
 class Session(Agent):
@@ -71,3 +94,10 @@ def fits(page):
     """Whether nothing reaches past the screen's right edge."""
     widths = "[document.documentElement, ...document.querySelectorAll('#history, #entry')]"
     return page.evaluate(f"{widths}.every(node => node.scrollWidth <= innerWidth)")
+
+
+def printed(page):
+    """The text on A4 paper. Playwright sends Firefox inches, which that reads as centimetres."""
+    unit = "in" if page.context.browser.browser_type.name == "firefox" else "cm"
+    sheets = PdfReader(io.BytesIO(page.pdf(width=f"21{unit}", height=f"29.7{unit}"))).pages
+    return "\n".join(sheet.extract_text() for sheet in sheets)

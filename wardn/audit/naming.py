@@ -47,11 +47,13 @@ def shown_args(args: dict[str, Any], width: int, *, sort: bool = True) -> str:
         return text
     if len(text) > width:
         room = max(width // len(args) - 16, 40)
-        cut = {name: _cut(value, room) for name, value in args.items()}
+        cut = {name: _cut(name, value, room) for name, value in args.items()}
         text = dumps(cut, sort=sort).decode()
     return clipped(text, width)
 
 
-def _cut(value: Any, room: int) -> Any:
+def _cut(name: str, value: Any, room: int) -> Any:
     text = value if isinstance(value, str) else dumps(value, sort=True).decode()
-    return value if len(text) <= room else text[:room] + "…"
+    if len(text) <= room:
+        return value
+    return shortened(text, room + 1) if name.endswith("path") else text[:room] + "…"

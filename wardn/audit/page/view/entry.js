@@ -27,6 +27,9 @@ export function entryNodes(call, shortages, actions) {
     ...shortages.filter((each) => each.used_up_by === call.seq).map((each) => ["", `This call used up ${limitWords(each)}.`]),
   ].filter(Boolean);
   const mayUndo = actions.undo && call.effect !== "read" && ["ran", "failed", "open"].includes(state);
+  // A diff says what an edit did better than its arguments do.
+  const isEdit = Boolean(call.diffs?.length || call.captured?.length) && (!call.args.command || call.tool === "apply_patch");
+  const [args, changes] = [[el("h3", "", "Arguments"), fields(call.args, isEdit)], changeNodes(call)];
   return [
     el("div", "heading", el("h2", "", nameOf(call)), el("span", "id", `#${call.seq}`), stateBadge(call), Object.assign(button("✕", actions.close, "close"), { ariaLabel: "Close" })),
     facts([
@@ -42,9 +45,7 @@ export function entryNodes(call, shortages, actions) {
     ]),
     ...cautions.map(([tone, ...text]) => el("p", `caution ${tone}`, text)),
     mayUndo && el("p", "undo", button("Undo this call…", () => actions.undo({ first: call.seq, last: call.seq })), button("Undo from here on…", () => actions.undo({ first: call.seq }))),
-    el("h3", "", "Arguments"),
-    fields(call.args, Boolean(call.diffs?.length || call.captured?.length) && !call.args.command),
-    ...changeNodes(call),
+    ...(isEdit ? [...changes, ...args] : [...args, ...changes]),
     ...resultNodes(call),
   ].filter(Boolean);
 }
@@ -83,6 +84,6 @@ function resultNodes({ outcome, result, structured, resultBytes }) {
     el("h3", "", outcome === "ok" ? "Result" : "Error", resultBytes && el("span", "aside", `the ledger keeps only the start of its ${number(resultBytes)} bytes`)),
     result && el("div", "result", longText(result)),
     structured !== undefined && el("div", "result", readable(structured)),
-    !result && structured === undefined && el("p", "quiet", outcome === "not sent" ? "It never reached its server." : "It is empty."),
+    !result && structured === undefined && el("p", "quiet", outcome === "not sent" ? "It never reached its server." : "It has no text."),
   ];
 }

@@ -52,7 +52,7 @@ export function drawFilters(source, ofRun) {
   const hours = [...Array(24).keys()].map((n) => [n, `${twoDigits(n)}:00–${twoDigits(n + 1)}:00`]);
   fill("hour", [["day", "All day"], ...hours, ...(hour !== undefined || isWholeDay ? [] : [["", "Chosen times"]])], hour ?? (isWholeDay ? "day" : ""));
   fill("agent", [["", "Any agent"], ...withChosen(source.agents, now.agent).map((name) => [name, name])], now.agent ?? "");
-  fill("project", [["", "Any project"], ...withChosen(source.projects, now.project).map((path) => [path, projectName(path)])], now.project ?? "");
+  fill("project", [["", "Any project"], ...withChosen(source.projects, now.project).map((path) => [path, projectName(path, source.projects)])], now.project ?? "");
   field("days").hidden = !source.days.length;
   field("hour").hidden = !day;
   field("agent").hidden = source.agents.length < 2 && !now.agent;

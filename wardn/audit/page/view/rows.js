@@ -24,7 +24,7 @@ export function rowNodes(calls, ofRun, open) {
 function rowNode(call, ofRun, open) {
   const review = reviewWords(call);
   const about = [
-    ofRun ? call.agent : whoOf(call),
+    ofRun || call.server === call.host ? call.agent : whoOf(call),
     !ofRun && call.project && projectName(call.project),
     call.files && counted(call.files, "file"),
     call.behind && `took effect after #${call.behind}`,

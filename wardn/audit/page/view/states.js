@@ -4,7 +4,7 @@ const STOPPED = ["refused", "denied", "timed out", "cancelled"];
 const ENDINGS = { "server error": "failed", "not sent": "not sent", unknown: "outcome unknown" };
 
 // In rising order of interest, each with its tile's label.
-export const STATES = { read: "read", twin: "ran as a twin", ran: "changed something", open: "no result", waiting: "waiting", failed: "failed", refused: "refused" };
+export const STATES = { read: "read", twin: "ran as a twin", ran: "wrote or ran", open: "no result", waiting: "waiting", failed: "failed", refused: "refused" };
 
 export function stateOf({ verdict, outcome, effect }) {
   if (STOPPED.includes(verdict)) return "refused";

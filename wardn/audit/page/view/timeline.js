@@ -19,6 +19,7 @@ export function drawTimeline(found, calls, byClock, open) {
   const most = Math.max(Math.floor(bar.clientWidth / COLUMN_PIXELS), 24);
   const columns = byClock ? clockColumns(found, calls, most) : orderColumns(calls, most);
   const busiest = Math.max(...columns.map((column) => column.calls.length));
+  bar.classList.toggle("level", busiest === 1);
   bar.replaceChildren(...columns.map((column) => columnNode(found, column, busiest, open)));
   bar.querySelector("button").tabIndex = 0;
   const label = (place) => (found.times[place] ? momentOf(found.times[place]) : `call ${number(found.seqs[place])}`);

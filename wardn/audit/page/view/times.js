@@ -22,4 +22,9 @@ export function localText(time) {
   return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
 }
 
-export const projectName = (folder) => folder.split("/").at(-1) || folder;
+// As many of the folder's last parts as tell it from the others.
+export function projectName(folder, others = []) {
+  const parts = folder.split("/");
+  const names = parts.map((_, cut) => parts.slice(-1 - cut).join("/"));
+  return names.find((name) => !others.some((other) => other !== folder && other.endsWith(`/${name}`))) || folder;
+}

@@ -22,7 +22,7 @@ const source = {
   agents: [],
   projects: [],
   days: [],
-  searches: "Search commands and arguments",
+  searches: "Search calls",
   find(query) {
     rows.clear();
     $("#fresh").hidden = true;
@@ -59,7 +59,7 @@ function drawRuns() {
   const nodes = [...days].flatMap(([day, ofDay]) => [
     el("h2", "", button(dayOf(day), () => (go({ run: "" }, true), goToSpan(day, midnight(day, 1))))),
     ...[...Map.groupBy(ofDay, (run) => run.project)].flatMap(([project, those]) => [
-      project && el("h3", "", Object.assign(button(projectName(project), () => go({ run: "", project })), { title: plain(project) })),
+      project && el("h3", "", Object.assign(button(projectName(project, source.projects), () => go({ run: "", project })), { title: plain(project) })),
       ...those.map(runNode),
     ]),
   ]);
