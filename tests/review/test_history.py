@@ -171,6 +171,16 @@ def test_a_sessions_diffs_and_an_undo_of_only_what_was_previewed(page, session):
     assert '"+three"' in text and SECRET not in text
 
 
+def test_a_coding_agent_goes_by_its_hosts_name_in_every_command(session, monkeypatch):
+    session.run("echo new > c.txt")
+    monkeypatch.chdir(session.folder)
+    assert "c.txt" not in command("log", "--agent", "codex") + command("report", "--agent", "codex")
+    assert "no call of that agent" in command("revert", "--agent", "codex", expect=2)
+    for words in (["log"], ["report"], ["revert", "--yes"]):
+        assert "c.txt" in command(*words, "--agent", "claude", "--since", "1h")
+    assert not (session.folder / "c.txt").exists()
+
+
 def test_undo_through_the_servers_of_a_run_that_has_ended(page, tmp_path):
     servers = {"kv": {"command": KV_SERVER[0], "args": [*KV_SERVER[1:], "data.json"]}}
     with proxy(tmp_path, servers, policy=kv_policy() | {"snapshots": {"enabled": False}}) as client:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from wardn.audit.calls import Ledger, SeqSet
 from wardn.audit.history.clock import Arrivals
@@ -14,6 +15,12 @@ from wardn.policy.patterns import any_glob
 
 def arrivals_of(ledger: Ledger) -> Arrivals:
     return Arrivals.of([*ledger.earlier, ledger.path], run_of(ledger.path))
+
+
+def with_host(agents: tuple[str, ...], ledger: Path) -> tuple[str, ...]:
+    """An agent that has no name goes by its host's, so globs that fit the run's host also get the empty name."""
+    run = run_of(ledger) if agents else None
+    return (*agents, "") if run and run.host and any_glob(list(agents), run.host) else agents
 
 
 class Selection:
@@ -29,7 +36,7 @@ class Selection:
         since: float = -math.inf,
     ) -> None:
         self.reads, self.writes, self.agents, self.since = reads, writes, agents, since
-        self._ledger = ledger
+        self._ledger, self._globs = ledger, list(with_host(agents, ledger.path))
         self._listed = SeqSet()
         self._last_seq = ledger.first_seq - 1
 
@@ -61,7 +68,7 @@ class Selection:
         return listed
 
     def _is_of_agent(self, agent: str | None) -> bool:
-        return not self.agents or agent is None or any_glob(list(self.agents), agent)
+        return not self.agents or agent is None or any_glob(self._globs, agent)
 
     def _is_recent(self, seq: int) -> bool:
         return self.since == -math.inf or self.arrivals.span(seq)[1] >= self.since

@@ -84,6 +84,7 @@ def revert(
     json
         Print one JSON object per path, or per call.
     """
+    from wardn.audit.selection import with_host
     from wardn.cli import revert_files
     from wardn.revert import through_gate
     from wardn.revert.snapshots import finding
@@ -108,12 +109,13 @@ def revert(
             raise WardnError("--connect names one run, so it goes without --ledger and --run")
         return ask_the_gate(None, only)
     given = chosen(ledger, key) if ledger or key or since or agent or server or out or servers.given(command) else None
+    agent = with_host(agent, given[0]) if given else agent
     if given is None:
         work = finding.newest_work(files_only=bool(globs or redo))
-    elif agent or server or out or servers.given(command):
+    elif server or out or servers.given(command) or (agent and redo):
         work = finding.Work()
     else:
-        work = finding.work_of_run(given[0], files_only=bool(globs or redo))
+        work = finding.work_of_run(given[0], agent, files_only=bool(globs or redo))
     choice = revert_files.Choice(first, start, only, globs, force, redo)
     code = revert_files.revert_files(work, choice, dry_run=dry_run, yes=yes, as_json=json)
     seqs = frozenset(only)

@@ -10,8 +10,10 @@ import msgspec
 
 from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
+from wardn.base.errors import WardnError
 from wardn.base.project import possible_roots
 from wardn.ledger.runs import Run, list_runs, run_of, runs_in
+from wardn.policy.patterns import any_glob
 from wardn.revert.snapshots import attribution
 from wardn.revert.snapshots.attribution import Span
 from wardn.revert.snapshots.reverting import newest_call
@@ -28,10 +30,16 @@ class Work(msgspec.Struct):
     through_servers: frozenset[int] = frozenset()  # the calls of that ledger which its servers undo
 
 
-def work_of_run(ledger: Path, *, files_only: bool) -> Work:
+def work_of_run(ledger: Path, agents: tuple[str, ...] = (), *, files_only: bool) -> Work:
     """A proxy's calls may have done more than change files, so its servers undo them unless files are asked for."""
     run = run_of(ledger) if ledger.exists() else None
     found = store_of_run(ledger) if run and (files_only or run.door.startswith("hook")) else None
+    if found and agents:
+        attempts = [call.attempt for call in Ledger(ledger).calls()]
+        theirs = {attempt.seq for attempt in attempts if any_glob(list(agents), attempt.agent)}
+        if not theirs:
+            raise WardnError("this run has no call of that agent; `wardn log --agent` shows the runs that have")
+        return Work(found[0], lambda span: found[1](span) and span.seq in theirs)
     return Work(*found) if found else Work()
 
 
