@@ -102,6 +102,16 @@ class Layout(NamedTuple):
         return self.lead is None or self.lead.match(bytes(data[max(at - AFTER, 0) : at])[::-1]) is not None
 
 
+class Choice(NamedTuple):
+    """A trigger that several layouts share."""
+
+    trigger: str
+    layout: Callable[[bytes | memoryview, int], Layout]  # the one that a hit is for
+
+    def admits(self, data: bytes | memoryview, at: int) -> bool:
+        return self.layout(data, at).admits(data, at)
+
+
 class Literal(NamedTuple):
     """A clue to one spelling of a value that is known to be secret. Its trigger ends `offset` bytes into it."""
 

@@ -7,14 +7,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from wardn.guards import colour
-from wardn.guards.clues import AFTER, BEFORE, Clue, Finding, Layout, Literal, whole_finding
+from wardn.guards.clues import AFTER, BEFORE, Choice, Clue, Finding, Layout, Literal, whole_finding
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.scanner import Hit, Scanner, Scans
 
 SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
 EVERYTHING = SECRET | PLANTED | PLACEHOLDER
 
-AnyClue = Clue | Layout | Literal
+AnyClue = Clue | Layout | Choice | Literal
 
 _cached_scanner = lru_cache(maxsize=6)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
@@ -66,6 +66,8 @@ class ClueSet:
             flag, clue = self.clues[number]
             if isinstance(clue, Layout):
                 layouts.append((at, number, clue))
+            elif isinstance(clue, Choice):
+                layouts.append((at, number, clue.layout(text, at)))
             elif flag == PLACEHOLDER:
                 placeholders += filter(None, [clue.look(text, at)])
             elif isinstance(clue, Literal):

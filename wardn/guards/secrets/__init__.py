@@ -1,6 +1,6 @@
 """What a secret looks like: one module for each way of telling."""
 
-from wardn.guards.secrets import assignments, blocks, headers, html_tables, markup, providers, records, stores, tables
+from wardn.guards.secrets import after_name, assignments, blocks, headers, markup, providers, records, stores, tables
 
 # Where two of them find the same text, the earlier one names its kind.
 CLUES = (
@@ -12,4 +12,4 @@ CLUES = (
     *tables.CLUES,
     *stores.CLUES,
 )
-LAYOUTS = (*records.LAYOUTS, *tables.LAYOUTS, *html_tables.LAYOUTS, *stores.LAYOUTS)
+LAYOUTS = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS)

@@ -172,7 +172,7 @@ _MAY_BE_SPACED = Pattern(
 
 CLUES = (
     *(Clue(name, _spaced, _MAY_BE_SPACED) for name in _SPACED_NAMES),
-    Clue("(?i)(?:token|secret|[_ i]key) (?:is )?[a-z0-9]{16}", _in_prose, Pattern("(?<![a-z]{10})")),
+    Clue("(?i)(?:token |secret |key )(?:is )?[a-z0-9]{16}", _in_prose, Pattern("(?<![a-z]{10})")),
     Clue(f"{PASSWORD_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_LITERAL),
     Clue(f"{TOKEN_ENDING}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),
     Clue(f"{QUALIFIED}{_GAP}{_SEPARATOR}", _assignment, _MAY_BE_TOKEN),

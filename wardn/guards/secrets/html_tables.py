@@ -51,4 +51,4 @@ def _secret(name: bytes, value: bytes) -> Finding | None:
     return named_secret(name, value) if len(value) >= 7 and b" " not in value else None
 
 
-LAYOUTS = (Layout(rf"{COMMON_ENDING}:?(?:[ \t\r\n]|\\[nrt])*{_LESS}\\*/", _table, _CLOSES_CELL),)
+ENDS_CELL = Layout(rf"{COMMON_ENDING}:?[ \t\r\n\\nrt]*(?:<|u003[cC])\\*/", _table, _CLOSES_CELL)

@@ -77,7 +77,7 @@ def _in_string(text: bytes, depth: int) -> list[Finding]:
     if depth >= _DEEPEST or b":" not in text or not 20 < len(text) < _LONGEST_STRING:
         return []
     found: list[Finding] = []
-    for trigger, layout in zip(_TRIGGERS, LAYOUTS, strict=True):
+    for trigger, layout in _TRIGGERED:
         done = 0
         for at in (match.end() for match in trigger.finditer(text)):
             if at > done and layout.admits(text, at):
@@ -86,8 +86,8 @@ def _in_string(text: bytes, depth: int) -> list[Finding]:
     return found
 
 
+OPENS_BLOCK = Layout(_OPENER, _block, _HOLDS_FIELDS)
 LAYOUTS = (
-    Layout(_OPENER, _block, _HOLDS_FIELDS),
     Layout(_LABEL, _labelled, Pattern(r"(?<!PrivateKey)(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
     # Other fields that say something of the rest of their mapping. `pairs` has their meaning.
     Layout("sensitive", _record, _IS_TRUE),
@@ -99,4 +99,4 @@ LAYOUTS = (
     Layout("keyName", _record, Pattern(rf"{_QUOTES}+:")),
     Layout("kty", _record, Pattern(_QUOTES)),
 )
-_TRIGGERS = [Pattern(layout.trigger) for layout in LAYOUTS]
+_TRIGGERED = [(Pattern(layout.trigger), layout) for layout in (OPENS_BLOCK, *LAYOUTS)]

@@ -20,14 +20,13 @@ _BAR = r"(?:\||\xe2\x94[\x82\x83]|\\+u250[23])"
 _TAB = r"(?:\t|\\+t)"
 _QUOTE = r'(?:\\*"|\\+u0022)?'
 _NAME_THEN_CELL = rf"{COMMON_ENDING}(?:{_QUOTE}|\*\*)(?:[,;]{_QUOTE}[A-Za-z]|  |{_TAB}| ?{_BAR})"
-_NAME_ENDS_ROW = rf"{COMMON_ENDING}{_QUOTE} ?(?:[\r\n]|\\+[nr])"
+_NAME_THEN_ROW_END = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] [\\\"\w][\\\"\w,; ]*| )?(?:[\r\n]|\\+[nr])"
 # Matched against reversed text: that name, a separator, and the end of another cell.
 _AFTER_A_CELL = Pattern(
     r"(?:[\r\n]|[nr]\\++) ?(?:(?:\"|2200u)\\*+)?(?i:yek )?\w+?"
     r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\"]|(?:\t|t\\++|  ++)\w(?!\\)| *+(?:\||[\x82\x83]\x94\xe2|[23]052u\\))"
 )
 # With a space after each comma, a header looks like a list in code, so the whole line must be titles.
-_NAME_THEN_SPACED_CELL = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] {_QUOTE}\w+{_QUOTE})+(?:[\r\n]|\\+[nr])"
 _TITLES_BACKWARDS = (
     r"(?:[\r\n]|[nr]\\++)(?:(?:\"|2200u)\\*+)?\w+?(?:(?:(?:\"|2200u)\\*+)? [,;](?:(?:\"|2200u)\\*+)?\w+?){1,40}"
     r"(?:\n|n\\|\"|2200u|\Z)"
@@ -46,7 +45,8 @@ _HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
 _RULE = Pattern(r"(?:[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
 _LONGEST_HEADER, _LONGEST_ROW = 1024, 65536
 
-_PGPASS_START = r"(?:[0-9]{4}|:\*):[A-Za-z_*][\w*-]*:[A-Za-z_*][\w*.@-]*:"
+_PGPASS_PORT = r":(?:[0-9]{4,5}|\*):[A-Za-z_*]"  # with the fields that follow, it would slow the scan
+_PGPASS_NAMES = Pattern(r"[\w*-]{0,63}+:[A-Za-z_*][\w*.@-]{0,127}+:")
 _SURELY_POSTGRES = Pattern(r"432:|:543[0-9]:|:6543:|:2506[01]:|:26257:|:\*:|:postgres:")
 _IPV6 = Pattern(r"[0-9a-fA-F:]++")
 _PGPASS = Pattern(r"(?:\A|(?<=[\s\"':>\x92])|(?<=\\[nt]))(?:[\w./\\-]+|\*):(?:[0-9]{4,5}|\*):[\w*-]+:[\w*.@-]+:\Z")
@@ -132,8 +132,9 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
 
 
 def _pgpass(text: bytes, at: int) -> Finding | None:
-    password = _PGPASS_PASSWORD.match(text, at)
-    if not password or is_example_password(password[0]) or not (fields := _PGPASS.search(text, 0, at)):
+    names = _PGPASS_NAMES.match(text, at)
+    password = names and _PGPASS_PASSWORD.match(text, names.end())
+    if not password or is_example_password(password[0]) or not (fields := _PGPASS.search(text, 0, password.start())):
         return None
     if not _SURELY_POSTGRES.search(fields[0]):  # it may as well be an address, or a file and a line in it
         is_other = is_location(fields[0].partition(b":")[0]) or _IPV6.fullmatch(fields[0])
@@ -142,9 +143,6 @@ def _pgpass(text: bytes, at: int) -> Finding | None:
     return Finding(*password.span(), "password")
 
 
-CLUES = (Clue(_PGPASS_START, _pgpass),)
-LAYOUTS = (
-    Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR),
-    Layout(_NAME_THEN_SPACED_CELL, _table, lead=Pattern(_TITLES_BACKWARDS)),
-    Layout(_NAME_ENDS_ROW, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}")),
-)
+CLUES = (Clue(_PGPASS_PORT, _pgpass, _PGPASS_NAMES),)
+BEFORE_CELL = Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR)
+IN_LAST_CELLS = Layout(_NAME_THEN_ROW_END, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}"))

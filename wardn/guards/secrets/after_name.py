@@ -1,0 +1,19 @@
+"""One trigger for all the layouts that start at a telling name. With one for each, Hyperscan compiles twice as long."""
+
+from wardn.guards.clues import Choice, Layout
+from wardn.guards.secrets.html_tables import ENDS_CELL
+from wardn.guards.secrets.names import COMMON_ENDING
+from wardn.guards.secrets.records import OPENS_BLOCK
+from wardn.guards.secrets.tables import BEFORE_CELL, IN_LAST_CELLS
+
+
+def _layout(data: bytes | memoryview, at: int) -> Layout:
+    """Their triggers end differently."""
+    last = data[at - 1]
+    if last in b"\r\n" or (last in b"nr" and data[at - 2] == ord("\\")):
+        return OPENS_BLOCK if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":") else IN_LAST_CELLS
+    return OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL
+
+
+_TAILS = (each.trigger.removeprefix(COMMON_ENDING) for each in (OPENS_BLOCK, BEFORE_CELL, IN_LAST_CELLS, ENDS_CELL))
+CHOICE = Choice(f"{COMMON_ENDING}(?:{'|'.join(_TAILS)})", _layout)
