@@ -11,6 +11,8 @@ from functools import cached_property
 from json import dumps
 from typing import NamedTuple
 
+from wardn.guards.work import Work
+
 # A look sees this many bytes on each side of its trigger's end, which keeps the whole search linear.
 BEFORE, AFTER = 128, 320
 
@@ -92,7 +94,7 @@ class Layout(NamedTuple):
     """A clue to something that may reach further than a look sees, and hold many secrets, such as a table."""
 
     trigger: str
-    read: Callable[[bytes, int, int], Reading]  # given a text, the end of the trigger, and where it last stopped
+    read: Callable[[bytes, int, int, Work], Reading]  # given a text, the end of the trigger, and where it last stopped
     gate: Pattern | None = None
     lead: Pattern | None = None  # must match the text up to the trigger's end, reversed; in a trigger it would be slow
 

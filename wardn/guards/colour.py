@@ -13,6 +13,10 @@ _PLACE_TO_CUT = Pattern(r"\x1b|(?<!\\)\\|\n")
 _PIECE = 32768  # a text is taken in pieces, since a regular expression holds the GIL
 
 
+def _without_codes(piece: bytes) -> bytes:
+    return _CODE.sub(b"", piece) if b"\x1b" in piece or b"u001" in piece else piece
+
+
 class Uncoloured:
     """A text without its colour codes, and the way from a place in it back to the original."""
 
@@ -22,7 +26,7 @@ class Uncoloured:
         while (start := self._cuts[-1]) < len(original):
             cut = _PLACE_TO_CUT.search(original, start + _PIECE, start + 2 * _PIECE)
             self._cuts.append(cut.start() if cut else start + 2 * _PIECE - 96)
-        pieces = [_CODE.sub(b"", self._piece(index)) for index in range(len(self._cuts) - 1)]
+        pieces = [_without_codes(self._piece(index)) for index in range(len(self._cuts) - 1)]
         self.text = b"".join(pieces)
         self._starts = [0, *accumulate(map(len, pieces))]
         self._tables: dict[int, tuple[list[int], list[int]]] = {}

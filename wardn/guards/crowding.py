@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from wardn.guards.clues import AFTER, BEFORE, Finding, run_end, run_start
 from wardn.guards.scanner import Hit, Scans
+from wardn.guards.work import Work
 
 UNREAD = "unread"
 
@@ -19,9 +20,10 @@ _LAST_HITS = 4  # and so are the last of a crowd, which may open a table or a ke
 
 
 class Allowance:
-    """How much more crowded text one search may examine. It counts hits, not time, so that runs stay deterministic."""
+    """How much more crowded text one search may examine."""
 
-    def __init__(self) -> None:
+    def __init__(self, work: Work) -> None:
+        self.work = work
         self._left = _CROWDED_HITS
 
     def add(self, hits: int) -> None:
@@ -70,6 +72,7 @@ class Allowance:
         if found is None or looks > max(most_looks, self._left):
             self._left = 0
             return None
+        self.work.spend(len(found))
         if looks > most_looks or len(found) > most_hits:
             self._left = max(self._left - max(looks, len(found)), 0)
         return hits

@@ -15,11 +15,13 @@ from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
 from wardn.guards.secrets.pairs import Name, names_in, secret_under
 from wardn.guards.secrets.values import is_published
 from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
+from wardn.guards.work import TooMuchWork, Work
 
 if TYPE_CHECKING:
     from wardn.guards.secrets.custom import CustomPatterns
     from wardn.guards.secrets.personal import PersonalData
 
+_REPEAT = 25  # the steps to find one of many secrets again
 _SHORT = 256  # equal texts up to this length are examined once
 
 
@@ -84,7 +86,7 @@ class Masking:
         """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
         examined: dict[object, _Examined] = {}
         gaps: list[bytes] = []
-        allowance, allowance_for_repeats, batches = Allowance(), Allowance(), Batches(self._sniff)
+        allowance, allowance_for_repeats, batches = Allowance(Work()), Allowance(Work()), Batches(self._sniff)
 
         def examine(leaf: str | float, name: Name | None) -> _Examined:
             text = leaf if isinstance(leaf, str) else repr(leaf)
@@ -112,12 +114,22 @@ class Masking:
         def walk(visit: Rewrite, narrow: Narrow | None) -> Any:
             return rewrite_strings(value, visit, narrow, names_in, name=name, leaves=(str, int, float))
 
+        def sift() -> dict[bytes, str]:
+            gaps.clear()
+            walk(keep_gaps, None)
+            return sifted(self._kinds, b"\n".join(gaps))
+
         with self._lock:
             known = len(self._kinds)
             walk(find, lambda items: batches.flagged(items, SECRET | PLACEHOLDER))
             if len(self._kinds) > MANY:
-                walk(keep_gaps, None)
-                self._repeats = search_for(sifted(self._kinds, b"\n".join(gaps)))
+                again = sift()
+                try:
+                    allowance.work.spend(_REPEAT * len(again))
+                except TooMuchWork:
+                    examined |= {key: _unread(each.original) for key, each in examined.items() if each.secrets[MANY:]}
+                    again = sift()
+                self._repeats = search_for(again)
             elif len(self._kinds) > known:
                 self._repeats = search_for(self._kinds)
             if not self._repeats and not any(each.secrets or each.placeholders for each in examined.values()):
@@ -133,11 +145,15 @@ class Masking:
         return renumbered
 
     def _examine(self, data: bytes, name: Name | None, allowance: Allowance) -> _Examined:
-        scanned = self._clues.scan(data, SECRET | PLACEHOLDER, allowance)
+        try:
+            scanned = self._clues.scan(data, SECRET | PLACEHOLDER, allowance)
+            is_hit = scanned.hits or scanned.unread
+            secrets, placeholders = self._clues.findings(scanned, allowance.work) if is_hit else ([], [])
+        except TooMuchWork:
+            return _unread(data)
         text = scanned.text
-        secrets, placeholders = self._clues.findings(scanned) if scanned.hits or scanned.unread else ([], [])
-        if name and secret_under(name, text[:AFTER]):
-            secrets += filter(None, [secret_under(name, text)])
+        if name and (named := secret_under(name, text[:AFTER])):
+            secrets += filter(None, [named if len(text) <= AFTER else secret_under(name, text)])
         if secrets:
             secrets = [
                 each for each in secrets if each.label == "configured" or not is_published(text[each.start : each.end])
@@ -159,8 +175,15 @@ class Masking:
     def _replace(self, leaf: str | float, examined: _Examined, allowance: Allowance) -> Any:
         data, text, uncoloured, secrets, placeholders = examined
         allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
-        if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
-            secrets = secrets + self._repeats.findings(scanned)[0]
+        if len(secrets) == 1 and secrets[0][:2] == (0, len(data)) and not placeholders and isinstance(leaf, str):
+            masked = self._placeholder_for(leaf, secrets[0].label)
+            self._produced[id(masked)] = masked
+            return masked
+        try:
+            if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
+                secrets = secrets + self._repeats.findings(scanned, allowance.work)[0]
+        except TooMuchWork:
+            secrets = [Finding(0, len(text), UNREAD)]
         if not secrets and not placeholders:
             return leaf
         if not isinstance(leaf, str):
@@ -197,6 +220,10 @@ class Masking:
                 self._placeholders[secret, is_number] = candidate
                 self.found[as_number(candidate) if is_number else candidate] = secret
         return self._placeholders[secret, is_number]
+
+
+def _unread(data: bytes) -> _Examined:
+    return _Examined(data, data, None, [Finding(0, len(data), UNREAD)], [])
 
 
 def _gaps(examined: _Examined) -> Iterator[bytes]:

@@ -52,14 +52,16 @@ class FewLiterals:
     """For so few literals, to search for each in turn is quicker than to compile a scanner."""
 
     def __init__(self, literals: Sequence[bytes]) -> None:
-        self._literals = literals
+        self._numbers: dict[bytes, list[int]] = {}
+        for number, literal in enumerate(literals):
+            self._numbers.setdefault(literal, []).append(number)
 
     def hits(self, data: Any, limit: int) -> list[Hit] | None:
         text, hits = bytes(data), list[Hit]()
-        for number, literal in enumerate(self._literals):
+        for literal, numbers in self._numbers.items():
             at = -1
             while (at := text.find(literal, at + 1)) >= 0:
-                hits.append((at + len(literal), number))
+                hits += ((at + len(literal), number) for number in numbers)
                 if len(hits) > limit:
                     return None
         return hits

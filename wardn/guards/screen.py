@@ -15,10 +15,13 @@ from wardn.guards.secrets.judging import named_secret
 from wardn.guards.secrets.known import literals
 from wardn.guards.secrets.names import kind_of_name, name_ending
 from wardn.guards.strings import strings_in
+from wardn.guards.work import LOOK, TooMuchWork, Work
 
 __all__ = ["PLACEHOLDER", "PLANTED", "SECRET", "Masking", "Screen"]
 
 
+_PLANTED_WORK = 40_000, 40
+_MANY_TEXTS = 256
 _BLOB, _ODD_ESCAPE = Clue(blobs.TRIGGER, only_flags), Clue(excerpts.ODD_ESCAPE, only_flags)
 _BUILT_IN: tuple[tuple[int, AnyClue], ...] = (
     (SECRET, _BLOB),
@@ -79,16 +82,25 @@ class Screen:
 
     def planted(self, value: Any) -> str | None:
         """Why a decoded JSON value or a text seems to hold planted instructions, in fixed words."""
-        allowance, batches = Allowance(), Batches(self.sniff)
-        for text in dict.fromkeys(strings_in(value, lambda items: batches.flagged(items, PLANTED))):
-            scanned = self._clues.scan(to_bytes(text), PLANTED, allowance)
-            for at, number in scanned.hits:
-                clue = self._clues.clues[number][1]
-                if isinstance(clue, Clue) and (found := look_around(clue, scanned.text, at)):
-                    return found.label
-            if scanned.unread:
-                return planted.CROWDED
-        return None
+        allowance, batches = Allowance(Work(*_PLANTED_WORK)), Batches(self.sniff)
+        texts = dict.fromkeys(strings_in(value, lambda items: batches.flagged(items, PLANTED)))
+        try:
+            if len(texts) > _MANY_TEXTS:  # one scan mostly clears them all
+                joined = self._clues.scan(to_bytes("\0".join(texts)), PLANTED, Allowance(Work(*_PLANTED_WORK)))
+                if not joined.hits and not joined.unread:
+                    return None
+            return next(filter(None, (self._planted_in(to_bytes(text), allowance) for text in texts)), None)
+        except TooMuchWork:
+            return planted.CROWDED
+
+    def _planted_in(self, data: bytes, allowance: Allowance) -> str | None:
+        scanned = self._clues.scan(data, PLANTED, allowance)
+        for at, number in scanned.hits:
+            allowance.work.spend(LOOK)
+            clue = self._clues.clues[number][1]
+            if isinstance(clue, Clue) and (found := look_around(clue, scanned.text, at)):
+                return found.label
+        return planted.CROWDED if scanned.unread else None
 
     def _flags(self, document: memoryview, hits: list[Hit]) -> int:
         flags, clues = 0, self._clues.clues

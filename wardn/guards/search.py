@@ -10,6 +10,7 @@ from wardn.guards import colour
 from wardn.guards.clues import AFTER, BEFORE, Choice, Clue, Finding, Layout, Literal, whole_finding
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.scanner import Hit, Scanner, Scans
+from wardn.guards.work import FINDING, LOOK, Work
 
 SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
 EVERYTHING = SECRET | PLANTED | PLACEHOLDER
@@ -38,7 +39,8 @@ class ClueSet:
         self.scanner: Scans = scanner or _cached_scanner(self._triggers)
 
     def scan(self, data: bytes, wanted: int, allowance: Allowance) -> Scanned:
-        """The hits of the wanted clues that pass their gates."""
+        """The hits of the wanted clues that pass their gates. Raises TooMuchWork, as `findings` does."""
+        allowance.work.earn(len(data))
         hits, unread, uncoloured = allowance.all_hits(self.scanner, data), list[Finding](), None
         if hits == []:
             return Scanned(data, hits, unread, None)
@@ -55,7 +57,7 @@ class ClueSet:
             hits = [hit for hit in hits if self._serves(hit[1], wanted) and self._admits(data, hit)]
         return Scanned(data, sorted(hits), unread, uncoloured)
 
-    def findings(self, scanned: Scanned) -> tuple[list[Finding], list[Finding]]:
+    def findings(self, scanned: Scanned, work: Work) -> tuple[list[Finding], list[Finding]]:
         """The secrets in the order of their clues, and the placeholders in the order of the text."""
         text, unread = scanned.text, scanned.unread
         ranked: list[tuple[int, Finding]] = []
@@ -69,16 +71,19 @@ class ClueSet:
             elif isinstance(clue, Choice):
                 layouts.append((at, number, clue.layout(text, at)))
             elif flag == PLACEHOLDER:
+                work.spend(4)
                 placeholders += filter(None, [clue.look(text, at)])
             elif isinstance(clue, Literal):
+                work.spend(4)
                 ranked += ((number, finding) for finding in [clue.look(text, at)] if finding)
-            elif furthest.start < at < furthest.end - AFTER or (placeholders and at <= placeholders[-1].end):
-                continue
-            elif finding := whole_finding(clue, text, at):
-                ranked.append((number, finding))
-                furthest = finding if finding.end > furthest.end else furthest
+            elif not (furthest.start < at < furthest.end - AFTER or (placeholders and at <= placeholders[-1].end)):
+                work.spend(LOOK)
+                if finding := whole_finding(clue, text, at):
+                    work.spend(FINDING)
+                    ranked.append((number, finding))
+                    furthest = finding if finding.end > furthest.end else furthest
         if layouts:
-            ranked += _read_layouts(text, layouts, unread)
+            ranked += _read_layouts(text, layouts, unread, work)
         return [*unread, *(finding for _, finding in sorted(ranked))], placeholders
 
     def _serves(self, number: int, wanted: int) -> bool:
@@ -90,7 +95,7 @@ class ClueSet:
 
 
 def _read_layouts(
-    text: bytes, layouts: list[tuple[int, int, Layout]], unread: list[Finding]
+    text: bytes, layouts: list[tuple[int, int, Layout]], unread: list[Finding], work: Work
 ) -> Iterator[tuple[int, Finding]]:
     """Read the text between the unread stretches. A layout that runs on into one leaves all that follows unread."""
     starts = [0, *(stretch.end - AFTER - BEFORE for stretch in unread)]
@@ -101,7 +106,9 @@ def _read_layouts(
         read_up_to: dict[object, int] = {}  # no reader takes the same text twice
         for at, number, layout in hits:
             if (floor := read_up_to.get(layout.read, 0)) < at - start <= len(piece):
-                findings, end = layout.read(piece, at - start, floor)
+                work.spend(3)
+                findings, end = layout.read(piece, at - start, floor, work)
+                work.spend(FINDING * len(findings))
                 read_up_to[layout.read] = end
                 yield from ((number, finding.moved(start)) for finding in findings)
                 if part < len(unread) and end > len(piece) - BEFORE:

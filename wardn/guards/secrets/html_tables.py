@@ -4,6 +4,7 @@ from wardn.guards.clues import GREATER, Finding, Layout, Pattern, Reading
 from wardn.guards.secrets.judging import named_secret
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.values import is_opaque, mixes_letters_and_digits
+from wardn.guards.work import LOOK, Work
 
 _LESS = r"(?:<|\\+u003[cC])"
 _TAG_END = rf"(?:(?!{GREATER})[^<]){{0,400}}+{GREATER}"
@@ -19,14 +20,16 @@ _CLOSES_CELL = Pattern(
 _LONGEST_ROW = 8192
 
 
-def _table(text: bytes, at: int, floor: int) -> Reading:
+def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     """Read from the start of the trigger's row to the end of its table."""
     earliest = max(at - _LONGEST_ROW, floor)
+    work.spend((at - earliest) // 16)
     done = max((row.start() for row in _PART.finditer(text, earliest, at) if row["row"]), default=earliest)
     found: list[Finding] = []
     columns: dict[int, bytes] = {}
     column, previous, is_first_row = 0, b"", True
     while (part := _PART.search(text, done, done + _LONGEST_ROW)) and not (part["end"] and part.end() > at):
+        work.spend(LOOK if part["text"] else 2 + len(part[0]) // 16)
         done = part.end()
         if part["text"] is None:
             is_first_row = done < at

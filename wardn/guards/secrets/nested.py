@@ -9,6 +9,7 @@ from typing import Any
 from wardn.guards.clues import Pattern
 from wardn.guards.secrets.judging import Form
 from wardn.guards.secrets.lines import LINE_NUMBER, QUOTED_TEXT, Lines
+from wardn.guards.work import Work
 
 _TOKEN = Pattern(
     rf"(?:{QUOTED_TEXT}|(?P<word>[\w+/.~$-][\w+/.~$@!#%^&*-]*+(?:=+(?=[\s,\]}}]))?))(?P<names> ?(?:[:=]|\\+u003[dD]))?"
@@ -60,12 +61,13 @@ def _add(container: Any, key: str | None, value: Any) -> None:
         container[key] = [container[key], value]
 
 
-def bracketed(text: bytes, start: int) -> tuple[Any, int]:
+def bracketed(text: bytes, start: int, work: Work) -> tuple[Any, int]:
     """The mapping or list whose bracket opens at `start`, and where it ends."""
     root: list[Any] = []
     stack: list[Any] = [root]
     key, at = None, start
     while token := _TOKEN.search(text, at, at + _WINDOW):
+        work.spend(6 if token["opens"] else 3)
         at = token.end()
         if token["opens"]:
             child: Any = {} if token["opens"] == b"{" else []
@@ -86,19 +88,21 @@ def bracketed(text: bytes, start: int) -> tuple[Any, int]:
     return root[0], at
 
 
-def open_brace(text: bytes, at: int, floor: int) -> int | None:
+def open_brace(text: bytes, at: int, floor: int, work: Work) -> int | None:
     """The innermost brace after `floor` that is still open at `at`."""
     depth = 0
+    work.spend(min(at - floor, 8 * _WINDOW) // 1000)
     for brace in _BRACE.finditer(text[max(floor, at - 8 * _WINDOW) : at][::-1]):
+        work.spend(1)
         depth += 1 if brace[0] == b"}" else -1
         if depth < 0:
             return at - brace.end()
     return None
 
 
-def indented(text: bytes, at: int, floor: int, *, with_siblings: bool) -> tuple[Any, int]:
+def indented(text: bytes, at: int, floor: int, work: Work, *, with_siblings: bool) -> tuple[Any, int]:
     """The field on the line that holds `at`, alone or with the rest of its mapping, and where that ends."""
-    lines = Lines(text, at, floor)
+    lines = Lines(text, at, floor, work)
     first = _FIELD.match(text, lines.start, lines.start + 400)
     if not first or not first["key"] or at > first.end() + 100:
         return {}, at
@@ -152,6 +156,7 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
         is_sibling = depth == column and line_start > start
         if _is_outside(field, column) or (is_sibling and (is_item or not with_siblings)):
             break
+        lines.work.spend(4)
         block, done = None, line_end
         if not field["key"] and not is_item:  # a value on the line after its key
             _, mapping, key = stack[-1]
@@ -169,7 +174,7 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
             stack[-1][2] = field["key"].decode()
         _, mapping, key = stack[-1]
         if text.startswith((b"{", b"["), field.end(), line_end):
-            value, end = bracketed(text, field.end())
+            value, end = bracketed(text, field.end(), lines.work)
             done = max(done, end)
         elif _BLOCK_SCALAR.fullmatch(text, field.end(), line_end):
             value = block = _placed(text, 0, 0, Form.QUOTED)

@@ -148,7 +148,7 @@ def _item_name(items: list[Any] | tuple[Any, ...], index: int, own: Name | None)
     if isinstance(previous, str):
         if previous in _PAYLOAD_OPTIONS and any(word in ("secret", "secretsmanager") for word in items[:3]):
             return _SECRET
-        if (word := _telling(previous)) and not is_plural(word):
+        if (len(items) == 2 or previous.startswith("--")) and (word := _telling(previous)) and not is_plural(word):
             if previous.startswith("--"):
                 return Name(word, Tie.LABEL)
             if len(items) == 2:  # a pair, as in a list of headers

@@ -7,6 +7,7 @@ from wardn.guards.secrets import nested
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.pairs import Name, Tie, names_in, secret_under
 from wardn.guards.strings import rewrite_strings
+from wardn.guards.work import LOOK, Work
 
 _QUOTES = r"""[\\"'u027]"""
 _IS = r"""[\\"'u0237dD :=]+"""  # a colon or an equals sign, with quotes and escapes
@@ -26,45 +27,54 @@ _ENDS_VALUE = Pattern(r"[\\\"'\r\n]|\Z")
 _ESCAPED_MARK = Pattern(r"u00[23][27dD]")
 _UP_TO_COLON = Pattern(rf"(?:{_QUOTES}* ?:)?")
 _IN_BRACES = Pattern(r"""(?:["']|u002[27]|[{,] ?\w{1,16}) ?:[^:]*(?::\w+)?\Z""")
+_SHORT_NUMBERS = Pattern(r"(?>[\s,]*+(?:[0-9]{1,9}+(?![0-9])|\\++[nrt]))*+\s*\]")  # as a model's `tokens` are
 _LONGEST_STRING = 65536
 _DEEPEST = 3  # data in a string in data, as in an annotation of a Kubernetes object
 
 
-def _block(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
+def _block(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
     """What stands under a telling name."""
     if text[at - 1] not in b"{[":
-        data, end = nested.indented(text, text.rindex(b":", 0, at), floor, with_siblings=False)
-        return Reading(_secrets_in(text, data, None, depth), end)
+        data, end = nested.indented(text, text.rindex(b":", 0, at), floor, work, with_siblings=False)
+        return Reading(_secrets_in(text, data, None, work, depth), end)
     name = name_ending(_ESCAPED_MARK.sub(b"", text[max(at - 120, 0) : at - 1]).rstrip(b"\\\"' :=>"))
-    if not kind_of_name(name):
+    kind = kind_of_name(name)
+    if not kind or (kind == "key" and _SHORT_NUMBERS.match(text, at)):
         return Reading([], at)
-    data, end = nested.bracketed(text, at - 1)
-    return Reading(_secrets_in(text, data, Name(name, Tie.KEY), depth), end)
+    data, end = nested.bracketed(text, at - 1, work)
+    return Reading(_secrets_in(text, data, Name(name, Tie.KEY), work, depth), end)
 
 
-def _labelled(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
-    is_worth_reading = b"alue" in (near := text[max(at - 2048, 0) : at + 2048]) or b"default" in near
-    return _record(text, at, floor, depth) if is_worth_reading else Reading([], floor)
+def _labelled(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
+    work.spend(6)
+    near = text[max(at - 2048, 0) : at + 2048]
+    is_worth_reading = near.count(b"alue") > near.count(b"alueFrom") or b"default" in near
+    return _record(text, at, floor, work, depth) if is_worth_reading else Reading([], floor)
 
 
-def _record(text: bytes, at: int, floor: int, depth: int = 0) -> Reading:
+def _record(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
     """The mapping that holds a label or a marker."""
     colon = _UP_TO_COLON.match(text, at)
     in_braces = colon and _IN_BRACES.search(text, max(at - 100, 0), colon.end())
-    brace = nested.open_brace(text, at, floor) if in_braces else None
-    data, end = nested.indented(text, at, floor, with_siblings=True) if brace is None else nested.bracketed(text, brace)
-    return Reading(_secrets_in(text, data, None, depth), end)
+    brace = nested.open_brace(text, at, floor, work) if in_braces else None
+    if brace is None:
+        data, end = nested.indented(text, at, floor, work, with_siblings=True)
+    else:
+        data, end = nested.bracketed(text, brace, work)
+    return Reading(_secrets_in(text, data, None, work, depth), end)
 
 
-def _secrets_in(text: bytes, data: Any, name: Name | None, depth: int) -> list[Finding]:
+def _secrets_in(text: bytes, data: Any, name: Name | None, work: Work, depth: int) -> list[Finding]:
     found: list[Finding] = []
+    work.spend(6)
 
     def visit(leaf: str, name: Name | None) -> str:
         if isinstance(leaf, nested.Placed):
+            work.spend(LOOK if name else 2)
             value = text[leaf.start : leaf.end]
             # A value straight after its name is left to `assignments`, which knows more ways of writing one.
             secret = secret_under(name, value, leaf.form) if name and name.tie is not Tie.KEY else None
-            inner = [secret] if secret else _in_string(value, depth + 1)
+            inner = [secret] if secret else _in_string(value, work, depth + 1)
             found.extend(each.moved(leaf.start) for each in inner)
         return leaf
 
@@ -72,16 +82,17 @@ def _secrets_in(text: bytes, data: Any, name: Name | None, depth: int) -> list[F
     return found
 
 
-def _in_string(text: bytes, depth: int) -> list[Finding]:
+def _in_string(text: bytes, work: Work, depth: int) -> list[Finding]:
     """A reader has passed over the triggers in a string, so they are looked for again."""
     if depth >= _DEEPEST or b":" not in text or not 20 < len(text) < _LONGEST_STRING:
         return []
     found: list[Finding] = []
+    work.spend(6 + len(text) // 8)
     for trigger, layout in _TRIGGERED:
         done = 0
         for at in (match.end() for match in trigger.finditer(text)):
             if at > done and layout.admits(text, at):
-                findings, end = layout.read(text, at, done, depth)  # type: ignore[call-arg]
+                findings, end = layout.read(text, at, done, work, depth)  # type: ignore[call-arg]
                 found, done = found + findings, max(end, at)
     return found
 
@@ -94,7 +105,7 @@ LAYOUTS = (
     Layout(r"[sS]ecret[\\\"':]", _record, Pattern(rf"(?:{_IS})?[tT]rue")),
     Layout("Secret", _record, Pattern(r"(?![\w(])"), lead=Pattern(rf"terceS{_IS}dnik")),
     Layout("Opaque", _record, _ENDS_VALUE, lead=Pattern(rf"euqapO{_IS}epyt")),
-    Layout("columns", _record, Pattern(rf"{_QUOTES}+\s*:\s*\[[^\]]{{0,4000}}?{COMMON_ENDING}")),
+    Layout("columns", _record, Pattern(rf"{_QUOTES}+\s*:\s*\[[^\[\]]{{0,4000}}?{COMMON_ENDING}")),
     Layout("SecureString", _record, _ENDS_VALUE),
     Layout("keyName", _record, Pattern(rf"{_QUOTES}+:")),
     Layout("kty", _record, Pattern(_QUOTES)),

@@ -8,6 +8,7 @@ from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading, only_fla
 from wardn.guards.secrets.lines import QUOTED_TEXT
 from wardn.guards.secrets.names import kind_of_name
 from wardn.guards.secrets.values import is_example_password, is_location, looks_generated, mixes_letters_and_digits
+from wardn.guards.work import Work
 
 # Commands that take nothing but secrets.
 _SECRET_STORES = (
@@ -57,13 +58,15 @@ _VARIABLE_NAME = Pattern(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[A-Z]{3,}")
 _LONGEST = 8192
 
 
-def _command(text: bytes, at: int, floor: int, *, takes_settings: bool = False, is_login: bool = False) -> Reading:
+def _command(
+    text: bytes, at: int, floor: int, work: Work, *, takes_settings: bool = False, is_login: bool = False
+) -> Reading:
     earliest, latest = max(at - _LONGEST, floor), at + _LONGEST
     line_start = max(text.rfind(b"\n", earliest, at), earliest)
     last_space = text.rfind(b" ", at - 2, at) if text[at - 1] in b" -" else at  # some triggers reach into an option
-    words = _words(text, last_space, latest)
+    words = _words(text, last_space, latest, work)
     found = []
-    for start, end in (*_input(text, line_start, at, latest), *_arguments(words, is_login)):
+    for start, end in (*_input(text, line_start, at, latest, work), *_arguments(words, is_login)):
         value = _TRAILING_BREAK.sub(b"", text[start:end])
         is_setting = takes_settings and not (len(value) >= 8 and mixes_letters_and_digits(value))
         is_harmless = is_example_password(value) or is_location(value) or (is_setting and not looks_generated(value))
@@ -72,19 +75,21 @@ def _command(text: bytes, at: int, floor: int, *, takes_settings: bool = False, 
     return Reading(found, at)
 
 
-def _input(text: bytes, line_start: int, at: int, latest: int) -> Iterator[tuple[int, int]]:
+def _input(text: bytes, line_start: int, at: int, latest: int, work: Work) -> Iterator[tuple[int, int]]:
     """What is piped into the command, or given in a here-document."""
     if b"|" in text[line_start:at] and (piped := _PIPED.search(text, line_start, at)):
         yield _span(piped)
     mark = text.find(b"<<", line_start, max(text.find(b"\n", at, latest), 0))
+    work.spend(3 + (at - line_start) // 32 + (100 if mark >= 0 else 0))
     if mark >= 0 and (document := _HERE_DOCUMENT.match(text, mark, latest)):
         yield document.span(2)
 
 
-def _words(text: bytes, at: int, end: int) -> Iterator[Match[bytes]]:
+def _words(text: bytes, at: int, end: int, work: Work) -> Iterator[Match[bytes]]:
     for _ in range(64):
         if not (word := _NEXT_WORD.match(text, at, end)):
             return
+        work.spend(3 + len(word[0]) // 64)
         yield word
         at = word.end()
 

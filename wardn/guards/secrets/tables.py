@@ -13,6 +13,7 @@ from wardn.guards.secrets.values import (
     looks_generated,
     mixes_letters_and_digits,
 )
+from wardn.guards.work import LOOK, Work
 
 Span = tuple[int, int]
 
@@ -53,29 +54,30 @@ _PGPASS = Pattern(r"(?:\A|(?<=[\s\"':>\x92])|(?<=\\[nt]))(?:[\w./\\-]+|\*):(?:[0
 _PGPASS_PASSWORD = Pattern(r"(?:[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr\"u]|\Z))")
 
 
-def _table(text: bytes, at: int, floor: int) -> Reading:
+def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     """The trigger's line is either a row that holds a name and its value, or the header of the rows below."""
     at -= 1  # the trigger may end with the line's break
-    lines = Lines(text, at - (text[at - 1 : at] == b"\\"), max(floor, at - _LONGEST_HEADER))
+    lines = Lines(text, at - (text[at - 1 : at] == b"\\"), max(floor, at - _LONGEST_HEADER), work)
     rows = lines.downwards(lines.start)
     start, end = next(rows, (at, at))
     shape = _shape(text, start, end) if end - start <= _LONGEST_HEADER else None
     if shape is None:
         return Reading([], end)
     cells = _cells(shape, text, start, end)
+    work.spend(LOOK + 4 * len(cells))
     titles = [text[start:end] for start, end in cells]
     names = {column: name for column, title in enumerate(titles) if (name := _telling(title))}
     pairs = [(name, cells[column + 1]) for column, name in names.items() if column + 1 < len(cells)]
     beside = [found for name, cell in pairs if (found := _secret(name, text, cell, None))]
     is_header = bool(names) and all(map(_HEADING.fullmatch, titles))
     if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
-        below, last = _columns(text, rows, shape, titles, names)
+        below, last = _columns(text, rows, shape, titles, names, work)
         return Reading(below, max(end, last))
     return Reading(beside, end)
 
 
 def _columns(
-    text: bytes, rows: Iterator[Span], shape: Pattern, titles: list[bytes], names: dict[int, bytes]
+    text: bytes, rows: Iterator[Span], shape: Pattern, titles: list[bytes], names: dict[int, bytes], work: Work
 ) -> Reading:
     """The secrets under the `names` of a header, down to an empty line or a few that are no rows."""
     first = next(column for column, title in enumerate(titles) if title)
@@ -89,6 +91,7 @@ def _columns(
         if end - start <= _LONGEST_ROW and _RULE.fullmatch(text, content, end):
             continue
         cells = _cells(shape, text, start, end) if end - start <= _LONGEST_ROW else []
+        work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
         if not 2 <= len(cells) <= len(titles):
             misfits += 1
             continue

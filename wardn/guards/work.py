@@ -1,0 +1,25 @@
+"""The most work that one search may do. It counts steps, not time, so that runs stay deterministic."""
+
+LOOK, FINDING = 7, 11  # the steps to judge a value, and to mask a secret
+
+
+class TooMuchWork(Exception):
+    pass
+
+
+class Work:
+    """A step is about a microsecond. A search has `least` of them, or `per_kb` for each 1,000 bytes if that is more."""
+
+    def __init__(self, least: int = 120_000, per_kb: int = 120) -> None:
+        self._limit, self._per_kb = least, per_kb
+        self._bytes = self._steps = 0
+
+    def earn(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes * self._per_kb > self._limit * 1000:
+            self._limit = self._bytes * self._per_kb // 1000
+
+    def spend(self, steps: int) -> None:
+        if self._steps + steps > self._limit:
+            raise TooMuchWork
+        self._steps += steps
