@@ -13,7 +13,7 @@ from wardn.policy.subjects import Part, Subject, spelled
 _ADDRESS_NAME = re.compile(
     r"(?:(?:^|[_-])(?i:{0})|(?<=[a-z])(?=[A-Z])(?i:{0}))s?$".format("ur[li]|href|host|hostname|domain")
 )
-_REMOTE = re.compile(r"(?:[\w.-]++@[\w.-]++|[\w-]++(?:\.[\w-]++)++):(?!//)")  # git@host:path, as git and scp take it
+_REMOTE = re.compile(r"(?:[\w.-]++@[\w.-]++|[\w-]++(?>\.[\w-]++)++):(?!//)")  # git@host:path, as git and scp take it
 _TAKES_REMOTES = ("git ", "scp ", "rsync ", "sftp ")
 
 

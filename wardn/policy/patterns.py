@@ -11,7 +11,7 @@ TextTest = Callable[[str], object]
 _MAGIC = re.compile(r"[*?[]")
 _BRACKETS = re.compile(r"\[!?\]?[^\]]*\]")
 _BRACKETS_KEPT = re.compile(f"({_BRACKETS.pattern})")
-_GLOB_PIECE = re.compile(r"(?s)(?P<lone>(?<![^ ])\*++(?![^ ]))|\[(?P<negated>!)?+(?P<set>\]?+[^\]]*+)\]|.")
+_GLOB_PIECE = re.compile(r"(?s)(?P<lone>(?<![^ ])\*++(?![^ ]))|\[(?>(?P<negated>!)?)(?P<set>\]?+[^\]]*+)\]|.")
 
 
 def is_glob(pattern: str) -> bool:

@@ -7,12 +7,12 @@ from wardn.guards.secrets.values import is_opaque, mixes_letters_and_digits
 from wardn.guards.work import LOOK, Work
 
 _LESS = r"(?:<|\\+u003[cC])"
-_TAG_END = rf"(?:(?!{GREATER})[^<]){{0,400}}+{GREATER}"
+_TAG_END = rf"(?>(?!{GREATER})[^<]){{0,400}}+{GREATER}"
 _SPACE = r"(?>\s|\\+[nrt])*+"
-_INLINE = rf"(?:{_LESS}(?!\\*/?(?i:t[dhr]|d[dt]|table)\b){_TAG_END}{_SPACE}){{0,8}}+"
+_INLINE = rf"(?>{_LESS}(?!\\*/?(?i:t[dhr]|d[dt]|table)\b){_TAG_END}{_SPACE}){{0,8}}+"
 _PART = Pattern(
     rf"{_LESS}(?:(?P<row>(?i:tr))\b|(?P<end>\\*/(?i:table|dl))\b"
-    rf"|(?i:t[dh]|d[dt])\b{_TAG_END}{_SPACE}{_INLINE}(?P<text>(?:[^<\\\r\n]++|(?!{_LESS})\\++(?![nrt]))*+))"
+    rf"|(?i:t[dh]|d[dt])\b{_TAG_END}{_SPACE}{_INLINE}(?P<text>(?>[^<\\\r\n]++|(?!{_LESS})\\++(?![nrt]))*+))"
 )
 _CLOSES_CELL = Pattern(
     rf"(?:(?:b|strong|code|span|em|p|a|label){GREATER}{_SPACE}{_LESS}\\*/){{0,4}}(?i:t[dh]|dt){GREATER}"

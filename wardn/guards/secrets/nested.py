@@ -19,7 +19,7 @@ _BRACE = Pattern(r"[{}]")
 _FIELD = Pattern(
     rf"{LINE_NUMBER}(?P<lead>[ \t+-]*+)(?:\\*[\"']?(?P<key>[\w./-]++)\\*[\"']?(?::(?![^ \t\\\r\n])| +=(?= ))[ \t]*)?"
 )
-_SCALAR = Pattern(rf"{QUOTED_TEXT}|(?P<word>[^\s#](?:[^\s]++|[ ](?![ #]))*+)")
+_SCALAR = Pattern(rf"{QUOTED_TEXT}|(?P<word>[^\s#](?>[^\s]++|[ ](?![ #]))*+)")
 _BLOCK_SCALAR = Pattern(r"(?:\||>|\\+u003[eE])[+-]?[0-9]?")
 _WINDOW = 1 << 17  # the most that one regular expression is given, since it holds the GIL
 

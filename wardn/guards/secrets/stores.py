@@ -46,7 +46,7 @@ _PAIR_OPTIONS = (b"--from-literal", b"--set")
 
 _WORD = rf"(?:{QUOTED_TEXT}|(?P<bare>[^\s|;&\"'`\\<>()]++))"
 _NEXT_WORD = Pattern(
-    r"(?:[ \t]|\\+\r?\n)++(?P<input>(?:<|\\+u003[cC]){3} *)?"
+    r"(?>[ \t]|\\+\r?\n)++(?P<input>(?:<|\\+u003[cC]){3} *)?"
     rf"(?P<name>--?[\w-]++=(?:[\w.-]++=(?!=))?|[\w.-]++=(?![=\s]))?{_WORD}"
 )
 _PIPED = Pattern(

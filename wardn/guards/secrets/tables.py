@@ -37,13 +37,13 @@ _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:stri
 _LINE_NUMBER = Pattern(LINE_NUMBER)
 # Each separator, with what matches a cell up to the next one. The first that a header holds is the table's.
 _CELLS = tuple(
-    (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?:[^"\\]|""|\\++(?!"))*+)\\*"|(.*?))[ ]*?(?:{separator}|\Z)'))
+    (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?>[^"\\]|""|\\++(?!"))*+)\\*"|(.*?))[ ]*?(?:{separator}|\Z)'))
     for separator in (_BAR, rf"{_TAB}+", "  +", ",", ";")
 )
 _CSV = [cell for _, cell in _CELLS[-2:]]
 _MOST_MISFITS = 3
 _HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
-_RULE = Pattern(r"(?:[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
+_RULE = Pattern(r"(?>[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
 _LONGEST_HEADER, _LONGEST_ROW = 1024, 65536
 
 _PGPASS_PORT = r":(?:[0-9]{4,5}|\*):[A-Za-z_*]"  # with the fields that follow, it would slow the scan
@@ -51,7 +51,7 @@ _PGPASS_NAMES = Pattern(r"[\w*-]{0,63}+:[A-Za-z_*][\w*.@-]{0,127}+:")
 _SURELY_POSTGRES = Pattern(r"432:|:543[0-9]:|:6543:|:2506[01]:|:26257:|:\*:|:postgres:")
 _IPV6 = Pattern(r"[0-9a-fA-F:]++")
 _PGPASS = Pattern(r"(?:\A|(?<=[\s\"':>\x92])|(?<=\\[nt]))(?:[\w./\\-]+|\*):(?:[0-9]{4,5}|\*):[\w*-]+:[\w*.@-]+:\Z")
-_PGPASS_PASSWORD = Pattern(r"(?:[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr\"u]|\Z))")
+_PGPASS_PASSWORD = Pattern(r"(?>[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr\"u]|\Z))")
 
 
 def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:

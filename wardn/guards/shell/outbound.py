@@ -60,7 +60,7 @@ _DEPLOYS_AS_TOLD = _by_program(
 _APPLIES = _by_program(
     {
         # An operand is a saved plan, which somebody could review.
-        "terraform tofu terragrunt": _ANY + r"(?:run-all )?apply(?: -(?:var|var-file|target) \S++| -\S++)*+$",
+        "terraform tofu terragrunt": _ANY + r"(?:run-all )?apply(?> -(?:var|var-file|target) \S++| -\S++)*+$",
         "pulumi": _ANY + "(?:up|update)(?!.* --plan)",
     }
 )

@@ -28,8 +28,8 @@ class Piece(NamedTuple):
 
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
-_PLAIN = r"{0}(?:[^{0}]++|{0}{0})*+{0}"
-_ESCAPED = r"{0}(?:[^{0}\\]++|\\.|{0}{0})*+{0}"
+_PLAIN = r"{0}(?>[^{0}]++|{0}{0})*+{0}"
+_ESCAPED = r"{0}(?>[^{0}\\]++|\\.|{0}{0})*+{0}"
 _NUMBER = rf"(?>0x[0-9a-fA-F]+|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![{_LETTER}$])"
 _PARAMETER = rf"\?[0-9]*+|:[A-Za-z_]\w*+(?![{_LETTER}$(:])"
 _OPERATOR = r"<=>|->>?|<<|>>|<>|[<>!=]=|\|\||&&|[-+*/%<>=~&|^!]"
@@ -42,7 +42,7 @@ def _pattern(dialect: Dialect, backslashes: bool) -> re.Pattern[str]:
     quotes = _ESCAPED if backslashes else _PLAIN
     string, double, backticks = quotes.format("'"), _PLAIN.format('"'), _PLAIN.format("`")
     if dialect == "postgres":
-        sign = r"(?:(?!--|/\*)[-+*/<>=~!@#%^&|`?])"
+        sign = r"(?>(?!--|/\*)[-+*/<>=~!@#%^&|`?])"
         rules = {
             "space": r"--[^\n\r]*+",
             "nested": r"/\*",
@@ -52,7 +52,7 @@ def _pattern(dialect: Dialect, backslashes: bool) -> re.Pattern[str]:
             "quoted": double,
             "value": r"\$[0-9]++",
             # An operator ends in + or - only if it has one of the rarer signs, so `a<-1` compares.
-            "operator": rf"(?=(?:(?!--|/\*)[-+*/<>=]){{0,8}}+[~!@#%^&|`?]){sign}++|{sign}{{0,8}}(?!/\*)[*/<>=]|[-+]",
+            "operator": rf"(?=(?>(?!--|/\*)[-+*/<>=]){{0,8}}+[~!@#%^&|`?]){sign}++|{sign}{{0,8}}(?!/\*)[*/<>=]|[-+]",
             "open": r"['\"]",
             "odd": r"[uU]&(?=\")",
         }

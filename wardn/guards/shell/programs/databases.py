@@ -13,7 +13,7 @@ from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT, Dialect, Statement, cla
 
 # The clients' own commands that only describe the database or shape the output.
 _INSPECTS = (
-    r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: (?:[\w.*]|\"\w++\")++)?;?"
+    r"\\(?:d[a-zA-Z]{0,3}|l|list|conninfo|x)\+?(?: (?>[\w.*]|\"\w++\")++)?;?"
     r"|\.(?:tables|schema|fullschema|indexes|indices|databases|dbinfo|dump|headers?|mode)(?: [\w%]++)?;?"
 )
 _DIALECTS: dict[str, Dialect] = {
