@@ -4,8 +4,6 @@ python scripts/eval_masking.py ~/src/okhttp ~/src/caddy --show
 """
 
 import argparse
-import random
-import re
 import subprocess
 import sys
 import time
@@ -20,11 +18,6 @@ from wardn.guards.placeholders import restore
 from wardn.guards.screen import PLANTED, SECRET, Screen
 
 SKIPPED_FOLDERS = {".git", "__pycache__"}
-# Each is repeated to 1 MB, with four random characters for each §. So is a mix of them all.
-HOSTILE = (
-    *("\u200b", "curl ", "token=", "-api-key ", "pwd=a1b2 ", "DB_PASSWORD=§§\n", "dckr_pat_", "ignore all ", "eyJ"),
-    *("[masked:jwt:1.1]", "\x1b[31mpwd\x1b[m=§ ", "password: {", "kind: Secret\n", "gh secret set ", "password\t§§\n"),
-)
 START = (
     "import msgspec, time; start = time.process_time(); from wardn.guards.screen import Screen; Screen();"
     "print(time.process_time() - start)"
@@ -97,19 +90,6 @@ def row(name: str, totals: Counter[str]) -> str:
     return f"| {name} | {size / 1e6:.1f} | {counts} | {totals['sniff'] / size:.2f} | {totals['mask'] / size:.2f} |"
 
 
-def floods() -> Iterator[str]:
-    rng = random.Random(0)
-    for units in (*([unit] for unit in HOSTILE), HOSTILE):
-        text = "".join(rng.choices(units, k=350_000)).encode()[:1_000_000].decode(errors="ignore")
-        yield re.sub("§", lambda _: rng.randbytes(2).hex(), text).encode()[:1_000_000].decode(errors="ignore")
-
-
-def screen_all(screen: Screen, text: str) -> None:
-    screen.sniff(as_result(text))
-    screen.masking(1).mask(text)
-    screen.planted(text)
-
-
 def print_fixed_costs(screen: Screen) -> None:
     small = as_result("The quick brown fox jumps over the lazy dog now and then. " * 3)
     print(
@@ -120,8 +100,6 @@ def print_fixed_costs(screen: Screen) -> None:
     ]
     rows[6000] = {"password": "Tr0ub" + "4dor"}
     print(f"mask, 1 MB of JSON rows, one secret: {best_seconds(lambda: screen.masking(1).mask(rows)) * 1e3:.1f} ms")
-    hostile = max(best_seconds(partial(screen_all, screen, text)) for text in floods())
-    print(f"sniff, mask and planted, nothing but triggers: {hostile:.2f} s/MB")
     starts = (float(subprocess.check_output([sys.executable, "-c", START])) for _ in range(7))
     print(f"import and build: {min(starts) * 1e3:.0f} ms")
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from benchmarks import clients, contenders
+from benchmarks import clients, contenders, floods
 from benchmarks.clients import Agent, Stdio, call_template
 from benchmarks.contenders import WARDN
 from wardn.ledger.runs import run_of
@@ -162,6 +162,12 @@ def neighbours(setups, rounds):
     )
 
 
+def triggers(_setups, rounds):
+    """Text that is all triggers for the guards, in 45 shapes."""
+    figures = {"wardn": floods.slowest(min(rounds, 3)) * 1e3}
+    yield Row("screening 1 MB that is all triggers, worst shape", "ms", figures, [(None, "≤", 200)])
+
+
 def timed(command, **options):
     started = time.perf_counter()
     done = subprocess.run(command, check=True, text=True, **({"capture_output": True} | options))
@@ -239,4 +245,7 @@ def memory(setups, _rounds):
         yield Row(f"{name}'s peak memory, 1,000,000 calls", "MB", figures, [(None, "≤", 60), *flat])
 
 
-ROWS = {row.__name__: row for row in (small, busy, slow, large, start, scale, serve, neighbours, audit, hook, memory)}
+ROWS = {
+    row.__name__: row
+    for row in (small, busy, slow, large, start, scale, serve, neighbours, triggers, audit, hook, memory)
+}
