@@ -1,5 +1,6 @@
 """What a secret looks like: one module for each way of telling."""
 
+from wardn.guards.clues import Choice, Layout
 from wardn.guards.secrets import after_name, assignments, blocks, headers, markup, providers, records, stores, tables
 
 # Where two of them find the same text, the earlier one names its kind.
@@ -12,4 +13,4 @@ CLUES = (
     *tables.CLUES,
     *stores.CLUES,
 )
-LAYOUTS = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS)
+LAYOUTS: tuple[Choice | Layout, ...] = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS)
