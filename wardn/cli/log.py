@@ -10,6 +10,7 @@ from wardn.audit.history.clock import stamp, time_span
 from wardn.audit.history.search import LoggedCall, Query, open_history
 from wardn.audit.naming import call_name, json_text, reviewer_name, shown_args
 from wardn.base.terminal import clipped
+from wardn.cli.options import DatabaseUrl
 from wardn.cli.output import complain, local_time
 
 ARGS_WIDTH = 200
@@ -29,6 +30,7 @@ def log(
     grep: str = "",
     follow: Annotated[bool, Parameter(alias="-f")] = False,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
+    database: DatabaseUrl = "",
 ) -> None:
     """List the calls of all your runs, oldest first.
 
@@ -68,7 +70,9 @@ def log(
         grep=grep,
     )  # fmt: skip
     form = _as_json if as_json else _as_text
-    with open_history(complain) as history:
+    if database:
+        from wardn.fleet import history as fleet
+    with fleet.open_history(database, complain) if database else open_history(complain) as history:
         for call in history.follow(query) if follow else history.calls(query):
             if call:
                 sys.stdout.write(form(call) + "\n")

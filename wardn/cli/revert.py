@@ -1,5 +1,6 @@
 """`wardn revert`: undo a session's changes to the project, or a run's writes through its servers."""
 
+import functools
 import os
 import sys
 from collections import Counter
@@ -14,6 +15,7 @@ from wardn.base.errors import CANNOT, WardnError
 from wardn.base.home import at_home
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped, printable
+from wardn.cli.options import DatabaseUrl
 from wardn.cli.output import complain, print_json
 from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
@@ -43,6 +45,7 @@ def revert(
     redo: bool = False,
     yes: bool = False,
     connect: str = "",
+    database: DatabaseUrl = "",
     json: bool = False,
 ) -> int:
     """Undo what an agent did. What has changed since is left alone. Exit 2 if anything remains.
@@ -108,6 +111,22 @@ def revert(
         if ledger or key:
             raise WardnError("--connect names one run, so it goes without --ledger and --run")
         return ask_the_gate(None, only)
+    if database and (key or not ledger):
+        from wardn.fleet import revert as fleet
+        from wardn.revert import run
+
+        if not (key and servers.given(command)) or out or globs or redo:
+            raise WardnError(
+                "with --database or WARDN_DATABASE, give --run NAME and the servers, and no --out, --path or --redo. "
+                "A fleet that is running takes --connect URL instead"
+            )
+        request = run.Request(
+            ledger=Path(), earlier=[at_home(part).absolute() for part in ledger], out=Path(), first=first,
+            servers=server, agents=agent, since=start, only=frozenset(only), dry_run=dry_run, force=force,
+        )  # fmt: skip
+        prepare = functools.partial(fleet.prepared, database, key)
+        run.revert(request, functools.partial(servers.load, command), told.tell, prepare)
+        return told.finish("recorded in the database")
     given = chosen(ledger, key) if ledger or key or since or agent or server or out or servers.given(command) else None
     agent = with_host(agent, given[0]) if given else agent
     if given is None:

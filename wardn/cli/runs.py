@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from wardn.audit.history.clock import stamp
 from wardn.audit.history.search import RunSummary, open_history
 from wardn.base.terminal import printable
-from wardn.cli.options import AsJson
+from wardn.cli.options import AsJson, DatabaseUrl
 from wardn.cli.output import complain, local_time, print_json, print_table
 
 TITLES = ("KEY", "STARTED", "LASTED", "PROJECT", "HOST", "DOOR", "STATE", "CALLS", "REFUSED", "FILES", "LEDGER")
@@ -21,6 +21,7 @@ def runs(
     /,
     *,
     as_json: AsJson = False,
+    database: DatabaseUrl = "",
 ) -> None:
     """List your runs with their keys, times, projects and totals, newest first.
 
@@ -31,12 +32,32 @@ def runs(
     count
         How many to show. Default: all.
     """
+    if database:
+        _fleet_runs(database, count, as_json)
+        return
     with open_history(complain) as history:
         found = history.runs(count)
     if as_json:
         print_json([*map(_entry, found)])
     else:
         print_table(TITLES, map(_cells, found), "no runs yet")
+
+
+def _fleet_runs(url: str, count: int | None, as_json: bool) -> None:
+    from wardn.fleet.database import Database
+    from wardn.fleet.history import count_calls
+    from wardn.fleet.stored import list_runs
+
+    database, entries, lines = Database(url), [], []
+    for run in list_runs(database)[::-1][:count]:
+        state, calls = "running" if run.replicas else "ended", count_calls(database, run.name)
+        started = stamp(run.started, "seconds")
+        entries.append({"key": run.name, "state": state, "started": started, "replicas": run.replicas, "calls": calls})
+        lines.append([printable(run.name), local_time(run.started, seconds=True), state, str(run.replicas), str(calls)])
+    if as_json:
+        print_json(entries)
+    else:
+        print_table(("KEY", "STARTED", "STATE", "REPLICAS", "CALLS"), lines, "no runs yet")
 
 
 def _entry(summary: RunSummary) -> dict[str, Any]:

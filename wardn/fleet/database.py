@@ -1,6 +1,7 @@
-"""The connection to PostgreSQL. Everything here blocks, except `Database.on_thread`."""
+"""The connection to PostgreSQL. Everything here blocks, except `on_thread` and `in_turn`."""
 
 import contextlib
+import math
 import os
 import socket
 import threading
@@ -16,7 +17,7 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 except ImportError:
-    raise WardnError("--database needs the PostgreSQL driver: install `wardn[postgres]`") from None
+    raise WardnError("--database needs the PostgreSQL driver: install wardn with its extra `postgres`") from None
 
 SILENCE_S = 5  # how long the database may take to answer, and how long it lets a client hold a lock in silence
 
@@ -51,6 +52,7 @@ class Database:
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
         self._connection: psycopg.Connection[Any] | None = None
         self._turn = threading.RLock()
+        self._tasks_turn = trio.Lock()
 
     def rows(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, with `%s` for each value."""
@@ -81,6 +83,14 @@ class Database:
         with trio.move_on_after(limit_s):
             return await trio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
         self.abort()
+        raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
+
+    async def in_turn(self, work: Callable[..., T], *arguments: Any, limit_s: float = SILENCE_S) -> T:
+        """`on_thread` for many tasks. However many wait, they take one of the process's threads."""
+        with trio.move_on_after(limit_s) as waiting:
+            async with self._tasks_turn:
+                waiting.deadline = math.inf
+                return await self.on_thread(work, *arguments, limit_s=limit_s)
         raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ class DatabaseValues:
     def put(self, key: str, value: bytes) -> None:
         self.database.rows(
             "INSERT INTO wardn.key_values VALUES (%s, %s, %s)"
-            " ON CONFLICT (space, key) DO UPDATE SET value = excluded.value, used = now()",
+            " ON CONFLICT (space, key) DO UPDATE SET value = excluded.value",
             [self.space, key, value],
         )
 
@@ -33,4 +33,4 @@ class DatabaseValues:
         return False
 
     async def soon(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await self.database.on_thread(work, *arguments)
+        return await self.database.in_turn(work, *arguments)

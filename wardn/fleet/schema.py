@@ -16,7 +16,9 @@ CREATE TABLE wardn.runs (
     started timestamptz NOT NULL DEFAULT now(),
     key_check text NOT NULL DEFAULT '',  -- tells whether a replica has the run's WARDN_DATABASE_KEY
     header bytea NOT NULL,  -- the first line of the next export
-    first_slot bigint NOT NULL DEFAULT 0  -- the slots before it were exported and pruned
+    first_slot bigint NOT NULL DEFAULT 0,  -- the slots before it were exported and pruned
+    pins_version bigint NOT NULL DEFAULT 0,
+    pins bytea
 );
 CREATE TABLE wardn.heads (  -- apart from runs, since every batch locks and rewrites its row
     run integer PRIMARY KEY REFERENCES wardn.runs ON DELETE CASCADE,
@@ -29,6 +31,7 @@ CREATE TABLE wardn.replicas (
     batch bigint NOT NULL DEFAULT 0,  -- how many it has appended
     seen timestamptz NOT NULL DEFAULT clock_timestamp(),
     gone boolean NOT NULL DEFAULT false,
+    public_key bytea,  -- for messages from the other replicas
     PRIMARY KEY (run, number)
 ) WITH (fillfactor = 10);
 CREATE TABLE wardn.events (  -- one row for each batch
@@ -50,6 +53,7 @@ CREATE TABLE wardn.records (  -- what the events between two checkpoints wrote t
     position bigint NOT NULL,
     last_slot bigint NOT NULL,
     lines bytea NOT NULL,
+    saved timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (run, position)
 );
 CREATE TABLE wardn.secrets (
@@ -100,13 +104,56 @@ $$ LANGUAGE plpgsql;
 """
 
 _DOORS = """
-CREATE TABLE wardn.key_values (  -- tokens, and each run's pins and sessions
+CREATE TABLE wardn.key_values (  -- tokens
     space text NOT NULL,
     key text NOT NULL,
     value bytea NOT NULL,
-    used timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (space, key)
 );
+CREATE TABLE wardn.sessions (
+    key bytea PRIMARY KEY,
+    owner bytea NOT NULL,
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    used timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX ON wardn.sessions (owner, used);
+CREATE TABLE wardn.session_setup (
+    key bytea NOT NULL REFERENCES wardn.sessions ON DELETE CASCADE,
+    name text NOT NULL,
+    request bytea NOT NULL,
+    PRIMARY KEY (key, name)
+);
+CREATE TABLE wardn.hosted_calls (  -- those that a hook allowed
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    seq bigint NOT NULL,
+    tool text NOT NULL,  -- a digest of the agent, its session and the tool
+    call bytea NOT NULL,
+    reveal boolean NOT NULL,
+    reported boolean NOT NULL DEFAULT false,
+    at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (run, seq)
+);
+CREATE INDEX ON wardn.hosted_calls (tool);
+CREATE INDEX ON wardn.hosted_calls (at);
+CREATE TABLE wardn.revert_steps (  -- the lines of the run's revert ledger
+    run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
+    number bigint NOT NULL,
+    line bytea NOT NULL,
+    PRIMARY KEY (run, number)
+);
+
+-- These three are as in `wardn.review.store`.
+CREATE TABLE wardn.escalations (
+    n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, job text, digest text, policy text, at double precision,
+    times integer DEFAULT 1, state text DEFAULT 'escalated', reviewer text DEFAULT '', reason text DEFAULT '',
+    brief bytea, whole bytea
+);
+CREATE INDEX ON wardn.escalations (job, digest);
+CREATE INDEX ON wardn.escalations (state);
+CREATE TABLE wardn.decisions (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, job text, at double precision, entry bytea
+);
+CREATE TABLE wardn.proofs (n bigint PRIMARY KEY REFERENCES wardn.escalations ON DELETE CASCADE, proved boolean);
 """
 
 # Step N takes the schema from version N - 1 to N. A step that has been released is never changed.

@@ -1,5 +1,6 @@
 """One run in the database, and every statement about it. All of this blocks."""
 
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -161,13 +162,14 @@ class StoredRun:
         [(header, slot)] = self.database.rows("SELECT header, first_slot FROM wardn.runs WHERE id = %s", [self.id])
         return msgspec.convert(loads(header), Header), slot
 
-    def written(self, up_to: int) -> Iterator[Written]:
-        statement = "SELECT position, lines FROM wardn.records WHERE run = %s AND position > %s ORDER BY 1 LIMIT 1"
-        position = 0
-        while position < up_to and (rows := self.database.rows(statement, [self.id, position])):
-            position, lines = rows[0]
-            if position <= up_to:
-                yield from msgspec.convert(loads(zlib.decompress(lines)), list[Written])
+    def written(self, up_to: int, after: int = 0, since: float = -math.inf) -> Iterator[Written]:
+        """By the batches between these positions, but for those that were saved before `since`."""
+        statement = """SELECT position, lines FROM wardn.records WHERE run = %s AND position > %s AND position <= %s
+                       AND saved >= to_timestamp(%s) ORDER BY 1 LIMIT 1"""
+        while rows := self.database.rows(statement, [self.id, after, up_to, since if since > 0 else -math.inf]):
+            stored = msgspec.convert(loads(zlib.decompress(rows[0][1])), list[Written])
+            yield from [written for written in stored if written.position > after]
+            after = rows[0][0]
 
     def prune(self, first_slot: int, header: Header, new_first_slot: int) -> None:
         moved = self.database.rows(

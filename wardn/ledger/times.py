@@ -32,6 +32,28 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 _decode = msgspec.json.Decoder(Moment).decode
 
 
+def moments_of(writes: list[Write], at: float, before: int) -> tuple[list[Moment], int]:
+    """`before` is the last seq so far. Also returns the one after these writes."""
+    now, moments = int(at * 1000) / 1000, []
+    moment, last = Moment(now), before
+    for _, index, record in writes:
+        if record is None:
+            continue
+        if type(record) is Attempt and record.seq > last:
+            last = record.seq
+        elif type(record) is Result:
+            moment.ended.append(record.seq)
+        elif isinstance(record, Attempt | Approval) and index != DRAFT:
+            moment.decided.append(record.seq)
+        elif isinstance(record, Reload):
+            moments.append(Moment(now, reload=(last, record.policy_hash)))
+    if last > before:
+        moment.arrived = before + 1, last
+    if moment.arrived or moment.ended or moment.decided:
+        moments.append(moment)
+    return moments, last
+
+
 class TimesWriter:
     def __init__(self, ledger: Path, last_seq: int) -> None:
         self.ledger = ledger
@@ -41,23 +63,8 @@ class TimesWriter:
         self._written_at = 0.0
 
     def note(self, writes: list[Write], at: float = 0) -> None:
-        now, before = int((at or time.time()) * 1000) / 1000, self._last_seq
-        moment, last = Moment(now), before
-        for _, index, record in writes:
-            if record is None:
-                continue
-            if type(record) is Attempt and record.seq > last:
-                last = record.seq
-            elif type(record) is Result:
-                moment.ended.append(record.seq)
-            elif isinstance(record, Attempt | Approval) and index != DRAFT:
-                moment.decided.append(record.seq)
-            elif isinstance(record, Reload):
-                self._moments.append(Moment(now, reload=(last, record.policy_hash)))
-        if last > before:
-            moment.arrived, self._last_seq = (before + 1, last), last
-        if moment.arrived or moment.ended or moment.decided:
-            self._moments.append(moment)
+        moments, self._last_seq = moments_of(writes, at or time.time(), self._last_seq)
+        self._moments += moments
 
     def flush(self, *, at_once: bool) -> None:
         if not self._moments or not (at_once or abs(self._moments[-1].at - self._written_at) >= WRITE_EVERY_S):

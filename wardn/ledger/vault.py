@@ -10,6 +10,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
@@ -26,6 +27,14 @@ FOLDER = "secrets"
 def keep(ledger: Path, run_key: str, seq: int, piece: Capture | Reversal, secrets: dict[str, str]) -> None:
     folder = state_folder(FOLDER, _name(seq, piece))
     write_private(folder / f"{ledger.stat().st_ino}-{time.time_ns()}-{run_key}.json", dumps(secrets))
+
+
+class UndoSecrets(Protocol):
+    """A `Vault`, or a fleet's run."""
+
+    def recall(self, seq: int, piece: Capture | Reversal) -> dict[str, str]: ...
+
+    def forget(self, seq: int, piece: Capture | Reversal) -> None: ...
 
 
 class Vault:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import msgspec
+
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.screening import prose_without_given_secrets
@@ -38,6 +40,22 @@ class Tool:
                 self.hints = Hints(destructive_hint=before.destructive_hint or self.hints.destructive_hint or None)
 
 
+class Pinned(msgspec.Struct):
+    """All that servers are held to."""
+
+    file: pins.PinsFile | None = None
+    first_seen: pins.Pins = {}  # the pins of a run that has no file of them
+    first_instructions: dict[str, str] = {}
+
+    def under(self, other: "Pinned") -> "Pinned":
+        """A copy of the other, with what only this one has seen."""
+        tools = {
+            server: self.first_seen.get(server, {}) | other.first_seen.get(server, {})
+            for server in self.first_seen | other.first_seen
+        }
+        return Pinned(other.file, tools, self.first_instructions | other.first_instructions)
+
+
 class Catalog:
     """Raises WardnError if the pins file is broken."""
 
@@ -47,9 +65,16 @@ class Catalog:
         self._names = Names()
         self._pins_file = pins_file
         self._stamp = self._read_stamp()
-        self._pins = pins.read_pins(pins_file) if pins_file else None
-        self._first_instructions: dict[str, str] = {}
-        self._first_seen: pins.Pins = {}  # the pins of a run that has no file of them
+        self._pinned = Pinned(pins.read_pins(pins_file) if pins_file else None)
+
+    def pinned(self) -> Pinned:
+        """A copy."""
+        return Pinned().under(self._pinned)
+
+    def adopt(self, shared: Pinned) -> bool:
+        """Take a fleet's pins. Returns whether any of our own has changed."""
+        before, self._pinned = self._pinned, self._pinned.under(shared)
+        return before.file != shared.file or self._pinned.under(before) != self._pinned
 
     def rebuild(self) -> None:
         offered = [(server, name) for server in self.servers for name in server.offer.tools]
@@ -73,9 +98,9 @@ class Catalog:
         if not server.offer.hello:
             return ""
         now = prose_without_given_secrets(pins.instructions_of(server.offer.hello), server.spec)
-        pinned = self._first_instructions.setdefault(server.name, now)
-        if self._pins is not None:
-            pinned = self._pins.instructions.get(server.name, pinned if server.name in self._pins.servers else "")
+        pinned = self._pinned.first_instructions.setdefault(server.name, now)
+        if file := self._pinned.file:
+            pinned = file.instructions.get(server.name, pinned if server.name in file.servers else "")
         if pinned != now:
             log.warning(f"server {server.name} has new instructions, which are withheld until `wardn pin`")
         return pinned
@@ -91,15 +116,15 @@ class Catalog:
         except WardnError as error:
             log.warning(f"{error}; the earlier pins stand")
             return False
-        if found is None or found == self._pins:
+        if found is None or found == self._pinned.file:
             return False
-        self._pins = found
+        self._pinned.file = found
         return True
 
     def _pin(self, server: str, definition: Json) -> Json | None:
-        if self._pins is not None:
-            return self._pins.servers.get(server, {}).get(definition["name"])
-        return self._first_seen.setdefault(server, {}).setdefault(definition["name"], pins.essence(definition))
+        if self._pinned.file is not None:
+            return self._pinned.file.servers.get(server, {}).get(definition["name"])
+        return self._pinned.first_seen.setdefault(server, {}).setdefault(definition["name"], pins.essence(definition))
 
     def _read_stamp(self) -> tuple[int, int, int] | None:
         try:

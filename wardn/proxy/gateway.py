@@ -36,8 +36,9 @@ class Gateway:
         self.servers = catalog.servers
         self.library = PromptsAndResources(self.servers, self.mask)
         self.listeners = Listeners()
-        self.rounds = Rounds()
-        self.tasks = Tasks(self.listeners, one_pipe=not shared)
+        self.id_prefix = f"{run.replica}." if run.replica else ""  # tells a fleet which replica has what an id names
+        self.rounds = Rounds(self.id_prefix)
+        self.tasks = Tasks(self.listeners, self.id_prefix, one_pipe=not shared)
         self.requests = cast(dict[int, Request], run.tickets)  # a server's actor is only ever given our own ids
         self.sole: Client[Request] | None = None  # the client, if there can be only one
         self.held: set[Request] = set()
@@ -97,10 +98,13 @@ class Gateway:
 
     def reread_pins(self) -> bool:
         if changed := self.catalog.reread_pins():
-            if self.opened:
-                self.catalog.rebuild()
-            self.list_changed("tools")
+            self.pins_changed()
         return changed
+
+    def pins_changed(self) -> None:
+        if self.opened:
+            self.catalog.rebuild()
+        self.list_changed("tools")
 
     def tell_legacy_servers(self, method: str, params: Json) -> None:
         for server in self.servers:

@@ -4,6 +4,7 @@ Two runs of the same calls write the same bytes, perhaps under the same name. So
 by content, and also by when that run started.
 """
 
+import abc
 import contextlib
 import hashlib
 import os
@@ -59,25 +60,49 @@ class Unfinished(msgspec.Struct):
     check: dict[str, Any] | None = None  # holds while the target is as the last finished step left it
 
 
-class Progress:
-    """What earlier reverts of this run have done, and the file in which this one records its steps.
+class Progress(abc.ABC):
+    """What earlier reverts of this run have done, and where this one records its steps.
 
     A call is untouched, `unfinished` or `finished`. Each step has an `intent` line on disk before it is sent, and an
     `undo` line after its answer, so an intent without one marks a step that may or may not have run.
     """
 
-    def __init__(self, ledger: Ledger, out: Path) -> None:
-        """`ledger` has been read through. Writes nothing."""
-        self.out = out
+    def __init__(self) -> None:
         self.finished: set[int] = set()
         self.unfinished: dict[int, Unfinished] = {}
+
+    @abc.abstractmethod
+    def writing(self) -> contextlib.AbstractContextManager[None]: ...
+
+    @abc.abstractmethod
+    def write(self, kind: str, seq: int, **fields: Any) -> None:
+        """Outside `writing`, as in a dry run, this does nothing."""
+
+    def learn(self, text: bytes) -> None:
+        """Raises ValueError if the line is no record."""
+        line = msgspec.convert(loads(text), _Line)
+        if line.kind == "settled" or (line.kind == "undo" and not line.is_error and not line.more):
+            self.finished.add(line.seq)
+            self.unfinished.pop(line.seq, None)
+        elif line.kind in ("intent", "undo"):
+            unfinished = self.unfinished.setdefault(line.seq, Unfinished())
+            unfinished.in_flight = line.kind == "intent"
+            if line.more and not line.is_error:
+                unfinished.steps_done, unfinished.check = line.step + 1, line.check
+
+
+class FileProgress(Progress):
+    def __init__(self, ledger: Ledger, out: Path) -> None:
+        """`ledger` has been read through. Writes nothing."""
+        super().__init__()
+        self.out = out
         self._ledger = ledger
         self._source = _identify(ledger)
         self._file: BinaryIO | None = None
         # The source may have been renamed since, so every revert ledger beside it is a candidate.
         for path in {each.resolve() for each in [out, *ledger.path.parent.glob("*.revert*.jsonl")]}:
             if self._is_ours(path):
-                self._learn(path)
+                self._read(path)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -89,7 +114,6 @@ class Progress:
             yield
 
     def write(self, kind: str, seq: int, **fields: Any) -> None:
-        """Outside `writing`, as in a dry run, this does nothing."""
         if self._file:
             self._file.write(dumps({"kind": kind, "seq": seq, **fields}) + b"\n")
             self._file.flush()
@@ -138,23 +162,15 @@ class Progress:
         ]
         return any(path.stat().st_ino == then.inode and _digest(path, then.bytes) == then.sha256 for path in files)
 
-    def _learn(self, path: Path) -> None:
+    def _read(self, path: Path) -> None:
         with path.open("rb") as file:
             for number, text in enumerate(file, 1):
                 if number == 1 or not text.endswith(b"\n"):
                     continue
                 try:
-                    line = msgspec.convert(loads(text), _Line)
+                    self.learn(text)
                 except ValueError:
                     raise WardnError(f"revert ledger {path}, line {number}: not a record") from None
-                if line.kind == "settled" or (line.kind == "undo" and not line.is_error and not line.more):
-                    self.finished.add(line.seq)
-                    self.unfinished.pop(line.seq, None)
-                elif line.kind in ("intent", "undo"):
-                    unfinished = self.unfinished.setdefault(line.seq, Unfinished())
-                    unfinished.in_flight = line.kind == "intent"
-                    if line.more and not line.is_error:
-                        unfinished.steps_done, unfinished.check = line.step + 1, line.check
 
 
 def _identify(ledger: Ledger) -> Source:

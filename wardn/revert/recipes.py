@@ -8,7 +8,7 @@ from wardn.base.jsontext import dumps, loads, strings
 from wardn.core.records import Capture, Reversal, Step
 from wardn.core.undo import State, fingerprint, is_lossy
 from wardn.guards.placeholders import restore
-from wardn.ledger.vault import Vault
+from wardn.ledger.vault import UndoSecrets
 from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import DEFAULT_ABSENT, listed
 from wardn.revert.changes import Change
@@ -50,7 +50,7 @@ class Recipe(msgspec.Struct):
         )
 
 
-def recipe_of(change: Change, vault: Vault) -> Recipe:
+def recipe_of(change: Change, vault: UndoSecrets) -> Recipe:
     """Raises WardnError if masked parts of it cannot be restored."""
     recipe = Recipe()
     pieces: list[Capture | Reversal | None] = [change.capture, change.reversal]

@@ -11,7 +11,7 @@ from wardn.core.records import Step
 from wardn.core.screening import Screening
 from wardn.core.undo import State, check_for
 from wardn.guards.strings import rewrite_strings
-from wardn.ledger.vault import Vault
+from wardn.ledger.vault import UndoSecrets
 from wardn.policy.schema import DEFAULT_ABSENT
 from wardn.revert import files, graph
 from wardn.revert.blockers import Blockers
@@ -50,7 +50,14 @@ class Reverter:
     """
 
     def __init__(
-        self, vault: Vault, servers: Servers, progress: Progress, screening: Screening, *, dry_run: bool, force: bool
+        self,
+        vault: UndoSecrets,
+        servers: Servers,
+        progress: Progress,
+        screening: Screening,
+        *,
+        dry_run: bool,
+        force: bool,
     ) -> None:
         self._vault = vault
         self._servers = servers

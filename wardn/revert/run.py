@@ -20,12 +20,12 @@ from wardn.base.files import private_opener
 from wardn.base.home import state_folder
 from wardn.core.screening import Screening, given_secrets
 from wardn.ledger.names import is_live, state_name
-from wardn.ledger.vault import Vault
+from wardn.ledger.vault import UndoSecrets, Vault
 from wardn.mcp.config.spec import ServerSpec
 from wardn.policy.patterns import any_glob
 from wardn.policy.schema import Secrets
 from wardn.revert.changes import Change, Changes
-from wardn.revert.progress import Progress
+from wardn.revert.progress import FileProgress, Progress
 from wardn.revert.reverter import Outcome, Reverter
 from wardn.revert.servers import Servers, open_servers
 from wardn.run.env_files import project_secrets
@@ -48,7 +48,10 @@ class Request(msgspec.Struct, kw_only=True):
 class Revert:
     """A ledger that has been read, and the calls in it that are to be undone."""
 
-    def __init__(self, request: Request, spool: IO[bytes]) -> None:
+    def __init__(
+        self, request: Request, spool: IO[bytes], vault: UndoSecrets | None = None, progress: Progress | None = None
+    ) -> None:
+        """A fleet brings the last two. Otherwise they are in the state folder, and beside the ledger."""
         self._request = request
         self.ledger = ledger = Ledger(request.ledger, earlier=request.earlier)
         self.changes = Changes(ledger, spool, live=request.live)
@@ -56,7 +59,7 @@ class Revert:
         for name in sorted(set(request.servers) - known):
             raise WardnError(f"--server {name}: the ledger has no such server, only {', '.join(sorted(known))}")
         self._wanted = _wanted(request, ledger, self.changes)
-        self._progress = Progress(ledger, request.out)
+        self._progress, self._vault = progress or FileProgress(ledger, request.out), vault
 
     def servers_needed(self) -> set[str]:
         chosen = (change for change in self.changes if self._wanted(change) and not change.hosted)
@@ -64,7 +67,7 @@ class Revert:
 
     async def carry_out(self, servers: Servers, screening: Screening, tell: Callable[[Outcome], None]) -> None:
         """`tell` hears of each call as it is dealt with."""
-        request, vault = self._request, Vault(self.ledger.path, self.ledger.earlier)
+        request, vault = self._request, self._vault or Vault(self.ledger.path, self.ledger.earlier)
         reverter = Reverter(vault, servers, self._progress, screening, dry_run=request.dry_run, force=request.force)
         with contextlib.nullcontext() if request.dry_run else self._progress.writing():
             for change in self.changes:
@@ -74,6 +77,9 @@ class Revert:
                     reverter.pass_over(change)
 
 
+Prepare = Callable[[Request], contextlib.AbstractContextManager[Revert]]
+
+
 @contextlib.contextmanager
 def prepared(request: Request) -> Iterator[Revert]:
     with _alone(request), tempfile.TemporaryFile() as spool:
@@ -81,10 +87,13 @@ def prepared(request: Request) -> Iterator[Revert]:
 
 
 def revert(
-    request: Request, specs_for: Callable[[set[str]], list[ServerSpec]], tell: Callable[[Outcome], None]
+    request: Request,
+    specs_for: Callable[[set[str]], list[ServerSpec]],
+    tell: Callable[[Outcome], None],
+    prepare: Prepare = prepared,
 ) -> None:
     """Undo a run that has ended. `specs_for` gets the names of the servers that were written to."""
-    with prepared(request) as planned:
+    with prepare(request) as planned:
         ledger = planned.ledger
         for caveat in ledger.caveats():
             log.warning(f"ledger {ledger.path}: {caveat}")

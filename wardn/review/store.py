@@ -5,10 +5,11 @@ Every function blocks, so actors call them in a thread. All text in the file is 
 
 import contextlib
 import os
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import msgspec
 
@@ -66,13 +67,24 @@ class Escalated(msgspec.Struct):
     last_denial: str  # what a reviewer said to this same call before
 
 
+class Statements(Protocol):
+    def execute(self, statement: str, values: Sequence[Any], /) -> Any: ...
+
+
+class SharedTables(Protocol):
+    def transaction(self, *, write: bool) -> contextlib.AbstractContextManager[Statements]: ...
+
+
+shared: SharedTables | None = None  # in a fleet's replica: where escalations and grants are, in place of the file
+
+
 def exists() -> bool:
     return (state_path() / FILE).exists()
 
 
 def escalate(job: str, digest: str, policy: str, item: Item) -> Escalated:
     """Leave an escalation, or count one more try on the one that already waits for this call."""
-    with _transaction() as db:
+    with _jobs() as db:
         earlier = db.execute(
             "SELECT n, state, reviewer, reason FROM escalations WHERE job = ? AND digest = ? ORDER BY n DESC LIMIT 1",
             (job, digest),
@@ -81,17 +93,18 @@ def escalate(job: str, digest: str, policy: str, item: Item) -> Escalated:
         if state == "escalated":
             db.execute("UPDATE escalations SET times = times + 1 WHERE n = ?", (n,))
             return Escalated(f"e{n}", False, "")
-        added = db.execute(
+        db.execute(
             "INSERT INTO escalations (job, digest, policy, at, brief, whole) VALUES (?, ?, ?, ?, ?, ?)",
             (job, digest, policy, time.time(), dumps(brief(item)), dumps(item)),
         )
+        [added] = db.execute("SELECT max(n) FROM escalations", ()).fetchone()
         denial = f"{reviewer} denied this call as e{n}{': ' if reason else ''}{reason}" if state == "denied" else ""
-        return Escalated(f"e{added.lastrowid}", True, denial)
+        return Escalated(f"e{added}", True, denial)
 
 
 def take_grant(job: str, digest: str) -> tuple[str, str, bool | None] | None:
     """Use up a grant for exactly this call. Of any racers, one gets its id, its reviewer and whether that is proved."""
-    with _transaction() as db:
+    with _jobs() as db:
         found = db.execute(
             "SELECT n, reviewer, proved FROM escalations LEFT JOIN proofs USING (n) "
             "WHERE job = ? AND digest = ? AND state = 'granted'",
@@ -105,25 +118,26 @@ def take_grant(job: str, digest: str) -> tuple[str, str, bool | None] | None:
 
 def move(escalation: str, old: str, new: str, reviewer: str, reason: str = "", proved: bool | None = None) -> None:
     """Change an escalation's state, if it is still `old`, and note the decision for every reviewer's feed."""
-    with _transaction() as db:
+    with _jobs() as db:
         n, state, earlier = _find(db, escalation, "n, state, reviewer")
         if state != old:
             raise WardnError(f"{escalation} {_STATES[state].format(earlier)}")
         _decide(db, n, new, reviewer, reason)
         if proved is not None:
-            db.execute("REPLACE INTO proofs VALUES (?, ?)", (n, proved))
+            db.execute("DELETE FROM proofs WHERE n = ?", (n,))
+            db.execute("INSERT INTO proofs VALUES (?, ?)", (n, proved))
 
 
 def clear(job: str, digest: str) -> None:
     """Close the escalation that waits for this call, if there is one."""
-    if exists():
-        with _transaction() as db:
+    if shared or exists():
+        with _jobs() as db:
             query = "SELECT n FROM escalations WHERE job = ? AND digest = ? AND state = 'escalated'"
             for (n,) in db.execute(query, (job, digest)).fetchall():
                 _decide(db, n, "cleared", "judge", "")
 
 
-def _decide(db: "sqlite3.Connection", n: int, state: str, reviewer: str, reason: str) -> None:
+def _decide(db: Statements, n: int, state: str, reviewer: str, reason: str) -> None:
     db.execute("UPDATE escalations SET state = ?, reviewer = ?, reason = ? WHERE n = ?", (state, reviewer, reason, n))
     job, text = _find(db, f"e{n}", "job, brief")
     item, now = loads(text), time.time()
@@ -136,9 +150,9 @@ def _decide(db: "sqlite3.Connection", n: int, state: str, reviewer: str, reason:
 
 def decisions(job: str | None, after: int) -> list[tuple[int, Entry]]:
     """The last day's decisions on escalations, numbered and oldest first: of one job, or of all."""
-    if not exists():
+    if not (shared or exists()):
         return []
-    with _transaction(write=False) as db:
+    with _jobs(write=False) as db:
         newest = db.execute(
             "SELECT id, entry FROM decisions WHERE id > ? AND at > ? AND job = coalesce(?, job) "
             "ORDER BY id DESC LIMIT ?",
@@ -159,15 +173,15 @@ _STATES = {
 
 def standing(job: str | None = None) -> list[Item]:
     """Escalations that wait and grants that are unused: of one job, or of all."""
-    if not exists():
+    if not (shared or exists()):
         return []
-    with _transaction(write=False) as db:
+    with _jobs(write=False) as db:
         query = "SELECT n, state, reviewer, times, brief FROM escalations WHERE state IN ('escalated', 'granted')"
         return [_item(*row) for row in db.execute(f"{query} AND job = coalesce(?, job) ORDER BY n", (job,))]
 
 
 def whole(escalation: str) -> Item:
-    with _transaction(write=False) as db:
+    with _jobs(write=False) as db:
         n, state, reviewer, times, text = _find(db, escalation, "n, state, reviewer, times, whole")
     if state not in ("escalated", "granted"):
         raise WardnError(f"{escalation} {_STATES[state].format(reviewer)}")
@@ -214,8 +228,9 @@ def _prune(db: "sqlite3.Connection", policy: str, call_days: float, hold_days: f
     db.execute("DELETE FROM proofs WHERE n NOT IN (SELECT n FROM escalations)")
 
 
-def _find(db: "sqlite3.Connection", escalation: str, columns: str) -> Any:
-    found = db.execute(f"SELECT {columns} FROM escalations WHERE n = ?", (escalation.removeprefix("e"),)).fetchone()
+def _find(db: Statements, escalation: str, columns: str) -> Any:
+    number = re.fullmatch("e([0-9]{1,18})", escalation)
+    found = number and db.execute(f"SELECT {columns} FROM escalations WHERE n = ?", (int(number[1]),)).fetchone()
     if found is None:
         raise WardnError(f"there is no escalation {escalation}")
     return found
@@ -223,6 +238,10 @@ def _find(db: "sqlite3.Connection", escalation: str, columns: str) -> Any:
 
 def _item(n: int, state: str, reviewer: str, times: int, text: bytes) -> Item:
     return msgspec.convert(loads(text) | {"id": f"e{n}", "state": state, "by": reviewer, "times": times}, Item)
+
+
+def _jobs(*, write: bool = True) -> contextlib.AbstractContextManager[Statements]:
+    return shared.transaction(write=write) if shared else _transaction(write=write)
 
 
 @contextlib.contextmanager

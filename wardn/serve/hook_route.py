@@ -24,7 +24,9 @@ async def post(exchange: GateRequest) -> None:
         event.vouched, event.groups = exchange.caller.conversations, exchange.caller.groups
         if event.moment == BEFORE and not event.veto:  # the governor guards only its own machine's files
             event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state))
-        return await _door(exchange.service.run).answer(event, exchange.caller.name)
+        replica = exchange.service.replica
+        door = replica.hook_door if replica else _door(exchange.service.run)
+        return await door.answer(event, exchange.caller.name)
 
     await exchange.begin(200, [(b"content-type", JSON), (b"x-accel-buffering", b"no")])
     await converse(work, exchange.write, exchange.until_gone)

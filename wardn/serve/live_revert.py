@@ -14,7 +14,7 @@ from wardn.core.records import Reverted
 from wardn.proxy.gateway import Gateway
 from wardn.proxy.servers import address
 from wardn.revert.reverter import Outcome
-from wardn.revert.run import Request, prepared
+from wardn.revert.run import Prepare, Request, prepared
 from wardn.revert.servers import Server, described
 from wardn.review.protocol import Reply, Revert
 
@@ -28,18 +28,23 @@ async def revert(gateway: Gateway, asked: Revert) -> Reply:
     The ledger is read twice: to learn which servers to fence, and again behind the fence, where it cannot be stale.
     """
     run = gateway.run
+    prepare: Prepare = prepared
+    if run.replica:
+        from wardn.fleet import revert as fleet
+
+        prepare = functools.partial(fleet.prepared, run.settings.database, run.settings.run_id)
     request = Request(
         ledger=run.ledger_path, out=Path(f"{run.ledger_path}.revert.jsonl"), agents=asked.agents,
         since=-math.inf if asked.since is None else asked.since, first=asked.first, only=frozenset(asked.only),
         servers=asked.servers, dry_run=asked.dry_run, force=asked.force, live=True,
     )  # fmt: skip
     try:
-        names = await trio.to_thread.run_sync(_servers_needed, request)
+        names = await trio.to_thread.run_sync(_servers_needed, prepare, request)
         fence = Fence(() if asked.dry_run else tuple(names))
         try:
             with trio.fail_after(FENCE_S):
                 await run.governor.ask(fence)
-            outcomes = await trio.to_thread.run_sync(_Undoing(gateway, names, asked).carry_out, request)
+            outcomes = await trio.to_thread.run_sync(_Undoing(gateway, names, asked).carry_out, prepare, request)
         finally:
             run.governor.post(Unfence(fence.ref))
     except trio.TooSlowError:
@@ -50,8 +55,8 @@ async def revert(gateway: Gateway, asked: Revert) -> Reply:
     return Reply(ok=True, outcomes=msgspec.to_builtins(outcomes))
 
 
-def _servers_needed(request: Request) -> list[str]:
-    with prepared(msgspec.structs.replace(request, dry_run=True)) as revert:
+def _servers_needed(prepare: Prepare, request: Request) -> list[str]:
+    with prepare(msgspec.structs.replace(request, dry_run=True)) as revert:
         return sorted(revert.servers_needed())
 
 
@@ -65,8 +70,8 @@ class _Undoing:
         self._servers: dict[str, Server] = {}
         self._outcomes: list[Outcome] = []
 
-    def carry_out(self, request: Request) -> list[Outcome]:
-        with prepared(request) as revert:
+    def carry_out(self, prepare: Prepare, request: Request) -> list[Outcome]:
+        with prepare(request) as revert:
             trio.run(revert.carry_out, self, self._run.rules.screening, self._tell)
         return self._outcomes
 

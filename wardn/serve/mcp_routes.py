@@ -4,6 +4,8 @@ import time
 from typing import Any
 from urllib.parse import parse_qsl
 
+import trio
+
 from wardn.mcp.wire import eras, http_headers, messages
 from wardn.mcp.wire.messages import INVALID_PARAMS, Json, RpcError, member, objects
 from wardn.proxy.clients.session import Session
@@ -36,7 +38,7 @@ async def post(exchange: GateRequest) -> None:
     elif version is not None and version not in eras.LEGACY:
         raise Refusal(400, f"protocol version {version[:40]} is not supported", id=single.get("id"))
     else:
-        await _in_session(exchange, exchange.caller.session(session_id), message)
+        await _in_session(exchange, await _session(exchange, session_id), message)
     if is_call:
         exchange.service.call_seconds.observe(time.perf_counter() - began)
 
@@ -45,14 +47,17 @@ async def listen(exchange: GateRequest) -> None:
     id = exchange.header(b"mcp-session-id")
     if id is None or exchange.header(b"mcp-protocol-version") == eras.MODERN:
         raise Refusal(405, "send MCP requests with POST; HTTP+SSE is at /sse", (b"allow", b"POST"))
-    await exchange.caller.session(id).stream_to(_event_stream(exchange))
+    await (await _session(exchange, id)).stream_to(_event_stream(exchange))
 
 
 async def end_session(exchange: GateRequest) -> None:
     id = exchange.header(b"mcp-session-id")
     if id is None:
         raise Refusal(405, "there is no session to end without Mcp-Session-Id", (b"allow", b"POST"))
-    exchange.caller.session(id).close()
+    session = await _session(exchange, id)
+    if replica := exchange.service.replica:
+        await replica.end(exchange.caller, id)
+    session.close()
     await exchange.respond(200)
 
 
@@ -68,11 +73,28 @@ async def open_sse(exchange: GateRequest) -> None:
 
 async def post_sse(exchange: GateRequest) -> None:
     message = await _read(exchange)
-    query = dict(parse_qsl(exchange.query))
-    session = exchange.caller.session(query.get("session", ""), sse=True)
-    await _room(session, message)
-    session.mcp.receive_parsed(message, session, 0, exchange.conversation)
+    id, replica = dict(parse_qsl(exchange.query)).get("session", ""), exchange.service.replica
+    if replica and replica.owner_of(id):
+        await replica.pass_to_stream(exchange.caller, id, message, exchange.conversation)
+    else:
+        session = exchange.caller.session(id, sse=True)
+        await _room(session, message)
+        session.mcp.receive_parsed(message, session, 0, exchange.conversation)
     await exchange.respond(202)
+
+
+async def _session(exchange: GateRequest, id: str | None) -> HttpSession:
+    if id and id not in exchange.caller.sessions and exchange.service.replica:
+        await exchange.service.replica.take_up(exchange.caller, id)
+    return exchange.caller.session(id)
+
+
+async def _with_other_replicas(exchange: GateRequest, session: str, message: Json, stream: Stream) -> None:
+    assert exchange.service.replica
+    conversation = exchange.conversation
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(exchange.service.replica.answer, exchange.caller, session, message, conversation, stream)
+        await _answer(exchange, stream, modern=not session)
 
 
 async def _read(exchange: GateRequest) -> Any:
@@ -114,6 +136,8 @@ async def _stateless(exchange: GateRequest, message: Json) -> None:
     expected = http_headers.mirrored(message, await _input_schema(session, message))
     _check_headers(exchange, message, {"mcp-protocol-version": http_headers.envelope_version(message), **expected})
     try:
+        if (replica := exchange.service.replica) and replica.concerns_others(message):
+            return await _with_other_replicas(exchange, "", message, stream)
         await session.room()
         if session.receive_parsed(message, stream, 0, exchange.conversation):
             return await _answer(exchange, stream, modern=True)
@@ -152,13 +176,16 @@ def _check_headers(exchange: GateRequest, message: Json, expected: dict[str, str
 
 async def _initialize(exchange: GateRequest, message: Json) -> None:
     session, stream = _new_session(exchange), exchange.open_stream()
-    begun = False
+    begun, replica = False, exchange.service.replica
     try:
+        if replica:
+            await replica.create(exchange.caller, session, message)
         if not session.mcp.receive_parsed(message, stream):
             raise Refusal(400, "initialize needs an id")
         exchange.extra_headers.append((b"mcp-session-id", session.id.encode()))
         await _answer(exchange, stream)
-        begun = not stream.code
+        if (begun := not stream.code) and replica:
+            replica.begun(session)
     finally:
         if not begun:
             session.close()
@@ -166,6 +193,10 @@ async def _initialize(exchange: GateRequest, message: Json) -> None:
 
 async def _in_session(exchange: GateRequest, session: HttpSession, message: Any) -> None:
     stream = exchange.open_stream()
+    if replica := exchange.service.replica:
+        if isinstance(message, dict) and replica.concerns_others(message):
+            return await _with_other_replicas(exchange, session.id, message, stream)
+        await replica.pass_on(exchange.caller, session, message)
     await _room(session, message)
     session.posts[stream] = None
     try:

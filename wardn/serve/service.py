@@ -67,9 +67,12 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
         async with trio.open_nursery() as nursery:
             async with open_gateway(specs, settings, shared=True, open_store=open_store) as gateway:
                 await gateway.run.flush()  # a replica has then caught up with its fleet
-                if not settings.database:
-                    gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
+                gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
                 service = ServiceState(gateway, acceptor, callers, has_tls=bool(tls))
+                if settings.database:
+                    from wardn.serve.replica import Replica
+
+                    service.replica = await Replica.start(gateway, callers, nursery)
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_tokens, gateway)
                 if issuer:
@@ -83,7 +86,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 if await anext(signals) == signal.SIGTERM:
                     await _drain(service, signals, options.delay_s, options.drain_s)
                 service.closed = True
-            await _end_streams(callers)
+            await _end_streams(service)
             nursery.cancel_scope.cancel()
     log.info("stopped")
 
@@ -121,11 +124,11 @@ async def _drain(service: ServiceState, signals: AsyncIterator[int], delay_s: fl
             nursery.cancel_scope.cancel()
 
 
-async def _end_streams(callers: Callers) -> None:
+async def _end_streams(service: ServiceState) -> None:
     """End the streams that would go on for ever, and let the last replies leave."""
-    agents = [caller for caller in callers.all() if caller.role == "agent"]
+    agents = [caller for caller in service.callers.all() if caller.role == "agent"]
     for stream in [stream for caller in agents for stream in caller.exchanges.values() if stream]:
         stream.reply(None)
     with trio.move_on_after(limits.LAST_RESPONSES_S):
-        while any(caller.exchanges for caller in agents):
+        while any(caller.exchanges for caller in agents) or (service.replica and service.replica.busy):
             await trio.sleep(0.01)

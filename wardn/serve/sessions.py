@@ -23,7 +23,7 @@ class HttpSession:
     __slots__ = ("_kept", "_open", "id", "last_used", "listener", "mcp", "posts", "sse")
 
     def __init__(
-        self, gateway: Gateway, who: Identity, sessions: dict[str, "HttpSession"], *, sse: bool = False
+        self, gateway: Gateway, who: Identity, sessions: dict[str, "HttpSession"], *, sse: bool = False, id: str = ""
     ) -> None:
         self._open = sessions
         if len(sessions) >= limits.SESSIONS:  # many clients never say goodbye
@@ -31,7 +31,7 @@ class HttpSession:
             if not idle:
                 raise Refusal(429, f"this token already has {limits.SESSIONS} sessions in use")
             min(idle, key=lambda session: session.last_used).close()
-        self.id = secrets.token_urlsafe(24)
+        self.id = id or gateway.id_prefix + secrets.token_urlsafe(24)
         self.sse = sse  # HTTP+SSE, where replies too go to the listener
         self.listener: Stream | None = None
         self.posts: dict[Stream, None] = {}

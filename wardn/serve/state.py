@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -15,6 +15,9 @@ from wardn.serve.callers import Caller, Callers
 from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
 from wardn.serve.listener import Listener
 from wardn.serve.streams import Stream
+
+if TYPE_CHECKING:
+    from wardn.serve.replica import Replica
 
 BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, float("inf"))
 
@@ -43,6 +46,7 @@ class ServiceState:
     def __init__(self, gateway: Gateway, listener: Listener, callers: Callers, *, has_tls: bool) -> None:
         self.gateway, self.run = gateway, gateway.run
         self.listener, self.callers, self.has_tls = listener, callers, has_tls
+        self.replica: Replica | None = None  # in a fleet
         self.draining = self.closed = False
         self.responses: Counter[int] = Counter()
         self.call_seconds = Histogram()

@@ -65,6 +65,13 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def temporary() -> sqlite3.Connection:
+    """An empty index, which SQLite removes when it is closed."""
+    db = sqlite3.connect("", isolation_level=None)
+    db.executescript(_SCHEMA)
+    return db
+
+
 def _connect(path: Path, busy_s: float) -> sqlite3.Connection:
     # Never open a file that exists: closing it would drop the locks of this process's other connections.
     with contextlib.suppress(FileExistsError):

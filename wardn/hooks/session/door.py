@@ -66,6 +66,7 @@ class HookDoor:
         if event.moment == AFTER:
             return await self._report(event, agent)
         if event.moment == OUTPUT:
+            await self._find_running(event, agent)
             masked, secrets = await self._output.mask(event, agent)
             return await self._record(event, secrets) | {"output": masked}
         told: Reply = {}
@@ -130,14 +131,13 @@ class HookDoor:
             return event.host.refusal("wardn refused: no verdict came before the hook's deadline. Nothing ran.")
         if ticket.refusal:
             return event.host.refusal(ticket.refusal)
-        self._pending.add(event, agent, ticket.seq)
-        self._output.started(event, agent, ticket.seq, ticket.reveal)
+        await self._note_allowed(event, agent, ticket.seq, ticket.reveal)
         terms = self._terms(event, ticket.seq, asked=bool(ticket.question))
         return event.host.permission("ask", ticket.question) | terms if ticket.question else terms
 
     async def _report(self, event: HookEvent, agent: str) -> Reply:
         ticket, report = _HookTicket(), Report(event)
-        ticket.seq = self._pending.take(event, agent)
+        ticket.seq = await self._take_seq(event, agent)
         self._run.report(ticket, tools.call_of(event, agent), Answer.of(report.result()))
         await ticket.done.wait()
         if ticket.refusal:
@@ -148,6 +148,16 @@ class HookDoor:
         screened = ticket.answer.decoded()
         lost = [] if event.host.can_replace(event.sent) else leaks(event, ticket.seq, agent, report.result(), screened)
         return await self._record(event, lost) | report.reply(screened) | self._terms(event, ticket.seq)
+
+    async def _note_allowed(self, event: HookEvent, agent: str, seq: int, reveal: bool) -> None:
+        self._pending.add(event, agent, seq)
+        self._output.started(event, agent, seq, reveal)
+
+    async def _find_running(self, event: HookEvent, agent: str) -> None:
+        """Only a fleet's door can get the output of a call that it did not allow itself."""
+
+    async def _take_seq(self, event: HookEvent, agent: str) -> int:
+        return self._pending.take(event, agent)
 
     async def _record(self, event: HookEvent, secrets: list[Secret]) -> Reply:
         """The answer tells the person of those that the model reads."""

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import trio
@@ -44,7 +44,7 @@ class Client(Generic[R]):
         self.initialized = False  # a legacy client may now be sent requests and notifications
         self.deaf = self.closed = False
         self.changed = trio.lowlevel.ParkingLot()
-        self._question_ids = itertools.count(1)  # our own, because servers choose theirs independently
+        self.question_ids: Iterator[RequestId] = itertools.count(1)  # our own, since servers' may collide
 
     def forget(self, id: RequestId, size: int) -> None:
         if self.open.pop(id, None):
@@ -71,7 +71,7 @@ class Client(Generic[R]):
             raise RpcError(NO_SUCH_METHOD, f"The client does not support {method}.")
         if self.deaf:
             raise RpcError(INTERNAL_ERROR, GONE)
-        id, meta, sink = next(self._question_ids), member(params, "_meta"), sink or (lambda: self.sink)
+        id, meta, sink = next(self.question_ids), member(params, "_meta"), sink or (lambda: self.sink)
         if "progressToken" in meta:
             params["_meta"] = meta | {"progressToken": id}
         if params.get("mode") == "url":  # the modern era dropped this field

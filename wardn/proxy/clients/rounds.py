@@ -29,7 +29,8 @@ class _Parked:
 
 
 class Rounds:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
         self._parked: dict[str, _Parked] = {}  # oldest first
         self._closed = False
 
@@ -38,7 +39,7 @@ class Rounds:
             await request.detour.over.wait()
         if self._closed or request.done or request.client.deaf or len(self._parked) >= MAX_PARKED:
             raise RpcError(INTERNAL_ERROR, "The client cannot be asked now.")
-        handle = os.urandom(16).hex()
+        handle = self._prefix + os.urandom(16).hex()
         request.detour = self._parked[handle] = parked = _Parked(request)
         asked = {"inputRequests": questions} if questions else {}
         request.respond({"resultType": "input_required", **asked, "requestState": handle})

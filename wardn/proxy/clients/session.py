@@ -227,7 +227,7 @@ class Session(Client[Request]):
             if not any(request.method == "initialize" for request in self.open.values()):
                 self._initialize()
         elif method == "notifications/progress":
-            if isinstance(token := params.get("progressToken"), int) and token in self.questions:
+            if isinstance(token := params.get("progressToken"), int | str) and token in self.questions:
                 self.questions[token].on_progress(params)
         elif method.startswith("notifications/"):
             if method == "notifications/roots/list_changed":

@@ -27,7 +27,7 @@ METHODS = {
 
 class Task:
     def __init__(self, tasks: "Tasks", request: Request) -> None:
-        self.id = os.urandom(16).hex()
+        self.id = tasks.prefix + os.urandom(16).hex()
         self.request = request
         self.status = "working"
         self.message = ""
@@ -109,8 +109,8 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, listeners: Listeners, *, one_pipe: bool) -> None:
-        self.listeners = listeners
+    def __init__(self, listeners: Listeners, prefix: str, *, one_pipe: bool) -> None:
+        self.listeners, self.prefix = listeners, prefix
         self.one_pipe = one_pipe  # whether the client can be reached without a request of its own being open
         self._all: dict[str, Task] = {}
         self._ended: dict[str, float] = {}  # oldest first

@@ -1,0 +1,98 @@
+"""`wardn log` and `wardn runs` on a fleet's database. The index is made for one command, and removed after it."""
+
+import contextlib
+import math
+import sqlite3
+from collections.abc import Callable, Iterator
+
+from wardn.audit.history import database as index
+from wardn.audit.history.clock import Arrivals
+from wardn.audit.history.rows import RowWriter
+from wardn.audit.history.search import History, Query
+from wardn.base.errors import WardnError
+from wardn.core.commands import DRAFT
+from wardn.fleet.database import Database
+from wardn.fleet.shared_machine import SharedMachine
+from wardn.fleet.stored import PAGE, StoredRun, Written, list_runs
+from wardn.ledger.runs import Run
+from wardn.ledger.times import moments_of
+
+
+class RunReader:
+    """Reads what a run writes to its ledger, and each time only what is new."""
+
+    def __init__(self, run: StoredRun, since: float) -> None:
+        """What was stored before `since` is passed over."""
+        self.run, self._since = run, since
+        self._position = 0
+        self._machine: SharedMachine | None = None
+
+    @property
+    def calls(self) -> int:
+        return self._machine.seq if self._machine else 0
+
+    def news(self) -> Iterator[Written]:
+        while True:
+            if self._machine is None:
+                saved, checkpoint = self.run.checkpoint()
+                yield from self.run.written(saved, after=self._position, since=self._since)
+                self._position, self._machine = saved, SharedMachine.restored(checkpoint)
+            batches, machine = self.run.batches(self._position), self._machine
+            if batches and batches[0].position != self._position + 1:  # a checkpoint has replaced them
+                self._machine = None
+                continue
+            for batch in batches:
+                machine.fold(batch)
+                self._position = batch.position
+                yield Written(batch.position, batch.at, machine.writes)
+                machine.writes, machine.commands = [], []
+            if len(batches) < PAGE:
+                return
+
+
+class FleetHistory(History):
+    def __init__(self, db: sqlite3.Connection, warn: Callable[[str], object], database: Database) -> None:
+        super().__init__(db, warn)
+        self._database = database
+        self._readers: dict[str, RunReader] = {}
+        self._last_seqs: dict[str, int] = {}
+
+    def _refresh(self, query: Query) -> dict[int, Run]:
+        if query.projects:
+            raise WardnError("a fleet's runs have no project; choose one with --run NAME")
+        found, rows = {}, list_runs(self._database)
+        for name in query.runs or [row.name for row in rows]:
+            if name not in self._readers:
+                self._readers[name] = RunReader(run := StoredRun(self._database, name), query.since)
+                if (start := run.start()[0].checkpoint) and start.attempts:
+                    self._tell(f"calls of run {name} before seq {start.attempts + 1} may be only in its ledger's parts")
+            started = next((row.started for row in rows if row.name == name), 0.0)
+            found[self._readers[name].run.id] = Run(name, "", "serve", started, started)
+            with index.transaction(self._db):
+                self._read(name, started)
+        [self._revision] = self._db.execute("SELECT number FROM revision").fetchone()
+        return found
+
+    def _read(self, name: str, started: float) -> None:
+        reader = self._readers[name]
+        rows = RowWriter(self._db, reader.run.id, "", Arrivals(started, math.inf))
+        for written in reader.news():
+            moments, self._last_seqs[name] = moments_of(written.writes, written.at, self._last_seqs.get(name, 0))
+            for moment in moments:
+                rows.add_moment(moment)
+            rows.add((record for _, place, record in written.writes if record and place == DRAFT), journaled=True)
+            rows.add(record for _, place, record in written.writes if record and place != DRAFT)
+        rows.finish()
+
+
+@contextlib.contextmanager
+def open_history(url: str, warn: Callable[[str], object]) -> Iterator[History]:
+    with contextlib.closing(Database(url)) as database, contextlib.closing(index.temporary()) as db:
+        yield FleetHistory(db, warn, database)
+
+
+def count_calls(database: Database, name: str) -> int:
+    reader = RunReader(StoredRun(database, name), since=math.inf)
+    for _ in reader.news():
+        pass
+    return reader.calls

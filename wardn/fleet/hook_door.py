@@ -1,0 +1,55 @@
+"""The hooks' door of a replica. A tool's output and its result may come to other replicas than its call did."""
+
+import hmac
+
+from wardn.base.jsontext import dumps
+from wardn.fleet.database import Database
+from wardn.fleet.sealing import Key
+from wardn.hooks.event import HookEvent
+from wardn.hooks.session.door import HookDoor
+from wardn.hooks.session.pending_results import PendingResults, call_key
+from wardn.run.channels import Run
+
+
+class FleetHookDoor(HookDoor):
+    """It finds calls as `PendingResults` does, in a table that keeps them for a day."""
+
+    def __init__(self, run: Run, database: Database, run_id: int) -> None:
+        super().__init__(run, PendingResults())
+        self._database, self._run_id = database, run_id
+        self._secret = Key().text
+
+    async def _note_allowed(self, event: HookEvent, agent: str, seq: int, reveal: bool) -> None:
+        await self._database.in_turn(
+            self._database.rows,
+            """WITH old AS (DELETE FROM wardn.hosted_calls WHERE at < now() - interval '1 day')
+               INSERT INTO wardn.hosted_calls (run, seq, tool, call, reveal) VALUES (%s, %s, %s, %s, %s)
+               ON CONFLICT DO NOTHING""",
+            [self._run_id, seq, *self._keys(event, agent), reveal],
+        )
+
+    async def _find_running(self, event: HookEvent, agent: str) -> None:
+        found = await self._database.in_turn(
+            self._database.rows,
+            """SELECT seq, reveal FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND call = %s
+               ORDER BY seq DESC LIMIT 1""",
+            [self._run_id, *self._keys(event, agent)],
+        )
+        self._output.started(event, agent, *(found[0] if found else (0, False)))
+
+    async def _take_seq(self, event: HookEvent, agent: str) -> int:
+        tool, call = self._keys(event, agent)
+        found = await self._database.in_turn(
+            self._database.rows,
+            """UPDATE wardn.hosted_calls SET reported = true WHERE (run, seq) = (
+                   SELECT run, seq FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND NOT reported
+                   AND (call = %s OR %s) ORDER BY call = %s DESC, seq DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
+               RETURNING seq""",
+            [self._run_id, tool, call, "tool_use_id" not in event.sent, call],
+        )
+        return found[0][0] if found else 0
+
+    def _keys(self, event: HookEvent, agent: str) -> tuple[str, bytes]:
+        """The second may stem from arguments with a secret, so the table alone must not let one guess at them."""
+        key = call_key(event, agent)
+        return key[:16], hmac.digest(dumps([self._secret, event.session]), key.encode(), "sha256")
