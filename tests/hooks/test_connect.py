@@ -70,6 +70,10 @@ def test_the_projects_env_values_are_masked_by_a_serve_that_cannot_see_them(proj
             command = f"PGPASSWORD={jumble(20, seed=3)} deploy {secret}"
             assert agent.shell(command) == ""
             assert "as [masked:password:2." in agent.ran(command, f"as {jumble(20, seed=3)}")["reason"]
+            subprocess.run(["git", "init", "-q"], check=True)
+            (project / ".codex").mkdir()
+            (project / ".codex/hooks.json").write_text("{}")
+            assert "wardn's own" in agent.shell("git stash -u")
             agent.send("end")
         finally:
             serve.terminate()

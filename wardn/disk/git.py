@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from wardn.base.project import working_tree
 from wardn.disk.limits import Unreadable
 from wardn.policy import paths
 from wardn.policy.patterns import is_glob
@@ -25,9 +26,8 @@ def replaces(subject: Subject, files: Iterable[str]) -> bool:
     """Whether the shell line would change or remove one of these files. Raises Unreadable."""
     if subject.command is None or not subject.call.place.bases:
         return False
-    start = Path(subject.call.place.bases[0])
-    root = next((str(folder) for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None)
-    inside = [_File(path) for path in files if root and paths.is_within(path, root) and os.path.isfile(path)]
+    root = working_tree(subject.call.place.bases[0])
+    inside = [_File(path) for path in files if root and paths.is_within(path, str(root)) and os.path.isfile(path)]
     for command in (each for outer in subject.classification.commands for each in outer.unfolded()):
         match = next(filter(None, map(_COMMAND.fullmatch, (command.text, *command.aliases))), None)
         if match and command.effect != "read":

@@ -6,12 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.disk import look
+from wardn.disk import look, look_at_git
 from wardn.hooks import config_locations, tools, vetoes
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import all_hosts, host_named
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
+from wardn.policy.subjects import Subject
 from wardn.run.env_use import with_excused
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
@@ -41,6 +42,8 @@ def prepare(event: HookEvent, masked_here: bool = True) -> bool:
         call.disk, unread = look(call, argument)
         event.disk = call.disk = with_excused(call, argument, event.project, masked_here)
         event.veto = unread or vetoes.veto(event, call, active.find(event.project, event.cwd))
+        if argument and not masked_here and not event.veto:  # a remote governor cannot ask this machine's git
+            event.veto = look_at_git(Subject(call, argument), _settings_files(event.project, event.host_name))
         if proxied and not event.veto:
             event.veto = vetoes.touches(call, _settings_files(event.project, event.host_name))
     return bool(event.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
