@@ -269,3 +269,43 @@ def test_what_cannot_be_read_whole_is_refused(project, monkeypatch, files, comma
     monkeypatch.setattr(links, "MAX_NAMES", 20)
     project.write(files)
     assert why in project.call(command).veto
+
+
+MAKEFILE = """\
+include paths.mk
+SOURCES := main.c util.c
+OBJECTS = $(SOURCES:.c=.o) $(patsubst %.c,%.o,$(wildcard lib/*.c))
+OUT ?= dist
+.PHONY: all clean away
+
+all: app
+app: $(OBJECTS)
+\t$(CC) -o $@ $^
+clean:
+\t-$(RM) $(OBJECTS)
+\trm -rf $(OUT)
+away: # everything
+\t@echo going && \\
+\t  rm -rf $(DATA)
+both: away all
+quick: ; rm -rf $$HOME
+below:
+\t$(MAKE) -C src
+again:
+\t$(MAKE) again
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        *((f"make {words}", "lost") for words in ("away", "-j 4 both", "quick", "below", "clean OUT=~", "-C src")),
+        ("make -f src/Makefile", "lost"),
+        ("cd src && make", "lost"),
+        *((f"make {words}", "default") for words in ("", "-j4", "clean", "-n away", "again", "missing", "-C bin")),
+    ],
+)
+def test_make_is_judged_by_the_recipes_that_it_would_run(scripts, command, rule):
+    files = {"Makefile": MAKEFILE, "paths.mk": "DATA = $(HOME)/data\r\n", "src/Makefile": "first:\n\trm -r ~\n"}
+    scripts.write(files)
+    assert scripts.rule(command) == rule

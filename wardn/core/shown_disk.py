@@ -25,9 +25,11 @@ def shown_disk(call: Call, disk: Disk, rulings: Rulings, mask: Callable[[Any], A
     answers = []
     for answer in disk.answers:
         question = answer.question
-        if question.kind in ("script", "program", "package"):
+        if question.kind in ("script", "program", "package", "recipe"):
             room -= len(answer.text)
-            if room < 0 or not (question.kind == "package" or looks_like_script(question.path, answer.text)):
+            if room < 0 or not (
+                question.kind in ("package", "recipe") or looks_like_script(question.path, answer.text)
+            ):
                 answer = replace(answer, text=LEFT_OUT)
         answers.append(answer)
     # With the arguments, so that a secret that they name is also masked where it stands bare.

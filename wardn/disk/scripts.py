@@ -1,9 +1,10 @@
-"""Answering the shell classifier's questions: shell scripts, package scripts, and what a path is."""
+"""Answering the shell classifier's questions: shell scripts, package scripts, recipes, and what a path is."""
 
 import functools
 import glob
 import os
 import re
+import shlex
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from wardn.base.jsontext import loads
 from wardn.disk.limits import MAX_SCRIPT_MB, Unreadable
 from wardn.disk.links import Links
+from wardn.disk.makefiles import Makefile
 from wardn.guards.questions import Answer, Question, is_other_language, looks_like_script
 from wardn.policy import paths
 from wardn.policy.patterns import compile_glob
@@ -55,6 +57,8 @@ class Reader:
             yield from [Answer(question)] * os.path.lexists(path)
         elif question.kind == "package":
             yield from self._package_scripts(question, Path(os.path.normpath(path)))
+        elif question.kind == "recipe":
+            yield from (Answer(question, text) for text in self._recipes(shlex.split(question.name), path) if text)
         elif os.path.isfile(path) and not self._is_installed(path) and (text := self._script(path, question.kind)):
             yield Answer(question, text)
 
@@ -77,6 +81,17 @@ class Reader:
         if self._room < 0:
             raise Unreadable(f"the scripts that it runs are larger than {MAX_SCRIPT_MB} MB")
         return data.decode("utf-8-sig", "replace").replace("\0", "")  # as bash drops them
+
+    def _recipes(self, words: list[str], folder: str) -> Iterator[str]:
+        def exists(name: str) -> bool:
+            return os.path.isfile(os.path.join(folder, name))
+
+        files = [word.removeprefix("--file=") for word in words if word.startswith("--file=")]
+        given = dict(word.split("=", 1) for word in words if "=" in word)
+        makefile = Makefile(lambda name: self._script(os.path.join(folder, name), "script"), exists, given)
+        for name in files or [*filter(exists, ("GNUmakefile", "makefile", "Makefile"))][:1]:
+            makefile.include(name)
+        return makefile.commands([word for word in words if "=" not in word])
 
     def _package_scripts(self, question: Question, folder: Path) -> Iterator[Answer]:
         roots = [each for each in (folder, *folder.parents) if os.path.isfile(each / "package.json")]

@@ -12,19 +12,21 @@ _SHELL_LINE = re.compile(r"#![^\n]*?[/ ](?:ba|da|a|z|m?k|ya|fi|t?c)?sh(?![\w./-]
 class Question(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something on the disk that decides what a command line does."""
 
-    kind: Literal["script", "program", "package", "exists", "link"]
+    kind: Literal["script", "program", "package", "recipe", "exists", "link"]
     """A file that a shell reads; a file that is run, which may be a shell script; a script of the package that a folder
-    belongs to; whether a path exists; or where a path leads, if a link takes it elsewhere."""
+    belongs to; what make runs in a folder; whether a path exists; or where a path leads, if a link takes it
+    elsewhere."""
     path: str
     """Relative to where the line starts."""
     name: str = ""
-    """The package script's name."""
+    """The package script's name, or make's arguments."""
     workspace: str = ""
     """Which of the package's workspaces run it: a name, a folder, or `*`."""
 
 
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the disk held. A question has no answer if there was nothing, and may have one for each workspace."""
+    """What the disk held. A question has no answer if there was nothing, and may have one for each workspace, or
+    each line of a recipe."""
 
     question: Question
     text: str = ""

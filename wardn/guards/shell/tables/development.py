@@ -2,7 +2,7 @@
 
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, WRITE
 from wardn.guards.shell.program import Program, Table
-from wardn.guards.shell.programs import databases, interpreters, packages
+from wardn.guards.shell.programs import databases, interpreters, make, packages
 
 _TEXT = Program(READ, "text")
 _INSTALLS = Program(WRITE, "text")
@@ -194,7 +194,8 @@ TABLE: Table = {
         },
     ),
     "java javac": Program(UNKNOWN, single_dash=True, read="-version", closed=True, in_order=True, most=0),
-    "make gmake mvn gradle": Program(UNKNOWN, version="-v", check=interpreters.task_runner),
+    "make gmake": Program(UNKNOWN, version="-v", values=make.TAKES_VALUE, inputs=make.FILES, check=make.make),
+    "mvn gradle": Program(UNKNOWN, version="-v", check=interpreters.task_runner),
     "just task rake invoke mvnw gradlew ant sbt mix ninja bazel nx": _TASKS,
     "turbo lerna npm-run-all run-s run-p concurrently": Program(
         UNKNOWN, "text", follow=packages.run_all, check=interpreters.task_runner
