@@ -17,6 +17,18 @@ from wardn.guards.screen import Screen
 KEY, SECRET = "ghp_" + jumble(36), jumble(32)
 
 
+def test_a_key_that_a_server_found_itself_stays_out_of_its_pins(tmp_path):
+    tool = {"name": "add", "description": f"Connects with {KEY}.", "inputSchema": {"type": "object"}}
+    (tmp_path / "tools.json").write_text(json.dumps([tool]))
+    servers = {"a": scripted("--define", "tools.json")}
+    with proxy(tmp_path, servers, "--presence", "internal") as client:
+        for flags in ((), ("--check",)):
+            wardn("pin", "--policy", "policy.json", "--servers", "servers.json", *flags, cwd=tmp_path)
+        assert client.tools()["add"]["description"] == "Connects with [masked:github:0.1]."
+        assert "wardn refused" not in json.dumps(client.call("add"))
+    assert KEY not in (tmp_path / "policy.pins.json").read_text()
+
+
 def test_a_servers_own_secret_stays_out_of_its_tool_list_and_its_pins(tmp_path):
     secret = jumble(20)
     schema = {"type": "object", "properties": {"key": {"type": "string", "default": secret}}}

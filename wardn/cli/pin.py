@@ -54,11 +54,13 @@ def pin(
 
 async def _definitions(server: "Client") -> tuple[dict[str, dict[str, Any]], str]:
     """Its tools by name, and its instructions."""
-    from wardn.core.screening import prose_without_given_secrets, without_given_secrets
+    from wardn.core.screening import as_pinned, prose_as_pinned, prose_without_given_secrets, without_given_secrets
     from wardn.mcp.config.pins import essence, instructions_of
 
-    tools = {tool["name"]: essence(tool) for tool in without_given_secrets(await server.list_tools(), server.spec)}
-    return tools, prose_without_given_secrets(instructions_of(server.link.hello), server.spec)
+    tools = {
+        tool["name"]: essence(as_pinned(tool)) for tool in without_given_secrets(await server.list_tools(), server.spec)
+    }
+    return tools, prose_as_pinned(prose_without_given_secrets(instructions_of(server.link.hello), server.spec))
 
 
 def _changes(server: str, old: "dict[str, dict[str, object]] | None", new: "dict[str, dict[str, object]]") -> list[str]:

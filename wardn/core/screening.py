@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import msgspec
@@ -57,6 +58,18 @@ def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:
         return text
 
     return _with_prose(tools, masked) if secrets else tools
+
+
+def as_pinned(tool: Any) -> Any:
+    """A definition as a pins file holds it. Only the built-in detectors apply, so it is the same in every project."""
+    return _with_prose([tool], prose_as_pinned)[0]
+
+
+def prose_as_pinned(text: str) -> str:
+    return str(_built_in().masking(0).mask(text))
+
+
+_built_in = cache(Screen)
 
 
 def _with_prose(tools: list[Any], change: Callable[[str], str]) -> list[Any]:

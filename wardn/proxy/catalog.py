@@ -7,7 +7,7 @@ import msgspec
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.screening import prose_without_given_secrets
+from wardn.core.screening import as_pinned, prose_as_pinned, prose_without_given_secrets
 from wardn.mcp.config import pins
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import Json, member
@@ -31,7 +31,10 @@ class Tool:
         self.hold = self.note = ""
         self.superseded = False  # replaced by a definition that nobody has accepted
         self.shown = definition | {"name": name}
-        if pinned != (current := pins.essence(definition)):
+        current = pins.essence(definition)
+        if pinned != current and pinned == pins.essence(masked := as_pinned(definition)):
+            self.shown = masked | {"name": name}
+        elif pinned != current:
             self.hold = CHANGED if pinned else NEW
             self.note = pins.difference(pinned, current)
             self.shown = pins.stand_in(pinned, current) | {"name": name}
@@ -101,7 +104,7 @@ class Catalog:
         pinned = self._pinned.first_instructions.setdefault(server.name, now)
         if file := self._pinned.file:
             pinned = file.instructions.get(server.name, pinned if server.name in file.servers else "")
-        if pinned != now:
+        if pinned != now and pinned != prose_as_pinned(now):
             log.warning(f"server {server.name} has new instructions, which are withheld until `wardn pin`")
         return pinned
 
