@@ -52,6 +52,23 @@ def test_a_card_is_found_beside_other_numbers_and_as_a_number():
     assert list(map(without_numbers, masked)) == ["2024 [masked:card] 12 27", "[masked:card]"]
 
 
+@pytest.mark.parametrize("filler", ["1234 ", "AB12 ", "9 ", "x "])
+def test_a_number_is_found_wherever_it_stands_among_other_groups(filler):
+    for kind, value in (("card", "4111 1111 1111 1111"), ("iban", "DE89\xa03704 0044 0532 0130 00")):
+        for gap in range(1990, 2070):  # around the end of what one hit has examined
+            between = (filler * gap)[-gap:].lstrip("0123456789AB")
+            masked = without_numbers(SCREEN.masking(1).mask(f"{value}, {between}{value}, {filler * 9}"))
+            assert masked.count(f"[masked:{kind}]") == 2
+
+
+def test_each_length_of_card_and_iban_is_checked():
+    cards = ["4222222222222", "3056 930902 5904", "6011 0009 9013 9424", "4111 1111 1111 1111 003"]
+    ibans = ["NO93 8601 1117 947", "fr1420041010050500013m02606", "MT84 MALT 0110 0001 2345 MTLC AST0 01S"]
+    for kind, values in (("card", cards), ("iban", ibans)):
+        for value in values:
+            assert without_numbers(SCREEN.masking(1).mask(f"{value} sent")) == f"[masked:{kind}] sent"
+
+
 MAIL = policy(
     rule("read", tool="customer", effect="read", remembers={"customers": "$result.email"}),
     rule("urgent", tool="send", args={"body": {"equals": "urgent"}}),
