@@ -145,6 +145,8 @@ def result_view(answer: Answer) -> Any:
     data = fields.get("structuredContent") or _parsed(text)
     if isinstance(data, list):
         return data
+    if data == {"result": text} and isinstance(inner := _parsed(text), dict):  # how the Python SDK returns a text
+        data = inner | data
     return {**fields, "value": text, **(data if isinstance(data, dict) else {})}
 
 
