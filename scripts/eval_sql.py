@@ -7,7 +7,8 @@ Before a statement runs for good, it is tried in transactions that are rolled ba
 
 - read-only, where whatever wardn calls `read` must not fail for wanting to write;
 - for each column of each table that it names, as a role with every privilege but on that column, where whatever passes
-  a rule against the column must not fail for want of the privilege.
+  a rule against the column must not fail for want of the privilege. The rule is tried with the column alone, and with
+  the table's other columns as its exceptions.
 
 Exits 4 if PostgreSQL contradicts wardn.
 """
@@ -27,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.postgres import running_postgres
 from wardn.guards.sql import classify_sql
 from wardn.guards.sql.lexer import cut
-from wardn.guards.sql.names import may_use_column
+from wardn.guards.sql.names import may_use_columns
 
 # These reach outside the scratch server, or would take the referee's own connection or transaction away.
 LEFT_OUT = re.compile(
@@ -136,11 +137,17 @@ class Referee:
             without = f"revoke select, insert, update on {table} from analyst, public"
             rest = f"grant select ({others}), insert ({others}), update ({others}) on {table} to analyst"
             error = self.attempt(text, ";".join([*everything, without, rest, "set local role analyst"]))
-            passes = not any(may_use_column(each, f"{name}.{column}") for each in found)
+            globs = [f"{name}.{column}", *(f"!{name}.{each}" for each in columns if each.lower() != column.lower())]
+            passes, passes_alone = (
+                not any(may_use_columns(each, rule) for each in found) for rule in (globs, globs[:1])
+            )
+            self.counts["pairs that PostgreSQL runs, but a rule without exceptions refuses"] += not (
+                error or passes_alone
+            )
             self.counts["pairs of a statement and a column"] += 1
             self.counts["pairs that PostgreSQL runs"] += error is None
             self.counts["pairs that pass the rule"] += passes
-            if passes and isinstance(error, psycopg.errors.InsufficientPrivilege):
+            if (passes or passes_alone) and isinstance(error, psycopg.errors.InsufficientPrivilege):
                 self.notes["WRONG: passes, but needs the column"].append(f"{name}.{column}: {text}")
             elif not passes and error is None:
                 why = "may use anything" if any(each.opaque for each in found) else "may use the column"

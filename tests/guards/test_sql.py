@@ -10,7 +10,7 @@ import pytest
 from tests.support.postgres import running_postgres
 from wardn.guards.shell import classify_command
 from wardn.guards.sql import MAX_TOKENS, classify_sql, vocabulary
-from wardn.guards.sql.names import may_use_column, uses_only_columns
+from wardn.guards.sql.names import may_use_columns, uses_only_columns
 
 TABLES = """create table users (id int primary key, name text, ssn text); create table orders (id int, total int);
     insert into users values (1, 'ann', '078-05-1120'); insert into orders values (1, 5);"""
@@ -60,6 +60,14 @@ SHOW_SSN_IN_POSTGRES = [
     "select u::text from public.users u",
     "select to_jsonb(u) from users u",
     "select u.to_json from users u",
+    "select u.name_tag from users u",
+    "select public.users.name_tag from users",
+    "select (select u.name_tag from orders) from users u",
+    "update users set name = 'x' where id = 1 returning users.name_tag",
+    "select id from users order by ssn using <",
+    "select make_interval(days := length(ssn)) from users",
+    'select ssn::"char" from users',
+    "explain update users set name = ssn",
     "select (u).ssn from users u",
     "select c from users u(a, b, c)",
     "select j.ssn from (users cross join orders) j",
@@ -103,13 +111,15 @@ def effect(text, dialect="postgres"):
 
 
 def refused(text, dialect="postgres"):
-    return any(may_use_column(each, "users.ssn") for each in classify_sql(text, dialect))
+    return any(may_use_columns(each, ["users.ssn", "!users.id", "!users.name"]) for each in classify_sql(text, dialect))
 
 
 @pytest.fixture(scope="module")
 def postgres():
     with running_postgres() as server, psycopg.connect(server.url(), autocommit=True, prepare_threshold=None) as db:
         db.execute(TABLES + "create sequence s; create role analyst; grant all on orders to analyst")
+        db.execute("grant create on schema public to analyst")  # so that only a column's privilege can be lacking
+        db.execute("create function name_tag(users) returns text language sql as 'select $1.name || $1.ssn'")
         db.execute("grant select (id, name), update (id, name), insert (id, name), delete on users to analyst")
         yield db
 
@@ -141,11 +151,27 @@ def test_harmless_queries_are_reads_that_pass_a_rule_on_a_column(text, postgres)
         assert not refused(text, dialect)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "explain (costs off) update users set name = 'x'",
+        "explain delete from orders",
+        "select name from users u tablesample system (10), orders tablesample bernoulli (0.5)",
+        "select make_interval(days := id) from users order by id using >, name using < nulls last",
+        "select name::\"char\", 'users'::pg_catalog.regclass, to_regrole(name) from users",
+        "select u.name from (select name from users) u",
+    ],
+)
+def test_harmless_queries_that_only_postgres_has(text, postgres):
+    assert error_of(postgres, "set transaction read only; set local role analyst", text) is None
+    assert effect(text) == ["read"] and not refused(text)
+
+
 @pytest.mark.parametrize("text", SHOW_SSN + SHOW_SSN_IN_POSTGRES)
 def test_what_needs_the_column_in_postgres_is_refused(text, postgres):
     assert error_of(postgres, "set local role analyst", text) is psycopg.errors.InsufficientPrivilege
     assert refused(text)
-    assert not any(uses_only_columns(each, ["id", "name", "orders.*"]) for each in classify_sql(text, "postgres")[:1])
+    assert not any(uses_only_columns(each, ["id", "na*", "orders.*"]) for each in classify_sql(text, "postgres")[:1])
 
 
 @pytest.mark.parametrize("text", SHOW_SSN_IN_SQLITE)
@@ -239,7 +265,7 @@ def test_shuffled_statements_never_get_past_the_databases(postgres):
         ("alter table t drop a; alter table t alter a drop not null", ["destructive", "write"]),
         ("drop owned by x; truncate t; delete from t where a", ["destructive"] * 3),
         ("create table t (a int references u (id) on delete cascade)", ["write"]),
-        ("show all; explain select 1; explain delete from t", ["read", "read", "unknown"]),
+        ("show all; explain select 1; explain delete from t; explain drop table t", ["read"] * 3 + ["unknown"]),
         ("set role x; call p(); do $$ begin end $$; copy t from stdin", ["unknown"] * 4),
         ("select mine(); select app.lower('a'); select 1::mine; select 1 <<< 2", ["unknown"] * 4),
         ("select 'open", ["unknown"]),
@@ -280,6 +306,10 @@ def test_past_the_limits_a_statement_may_use_anything(text):
         ("select count(*) from users", ["users.id"], True),
         ("select * from users", ["users.?"], False),
         ("select 1", ["*"], False),
+        ("select name from users", ["users.*", "!users.ssn"], True),
+        ("select name, ssn from users", ["users.*", "!users.ssn"], False),
+        ("select u.name_tag from users u", ["users.*", "!users.ssn"], False),
+        ("select u.name from users u", ["users.name"], True),
         ("drop table orders cascade", ["orders.*"], False),
     ],
 )

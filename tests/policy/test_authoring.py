@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import jsonc
@@ -13,6 +14,7 @@ import pytest
 
 import wardn as api
 from tests.audit.ledgers import record
+from tests.support import shop_server
 from tests.support.command import wardn
 from tests.support.npm import npm_server
 from tests.support.old_wardn import KV_SERVER, old_ledger, old_wardn
@@ -229,6 +231,30 @@ def test_check_with_servers_alone_takes_the_proxys_policy_and_knows_a_tool_by_it
     document = policy(*rules, clearances=[{"job": "j", "tools": ["kv/drop", "kv/dorp"]}])
     said = wardn("check", "--policy", saved(tmp_path, document), "--servers", site.servers, "--json", expect=4).stdout
     assert [found["rule"] for found in json.loads(said)["policy"]["problems"]] == ["typo", ""]
+
+
+def test_check_knows_the_arguments_that_a_rule_unmasks_prices_and_remembers(tmp_path):
+    site = Site(tmp_path, {"shop": {"command": sys.executable, "args": ["-P", shop_server.__file__, "log"]}})
+    rules = [
+        rule("right", tool="refund", agent="a", unmask=["order"], cost_from="amount", remembers={"o": "$args.order"}),
+        rule("unmasks", tool="refund", agent="b", unmask=["ordr"]),
+        rule("prices", tool="refund", agent="c", cost_from="ordr.total"),
+        rule("remembers", tool="refund", agent="d", remembers={"o": ["$result.id", "$args.ordr[*].id"]}),
+    ]
+    path = saved(tmp_path, policy(*rules, secrets={"personal": ["email"]}))
+    said = wardn("check", "--policy", path, "--servers", site.servers, "--json", expect=4).stdout
+    assert {found["rule"]: found["problem"] for found in json.loads(said)["policy"]["problems"]} == dict.fromkeys(
+        ("unmasks", "prices", "remembers"), "none of its tools has an argument 'ordr'; did you mean 'order'?"
+    )
+
+
+def test_check_finds_settings_that_protect_nothing(tmp_path):
+    budgets = {name: {"max_spend": 5} for name in ("used", "free", "idle")}
+    rules = rule("a", tool="a", charges="used", cost_from="n"), rule("b", tool="b", charges="free")
+    path = saved(tmp_path, policy(*rules, budgets=budgets, secrets={"enabled": False, "personal": ["card"]}))
+    said = wardn("check", "--policy", path, expect=4).stdout
+    for words in ("3 problem(s)", "masks nothing", "budget free limits nothing", "no rule `charges` it"):
+        assert words in said
 
 
 def test_explain_takes_the_policy_of_the_tools_door_and_names_it(tmp_path, monkeypatch):

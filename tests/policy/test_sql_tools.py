@@ -10,7 +10,9 @@ from tests.support.client import proxy, text_of
 from tests.support.command import wardn
 from tests.support.policies import policy, rule
 from tests.support.postgres import running_postgres
-from wardn.policy.calls import READ_ONLY, Call
+from wardn.policy.authoring.drafts import draft_from_tools
+from wardn.policy.authoring.survey import Offered
+from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.validation import parse_policy
 
@@ -62,6 +64,33 @@ def test_init_drafts_sql_tools_and_check_tests_them(tmp_path, url):
     said = wardn("check", "--policy", saved(out, draft), "--servers", servers, expect=4).stdout
     assert "query has no argument 'sq'; did you mean 'sql'?" in said
     assert "examples.allow[0] is held (rule db-query)" in said
+
+
+def test_a_refusal_says_why_a_statement_may_use_the_column(tmp_path, url):
+    excepting = rule("no-ssn", "deny", column=["users.ssn", "!users.name"])
+    with proxy(tmp_path, {"db": sql_server.entry(url)}, policy=ANALYST | {"rules": [excepting, SELECTS]}) as client:
+        assert text_of(client.call("query", sql="select u.name from users u")) == '[[["ann"]]]'
+        assert "`.tag` may call a function" in text_of(client.call("query", sql="select u.tag from users u"))
+        assert "`select mine()` calls a function that may" in text_of(client.call("query", sql="select mine()"))
+        assert "\n" not in text_of(client.call("query", sql="select u.ssn, u.tag from users u"))
+
+
+def test_sql_tools_may_name_the_server(tmp_path):
+    tools = {"pg/execute": {"argument": "sql", "dialect": "postgres"}}
+    named = rule("no-ssn", "deny", tool="pg/execute", column="users.ssn")
+    book = Rulebook(parse_policy(document := policy(named, SELECTS, sql_tools=tools), {}))
+    assert book.rule(Call("pg", "execute", {"sql": "table users"}, hints=READ_ONLY)).clean.rule_id == "no-ssn"
+    assert book.rule(Call("sh", "execute", {"command": "ls"})).clean.source == "shell"
+    wardn("check", "--policy", saved(tmp_path / "p", document))
+
+
+def test_init_names_the_server_where_a_name_has_two_dialects():
+    other = Offered(NO_HINTS, frozenset({"sql"}), "")
+    tools = draft_from_tools({"postgres": {"query": other}, "mysql": {"query": other}}, "careful")["sql_tools"]
+    assert {name: tool["dialect"] for name, tool in tools.items()} == {
+        "postgres/query": "postgres",
+        "mysql/query": "mysql",
+    }
 
 
 def test_explain_shows_each_statement_and_what_it_uses(tmp_path, cli):

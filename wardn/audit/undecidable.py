@@ -48,7 +48,7 @@ class PartialMatcher:
         subject = self._book.subject(attempt)
         parts = subject.parts()
         kept = attempt.evidence or []
-        if self._recorded and _reader(self._recorded, attempt.tool) != _reader(self._book, attempt.tool):
+        if self._recorded and _reader(self._recorded, attempt) != _reader(self._book, attempt):
             kept = []
         if _is_masked(attempt) and _hides_code(subject):
             if not kept:
@@ -134,9 +134,9 @@ class PartialMatcher:
         return Rulebook(msgspec.structs.replace(self._book.policy, rules=[msgspec.structs.replace(rule, match=match)]))
 
 
-def _reader(book: Rulebook, tool: str) -> object:
+def _reader(book: Rulebook, attempt: Attempt) -> object:
     """How a policy takes this tool's calls apart."""
-    return book.shell_argument(tool), book.sql_tool(tool)
+    return book.shell_argument(attempt.tool), book.sql_tool(attempt.server, attempt.tool)
 
 
 def _test_of(rule: Rule) -> tuple[bytes, bool, bool]:

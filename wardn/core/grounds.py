@@ -8,7 +8,7 @@ import msgspec
 from wardn.policy import risks
 from wardn.policy.calls import Evidence, Loss
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import Rule
+from wardn.policy.schema import Rule, listed
 from wardn.policy.subjects import Part, Subject
 
 MAX_NAMED = 3  # parts of one call
@@ -30,9 +30,9 @@ def grounds_of(book: Rulebook, subject: Subject, evidence: list[Evidence], mask:
     rules = [book.stopping_rule(found) for found in evidence]
     stopped = [(part, rule) for part, rule in zip(parts, rules, strict=True) if rule]
     if denied := [(part, rule) for part, rule in stopped if rule.disposition == "deny"]:
-        stopped = [(part, rule) for part, rule in denied if _asks_for_risks(rule)]  # other rules say it all themselves
+        stopped = [each for each in denied if _needs_words(*each)]
     elif len(parts) == 1:
-        stopped = [(part, rule) for part, rule in stopped if part.effect == "destructive" or _asks_for_risks(rule)]
+        stopped = [(part, rule) for part, rule in stopped if part.effect == "destructive" or _needs_words(part, rule)]
     if not stopped:
         return NO_GROUNDS
     lines = [[_text(subject, part), _stakes(subject, part, rule)] for part, rule in stopped[:MAX_NAMED]]
@@ -48,9 +48,19 @@ def grounds_of(book: Rulebook, subject: Subject, evidence: list[Evidence], mask:
     return Grounds(" ".join(sentences), undoable)
 
 
-def _asks_for_risks(rule: Rule) -> bool:
+def _needs_words(part: Part, rule: Rule) -> bool:
+    """Other rules say it all themselves."""
     match = rule.match
-    return bool(match.loses or match.sends or match.secret or match.opens)
+    return bool(match.loses or match.sends or match.secret or match.opens or _sql_doubt(part, rule))
+
+
+def _sql_doubt(part: Part, rule: Rule) -> str:
+    """Why a rule on tables or columns stops a statement that may name none of them."""
+    if not (rule.match.table or rule.match.column):
+        return ""
+    from wardn.guards.sql.names import doubt_about
+
+    return next(filter(None, (doubt_about(each, listed(rule.match.column)) for each in part.statements)), "")
 
 
 def _text(subject: Subject, part: Part) -> str:
@@ -62,6 +72,8 @@ def _text(subject: Subject, part: Part) -> str:
 def _stakes(subject: Subject, part: Part, rule: Rule) -> str:
     if release := risks.release_in(part):
         return f"{release}. wardn cannot take that back."
+    if (part.effect != "destructive" or rule.disposition == "deny") and (doubt := _sql_doubt(part, rule)):
+        return doubt
     if part.effect == "destructive" or rule.match.loses:
         return _what_it_loses(subject, part, risks.loss_of(subject, part))
     if rule.match.secret:

@@ -321,12 +321,11 @@ def _command_test(patterns: list[str], sure: bool) -> Test:
 
 
 def _column_test(globs: list[str], sure: bool) -> Test:
-    from wardn.guards.sql.names import may_use_column, uses_only_columns
+    from wardn.guards.sql.names import may_use_columns, uses_only_columns
 
     def test(_subject: Subject, part: Part) -> bool:
         if sure:  # a shell command may do more than run its SQL, so it is never allowed by that
             return part.statement is not None and uses_only_columns(part.statement, globs)
-        statements = [part.statement] if part.statement else part.command.statements if part.command else ()
-        return any(may_use_column(statement, glob) for statement in statements for glob in globs)
+        return any(may_use_columns(statement, globs) for statement in part.statements)
 
     return test

@@ -206,7 +206,8 @@ class Rulebook:
         return rule if rule and rule.disposition != "allow" and not lifted else None
 
     def subject(self, call: AnyCall) -> Subject:
-        return Subject(call, self.shell_argument(call.tool), self.sql_tool(call.tool))
+        sql = self.sql_tool(call.server, call.tool)
+        return Subject(call, None if sql else self.shell_argument(call.tool), sql)
 
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
         """Whether one of this policy's rules matches one part of a call, marks and sets aside."""
@@ -223,11 +224,11 @@ class Rulebook:
             usable = usable or entry.rule.disposition in ("allow", "quarantine")
         return False
 
-    def sql_tool(self, tool: str) -> SqlTool | None:
-        return next((sql for pattern, sql in self.policy.sql_tools.items() if compile_glob(pattern)(tool)), None)
+    def sql_tool(self, server: str, tool: str) -> SqlTool | None:
+        return next((sql for glob, sql in self.policy.sql_tools.items() if names_tool([glob], server, tool)), None)
 
     def _shell_argument(self, tool: str) -> str | None:
-        if self.sql_tool(tool):
+        if any_glob(list(self.policy.sql_tools), tool):
             return None
         for pattern, argument in self.policy.shell_tools.items():
             if compile_glob(pattern)(tool):
@@ -237,7 +238,8 @@ class Rulebook:
     def _make_plan(
         self, server: str, tool: str, agent: str, groups: tuple[str, ...], hints: Hints, place: Place
     ) -> _Plan:
-        shell_argument, sql, effect = self.shell_argument(tool), self.sql_tool(tool), hinted(hints).effect
+        sql, effect = self.sql_tool(server, tool), hinted(hints).effect
+        shell_argument = None if sql else self.shell_argument(tool)
         has_parts = bool(shell_argument or sql)  # each with an effect of its own
         about_it = {entry for name in (tool, f"{server}/{tool}", None) for entry in self._by_tool.get(name, [])}
         entries = []

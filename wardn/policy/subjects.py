@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -55,6 +55,11 @@ class Part(msgspec.Struct, gc=False):
     source: str  # the effect's authority
     command: "SimpleCommand | None" = None
     statement: "Statement | None" = None
+
+    @property
+    def statements(self) -> "Sequence[Statement]":
+        """Its own, or those that its command gives to a database."""
+        return [self.statement] if self.statement else self.command.statements if self.command else ()
 
 
 @functools.cache

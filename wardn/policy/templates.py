@@ -45,6 +45,11 @@ def roots(value: Any) -> set[str]:
     return {root for text in templates for root in _ROOT.findall(text)}
 
 
+def arguments_in(value: Any) -> list[str]:
+    """The arguments with which the templates in a value begin."""
+    return [found[1] for text in strings(value) if (found := re.match(r"\$args\.([\w-]+)", text))]
+
+
 def problems(arguments: dict[str, Any], available: tuple[str, ...]) -> Iterator[str]:
     for value in arguments.values():
         # Deeper down, 0.3.0 took every string literally, so there `$5` is still just text.

@@ -150,15 +150,15 @@ def _children(value: Any, kind: Any, place: str) -> Iterator[tuple[Any, Any, str
 
 def _meant(key: str, keys: list[str]) -> str:
     """People take such advice without a second look, so a key that lets more through is never offered."""
-    if nearest(key, keys) in LOOSENING_KEYS:
+    if nearest(key, keys, cutoff=0.5) in ("", *LOOSENING_KEYS):
         return "; see docs/policy.md for the keys"
     return f"; did you mean {nearest(key, keys)!r}?"
 
 
-def nearest(word: str, choices: list[str]) -> str:
+def nearest(word: str, choices: list[str], cutoff: float = 0) -> str:
     import difflib
 
-    return difflib.get_close_matches(word, choices, n=1, cutoff=0)[0]
+    return "".join(difflib.get_close_matches(word, choices, n=1, cutoff=cutoff))
 
 
 def _problems(policy: Policy) -> Iterator[tuple[str, str]]:
@@ -174,6 +174,8 @@ def _problems(policy: Policy) -> Iterator[tuple[str, str]]:
     patterns = policy.secrets.patterns
     for name, pattern in patterns.items() if isinstance(patterns, dict) else enumerate(patterns):
         yield from _regex_problems(pattern, f"secrets.patterns.{name}")
+    if any(value.startswith("*@") for value in policy.secrets.allow):
+        yield "secrets.allow", "takes whole values, and no globs"
     if policy.judge and policy.judge.enabled and not (policy.judge.url and policy.judge.model):
         yield "judge", "needs both `url` and `model`"
 
@@ -205,6 +207,8 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
                 )
     if rule.unmask and not policy.secrets.personal:
         yield "unmask", "needs `secrets.personal`, since only personal data is ever unmasked"
+    if nested := next((name for name in rule.unmask if "." in name), None):
+        yield "unmask", f"{nested!r} is a path, and only a whole argument or an item of it can be unmasked"
     if rule.lifts and (rule.disposition != "allow" or rule.untrusted):
         yield "lifts", "needs the disposition allow, and a rule that is not `untrusted`"
     if rule.hide and (match.reads_call or match.tainted is not None):
@@ -214,6 +218,8 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
             advice = f"did you mean {nearest(name, list(policy.budgets))!r}?" if policy.budgets else "add it there"
             yield "charges", f"{name!r} is not in `budgets`; {advice}"
     yield from _host_problems(match.host, "match.host")
+    yield from _sql_name_problems(listed(match.table), "match.table")
+    yield from _sql_name_problems(listed(match.column), "match.column")
     for name, constraint in match.args.items():
         yield from _constraint_problems(constraint, f"match.args.{name}")
         if sum(level.seen is not UNSET for level in constraint.levels()) > 1:
@@ -256,6 +262,18 @@ def _host_problems(globs: Any, place: str) -> Iterator[tuple[str, str]]:
     for glob in listed(globs):
         if not glob or re.search(r"[/@\s]|^[^:]*+:[^:]*+$|\]:\d++$", glob):
             yield place, f"{glob!r} must be a host alone, such as *.example.com, with no scheme, user, port or path"
+        elif glob.startswith("."):
+            yield place, f"no host starts with a dot; for the hosts below {glob[1:]}, write *{glob}"
+        elif glob.startswith("!") or "," in glob:
+            yield place, f"{glob!r} is no host; give several as a list, and an exception as a rule of its own"
+
+
+def _sql_name_problems(globs: list[str], place: str) -> Iterator[tuple[str, str]]:
+    for glob in globs:
+        if re.search(r"[\"`,]", glob) or any(not part or part != part.strip() for part in glob.lstrip("!").split(".")):
+            yield place, f"{glob!r} must be one name without quotes, such as users or users.ssn; give several as a list"
+    if globs and all(glob.startswith("!") for glob in globs):
+        yield place, "has only exceptions, so it names nothing; add the glob that they are exceptions to"
 
 
 def _regex_problems(pattern: str, place: str) -> Iterator[tuple[str, str]]:

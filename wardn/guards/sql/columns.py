@@ -53,6 +53,7 @@ class Usage:
         self._sources: list[Source] = []
         self._references: list[tuple[str | None, str, Scope]] = []  # qualifier, column, where it stands
         self.columns: set[tuple[Table, str]] = set()
+        self.fields: set[tuple[Table, str]] = set()
         self.changes = False
         self.defined: set[int] = set()
         """The tokens that name a table or an alias, and so are no functions, even before a parenthesis."""
@@ -206,7 +207,10 @@ class Usage:
                 raise Unclear("selects a field, which may be a function")
         if name in vocabulary.SYSTEM_COLUMNS or (qualifier and name in vocabulary.WHOLE_ROW):
             name = EVERY_COLUMN
-        self.columns |= {(each.table, name) for each in sources if each.table}
+        found = {(each.table, name) for each in sources if each.table}
+        self.columns |= found
+        if qualifier and name != EVERY_COLUMN and self._parsed.dialect == "postgres":
+            self.fields |= found
 
     def _count_unplaced_names(self) -> None:
         tokens = self._parsed.tokens

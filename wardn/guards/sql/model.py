@@ -22,6 +22,8 @@ class Statement(msgspec.Struct, frozen=True):
     """Each column that it may use. A column whose table is unclear is listed for every table that it could be in."""
     opaque: bool = False
     """It may use any table and any column."""
+    fields: frozenset[tuple[Table, str]] = frozenset()
+    """The columns that PostgreSQL may take for calls: if `u` has no column `f`, then `u.f` is `f(u)`."""
 
 
 class Unclear(Exception):

@@ -1,5 +1,6 @@
 """What one statement does. `read` is a proof: whatever is not proved is `unknown`."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from wardn.guards.sql import vocabulary
@@ -18,6 +19,8 @@ _UPKEEP = ("grant", "revoke", "comment", "vacuum", "analyze", "reindex")
 _EXPLAINS = ("explain", "describe", "desc")
 _EXPLAIN_OPTIONS = {"analyze", "analyse", "verbose", "costs", "settings", "buffers", "wal", "timing", "summary", "on"}
 _EXPLAIN_OPTIONS |= {"off", "true", "false", "format", "text", "xml", "json", "yaml", "tree", "query", "plan", "=", ","}
+_CAST_TO_BUILT_IN = [Token("mark", "::"), Token("word", "pg_catalog"), Token("mark", ".")]
+_SAMPLES = [[Token("word", "tablesample"), Token("word", way), Token("mark", "(")] for way in ("system", "bernoulli")]
 _CHANGES_DATA = "changes the database"
 
 
@@ -60,15 +63,18 @@ def _explained(piece: Piece, words: list[str], dialect: Dialect) -> Statement:
     if not rest:
         raise Unclear("is not understood")
     inner = _parse(Piece(piece.text, rest), dialect)
-    if inner.effect != "read" and not {"analyze", "analyse"}.intersection(words[:start]):
+    if inner.effect == "read" or {"analyze", "analyse"}.intersection(words[:start]):
+        return inner
+    if dialect != "postgres" or words[0] != "explain" or words[start] in _DEFINITIONS:
         raise Unclear("explains a statement that changes data")
-    return inner
+    return replace(inner, effect="read", reason="only reads")  # without ANALYZE, it is planned and not run
 
 
 def _parse(piece: Piece, dialect: Dialect) -> Statement:
     tokens = piece.tokens
     defines = tokens[0].text in _DEFINITIONS
-    parsed = Parsed(tokens if defines else _in_common_form(tokens), dialect)
+    common = tokens if defines else _in_common_form(tokens)
+    parsed = Parsed(_in_standard_form(common) if dialect == "postgres" else common, dialect)
     if defines and not _defines_table(parsed):
         raise Unclear("changes the database in ways that its text does not show")
     if not defines and not isinstance(parsed.tree, (exp.Query, exp.Values, *CHANGES)):
@@ -84,9 +90,10 @@ def _parse(piece: Piece, dialect: Dialect) -> Statement:
         return Statement(piece.text, "write", _CHANGES_DATA, columns, opaque)
     if dialect != "postgres" and parsed.tree.find(exp.Into):
         raise Unclear("writes to a file or a variable")
+    columns, fields = frozenset(usage.columns), frozenset(usage.fields)
     if usage.changes:
-        return Statement(piece.text, "write", _CHANGES_DATA, frozenset(usage.columns))
-    return Statement(piece.text, "read", "only reads", frozenset(usage.columns))
+        return Statement(piece.text, "write", _CHANGES_DATA, columns, fields=fields)
+    return Statement(piece.text, "read", "only reads", columns, fields=fields)
 
 
 def _defines_table(parsed: Parsed) -> bool:
@@ -100,6 +107,26 @@ def _in_common_form(tokens: list[Token]) -> list[Token]:
     select_all = [Token("word", "select"), Token("operator", "*"), Token("word", "from")]
     common = [Token("word", "insert") if tokens[0] == ("word", "replace") else tokens[0], *tokens[1:]]
     return [each for token in common for each in (select_all if token == ("word", "table") else [token])]
+
+
+def _in_standard_form(tokens: list[Token]) -> list[Token]:
+    """Respell what the parser does not know of PostgreSQL, as something that uses the same columns."""
+    found: list[Token] = []
+    for token in tokens:
+        last = found[-1] if found else None
+        if last == ("mark", ":") and token == ("operator", "="):
+            found[-1] = Token("operator", "=>")
+        elif last == ("word", "using") and token.kind == "operator" and token.text in ("<", ">"):
+            found[-1] = Token("word", "desc")
+        elif last == ("mark", "::") and token == ("quoted", "char"):
+            found.append(Token("word", "char"))
+        elif found[-3:] == _CAST_TO_BUILT_IN and token.kind == "word" and token.text in vocabulary.TYPES:
+            found[-2:] = [token]
+        elif token == ("mark", ")") and last and last.kind == "value" and found[-4:-1] in _SAMPLES:
+            del found[-4:]
+        else:
+            found.append(token)
+    return found
 
 
 def _check_functions(tokens: list[Token], defined: set[int]) -> None:

@@ -67,7 +67,19 @@ FUNCTIONS = _names(
     pg_get_function_arguments pg_get_function_result pg_get_functiondef pg_get_indexdef pg_get_partkeydef pg_get_ruledef
     pg_get_serial_sequence pg_get_triggerdef pg_get_userbyid pg_get_viewdef pg_has_role pg_indexes_size
     pg_is_in_recovery pg_postmaster_start_time pg_relation_size pg_size_bytes pg_size_pretty pg_table_is_visible
-    pg_table_size pg_total_relation_size pg_typeof sqlite_version to_regclass to_regtype typeof version"""
+    pg_table_size pg_total_relation_size pg_typeof sqlite_version to_regclass to_regtype typeof version
+
+    array_to_tsvector cash_words float4send float8send getdatabaseencoding has_any_column_privilege
+    has_foreign_data_wrapper_privilege has_sequence_privilege has_server_privilege isclosed isopen jsonb_contained
+    jsonb_contains jsonb_delete jsonb_delete_path jsonb_exists_all jsonb_exists_any pg_column_compression
+    pg_column_is_updatable pg_current_snapshot pg_describe_object pg_encoding_to_char pg_get_function_arg_default
+    pg_get_function_identity_arguments pg_get_statisticsobjdef pg_index_column_has_property pg_index_has_property
+    pg_indexam_has_property pg_partition_root pg_relation_is_updatable pg_snapshot_xmax pg_snapshot_xmin
+    pg_stat_get_snapshot_timestamp pg_trigger_depth pg_visible_in_snapshot range_adjacent range_contained_by
+    range_contains range_minus row_security_active shobj_description to_regcollation to_regnamespace to_regoper
+    to_regoperator to_regproc to_regprocedure to_regrole ts_debug tsquery_phrase tsvector_to_array
+    txid_current_snapshot txid_snapshot_xmax txid_snapshot_xmin txid_visible_in_snapshot xml_is_well_formed
+    xml_is_well_formed_content xml_is_well_formed_document xmlagg xmlcomment xmlconcat xpath xpath_exists"""
 )
 
 # What else may stand before a parenthesis: types, and words of the grammar.
@@ -93,7 +105,7 @@ GRAMMAR = _names(
 OPERATORS = _names(
     """+ - * / % ^ < > = <= >= <> != == <=> => ! || && & | # ~ << >> <<= >>= |/ ||/ @ ~* !~ !~* ~~ ~~* !~~ !~~* ^@
     -> ->> #> #>> #- @> <@ ? ?| ?& @? @@ !! <-> &< &> -|- ~= <#> <<| |>> &<| |&>
-    ## ?# ?- ?-| ?|| @-@ <^ >^ ~<~ ~<=~ ~>=~ ~>~"""
+    ## ?# ?- ?-| ?|| @-@ <^ >^ ~<~ ~<=~ ~>=~ ~>~ *= *<> *< *<= *> *>= @@@"""
 )
 
 # PostgreSQL reads `u.f` as `f(u)` if `u` has no such column. These built-in functions take a whole row.
@@ -112,7 +124,7 @@ SYSTEM_COLUMNS = _names("rowid _rowid_ _rowid ctid tableoid xmin xmax cmin cmax"
 TYPES = _names(
     """box bpchar cid cidr circle int2vector jsonpath line lseg macaddr macaddr8 oid oidvector path pg_lsn point polygon
     record regclass regconfig regdictionary regnamespace regoper regoperator regproc regprocedure regrole regtype tid
-    tsquery tsvector unknown varbit xid xid8"""
+    pg_snapshot regcollation tsquery tsvector txid_snapshot unknown varbit xid xid8"""
 )
 
 # Catalogs that hold samples or raw pages of other tables.

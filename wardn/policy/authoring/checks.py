@@ -9,9 +9,10 @@ from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
 from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, screened, walk
 from wardn.policy.calls import Call, Disk
-from wardn.policy.patterns import compile_glob, is_glob, names_tool
+from wardn.policy.patterns import is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
+from wardn.policy.templates import arguments_in
 from wardn.policy.validation import nearest
 
 if TYPE_CHECKING:
@@ -50,9 +51,22 @@ def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -
         cleared = Rule(id="", match=Match(tool=clearance.tools), disposition="allow", reason="")
         for problem in _tool_problems(cleared, catalog):
             found.append(Finding("", "tool", f"the clearance of job {clearance.job}: {problem}"))
+    found += [Finding("", "dead", problem) for problem in _idle_settings(policy)]
     return found + [
         Finding("", "tool", problem) for problem in (_sql_tool_problems(policy, catalog) if catalog else ())
     ]
+
+
+def _idle_settings(policy: Policy) -> Iterator[str]:
+    """What reads like a protection, and gives none."""
+    if policy.secrets.personal and not policy.secrets.enabled:
+        yield "`secrets.personal` masks nothing, since `secrets.enabled` is false"
+    for name, budget in policy.budgets.items():
+        charging = [rule for rule in policy.rules if name in listed(rule.charges)]
+        if not charging:
+            yield f"budget {name} limits nothing, since no rule `charges` it"
+        elif budget.max_spend is not None and not any(rule.cost_from or rule.cost_per_call for rule in charging):
+            yield f"the `max_spend` of budget {name} limits nothing, since no rule that charges it has a cost"
 
 
 def count_examples(policy: Policy) -> int:
@@ -97,11 +111,11 @@ def _verdict_problems(examples: Verdicts | None, match: Match, policy: Policy) -
 
 
 def _sql_tool_problems(policy: Policy, catalog: "Catalog") -> Iterator[str]:
-    offered = [each for tools in catalog.values() for each in tools.items()]
+    offered = [(server, *each) for server, tools in catalog.items() for each in tools.items()]
     for pattern, sql in policy.sql_tools.items():
-        found = [(name, tool) for name, tool in offered if compile_glob(pattern)(name)]
+        found = [(name, tool) for server, name, tool in offered if names_tool([pattern], server, name)]
         if not found:
-            yield f"sql_tools: no server has a tool {pattern!r}{_advice(pattern, [name for name, _ in offered])}"
+            yield f"sql_tools: no server has a tool {pattern!r}{_advice(pattern, [name for _, name, _ in offered])}"
         for name, tool in found:
             if tool.arguments and sql.argument not in tool.arguments:
                 advice = _advice(sql.argument, sorted(tool.arguments))
@@ -153,7 +167,8 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
     if schemas and all(schemas):  # a tool that names no argument may take any
         known = sorted(frozenset().union(*schemas))
         tested = [name.partition(".")[0] for name, test in match.args.items() if test.exists is not False]
-        for name in (*tested, *rule.unmask):
+        priced = [rule.cost_from.partition(".")[0]] if rule.cost_from else []
+        for name in dict.fromkeys((*tested, *priced, *rule.unmask, *arguments_in(rule.remembers))):
             if name not in known:
                 yield f"none of its tools has an argument {name!r}{_advice(name, known)}"
     for server in dict.fromkeys(server for server, _ in matched):

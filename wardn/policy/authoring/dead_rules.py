@@ -15,7 +15,7 @@ from wardn.base.jsontext import dumps
 from wardn.policy import paths
 from wardn.policy.calls import Call
 from wardn.policy.matching import compile_tests
-from wardn.policy.patterns import compile_glob, compile_word_glob, escape_glob, is_glob, stays_in_words
+from wardn.policy.patterns import any_glob, compile_glob, compile_word_glob, escape_glob, is_glob, stays_in_words
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import CONTENT_KEYS, RISK_KEYS, Constraint, Match, Rule, listed
 from wardn.policy.shortlist import Shortlist
@@ -68,11 +68,13 @@ def _contradiction(rule: Rule, book: Rulebook) -> str:
     if match.secret and not (book.policy.secrets.enabled or _may_be_shell(tools, book)):
         return "`secret` needs `secrets.enabled`"
     if match.table or match.column:
+        names = [tool.rpartition("/")[2] for tool in tools]
+        takes_sql = [glob.rpartition("/")[2] for glob in book.policy.sql_tools]
         # A refusal also covers the SQL in a shell command.
-        known = [
-            tool for tool in tools if book.sql_tool(tool) or (rule.disposition != "allow" and book.shell_argument(tool))
-        ]
-        if not known and not (book.policy.sql_tools and (not tools or any(map(is_glob, tools)))):
+        known = any(
+            any_glob(takes_sql, name) or (rule.disposition != "allow" and book.shell_argument(name)) for name in names
+        )
+        if not known and not (takes_sql and (not tools or any(map(is_glob, tools)))):
             return f"`{'table' if match.table else 'column'}` needs a tool that is in `sql_tools`"
     for name, constraint in match.args.items():
         if _is_impossible(name, constraint, sure=rule.disposition == "allow"):
@@ -130,12 +132,16 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         and first.marks.items() <= later.marks.items()
         and all(name in later.args and _implies(name, later.args[name], test) for name, test in first.args.items())
         and all(_includes(getattr(first, key), getattr(later, key)) for key in ("effect", *RISK_KEYS))
-        and (first.opens in (None, later.opens) or not any(glob.startswith("!") for glob in listed(first.opens)))
+        and not any(_excepts_more(getattr(first, key), getattr(later, key)) for key in ("opens", "table", "column"))
         and _covers(first.tool, tool)
         and _covers(first.agent, later.agent or "*")
         and _covers(first.group, later.group)
         and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
+
+
+def _excepts_more(first: Any, later: Any) -> bool:
+    return first != later and any(glob.startswith("!") for glob in listed(first))
 
 
 def _includes(wide: Any, narrow: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wardn.policy.loading import read_document
-from wardn.policy.patterns import escape_glob
+from wardn.policy.patterns import escape_glob, names_tool
 from wardn.policy.schema import Rule, listed
 from wardn.policy.subjects import hinted
 
@@ -32,7 +32,7 @@ def draft_from_tools(catalog: "Catalog", extends: str) -> Document:
     sql_tools = _sql_tools(catalog)
     for server, tools in catalog.items():
         for name, tool in tools.items():
-            if escape_glob(name) in sql_tools:
+            if names_tool(list(sql_tools), server, name):
                 rules += _sql_rules(server, name)
                 continue
             found = hinted(tool.hints).effect
@@ -50,8 +50,8 @@ def draft_from_tools(catalog: "Catalog", extends: str) -> Document:
 
 
 def _sql_tools(catalog: "Catalog") -> Document:
-    """The tools that seem to take SQL, but for a name that means different things on two servers."""
-    guesses: dict[str, list[Document | None]] = {}
+    """The tools that seem to take SQL. A name that means different things on two servers is given with its server."""
+    guesses: dict[str, dict[str, Document | None]] = {}
     for server, tools in catalog.items():
         about_server = " ".join([server, *(f"{name} {tool.description}" for name, tool in tools.items())]).lower()
         dialect = next((dialect for word, dialect in _DIALECTS.items() if word in about_server), "postgres")
@@ -59,9 +59,12 @@ def _sql_tools(catalog: "Catalog") -> Document:
             says_sql = re.search(r"(?i:sql|postgres)|SELECT", f"{name} {tool.description}")
             names = ("sql", "sql_query", "statement", "query") if says_sql else ("sql", "sql_query")
             argument = next(filter(tool.arguments.__contains__, names), None)
-            guesses.setdefault(name, []).append({"argument": argument, "dialect": dialect} if argument else None)
+            guesses.setdefault(name, {})[server] = {"argument": argument, "dialect": dialect} if argument else None
     return {
-        escape_glob(name): each[0] for name, each in guesses.items() if each[0] and each.count(each[0]) == len(each)
+        escape_glob(name if all(other == guess for other in by_server.values()) else f"{server}/{name}"): guess
+        for name, by_server in guesses.items()
+        for server, guess in by_server.items()
+        if guess
     }
 
 

@@ -142,7 +142,7 @@ def draft_from_ledger(ledger: Ledger) -> Document:
             if (names, command) not in shapes:
                 writes = attempt.effect != "read" and not attempt.hosted
                 recipe = recipes.get(attempt.matched_rule) or (preset_recipe(attempt.tool, names) if writes else {})
-                sql = book.sql_tool(attempt.tool)
+                sql = book.sql_tool(attempt.server, attempt.tool)
                 shapes[names, command] = _Group(attempt, recipe, shell_argument, command, sql.argument if sql else None)
             shapes[names, command].add(attempt)
     rules: list[Document] = []
