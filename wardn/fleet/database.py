@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import select
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from wardn.fleet import schema
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq import TransactionStatus
 except ImportError:
     raise WardnError("--database needs the PostgreSQL driver: install wardn with its extra `postgres`") from None
 
@@ -41,12 +43,13 @@ class Database:
     Each statement commits by itself, unless it is inside `connected().transaction()`.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, listens: bool = False) -> None:
+        """Unless it `listens` for notifications, the database says nothing unasked but that the connection ends."""
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:  # its message may quote the password
             raise WardnError("--database is not a URL such as postgresql://USER@HOST/DATABASE") from None
-        self.url = url
+        self.url, self._listens = url, listens
         self.name = f"{given.get('host') or 'localhost'}:{given.get('port') or 5432}/{given.get('dbname') or ''}"
         self.password = str(given.get("password") or "")
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
@@ -65,6 +68,8 @@ class Database:
         """The connection, with the schema in place. The driver's errors become DatabaseError."""
         with self._turn:
             try:
+                if self._has_ended():
+                    self.close()
                 if self._connection is None:
                     self._connection = psycopg.connect(self.url, autocommit=True, **self._options)
                     try:
@@ -92,6 +97,15 @@ class Database:
                 waiting.deadline = math.inf
                 return await self.on_thread(work, *arguments, limit_s=limit_s)
         raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
+
+    def _has_ended(self) -> bool:
+        """So that a connection which is rarely used does not fail its first statement after the database's restart."""
+        connection = self._connection
+        if connection is None or self._listens or connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            return False
+        watch = select.poll()
+        watch.register(connection.fileno(), select.POLLIN)
+        return bool(watch.poll(0))
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

@@ -11,6 +11,7 @@ from wardn.audit.history.rows import RowWriter
 from wardn.audit.history.search import History, Query
 from wardn.base.errors import WardnError
 from wardn.core.commands import DRAFT
+from wardn.core.records import Attempt
 from wardn.fleet.database import Database
 from wardn.fleet.shared_machine import SharedMachine
 from wardn.fleet.stored import PAGE, StoredRun, Written, list_runs
@@ -77,7 +78,9 @@ class FleetHistory(History):
         reader = self._readers[name]
         rows = RowWriter(self._db, reader.run.id, "", Arrivals(started, math.inf))
         for written in reader.news():
-            moments, self._last_seqs[name] = moments_of(written.writes, written.at, self._last_seqs.get(name, 0))
+            seqs = (record.seq for _, _, record in written.writes if isinstance(record, Attempt))
+            before = self._last_seqs.get(name) or min(seqs, default=1) - 1  # earlier calls were passed over
+            moments, self._last_seqs[name] = moments_of(written.writes, written.at, before)
             for moment in moments:
                 rows.add_moment(moment)
             rows.add((record for _, place, record in written.writes if record and place == DRAFT), journaled=True)

@@ -1,10 +1,15 @@
 """The hooks' door of a replica. A tool's output and its result may come to other replicas than its call did."""
 
+import contextlib
 import hmac
+from typing import Any
+
+import trio
 
 from wardn.base.jsontext import dumps
-from wardn.fleet.database import Database
+from wardn.fleet.database import Database, DatabaseError
 from wardn.fleet.sealing import Key
+from wardn.fleet.store import RETRY_S
 from wardn.hooks.event import HookEvent
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.pending_results import PendingResults, call_key
@@ -20,8 +25,7 @@ class FleetHookDoor(HookDoor):
         self._secret = Key().text
 
     async def _note_allowed(self, event: HookEvent, agent: str, seq: int, reveal: bool) -> None:
-        await self._database.in_turn(
-            self._database.rows,
+        await self._rows(
             """WITH old AS (DELETE FROM wardn.hosted_calls WHERE at < now() - interval '1 day')
                INSERT INTO wardn.hosted_calls (run, seq, tool, call, reveal) VALUES (%s, %s, %s, %s, %s)
                ON CONFLICT DO NOTHING""",
@@ -29,18 +33,15 @@ class FleetHookDoor(HookDoor):
         )
 
     async def _find_running(self, event: HookEvent, agent: str) -> None:
-        found = await self._database.in_turn(
-            self._database.rows,
-            """SELECT seq, reveal FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND call = %s
-               ORDER BY seq DESC LIMIT 1""",
-            [self._run_id, *self._keys(event, agent)],
-        )
-        self._output.started(event, agent, *(found[0] if found else (0, False)))
+        statement = "SELECT seq, reveal FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND call = %s ORDER BY 1"
+        values = [self._run_id, *self._keys(event, agent)]
+        with contextlib.suppress(DatabaseError):  # the output is masked all the same
+            for seq, reveal in await self._database.in_turn(self._database.rows, f"{statement} DESC LIMIT 1", values):
+                self._output.started(event, agent, seq, reveal)
 
     async def _take_seq(self, event: HookEvent, agent: str) -> int:
         tool, call = self._keys(event, agent)
-        found = await self._database.in_turn(
-            self._database.rows,
+        found = await self._rows(
             """UPDATE wardn.hosted_calls SET reported = true WHERE (run, seq) = (
                    SELECT run, seq FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND NOT reported
                    AND (call = %s OR %s) ORDER BY call = %s DESC, seq DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
@@ -48,6 +49,14 @@ class FleetHookDoor(HookDoor):
             [self._run_id, tool, call, "tool_use_id" not in event.sent, call],
         )
         return found[0][0] if found else 0
+
+    async def _rows(self, statement: str, values: list[Any]) -> list[Any]:
+        """While the database is away, the hook waits."""
+        while True:
+            try:
+                return await self._database.in_turn(self._database.rows, statement, values)
+            except DatabaseError:
+                await trio.sleep(RETRY_S)
 
     def _keys(self, event: HookEvent, agent: str) -> tuple[str, bytes]:
         """The second may stem from arguments with a secret, so the table alone must not let one guess at them."""

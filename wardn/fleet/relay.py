@@ -31,7 +31,7 @@ class Relay:
     def __init__(self, url: str, run: int, replica: int) -> None:
         self.backlog = 0  # how many messages have yet to leave
         self._run, self._replica = run, replica
-        self._out, self._in = Database(url), Database(url)
+        self._out, self._in = Database(url), Database(url, listens=True)
         self._private = X25519PrivateKey.generate()
         self._keys: dict[int, Key] = {}
         self._numbers = itertools.count(1)

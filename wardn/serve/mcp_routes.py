@@ -95,6 +95,7 @@ async def _with_other_replicas(exchange: GateRequest, session: str, message: Jso
     async with trio.open_nursery() as nursery:
         nursery.start_soon(exchange.service.replica.answer, exchange.caller, session, message, conversation, stream)
         await _answer(exchange, stream, modern=not session)
+        nursery.cancel_scope.cancel()
 
 
 async def _read(exchange: GateRequest) -> Any:

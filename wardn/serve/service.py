@@ -121,7 +121,16 @@ async def _drain(service: ServiceState, signals: AsyncIterator[int], delay_s: fl
             nursery.start_soon(interrupted)
             await trio.sleep(delay_s)
             await service.gateway.drain()
+            if service.replica:
+                await _posts_answered(service.callers)
             nursery.cancel_scope.cancel()
+
+
+async def _posts_answered(callers: Callers) -> None:
+    """A request that is open here may wait for a call on another replica."""
+    posts = [(caller, each) for caller in callers.all() for each in caller.exchanges if each.method == "POST"]
+    while any(exchange in caller.exchanges for caller, exchange in posts):
+        await trio.sleep(0.01)
 
 
 async def _end_streams(service: ServiceState) -> None:
