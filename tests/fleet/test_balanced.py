@@ -212,7 +212,8 @@ def test_hooks(front, tmp_path, monkeypatch, wardn_home):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("WARDN_TOKEN", front.token("coder"))
     (project := tmp_path / "project").mkdir()
-    agent, command = hooks.Agent(project, "codex", "--connect", front.url, ledger=None), f"cat a # {SECRET}"
+    (project / ".env").write_text(f"SHOP_KEY={(known := 'q7Lm2Xv9Rt4Kp8Zw3Nb6')}\n")
+    agent, command = hooks.Agent(project, "codex", "--connect", front.url, ledger=None), f"cat a # {SECRET} {known}"
     try:  # nothing else uses the balancer, so each event goes to another replica than the one before
         assert agent.shell(command) == ""
         (project / "a").write_text(hooks.KEY)
@@ -229,7 +230,7 @@ def test_hooks(front, tmp_path, monkeypatch, wardn_home):
     records = front.fleet.export()
     seqs = [each["seq"] for each in kinds(records, "attempt") if each["agent"] == "coder"]
     assert [each["seq"] for each in kinds(records, "result")][-2:] == seqs and f":{seqs[0]}." in printed
-    assert SECRET.encode() not in stored_bytes(front.database)
+    assert not any(each.encode() in stored_bytes(front.database) for each in (SECRET, known))
 
 
 def test_a_rolling_restart_fails_no_call_and_a_leaving_replicas_hold_is_approved_for_the_retry(front):

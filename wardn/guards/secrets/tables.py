@@ -64,7 +64,7 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     if shape is None:
         return Reading([], end)
     cells = _cells(shape, text, start, end)
-    work.spend(LOOK + 4 * len(cells))
+    work.spend(2 * LOOK + 5 * len(cells))
     titles = [text[start:end] for start, end in cells]
     names = {column: name for column, title in enumerate(titles) if (name := _telling(title))}
     pairs = [(name, cells[column + 1]) for column, name in names.items() if column + 1 < len(cells)]
