@@ -8,7 +8,7 @@ PANEL, BAR, LEFT, LONGEST = 430, 17, 92, 240
 
 
 def draw(rows):
-    rows = [row for row in rows if row.targets and row.figures.keys() & {"0.3.0", "FastMCP", "cc-safety-net"}]
+    rows = [row for row in rows if row.targets and row.figures.keys() & {"0.3.0", "1.0.0", "FastMCP", "cc-safety-net"}]
     shapes, top = [], 12
     for pair in zip(rows[::2], [*rows[1::2], None], strict=False):
         for column, row in enumerate(filter(None, pair)):

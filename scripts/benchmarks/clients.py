@@ -142,6 +142,21 @@ class Agent:
         self._writer.close()
 
 
+def http_rate(port, tokens, seconds=2):
+    """Calls a second, by one agent for each token."""
+
+    async def rate():
+        agents = [await Agent().open(port, token) for token in tokens]
+        started = time.perf_counter()
+        done = await asyncio.gather(*(agent.call_until(call_template("get"), started + seconds) for agent in agents))
+        took = time.perf_counter() - started
+        for agent in agents:
+            agent.close()
+        return sum(done) / took
+
+    return asyncio.run(rate())
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

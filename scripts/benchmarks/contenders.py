@@ -11,6 +11,7 @@ HERE = Path(__file__).parent
 PEERS = HERE.parents[1] / ".cache" / "peers"
 SERVER = [sys.executable, "-I", "-S", str(HERE / "server.py")]
 WARDN = [str(Path(sysconfig.get_path("scripts"), "wardn"))]
+RELEASED = "7ff317e"  # 1.0.0, in this repository's history
 
 FASTMCP_PROXY = """
 import json, sys
@@ -34,15 +35,27 @@ def old_wardn():
     return [str(python_peer("wardn-0.3.0", "wardn==0.3.0") / "wardn")]
 
 
+def released_wardn():
+    return [str(python_peer("wardn-1.0.0", f"git+{HERE.parents[1].as_uri()}@{RELEASED}") / "wardn")]
+
+
 def fastmcp():
     return [str(python_peer("fastmcp", "fastmcp==4.2.12") / "python"), "-c", FASTMCP_PROXY]
 
 
-def safety_net():
-    program = PEERS / "npm/node_modules/.bin/cc-safety-net"
+def npm_peer(name, version):
+    program = PEERS / "npm/node_modules/.bin" / name
     if not program.exists():
-        subprocess.run(["npm", "install", "--silent", "--prefix", PEERS / "npm", "cc-safety-net@2.4.5"], check=True)
+        subprocess.run(["npm", "install", "--silent", "--prefix", PEERS / "npm", f"{name}@{version}"], check=True)
     return [str(program)]
+
+
+def safety_net():
+    return npm_peer("cc-safety-net", "2.4.5")
+
+
+def mcp_proxy(port):
+    return [*npm_peer("mcp-proxy", "6.7.19"), "--host", "127.0.0.1", "--port", str(port)]
 
 
 def rule(name, disposition, **match):

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import clients
-from benchmarks.clients import Agent, call_template
+from benchmarks.clients import Agent, http_rate
 from benchmarks.contenders import WARDN
 from benchmarks.rows import Row, in_turns, listening, timed
 from tests.support.postgres import running_postgres
@@ -19,15 +19,6 @@ WRITERS = 3
 
 
 def fleet(setups, rounds):
-    async def rate(port, agents):
-        agents = [await Agent().open(port, token) for token in tokens[port][:agents]]
-        started = time.perf_counter()
-        done = await asyncio.gather(*(agent.call_until(call_template("get"), started + 2) for agent in agents))
-        seconds = time.perf_counter() - started
-        for agent in agents:
-            agent.close()
-        return sum(done) / seconds
-
     def add_tokens(*flags):
         return [timed([*WARDN, "token", "add", f"agent{number}", *flags])[1].strip() for number in range(32)]
 
@@ -43,7 +34,7 @@ def fleet(setups, rounds):
             run = StoredRun(Database(url), "run")
             position, start = run.checkpoint()
             for agents, targets in ((32, [("on a file", "≥", 0.5)]), (1, [])):
-                measures = {name: lambda p=port, n=agents: asyncio.run(rate(p, n)) for name, port in ports.items()}
+                measures = {name: lambda p=port, n=agents: http_rate(p, tokens[p][:n]) for name, port in ports.items()}
                 figures = in_turns(measures, min(rounds, 3))
                 yield Row(f"a fleet of one replica, {agents} agent{'s' * (agents > 1)}", "calls/s", figures, targets)
                 if agents > 1:

@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 import wardn
-from benchmarks import features, fleet, history, snapshots
+from benchmarks import features, fleet, history, over_http, snapshots
 from benchmarks import rows as targets
 from benchmarks.chart import draw, number
 from benchmarks.contenders import Setups
 
-ROWS = targets.ROWS | history.ROWS | fleet.ROWS | snapshots.ROWS | features.ROWS
+ROWS = targets.ROWS | over_http.ROWS | history.ROWS | fleet.ROWS | snapshots.ROWS | features.ROWS
 
 
 def line(row):

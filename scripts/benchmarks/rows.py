@@ -109,34 +109,6 @@ def listening(command, port):
             process.terminate()
 
 
-def serve(setups, rounds):
-    async def rate(port):
-        agents = [await Agent().open(port, token) for token in tokens]
-        started = time.perf_counter()
-        done = await asyncio.gather(*(agent.call_until(call_template("get"), started + 2) for agent in agents))
-        seconds = time.perf_counter() - started
-        for agent in agents:
-            agent.close()
-        return sum(done) / seconds
-
-    async def idle(port, pid):
-        agents = [await Agent().open(port, tokens[number % len(tokens)]) for number in range(1000)]
-        megabytes = clients.memory_mb(pid, "VmRSS")
-        for agent in agents:
-            agent.close()
-        return megabytes
-
-    tokens = [timed([*WARDN, "token", "add", f"agent{number}"])[1].strip() for number in range(32)]
-    ports = {"wardn": clients.free_port(), "FastMCP": clients.free_port()}
-    ours = [*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{ports['wardn']}"]
-    theirs = [*setups.command("FastMCP"), str(ports["FastMCP"])]
-    with listening(ours, ports["wardn"]) as gate, listening(theirs, ports["FastMCP"]):
-        figures = in_turns({name: lambda p=port: asyncio.run(rate(p)) for name, port in ports.items()}, min(rounds, 3))
-        yield Row("`serve`, 32 agents over HTTP", "calls/s", figures, [("FastMCP", "≥", 5)])
-        megabytes = asyncio.run(idle(ports["wardn"], gate.pid))
-        yield Row("`serve` with 1,000 idle agents", "MB", {"wardn": megabytes}, [(None, "≤", 100)])
-
-
 def neighbours(setups, rounds):
     """One agent sends 5 MB that is all triggers for the secret scanner, while another makes small calls."""
 
@@ -246,6 +218,5 @@ def memory(setups, _rounds):
 
 
 ROWS = {
-    row.__name__: row
-    for row in (small, busy, slow, large, start, scale, serve, neighbours, triggers, audit, hook, memory)
+    row.__name__: row for row in (small, busy, slow, large, start, scale, neighbours, triggers, audit, hook, memory)
 }

@@ -33,6 +33,9 @@ class Results(dict):
         return self[tool]
 
 
+RESULTS = Results()
+
+
 def other(request):
     if request["method"] == "initialize":
         about = {"name": "bench", "version": "1"}
@@ -47,8 +50,15 @@ def other(request):
     return {"result": {}} if request["method"] == "ping" else {"error": {"code": -32601, "message": "Method not found"}}
 
 
-def main():
-    results, timers, unread = Results(), collections.deque(), bytearray()
+def reply_to(request):
+    if request["method"] != "tools/call":
+        return json.dumps({"jsonrpc": "2.0", "id": request["id"], **other(request)}).encode() + b"\n"
+    result = RESULTS[request["params"]["name"].removeprefix(PREFIX)]
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (json.dumps(request["id"]).encode(), result)
+
+
+def on_stdio():
+    timers, unread = collections.deque(), bytearray()
     while True:
         replies = []
         if not timers or select.select([0], [], [], max(timers[0][0] - time.monotonic(), 0))[0]:
@@ -58,22 +68,42 @@ def main():
             if b"\n" in data:
                 *lines, unread = unread.split(b"\n")
                 for request in map(json.loads, lines):
-                    if request.get("method") == "tools/call":
-                        tool = request["params"]["name"].removeprefix(PREFIX)
-                        reply = b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (
-                            json.dumps(request["id"]).encode(),
-                            results[tool],
-                        )
-                        timers.append((time.monotonic() + DELAY_S, reply)) if "slow" in tool else replies.append(reply)
+                    if request.get("method") == "tools/call" and "slow" in request["params"]["name"]:
+                        timers.append((time.monotonic() + DELAY_S, reply_to(request)))
                     elif "id" in request:
-                        replies.append(
-                            json.dumps({"jsonrpc": "2.0", "id": request["id"], **other(request)}).encode() + b"\n"
-                        )
+                        replies.append(reply_to(request))
         while timers and timers[0][0] <= time.monotonic():
             replies.append(timers.popleft()[1])
         sys.stdout.buffer.write(b"".join(replies))
         sys.stdout.buffer.flush()
 
 
+def on_http(port):
+    """Streamable HTTP, with each reply in an event stream, as the official SDKs send it. No tool is slow here."""
+    import asyncio
+
+    class Connection(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport, self.unread = transport, b""
+
+        def data_received(self, data):
+            self.unread += data
+            head, ended, body = self.unread.partition(b"\r\n\r\n")
+            if ended and len(body) == int(head.lower().partition(b"content-length:")[2].partition(b"\r")[0] or 0):
+                self.unread = b""
+                self.transport.write(response_to(body))
+
+    def response_to(body):
+        if not body or "id" not in (request := json.loads(body)):
+            return b"HTTP/1.1 %b\r\ncontent-length: 0\r\n\r\n" % (b"202 Accepted" if body else b"405 Not Allowed")
+        event = b"event: message\ndata: %b\n" % reply_to(request)
+        headers = b"content-type: text/event-stream\r\nmcp-session-id: 1\r\ntransfer-encoding: chunked\r\n"
+        return b"HTTP/1.1 200 OK\r\n%b\r\n%x\r\n%b\r\n0\r\n\r\n" % (headers, len(event), event)
+
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(loop.create_server(Connection, "127.0.0.1", port))
+    loop.run_forever()
+
+
 if __name__ == "__main__":
-    main()
+    on_http(int(sys.argv[2])) if sys.argv[2:] else on_stdio()
