@@ -26,6 +26,7 @@ def serve(setups, rounds):
     }
     with contextlib.ExitStack() as stack:
         gates = {name: stack.enter_context(listening(commands[name], port)) for name, port in ports.items()}
+        http_rate(ports["mcp-proxy"], tokens, 10)  # Node is at its fastest only after many calls
         for work, agents, targets in (
             ("32 agents", tokens, [("mcp-proxy", "≥", 2), ("FastMCP", "≥", 5)]),
             ("one agent", tokens[:1], [("mcp-proxy", "≥", 1)]),

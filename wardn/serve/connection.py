@@ -1,6 +1,7 @@
 """One client's connection: the requests that arrive on it, and the bytes that go back."""
 
 import contextlib
+import math
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ class Connection(trio.abc.Stream):
 
     The request being answered is the first of `reader.messages`. The reading task pauses while too much waits there.
     It ends with the input, and at a request for a websocket, for which this object is then the stream.
+    A third task keeps the time limits, since a cancel scope for each would be a fifth of a request's cost.
     """
 
     def __init__(self, plain: trio.SocketStream, tls: ssl.SSLContext | None) -> None:
@@ -37,6 +39,8 @@ class Connection(trio.abc.Stream):
         self._plain = plain
         self._stream = trio.SSLStream(plain, tls, server_side=True, https_compatible=True) if tls else plain
         self._gone_at = 0.0  # once the input has ended
+        self._alarm = trio.CancelScope()  # only ever set earlier, so it often goes off for nothing
+        self._stalled_at = math.inf  # during a write
         self._news, self._room = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
 
     async def run(self, answer: Answer) -> None:
@@ -47,6 +51,7 @@ class Connection(trio.abc.Stream):
             self.scope.deadline = float("inf")
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._read)
+            nursery.start_soon(self._keep_time)
             await self._answer_all(answer)
             nursery.cancel_scope.cancel()
         with trio.move_on_after(limits.LINGER_S):
@@ -58,17 +63,17 @@ class Connection(trio.abc.Stream):
                     pass
             await self.aclose()
 
-    async def wait(self) -> None:
-        """Return when input has arrived or `wake` is called, and perhaps sooner. Raises Gone."""
+    async def wait(self, until: float = math.inf) -> None:
+        """Return when input has arrived, `wake` is called or the time has come, and perhaps sooner. Raises Gone."""
         if not self.input_ended:
             self.resume_reading()
-            await self._news.park()
         elif trio.current_time() >= self._gone_at or self._plain.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             self._gone_at = 0.0
             raise Gone
         else:
-            with trio.move_on_after(_RESET_POLL_S):
-                await self._news.park()
+            until = min(until, trio.current_time() + _RESET_POLL_S)
+        self._set_alarm(until)
+        await self._news.park()
 
     def wake(self) -> None:
         self._news.unpark_all()
@@ -84,12 +89,13 @@ class Connection(trio.abc.Stream):
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         whole = memoryview(data)
-        for start in range(0, len(whole), _PIECE):
-            with trio.move_on_after(limits.STALL_S) as patience:
+        try:
+            for start in range(0, len(whole), _PIECE):
+                self._stalled_at = trio.current_time() + limits.STALL_S
+                self._set_alarm(self._stalled_at)
                 await self._stream.send_all(whole[start : start + _PIECE])
-            if patience.cancelled_caught:
-                self.abort()
-                raise trio.BrokenResourceError
+        finally:
+            self._stalled_at = math.inf
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
         seen, self.reader.websocket = self.reader.websocket, b""
@@ -104,14 +110,26 @@ class Connection(trio.abc.Stream):
     async def _answer_all(self, answer: Answer) -> None:
         reader = self.reader
         while True:
-            with trio.move_on_after(limits.IDLE_CONNECTION_S):
-                while not (reader.messages or reader.fault or self.input_ended):
-                    await self.wait()
+            until = trio.current_time() + limits.IDLE_CONNECTION_S
+            while not (reader.messages or reader.fault or self.input_ended) and trio.current_time() < until:
+                await self.wait(until)
             if not (reader.messages or reader.fault):
                 return
             if not await answer(self, reader.messages[0] if reader.messages else None):
                 return
             reader.messages.popleft()
+
+    def _set_alarm(self, time: float) -> None:
+        if time < self._alarm.deadline:
+            self._alarm.deadline = time
+
+    async def _keep_time(self) -> None:
+        while trio.current_time() < self._stalled_at:
+            with self._alarm:
+                await trio.sleep_forever()
+            self._alarm = trio.CancelScope(deadline=self._stalled_at)
+            self.wake()
+        self.abort()
 
     async def _read(self) -> None:
         reader, requests, heard_at = self.reader, self.reader.messages, 0.0

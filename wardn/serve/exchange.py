@@ -1,6 +1,7 @@
 """One HTTP request and its response."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterable
 from email.utils import formatdate
@@ -52,29 +53,31 @@ class Exchange:
         self._head = b""  # waits for the body's first part, to leave in one packet
         self._probed = False
 
-    async def next_part(self) -> bytes:
-        """More of the body, or nothing at its end. Raises Gone or Refusal."""
+    async def next_part(self, until: float) -> bytes:
+        """More of the body, or nothing at its end. Raises Gone, or Refusal, also if none has come by that time."""
         request, connection = self.request, self.connection
         while not (request.body or request.complete):
             if connection.reader.fault:
                 raise unreadable(connection)
             if connection.input_ended:
                 raise Gone
+            if trio.current_time() >= until:
+                raise Refusal(408, f"the request's body did not arrive within {limits.STALL_S} s")
             if self._holds_back:
                 self._holds_back = False
                 await self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
             else:
-                await connection.wait()
+                await connection.wait(until)
         connection.resume_reading()
         return request.take_body()
 
-    async def wait(self) -> None:
-        """Return when `connection.wake` is called, and perhaps sooner. Raises Gone. The rest of the body is dropped."""
+    async def wait(self, until: float = math.inf) -> None:
+        """As `Connection.wait`. The rest of the body is dropped."""
         self.request.body.clear()
         if self.connection.input_ended and not self._probed:
             await self._probe()
         else:
-            await self.connection.wait()
+            await self.connection.wait(until)
 
     async def until_gone(self) -> None:
         with contextlib.suppress(Gone):
@@ -104,8 +107,9 @@ class Exchange:
 
     async def refuse(self, refusal: Refusal) -> None:
         if not (self.request.complete or self._holds_back):  # many clients read nothing until they have sent it all
-            with trio.move_on_after(limits.LINGER_S), contextlib.suppress(Refusal):
-                while await self.next_part():
+            until = trio.current_time() + limits.LINGER_S
+            with contextlib.suppress(Refusal):
+                while await self.next_part(until):
                     pass
         await self.respond(refusal.status, refusal.body, headers=refusal.headers)
 

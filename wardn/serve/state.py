@@ -74,22 +74,20 @@ class GateRequest(Exchange):
     async def body(self) -> bytes:
         if int(self.request.headers.get(b"content-length", 0)) > limits.BODY_BYTES:
             raise _too_large()
-        parts, size = [], 0
+        parts, size, until = [], 0, trio.current_time() + limits.STALL_S
         try:
-            with trio.move_on_after(limits.STALL_S):
-                while part := await self.next_part():
-                    parts.append(part)
-                    size += len(part)
-                    self.caller.uploading += len(part)
-                    if size > limits.BODY_BYTES:
-                        raise _too_large()
-                    if self.caller.uploading > limits.UPLOADING_BYTES:
-                        raise Refusal(429, "this token has too many large requests under way", RETRY_SOON)
-                self.check_open()
-                return b"".join(parts)
+            while part := await self.next_part(until):
+                parts.append(part)
+                size += len(part)
+                self.caller.uploading += len(part)
+                if size > limits.BODY_BYTES:
+                    raise _too_large()
+                if self.caller.uploading > limits.UPLOADING_BYTES:
+                    raise Refusal(429, "this token has too many large requests under way", RETRY_SOON)
         finally:
             self.caller.uploading -= size
-        raise Refusal(408, f"the request's body did not arrive within {limits.STALL_S} s")
+        self.check_open()
+        return b"".join(parts)
 
 
 def _too_large() -> Refusal:

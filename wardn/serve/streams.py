@@ -63,9 +63,9 @@ class Stream:
         await self._exchange.write(b"".join(self._queue), more=False)
 
     async def _wait(self, seconds: float) -> None:
-        with trio.move_on_after(seconds):
-            while not (self._queue or self.ended):
-                await self._exchange.wait()
+        until = trio.current_time() + seconds
+        while not (self._queue or self.ended) and trio.current_time() < until:
+            await self._exchange.wait(until)
 
 
 def _frame(event: bytes, text: bytes) -> bytes:
