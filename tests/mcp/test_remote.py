@@ -58,6 +58,17 @@ def visit(url, _=None):
     httpx2.get(url, follow_redirects=True).raise_for_status()
 
 
+def test_a_burst_of_calls_leaves_file_descriptors_for_the_rest(tmp_path):
+    (far := tmp_path / "far").mkdir()
+    with Served(far, {"kv": scripted()}, "--no-auth") as gate:
+        few_files = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "sh", *WARDN]
+        with proxy(tmp_path, {"far": {"url": f"http://127.0.0.1:{gate.port}/mcp"}}, command=few_files) as agent:
+            calls = [agent.message("tools/call", {"name": "echo", "arguments": {"n": n}}) for n in range(300)]
+            agent.write("\n".join(map(json.dumps, calls)).encode())
+            results = [agent.reply(call["id"])["result"] for call in calls]
+    assert [text_of(result) for result in results if result.get("isError")] == []
+
+
 def test_login_refresh_and_logging_in_again(tmp_path, remote):
     def login(paste):
         command = [*WARDN, "login", "guarded", "--no-browser"]

@@ -6,9 +6,11 @@ session, too many requests. After a broken connection its outcome is unknown, an
 
 import contextlib
 import math
+from collections import deque
 
 import trio
 
+from wardn.base import posix
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
 from wardn.mcp.config.spec import ServerSpec
@@ -22,6 +24,7 @@ from wardn.mcp.wire.messages import Json, member
 
 NOTIFY_S = 10.0
 MAX_SENDS = 4
+BATCH = 64  # messages that are started in one turn
 
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
 _REPEATABLE = ("initialize", "server/discover", "ping", *(f"{kind}/list" for kind in eras.LIST_KINDS))
@@ -44,7 +47,9 @@ class HttpTransport(Transport):
         self._replies = Replies(self._endpoint, self._session, peer)
         self._sse: SseChannel | None = None
         self._put, self._queue = trio.open_memory_channel[Post](math.inf)
+        self._starting: deque[Post] = deque()
         self._open: dict[bytes, Post] = {}  # by the id on the wire
+        self._turns = trio.Semaphore(posix.raise_file_limit(1024) // 2)  # each call that is out takes a socket
         self._unsent = 0
         self._modern = False
         self._renewing = trio.StrictFIFOLock()
@@ -69,6 +74,9 @@ class HttpTransport(Transport):
                     self._use_sse()
                 async for post in self._queue:
                     await self._dispatch(post)
+                    # Calls that leave together come back together, and share the writes to the ledger and the client.
+                    for _ in range(min(self._queue.statistics().current_buffer_used, BATCH - 1)):
+                        await self._dispatch(self._queue.receive_nowait())
         finally:
             self._endpoint.close()
         return self._ended
@@ -99,9 +107,17 @@ class HttpTransport(Transport):
             if given_up := self._open.get(dumps(member(post.message, "params").get("requestId"))):
                 given_up.scope.cancel()
             if not self._modern:  # in the modern era, closing its stream has said so
-                self._nursery.start_soon(self._send_or_fail, post)
+                self._start(post)
         else:
-            self._nursery.start_soon(self._send_or_fail, post)
+            self._start(post)
+
+    def _start(self, post: Post) -> None:
+        """trio begins tasks in any order, so each takes the oldest message when it does."""
+        self._starting.append(post)
+        self._nursery.start_soon(self._send_oldest)
+
+    async def _send_oldest(self) -> None:
+        await self._send_or_fail(self._starting.popleft())
 
     async def _send_or_fail(self, post: Post) -> None:
         if post.request is None:
@@ -109,7 +125,7 @@ class HttpTransport(Transport):
         failure = None
         try:
             with post.scope:
-                await self._deliver(post)
+                await (self._deliver_in_turn(post) if post.method == "tools/call" else self._deliver(post))
         except Failure as error:
             failure = error
         if post.request is not None:
@@ -125,6 +141,16 @@ class HttpTransport(Transport):
 
     def _calls_running(self) -> bool:
         return any(post.method != "subscriptions/listen" and not post.answered for post in self._open.values())
+
+    async def _deliver_in_turn(self, post: Post) -> None:
+        try:
+            self._turns.acquire_nowait()  # with no checkpoint, which would shuffle the calls
+        except trio.WouldBlock:
+            await self._turns.acquire()
+        try:
+            await self._deliver(post)
+        finally:
+            self._turns.release()
 
     async def _deliver(self, post: Post) -> None:
         if self._sse:

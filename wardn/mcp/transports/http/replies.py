@@ -42,19 +42,26 @@ class Replies:
     async def read_events(self, response: Response, post: Post) -> None:
         """Read until the stream ends or breaks. Raises only if it cannot be resumed."""
         try:
-            with trio.CancelScope() as reading:
-                while event := await response.next_event(MAX_EVENT_BYTES):
-                    post.last_event = event.id if event.id and event.id.isascii() else post.last_event
-                    if event.retry is not None:
-                        post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
-                    if event.data and event.event == "message":
-                        self.take(event.data.encode(), post)
-                        if post.answered and not response.has_arrived:
-                            reading.relative_deadline = 1.0  # its end follows at once, and frees the connection
-                        await self._peer.room()
+            while await self._read_event(response, post):
+                if post.answered and not response.has_arrived:
+                    with trio.move_on_after(1.0):  # its end follows at once, and frees the connection for another call
+                        while await self._read_event(response, post):
+                            pass
+                    return
         except Broken:
             if not (post.last_event or post.answered):
                 raise
+
+    async def _read_event(self, response: Response, post: Post) -> bool:
+        if (event := await response.next_event(MAX_EVENT_BYTES)) is None:
+            return False
+        post.last_event = event.id if event.id and event.id.isascii() else post.last_event
+        if event.retry is not None:
+            post.retry_s = min(max(event.retry, 10), MAX_RETRY_S * 1000) / 1000
+        if event.data and event.event == "message":
+            self.take(event.data.encode(), post)
+            await self._peer.room()
+        return True
 
     def take(self, text: bytes, post: Post) -> None:
         """Pass a message on, or raise Refused."""
