@@ -1,11 +1,13 @@
 """What is fuzzed. Each target gives its seed inputs and a function that may raise nothing but WardnError."""
 
 import contextlib
+import gzip
 import json
 import random
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import atheris
 
@@ -328,6 +330,77 @@ def http_headers():
     params = {"name": "é", "arguments": {"a": {"b": 1}}, "_meta": {"traceparent": "00-1"}}
     schema = {"properties": {"a": {"properties": {"b": {"type": "integer", "x-mcp-header": "B"}}}}}
     return [dumps({"method": "tools/call", "params": params, "schema": schema})], check
+
+
+def http_request():
+    from wardn.base.http.messages import RequestReader
+
+    def check(data):
+        for request in read_whole_and_cut(lambda: RequestReader(8192), data):
+            length = request.headers.get(b"content-length")
+            assert length is None or b"transfer-encoding" not in request.headers
+            if length and request.complete and b"upgrade" not in request.headers:
+                assert int(length) == len(request.body)
+
+    post = b"POST /mcp?a HTTP/1.1\r\nHost: a\r\n"
+    seeds = [
+        post + b"Content-Length: 2\r\n\r\n{}GET /healthz HTTP/1.0\r\n\r\n",
+        post + b"Transfer-Encoding: chunked\r\n\r\n2;a=b\r\n{}\r\n0\r\nA: b\r\n\r\n",
+        post + b"Connection: upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\n{}",
+        b"GET /review HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
+    ]
+    return seeds, check
+
+
+def http_response():
+    """The reader, and then the whole client, with its cookies, compression and events."""
+    import trio.testing
+
+    from wardn.base.http import client
+    from wardn.base.http.messages import ResponseReader
+
+    async def fetch(data):
+        async def dial(_):
+            far, near = trio.testing.memory_stream_pair()
+            await far.send_all(data)
+            await far.send_eof()
+            return mock.Mock(), near
+
+        with client.Client() as ours, mock.patch.object(client.Dialer, "dial", dial):
+            for _ in range(2):  # the second request carries the cookies
+                with contextlib.suppress(client.Broken, client.TooLarge):
+                    async with await ours.send("GET", "http://localhost/mcp", {}) as response:
+                        while await (response.next_event if response.is_event_stream else response.body)(2048):
+                            pass
+
+    def check(data):
+        for response in read_whole_and_cut(ResponseReader, data):
+            assert not {b"content-length", b"transfer-encoding"} <= response.headers.keys()
+            assert not any(b"\r" in value for value in response.headers.values())
+        trio.run(fetch, data)
+
+    ok, event = b"HTTP/1.1 200 OK\r\n", b"id: 1\nretry: 5\ndata: {}\n\n"
+    seeds = [
+        b"HTTP/1.1 100 Continue\r\n\r\n" + ok + b"Set-Cookie: a=1; Path=/; Max-Age=9\r\nContent-Length: 2\r\n\r\n{}",
+        ok + b"Content-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n19\r\n%b\r\n0\r\n\r\n" % event,
+        ok + b"Content-Type: text/event-stream\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(event, mtime=0),
+    ]
+    return seeds, check
+
+
+def read_whole_and_cut(new_reader, data):
+    """The messages in these bytes, which must not depend on how the network cuts them."""
+    readers = new_reader(), new_reader()
+    for reader, size in zip(readers, (len(data) + 1, 1 + len(data) % 7), strict=True):
+        for start in range(0, len(data), size):
+            if not getattr(reader, "websocket", None):
+                reader.feed(data[start : start + size])
+    whole, cut = (
+        [(each.target, each.status, each.headers, each.body, each.complete) for each in reader.messages]
+        for reader in readers
+    )
+    assert (whole, bool(readers[0].fault)) == (cut, bool(readers[1].fault))
+    return readers[0].messages
 
 
 def review_request():

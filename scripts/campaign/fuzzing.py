@@ -10,7 +10,7 @@ SHORT_RUNS = 300
 TARGETS = (
     *("gate", "server_message", "policy", "matching", "ledger", "servers_file"),
     *("shell", "patch", "masker", "skill", "jsonc_edit", "hook_event"),
-    *("judge_answer", "http_headers", "review_request"),
+    *("judge_answer", "http_headers", "http_request", "http_response", "review_request"),
 )
 
 

@@ -160,9 +160,8 @@ async def test_a_connection_that_was_closed_or_is_old_is_not_used(nursery, clien
 
 
 async def test_cookies_and_a_login_in_the_address(nursery, client):
-    cookies = (
-        b"set-cookie: a=1; Expires=Wed, 01 Jan 2098 00:00:00 GMT\r\nset-cookie: b=2\r\nset-cookie: c=3; Secure\r\n"
-    )
+    given = b"a=1; Expires=Wed, 01 Jan 2098 00:00:00 GMT", b"b=2", b"c=3; Secure", b"d=\0", b"e=\xff"
+    cookies = b"".join(b"set-cookie: %b\r\n" % cookie for cookie in given)
     server = await Server().start(nursery, sized(b"", cookies), HELLO)
     for _ in range(2):
         await get(client, server.url.replace("//", "//me:p%40ss@"))

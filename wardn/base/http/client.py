@@ -237,6 +237,8 @@ class Client:
 
     def _keep_cookies(self, address: _Address, message: Message) -> None:
         """Load balancers keep a session on its machine with these."""
-        lines = [(b"set-cookie", line) for line in message.headers[b"set-cookie"].split(b"\n")]
+        cookies = message.headers[b"set-cookie"].decode("latin-1").replace("\t", " ").split("\n")
+        # One that cannot be sent back would fail every later request.
+        lines = [("set-cookie", cookie) for cookie in cookies if cookie.isascii() and cookie.isprintable()]
         self._cookies = self._cookies or httpx2.Cookies()
         self._cookies.extract_cookies(httpx2.Response(200, headers=lines, request=httpx2.Request("GET", address.url)))
