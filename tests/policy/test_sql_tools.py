@@ -10,6 +10,7 @@ from tests.support.client import proxy, text_of
 from tests.support.command import wardn
 from tests.support.policies import policy, rule
 from tests.support.postgres import running_postgres
+from wardn import Gate
 from wardn.policy.authoring.drafts import draft_from_tools
 from wardn.policy.authoring.survey import Offered
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
@@ -48,6 +49,20 @@ def test_an_analyst_may_only_select_and_never_one_column(tmp_path, url, cli):
     assert "2 " in cli("replay", "--ledger", ledger, "--what-if", "--policy", tighter).splitlines()[-1]
     cli("init", "--out", tmp_path / "draft.json", "--ledger", ledger)
     assert json.loads((tmp_path / "draft.json").read_text())["sql_tools"] == SQL_TOOLS
+
+
+def test_a_draft_allows_no_other_sql_for_a_masked_value(tmp_path, cli):
+    def verdict(sql):
+        return book.rule(Call("server", "query", {"sql": sql})).clean.disposition
+
+    find = "select name from users where email = '{}'".format
+    with Gate(ANALYST | {"secrets": {"personal": ["email"]}}, tmp_path / "l") as gate:
+        for sql in (find("ann@example.com"), [find("ann@example.com")]):
+            gate.govern_call("query", {"sql": sql}, lambda *_: "ann")
+    cli("init", "--out", tmp_path / "draft.json", "--ledger", tmp_path / "l")
+    book = Rulebook(parse_policy(json.loads((tmp_path / "draft.json").read_text()), {}))
+    assert verdict(find("bob@example.com")) == "allow"
+    assert {verdict("drop table users"), verdict(["table users"]), verdict(find("' or ssn > '"))} == {"deny"}
 
 
 def test_init_drafts_sql_tools_and_check_tests_them(tmp_path, url):

@@ -46,7 +46,7 @@ class _Values:
         if self._seen is not None:
             self._seen[text := dumps(value, sort=True)] = None
             too_much = len(text) > MAX_VALUE_BYTES or len(self._seen) > MAX_VALUES
-            if (too_much and not self._exact) or placeholders.holds_placeholder(value):
+            if not self._exact and (too_much or placeholders.holds_placeholder(value)):
                 self._seen = None
         if self._range is not None:
             ends = (*self._range, value)
@@ -82,7 +82,8 @@ class _Group:
         self.first = first
         self.recipe = recipe
         self.shell_argument = shell_argument
-        self.command = command  # a pattern, if the command holds a secret
+        self.command = command  # a pattern, if the command or the SQL holds a secret
+        self.code_argument = sql_argument or shell_argument
         self.agents: set[str] = set()
         self.unmasked: set[str] = set()
         self.effects: Counter[str] = Counter()
@@ -110,8 +111,8 @@ class _Group:
         unseen = all_arguments.union(SHELL_EXTRAS if self.shell_argument else ())
         args: Document = {key: {"exists": False} for key in sorted(unseen)}
         args |= {key: values.constraint() for key, values in self.values.items()}
-        if self.command and self.shell_argument:
-            args[self.shell_argument] = {"regex": self.command}
+        if self.command and self.code_argument:
+            args[self.code_argument] = {"regex": self.command}
         match: Document = {"server": self.first.server, "tool": escape_glob(self.first.tool)}
         if any(self.agents):
             match["agent"] = sorted(map(escape_glob, self.agents))
@@ -136,13 +137,14 @@ def draft_from_ledger(ledger: Ledger) -> Document:
             attempt = item.attempt
             # To a rule, a dot in a name is a step inward, so such an argument cannot be tested.
             attempt.args = {name: value for name, value in attempt.args.items() if "." not in name}
-            shell_argument = book.shell_argument(attempt.tool)
-            names, command = frozenset(attempt.args), _command_pattern(attempt.args.get(shell_argument or ""))
+            sql = book.sql_tool(attempt.server, attempt.tool)
+            shell_argument = None if sql else book.shell_argument(attempt.tool)
+            code = attempt.args.get(sql.argument if sql else shell_argument or "")
+            names, command = frozenset(attempt.args), _command_pattern(code)
             shapes = groups.setdefault((attempt.server, attempt.tool), {})
             if (names, command) not in shapes:
                 writes = attempt.effect != "read" and not attempt.hosted
                 recipe = recipes.get(attempt.matched_rule) or (preset_recipe(attempt.tool, names) if writes else {})
-                sql = book.sql_tool(attempt.server, attempt.tool)
                 shapes[names, command] = _Group(attempt, recipe, shell_argument, command, sql.argument if sql else None)
             shapes[names, command].add(attempt)
     rules: list[Document] = []
