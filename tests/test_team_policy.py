@@ -11,7 +11,7 @@ import jsonc
 import psycopg
 import pytest
 
-from tests.support import shop_server, sql_server
+from tests.support import git_admin_server, shop_server, sql_server
 from tests.support.cache import python_with
 from tests.support.client import Client, eventually, text_of
 from tests.support.command import WARDN, wardn
@@ -135,21 +135,48 @@ def test_rules_1_to_7_on_a_shared_gate(tmp_path, database, site):
     gate.wardn("replay", "--what-if", "--policy", "policy.json", *VARS, "--ledger", gate.ledger)
 
 
-def test_rule_8_a_commit_through_the_git_server_is_undone(tmp_path):
+@pytest.fixture
+def git(tmp_path):
+    """Runs git in a repository with one commit and an edit."""
+
     def git(*words):
         return run(["git", *words], cwd=repo, check=True, capture_output=True, text=True).stdout
 
-    def state():
-        return git("log", "--format=%H"), git("status", "--porcelain"), (repo / "notes.md").read_text()
-
     (repo := tmp_path / "repo").mkdir()
-    (tmp_path / "policy.json").write_text(POLICY)
     git("init"), git("config", "user.name", "dev"), git("config", "user.email", "dev@example.com")
     (repo / "notes.md").write_text("first\n")
     git("add", "."), git("commit", "-m", "First")
     (repo / "notes.md").write_text("second\n")
-    before, server = state(), official("git")
-    flags = ["--policy", tmp_path / "policy.json", *VARS, "--server-name", "git"]
+    return git
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_rule_8_a_commit_is_undone_on_another_server(tmp_path, git, live):
+    def revert(**options):
+        return gate.wardn("revert", "--ledger", gate.ledger, "--agent", "dev-kim", **options).stdout
+
+    admin = {"command": sys.executable, "args": ["-P", git_admin_server.__file__]}
+    with Served(tmp_path, {"git": official("git"), "git-admin": admin}, *VARS, policy=jsonc.loads(POLICY)) as gate:
+        dev, repo = gate.agent("dev-kim"), str(tmp_path / "repo")
+        eventually(lambda: dev.tools() == ["git_commit"])
+        assert "rule others" in text_of(eventually(lambda: dev.begin("uncommit", repo_path=repo).reply().get("result")))
+        git("add", ".")
+        assert "committed" in text_of(dev.call("git_commit", repo_path=repo, message="Second"))
+        if not live:
+            gate.stop()
+        git("commit", "--allow-empty", "-m", "Theirs")
+        assert "drifted" in revert(expect=2)
+        git("reset", "HEAD~1")
+        assert "undone with uncommit" in revert()
+    assert (git("log", "--format=%s"), git("status", "--porcelain")) == ("First\n", "M  notes.md\n")
+
+
+def test_behind_a_proxy_snapshots_undo_a_commit(tmp_path, git):
+    def state():
+        return git("log", "--format=%H"), git("status", "--porcelain"), (repo / "notes.md").read_text()
+
+    repo, server = tmp_path / "repo", official("git")
+    before, flags = state(), ["--policy", "observe"]
     with Client([*WARDN, "proxy", *flags, "--", server["command"], *server["args"]], cwd=repo).start() as agent:
         agent.call("git_add", repo_path=str(repo), files=["notes.md"])
         assert "committed" in text_of(agent.call("git_commit", repo_path=str(repo), message="Second"))

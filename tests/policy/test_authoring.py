@@ -239,13 +239,15 @@ def test_check_knows_the_arguments_that_a_rule_unmasks_prices_and_remembers(tmp_
         rule("right", tool="refund", agent="a", unmask=["order"], cost_from="amount", remembers={"o": "$args.order"}),
         rule("unmasks", tool="refund", agent="b", unmask=["ordr"]),
         rule("prices", tool="refund", agent="c", cost_from="ordr.total"),
+        rule("undoes", tool="refund", agent="e", inverse={"server": "shp", "tool": "x", "args": {"a": 1}}),
         rule("remembers", tool="refund", agent="d", remembers={"o": ["$result.id", "$args.ordr[*].id"]}),
     ]
     path = saved(tmp_path, policy(*rules, secrets={"personal": ["email"]}))
     said = wardn("check", "--policy", path, "--servers", site.servers, "--json", expect=4).stdout
     assert {found["rule"]: found["problem"] for found in json.loads(said)["policy"]["problems"]} == dict.fromkeys(
         ("unmasks", "prices", "remembers"), "none of its tools has an argument 'ordr'; did you mean 'order'?"
-    )
+    ) | {"undoes": "there is no server 'shp' for its `inverse`; did you mean 'shop'?"}
+    assert "did you mean 'o'" in wardn("explain", "--policy", path, "refund", "--seen", "oo=1", expect=2).stderr
 
 
 def test_check_finds_settings_that_protect_nothing(tmp_path):

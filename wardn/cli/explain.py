@@ -93,6 +93,7 @@ def explain(
     from wardn.policy.project import load_in_project
     from wardn.policy.rulebook import Rulebook
     from wardn.policy.schema import mark_names
+    from wardn.policy.validation import Brought
     from wardn.run.env_use import with_excused
 
     call = Call(server or "", tool, _arguments(args), agent)
@@ -120,7 +121,10 @@ def explain(
         call.disk = msgspec.structs.replace(call.disk or Disk(), supposed=loses)
     elif any(rule.match.loses for rule in rules.rules):
         _add_losses(call, argument, rules)
-    explanation = explain_call(rules, screened(call, rules), Supposed([*mark, *mark_names(tainted)], _sets(seen)))
+    past = Supposed([*mark, *mark_names(tainted)], _sets(seen))
+    for problem in Brought(rules).unknown(*past):
+        raise WardnError(problem)
+    explanation = explain_call(rules, screened(call, rules), past)
     if json:
         print_json({"policy": policy, **msgspec.structs.asdict(explanation)})
     else:

@@ -5,15 +5,14 @@ from wardn.core.call_state import CallState
 from wardn.core.commands import Hold, Read
 from wardn.core.records import Attempt
 from wardn.core.screening import Screening
-from wardn.policy.schema import UNTRUSTED_MARK, listed
+from wardn.policy.schema import UNTRUSTED_MARK
 
 
 def hold_of(entry: CallState, attempt: Attempt, screening: Screening, marks: list[str]) -> Hold:
     arrived, call, ruling = entry.arrived, entry.call, entry.ruling
     rule = None if call.hosted else ruling.rule
-    if rule and arrived.tools is not None:
-        needed = {step.tool for step in [rule.capture, *listed(rule.inverse)] if step}
-        rule = rule if needed <= arrived.tools else None  # a recipe that was written for another server
+    if rule and arrived.tools is not None and not undo.tools_needed(rule) <= arrived.tools:
+        rule = None  # a recipe that was written for another server
     preview = None
     if rule and rule.capture and (args := undo.capture_args(rule.capture, call.args)) is not None:
         preview = Read(arrived.id, entry.seq, call.server, rule.capture.tool, args)

@@ -78,4 +78,4 @@ def _masked_steps(steps: Step | list[Step] | None, masking: Masking | None) -> A
         return steps
     if isinstance(steps, list):
         return [_masked_steps(step, masking) for step in steps]
-    return Step(steps.tool, masking.mask(steps.args))
+    return Step(steps.tool, masking.mask(steps.args), steps.server)

@@ -132,9 +132,10 @@ class Carried(_Record, tag="carried"):
     turns: int
 
 
-class Step(msgspec.Struct, gc=False):
+class Step(msgspec.Struct, gc=False, omit_defaults=True):
     tool: str
     args: dict[str, Any]
+    server: str = ""  # if it is not the call's own
 
 
 class Capture(_Record, tag="capture"):

@@ -99,6 +99,12 @@ def check_for(state: State) -> dict[str, Any] | None:
     return {"sha256": fingerprint(state["value"])} if state["exists"] else {"expect_absent": True}
 
 
+def tools_needed(rule: Rule) -> set[str]:
+    """What the call's own server must have for the rule's recipe."""
+    own = [step for step in listed(rule.inverse) if not step.server]
+    return {step.tool for step in (rule.capture, *own) if step}
+
+
 def needs_second_capture(rule: Rule) -> bool:
     steps = listed(rule.inverse)
     return bool(rule.capture and steps) and all(step.expect is None for step in steps)
@@ -109,7 +115,10 @@ def plan(rule: Rule, args: dict[str, Any], state: State | None, result: Answer |
     steps: list[InverseSpec] = listed(rule.inverse)
     if not steps or (state is not None and "exists" not in state):
         return Plan(None, None)
-    calls: list[Any] = steps if state is None or state["exists"] else [s.when_absent for s in steps if s.when_absent]
+    existed = state is None or state["exists"]
+    calls = [
+        Step(call.tool, call.args, step.server) for step in steps if (call := step if existed else step.when_absent)
+    ]
     expect = next((step.expect for step in steps if step.expect is not None), None)
     used = templates.roots([expect, *(call.args for call in calls)])
     context: dict[str, Any] = {"args": args}
@@ -121,9 +130,9 @@ def plan(rule: Rule, args: dict[str, Any], state: State | None, result: Answer |
     return Plan(_undo(calls, context), _check(expect, context))
 
 
-def _undo(calls: list[Any], context: dict[str, Any]) -> Step | list[Step] | None:
+def _undo(calls: list[Step], context: dict[str, Any]) -> Step | list[Step] | None:
     try:
-        steps = [Step(call.tool, templates.fill(call.args, context)) for call in calls]
+        steps = [Step(call.tool, templates.fill(call.args, context), call.server) for call in calls]
     except templates.UnresolvedError:
         return None
     return steps[0] if len(steps) == 1 else steps or None

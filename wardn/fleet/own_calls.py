@@ -18,12 +18,12 @@ from wardn.core.results import ScreenedResult, screen_late_result
 from wardn.core.rules import Rules, Screened
 from wardn.core.running import Running
 from wardn.core.screening import call_digest
+from wardn.core.undo import tools_needed
 from wardn.fleet.events import Arrival, CaptureRead, Event, GaveUp, LateOutcome, Outcome
 from wardn.fleet.sealing import VARIABLE, Key
 from wardn.fleet.shared_machine import SharedMachine
 from wardn.guards.screen import SECRET
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.schema import listed
 from wardn.run.channels import ID_BITS
 
 
@@ -165,7 +165,7 @@ class OwnCalls(Running):
             event.used_place, event.is_command = subject.used_place, bool(subject.command)
         if arrived.tools is not None:
             recipes = [ruling.rule for ruling in rulings.possible() if ruling.rule and ruling.disposition != "deny"]
-            if needed := {step.tool for rule in recipes for step in (rule.capture, *listed(rule.inverse)) if step}:
+            if needed := {tool for rule in recipes for tool in tools_needed(rule)}:
                 event.tools = arrived.tools & needed
         return event
 

@@ -113,6 +113,7 @@ class InverseSpec(_Strict):
     args: Annotated[dict[str, Any], Meta(min_length=1)]
     expect: str | None = None
     when_absent: StepSpec | None = None
+    server: str = ""
 
 
 class Reviewers(_Strict):

@@ -2,7 +2,7 @@
 
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import msgspec
@@ -182,14 +182,25 @@ def _problems(policy: Policy) -> Iterator[tuple[str, str]]:
 
 def _unknown_names(policy: Policy) -> Iterator[tuple[str, str]]:
     """A test of a mark or a set that nothing brings is a typo, which would switch its rule off."""
-    marks = {UNTRUSTED_MARK, *(mark for rule in policy.rules for mark in mark_names(rule.taints))}
-    sets = {SAID, *(name for rule in policy.rules for name in rule.remembers)}
+    brought = Brought(policy)
     for index, rule in enumerate(policy.rules):
-        for names, known, verb in ((rule.match.marks, marks, "taints"), (rule.match.sets, sets, "remembers")):
+        if not rule.untrusted:  # its file's `taints` and `remembers` do not count yet
+            for problem in brought.unknown(rule.match.marks, rule.match.sets):
+                yield f"rules[{index}] ({rule.id}).match", problem
+
+
+class Brought:
+    """The marks and the sets that a policy's rules bring."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._marks = {UNTRUSTED_MARK, *(mark for rule in policy.rules for mark in mark_names(rule.taints))}
+        self._sets = {SAID, *(name for rule in policy.rules for name in rule.remembers)}
+
+    def unknown(self, marks: Iterable[str], sets: Iterable[str]) -> Iterator[str]:
+        for names, known, verb in ((marks, self._marks, "taints"), (sets, self._sets, "remembers")):
             for name in names:
-                if name not in known and not rule.untrusted:  # its file's `taints` and `remembers` do not count yet
-                    advice = f"did you mean {nearest(name, sorted(known))!r}?"
-                    yield f"rules[{index}] ({rule.id}).match", f"no rule's `{verb}` names {name!r}; {advice}"
+                if name not in known:
+                    yield f"no rule's `{verb}` names {name!r}; did you mean {nearest(name, sorted(known))!r}?"
 
 
 def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:

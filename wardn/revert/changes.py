@@ -10,6 +10,7 @@ from wardn.audit.calls import Ledger
 from wardn.base.jsontext import dumps
 from wardn.core.recorded import RecordedCall
 from wardn.core.records import Capture, Reload, Result, Reversal
+from wardn.policy.schema import listed
 
 
 class Change(msgspec.Struct):
@@ -25,6 +26,12 @@ class Change(msgspec.Struct):
     reversal: Reversal | None
     legacy: bool
     seen_before: bool  # `/1` only: the ledger shows that its target was there just before
+
+    @property
+    def servers(self) -> set[str]:
+        """Its own, and those on which its undo runs."""
+        steps = (step for piece in (self.capture, self.reversal) if piece for step in listed(piece.undo))
+        return {self.server, *(step.server for step in steps if step.server)}
 
 
 def read_key(tool: str, args: dict[str, Any]) -> bytes:
@@ -71,7 +78,7 @@ class Changes:
         if result and result.outcome == "answered":
             change.ended = "error" if result.is_error else "well"
         if not attempt.hosted:
-            self.servers.add(attempt.server)
+            self.servers |= change.servers
         after, turn = (call.overtaken.after, call.overtaken.turn) if call.overtaken else (attempt.seq, 0)
         self._places.append((after, turn, self._spool.tell()))
         pickle.dump(change, self._spool)

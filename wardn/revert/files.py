@@ -76,5 +76,5 @@ async def without_overwriting(step: Step, server: Server, look: Look) -> Step:
     for number in range(1, MAX_ASIDES + 1):
         name = stem if number == 1 else f"{stem}.{number}"
         if not await is_there(name, server, look):
-            return Step(step.tool, step.args | {"destination": name})
+            return Step(step.tool, step.args | {"destination": name}, step.server)
     raise WardnError(f"there is no free name like {stem}")

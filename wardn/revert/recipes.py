@@ -58,7 +58,7 @@ def recipe_of(change: Change, vault: UndoSecrets) -> Recipe:
         secrets = vault.recall(change.seq, piece)
         recipe.secrets = recipe.secrets | secrets
         if piece.undo is not None:
-            recipe.steps = [Step(step.tool, restore(step.args, secrets)) for step in listed(piece.undo)]
+            recipe.steps = [Step(step.tool, restore(step.args, secrets), step.server) for step in listed(piece.undo)]
         if piece.check is not None:
             recipe.check = restore(piece.check, secrets)
         if isinstance(piece, Capture):

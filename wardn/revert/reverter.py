@@ -119,16 +119,20 @@ class Reverter:
             await self._notice_no_effect(change, recipe, now, server)
             self._verify(change, recipe, now)
         for step in recipe.steps:
-            server.require(step)
+            (await self._server_of(step, change)).require(step)
             graph.refuse_loss(step, now or {})
         for index in range(unfinished.steps_done if unfinished else 0, len(recipe.steps)):
-            step = await files.without_overwriting(recipe.steps[index], server, self._look)
-            shown = Step(step.tool, self._shown(step.args, change, recipe))
+            step = recipe.steps[index]
+            step = await files.without_overwriting(step, await self._server_of(step, change), self._look)
+            shown = Step(step.tool, self._shown(step.args, change, recipe), step.server)
             if self._forecasts is None:
                 await self._take(change, recipe, server, index, step, shown)
             else:
                 self._forecasts[server.name].apply(server, recipe, step)
             outcome.steps.append(shown)
+
+    async def _server_of(self, step: Step, change: Change) -> Server:
+        return await self._servers.get(step.server or change.server, change.roots)
 
     async def _notice_no_effect(self, change: Change, recipe: Recipe, now: State | None, server: Server) -> None:
         move = files.moved(change.tool, change.args)
@@ -177,9 +181,10 @@ class Reverter:
             self._verify(change, msgspec.structs.replace(recipe, check=check), now)
 
     async def _take(self, change: Change, recipe: Recipe, server: Server, index: int, step: Step, shown: Step) -> None:
-        fields: dict[str, Any] = {"step": index, "server": server.name, "tool": shown.tool, "args": shown.args}
+        taker = await self._server_of(step, change)
+        fields: dict[str, Any] = {"step": index, "server": taker.name, "tool": shown.tool, "args": shown.args}
         self._progress.write("intent", change.seq, **fields)
-        result = await server.call(step)
+        result = await taker.call(step)
         failed, content = result.get("isError") is True, result.get("content", [])
         fields |= {"is_error": failed, "content": self._shown(content, change, recipe)}
         try:

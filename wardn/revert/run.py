@@ -63,7 +63,7 @@ class Revert:
 
     def servers_needed(self) -> set[str]:
         chosen = (change for change in self.changes if self._wanted(change) and not change.hosted)
-        return {change.server for change in chosen if change.seq not in self._progress.finished}
+        return {name for change in chosen if change.seq not in self._progress.finished for name in change.servers}
 
     async def carry_out(self, servers: Servers, screening: Screening, tell: Callable[[Outcome], None]) -> None:
         """`tell` hears of each call as it is dealt with."""
@@ -97,7 +97,7 @@ def revert(
         ledger = planned.ledger
         for caveat in ledger.caveats():
             log.warning(f"ledger {ledger.path}: {caveat}")
-        specs = specs_for(set(request.servers) or planned.changes.servers)
+        specs = specs_for({*request.servers, *planned.servers_needed()} if request.servers else planned.changes.servers)
         secrets = msgspec.convert((ledger.header.policy or {}).get("secrets", {}), Secrets)
         policy = msgspec.structs.replace(DEFAULTS, secrets=secrets)
         screening = Screening(policy, [*given_secrets(specs), *project_secrets(".")])

@@ -171,9 +171,11 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
         for name in dict.fromkeys((*tested, *priced, *rule.unmask, *arguments_in(rule.remembers))):
             if name not in known:
                 yield f"none of its tools has an argument {name!r}{_advice(name, known)}"
-    for server in dict.fromkeys(server for server, _ in matched):
-        for place, tool, _ in recipe_calls(rule):
-            if tool not in catalog[server]:
+    for own in dict.fromkeys(server for server, _ in matched):
+        for place, other, tool, _ in recipe_calls(rule):
+            if (server := other or own) not in catalog:
+                yield f"there is no server {server!r} for its `{place}`{_advice(server, list(catalog))}"
+            elif tool not in catalog[server]:
                 yield f"server {server} has no tool {tool!r} for its `{place}`{_advice(tool, list(catalog[server]))}"
 
 

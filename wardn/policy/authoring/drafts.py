@@ -91,15 +91,15 @@ def preset_recipe(tool: str, arguments: frozenset[str]) -> Document:
     return {key: rule[key] for key in RECIPE_KEYS} if rule and arguments.issuperset(rule["match"]["args"]) else {}
 
 
-def recipe_calls(rule: Rule) -> list[tuple[str, str, dict[str, Any]]]:
-    """Each call that a rule's recipe may make: its place in the rule, its tool and its arguments."""
-    calls: list[tuple[str, str, dict[str, Any]]] = []
+def recipe_calls(rule: Rule) -> list[tuple[str, str, str, dict[str, Any]]]:
+    """Each call that a rule's recipe may make: its place in the rule, another server if any, its tool and arguments."""
+    calls: list[tuple[str, str, str, dict[str, Any]]] = []
     if rule.capture:
-        calls.append(("capture", rule.capture.tool, rule.capture.args_from))
+        calls.append(("capture", "", rule.capture.tool, rule.capture.args_from))
     for step in listed(rule.inverse):
-        calls.append(("inverse", step.tool, step.args))
+        calls.append(("inverse", step.server, step.tool, step.args))
         if step.when_absent:
-            calls.append(("when_absent", step.when_absent.tool, step.when_absent.args))
+            calls.append(("when_absent", step.server, step.when_absent.tool, step.when_absent.args))
     return calls
 
 
@@ -111,4 +111,4 @@ def _preset_rules() -> dict[str, Document]:
 def _fits(rule: Document, tools: "dict[str, Offered]") -> bool:
     """Whether this server has all that the recipe calls, and is not another that shares one tool's name."""
     calls = recipe_calls(msgspec.convert(rule, Rule))
-    return all(tool in tools and tools[tool].arguments.issuperset(args) for _, tool, args in calls)
+    return all(tool in tools and tools[tool].arguments.issuperset(args) for *_, tool, args in calls)
