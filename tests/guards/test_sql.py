@@ -167,6 +167,11 @@ def test_harmless_queries_that_only_postgres_has(text, postgres):
     assert effect(text) == ["read"] and not refused(text)
 
 
+def test_a_rule_without_exceptions_lets_a_join_name_its_columns():
+    [join, row] = classify_sql("select u.name from users u, orders o; select u.to_json from users u", "postgres")
+    assert not may_use_columns(join, ["users.ssn"]) and may_use_columns(row, ["users.ssn"])
+
+
 @pytest.mark.parametrize("text", SHOW_SSN + SHOW_SSN_IN_POSTGRES)
 def test_what_needs_the_column_in_postgres_is_refused(text, postgres):
     assert error_of(postgres, "set local role analyst", text) is psycopg.errors.InsufficientPrivilege
@@ -308,7 +313,8 @@ def test_past_the_limits_a_statement_may_use_anything(text):
         ("select 1", ["*"], False),
         ("select name from users", ["users.*", "!users.ssn"], True),
         ("select name, ssn from users", ["users.*", "!users.ssn"], False),
-        ("select u.name_tag from users u", ["users.*", "!users.ssn"], False),
+        ("select u.name from users u", ["users.*", "!users.ssn"], True),
+        ("select u.to_json from users u", ["users.*", "!users.ssn"], False),
         ("select u.name from users u", ["users.name"], True),
         ("drop table orders cascade", ["orders.*"], False),
     ],
