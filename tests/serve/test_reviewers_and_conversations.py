@@ -96,7 +96,7 @@ def test_a_job_refuses_at_once(tmp_path):
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
 def test_conversations_count_only_for_a_token_that_vouches_for_them(tmp_path, version):
     def runs(agent, tool, conversation):
-        call = {"name": tool, "arguments": {"key": "k", "text": "hi"}}
+        call = {"name": tool, "arguments": {"key": "k", "value": "hi"}}
         return not agent.send("tools/call", call, {"wardn-conversation": conversation}).reply()["result"].get("isError")
 
     def hook(name, **event):
