@@ -51,7 +51,8 @@ class OwnFiles:
         names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
         names = {max(re.findall(r"[ -~]*", name), key=len) for name in names}  # bytes have a lower case only in ASCII
         shortest = [name for name in names if not any(other in name for other in names - {name})]
-        self._clues = [b"%", b".part-", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
+        clues = [b"%", b".part-", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
+        self._find_clue = re.compile(b"|".join(map(re.escape, clues))).search
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)
 
@@ -64,7 +65,7 @@ class OwnFiles:
         subject = rulings.subject
         if subject is not None and subject.command is not None:
             return self._shell(subject, subject.command)
-        has_clue = call.disk or max(map(encoded.lower().find, self._clues)) >= 0
+        has_clue = call.disk or self._find_clue(encoded.lower())
         if not has_clue and not self._needs_no_name(call.tool, call.place):
             return ""
         subject = subject or book.subject(call)

@@ -13,8 +13,9 @@ _new_hash = sha256().copy  # quicker than asking OpenSSL for the algorithm again
 
 def link(previous: bytes, record: bytes) -> tuple[bytes, bytes]:
     """A record's hash, and its line."""
-    body = record[:-1]
-    digest = hexlify(sha256(previous + body).digest())
+    body, running = record[:-1], _new_hash()
+    running.update(previous + body)
+    digest = hexlify(running.digest())
     return digest, b'%b,"hash":"%b"}\n' % (body, digest)
 
 

@@ -96,7 +96,7 @@ class ServerSnapshots:
         """Pass an answer on to the governor: a write's once it is known what the call changed."""
         seq = self._open.pop(answered.id, None)
         if seq is None or (self._snapshots and self._snapshots.end_at_once(seq)):
-            self._run.post(answered)
+            self._run.answer(answered)
         else:
             self._nursery.start_soon(self._end, answered.id, seq, answered)
 

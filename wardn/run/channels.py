@@ -12,7 +12,7 @@ from wardn.base.jsontext import dumps
 from wardn.core import undo, wording
 from wardn.core.answers import Answer
 from wardn.core.commands import Given, Hold, Read
-from wardn.core.events import Arrived, Captured, Event, Reported
+from wardn.core.events import Answered, Arrived, Captured, Event, Reported
 from wardn.core.rules import Rules
 from wardn.policy.calls import Call
 from wardn.review.board import Board
@@ -85,6 +85,10 @@ class Run:
         size = len(answer.raw) + len(dumps(call.args))
         self.post(Reported(self.enroll(ticket), ticket.seq, call, answer, size))
 
+    def answer(self, event: Answered) -> None:
+        """Bring a server's answer. Its call has passed the intake, which needs to see it only for the judge."""
+        (self.intake if self.rules.has_judge else self.governor).post(event)
+
     def enroll(self, ticket: Ticket) -> int:
         ticket.id = id = next(self._ids)
         if self.replies.closed:
@@ -115,6 +119,7 @@ class Run:
 
     async def room_for_results(self, server: str) -> None:
         await self.room()
+        await self.governor.room()
         while self.unscreened[server] > MAX_UNSCREENED_BYTES:
             await self.screened.park()
 

@@ -65,8 +65,7 @@ class Intake:
             while True:
                 batch, self._links = await run.intake.receive(), Links()
                 for event in batch:
-                    rules = run.rules
-                    if self._lines or rules.has_judge or type(event) in _FOR_THE_INTAKE:
+                    if self._lines or run.rules.has_judge or type(event) in _FOR_THE_INTAKE:
                         self._take(event)
                     elif isinstance(event, Arrived):
                         self._arrive(event)
