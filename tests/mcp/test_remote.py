@@ -21,6 +21,7 @@ from wardn.mcp.client import open_server
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.transports.oauth import store
 from wardn.mcp.transports.oauth.login import log_in
+from wardn.mcp.wire.http_headers import HEADER_MISMATCH
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
@@ -309,6 +310,14 @@ def test_a_legacy_server_may_refuse_discovery_in_any_way(tmp_path, faulty, statu
     faulty.upset = {"server/discover": [(status, "")] * 9}
     with proxy(tmp_path, {"old": {"url": faulty.spec.url}}, version=MODERN) as client:
         assert text_of(client.call("fine")) == "done"
+
+
+@pytest.mark.parametrize("version", [LEGACY, MODERN])
+def test_a_modern_server_that_wants_a_login_says_so_though_it_refuses_initialize(tmp_path, faulty, version):
+    refusal = {"jsonrpc": "2.0", "id": None, "error": {"code": HEADER_MISMATCH, "message": "Missing header"}}
+    faulty.upset = {"server/discover": [(401, "")] * 99, "initialize": [(400, json.dumps(refusal))] * 99}
+    with proxy(tmp_path, {"new": {"url": faulty.spec.url}}, version=version) as client:
+        eventually(lambda: "wardn login new" in client.stderr)
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])

@@ -123,10 +123,13 @@ class Link:
                 return
         try:
             self.hello = await self._begin("initialize", greeting.initialize()).result()
-        except RpcError:
+        except RpcError as refusal:
             discovery = discovery or self._begin("server/discover", {"_meta": greeting.envelope()})
             await discovery.done.wait()
             if not self._discovered(discovery):
+                if isinstance(why := discovery.outcome, Unanswered) and not isinstance(refusal, Unanswered):
+                    # A server of the modern era alone says only there that it wants a login.
+                    raise Unanswered(f"refused to begin: {refusal}; at server/discover, it {why}") from None
                 raise
         else:
             version = self.hello.get("protocolVersion")
