@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -56,6 +57,12 @@ def safety_net():
 
 def mcp_proxy(port):
     return [*npm_peer("mcp-proxy", "6.7.19"), "--host", "127.0.0.1", "--port", str(port)]
+
+
+def supergateway(port):
+    """It starts a server for each session, and has no flag to listen on loopback alone."""
+    flags = ["--outputTransport", "streamableHttp", "--stateful", "--sessionTimeout", "5000", "--logLevel", "none"]
+    return [*npm_peer("supergateway", "4.0.0"), *flags, "--port", str(port), "--stdio", shlex.join(SERVER)]
 
 
 def rule(name, disposition, **match):

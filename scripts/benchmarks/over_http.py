@@ -18,19 +18,21 @@ def serve(setups, rounds):
         return megabytes
 
     tokens = [timed([*WARDN, "token", "add", f"agent{number}"])[1].strip() for number in range(32)]
-    ports = {name: clients.free_port() for name in ("wardn", "mcp-proxy", "FastMCP")}
+    ports = {name: clients.free_port() for name in ("wardn", "mcp-proxy", "supergateway", "FastMCP")}
     commands = {
         "wardn": [*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{ports['wardn']}"],
         "mcp-proxy": [*contenders.mcp_proxy(ports["mcp-proxy"]), "--", *SERVER],
+        "supergateway": contenders.supergateway(ports["supergateway"]),
         "FastMCP": [*setups.command("FastMCP"), str(ports["FastMCP"])],
     }
     with contextlib.ExitStack() as stack:
         gates = {name: stack.enter_context(listening(commands[name], port)) for name, port in ports.items()}
-        http_rate(ports["mcp-proxy"], tokens, 10)  # Node is at its fastest only after many calls
         for work, agents, targets in (
             ("32 agents", tokens, [("mcp-proxy", "≥", 2), ("FastMCP", "≥", 5)]),
             ("one agent", tokens[:1], [("mcp-proxy", "≥", 1)]),
         ):
+            for name in ("mcp-proxy", "supergateway"):  # Node is at its fastest only after many calls
+                http_rate(ports[name], agents, 8)
             measures = {name: lambda p=port, a=agents: http_rate(p, a) for name, port in ports.items()}
             yield Row(f"`serve`, {work} over HTTP", "calls/s", in_turns(measures, min(rounds, 3)), targets)
         megabytes = asyncio.run(idle(ports["wardn"], gates["wardn"].pid))
