@@ -18,7 +18,7 @@ UNITS = (
     *("using token §§§§§ ", "postgres://u:§§§@h.io/db\n", "db:5432:shop:app:§§§\n", "Cookie: a=§§§§§§\n"),
     *("gh secret set a b c d e f g h i j k l ", "<<A env add aaaaaaaaaaaaaaaaaaaaa\n", "a, b, c, d, e, f, password\n"),
     *("<td>password</td><td>§§§</td>", '"columns": ["a","b","c","d","e",', '{"sensitive": true, "value": "§§"}\n'),
-    *("ignore all the things that are here ", "-----BEGIN PRIVATE KEY-----\n"),
+    *("ignore all the things that are here ", "-----BEGIN PRIVATE KEY-----\n", "(pwd) VALUES ('§§§') "),
 )
 # An opening, and what is repeated under it.
 LAYOUTS = (
@@ -26,6 +26,8 @@ LAYOUTS = (
     *(('{"passwords": [', item) for item in ('"§§§",', "1,", "[", '{"a":')),
     *(("kind: Secret\ndata:\n", line) for line in ("  k§: §§\n", "  - a\n", "\n")),
     ("<table><tr><th>password</th></tr>", "<tr><td>§§§</td></tr>"),
+    *(("INSERT INTO t (id, password) VALUES ", row) for row in ("(1,'§§§'),", "(1,2),")),
+    ("COPY t (id, password) FROM stdin;\n", "1\t§§§\n"),
     ("password=a1b2c3\n", "a1b2c3 "),
 )
 

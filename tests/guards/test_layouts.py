@@ -360,3 +360,73 @@ def test_one_of_very_many_secrets_is_still_masked_where_it_is_repeated():
     assert result[-1] == "x[masked:password:1.8]"
     assert masking.may_repeat(json.dumps(secrets[300]).encode())
     assert masking.mask(f"got {secrets[300]}") == "got [masked:password:1.301]"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "INSERT INTO users (name, api_key) VALUES ('a', '§');",
+        "insert into `u` (`id`,`note`,`password`) values (1,'it''s, (so)',NULL),\n(now(),'x','§');",
+        'INSERT INTO u ("token", "at") VALUES (\'§\'::text, 3);',
+        "COPY public.users (name, api_key, plan) FROM stdin;\nb\t\\N\tpro\na\t§\tpro\n\\.\n",
+        "   id user" + " " * (len(TOKEN) - 5) + "api_key\n0   1    a  §",
+        " api_key | name\n---------+-----\n | ann\n § | bob\n",
+        "<key>Password</key>\n\t<string>§</string>",
+        '{"range": "A1:B3", "values": [["User", "API key", "Plan"], ["ann", "", "pro"], ["bob", "§", "pro"]]}',
+    ],
+)
+def test_a_column_is_read_as_databases_frames_and_spreadsheets_print_it(template):
+    text = template.replace("§", TOKEN)
+    assert re.sub(r"\[masked:.*?\]", "§", masked(text)) == template
+    if template.startswith("{"):
+        assert TOKEN not in str(masked(json.loads(text)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "INSERT INTO users (name, password) VALUES (?, ?)",
+        "INSERT INTO users (name, password) VALUES ('ann2', 'password')",
+        f"COPY t (a, token) FROM stdin;\n\\.\nx\t{TOKEN}\n",
+        "id,token,pos\n1,internationalization,NN\n2,well-known,JJ\n",
+        '{"password": "Palavra-passe"}',
+    ],
+)
+def test_what_only_stands_where_a_secret_could_passes(text):
+    assert masked(text) is text
+
+
+@pytest.mark.parametrize("key", ["gmAMIPrtxMGuCYepZmU1ep07" + "BZF2CfPw", "zPRomYwyanqjdrNI" + "ZCXmqAHUnCeyOXIC"])
+def test_a_random_key_that_happens_to_resemble_a_variable_is_masked(key):
+    assert key not in masked(f"api_key: {key}")
+
+
+def _rows(opening, row, closing=""):
+    return lambda cells: opening + "".join(row.format(n=n, cell=cell) for n, cell in enumerate(cells)) + closing
+
+
+EXPORTS = {
+    "csv": _rows("id,email,api_key,plan\n", "{n},u{n}@example.com,{cell},pro\n"),
+    "psql": _rows("id | email | api_key\n---+---+---\n", "{n} | u{n}@example.com | {cell}\n"),
+    "html": _rows("<table><tr><th>id</th><th>token</th></tr>", "<tr><td>{n}</td><td>{cell}</td></tr>\n", "</table>"),
+    "json": _rows("[", '{{"id": {n}, "email": "u{n}@example.com", "plan": "pro", "api_key": "{cell}"}},', "{}]"),
+    "list": _rows('{"api_keys": [', '{{"id": {n}, "name": "service {n}", "key": "{cell}"}},', "{}]}"),
+    "yaml": _rows("tokens:\n", "  service-{n}:\n    owner: the platform team\n    value: {cell}\n"),
+    "log": _rows("", "2026-01-01T10:00:00 INFO GET /v1/items/{n}?api_key={cell} 200\n"),
+    "insert": _rows("INSERT INTO u (id, email, token) VALUES ", "({n}, 'u{n}@example.com', '{cell}'),\n"),
+    "copy": _rows("COPY u (id, email, token) FROM stdin;\n", "{n}\tu{n}@example.com\t{cell}\n"),
+}
+
+
+@pytest.mark.parametrize("every", [1, 1000])
+@pytest.mark.parametrize("form", EXPORTS)
+def test_a_large_export_comes_through_with_only_its_secrets_masked(form, every):
+    keys = ["" if n % every else f"x9Q{n:05}k2Zp7Lw4Rt8Yb3Nc6Vd1Hs5G" for n in range(12_000)]
+    result = screen.masking(1).mask(EXPORTS[form](keys))
+    is_right = re.sub(r"\[masked:(?!unread).*?\]", "§", result) == EXPORTS[form]([key and "§" for key in keys])
+    assert is_right, result[:200]
+
+
+def test_rows_that_repeat_hide_no_secret_behind_a_quoted_comma():
+    rows = 'a,token,b\n"x,y",,z\n"x,y",,z\n"x,y",§,z\n'
+    assert without_numbers(masked(rows.replace("§", TOKEN))) == rows.replace("§", "[masked:token]")

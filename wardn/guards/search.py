@@ -3,14 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from wardn.guards import colour
 from wardn.guards.clues import AFTER, BEFORE, Choice, Clue, Finding, Layout, Literal, whole_finding
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.scanner import Hit, Scanner, Scans
-from wardn.guards.work import FINDING, LOOK, Work
+from wardn.guards.work import APART, FINDING, LOOK, Work
 
 SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
 EVERYTHING = SECRET | PLANTED | PLACEHOLDER
@@ -64,6 +64,7 @@ class ClueSet:
         placeholders: list[Finding] = []
         layouts: list[tuple[int, int, Layout]] = []
         furthest = Finding(0, 0, "")
+        work.pass_over(_ordinary_bytes(scanned.hits))
         for at, number in scanned.hits:
             flag, clue = self.clues[number]
             if isinstance(clue, Layout):
@@ -92,6 +93,13 @@ class ClueSet:
 
     def _admits(self, data: bytes, hit: Hit) -> bool:
         return self.clues[hit[1]][1].admits(data, hit[0])
+
+
+def _ordinary_bytes(hits: list[Hit]) -> int:
+    """The text that pays for a look at these hits: some after each, if most of it lies in wide gaps between them."""
+    gaps = [later[0] - earlier[0] for earlier, later in pairwise(hits)]
+    wide = [gap for gap in gaps if gap >= APART]
+    return sum(min(gap, 2 * APART) for gap in wide) if 2 * sum(wide) > sum(gaps) else 0
 
 
 def _read_layouts(

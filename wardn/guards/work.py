@@ -1,6 +1,7 @@
 """The most work that one search may do. It counts steps, not time, so that runs stay deterministic."""
 
 LOOK, FINDING = 7, 11  # the steps to judge a value, and to mask a secret
+APART = 48  # triggers or secrets that are so many bytes apart stand in ordinary text, such as a log or an export
 
 
 class TooMuchWork(Exception):
@@ -8,7 +9,10 @@ class TooMuchWork(Exception):
 
 
 class Work:
-    """A step is about a microsecond. A search has `least` of them, or `per_kb` for each 1,000 bytes if that is more."""
+    """A step is about a microsecond. A search has `least` of them, or `per_kb` for each 1,000 bytes if that is more.
+
+    Ordinary text pays for its own reading, so that only a text which is little but triggers or secrets runs out.
+    """
 
     def __init__(self, least: int = 120_000, per_kb: int = 120) -> None:
         self._limit, self._per_kb = least, per_kb
@@ -18,6 +22,10 @@ class Work:
         self._bytes += size
         if self._bytes * self._per_kb > self._limit * 1000:
             self._limit = self._bytes * self._per_kb // 1000
+
+    def pass_over(self, size: int) -> None:
+        """So many bytes have turned out to be ordinary text. Each is worth a step."""
+        self._steps -= size
 
     def spend(self, steps: int) -> None:
         if self._steps + steps > self._limit:

@@ -1,7 +1,18 @@
 """What a secret looks like: one module for each way of telling."""
 
 from wardn.guards.clues import Choice, Layout
-from wardn.guards.secrets import after_name, assignments, blocks, headers, markup, providers, records, stores, tables
+from wardn.guards.secrets import (
+    after_name,
+    assignments,
+    blocks,
+    dumps,
+    headers,
+    markup,
+    providers,
+    records,
+    stores,
+    tables,
+)
 
 # Where two of them find the same text, the earlier one names its kind.
 CLUES = (
@@ -13,4 +24,4 @@ CLUES = (
     *tables.CLUES,
     *stores.CLUES,
 )
-LAYOUTS: tuple[Choice | Layout, ...] = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS)
+LAYOUTS: tuple[Choice | Layout, ...] = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS, *dumps.LAYOUTS)

@@ -4,7 +4,7 @@ from wardn.guards.clues import GREATER, Finding, Layout, Pattern, Reading
 from wardn.guards.secrets.judging import named_secret
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.values import is_opaque, mixes_letters_and_digits
-from wardn.guards.work import LOOK, Work
+from wardn.guards.work import APART, LOOK, Work
 
 _LESS = r"(?:<|\\+u003[cC])"
 _TAG_END = rf"(?>(?!{GREATER})[^<]){{0,400}}+{GREATER}"
@@ -27,13 +27,15 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     done = max((row.start() for row in _PART.finditer(text, earliest, at) if row["row"]), default=earliest)
     found: list[Finding] = []
     columns: dict[int, bytes] = {}
-    column, previous, is_first_row = 0, b"", True
+    column, previous, is_first_row, row_start = 0, b"", True, done
     while (part := _PART.search(text, done, done + _LONGEST_ROW)) and not (part["end"] and part.end() > at):
         work.spend(LOOK if part["text"] else 2 + len(part[0]) // 16)
         done = part.end()
         if part["text"] is None:
             is_first_row = done < at
-            column, previous = 0, b""
+            if columns and (done - row_start >= APART or not found or found[-1].end < done - 4 * APART):
+                work.pass_over(done - row_start)
+            column, previous, row_start = 0, b"", done
             continue
         value = part["text"].rstrip()
         for name in filter(None, (previous, columns.get(column))):

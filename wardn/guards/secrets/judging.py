@@ -29,7 +29,10 @@ _NUMBER = Pattern(r"-?(?:0x[0-9a-fA-F]{1,8}|[0-9._]+)[uUlL]*|[\^~<>=v]*[0-9]+\.[
 _TYPE = Pattern(
     r"(?i)u?int[0-9]|base[0-9]|utf|sha[0-9]|x509|oauth|pkcs|[ui](?:8|16|32|64)$|^(?:arg|param|val|var|str|buf)s?[0-9]$"
 )
-_NAMING_WORDS = frozenset(b"password passwords passwd passphrase pass pwd pw secret token key auth credentials".split())
+_NAMING_WORDS = frozenset(
+    b"password passwords passwd passphrase pass passe pwd pw secret token key auth credentials".split()
+)
+_MOST_WORDS = 8  # in the name of a variable; random text falls into more
 _PLAIN_WORDS = frozenset(
     b"none null nil true false undefined string text bytes bool boolean required optional empty unset hidden default"
     b" unknown object number value test user username name input prompt auto disabled enabled include omit masked"
@@ -76,7 +79,7 @@ def _is_secret(kind: str, value: bytes, form: Form) -> bool:
         return len(value) >= 16 and looks_generated(value)
     parts = words(value)
     is_identifier = form in (Form.LINE, Form.CODE) and _IDENTIFIER.fullmatch(value)
-    if is_identifier and (not parts or parts[-1] in _CODE_WORDS):  # Ed25519PrivateKey
+    if is_identifier and len(parts) <= _MOST_WORDS and (not parts or parts[-1] in _CODE_WORDS):  # Ed25519PrivateKey
         return False
     if len(value) >= 12 and looks_generated(value):
         return True

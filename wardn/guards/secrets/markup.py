@@ -2,6 +2,7 @@
 
 from wardn.guards.clues import Clue, Finding, Pattern
 from wardn.guards.secrets.judging import named_secret
+from wardn.guards.secrets.names import name_ending
 
 _QUOTE = r"""\\*["']"""
 _SPACE = r"(?:\s|\\+[nrt])*"
@@ -19,8 +20,17 @@ def _value(text: bytes, at: int) -> Finding | None:
     return None
 
 
+def _in_property_list(text: bytes, at: int) -> Finding | None:
+    name = name_ending(text[: text.rindex(b"/", 0, at)].rstrip(b"<\\").removesuffix(b"\\u003c"))
+    value = _STRING.match(text, at)
+    found = value and named_secret(name, value[1])
+    return found.moved(value.start(1)) if value and found else None
+
+
+_STRING = Pattern(rf"{_SPACE}(?:<|\\+u003[cC])string(?:>|\\+u003[eE])([^<\s\\]{{4,}})")
 _QUOTED = Pattern(r"""\\*(?:["']|u002[27])[^"' ]{4}""")
 CLUES = (
     *(Clue(trigger, _value, _QUOTED) for trigger in (" value=", r" value\\u003d")),
+    *(Clue(trigger, _in_property_list, _STRING) for trigger in ("/key>", r"(?i)/key\\u003e")),
     *(Clue(trigger, _value) for trigger in ("<value>", r"(?i)u003cvalue\\u003e")),
 )

@@ -21,6 +21,8 @@ _FIELD = Pattern(
 )
 _SCALAR = Pattern(rf"{QUOTED_TEXT}|(?P<word>[^\s#](?>[^\s]++|[ ](?![ #]))*+)")
 _BLOCK_SCALAR = Pattern(r"(?:\||>|\\+u003[eE])[+-]?[0-9]?")
+# Fields that go on for so long, and no deeper than this, are a list of records, and no flood of small ones.
+_LONG_DATA, _USUAL_DEPTH = 4096, 32
 _WINDOW = 1 << 17  # the most that one regular expression is given, since it holds the GIL
 
 
@@ -65,7 +67,7 @@ def bracketed(text: bytes, start: int, work: Work) -> tuple[Any, int]:
     """The mapping or list whose bracket opens at `start`, and where it ends."""
     root: list[Any] = []
     stack: list[Any] = [root]
-    key, at = None, start
+    key, at, field_start = None, start, start
     while token := _TOKEN.search(text, at, at + _WINDOW):
         work.spend(6 if token["opens"] else 3)
         at = token.end()
@@ -79,8 +81,11 @@ def bracketed(text: bytes, start: int, work: Work) -> tuple[Any, int]:
                 break
         elif token["names"]:
             key = (token["word"] or token["text"])[-200:].decode("latin-1")
+            field_start = token.start()
             continue
         elif token["quote"] or token["word"]:
+            if key and at - start > _LONG_DATA and 2 < len(stack) < _USUAL_DEPTH:
+                work.pass_over(at - field_start + 4)
             _add(stack[-1], key, _scalar(text, token, Form.CODE))
         else:
             continue
@@ -141,7 +146,7 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
     """Read lines from `start` on. `done` is where the last value ended, and `block` a value of many lines, if open."""
     root: dict[str, Any] = {}
     stack: list[list[Any]] = [[column, root, None]]  # each open mapping: its column, itself and its latest key
-    done, block, block_column = start, None, 0
+    done, block, block_column, has_items = start, None, 0, False
     for line_start, line_end in lines.downwards(start):
         field = _FIELD.match(text, line_start, line_end)
         assert field
@@ -157,6 +162,9 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
         if _is_outside(field, column) or (is_sibling and (is_item or not with_siblings)):
             break
         lines.work.spend(4)
+        has_items |= is_item
+        if field["key"] and line_start - start > _LONG_DATA and (has_items or len(stack) > 2):
+            lines.work.pass_over(line_end - line_start)
         block, done = None, line_end
         if not field["key"] and not is_item:  # a value on the line after its key
             _, mapping, key = stack[-1]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wardn.guards.clues import Finding, Pattern, to_bytes
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, is_plural, kind_of_name, name_ending
-from wardn.guards.secrets.values import is_opaque, is_stand_in, mixes_letters_and_digits, words
+from wardn.guards.secrets.values import is_opaque, is_stand_in, looks_generated, mixes_letters_and_digits, words
 from wardn.guards.strings import Container
 
 
@@ -87,6 +87,8 @@ def names_in(container: Container, own: Name | None) -> Callable[[Any], Name | N
 def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | None:
     if key in ("rows", "data", "values") and (columns := _column_names(mapping.get("columns"))):
         return Name(columns, Tie.COLUMN)
+    if key == "values" and (columns := _column_names(_header_row(mapping[key]))):
+        return Name(columns, Tie.COLUMN)
     if key in _VALUE_KEYS:
         if "keyName" in mapping and "permissions" in mapping:  # an Azure storage account's keys
             return _SECRET
@@ -110,10 +112,17 @@ def _member_name(mapping: dict[Any, Any], key: Any, own: Name | None) -> Name | 
     return own if key in _VALUE_KEYS else None
 
 
+def _header_row(rows: Any) -> Any:
+    """The first row of a spreadsheet's range, unless it holds a value, as one that starts with a name may."""
+    first = rows[0] if isinstance(rows, list) and len(rows) > 1 and isinstance(rows[0], list) else []
+    return None if any(not isinstance(cell, str) or looks_generated(to_bytes(cell)) for cell in first) else first
+
+
 def _column_names(columns: Any) -> bytes:
     if not isinstance(columns, list):
         return b""
     titles = (each.get("name") if isinstance(each, dict) else each for each in columns)
+    titles = (title.replace(" ", "_") if isinstance(title, str) else title for title in titles)
     names = [_telling(title) if _is_label(title) else b"" for title in titles]
     return b",".join(names) if any(names) else b""
 

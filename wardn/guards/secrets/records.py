@@ -27,7 +27,11 @@ _ENDS_VALUE = Pattern(r"[\\\"'\r\n]|\Z")
 _ESCAPED_MARK = Pattern(r"u00[23][27dD]")
 _UP_TO_COLON = Pattern(rf"(?:{_QUOTES}* ?:)?")
 _IN_BRACES = Pattern(r"""(?:["']|u002[27]|[{,] ?\w{1,16}) ?:[^:]*(?::\w+)?\Z""")
-_SHORT_NUMBERS = Pattern(r"(?>[\s,]*+(?:[0-9]{1,9}+(?![0-9])|\\++[nrt]))*+\s*\]")  # as a model's `tokens` are
+# Short numbers or words, as a model's `tokens` are.
+_SHORT_ITEMS = Pattern(
+    r"(?>[\s,]*+(?:[0-9]{1,9}+(?![0-9])|\\++[nrt]|(?P<quote>[\"'])(?:(?:(?!(?P=quote))[^\\]|\\u....|\\.){0,15}+"
+    r"|[ A-Z]?[a-z]{15,22})(?P=quote)))*+\s*\]"
+)
 _LONGEST_STRING = 65536
 _DEEPEST = 3  # data in a string in data, as in an annotation of a Kubernetes object
 
@@ -39,7 +43,7 @@ def _block(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Read
         return Reading(_secrets_in(text, data, None, work, depth), end)
     name = name_ending(_ESCAPED_MARK.sub(b"", text[max(at - 120, 0) : at - 1]).rstrip(b"\\\"' :=>"))
     kind = kind_of_name(name)
-    if not kind or (kind == "key" and _SHORT_NUMBERS.match(text, at)):
+    if not kind or (kind == "key" and _SHORT_ITEMS.match(text, at)):
         return Reading([], at)
     data, end = nested.bracketed(text, at - 1, work)
     return Reading(_secrets_in(text, data, Name(name, Tie.KEY), work, depth), end)
@@ -106,6 +110,11 @@ LAYOUTS = (
     Layout("Secret", _record, Pattern(r"(?![\w(])"), lead=Pattern(rf"terceS{_IS}dnik")),
     Layout("Opaque", _record, _ENDS_VALUE, lead=Pattern(rf"euqapO{_IS}epyt")),
     Layout("columns", _record, Pattern(rf"{_QUOTES}+\s*:\s*\[[^\[\]]{{0,4000}}?{COMMON_ENDING}")),
+    Layout(
+        r"values[\\\"']",
+        _record,
+        Pattern(rf"{_QUOTES}*\s*:(?>\s|\\+[nrt])*+\[(?>\s|\\+[nrt])*+\[[^\[\]]{{0,4000}}?{COMMON_ENDING}"),
+    ),
     Layout("SecureString", _record, _ENDS_VALUE),
     Layout("keyName", _record, Pattern(rf"{_QUOTES}+:")),
     Layout("kty", _record, Pattern(_QUOTES)),

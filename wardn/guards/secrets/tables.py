@@ -13,7 +13,7 @@ from wardn.guards.secrets.values import (
     looks_generated,
     mixes_letters_and_digits,
 )
-from wardn.guards.work import LOOK, Work
+from wardn.guards.work import APART, LOOK, Work
 
 Span = tuple[int, int]
 
@@ -41,6 +41,8 @@ _CELLS = tuple(
     for separator in (_BAR, rf"{_TAB}+", "  +", ",", ";")
 )
 _CSV = [cell for _, cell in _CELLS[-2:]]
+_SPACED = _CELLS[2][1]
+_SEPARATORS = {cell: separator for separator, cell in _CELLS}
 _MOST_MISFITS = 3
 _HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
 _RULE = Pattern(r"(?>[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
@@ -71,38 +73,70 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     beside = [found for name, cell in pairs if (found := _secret(name, text, cell, None))]
     is_header = bool(names) and all(map(_HEADING.fullmatch, titles))
     if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
-        below, last = _columns(text, rows, shape, titles, names, work)
+        edges = {cells[column][1] - start: name for column, name in names.items()} if shape is _SPACED else {}
+        below, last = _columns(text, rows, shape, titles, names, edges, work)
         return Reading(below, max(end, last))
     return Reading(beside, end)
 
 
 def _columns(
-    text: bytes, rows: Iterator[Span], shape: Pattern, titles: list[bytes], names: dict[int, bytes], work: Work
+    text: bytes,
+    rows: Iterator[Span],
+    shape: Pattern,
+    titles: list[bytes],
+    names: dict[int, bytes],
+    edges: dict[int, bytes],
+    work: Work,
 ) -> Reading:
-    """The secrets under the `names` of a header, down to an empty line or a few that are no rows."""
+    """The secrets under the `names` of a header, down to an empty line or a few that are no rows.
+
+    `edges` are the places in the line where those names end, if spaces part the columns.
+    """
     first = next(column for column, title in enumerate(titles) if title)
     may_be_list = first in names and shape not in _CSV  # of names and values, or a struct's fields
     found: list[Finding] = []
-    done = misfits = 0
+    harmless: set[tuple[object, ...]] = set()  # most rows of a long table repeat what an earlier one had under `names`
+    split, done, misfits, is_ruled = _SEPARATORS[shape].split, 0, 0, False
     for start, end in rows:
+        parts = split(text[start:end]) if end - start <= _LONGEST_ROW else []
+        telling = tuple([parts[column] for column in names]) if 0 <= len(parts) - len(titles) <= 1 else ()
+        if (len(parts), telling) in harmless:
+            work.pass_over((end - start) // 4)
+            done, misfits = end, 0
+            continue
         content = _content(text, start, end)
         if content == end or misfits == _MOST_MISFITS:
             break
         if end - start <= _LONGEST_ROW and _RULE.fullmatch(text, content, end):
+            is_ruled = is_ruled or not done
             continue
         cells = _cells(shape, text, start, end) if end - start <= _LONGEST_ROW else []
         work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
-        if not 2 <= len(cells) <= len(titles):
+        # A data frame is set flush right, and its index has no title.
+        flush = [(edges[cell[1] - start], cell) for cell in cells if cell[1] - start in edges]
+        is_frame = len(cells) > len(titles) and len(flush) == len(names)
+        if not (2 <= len(cells) <= len(titles) or is_frame):
             misfits += 1
             continue
         is_csv = shape in _CSV and text[cells[1][0] - 1] != ord(" ")  # with spaces, it may be code
-        form = None if may_be_list or len(cells) < len(titles) else Form.SETTING if is_csv else Form.LINE
-        in_row = [_secret(name, text, cells[min(column, len(cells) - 1)], form) for column, name in names.items()]
-        if may_be_list and not any(in_row):
-            break
+        form = None if may_be_list or len(cells) != len(titles) else Form.SETTING if is_csv else Form.LINE
+        under = flush if is_frame else [(name, cells[min(column, len(cells) - 1)]) for column, name in names.items()]
+        in_row = [_secret(name, text, cell, form) for name, cell in under]
+        if not any(in_row):
+            if may_be_list and not is_ruled:
+                break
+            if telling and len(cells) == len(titles) and _splits_alike(text, telling, under):
+                harmless.add((len(parts), telling))
+        if not any(in_row) or end - start >= APART:
+            work.pass_over(end - start)
         found += filter(None, in_row)
         done, misfits = end, 0
     return Reading(found, done)
+
+
+def _splits_alike(text: bytes, parts: tuple[bytes, ...], under: list[tuple[bytes, Span]]) -> bool:
+    """Whether a plain split, which knows nothing of quotes, has found the true cells."""
+    return all(part.strip(b' \\"') == text[slice(*cell)] for part, (_, cell) in zip(parts, under, strict=True))
 
 
 def _content(text: bytes, start: int, end: int) -> int:
@@ -130,6 +164,8 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
     value = text[slice(*cell)]
     if not form and (value.endswith(b",") or not (is_opaque(value) or mixes_letters_and_digits(value))):
         return None
+    if form is Form.SETTING and not mixes_letters_and_digits(value) and kind_of_name(name) == "token":
+        form = Form.LINE  # a column of tokens is as often one of words
     found = named_secret(name, value, form or Form.LINE)
     return found and found.moved(cell[0])
 

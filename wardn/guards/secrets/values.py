@@ -5,6 +5,7 @@ from operator import ne
 
 from wardn.guards.clues import Pattern
 
+_CAPITALS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _REFERENCE = Pattern(
     # variables and format strings
@@ -76,6 +77,12 @@ def is_location(value: bytes) -> bool:
     return bool(_LOCATION.match(value) or _FILE_NAME.fullmatch(value))
 
 
+def _mixes_cases_evenly(value: bytes) -> bool:
+    """In one word of code, far fewer letters are capitals, or all are."""
+    upper, lower = (len(value) - len(value.translate(None, each)) for each in (_CAPITALS, _CAPITALS.lower()))
+    return value.isalnum() and lower < 1.7 * upper < 7 * lower
+
+
 def looks_generated(value: bytes) -> bool:
     """Whether letter case and digits alternate too often for the value to be made of words."""
     pieces = _WORDS.findall(value[:200])
@@ -83,6 +90,8 @@ def looks_generated(value: bytes) -> bool:
     if size < 8:
         return False
     if size < 3 * len(pieces) or any(piece.isalpha() for piece in pieces if len(piece) >= 24):
+        return True
+    if size >= 24 and len(pieces) >= 5 and _mixes_cases_evenly(value[:200]):
         return True
     vowels = len(value[:200]) - len(value[:200].translate(None, b"aeiouyAEIOUY"))
     if size >= 16 and size < 4 * len(pieces) and vowels < 0.3 * size:
