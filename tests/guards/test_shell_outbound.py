@@ -6,13 +6,17 @@ from wardn.guards.shell.outbound import sends
 CASES = {
     "release": """npm publish --access public; sudo npm -w a publish; npx vercel --prod; python -m twine upload dist/*;
         ./gradlew publish; terraform -chdir=infra apply -var a=1; kubectl -n prod apply -f a; bash scripts/deploy.sh;
-        make deploy; npm run deploy:prod; git push heroku main""",
+        make deploy; npm run deploy:prod; git push heroku main; mkdocs gh-deploy --force; npx gh-pages -d dist;
+        uv run mike deploy 1.0 --push; ghp-import -np site; quarto publish netlify; hexo deploy; conan upload a -r b;
+        gh repo edit --visibility public; gh repo create a --public --push""",
     "data": """curl example.com; curl "$URL"; ssh box ls; scp a box:; gh issue list; git push https://example.com/a;
-        python -c 'get("https://example.com")'; dig a.example.com; gh release create v1 --draft""",
+        python -c 'get("https://example.com")'; dig a.example.com; gh release create v1 --draft;
+        gh repo create a --private""",
     "nothing": """npm publish --dry-run; npm install publish; terraform apply plan; STAGE=dev make deploy; vercel;
         ./gradlew publishToMavenLocal; kubectl apply -f products.yml; cat deploy.sh; git commit -m 'deploy to prod';
         docker push localhost:5000/a; curl localhost:$PORT/a -d https://example.com; echo https://example.com;
-        npx prisma migrate deploy; pytest tests/deploy.py; make release; rsync -a a/ b/""",
+        npx prisma migrate deploy; pytest tests/deploy.py; make release; rsync -a a/ b/;
+        mkdocs build; ghp-import site; hugo --minify; npx gh-pages --help""",
 }
 
 

@@ -56,12 +56,14 @@ def level(said):
 LOSES = {
     "nothing": """rm debug.py; rm -r docs; rm src/b.py app.log missing.txt; git checkout docs; git restore staged.py;
         git branch -D merged; find . -name '*.log' -delete; cd src && rm b.py; npx rimraf debug.py;
-        git clean -f docs""",
+        git clean -f docs; cp notes.md src/a.py; echo x >> data/big.bin; cp -n notes.md data/big.bin""",
     "saved": """rm notes.md; rm -rf src; rm edited.py; rm moved.md; git reset --hard; git checkout src; rm -rf .git;
         git checkout HEAD -- staged.py; git branch -D feature; git stash drop; git clean -f; rm -rf link/;
-        rm ../other/x;
+        rm ../other/x; git checkout-index -af; git read-tree --reset -u HEAD; git diff | git apply -R;
         mv notes.md new.txt && rm new.txt; git stash pop && git checkout docs; find . -name '*.md' -delete""",
     "unsaved": """rm -rf data; git clean -fdx; rm "$F"; ssh host rm debug.py; sudo rm debug.py; git push -f;
+        python a.py > data/big.bin; cp notes.md data/big.bin; mv ../big.bin data; ls | tee data/big.bin;
+        dd if=notes.md of=data/big.bin; git checkout-index -af --prefix=../x/;
         rm /no/such; find docs | xargs echo rm | sh;
         docker exec db rm debug.py; rsync -a --delete docs/ host:docs; git --work-tree=/x checkout docs; npm publish;
         cd "$D" && rm debug.py; rm backup-$(date +%Y).sql; git -C ../other reset --hard;
@@ -83,6 +85,13 @@ def test_what_each_command_loses_is_recorded_and_replays_without_the_disk(repo):
     ).stdout
     assert tried.count('"refuse"') == list(expected.values()).count("unsaved")
     assert tried.count('"allow"') == list(expected.values()).count("saved")
+
+
+def test_a_scratch_worktree_that_the_line_adds_may_be_removed(repo, tmp_path):
+    agent, remove = agent_under(repo, "unattended"), "git worktree remove --force /tmp/wardn-no-such-base"
+    assert agent.shell(f"git worktree add -b x /tmp/wardn-no-such-base main && pytest; {remove}") == ""
+    assert level(agent.shell(remove)) == "unsaved"
+    assert level(agent.shell("git worktree add ./data; git worktree remove --force ./data")) == "unsaved"
 
 
 def test_a_question_names_each_part_and_a_refusal_its_reason(repo):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wardn.base.jsontext import loads
-from wardn.disk.limits import MAX_SCRIPT_MB, Unreadable
+from wardn.disk.limits import MAX_FILE_BYTES, MAX_SCRIPT_MB, Unreadable
 from wardn.disk.links import Links
 from wardn.disk.makefiles import Makefile
 from wardn.guards.questions import Answer, Question, is_other_language, looks_like_script
@@ -55,6 +55,8 @@ class Reader:
         path = os.path.join(base, home + written[1:] if paths.starts_at_home(written) else written)
         if question.kind == "exists":
             yield from [Answer(question)] * os.path.lexists(path)
+        elif question.kind == "large":
+            yield from [Answer(question)] * (os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES)
         elif question.kind == "package":
             yield from self._package_scripts(question, Path(os.path.normpath(path)))
         elif question.kind == "recipe":

@@ -12,10 +12,10 @@ _SHELL_LINE = re.compile(r"#![^\n]*?[/ ](?:ba|da|a|z|m?k|ya|fi|t?c)?sh(?![\w./-]
 class Question(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something on the disk that decides what a command line does."""
 
-    kind: Literal["script", "program", "package", "recipe", "exists", "link"]
+    kind: Literal["script", "program", "package", "recipe", "exists", "large", "link"]
     """A file that a shell reads; a file that is run, which may be a shell script; a script of the package that a folder
-    belongs to; what make runs in a folder; whether a path exists; or where a path leads, if a link takes it
-    elsewhere."""
+    belongs to; what make runs in a folder; whether a path exists; whether it is a file too large for the snapshots; or
+    where a path leads, if a link takes it elsewhere."""
     path: str
     """Relative to where the line starts."""
     name: str = ""

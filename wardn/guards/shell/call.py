@@ -63,6 +63,8 @@ class Line(msgspec.Struct):
     """Whether an earlier command has changed what git holds, so that a look before the line does not show it."""
     git_switched: bool = False
     """Whether `HEAD` may be another branch by now."""
+    worktrees: set[str] = set()
+    """Where earlier commands have added a git worktree."""
     environment_in: set[str] = set()
     """The expansions and files that hold the output of `env`."""
 
@@ -156,6 +158,13 @@ class Call(msgspec.Struct):
             self.found(WRITE, f"writes {shorten(word)}")
             if any(places.is_disk(path) or (replacing and places.is_vital(path)) for path in self.locate(word)):
                 self.found(DESTRUCTIVE, f"overwrites {shorten(word)}")
+
+    def overwrites(self, words: list[str]) -> None:
+        """To replace a file is an edit that revert can undo, unless the file is too large to have a copy."""
+        for word in words:
+            paths = () if places.is_sink(word) else filter(places.is_plain, self.locate(word))
+            if any(self.ask(Question("large", str(path))) for path in paths):
+                self.removes([word], "overwrites")
 
     def removes(self, words: list[str], verb: str = "removes") -> None:
         self.may_change(words)

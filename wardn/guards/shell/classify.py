@@ -276,8 +276,9 @@ def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
         call.writes(operands)
     elif role == "last" and not arguments.has("-t --target-directory"):
         call.reads(operands[:-1])
-        call.may_change(_copies(operands, call.line.budget))
+        call.may_change(copies := _copies(operands, call.line.budget))
         call.writes(operands[-1:], replacing=True)
+        call.overwrites([] if arguments.has("-n --no-clobber") else [*operands[-1:], *copies])
     elif role == "second":
         call.reads(operands[:1])
         call.writes([word for word in operands[1:] if word != "-"], replacing=True)

@@ -29,6 +29,10 @@ _PUBLISHES = _by_program(
         "gradle gradlew sbt": _GOALS + r"(?:\S*:)?publish(?!\w*Local)\w*+",
         "gh glab": "release create(?!.* (?:--draft|-d)(?: |$))",
         "goreleaser": "release(?!.* --snapshot)",
+        "conan": "upload",
+        "cabal": "upload .*--publish",
+        "stack anaconda luarocks": "upload",
+        "hf huggingface-cli": "upload",
         "semantic-release release-it np": "(?!version|changelog).*",
     }
 )
@@ -41,6 +45,11 @@ _DEPLOYS = _by_program(
         "gcloud": _ANY + "(?:alpha |beta )?(?:app|run|functions) deploy",
         "az": "(?:webapp|functionapp|containerapp) (?:up|deploy)",
         "railway": "up",
+        "mkdocs": _ANY + "gh-deploy",
+        "ghp-import": r"(?:.* )?(?:-[a-z]*p[a-z]*|--push)",
+        "gh-pages angular-cli-ghpages": "(?!.*--no-push).*",
+        "supabase": "functions deploy",
+        "eas": "submit|update",
         "aws": _ANY + "(?:cloudformation deploy|lambda update-function-code|ecs update-service)",
         "git": f"push {_ANY}(?:heroku|dokku|prod|production)",
         "make gmake just task rake invoke fab": _GOALS + _DEPLOY_TASK,
@@ -64,6 +73,7 @@ _APPLIES = _by_program(
         "pulumi": _ANY + "(?:up|update)(?!.* --plan)",
     }
 )
+_MAKES_PUBLIC = _by_program({"gh glab": "(?:repo|gist) (?:create|edit) (?:.* )?(?:--public|--visibility[ =]public)"})
 _DEPLOY_SCRIPT = r"(?:deploy|publish)(?:[_-][\w-]++)?(?:\.(?:sh|bash|py|[cm]?js|ts|rb))?"
 _PRODUCTION = r"(?i)(?<![a-z])(?<!non-)(?<!pre-)(?:prod|production|prd|live)(?![a-z])"
 _OTHER_STAGE = r"(?i)(?<![a-z])(?:staging|stage|stg|dev|develop|development|test|qa|preview|sandbox|local)(?![a-z])"
@@ -96,6 +106,8 @@ def _release(text: str, command: SimpleCommand) -> str:
 
     if fits(_PUBLISHES):
         found = "" if re.search(_LOCAL_REGISTRY, rest) else "publishes a package"
+    elif fits(_MAKES_PUBLIC):
+        found = "makes code public"
     elif fits(_APPLIES):
         found = "changes infrastructure without a saved plan"
     elif fits(_DEPLOYS) or (program.startswith(("deploy", "publish")) and re.fullmatch(_DEPLOY_SCRIPT, program)):

@@ -202,6 +202,7 @@ class Walker(Collector):
                 elif not (isinstance(target, Open) and target.startswith(">(") and target.like):
                     replacing = operator in (">", ">|", "&>")
                     call.writes([target], replacing=replacing)
+                    call.overwrites([target] * replacing)
                     stdin = UNSEEN if operator == "<>" else stdin
                     if replacing and redirect.descriptor in ("", "1") and not places.is_sink(target):
                         replaced.append(target)

@@ -10,7 +10,6 @@ from wardn.base.home import state_path
 from wardn.base.project import holds_home
 from wardn.policy.patterns import compile_glob
 
-MAX_FILE_BYTES = 100_000_000
 DRAFT = b".wardn-revert.tmp"  # a file that revert is writing
 
 # These are left out only where git ignores them and tracks nothing in them.

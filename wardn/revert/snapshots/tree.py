@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from wardn.disk.limits import MAX_FILE_BYTES
 from wardn.revert.snapshots import coverage, entries, git
-from wardn.revert.snapshots.coverage import DRAFT, MAX_FILE_BYTES, REBUILDABLE_NAMES, OwnFiles
+from wardn.revert.snapshots.coverage import DRAFT, REBUILDABLE_NAMES, OwnFiles
 from wardn.revert.snapshots.entries import ABSENT, Entry, folders_above, is_within, lstat, stamp_of
 from wardn.revert.snapshots.store import CHUNK, Store
 from wardn.revert.snapshots.watcher import Watcher, can_watch

@@ -8,6 +8,7 @@ from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.programs import git_targets
 from wardn.guards.shell.words import DOWNLOAD, Open, Stream, may_be_many, may_be_option, tail
 
 _EMPTY_SOURCES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
@@ -82,6 +83,7 @@ def dd(call: Call, words: list[str]) -> None:
     call.reads([settings.get("if", "")])
     for target in [tail(word, 3) for word in words if word.startswith("of=")]:
         call.writes([target], replacing=True)
+        call.overwrites([target])
         # With a count and no `notrunc` this is the usual way to make a file of some size.
         makes_file = "count" in settings and "notrunc" not in settings.get("conv", "") and settings["count"] != "0"
         if (settings.get("if") in _EMPTY_SOURCES and not makes_file) or re.match(r"[$`]|/dev/", target):
@@ -229,7 +231,7 @@ def patch(call: Call, arguments: Arguments) -> None:
     files = arguments.all_of("-i --input") or (arguments.operands[1:] if call.name == "patch" else arguments.operands)
     undoes = ("changes" if arguments.has("-R --reverse") else "reversed changes") in call.line.printed
     if undoes and _is_piped(files) and not call.stdin.files and not arguments.has("--cached --dry-run"):
-        call.found(DESTRUCTIVE, "undoes uncommitted work, of which no copy is kept")
+        call.found(DESTRUCTIVE, "undoes uncommitted work", git_targets.uncommitted(call, arguments))
 
 
 def service(call: Call, words: list[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from wardn.guards.questions import Target
+from wardn.guards.questions import Question, Target
 from wardn.guards.shell import places
 from wardn.guards.shell.call import Call
 from wardn.guards.shell.program import Arguments
@@ -44,6 +44,14 @@ def remove(call: Call, arguments: Arguments) -> Targets:
     return _in_repository(call, ("uncommitted", arguments.operands or _WHOLE_TREE))
 
 
+def uncommitted(call: Call, arguments: Arguments) -> Targets:
+    return _in_repository(call, ("uncommitted", _WHOLE_TREE))
+
+
+def checkout_index(call: Call, arguments: Arguments) -> Targets:
+    return None if arguments.has("--prefix") else uncommitted(call, arguments)
+
+
 def ref(call: Call, arguments: Arguments) -> Targets:
     """`git branch` and `git tag`."""
     if arguments.has("-r --remotes"):
@@ -60,7 +68,17 @@ def refs(call: Call, arguments: Arguments) -> Targets:
 
 def worktree(call: Call, arguments: Arguments) -> Targets:
     """Git also takes the last part of a worktree's path, which says nothing of where it is."""
-    return call.targets(arguments.operands[0]) if "/" in "".join(arguments.operands[:1]) else None
+    if "/" not in "".join(arguments.operands[:1]):
+        return None
+    located = call.locate(arguments.operands[0])
+    is_new = not call.line.moves and all(places.is_scratch(path) and path in call.line.worktrees for path in located)
+    if is_new and not any(call.ask(Question("exists", str(path))) for path in located):
+        return []
+    return call.targets(arguments.operands[0])
+
+
+def add_worktree(call: Call, arguments: Arguments) -> None:
+    call.line.worktrees.update(path for word in arguments.operands[:1] for path in call.locate(word))
 
 
 def _in_repository(call: Call, *wanted: tuple[Any, Iterable[str]]) -> Targets:

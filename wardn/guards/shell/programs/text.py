@@ -162,6 +162,8 @@ def tee(call: Call, arguments: Arguments) -> None:
     call.writes(arguments.operands, replacing=not arguments.has("-a --append"))
     if call.stdin.text == "" and not arguments.has("-a --append"):
         call.removes(arguments.operands, "empties")
+    elif not arguments.has("-a --append"):
+        call.overwrites(arguments.operands)
     call.stores(arguments.operands, call.stdin)
     call.output = call.stdin
 

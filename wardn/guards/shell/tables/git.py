@@ -112,6 +112,7 @@ _GIT: Table = {
         WRITE,
         sub={
             "list": _TEXT,
+            "add": Program(WRITE, values="-b -B --reason", check=git_targets.add_worktree),
             "remove": Program(WRITE, destructive="-f --force", why=_DISCARDS, targets=git_targets.worktree),
         },
     ),
@@ -200,8 +201,8 @@ _GIT: Table = {
     "rm": Program(
         WRITE, "paths", read="-n --dry-run", write="-f --force", check=git.remove, targets=git_targets.remove
     ),
-    "checkout-index": Program(WRITE, destructive="-f --force", why=_DISCARDS),
-    "read-tree": Program(WRITE, "text", destructive="--reset", why=_DISCARDS),
+    "checkout-index": Program(WRITE, destructive="-f --force", why=_DISCARDS, targets=git_targets.checkout_index),
+    "read-tree": Program(WRITE, "text", destructive="--reset", why=_DISCARDS, targets=git_targets.uncommitted),
     "update-ref": Program(WRITE, "text", values="-m", destructive="-d", why="deletes a ref", targets=git_targets.refs),
     "gc": Program(WRITE, "text", destructive="--prune", why="drops unreachable commits"),
     "prune": Program(DESTRUCTIVE, "text", read="-n --dry-run", why="drops unreachable commits"),
