@@ -19,6 +19,16 @@ _HEAD = re.compile(rb"ref:\s*refs/|[0-9a-fA-F]{40}")
 AnyPath = str | bytes | Path
 
 
+def current_folder() -> str:
+    """Also where a session has deleted it under the person's shell."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        if not os.path.isabs(named := os.environ.get("PWD", "")):
+            raise
+        return os.path.realpath(named)
+
+
 def project_root(folder: AnyPath) -> Path:
     """The root of the repository that holds a folder, else the folder."""
     return repository_root(folder) or _real(folder)

@@ -96,10 +96,18 @@ def run() -> NoReturn:
     except* BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # a reader such as `head` left; do not fail again at exit
     except* OSError as errors:
-        _complain(errors)
+        _complain(errors, "; the current folder has been deleted" * _folder_is_gone())
     except* KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)
+
+
+def _folder_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def _complain(error: BaseException, advice: str = "") -> None:

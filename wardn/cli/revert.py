@@ -131,6 +131,8 @@ def revert(
     agent = with_host(agent, given[0]) if given else agent
     if given is None:
         work = finding.newest_work(files_only=bool(globs or redo))
+        if not (first or only or redo):  # a seq is one run's
+            work = finding.with_both_doors(work)
     elif server or out or servers.given(command) or (agent and redo):
         work = finding.Work()
     else:

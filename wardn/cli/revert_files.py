@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wardn.base.errors import CANNOT, WardnError
+from wardn.base.project import current_folder
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import complain, local_time, print_json
 from wardn.cli.snapshots import project_mask
 from wardn.policy.patterns import escape_glob
 from wardn.revert.snapshots import git, reverting
 from wardn.revert.snapshots.attribution import Owned, Span
+from wardn.revert.snapshots.coverage import is_project
 from wardn.revert.snapshots.entries import folders_above, shown
 from wardn.revert.snapshots.finding import Work
 from wardn.revert.snapshots.plan import Left, Step
 from wardn.revert.snapshots.reverting import HEAD_MOVED, Outcome, Request
+from wardn.revert.snapshots.upkeep import opened
 
 LINES_PER_CALL = 60
 TITLE_WIDTH = 100
@@ -39,13 +42,17 @@ def revert_files(work: Work, choice: Choice, *, dry_run: bool, yes: bool, as_jso
     if work.store is None:
         return None
     request = Request(sessions=work.calls, **choice._replace(paths=_globs(choice.paths))._asdict())
-    return _revert(work.store, request, dry_run=dry_run, yes=yes, as_json=as_json)
+    code = _revert(work.store, request, dry_run=dry_run, yes=yes, as_json=as_json)
+    for key in work.unsure:
+        command = f"wardn revert --run {key} --path '*'"
+        complain(f"an MCP server also changed files, for this session or another that was open; see `{command}`")
+    return CANNOT if work.unsure else code
 
 
 def _globs(globs: tuple[str, ...]) -> tuple[str, ...]:
     """`--path` starts at the current folder, or at the project's root."""
     spellings = [each for glob in map(os.path.expanduser, globs) for each in {glob, escape_glob(glob)}]
-    return tuple(os.path.join(start, glob) for glob in spellings for start in (escape_glob(os.getcwd()), "."))
+    return tuple(os.path.join(start, glob) for glob in spellings for start in (escape_glob(current_folder()), "."))
 
 
 def _revert(store: Path, request: Request, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
@@ -96,15 +103,21 @@ def _complaints(outcome: Outcome, stopped: bool, done: bool) -> Iterator[str]:
         yield f"{len(failed)} path(s) {'could' if done else 'would'} not be put back: {names}"
         if doubtful := sum(left.needs_force for left in failed):
             yield f"{doubtful} of them may be someone else's work; --force puts those back too"
+    if outcome.moved_elsewhere:
+        yield "the session's commits and switches stay, since git keeps this worktree's branches outside it"
     for span in outcome.uncovered:
         yield f"seq {span.seq} may have changed more: {span.uncovered}"
 
 
 def _lines(outcome: Outcome, *, done: bool, only_left: bool = False) -> Iterator[str]:
-    root, calls, mask = outcome.root, outcome.calls, project_mask(outcome.root)
+    root, calls = outcome.root, outcome.calls
+    with opened(outcome.plan.store.folder) as store:
+        mask = project_mask(store)
     if not only_left:
         about = f"the {calls[0].session.host} session of {local_time(calls[0].started)}" if calls else "the project"
         yield printable(f"{about} in {os.fsdecode(root)}")
+        if not is_project(root):
+            yield "this is the home folder or above it, so only the paths that calls named can be put back"
     by_call: dict[int, tuple[Span, list[Step], list[Left]]] = {}
     for step in () if only_left else outcome.plan.steps.values():
         by_call.setdefault(step.undoes[0].span.id, (step.undoes[0].span, [], []))[1].append(step)

@@ -1,5 +1,6 @@
 """`wardn snapshots`, and what other commands say of the snapshots."""
 
+import contextlib
 import os
 import re
 import sys
@@ -16,7 +17,7 @@ from wardn.cli.output import complain
 from wardn.policy.schema import Policy, Secrets
 from wardn.revert.snapshots import upkeep
 from wardn.revert.snapshots.finding import store_here
-from wardn.revert.snapshots.store import store_folders
+from wardn.revert.snapshots.store import Store, store_folders
 
 app = App(
     name="snapshots",
@@ -76,13 +77,21 @@ def describe(status: upkeep.Status) -> str:
     return "\n".join(map(printable, [*lines, *(f"  note: {note}" for note in status.notes)]))
 
 
-def project_mask(root: bytes, secrets: Secrets | None = None) -> Callable[[str], str]:
-    """It also knows the secrets in the project's env files."""
+def project_mask(store: Store, secrets: Secrets | None = None) -> Callable[[str], str]:
+    """It also knows the secrets in the project's env files, and in their earlier versions. Inside the store's lock."""
     from wardn.core.screening import Screening
-    from wardn.run.env_files import project_secrets
+    from wardn.guards.secrets.known import secret_values
+    from wardn.run.env_files import is_env_file, project_secrets, settings_in
 
+    known = list(project_secrets(os.fsdecode(store.recall("root", bytes) or b"")))
+    paths = [path for (path,) in store.run("SELECT DISTINCT path FROM changes")]
+    for path in (path for path in paths if is_env_file(os.fsdecode(os.path.basename(path)))):
+        sides = (side for change in store.changes("path = ?", path) for side in (change.before, change.after))
+        for entry in {side.content: side for side in sides if side.is_file and not side.unsaved}.values():
+            with contextlib.suppress(WardnError):  # a damaged copy shows nothing either
+                known += secret_values(settings_in(store.read(entry)) or ())
     policy = Policy(format="wardn-policy/1", default="deny", rules=[], secrets=secrets or Secrets())
-    return Screening(policy, project_secrets(os.fsdecode(root))).mask
+    return Screening(policy, tuple(dict.fromkeys(known))).mask
 
 
 def print_patch(source: Ledger, since: float) -> None:
@@ -95,7 +104,9 @@ def print_patch(source: Ledger, since: float) -> None:
     secrets = msgspec.structs.replace(source.policy(source.header).secrets, enabled=True)
     with upkeep.opened(found[0]) as store:  # all at once, so that a pager does not keep the store from a live session
         calls = [span for span in attribution.spans(store) if found[1](span) and span.started >= since]
-        lines = list(patch.patch(store, calls, project_mask(store.recall("root", bytes) or b"", secrets)))
-    on_terminal = sys.stdout.isatty()  # elsewhere, `git apply` needs each byte
+        lines = list(patch.patch(store, calls, project_mask(store, secrets)))
     for line in lines:
-        print(re.sub(r"[^\t]+", lambda part: printable(part[0]), line) if on_terminal else line)
+        if sys.stdout.isatty():
+            print(re.sub(r"[^\t]+", lambda part: printable(part[0]), line))
+        else:  # `git apply` needs each byte
+            sys.stdout.buffer.write(line.encode(errors="surrogateescape") + b"\n")

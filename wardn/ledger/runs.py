@@ -14,7 +14,7 @@ from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
-from wardn.base.project import possible_roots, project_root
+from wardn.base.project import current_folder, possible_roots, project_root
 from wardn.ledger.names import is_live
 from wardn.policy.schema import Retention
 
@@ -148,9 +148,10 @@ def runs_in(folder: str, among: list[Run]) -> list[Run]:
 
 
 def newest_here() -> Run:
-    if found := runs_in(os.getcwd(), list_runs()):
+    if found := runs_in(current_folder(), list_runs()):
         return max(found, key=lambda run: run.resumed)
-    raise WardnError(f"no run is on record for {project_root(os.getcwd())}; give --ledger, or --run from `wardn runs`")
+    root = project_root(current_folder())
+    raise WardnError(f"no run is on record for {root}; give --ledger, or --run from `wardn runs`")
 
 
 def _events() -> list[_Event]:

@@ -120,18 +120,24 @@ def _secrets_of(path: str) -> list[str] | None:
 
 def settings_of(path: str) -> list[tuple[str, str]] | None:
     """None if the file cannot be read. Password managers mount env files as pipes, which are left alone."""
-    from dotenv.parser import parse_stream
-
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
             return None
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read()
+        with open(path, "rb") as file:
+            return settings_in(file.read())
     except OSError:
         return None
+
+
+def settings_in(data: bytes) -> list[tuple[str, str]] | None:
+    from dotenv.parser import parse_stream
+
+    if len(data) > _LARGEST:
+        return None
+    text = data.decode("utf-8-sig", "replace")
     settings = []
-    for binding in parse_stream(io.StringIO(text)):
+    for binding in parse_stream(io.StringIO(text, None)):
         if binding.key and binding.value:
             settings.append((binding.key, binding.value))
         elif binding.error:  # other readers of env files accept more, such as a quote that is never closed

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 
@@ -241,3 +242,79 @@ def test_a_new_session_in_a_subfolder_has_the_same_root_after_git_was_destroyed(
     oldest = min(list_runs(), key=lambda run: run.started)
     wardn("revert", "--run", oldest.key, cwd=repo / "src")
     assert "refs/heads/side" in git_state(repo)
+
+
+def test_a_patch_keeps_each_byte_and_masks_the_secrets_of_an_env_file_that_is_gone(repo):
+    secret = "Zq7Lm2Xv9Tb4Kd8Wn3Rs"
+    sh(repo, rf"echo API_KEY={secret} > .env; echo 'x = {secret}' > conf")
+    sh(
+        repo,
+        r"printf 'caf\351\n' > latin; cp latin ../latin",
+    )
+    agent = hooked(repo)
+    run(agent, f"sed -i s/c/C/ latin; rm conf .env # {secret}")
+    assert secret not in wardn("revert", "--dry-run", cwd=repo).stdout
+    patch = subprocess.run([*WARDN, "report", "--patch"], cwd=repo, capture_output=True, check=True).stdout
+    assert secret.encode() not in patch and b"-x = [masked" in patch
+    subprocess.run(["git", "apply", "--include=latin"], input=patch, cwd=repo.parent, check=True)
+    assert (repo.parent / "latin").read_bytes() == b"Caf\xe9\n"
+
+
+def test_a_choice_that_fits_nothing_is_an_error(folder, session):
+    session().run("touch made")
+    assert "--path fits nothing" in wardn("revert", "--path", "maed", cwd=folder, expect=2).stderr
+    assert "no call from seq 2" in wardn("revert", "--from", "2", cwd=folder, expect=2).stderr
+
+
+def test_revert_works_from_a_shell_whose_folder_the_session_deleted(repo, session):
+    before, agent = (contents(repo), git_state(repo)), session()
+    seq = agent.begin("python tool.py")
+    command = shlex.join(map(str, WARDN))
+    script = f"rm -rf {repo}; echo; read; {command} install claude-code 2>&1; {command} revert"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["bash", "-c", script], cwd=repo, **pipes) as shell:
+        shell.stdout.readline()
+        agent.end(seq)
+        said = shell.communicate("\n")[0]
+    assert "the current folder has been deleted" in said
+    assert (contents(repo), git_state(repo)) == before
+
+
+def test_revert_says_that_the_home_folder_is_not_covered_whole(home, session):
+    session(at=home).run("touch made")
+    assert "only the paths that calls named" in wardn("revert", cwd=home).stdout
+
+
+def test_a_commit_in_a_linked_worktree_is_named_for_as_long_as_it_stays(repo, session):
+    sh(repo, "git worktree add -q ../linked side")
+    linked = repo.parent / "linked"
+    session(at=linked).run("touch f; git add f; git commit -qm f")
+    assert "commits and switches stay" in wardn("revert", cwd=linked, expect=2).stderr
+    sh(linked, "git reset -q HEAD~1")
+    wardn("revert", cwd=linked)
+
+
+@pytest.mark.parametrize("last", ["hook", "proxy", "hook, beside another session"])
+def test_a_sessions_shell_and_mcp_calls_are_reverted_together(repo, wardn_home, last):
+    (wardn_home / "servers").mkdir(parents=True, exist_ok=True)
+    servers = wardn_home / "servers/claude-code-project-0123.json"  # as `wardn install` names it
+    servers.write_text(json.dumps({"mcpServers": {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}}))
+    before, agent = contents(repo), hooked(repo)
+    with Client([*WARDN, "proxy", "--servers", str(servers), "--policy", "observe"], cwd=repo).start() as client:
+        run(older := hooked(repo, ledger="../older.jsonl", session="older"), "ls")
+        client.call("build", step="touch earlier")
+        older.send("end")
+        run(agent, "echo hook | tee -a src/a.py notes.txt")
+        if "another" in last:
+            run(hooked(repo, ledger="../other.jsonl", session="other"), "ls")
+        client.call("build", step="rm -r docs")
+        if last != "proxy":
+            run(agent, "rm run.sh")
+        said = wardn("revert", cwd=repo, expect=2 * ("another" in last)).stderr
+        assert (repo / "earlier").exists()
+        if "another" in last:
+            assert not (repo / "docs").exists()
+            wardn(*shlex.split(said.split("`")[1])[1:], cwd=repo)
+            wardn("revert", cwd=repo)
+    (repo / "earlier").unlink(missing_ok=True)
+    assert contents(repo) == before

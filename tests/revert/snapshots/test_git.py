@@ -125,3 +125,30 @@ def test_an_index_is_read_as_git_reads_it(folder, version, hashing):
     rows = [line.split() for line in sh(folder, "git -c core.quotepath=off ls-files -s").splitlines()]
     entries = git.index_entries((folder / ".git/index").read_bytes())
     assert [(each.path.decode(), each.digest.hex()) for each in entries] == [(row[3], row[1]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "agents, persons, holder",
+    [
+        ("git stash -uq", "echo later >> src/a.py", "stash"),
+        ("git stash -uq", "echo later > notes.txt", "stash"),
+        ("git stash -q; echo x > run.sh; git stash -q", "echo later >> src/a.py", "stash"),
+        ("git switch -qc wip; git commit -qam wip; git switch -q main", "echo later >> src/a.py", "heads/wip"),
+        ("git switch -qc wip; git commit -qam wip; touch f", "git switch -q main", "heads/wip"),
+        ("git commit -qam wip; touch f", "git switch -q side", "heads/main"),
+    ],
+)
+def test_a_stash_or_branch_stays_while_it_alone_holds_the_persons_work(repo, session, agents, persons, holder):
+    work = sh(repo, "git hash-object " + ("notes.txt" if "notes" in persons else "src/a.py")).strip()
+    session().run(agents)
+    sh(repo, persons)
+    assert "holds the earlier" in revert(repo, force=True)[f".git/refs/{holder}"]
+    assert work in sh(repo, "git rev-list --objects --all $(git stash list --format=%H)")
+
+
+def test_a_commit_of_only_the_sessions_work_goes_though_its_file_stays(repo, session):
+    before, agent = sh(repo, "git rev-parse main"), session()
+    agent.run("echo 1 > run.sh; git commit -qm one run.sh")
+    agent.run("echo 2 > run.sh; git commit -qm two run.sh")
+    sh(repo, "echo mine >> run.sh")
+    assert revert(repo) == {"run.sh": "it has changed since"} and sh(repo, "git rev-parse main") == before

@@ -11,7 +11,7 @@ import msgspec
 from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
 from wardn.base.errors import WardnError
-from wardn.base.project import possible_roots
+from wardn.base.project import current_folder, possible_roots
 from wardn.ledger.runs import Run, list_runs, run_of, runs_in
 from wardn.policy.patterns import any_glob
 from wardn.revert.snapshots import attribution
@@ -28,6 +28,7 @@ class Work(msgspec.Struct):
     calls: Callable[[Span], bool] | None = None  # default: those of the store's newest session that changed something
     ledger: Path | None = None
     through_servers: frozenset[int] = frozenset()  # the calls of that ledger which its servers undo
+    unsure: tuple[str, ...] = ()  # the keys of proxy runs with changes that may be this session's or another's
 
 
 def work_of_run(ledger: Path, agents: tuple[str, ...] = (), *, files_only: bool) -> Work:
@@ -52,12 +53,12 @@ def newest_work(*, files_only: bool) -> Work:
     if folder is not None and not files_only:
         with opened(folder) as store:
             newest, spans = newest_call(store, store.recall("root", bytes) or b""), attribution.spans(store)
-    runs = [] if files_only else sorted(runs_in(os.getcwd(), list_runs()), key=lambda run: -run.resumed)
+    runs = [] if files_only else sorted(runs_in(current_folder(), list_runs()), key=lambda run: -run.resumed)
     for run in (run for run in runs if not run.door.startswith("hook")):
         if not os.path.exists(run.ledger) or (newest and (run.ended or math.inf) < newest.started):
             continue
         of_run, ledger = _of_run(run), Path(run.ledger)
-        undoable = {call.attempt.seq for call in Ledger(ledger).calls() if undo_tools(call)}
+        undoable = _undoable(run)
         last = max([run.resumed, *(span.started for span in spans if of_run(span) and span.seq in undoable)])
         if folder and newest and of_run(newest):
             with opened(folder) as store:
@@ -69,13 +70,59 @@ def newest_work(*, files_only: bool) -> Work:
     return Work(folder)
 
 
+def with_both_doors(work: Work) -> Work:
+    """A coding agent's session is a hook run and the calls that its proxy got meanwhile. Add the other door's.
+
+    A proxy is not told who calls, so a call counts only if the host had no other session open in the project.
+    """
+    runs = [run for run in runs_in(current_folder(), list_runs()) if run.host and os.path.exists(run.ledger)]
+    if work.store is None or all(run.door != "proxy" for run in runs):
+        return work
+    with opened(work.store) as store:
+        root, spans = store.recall("root", bytes) or b"", attribution.spans(store)
+        newest = newest_call(store, root)
+        own = next((run for run in runs if newest and _of_run(run)(newest)), None)
+        if newest is None or own is None:
+            return work
+        hooks = [(run, _last_open(run)) for run in runs if run.host == own.host and run.door != "proxy"]
+
+        def callers(span: Span) -> list[Run]:
+            return [run for run, last in hooks if run.started <= span.started <= last]
+
+        if len(sessions := callers(newest) if own.door == "proxy" else [own]) != 1:
+            return work
+        ids, unsure = {span.id for span in filter(_of_run(sessions[0]), spans)}, dict[str, None]()
+        for run in (run for run in runs if run.host == own.host and run.door == "proxy"):
+            meanwhile = [span for span in filter(_of_run(run), spans) if sessions[0] in callers(span)]
+            undoable = _undoable(run) if meanwhile else set()
+            for each in attribution.owned(store, root, meanwhile):
+                if each.span.seq in undoable and not each.named:
+                    continue
+                if len(callers(each.span)) == 1:
+                    ids.add(each.span.id)
+                elif run is not own and not each.change.undone_by and attribution.matters(store, each.change):
+                    unsure[run.key] = None
+    for span in filter(work.calls or _of_run(own), spans):
+        if sessions[0] in (found := callers(span)) or not found:  # a proxy may have served an earlier session too
+            ids.add(span.id)
+    return msgspec.structs.replace(work, calls=lambda span: span.id in ids, unsure=tuple(unsure))
+
+
+def _last_open(run: Run) -> float:
+    return run.ended or (math.inf if run.state() == "running" else os.stat(run.ledger).st_mtime)
+
+
+def _undoable(run: Run) -> set[int]:
+    return {call.attempt.seq for call in Ledger(Path(run.ledger)).calls() if undo_tools(call)}
+
+
 def _but(test: Callable[[Span], bool], seqs: set[int], span: Span) -> bool:
     return test(span) and span.seq not in seqs
 
 
 def store_here() -> Path | None:
     """The store of the nearest project that holds this folder."""
-    folders = (folder_of(os.fsencode(root)) for root in possible_roots(os.getcwd()))
+    folders = (folder_of(os.fsencode(root)) for root in possible_roots(current_folder()))
     return next((folder for folder in folders if (folder / "store.db").exists()), None)
 
 

@@ -5,11 +5,11 @@ import os
 import re
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from wardn.base.project import working_tree
-from wardn.revert.snapshots.entries import folders_above
+from wardn.revert.snapshots.entries import folders_above, is_within
 
 Part = Literal["", "object", "remote", "ref", "packed", "index", "stash", "bookkeeping", "other"]
 
@@ -56,6 +56,11 @@ def folder_of(root: bytes) -> bytes:
     return os.path.join(root, pointer[8:]) if pointer.startswith(b"gitdir: ") else root + b"/.git"
 
 
+def lies_outside(root: bytes) -> bool:
+    """Whether the branches and index are kept elsewhere, as those of a linked worktree are."""
+    return not is_within(os.path.realpath(folder_of(root)), root)
+
+
 def head(root: bytes) -> bytes:
     """The branch that is checked out, and its commit. It differs after a commit or a switch, and only then."""
     own = folder_of(root)
@@ -91,6 +96,22 @@ def lacks_object(folder: bytes, ref_text: bytes) -> bool:
         return False
     done = run(folder, "--git-dir=.", "cat-file", "-e", found[0].decode())
     return done is not None and done.returncode == 1
+
+
+def objects_only_in(root: bytes, going: dict[bytes, bytes], name: bytes, staying: bytes) -> set[bytes] | None:
+    """The digests that a ref reaches, and neither the text `staying` nor a ref outside `going`. None if git fails."""
+    given = [*_SHA.findall(going[name]), *(b"^" + each for each in _SHA.findall(staying))]
+    others = ["--not", *(f"--exclude={os.fsdecode(each)}" for each in going), "--glob=refs/*"]
+    words = "rev-list", "--objects", "--no-object-names", "--ignore-missing", "--stdin", *others
+    done = run(root, *words, given=b"".join(each + b"\n" for each in given))
+    return None if done is None or done.returncode else {bytes.fromhex(each) for each in done.stdout.decode().split()}
+
+
+def blob_digest(chunks: Iterable[bytes], size: int, width: int) -> bytes:
+    digest = hashlib.new("sha1" if width == 20 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
 
 
 def packed_refs(data: bytes) -> dict[bytes, bytes]:

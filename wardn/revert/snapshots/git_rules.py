@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from wardn.revert.snapshots import git
 from wardn.revert.snapshots.attribution import Owned
-from wardn.revert.snapshots.entries import ABSENT, Entry
+from wardn.revert.snapshots.entries import ABSENT, Entry, shown
 from wardn.revert.snapshots.plan import DRIFTED, Plan, Step
 
 _NAMED_BY_CONTENT = re.compile(rb"[0-9a-f]{38}")
@@ -57,6 +57,44 @@ class GitRules:
         step = plan.steps.get(folder + b"/" + branch)
         if step and not step.target.exists and folder + b"/HEAD" not in plan.steps:
             plan.cancel(step.path, "it is the branch that is checked out")
+
+    def keep_last_holders(self, switched_at: int | None) -> None:
+        """A stash or branch stays if earlier work went into it, and is not coming back into the files.
+
+        `switched_at` is where in the log to look for files that someone's switch of branch may have replaced.
+        """
+        plan, own = self._plan, self._plan.tree.root + b"/.git/"
+        going, staying = dict[bytes, bytes](), b""
+        for path, step in plan.steps.items():
+            name = path.removeprefix(own)
+            if step.now.is_file and name.startswith((b"refs/", b"logs/refs/stash")):
+                name = name.removeprefix(b"logs/")  # only its log has the older stashes
+                going[name] = going.get(name, b"") + plan.store.read(step.now)
+                staying += plan.store.read(step.target) if step.target.is_file else b""
+        stranded = self._stranded(switched_at) if going else []
+        for name in going if stranded else ():
+            held = git.objects_only_in(plan.tree.root, going, name, staying)
+            for path, entry in stranded if held != set() else ():
+                if held is None or git.blob_digest(plan.store.chunks(entry), entry.size, len(next(iter(held)))) in held:
+                    why = f"it holds the earlier {shown(path, plan.tree.root)}, which is not put back"
+                    for half in {own + name, own + b"logs/" + name} & plan.steps.keys():
+                        plan.cancel(half, why * (half == own + name))
+                    break
+
+    def _stranded(self, switched_at: int | None) -> list[tuple[bytes, Entry]]:
+        """The versions of files that were not the session's, are gone, and will not be back."""
+        plan = self._plan
+        changes = [each.change for path in plan.left for each in plan.chains.get(path, ())]
+        changes += plan.store.changes("id > ? AND revert = 0", switched_at) if switched_at is not None else ()
+        made = {(each.change.path, each.change.after.content) for each in self._session}
+        found = {}
+        for change in changes:
+            path, entry = change.path, change.before
+            if entry.is_file and entry.content and (path, entry.content) not in made and not git.locate(path)[0]:
+                final = plan.steps[path].target if path in plan.steps else plan.now(path)
+                if not final.same_content(entry):
+                    found[path, entry.content] = path, entry
+        return list(found.values())
 
     def _add_back(self, path: bytes, *, even_if_damaged: bool = False) -> None:
         plan, chain = self._plan, self._plan.chains[path]

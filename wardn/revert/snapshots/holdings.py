@@ -1,7 +1,6 @@
 """What some paths hold, and so what a call that destroyed them would lose."""
 
 import functools
-import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -142,7 +141,8 @@ class _Indexes:
         digest, mtime, size = found
         if (mtime, size) == (entry.mtime, entry.size) and entry.ctime < written:  # untouched since git compared it
             return True
-        return digest == _blob_digest(self._store, entry, len(digest))
+        chunks = [entry.content] if entry.is_link else self._store.chunks(entry)
+        return digest == git.blob_digest(chunks, entry.size, len(digest))
 
 
 def _read_index(root: bytes) -> tuple[int, dict[bytes, tuple[bytes, int, int]]]:
@@ -158,10 +158,3 @@ def _read_index(root: bytes) -> tuple[int, dict[bytes, tuple[bytes, int, int]]]:
 def _parsed(path: bytes, _stamp: int) -> dict[bytes, tuple[bytes, int, int]]:
     with open(path, "rb") as file:
         return {each.path: (each.digest, each.mtime, each.size) for each in git.index_entries(file.read())}
-
-
-def _blob_digest(store: Store, entry: Entry, width: int) -> bytes:
-    digest = hashlib.new("sha1" if width == 20 else "sha256", b"blob %d\0" % entry.size, usedforsecurity=False)
-    for chunk in [entry.content] if entry.is_link else store.chunks(entry):
-        digest.update(chunk)
-    return digest.digest()

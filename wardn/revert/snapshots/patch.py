@@ -59,7 +59,7 @@ def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str],
         yield f"Binary files {a} and {b} differ"
     else:
         # Whole files are masked, since a key's first line may lie outside every hunk.
-        before, after = (list(io.StringIO(mask(each.decode(errors="backslashreplace")), "\n")) for each in data)
+        before, after = (list(io.StringIO(mask(each.decode(errors="surrogateescape")), "\n")) for each in data)
         if before == after:
             yield f"Files {a} and {b} differ only in what is masked"
         else:

@@ -37,6 +37,7 @@ class Outcome(msgspec.Struct):
     calls: list[Span]  # the chosen ones; empty for a redo
     plan: Plan
     head_moved: bool  # if so, nothing is done without `force`
+    moved_elsewhere: bool  # a chosen call moved HEAD, and the repository's own folder is not covered
 
     @property
     def uncovered(self) -> list[Span]:
@@ -106,8 +107,13 @@ def _prepare(store: Store, request: Request, seen: Outcome | None = None) -> Out
         calls = [span for span in session if _is_chosen(span, request)]
         if unknown := set(request.only) - {span.seq for span in session}:
             raise WardnError(f"the session has no call with seq {min(unknown)} that could change files")
+        if request.sessions is None and request.first > max(span.seq for span in session):
+            raise WardnError(f"the session has no call from seq {request.first} on that could change files")
         changes = list(attribution.owned(store, root, session))
         own_moves = {each.change.id for each in changes if each.change.path == HEAD and not each.span.background}
+    paths = {each.change.path for each in changes} - {HEAD}
+    if request.paths and not any(coverage.matches(request.paths, path, root) for path in paths):
+        raise WardnError(f"--path fits nothing that the {'last revert' if request.redo else 'session'} changed")
     standing = [each for each in changes if each.change.path != HEAD and not each.change.undone_by]
     chosen = _narrow(standing, {span.id for span in calls} if not request.redo else None, request.paths, root)
     if seen:
@@ -123,8 +129,12 @@ def _prepare(store: Store, request: Request, seen: Outcome | None = None) -> Out
     moves = store.changes("id > ? AND path = ?", since, HEAD)
     if head_moved := any(move.id not in own_moves for move in moves):
         rules.keep_checked_out()
+    rules.keep_last_holders(since if head_moved else None)
     plan.finish(standing)
-    return Outcome(root, calls, plan, head_moved and bool(plan.steps))
+    chosen_ids = {span.id for span in calls if not (request.paths or span.background)}
+    moved = [each.change for each in changes if each.change.path == HEAD and each.span.id in chosen_ids]
+    elsewhere = bool(moved) and git.lies_outside(root) and moved[0].before.content != git.head(root)
+    return Outcome(root, calls, plan, head_moved and bool(plan.steps), elsewhere)
 
 
 def _is_chosen(span: Span, request: Request) -> bool:

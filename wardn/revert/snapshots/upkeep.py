@@ -1,7 +1,6 @@
 """Keeping stores within their limits, purging from them, and saying what they hold."""
 
 import contextlib
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -147,7 +146,7 @@ def status(store: Store) -> Status:
     if not coverage.is_project(root):
         complete = True
         notes.append("this is the home folder or above it, so only the paths that calls name are saved")
-    if not is_within(os.path.realpath(git.folder_of(root)), root):
+    if git.lies_outside(root):
         notes.append("git keeps this worktree's branches and index outside it, so they are not covered")
     if store.disk_room <= 0:
         notes.append("less than a tenth of the disk is free, so nothing new is saved")
