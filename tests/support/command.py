@@ -6,9 +6,9 @@ import sys
 WARDN = [sys.executable, "-m", "wardn"]
 
 
-def wardn(*words, expect=0, **options):
+def wardn(*words, expect=0, run=subprocess.run, **options):
     """Run one command to its end, and check its exit code (unless `expect` is None)."""
-    done = subprocess.run([*WARDN, *map(str, words)], capture_output=True, text=True, timeout=100, **options)
+    done = run([*WARDN, *map(str, words)], capture_output=True, text=True, timeout=100, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert expect is None or done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done

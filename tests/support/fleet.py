@@ -6,12 +6,19 @@ with Fleet(tmp_path, url, {"kv": scripted()}) as fleet:
 """
 
 import contextlib
+import functools
 import json
 
-from tests.support.command import wardn
+from tests.support import command, forked
 from tests.support.serve import Served
 
 KEY = "a key that only these tests use, 0123456789"
+
+wardn = functools.partial(command.wardn, run=forked.run)
+
+
+class Replica(Served):
+    popen, run = forked.Forked, staticmethod(forked.run)
 
 
 class Fleet(contextlib.ExitStack):
@@ -27,14 +34,15 @@ class Fleet(contextlib.ExitStack):
         )
         self.replicas, self.tokens = [], {}
         self.checkpoint_s = 0.2  # so that every test takes some
+        self.setup = ""  # as in `Served`
 
     def prepare(self, *flags, policy=None, ledger=None, delay=0):
         """A replica that has not been started."""
         folder = self.folder / f"replica{len(self.replicas)}"
         folder.mkdir()
         flags = ("--database", self.url, "--drain-delay", delay, *self.flags, *flags)
-        replica = Served(folder, self.servers, *flags, policy=policy or self.policy, ledger=ledger)
-        replica.setup = f"from wardn.fleet import checkpoints; checkpoints.EVERY_S = {self.checkpoint_s}"
+        replica = Replica(folder, self.servers, *flags, policy=policy or self.policy, ledger=ledger)
+        replica.setup = f"from wardn.fleet import checkpoints; checkpoints.EVERY_S = {self.checkpoint_s}\n{self.setup}"
         replica.tokens, replica.database = self.tokens, self.url
         replica.env["WARDN_DATABASE_KEY"] = self.key
         self.replicas.append(replica)

@@ -30,6 +30,8 @@ main()
 class Served:
     """`limits` lowers some of wardn.serve.limits, so that a test can reach them."""
 
+    popen, run = subprocess.Popen, staticmethod(subprocess.run)
+
     def __init__(self, folder, servers, *flags, policy=None, ledger="run.jsonl", limits=None):
         self.folder, self.port, self.tls = folder, 0, None
         self.env = os.environ | {"WARDN_HOME": str(folder / "state")}
@@ -42,7 +44,7 @@ class Served:
         """Again after a stop, on the same port."""
         with open(self.folder / "serve.log", "w") as log:
             command = [sys.executable, "-c", self.setup + _START, *self._command, "--listen", f"127.0.0.1:{self.port}"]
-            self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
+            self.process = self.popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
         eventually(lambda: self.process.poll() is not None or "listening on" in self.log)
         assert self.process.poll() is None, self.log
         began = next(line for line in self.lines() if "url" in line)
@@ -70,7 +72,7 @@ class Served:
             return [json.loads(line) for line in file]
 
     def wardn(self, *words, token="", **options):
-        return wardn(*words, cwd=self.folder, env=self.env | {"WARDN_TOKEN": token}, **options)
+        return wardn(*words, run=self.run, cwd=self.folder, env=self.env | {"WARDN_TOKEN": token}, **options)
 
     def token(self, name, role="agent", **options):
         if name not in self.tokens:
