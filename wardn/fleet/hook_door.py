@@ -2,42 +2,56 @@
 
 import contextlib
 import hmac
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
+from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.fleet.database import Database, DatabaseError
 from wardn.fleet.sealing import Key
 from wardn.fleet.store import RETRY_S
 from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts.base import Reply
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.pending_results import PendingResults, call_key
 from wardn.run.channels import Run
+
+NUMBERS = 10**6  # of placeholders that each replica has for the output of another's command
+
+PassOn = Callable[[int, HookEvent, str], Awaitable[Reply]]
 
 
 class FleetHookDoor(HookDoor):
     """It finds calls as `PendingResults` does, in a table that keeps them for a day."""
 
-    def __init__(self, run: Run, database: Database, run_id: int) -> None:
+    def __init__(self, run: Run, database: Database, run_id: int, pass_on: PassOn) -> None:
+        """`pass_on` has another replica answer an event, or raises WardnError."""
         super().__init__(run, PendingResults())
-        self._database, self._run_id = database, run_id
+        self._database, self._run_id, self._pass_on = database, run_id, pass_on
         self._secret = Key().text
 
     async def _note_allowed(self, event: HookEvent, agent: str, seq: int, reveal: bool) -> None:
         await self._rows(
             """WITH old AS (DELETE FROM wardn.hosted_calls WHERE at < now() - interval '1 day')
-               INSERT INTO wardn.hosted_calls (run, seq, tool, call, reveal) VALUES (%s, %s, %s, %s, %s)
+               INSERT INTO wardn.hosted_calls (run, seq, tool, call, reveal, replica) VALUES (%s, %s, %s, %s, %s, %s)
                ON CONFLICT DO NOTHING""",
-            [self._run_id, seq, *self._keys(event, agent), reveal],
+            [self._run_id, seq, *self._keys(event, agent), reveal, self._run.replica],
         )
 
-    async def _find_running(self, event: HookEvent, agent: str) -> None:
-        statement = "SELECT seq, reveal FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND call = %s ORDER BY 1"
-        values = [self._run_id, *self._keys(event, agent)]
-        with contextlib.suppress(DatabaseError):  # the output is masked all the same
-            for seq, reveal in await self._database.in_turn(self._database.rows, f"{statement} DESC LIMIT 1", values):
+    async def _mask_output(self, event: HookEvent, agent: str, after: int = 0) -> Reply:
+        """The call's replica masks all that it prints, and so knows a secret again that an earlier piece gave away."""
+        statement = """SELECT seq, reveal, replica FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND call = %s
+                       ORDER BY 1 DESC LIMIT 1"""
+        values, me = [self._run_id, *self._keys(event, agent)], self._run.replica
+        with contextlib.suppress(WardnError):  # without the database or that replica, it is masked here
+            for seq, reveal, replica in await self._database.in_turn(self._database.rows, statement, values):
                 self._output.started(event, agent, seq, reveal)
+                if replica == me:
+                    return await super()._mask_output(event, agent)
+                return await self._pass_on(replica, event, agent)
+        return await super()._mask_output(event, agent, me * NUMBERS)
 
     async def _take_seq(self, event: HookEvent, agent: str) -> int:
         tool, call = self._keys(event, agent)

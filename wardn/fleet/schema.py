@@ -68,11 +68,14 @@ CREATE INDEX ON wardn.secrets (run, kept);
 
 -- Each of these is called as one statement, so no replica holds the run's lock between two messages.
 
-CREATE FUNCTION wardn.add_events(a_run integer, a_replica integer, a_body bytea) RETURNS wardn.events AS $$
-    WITH head AS (UPDATE wardn.heads SET position = position + 1 WHERE run = a_run RETURNING position)
-    INSERT INTO wardn.events SELECT a_run, position, a_replica, extract(epoch FROM clock_timestamp()), a_body FROM head
-    RETURNING *
-$$ LANGUAGE sql;
+CREATE FUNCTION wardn.add_events(a_run integer, a_replica integer, a_body bytea,
+                                 OUT added bigint, OUT added_at double precision) AS $$
+BEGIN  -- unlike a function in SQL, it keeps its plans
+    UPDATE wardn.heads SET position = position + 1 WHERE run = a_run
+    RETURNING position, date_part('epoch', clock_timestamp()) INTO added, added_at;
+    INSERT INTO wardn.events VALUES (a_run, added, a_replica, added_at, a_body);
+END
+$$ LANGUAGE plpgsql;
 
 -- Renews the replica's lease, and appends its batch unless an earlier try has. Returns nulls if it appends nothing.
 CREATE FUNCTION wardn.append(a_run integer, a_replica integer, a_batch bigint, a_body bytea,
@@ -80,8 +83,8 @@ CREATE FUNCTION wardn.append(a_run integer, a_replica integer, a_batch bigint, a
 BEGIN
     UPDATE wardn.replicas SET batch = a_batch, seen = clock_timestamp(), gone = false
     WHERE run = a_run AND number = a_replica AND batch < a_batch;
-    IF FOUND AND a_body IS NOT NULL THEN
-        SELECT e.position, e.at INTO added, added_at FROM wardn.add_events(a_run, a_replica, a_body) e;
+    IF FOUND THEN
+        SELECT * INTO added, added_at FROM wardn.add_events(a_run, a_replica, a_body);
     END IF;
 END
 $$ LANGUAGE plpgsql;
@@ -129,6 +132,7 @@ CREATE TABLE wardn.hosted_calls (  -- those that a hook allowed
     tool text NOT NULL,  -- a digest of the agent, its session and the tool
     call bytea NOT NULL,
     reveal boolean NOT NULL,
+    replica integer NOT NULL,
     reported boolean NOT NULL DEFAULT false,
     at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (run, seq)

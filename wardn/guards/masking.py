@@ -75,6 +75,10 @@ class Masking:
                 self._kinds |= new
                 self._repeats = search_for(self._kinds)
 
+    def count_from(self, number: int) -> None:
+        """Leave the numbers up to this one to other maskings of the same call."""
+        self._count = max(self._count, number)
+
     def may_repeat(self, raw: Any) -> bool:
         """Whether undecoded JSON may repeat a secret that this call has shown."""
         return len(self._kinds) > MANY or self._has_repeat(raw)

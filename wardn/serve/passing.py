@@ -28,6 +28,7 @@ class Passed(msgspec.Struct, tag="passed"):
     conversation: str = ""
     sse: bool = False
     to_all: bool = False  # then it is only for replicas that have the session
+    hook: bool = False  # then it is a hook's event
     ref: int = 0
 
 

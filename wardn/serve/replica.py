@@ -22,6 +22,7 @@ from wardn.fleet.relay import Relay
 from wardn.fleet.sessions import StoredSessions
 from wardn.fleet.store import AWAY
 from wardn.fleet.stored import StoredRun
+from wardn.hooks.event import HookEvent, read_event
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Json, RpcError, member, objects
 from wardn.proxy.clients.reply_sink import ReplySink
@@ -33,6 +34,7 @@ from wardn.serve.callers import Caller, Callers
 from wardn.serve.exchange import RETRY_SOON, Refusal
 from wardn.serve.passing import Collected, Passed, Passing
 from wardn.serve.sessions import HttpSession
+from wardn.serve.tokens import Identity
 
 _NUMBERED = re.compile(r"([0-9]{1,9})\.")
 # The requests that change a session for good, each with its parameter.
@@ -45,7 +47,7 @@ class Replica:
     def __init__(self, gateway: Gateway, callers: Callers, database: Database, run: int) -> None:
         self._gateway, self._callers, self._database, self._run = gateway, callers, database, run
         self._number = gateway.run.replica
-        self.hook_door = FleetHookDoor(gateway.run, database, run)
+        self.hook_door = FleetHookDoor(gateway.run, database, run, self._pass_event)
         self._stored = StoredSessions(database, run)
         self._relay = Relay(database.url, run, self._number)
         self._passing = Passing(self._relay, self._take)
@@ -116,9 +118,7 @@ class Replica:
         passed = Passed(caller.identity, request, id, conversation)
         try:
             if owner := self._owner_of_call(request):
-                if owner not in await self._relay.others():
-                    raise WardnError("the replica that had this call has left")
-                return await self._passing.ask(owner, passed, sink)
+                return await self._ask_owner(owner, passed, sink)
             await self._take(passed, own := Collected())
             if id and own.text and not own.code:
                 if request["method"] == "tasks/list":
@@ -144,6 +144,16 @@ class Replica:
         """A message of an HTTP+SSE session, which lives where its one stream is."""
         if not await self._hand_to(self.owner_of(id), Passed(caller.identity, message, id, conversation, sse=True)):
             raise Refusal(404, "session not found; begin again with initialize")
+
+    async def _pass_event(self, owner: int, event: HookEvent, agent: str) -> Json:
+        await self._ask_owner(owner, Passed(Identity(agent, "agent"), event, hook=True), reply := Collected())
+        answer: Json = loads(reply.text or b"")
+        return answer
+
+    async def _ask_owner(self, owner: int, passed: Passed, sink: ReplySink) -> None:
+        if owner not in await self._relay.others():
+            raise WardnError("the replica that had this call has left")
+        await self._passing.ask(owner, passed, sink)
 
     async def _hand_to(self, owner: int, passed: Passed) -> bool:
         """Returns whether that replica has the session."""
@@ -187,6 +197,8 @@ class Replica:
 
     async def _take(self, passed: Passed, sink: Collected) -> None:
         """Handle a message here, as the routes would. It ends with the sink's reply, or when the sender has left."""
+        if passed.hook:
+            return sink.reply(dumps(await self.hook_door.answer(read_event(passed.message), passed.identity.name)))
         caller, message = self._callers.named(passed.identity), passed.message
         if passed.session and passed.session not in caller.sessions and not (passed.to_all or passed.sse):
             with contextlib.suppress(Refusal):

@@ -66,9 +66,7 @@ class HookDoor:
         if event.moment == AFTER:
             return await self._report(event, agent)
         if event.moment == OUTPUT:
-            await self._find_running(event, agent)
-            masked, secrets = await self._output.mask(event, agent)
-            return await self._record(event, secrets) | {"output": masked}
+            return await self._mask_output(event, agent)
         told: Reply = {}
         mask = partial(self._run.rules.mask, known=event.known)
         if event.unhooked:
@@ -153,8 +151,9 @@ class HookDoor:
         self._pending.add(event, agent, seq)
         self._output.started(event, agent, seq, reveal)
 
-    async def _find_running(self, event: HookEvent, agent: str) -> None:
-        """Only a fleet's door can get the output of a call that it did not allow itself."""
+    async def _mask_output(self, event: HookEvent, agent: str, after: int = 0) -> Reply:
+        masked, secrets = await self._output.mask(event, agent, after)
+        return await self._record(event, secrets) | {"output": masked}
 
     async def _take_seq(self, event: HookEvent, agent: str) -> int:
         return self._pending.take(event, agent)

@@ -32,8 +32,8 @@ class CommandOutput:
             if len(kept) > KEPT:
                 del kept[next(iter(kept))]  # type: ignore[arg-type]
 
-    async def mask(self, event: HookEvent, agent: str) -> tuple[str, list[Secret]]:
-        """The event's piece of output, masked, and a record of each secret that is new in it."""
+    async def mask(self, event: HookEvent, agent: str, after: int) -> tuple[str, list[Secret]]:
+        """The event's piece of output, masked, and a record of each secret that is new in it, numbered past `after`."""
         rules, off_loop = self._run.rules, self._run.workers.screen
         seq, reveal = self._calls.get(call_key(event, agent), (0, False))
         if reveal or not rules.policy.secrets.enabled:
@@ -42,6 +42,7 @@ class CommandOutput:
             self._maskings[seq] = rules.screening.screen.masking(seq)
             await off_loop(len(str(args := event.sent["tool_input"])), self._maskings[seq].mask, args)
         masking = self._maskings[seq]
+        masking.count_from(after)
         masking.learn(event.known)
         known = set(masking.found)
         masked = await off_loop(len(event.output), mask_piece, masking, event.earlier, event.output)
