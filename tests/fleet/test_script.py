@@ -22,7 +22,7 @@ def test_one_command_starts_a_fleet_and_leaves_nothing_behind():
             env, url = os.environ | dict(re.findall(r"export (\w+)=(.*)", printed)), printed.split()[-1]
             with Client([*WARDN, "proxy", "--connect", url], env=env | {"WARDN_TOKEN": env["AGENT_TOKEN"]}) as agent:
                 assert text_of(agent.start().call("echo", a=1)) == '{"a": 1}'
-            assert wardn("runs", env=env).stdout.split()[-3:] == ["running", "3", "1"]
+            assert wardn("runs", env=env).stdout.split()[-4:] == ["running", "3", "1", "0"]
         finally:
             fleet.terminate()
         assert fleet.wait(PATIENCE_S) == 0

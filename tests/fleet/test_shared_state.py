@@ -9,7 +9,7 @@ import pytest
 from tests.fleet.test_replicas import SECRET, checkpointed, held, kinds, review, stored_bytes
 from tests.support.client import eventually, text_of
 from tests.support.command import WARDN
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, wardn
 from tests.support.old_wardn import KV_SERVER
 from tests.support.policies import policy, rule
 from tests.support.reverting import kv_policy
@@ -97,6 +97,18 @@ def test_log_and_runs_read_the_database(tmp_path, url):
         pending.reply()
         [run] = json.loads(a.wardn("runs", "--json", "--database", url).stdout)
         assert (run["key"], run["state"], run["replicas"], run["calls"]) == ("prod", "running", 2, 3)
+        denied, cancelled = a.agent("bob").begin("delete", key=1), b.agent("bob").begin("delete", key=2)
+        held(a, 2)
+        a.agent("ada").call("no such tool")
+        review(
+            a,
+            "deny",
+            next(each["id"] for each in json.loads(review(a, "list", "--json").stdout) if each["args"] == {"key": 1}),
+        )
+        denied.reply(), cancelled.close()
+        held(a, 0)
+        assert a.wardn("runs", "--database", url).stdout.split()[-2:] == ["6", "3"]
+        assert "wardn export" in wardn("report", "--run", "prod", env=env, expect=2).stderr
 
 
 @pytest.mark.parametrize("pruned", [False, True])

@@ -1,5 +1,6 @@
 """Which run an audit command is about: `--ledger`, `--run`, or this project's newest."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +26,8 @@ def chosen(ledgers: Sequence[Path], key: str) -> tuple[Path, list[Path] | None]:
     if ledgers:
         *earlier, last = (at_home(path) for path in ledgers)
         return last, earlier or None
+    if os.environ.get("WARDN_DATABASE"):
+        complain("this command reads no database; for a fleet's run, give it the --ledger that `wardn export` prints")
     run = runs.run_keyed(key) if key else runs.newest_here()
     if not key:
         complain(f"using run {run.key}, this project's newest ({run.door}, {local_time(run.started)})")

@@ -1,5 +1,6 @@
 """`wardn runs`."""
 
+import math
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -45,19 +46,20 @@ def runs(
 
 def _fleet_runs(url: str, count: int | None, as_json: bool) -> None:
     from wardn.fleet.database import Database
-    from wardn.fleet.history import count_calls
-    from wardn.fleet.stored import list_runs
+    from wardn.fleet.history import RunReader
+    from wardn.fleet.stored import StoredRun, list_runs
 
     database, entries, lines = Database(url), [], []
     for run in list_runs(database)[::-1][:count]:
-        state, calls = "running" if run.replicas else "ended", count_calls(database, run.name)
-        started = stamp(run.started, "seconds")
-        entries.append({"key": run.name, "state": state, "started": started, "replicas": run.replicas, "calls": calls})
-        lines.append([printable(run.name), local_time(run.started, seconds=True), state, str(run.replicas), str(calls)])
+        calls, refusals = RunReader(StoredRun(database, run.name), since=math.inf).totals()
+        state = "running" if run.replicas else "ended"
+        totals = {"replicas": run.replicas, "calls": calls, "refusals": refusals}
+        entries.append({"key": run.name, "state": state, "started": stamp(run.started, "seconds")} | totals)
+        lines.append([printable(run.name), local_time(run.started, seconds=True), state, *map(str, totals.values())])
     if as_json:
         print_json(entries)
     else:
-        print_table(("KEY", "STARTED", "STATE", "REPLICAS", "CALLS"), lines, "no runs yet")
+        print_table(("KEY", "STARTED", "STATE", "REPLICAS", "CALLS", "REFUSED"), lines, "no runs yet")
 
 
 def _entry(summary: RunSummary) -> dict[str, Any]:

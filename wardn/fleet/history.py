@@ -18,6 +18,8 @@ from wardn.fleet.stored import PAGE, StoredRun, Written, list_runs
 from wardn.ledger.runs import Run
 from wardn.ledger.times import moments_of
 
+_REFUSALS = ("refused", "deny", "timeout", "cancelled")
+
 
 class RunReader:
     """Reads what a run writes to its ledger, and each time only what is new."""
@@ -28,9 +30,12 @@ class RunReader:
         self._position = 0
         self._machine: SharedMachine | None = None
 
-    @property
-    def calls(self) -> int:
-        return self._machine.seq if self._machine else 0
+    def totals(self) -> tuple[int, int]:
+        """The calls so far, and how many of them were refused, at once or after a hold."""
+        for _ in self.news():
+            pass
+        assert self._machine
+        return self._machine.seq, sum(self._machine.counts[each] for each in _REFUSALS)
 
     def news(self) -> Iterator[Written]:
         while True:
@@ -92,10 +97,3 @@ class FleetHistory(History):
 def open_history(url: str, warn: Callable[[str], object]) -> Iterator[History]:
     with contextlib.closing(Database(url)) as database, contextlib.closing(index.temporary()) as db:
         yield FleetHistory(db, warn, database)
-
-
-def count_calls(database: Database, name: str) -> int:
-    reader = RunReader(StoredRun(database, name), since=math.inf)
-    for _ in reader.news():
-        pass
-    return reader.calls
