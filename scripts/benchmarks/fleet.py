@@ -4,6 +4,8 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import trio
+
 from benchmarks import clients
 from benchmarks.clients import Agent, http_rate
 from benchmarks.contenders import WARDN
@@ -70,17 +72,17 @@ def _fold_seconds(start, batches, bodies):
 def _appends_per_second(url, bodies):
     """Several writers append those batches again as fast as they can, each commit synced to the disk."""
 
-    def write(run):
+    async def write(run):
         replica, count = run.join("bench"), 0
         while time.perf_counter() < started + 1:
             count += 1
-            assert run.append(replica, count, bodies[count % len(bodies)])[0]
+            assert (await run.append(replica, count, bodies[count % len(bodies)]))[0]
         return count
 
     runs = [StoredRun(Database(url), "run") for _ in range(WRITERS)]
     with ThreadPoolExecutor(WRITERS) as pool:
         started = time.perf_counter()
-        return sum(pool.map(write, runs)) / (time.perf_counter() - started)
+        return sum(pool.map(lambda run: trio.run(write, run), runs)) / (time.perf_counter() - started)
 
 
 ROWS = {"fleet": fleet}

@@ -16,10 +16,10 @@ from tests.fleet.test_replicas import SECRET, UNDO, kinds, stored_bytes
 from tests.hooks import agent as hooks
 from tests.support.balancer import running_balancer
 from tests.support.client import LEGACY, PATIENCE_S, eventually, text_of
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, Replica
 from tests.support.openid import Provider
 from tests.support.policies import policy, rule
-from tests.support.serve import Agent, Served
+from tests.support.serve import Agent
 from tests.support.server import IO, MODERN, received, scripted
 
 AUDIENCE = "https://gate.example.com/mcp"
@@ -35,7 +35,7 @@ POLICY = policy(
 )
 
 
-class Front(Served):
+class Front(Replica):
     """The balancer, for the helpers that take a gate."""
 
     def __init__(self, fleet, balancer):

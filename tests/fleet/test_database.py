@@ -1,6 +1,8 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trio
 
 from wardn.base.errors import WardnError
 from wardn.fleet import schema
@@ -24,10 +26,38 @@ def test_commits_are_durable_even_if_the_url_says_otherwise(url):
     assert Database(f"{url}?options=-csynchronous_commit%3Doff").rows("SHOW synchronous_commit") == [("on",)]
 
 
-def test_no_error_shows_the_password():
-    with pytest.raises(WardnError) as error:
-        Database("postgresql://ada:hunter2%zz@127.0.0.1/x")
+@pytest.mark.parametrize(
+    "password", ["hunter2%zz", "a@hunter2", "hunter2/a", "12/hunter2", "a@b/hunter2", "\udcffhunter2"]
+)
+def test_no_error_shows_the_password(password):
+    with pytest.raises(WardnError, match="%40") as error:
+        Database(f"postgresql://ada:{password}@127.0.0.1/x")
     assert "hunter2" not in str(error.value)
+    assert Database("postgresql://ada:a%40b%2F@127.0.0.1/x?application_name=a@b").password == "a@b/"
+
+
+def test_texts_are_unicode_whatever_the_databases_encoding(postgres, url):
+    Database(url).rows("CREATE DATABASE ascii ENCODING 'SQL_ASCII' TEMPLATE template0")
+    database = Database(postgres.url("ascii"))
+    assert database.rows("SELECT %s::text", ["ü"]) == [("ü",)]
+    with pytest.raises(WardnError, match=r"cannot hold a text with '\\udcff'"):
+        database.rows("SELECT %s::text", ["\udcff"])
+    with pytest.raises(WardnError, match=r'/ascii: relation "nothing" does not exist$'):
+        database.rows("SELECT FROM nothing")
+
+
+async def test_a_statement_on_the_event_loop_may_be_large_fail_or_be_left(url, monkeypatch):
+    database, large = Database(url), os.urandom(20 << 20)
+    assert await database.ask("SELECT %s::bytea, %s::int", large, 7) == [(large, 7)]
+    with pytest.raises(DatabaseError, match="division by zero"):
+        await database.ask("SELECT 1 / %s::int", 0)
+    assert await database.ask("SELECT 1 / %s::int", 1) == [(1,)]
+    with trio.move_on_after(0.1):
+        await database.ask("SELECT pg_sleep(%s)::text", 60)
+    assert await database.ask("SELECT 1 / %s::int", -1) == [(-1,)]
+    monkeypatch.setattr("wardn.fleet.database.SILENCE_S", 0.1)
+    with pytest.raises(DatabaseError, match="no answer"):
+        await database.ask("SELECT pg_sleep(%s)::text", 60)
 
 
 async def test_a_silent_database_is_left_and_the_next_statement_connects_again(url):

@@ -9,8 +9,7 @@ import psycopg
 import pytest
 
 from tests.support.client import eventually, text_of
-from tests.support.command import wardn
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, wardn
 from tests.support.policies import policy, rule
 from tests.support.postgres import running_postgres
 from tests.support.serve import Served
@@ -18,6 +17,7 @@ from tests.support.server import MODERN, received, scripted
 from wardn.audit.calls import Ledger
 from wardn.core.records import Capture
 from wardn.fleet.database import Database
+from wardn.fleet.own_calls import BATCH_BYTES
 from wardn.fleet.sealing import Key
 from wardn.fleet.stored import StoredRun
 from wardn.ledger.reader import LedgerReader
@@ -220,7 +220,9 @@ def test_a_dead_and_a_frozen_replica_free_their_fences_and_the_frozen_one_comes_
 
 
 def test_a_replica_that_has_missed_pruned_events_starts_again_from_the_checkpoint(fleet):
-    a, b = fleet.add(), fleet.add()
+    b = fleet.add()
+    fleet.setup = "from wardn.fleet import link, stored; link.LEASE_S = stored.LEASE_S = 2"
+    a = fleet.add()
     cut_off = b.agent("ada").begin("sleep")
     eventually(lambda: a.metric("running_calls"))
     b.process.send_signal(signal.SIGSTOP)
@@ -356,3 +358,22 @@ def test_a_ledger_is_taken_over_and_pruned_parts_join_up(fleet, tmp_path):
     assert [attempt["seq"] for attempt in kinds(fleet.export(), "attempt")] == [12, 13, 14]
     assert [call.attempt.seq for call in Ledger(tmp_path / "export.jsonl").calls()] == [10, 11, 12, 13, 14]
     waiting.close()
+
+
+def test_large_calls_that_wait_together_go_to_the_database_in_several_batches(fleet):
+    replica, text = fleet.add(), "x" * (BATCH_BYTES + 1)
+    agents = [replica.agent(f"agent{number}") for number in range(4)]
+    with psycopg.connect(fleet.url) as connection:
+        connection.execute("SELECT FROM wardn.heads FOR UPDATE")
+        pending = [agent.begin("put", key="large", value=text) for agent in agents]
+        connection.execute("SELECT pg_sleep(0.5)")
+        connection.commit()
+        assert [text_of(each.reply()["result"]) for each in pending] == ["stored"] * 4
+        assert connection.execute("SELECT max(length(body)) FROM wardn.events").fetchone()[0] < 2 * BATCH_BYTES
+
+
+def test_an_operators_slips_are_named(fleet):
+    a = fleet.add("--run-id", "prod")
+    assert "is new" not in a.log and "run run is new, and shares no budget with run prod" in fleet.add().log
+    assert "no folder lost" in a.wardn("export", "--database", fleet.url, "--output", "lost/a", expect=2).stderr
+    assert "bad request" in review(a, "deny", "q1", "--reason", "\udcff", expect=2).stderr

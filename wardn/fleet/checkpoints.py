@@ -10,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.core.commands import Write
 from wardn.fleet import snapshot
 from wardn.fleet.events import Batch
-from wardn.fleet.link import Link
+from wardn.fleet.link import CHECKPOINT_S, Link
 from wardn.fleet.shared_machine import Checkpoint, SharedMachine
 from wardn.fleet.stored import StoredRun, Written
 from wardn.review.queue.messages import Visit
@@ -19,7 +19,6 @@ from wardn.run.channels import Run
 EVERY_S = 5.0
 EVERY_BYTES = 2 << 20  # of events
 COST_SHARE = 0.05  # the most of its time that a replica spends on them, however many calls are open
-SAVING_S = 60
 
 
 class Checkpoints:
@@ -79,9 +78,11 @@ class Checkpoints:
         stored = self._stored
         await complete.wait()
         try:
-            if await stored.database.on_thread(stored.save, after, position, checkpoint, written, limit_s=SAVING_S):
+            if await stored.database.on_thread(stored.save, after, position, checkpoint, written, limit_s=CHECKPOINT_S):
                 self._drop_up_to(position)
-            await stored.database.on_thread(stored.tidy, self._run.rules.policy.retention_days.calls, limit_s=SAVING_S)
+            await stored.database.on_thread(
+                stored.tidy, self._run.rules.policy.retention_days.calls, limit_s=CHECKPOINT_S
+            )
         except WardnError as error:
             log.warning(f"cannot save a checkpoint: {error}")
         self._last = trio.current_time()

@@ -1,8 +1,9 @@
-"""The connection to PostgreSQL. Everything here blocks, except `on_thread` and `in_turn`."""
+"""The connection to PostgreSQL. Everything here blocks, except `ask`, `on_thread` and `in_turn`."""
 
 import contextlib
 import math
 import os
+import re
 import select
 import socket
 import threading
@@ -16,8 +17,10 @@ from wardn.fleet import schema
 
 try:
     import psycopg
+    from psycopg.adapt import Transformer
     from psycopg.conninfo import conninfo_to_dict
-    from psycopg.pq import TransactionStatus
+    from psycopg.pq import ExecStatus, Format, TransactionStatus
+    from psycopg.pq.abc import PGconn, PGresult
 except ImportError:
     raise WardnError("--database needs the PostgreSQL driver: install wardn with its extra `postgres`") from None
 
@@ -26,7 +29,13 @@ SILENCE_S = 5  # how long the database may take to answer, and how long it lets 
 T = TypeVar("T")
 
 _DEFAULTS = {"connect_timeout": SILENCE_S, "application_name": "wardn", "target_session_attrs": "read-write"}
+_SPLIT_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
+_NO_URL = (
+    "--database or WARDN_DATABASE is not a URL such as postgresql://USER:PASSWORD@HOST/DATABASE;"
+    " in a name or password, write @ as %40, / as %2F and % as %25"
+)
 _SESSION = f"""
+SET client_encoding = 'UTF8';
 SET idle_in_transaction_session_timeout = '{SILENCE_S}s';
 SET default_transaction_isolation = 'read committed';
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
@@ -47,13 +56,16 @@ class Database:
         """Unless it `listens` for notifications, the database says nothing unasked but that the connection ends."""
         try:
             given = conninfo_to_dict(url)
-        except psycopg.Error:  # its message may quote the password
-            raise WardnError("--database is not a URL such as postgresql://USER@HOST/DATABASE") from None
+        except (psycopg.Error, UnicodeError):  # its message may quote the password
+            raise WardnError(_NO_URL) from None
+        if _SPLIT_PASSWORD.match(url):  # errors would show a part of it as the host or the database
+            raise WardnError(_NO_URL)
         self.url, self._listens = url, listens
         self.name = f"{given.get('host') or 'localhost'}:{given.get('port') or 5432}/{given.get('dbname') or ''}"
         self.password = str(given.get("password") or "")
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
         self._connection: psycopg.Connection[Any] | None = None
+        self._prepared: dict[str, bytes] = {}  # the names of the statements that `ask` has sent on it
         self._turn = threading.RLock()
         self._tasks_turn = trio.Lock()
 
@@ -71,6 +83,7 @@ class Database:
                 if self._has_ended():
                     self.close()
                 if self._connection is None:
+                    self._prepared = {}
                     self._connection = psycopg.connect(self.url, autocommit=True, **self._options)
                     try:
                         self._connection.execute(_SESSION.encode())
@@ -81,7 +94,44 @@ class Database:
                 yield self._connection
             except psycopg.Error as error:
                 self.close()
-                raise DatabaseError(f"database {self.name}: {' '.join(str(error).split())}") from None
+                raise self._failure(error) from None
+            except UnicodeEncodeError as error:
+                raise WardnError(
+                    f"database {self.name} cannot hold a text with {error.object[error.start]!a}"
+                ) from None
+
+    async def ask(self, statement: str, *values: int | bytes) -> list[Any]:
+        """`rows` on the event loop, at a third of a thread's cost. It may take any time while its bytes keep moving.
+
+        Only one task may use it.
+        """
+        while not self._turn.acquire(blocking=False):
+            await self.on_thread(self.rows, "SELECT")
+        if (connection := self._connection) is None:
+            self._turn.release()
+            await self.on_thread(self.rows, "SELECT")
+            return await self.ask(statement, *values)
+        wire = connection.pgconn
+        try:
+            with trio.move_on_after(SILENCE_S) as silence:
+                if (name := self._prepared.get(statement)) is None:
+                    name = self._prepared[statement] = b"wardn%d" % len(self._prepared)
+                    wire.send_prepare(name, (statement % tuple(f"${n + 1}" for n in range(len(values)))).encode())
+                    await _result(wire, silence)
+                formats = [Format.BINARY if isinstance(value, bytes) else Format.TEXT for value in values]
+                sent = [value if isinstance(value, bytes) else b"%d" % value for value in values]
+                wire.send_query_prepared(name, sent, formats, Format.BINARY)
+                reader = Transformer(connection)
+                reader.set_pgresult(result := await _result(wire, silence))
+                return reader.load_rows(0, result.ntuples, tuple)
+            raise DatabaseError(f"database {self.name}: no answer for {SILENCE_S:g} s")
+        except BaseException as error:  # also when it is cancelled, since its answer is still to come
+            self.close()
+            if isinstance(error, psycopg.Error):
+                raise self._failure(error) from None
+            raise
+        finally:
+            self._turn.release()
 
     async def on_thread(self, work: Callable[..., T], *arguments: Any, limit_s: float = SILENCE_S) -> T:
         """Run blocking work that uses this database. Past the limit its connection is cut, and it fails."""
@@ -97,6 +147,9 @@ class Database:
                 waiting.deadline = math.inf
                 return await self.on_thread(work, *arguments, limit_s=limit_s)
         raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
+
+    def _failure(self, error: "psycopg.Error") -> DatabaseError:
+        return DatabaseError(f"database {self.name}: {' '.join((error.diag.message_primary or str(error)).split())}")
 
     def _has_ended(self) -> bool:
         """So that a connection which is rarely used does not fail its first statement after the database's restart."""
@@ -117,3 +170,22 @@ class Database:
         if connection := self._connection:
             with contextlib.suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as same:
                 same.shutdown(socket.SHUT_RDWR)
+
+
+async def _result(wire: "PGconn", silence: trio.CancelScope) -> "PGresult":
+    """Finish sending a statement, and wait until the database is ready for the next. Only then has it committed."""
+    while wire.flush():
+        await trio.lowlevel.wait_writable(wire.socket)
+        silence.relative_deadline = SILENCE_S
+    last = None
+    while True:
+        while wire.is_busy():
+            await trio.lowlevel.wait_readable(wire.socket)
+            wire.consume_input()
+            silence.relative_deadline = SILENCE_S
+        if (result := wire.get_result()) is None:
+            assert last is not None
+            return last
+        if result.status not in (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK):
+            raise psycopg.errors.error_from_result(result)
+        last = result

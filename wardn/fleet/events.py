@@ -123,8 +123,14 @@ class Batch(msgspec.Struct, gc=False):
     size: int  # in bytes
 
 
+_decode = msgspec.json.Decoder(list[Event]).decode
+
+
 def decode(body: bytes) -> list[Event]:
-    return msgspec.convert(loads(body), list[Event])
+    try:
+        return _decode(body)
+    except ValueError:  # a lone surrogate
+        return msgspec.convert(loads(body), list[Event])
 
 
 LEFT = dumps([Left()])

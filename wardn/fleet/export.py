@@ -83,6 +83,8 @@ def _write(
     """The file appears only when it is whole and on the disk."""
     if path.exists():
         raise WardnError(f"{path} exists already; name a new file")
+    if not path.parent.is_dir():
+        raise WardnError(f"cannot write {path}: there is no folder {path.parent}")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
         draft, at = Path(folder) / path.name, 0.0
         writer, _ = open_ledger(draft, header, resume=False, key=key)

@@ -58,8 +58,10 @@ def _join(opening: Opening, offer: PolicyOffer, key: Key) -> tuple[StoredRun, St
     settings = opening.settings
     database, name = Database(settings.database), settings.run_id
     setup = Setup(settings.serial, settings.presence, settings.job)
-    if not any(run.name == name for run in list_runs(database)):
+    if name not in (names := [run.name for run in list_runs(database)]):
         _create(database, opening, setup, offer, key)
+        if names:
+            log.warning(f"run {name} is new, and shares no budget with run {names[-1]}; --run-id chooses the run")
     elif settings.ledger:
         log.info(f"run {name} is in the database already, so --ledger does nothing")
     stored = StoredRun(database, name, key)

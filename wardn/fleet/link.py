@@ -16,6 +16,7 @@ from wardn.fleet.stored import LEASE_S, PAGE, Standing, StoredRun
 
 RENEW_S = 0.5
 MARGIN_S = 1.0  # a call is sent only with this much of the lease left
+CHECKPOINT_S = 60  # to read or save one
 
 
 class News(msgspec.Struct):
@@ -54,9 +55,9 @@ class Link:
         renew = now - self._renewed >= RENEW_S
         # After a time without the database, the others get a whole lease in which to come back too.
         end_leases = renew and now - self._steady_since >= LEASE_S
-        work = (self._exchange, self.position, self._batches + 1, events, keeps, renew, end_leases)
         try:
-            news: News = await self.stored.database.on_thread(*work)
+            standing = await self.stored.database.on_thread(self._renew, end_leases) if renew else None
+            news = await self._exchange(events, keeps, standing)
         except WardnError:
             self._renewed = -math.inf
             raise
@@ -70,37 +71,30 @@ class Link:
             self._leased = self._renewed
         return news
 
-    def _exchange(
-        self,
-        position: int,
-        number: int,
-        events: list[Event] | None,
-        keeps: list[Keep | Given],
-        renew: bool,
-        end_leases: bool,
-    ) -> News:
-        """It changes nothing here, since its thread may be left behind."""
-        stored, standing, head = self.stored, None, position
-        if renew:
-            standing = stored.renew(self.replica)
-            head = standing.head
-            if standing.schema > len(schema.STEPS):
-                raise WardnError(f"the database's schema now has version {standing.schema}; upgrade this replica")
-        while end_leases and (late := stored.end_a_lease()):
+    def _renew(self, end_leases: bool) -> Standing:
+        standing = self.stored.renew(self.replica)
+        if standing.schema > len(schema.STEPS):
+            raise WardnError(f"the database's schema now has version {standing.schema}; upgrade this replica")
+        while end_leases and (late := self.stored.end_a_lease()):
             log.warning(f"replica {late} has been silent for {LEASE_S:g} s, so its calls have ended", replica=late)
+        return standing
+
+    async def _exchange(self, events: list[Event] | None, keeps: list[Keep | Given], standing: Standing | None) -> News:
+        stored, position = self.stored, self.position
+        head = standing.head if standing else position
         lost = head < position
         if keeps:
-            stored.keep(keeps)
+            await stored.database.on_thread(stored.keep, keeps)
         if events is not None:
             body = dumps(events)
             as_read = decode(body)  # first, so that nothing gets into the log that the others could not read
-            added, at = stored.append(self.replica, number, body)
+            added, at = await stored.append(self.replica, self._batches + 1, body)
             if added == position + 1 and not lost:
                 return News([Batch(added, self.replica, at, as_read, len(body))], None, standing)
             lost = lost or (added is not None and added <= position)
         if lost:
             log.warning("the database has lost commits that it had confirmed; it must commit synchronously")
-        batches = [] if lost else stored.batches(position)
+        batches = [] if lost else await stored.next_batches(position)
         if lost or (batches[0].position != position + 1 if batches else head > position):
-            return News([], stored.checkpoint(), standing)
+            return News([], await stored.database.on_thread(stored.checkpoint, limit_s=CHECKPOINT_S), standing)
         return News(batches, None, standing)

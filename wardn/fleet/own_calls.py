@@ -26,6 +26,8 @@ from wardn.guards.screen import SECRET
 from wardn.policy.rulebook import Rulebook
 from wardn.run.channels import ID_BITS
 
+BATCH_BYTES = 1 << 20  # of arguments, past which a batch takes no more. PostgreSQL refuses one of 1 GB
+
 
 class OwnCall(msgspec.Struct, gc=False):
     screened: Screened
@@ -56,14 +58,19 @@ class OwnCalls(Running):
         self.outbox.append(screened)
 
     def take(self) -> tuple[list[Event], list[Keep | Given]]:
-        """Empty the outbox. The secrets must be stored no later than the events."""
+        """The outbox's next batch. The secrets must be stored no later than the events."""
         waiting, keeps, self.outbox, self._keeps = self.outbox, self._keeps, [], []
         events: list[Event] = []
-        for event in waiting:
+        size = 0
+        for number, event in enumerate(waiting):
+            if size > BATCH_BYTES:
+                self.outbox = waiting[number:]
+                break
             if not isinstance(event, Screened):
                 events.append(event)
             elif own := self.open.get(event.arrived.id):
                 events.append(self._arrival(own))
+                size += len(event.arrived.encoded)
         return events, keeps
 
     def go_on(self, id: int, forward: Forward | None) -> None:

@@ -226,8 +226,8 @@ class FleetStore(Store):
                 self._stirred = trio.Event()
                 with trio.move_on_after(self._poll_s()):
                     await self._stirred.wait()
-            waiting, self._to_catch_up = self._to_catch_up, []
             batch, keeps = own.take()
+            waiting, self._to_catch_up = ([], self._to_catch_up) if own.outbox else (self._to_catch_up, [])
             self._sending = bool(batch)
             news = await self._until_known(batch or None, keeps)
             if not (complete := news.complete):

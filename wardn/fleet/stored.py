@@ -1,4 +1,4 @@
-"""One run in the database, and every statement about it. All of this blocks."""
+"""One run in the database, and every statement about it. All that is not async blocks."""
 
 import math
 import zlib
@@ -20,6 +20,8 @@ from wardn.fleet.shared_machine import Checkpoint
 LEASE_S = 4.5
 EVENTS_KEPT_S = 60  # past a checkpoint, so that a slow replica need not start afresh
 PAGE = 256  # batches that are read at once
+_BATCHES = f"""SELECT position, replica, at, body FROM wardn.events WHERE run = %s AND position > %s
+               ORDER BY 1 LIMIT {PAGE}"""
 _GIVEN = "result"  # as a piece: its personal data
 
 
@@ -114,19 +116,17 @@ class StoredRun:
 
     # The log
 
-    def append(self, replica: int, number: int, body: bytes) -> tuple[int | None, float]:
+    async def append(self, replica: int, number: int, body: bytes) -> tuple[int | None, float]:
         """The batch's position and time; None if the replica's batch with this number is there already."""
-        [(position, at)] = self.database.rows(
-            "SELECT * FROM wardn.append(%s, %s, %s, %s)", [self.id, replica, number, body]
-        )
+        statement = "SELECT * FROM wardn.append(%s, %s, %s, %s)"
+        [(position, at)] = await self.database.ask(statement, self.id, replica, number, body)
         return position, at
 
     def batches(self, after: int) -> list[Batch]:
-        rows = self.database.rows(
-            "SELECT position, replica, at, body FROM wardn.events WHERE run = %s AND position > %s ORDER BY 1 LIMIT %s",
-            [self.id, after, PAGE],
-        )
-        return [Batch(position, replica, at, events.decode(body), len(body)) for position, replica, at, body in rows]
+        return _decoded(self.database.rows(_BATCHES, [self.id, after]))
+
+    async def next_batches(self, after: int) -> list[Batch]:
+        return _decoded(await self.database.ask(_BATCHES, self.id, after))
 
     # Checkpoints and records
 
@@ -217,6 +217,10 @@ class StoredRun:
 
     def _place(self, seq: int, kind: str) -> str:
         return f"the {kind} of call {seq} in run {self.name}"
+
+
+def _decoded(rows: list[tuple[int, int, float, bytes]]) -> list[Batch]:
+    return [Batch(position, replica, at, events.decode(body), len(body)) for position, replica, at, body in rows]
 
 
 def _kind(piece: Capture | Reversal) -> str:

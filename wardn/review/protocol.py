@@ -203,8 +203,8 @@ def parse_request(text: str) -> Request | Reply:
     try:
         if len(text) > MAX_REQUEST_BYTES:
             raise ValueError(f"larger than {MAX_REQUEST_BYTES >> 10} KB")
-        value = msgspec.json.decode(text)
-        request: Request = msgspec.convert(value, Request)
+        value = loads(text.encode())  # it also reads broken Unicode, so that the refusal has its `ref`
+        request: Request = msgspec.convert(msgspec.json.decode(text), Request)
     except (ValueError, RecursionError) as error:
         ref = value.get("ref") if isinstance(value, dict) else None
         return Reply(ok=False, ref=ref if isinstance(ref, int | str) else None, message=f"bad request: {error}")
