@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import sqlite3
 import subprocess
 import threading
@@ -15,7 +16,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked as settled
 
-from tests.support.command import WARDN
+from tests.support.command import WARDN, wardn
 from tests.support.door import open_door
 from tests.support.git import git_init
 from tests.support.policies import policy, rule
@@ -28,7 +29,7 @@ from wardn.hooks.config_locations import client
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.install.wiring import servers_path
 from wardn.ledger.names import part_path
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import Run, list_runs
 
 RULES = [rule("ask", "quarantine", tool="drop"), rule("never", "deny", tool="wipe"), rule("put", tool="put", **UNDO)]
 POLICY = policy(*RULES, default="allow")
@@ -247,10 +248,70 @@ async def test_what_can_be_rebuilt_and_captured_secrets_follow_retention_and_led
     )
 
 
-@pytest.mark.parametrize("text", ["soon", "25:00", "2027-02-30", "5", "-1h", "0001-01-01"])
+@pytest.mark.parametrize(
+    "text", ["soon", "25:00", "2027-02-30", "5", "-1h", "0001-01-01", "1M", "9999-12-31T23:59-12:00"]
+)
 def test_a_time_that_is_none_is_refused(text):
     with pytest.raises(WardnError, match="give a time such as"):
         time_span(text)
+
+
+def test_a_span_ends_on_the_day_that_was_meant():
+    monday = datetime.now().date() - timedelta(datetime.now().weekday() + 14)
+    for until, days in (("monday", 0), ("fri", 4), ("sunday 15:00", 6), (f"{monday:%Y%m%d}", 0), ("15:00", 0)):
+        _, end = time_span(f"{monday} 14:00", until)
+        assert datetime.fromtimestamp(end).date() == monday + timedelta(days)
+    assert time_span("2h", "now")[1] == pytest.approx(time.time(), abs=60)
+
+
+@pytest.mark.parametrize("words", [["log"], ["report"], ["revert", "--agent", "a"]])
+def test_a_start_in_the_future_is_refused_rather_than_found_empty(cli, words):
+    soon = f"{datetime.now() + timedelta(hours=3):%Y-%m-%dT%H:%M}"
+    assert "is yet to come: it is now" in cli(*words, "--since", soon)
+    assert time_span(soon, ahead=True)[0] > time.time()
+
+
+async def test_what_a_search_could_not_look_at_is_named(shop):
+    async with open_door(POLICY, shop / "run.jsonl") as door:
+        await door.call("echo")
+    assert wardn("log").stderr == ""
+    said = wardn("log", "--run", "zz", "--project", "shpo").stderr
+    assert "no run has the key zz" in said and "for the project shpo" in said
+    (shop / "run.jsonl").rename(shop / "moved.jsonl")
+    assert "1 run(s) are left out because their ledgers are gone" in wardn("log").stderr
+
+
+async def test_report_and_revert_take_the_newest_run_with_such_calls_and_name_the_others(shop, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    git_init(tmp_path / "other")
+    write = "put", {"key": "a", "text": "x"}
+    for folder, agent, call in (
+        (shop, "billing", write), (tmp_path / "other", "billing", write), (shop, "billing", write),
+        (shop, "billing", ("wipe",)), (shop, "support", write),
+    ):  # fmt: skip
+        monkeypatch.chdir(folder)
+        async with open_door(POLICY, None) as door:
+            await door.call(*call, agent=agent)
+    old, other, wrote, refused, support = (run.key for run in list_runs())
+
+    def named(*words):
+        return re.findall(r"\b[0-9a-f]{8}\b(?=,| \()", wardn(*words, "--since", "1h", expect=None).stderr)
+
+    assert named("report", "--agent", "billing") == [refused, wrote, other, old]
+    assert named("revert", "--agent", "billing", "--dry-run") == [wrote, other, old]
+    assert named("report") == [support, refused, wrote, old]
+    monkeypatch.chdir(tmp_path / "empty")
+    assert f"give --run. Such calls are in run {support}" in wardn("revert", "--agent", "sup*", expect=2).stderr
+
+
+async def test_a_file_counts_once_however_its_call_spelled_it(shop, cli, log):
+    async with open_door(POLICY, None) as door:
+        for seq, path in enumerate(["/elsewhere/shop/src/a.py", "a.py"], 1):
+            await door.call("echo", {"path": path})
+            cli("runs")  # which counts the name, before wardn has seen the change
+            door.run.post(Happened(Files(seq, changed=["src/a.py"])))
+    assert json.loads(cli("runs", "--json"))[0]["files"] == 1
+    assert log(show="paths") == [[str(shop / "src/a.py")]] * 2 and log("--path", "/elsewhere") == [1]
 
 
 @pytest.mark.parametrize(

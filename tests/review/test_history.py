@@ -166,9 +166,18 @@ def test_a_sessions_diffs_and_an_undo_of_only_what_was_previewed(page, session):
         "a.txt": "one\nthree\n",
         "b.txt": "keep\n",
     }
-    command("report", "--run", list_runs()[0].key, "--html", folder / "run.html")
+    expect(page.locator("#rows .state")).to_have_text(["undone", "ran"])
+    expect(page.locator("#entry")).to_contain_text("This call has been undone.")
+    key = list_runs()[0].key
+    command("revert", "--run", key, "--only", 1, "--path", folder / "a.txt", "--yes")
+    page.reload()
+    expect(page.locator("#rows .state")).to_have_text(["undone", "partly undone"])
+    command("revert", "--run", key, "--redo", "--yes")
+    command("report", "--run", key, "--html", folder / "run.html")
     text = (folder / "run.html").read_text()
     assert '"+three"' in text and SECRET not in text
+    page.goto((folder / "run.html").as_uri())
+    expect(page.locator("#rows .state")).to_have_text(["ran", "undone"])
 
 
 def test_a_coding_agent_goes_by_its_hosts_name_in_every_command(session, monkeypatch):
@@ -193,6 +202,7 @@ def test_undo_through_the_servers_of_a_run_that_has_ended(page, tmp_path):
     page.get_by_role("button", name="Undo 2 changes").click()
     expect(page.locator("#undo h2")).to_have_text("Undid 2 changes")
     assert (tmp_path / "data.json").read_text() == '{"a": "old"}'
+    expect(page.locator("#rows .state")).to_have_text(["undone", "undone", "ran"])
 
 
 def test_undo_on_a_live_service_leaves_a_call_that_came_after_the_preview(page, tmp_path, wardn_home):
@@ -212,6 +222,7 @@ def test_undo_on_a_live_service_leaves_a_call_that_came_after_the_preview(page, 
         assert [text_of(agent.call("get", key=key)) for key in "ab"] == ["no such key", "y"]
         page.locator("#undo").get_by_role("button", name="Close").click()
         expect(opened(page, 1)).to_contain_text("ana (name only given) has undone this call")
+        expect(page.locator('#rows .row[data-key$=":1"] .state')).to_have_text("undone")
         assert fits(page)
 
 

@@ -50,7 +50,7 @@ def report(
         Print JSON.
     """
     start, _ = time_span(since)
-    path, earlier = chosen(ledger, key)
+    path, earlier = chosen(ledger, key, agent, start)
     source = Ledger(path, earlier=earlier, progress=bool(html) or summary or not sys.stdout.isatty())
     selection = Selection(source, reads=not writes_only, writes=not summary, agents=agent, since=start)
     if patch:
@@ -67,8 +67,9 @@ def report(
         raise WardnError("give --json or --html, not both")
     from wardn.audit.page.file import write_page
     from wardn.revert.diffs import RunDiffs
+    from wardn.revert.undone import undone_calls
 
-    attempts = write_page(source, at_home(html), selection, RunDiffs(source))
+    attempts = write_page(source, at_home(html), selection, RunDiffs(source), undone_calls)
     print(printable(f"wrote {html} ({attempts} attempt(s))"))
     for note in source.caveats():
         print(f"note: the ledger is {note}")

@@ -127,7 +127,8 @@ def revert(
         prepare = functools.partial(fleet.prepared, database, key)
         run.revert(request, functools.partial(servers.load, command), told.tell, prepare)
         return told.finish("recorded in the database")
-    given = chosen(ledger, key) if ledger or key or since or agent or server or out or servers.given(command) else None
+    is_of_one_run = ledger or key or since or agent or server or out or servers.given(command)
+    given = chosen(ledger, key, agent, start, reads=False) if is_of_one_run else None
     agent = with_host(agent, given[0]) if given else agent
     if given is None:
         work = finding.newest_work(files_only=bool(globs or redo))

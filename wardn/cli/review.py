@@ -1,5 +1,6 @@
 """`wardn review`: seeing and deciding held calls."""
 
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -181,9 +182,12 @@ def web(
         Make earlier links stop working.
     """
     from wardn.revert.diffs import RunDiffs
+    from wardn.revert.undone import undone_calls
+    from wardn.review.web.history import HistoryDesk
     from wardn.review.web.server import serve_page
 
-    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, RunDiffs)
+    desk = functools.partial(HistoryDesk, RunDiffs, undone_calls)
+    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, desk)
 
 
 @review.command(sort_key=6)

@@ -51,6 +51,10 @@ class _Line(msgspec.Struct):
     more: bool = False
     check: dict[str, Any] | None = None
 
+    @property
+    def is_last_step(self) -> bool:
+        return self.kind == "undo" and not self.is_error and not self.more
+
 
 class Unfinished(msgspec.Struct):
     """An undo that was begun and not finished."""
@@ -81,7 +85,7 @@ class Progress(abc.ABC):
     def learn(self, text: bytes) -> None:
         """Raises ValueError if the line is no record."""
         line = msgspec.convert(loads(text), _Line)
-        if line.kind == "settled" or (line.kind == "undo" and not line.is_error and not line.more):
+        if line.kind == "settled" or line.is_last_step:
             self.finished.add(line.seq)
             self.unfinished.pop(line.seq, None)
         elif line.kind in ("intent", "undo"):
@@ -171,6 +175,17 @@ class FileProgress(Progress):
                     self.learn(text)
                 except ValueError:
                     raise WardnError(f"revert ledger {path}, line {number}: not a record") from None
+
+
+def undone_through_servers(ledger: Path, started: float) -> Iterator[int]:
+    """The seqs that the revert ledgers beside it have undone. The run's start tells which of them are its own."""
+    for path in ledger.parent.glob("*.revert*.jsonl"):
+        if (header := _read_header(path)) and header.source and header.source.started == started:
+            with path.open("rb") as file:
+                for text in file:
+                    with contextlib.suppress(ValueError):  # the header, or a line that is half written
+                        if (line := msgspec.convert(loads(text), _Line)).is_last_step:
+                            yield line.seq
 
 
 def _identify(ledger: Ledger) -> Source:

@@ -15,36 +15,47 @@ from wardn.ledger.times import Moment, read_moments
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
-_DAY_AND_TIME = re.compile(r"([a-z]+|\d{4}-\d\d-\d\d)? *(\d\d?:\d\d(?::\d\d)?)?")
+_DAY_AND_TIME = re.compile(r"([a-z]+|\d{4}-?\d\d-?\d\d)? *(\d\d?:\d\d(?::\d\d)?)?")
 
 
-def time_span(since: str, until: str = "") -> tuple[float, float]:
-    """`--since` and `--until` as seconds since the epoch. An `until` with no day of its own is on that of `since`."""
+def time_span(since: str, until: str = "", *, ahead: bool = False) -> tuple[float, float]:
+    """`--since` and `--until` as seconds since the epoch. Only with `ahead` may the span start in the future.
+
+    An `until` with no day of its own is on that of `since`, and its weekday is the first from then on.
+    """
     now = datetime.now()
-    start = _moment("--since", since, now, now.date(), time.min) if since else -math.inf
-    day = date.fromtimestamp(start) if since and start > 0 and not _AGO.fullmatch(since) else now.date()
+    start = _moment("--since", since, now, None, time.min) if since else -math.inf
+    if start > now.timestamp() and not ahead:  # else a wrong zone or day would read as "nothing happened"
+        raise WardnError(f"--since {since} is yet to come: it is now {now.astimezone():%A %Y-%m-%d %H:%M %Z}")
+    day = date.fromtimestamp(start) if start > 0 and not _AGO.fullmatch(since.strip()) else None
     end = _moment("--until", until, now, day, time.max) if until else math.inf
     if end < start:
         raise WardnError(f"--until {until} is before --since {since}")
     return start, end
 
 
-def _moment(flag: str, given: str, now: datetime, day: date, clock: time) -> float:
+def _moment(flag: str, given: str, now: datetime, first: date | None, clock: time) -> float:
     text = given.strip().lower()
-    if ago := _AGO.fullmatch(text):
+    if text == "now":
+        return now.timestamp()
+    if ago := _AGO.fullmatch(given.strip()):  # in its own case, since 1M is no minute
         return now.timestamp() - float(ago[1]) * (SECONDS | {"w": 7 * 86400})[ago[2]]
     with contextlib.suppress(ValueError, OverflowError, OSError):
         if text and (found := _DAY_AND_TIME.fullmatch(text)):
             clock = time(*map(int, found[2].split(":"))) if found[2] else clock  # type: ignore[arg-type]
-            return datetime.combine(_day(found[1], now.date()) if found[1] else day, clock).timestamp()
-        return datetime.fromisoformat(text.upper()).timestamp()
+            day = _day(found[1], now.date(), first) if found[1] else first or now.date()
+            return datetime.combine(day, clock).timestamp()
+        return datetime.fromisoformat(text.upper()).astimezone().timestamp()
     raise WardnError(f"{flag} {given}: give a time such as 2h, 14:00, yesterday, 'tuesday 14:00' or 2027-01-31T14:00")
 
 
-def _day(word: str, today: date) -> date:
-    """A weekday is the last one, which may be today."""
+def _day(word: str, today: date, first: date | None) -> date:
+    """A weekday is the next one from `first` on, or else the last one, which may be today."""
+    for number, name in enumerate(_DAYS):
+        if word in (name, name[:3]):
+            start = first or today - timedelta(6)
+            return start + timedelta((number - start.weekday()) % 7)
     back = {"today": 0, "yesterday": 1}
-    back |= {name[:size]: (today.weekday() - number) % 7 for number, name in enumerate(_DAYS) for size in (3, 9)}
     return today - timedelta(back[word]) if word in back else date.fromisoformat(word)
 
 

@@ -11,11 +11,15 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_folder
 
 BUSY_S = 120.0
-VERSION = 2
+VERSION = 3
 
 TIME = "coalesce(arrived, earliest)"
 REFUSED = "verdict IN ('refused', 'denied', 'timed out', 'cancelled')"
 CHANGED = "(seen OR outcome = 'ok')"  # a path that a call only names counts once the call has succeeded
+# A call may spell a file otherwise than wardn saw it: from a subfolder, through a link, or under another root.
+ONCE = """(seen OR NOT EXISTS (
+    SELECT 1 FROM paths AS twin WHERE (twin.run, twin.seq, twin.name) = (paths.run, paths.seq, paths.name) AND twin.seen
+))"""
 
 # In `calls`, NULL is "not known", and a call with no `verdict` waits. `earliest` and `latest` stand in for `arrived`.
 _SCHEMA = f"""
@@ -28,14 +32,15 @@ CREATE TABLE IF NOT EXISTS parts (
 CREATE TABLE IF NOT EXISTS calls (
     run INT, seq INT, revision INT, arrived REAL, earliest REAL, latest REAL, decided REAL, ended REAL,
     agent TEXT, server TEXT, tool TEXT, args BLOB, effect TEXT, rule TEXT, reason TEXT, refusal TEXT, held INT,
-    verdict TEXT, by TEXT, via TEXT, proved INT, comment TEXT, outcome TEXT, behind INT, turn INT,
+    verdict TEXT, by TEXT, via TEXT, proved INT, comment TEXT, outcome TEXT, behind INT, turn INT, undone INT,
     PRIMARY KEY (run, seq));
 CREATE INDEX IF NOT EXISTS calls_by_time ON calls ({TIME}, run, seq);
 CREATE INDEX IF NOT EXISTS calls_by_agent ON calls (agent, {TIME}, run, seq);
 CREATE INDEX IF NOT EXISTS calls_by_revision ON calls (revision);
 CREATE INDEX IF NOT EXISTS calls_untimed ON calls (latest) WHERE arrived IS NULL;
 CREATE INDEX IF NOT EXISTS calls_refused ON calls (run, seq) WHERE {REFUSED};
-CREATE TABLE IF NOT EXISTS paths (run INT, seq INT, path TEXT, seen INT, PRIMARY KEY (run, seq, path)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS paths (
+    run INT, seq INT, path TEXT, seen INT, name TEXT, PRIMARY KEY (run, seq, path)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS revision AS SELECT 0 AS number;
 PRAGMA user_version = {VERSION};
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from wardn.audit.history.clock import Arrivals
-from wardn.audit.history.database import CHANGED, REFUSED, transaction
+from wardn.audit.history.database import CHANGED, ONCE, REFUSED, transaction
 from wardn.audit.history.rows import RowWriter, storable
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
@@ -76,11 +76,14 @@ class RunIndex:
         except WardnError as error:
             problem = storable(str(error))
         [files] = self._db.execute(
-            f"SELECT count(DISTINCT path) FROM paths CROSS JOIN calls USING (run, seq) WHERE run = ? AND {CHANGED}",
+            "SELECT count(DISTINCT path) FROM paths CROSS JOIN calls USING (run, seq) "
+            f"WHERE run = ? AND {CHANGED} AND {ONCE}",
             (self.id,),
         ).fetchone()
+        if any(part.dropped for part in self.parts()):  # their paths are gone, but were counted before
+            files = max(files, self.totals()[2])
         self._db.execute(
-            "UPDATE runs SET stamp = ?, problem = ?, files = max(files, ?) WHERE id = ?", (now, problem, files, self.id)
+            "UPDATE runs SET stamp = ?, problem = ?, files = ? WHERE id = ?", (now, problem, files, self.id)
         )
         return str(problem)
 

@@ -13,7 +13,7 @@ from wardn.audit.totals import effect_of
 from wardn.base.jsontext import dumps, strings
 from wardn.core import wording
 from wardn.core.recorded import HOLD_ENDS, RecordedCall
-from wardn.core.records import Approval, Attempt, Files, Overtaken, Record, Result
+from wardn.core.records import Approval, Attempt, Files, Overtaken, Record, Result, Reverted
 from wardn.ledger.times import Moment
 from wardn.policy.paths import is_path_name
 
@@ -46,6 +46,7 @@ class _Row(msgspec.Struct, gc=False):
     outcome: str | None = None
     behind: int | None = None  # as `after` and `turn` in `Overtaken`
     turn: int | None = None
+    undone: bool | None = None
 
 
 _NAMES = _Row.__struct_fields__
@@ -66,7 +67,7 @@ class RowWriter:
         self._decided: dict[int, float] = {}
         self._ended: dict[int, float] = {}
         self._rows: dict[int, _Row] = {}
-        self._paths: list[tuple[int, int, str, bool]] = []
+        self._paths: list[tuple[int, int, str, bool, str]] = []
         self._seen: set[int] = set()
 
     def add_moment(self, moment: Moment) -> None:
@@ -86,6 +87,8 @@ class RowWriter:
             elif isinstance(record, Files):
                 self._row(record.seq)
                 self._add_paths(record.seq, record.paths, seen=True)
+            elif isinstance(record, Reverted) and record.status == "undone":
+                self._row(record.seq).undone = True
             elif isinstance(record, Approval):
                 row = self._row(record.seq)
                 row.verdict, row.by, row.via = HOLD_ENDS[record.verdict], record.by, record.via
@@ -130,16 +133,16 @@ class RowWriter:
             self._add_paths(attempt.seq, named, seen=False)
 
     def _add_paths(self, seq: int, paths: Iterable[str], *, seen: bool) -> None:
-        self._paths += [
-            (self._run, seq, posixpath.normpath(posixpath.join(self._project, each)), seen) for each in paths
-        ]
+        whole = (posixpath.normpath(posixpath.join(self._project, each)) for each in paths)
+        self._paths += [(self._run, seq, path, seen, posixpath.basename(path)) for path in whole]
 
     def _write(self) -> None:
         rows, astuple = self._rows.values(), msgspec.structs.astuple
         self._execute(_INSERT, [astuple(row) for row in rows if row.args])
         self._execute(_UPDATE, [astuple(row) for row in rows if not row.args])
         self._execute(
-            "INSERT INTO paths VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, seq, path) DO UPDATE SET seen = seen OR ?4",
+            "INSERT INTO paths VALUES (?1, ?2, ?3, ?4, ?5) "
+            "ON CONFLICT (run, seq, path) DO UPDATE SET seen = seen OR ?4",
             self._paths,
         )
         self._rows, self._paths = {}, []

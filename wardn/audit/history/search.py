@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from wardn.audit.history import database, retention
-from wardn.audit.history.database import CHANGED, REFUSED, TIME
+from wardn.audit.history.database import CHANGED, ONCE, REFUSED, TIME
 from wardn.audit.history.index import RunIndex
 from wardn.audit.history.rows import storable
 from wardn.base.errors import WardnError
@@ -92,7 +92,8 @@ _PATHS = f"FROM paths WHERE (paths.run, paths.seq) = (calls.run, calls.seq) AND 
 _SELECT = f"""
 SELECT {TIME}, arrived NOT NULL, {_DECIDED}, ended, run, '', seq, agent, server, tool, args, effect, coalesce(rule, ''),
     coalesce(reason, ''), coalesce(refusal, ''), coalesce(verdict, 'waiting'), coalesce(by, ''), proved,
-    coalesce(via, ''), coalesce(comment, ''), coalesce(outcome, ''), (SELECT json_group_array(path) {_PATHS})
+    coalesce(via, ''), coalesce(comment, ''), coalesce(outcome, ''),
+    (SELECT json_group_array(path) {_PATHS} AND {ONCE})
 FROM calls"""
 
 
@@ -145,6 +146,12 @@ class History:
         span = span.removeprefix("+") if query.runs else span
         return runs, self._db.execute(f"SELECT {columns} FROM calls WHERE {span} AND {where} {rest}", values).fetchall()
 
+    def runs_with(self, query: Query, *, reads: bool) -> list[Run]:
+        """The runs that have such a call, latest first. Without `reads`, only a write that was let through counts."""
+        writes = "" if reads else f"AND effect != 'read' AND NOT {REFUSED}"
+        runs, rows = self.select(query, "run", f"{writes} GROUP BY run")
+        return sorted((runs[id] for (id,) in rows), key=lambda run: -run.resumed)
+
     def agents(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT DISTINCT agent FROM calls WHERE agent > '' ORDER BY 1")]
 
@@ -167,8 +174,14 @@ class History:
     def _refresh(self, query: Query) -> dict[int, Run]:
         """The runs that may have such calls, by their ids in the index."""
         every = list_runs()
+        for key in set(query.runs) - {run.key for run in every}:
+            if not any(run.key.startswith(key) for run in every):
+                self._tell(f"no run has the key {key}; see `wardn runs`")
         if query.projects:
-            keys = {run.key for name in query.projects for run in _of_project(name, every)}
+            keys = set()
+            for name in query.projects:
+                keys |= (theirs := {run.key for run in _of_project(name, every)})
+                self._tell("" if theirs else f"no run is on record for the project {name}; see `wardn runs`")
             every = [run for run in every if run.key in keys]
         found = {}
         for run in every:
@@ -178,6 +191,8 @@ class History:
                 self._tell(index.refresh(query.since))
                 self._tell(self._missing_start(index, query.since))
                 found[index.id] = run
+        if gone := [run.key for run in found.values() if not os.path.exists(run.ledger) and run.state() != "running"]:
+            self._tell(f"{len(gone)} run(s) are left out because their ledgers are gone; the newest is {gone[-1]}")
         [self._revision] = self._db.execute("SELECT number FROM revision").fetchone()
         return found
 
@@ -186,7 +201,7 @@ class History:
         found = self._db.execute(f"SELECT {TIME} FROM calls WHERE run = ? AND seq = ?", (index.id, first)).fetchone()
         if first == 1 or (found and found[0] < since):
             return ""
-        return f"the calls of run {index.run.key} before seq {first} are in files that do not lie beside its ledger"
+        return f"the calls of run {index.run.key} before seq {first} are left out: a part is not beside its ledger"
 
     def _tell(self, problem: str) -> None:
         if problem and problem not in self._warned:

@@ -1,6 +1,6 @@
 """A call as the page shows it: its row's title, and its whole entry. A field that is empty is left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 from wardn.audit.calls import Ledger, outcome
@@ -12,6 +12,7 @@ from wardn.core.answers import is_text
 from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Files, Result, Reverted
 from wardn.guards.patches import patch_targets
+from wardn.ledger.runs import Run
 
 TITLE_WIDTH = 240
 VALUE_WIDTH = 60
@@ -28,6 +29,7 @@ class Diffs(Protocol):
 
 
 DiffsOf = Callable[[Ledger], Diffs]
+UndoneOf = Callable[[Run], Mapping[int, Entry]]  # the `undone` of each call that was taken back outside the ledger
 
 
 def title_of(args: dict[str, Any], project: str = "") -> str:

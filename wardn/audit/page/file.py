@@ -11,7 +11,7 @@ from typing import Any
 
 from wardn.audit.calls import Ledger
 from wardn.audit.page import VIEW
-from wardn.audit.page.entries import Diffs, Entry, amendment_of, particulars_of, traits_of
+from wardn.audit.page.entries import Diffs, Entry, UndoneOf, amendment_of, particulars_of, traits_of
 from wardn.audit.page.overview import Overview
 from wardn.audit.selection import Selection
 from wardn.audit.v1.masking import masked_batches
@@ -24,7 +24,7 @@ from wardn.core.recorded import Item, RecordedCall
 _IMPORT = re.compile(r'^import .*"\./(.+)";\n', re.MULTILINE)
 
 
-def write_page(ledger: Ledger, path: Path, selection: Selection, diffs: Diffs) -> int:
+def write_page(ledger: Ledger, path: Path, selection: Selection, diffs: Diffs, undone_of: UndoneOf) -> int:
     """Returns the number of attempts. The file appears only once the whole ledger has proved sound."""
     _check_replaceable(path)
     overview = Overview(ledger, selection)
@@ -32,7 +32,7 @@ def write_page(ledger: Ledger, path: Path, selection: Selection, diffs: Diffs) -
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as draft, open(draft, "w", encoding="utf-8", opener=private_opener) as file:
-            file.writelines(_pieces(ledger, overview, selection, diffs))
+            file.writelines(_pieces(ledger, overview, selection, diffs, undone_of))
     except OSError as error:
         raise WardnError(f"cannot write {path}: {error.strerror}") from None
     return overview.summary.totals.attempts
@@ -53,7 +53,9 @@ def _check_replaceable(path: Path) -> None:
         raise WardnError(f"--html {path} is {what}; name another file")
 
 
-def _pieces(ledger: Ledger, overview: Overview, selection: Selection, diffs: Diffs) -> Iterator[str]:
+def _pieces(
+    ledger: Ledger, overview: Overview, selection: Selection, diffs: Diffs, undone_of: UndoneOf
+) -> Iterator[str]:
     script = "".join(_modules("embedded.js", set()))
     parts = {
         "title": html.escape(printable(ledger.header.run_id)),
@@ -70,6 +72,8 @@ def _pieces(ledger: Ledger, overview: Overview, selection: Selection, diffs: Dif
     for items in masked_batches(ledger, results=True):
         overview.add(items)
         yield _block(_batch(items, selection, diffs, project))
+    if undone := undone_of(overview.run) if overview.run else {}:
+        yield _block({"kinds": [], "calls": [], "later": [{"seq": seq, "undone": how} for seq, how in undone.items()]})
     yield _block(overview.as_json()) + tail
 
 

@@ -1,6 +1,7 @@
 """The page's lists, from the index of all runs. Every function blocks."""
 
 import sqlite3
+from collections.abc import Mapping
 from typing import Any
 
 from wardn.audit.history.database import CHANGED, TIME
@@ -12,7 +13,7 @@ from wardn.ledger.runs import Run
 MOST_FOUND = 250_000
 
 _KIND = ("verdict", "outcome", "effect", "agent", "by", "proved")
-_ROW = (*_KIND, "seq", "server", "tool", "via", "refusal", "behind", "decided", "ended")
+_ROW = (*_KIND, "seq", "server", "tool", "via", "refusal", "behind", "decided", "ended", "undone")
 # A write that waited is listed where it took effect, so that the last write to a file is the one that stands.
 _EFFECT_TIME = f"CASE WHEN behind THEN coalesce(decided, {TIME}) ELSE {TIME} END"
 _EFFECT_ORDER = ("coalesce(behind, seq)", "coalesce(turn, 0)")
@@ -31,18 +32,19 @@ def found(history: History, query: Query) -> dict[str, Any]:
     return {"seqs": seqs, "times": times, "kind": kind, "kinds": kinds, "cut": len(rows) == MOST_FOUND}
 
 
-def rows(db: sqlite3.Connection, run: Run, seqs: list[int]) -> list[Entry]:
+def rows(db: sqlite3.Connection, run: Run, seqs: list[int], undone: Mapping[int, Entry]) -> list[Entry]:
     files = f"(SELECT count(*) FROM paths WHERE (paths.run, paths.seq) = (calls.run, calls.seq) AND seen AND {CHANGED})"
     selected = db.execute(
         f"SELECT args, {TIME}, arrived IS NULL, {files}, {', '.join(_ROW)} FROM calls "
         f"WHERE run = (SELECT id FROM runs WHERE key = ?) AND seq IN ({', '.join(map(str, seqs))})",
         (run.key,),
     )
-    return [
+    listed: list[Entry] = [
         _named(("time", "untimed", "files", *_ROW), values)
         | {"run": run.key, "host": run.host, "project": run.project, "title": title_of(loads(args), run.project)}
         for args, *values in selected
     ]
+    return [row | {"undone": undone[row["seq"]]} if row["seq"] in undone else row for row in listed]
 
 
 def _named(names: tuple[str, ...], values: list[Any]) -> Entry:

@@ -57,7 +57,7 @@ def newest_work(*, files_only: bool) -> Work:
     for run in (run for run in runs if not run.door.startswith("hook")):
         if not os.path.exists(run.ledger) or (newest and (run.ended or math.inf) < newest.started):
             continue
-        of_run, ledger = _of_run(run), Path(run.ledger)
+        of_run, ledger = spans_of(run), Path(run.ledger)
         undoable = _undoable(run)
         last = max([run.resumed, *(span.started for span in spans if of_run(span) and span.seq in undoable)])
         if folder and newest and of_run(newest):
@@ -81,7 +81,7 @@ def with_both_doors(work: Work) -> Work:
     with opened(work.store) as store:
         root, spans = store.recall("root", bytes) or b"", attribution.spans(store)
         newest = newest_call(store, root)
-        own = next((run for run in runs if newest and _of_run(run)(newest)), None)
+        own = next((run for run in runs if newest and spans_of(run)(newest)), None)
         if newest is None or own is None:
             return work
         hooks = [(run, _last_open(run)) for run in runs if run.host == own.host and run.door != "proxy"]
@@ -91,9 +91,9 @@ def with_both_doors(work: Work) -> Work:
 
         if len(sessions := callers(newest) if own.door == "proxy" else [own]) != 1:
             return work
-        ids, unsure = {span.id for span in filter(_of_run(sessions[0]), spans)}, dict[str, None]()
+        ids, unsure = {span.id for span in filter(spans_of(sessions[0]), spans)}, dict[str, None]()
         for run in (run for run in runs if run.host == own.host and run.door == "proxy"):
-            meanwhile = [span for span in filter(_of_run(run), spans) if sessions[0] in callers(span)]
+            meanwhile = [span for span in filter(spans_of(run), spans) if sessions[0] in callers(span)]
             undoable = _undoable(run) if meanwhile else set()
             for each in attribution.owned(store, root, meanwhile):
                 if each.span.seq in undoable and not each.named:
@@ -102,7 +102,7 @@ def with_both_doors(work: Work) -> Work:
                     ids.add(each.span.id)
                 elif run is not own and not each.change.undone_by and attribution.matters(store, each.change):
                     unsure[run.key] = None
-    for span in filter(work.calls or _of_run(own), spans):
+    for span in filter(work.calls or spans_of(own), spans):
         if sessions[0] in (found := callers(span)) or not found:  # a proxy may have served an earlier session too
             ids.add(span.id)
     return msgspec.structs.replace(work, calls=lambda span: span.id in ids, unsure=tuple(unsure))
@@ -120,9 +120,9 @@ def _but(test: Callable[[Span], bool], seqs: set[int], span: Span) -> bool:
     return test(span) and span.seq not in seqs
 
 
-def store_here() -> Path | None:
-    """The store of the nearest project that holds this folder."""
-    folders = (folder_of(os.fsencode(root)) for root in possible_roots(current_folder()))
+def store_here(start: str = "") -> Path | None:
+    """The store of the nearest project that holds this folder, by default the current one."""
+    folders = (folder_of(os.fsencode(root)) for root in possible_roots(start or current_folder()))
     return next((folder for folder in folders if (folder / "store.db").exists()), None)
 
 
@@ -130,7 +130,7 @@ def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:
     """The store that has a run's calls, and a test for them."""
     if (run := run_of(ledger)) is None:
         return None
-    of_run = _of_run(run)
+    of_run = spans_of(run)
     for folder in dict.fromkeys(filter(None, [store_here(), *store_folders()])):
         with opened(folder) as store:
             if any(map(of_run, attribution.spans(store))):
@@ -138,7 +138,7 @@ def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:
     return None
 
 
-def _of_run(run: Run) -> Callable[[Span], bool]:
+def spans_of(run: Run) -> Callable[[Span], bool]:
     """A ledger's name may have been another run's before, and it may have had another name."""
     path, inode = os.path.realpath(run.ledger), os.stat(run.ledger).st_ino
 

@@ -14,7 +14,7 @@ from wardn.audit.calls import Ledger
 from wardn.audit.history import database
 from wardn.audit.history.search import History, Query
 from wardn.audit.page import listing, lookup
-from wardn.audit.page.entries import DiffsOf, amendment_of, particulars_of, traits_of
+from wardn.audit.page.entries import DiffsOf, UndoneOf, amendment_of, particulars_of, traits_of
 from wardn.audit.page.overview import Overview
 from wardn.audit.selection import Selection
 from wardn.base.errors import WardnError
@@ -75,8 +75,8 @@ class Confirm(_Request):
 class HistoryDesk:
     """Answers one page. Only its latest preview can be confirmed, and only once."""
 
-    def __init__(self, diffs_of: DiffsOf) -> None:
-        self._diffs_of = diffs_of
+    def __init__(self, diffs_of: DiffsOf, undone_of: UndoneOf) -> None:
+        self._diffs_of, self._undone_of = diffs_of, undone_of
         self._threads = trio.CapacityLimiter(THREADS)
         self._overviews: dict[str, tuple[object, dict[str, Any]]] = {}
         self._previewed: dict[int, undo.Undo] = {}
@@ -135,14 +135,14 @@ class HistoryDesk:
     def _rows(self, asked: Rows) -> list[dict[str, Any]]:
         runs = [run for run in list_runs() if run.key in asked.seqs]
         with database.opened() as db:
-            return [row for run in runs for row in listing.rows(db, run, asked.seqs[run.key])]
+            return [row for run in runs for row in listing.rows(db, run, asked.seqs[run.key], self._undone_of(run))]
 
     def _call(self, asked: Call) -> dict[str, Any]:
         run = run_keyed(asked.run)
         ledger = Ledger(Path(run.ledger))
         (call, later), diffs = lookup.records_of(ledger, asked.seq), self._diffs_of(ledger)
         with database.opened() as db:
-            entry = next(iter(listing.rows(db, run, [asked.seq])), {"run": run.key})
+            entry = next(iter(listing.rows(db, run, [asked.seq], self._undone_of(run))), {"run": run.key})
         entry |= traits_of(call) | particulars_of(call, diffs, run.project)
         for item in later:
             entry |= amendment_of(item, diffs) or {}

@@ -9,13 +9,13 @@ import os
 import secrets
 import threading
 import webbrowser
+from collections.abc import Callable
 from importlib import resources
 
 import trio
 
 from wardn.audit.history import retention
 from wardn.audit.page import VIEW
-from wardn.audit.page.entries import DiffsOf
 from wardn.review import loopback, protocol
 from wardn.review.client import Scope, open_hub
 from wardn.review.handshake import HANDSHAKE_S, FirstRequest, Socket, accept_socket
@@ -38,6 +38,8 @@ _HEADERS = [
     ("Cross-Origin-Resource-Policy", "same-origin"),
 ]
 
+NewDesk = Callable[[], history.HistoryDesk]
+
 
 async def serve_page(
     scope: Scope,
@@ -46,13 +48,13 @@ async def serve_page(
     port: int | None,
     launch: bool,
     new_token: bool,
-    diffs_of: DiffsOf,
+    new_desk: NewDesk,
 ) -> None:
     """`named` says that `by` was given for this start, and so replaces any name that was typed on the page before."""
     scope.runs()  # a bad address is an error now, not on the page
     with addresses.listening(port, new_token) as (listener, token):
         port = loopback.port_of(listener)
-        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, diffs_of)
+        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, new_desk)
         url = f"http://{loopback.HOST}:{port}/"
         print(f"Review at {url}#{token}")
         print(
@@ -73,8 +75,8 @@ def _has_desktop() -> bool:
 
 
 class _Site:
-    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, diffs_of: DiffsOf) -> None:
-        self._diffs_of = diffs_of
+    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, new_desk: NewDesk) -> None:
+        self._new_desk = new_desk
         self._scope = scope
         self._welcome = protocol.encode({"type": "welcome", "by": by, "naming": naming, "token": token})
         self._port = port
@@ -139,7 +141,7 @@ class _Site:
             async def look_back(text: str) -> None:
                 await socket.send(await desk.answer(text))
 
-            desk = history.HistoryDesk(self._diffs_of)
+            desk = self._new_desk()
             hub.follow()
             nursery.start_soon(show_life)
             nursery.start_soon(pass_updates)

@@ -13,6 +13,11 @@ const NO_RESULT = {
   other: "No result is on record. The call may still be running, or its host may have stopped it.",
 };
 
+function undoneWords(undone) {
+  if (undone.by) return `${undone.by} (${proofWords(undone)}) has undone this call.`;
+  return undone.partly ? "Some of this call's changes have been undone." : "This call has been undone.";
+}
+
 // `actions` has `close`, `open` for another seq of the run, and perhaps `showRun` and `undo`.
 export function entryNodes(call, shortages, actions) {
   const link = (seq) => button(`#${seq}`, () => actions.open(seq), "more");
@@ -23,7 +28,7 @@ export function entryNodes(call, shortages, actions) {
     state === "open" && ["", NO_RESULT[call.outcome || call.verdict] ?? NO_RESULT.other],
     call.ranAs && ["info", "An identical call ran in its place: ", link(call.ranAs)],
     call.behind && ["info", "It waited, and took effect only after ", link(call.behind), "."],
-    call.undone && ["info", `${call.undone.by} (${proofWords(call.undone)}) has undone this call.`],
+    call.undone && ["info", undoneWords(call.undone)],
     ...shortages.filter((each) => each.used_up_by === call.seq).map((each) => ["", `This call used up ${limitWords(each)}.`]),
   ].filter(Boolean);
   const mayUndo = actions.undo && call.effect !== "read" && ["ran", "failed", "open"].includes(state);

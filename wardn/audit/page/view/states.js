@@ -20,7 +20,7 @@ export const isApproved = ({ verdict, outcome }) => verdict === "approved" || (v
 export function stateWords(call) {
   if (STOPPED.includes(call.verdict)) return call.verdict;
   if (call.verdict === "asked" && !call.outcome) return "declined or unanswered";
-  if (call.undone) return "undone";
+  if (call.undone) return call.undone.partly ? "partly undone" : "undone";
   return ENDINGS[call.outcome] ?? { open: "no result", twin: "twin" }[stateOf(call)] ?? stateOf(call);
 }
 
