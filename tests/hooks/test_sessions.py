@@ -290,6 +290,15 @@ def test_an_agent_in_a_subfolder_cannot_switch_its_hooks_off(host, path, project
     assert agent.shell("echo {} > .vscode/settings.json; echo {} > fixtures/.claude/settings.json") == ""
 
 
+def test_a_settings_folder_is_not_made_out_of_another_folder(project):
+    agent = Agent(project, policy=allow_all())
+    for command in ("ln -s staged .claude", "mv staged .claude/", "cp -r staged ./.claude", "git clone staged .claude"):
+        assert "would change wardn's own" in agent.shell(command), command
+    assert agent.shell("mkdir -p .claude/commands && cp -r skills .claude/") == ""
+    (project / ".claude").mkdir()
+    assert agent.shell("cp -r skills .claude/; mv commands .claude") == ""
+
+
 def test_a_session_masks_the_projects_env_values_its_calls_own_secrets_and_named_values(project):
     first, second, third, fourth = (jumble(32, seed=seed) for seed in range(4))
     (project / ".env").write_text(f"SHOP_KEY={first}\n")

@@ -1,5 +1,7 @@
 """What an agent may not do under any policy: go above its skill's floor, or switch the hooks and the skill off."""
 
+import os
+import posixpath
 import re
 from functools import lru_cache
 
@@ -8,6 +10,7 @@ from wardn.core.own_files import CHANGES, OwnFiles
 from wardn.hooks import tools
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import HOOK_HOSTS, all_hosts
+from wardn.policy import paths
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Policy
@@ -21,6 +24,7 @@ _HOST_SETTINGS = re.compile(
     rf"(?:^|[\s/'\"])(?:{_PROGRAMS})(?:@\S{{1,32}})? "
     r"(?:mcp (?:add|remove|enable|disable)|features (?:enable|disable)|hooks migrate)\b(?!\S{0,32} (?:--help|-h)$)"
 )
+_BRINGS = re.compile(r"(?:ln|mv|cp|rsync|ditto|scp|git clone|git worktree add) ")
 _ALLOWS = {
     "pure": "only built-in tools that read, and shell commands that provably only read",
     "bounded": "only built-in tools, and shell commands that provably only read",
@@ -49,6 +53,21 @@ def touches(call: Call, files: tuple[str, ...], state: tuple[str, ...] = ()) -> 
     """The guard on wardn's own files, for a call that is decided by a governor which does not know these."""
     book = _effects_only()
     return _own_files(files, state).veto(call, dumps(call.args), book.rule(call), book)
+
+
+def brings_folder(subject: Subject, files: tuple[str, ...]) -> str:
+    """A folder for one of these files that a command would make out of another, with whatever that one holds."""
+    folders = {paths.folded(folder): folder for folder in map(posixpath.dirname, files)}
+    for command in (each for outer in subject.classification.commands for each in outer.unfolded()):
+        written = subject.operands(command.changes)
+        changed = [paths.folded(each) for path in written for each in paths.absolute(path, subject.call.place)]
+        if command.text.startswith("mkdir "):
+            folders = {key: each for key, each in folders.items() if not any(paths.is_within(p, key) for p in changed)}
+        elif any(map(_BRINGS.match, (command.text, *command.aliases))):
+            made = (folders.get(path.rstrip("/")) for path in changed)
+            if any(folder and not os.path.lexists(folder) for folder in made):
+                return CHANGES
+    return ""
 
 
 _own_files = lru_cache(maxsize=256)(OwnFiles)

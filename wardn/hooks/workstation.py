@@ -42,6 +42,8 @@ def prepare(event: HookEvent, masked_here: bool = True) -> bool:
         call.disk, unread = look(call, argument)
         event.disk = call.disk = with_excused(call, argument, event.project, masked_here)
         event.veto = unread or vetoes.veto(event, call, active.find(event.project, event.cwd))
+        if argument and not event.veto:
+            event.veto = vetoes.brings_folder(Subject(call, argument), _settings_files(event.project, event.host_name))
         if argument and not masked_here and not event.veto:  # a remote governor cannot ask this machine's git
             event.veto = look_at_git(Subject(call, argument), _settings_files(event.project, event.host_name))
         if proxied and not event.veto:
