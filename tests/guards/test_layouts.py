@@ -407,6 +407,7 @@ def _rows(opening, row, closing=""):
 
 EXPORTS = {
     "csv": _rows("id,email,api_key,plan\n", "{n},u{n}@example.com,{cell},pro\n"),
+    "narrow": _rows("email,password\n", "u{n}@example.com,{cell:.12}\n"),
     "psql": _rows("id | email | api_key\n---+---+---\n", "{n} | u{n}@example.com | {cell}\n"),
     "html": _rows("<table><tr><th>id</th><th>token</th></tr>", "<tr><td>{n}</td><td>{cell}</td></tr>\n", "</table>"),
     "json": _rows("[", '{{"id": {n}, "email": "u{n}@example.com", "plan": "pro", "api_key": "{cell}"}},', "{}]"),

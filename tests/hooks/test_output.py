@@ -85,6 +85,17 @@ def test_a_slow_command_in_codex_is_masked_while_it_runs(shell, project, home):
     assert agent.secrets() == [(1, False)]
 
 
+@pytest.mark.parametrize(("header", "row"), [("id,api_key,plan", "{},{},pro"), (" id | token\n---+---", " {} | {}")])
+def test_a_tables_header_holds_for_rows_that_come_much_later(header, row, project, home):
+    keys = [jumble(32, seed=seed) for seed in range(1501)]
+    save(project / "rows", f"connected\n{header}\n" + "".join(f"{row.format(*each)}\n" for each in enumerate(keys[1:])))
+    save(project / "other", f"\n{row.format(1, keys[0])}\n")
+    parts = "head -500 rows; sleep .2; sed -n 501,1000p rows; sleep .2; tail -n +1001 rows; sleep .2; cat other"
+    output = Codex(project, home).run(parts)[0].decode()
+    assert [number for number, key in enumerate(keys) if key in output] == [0]
+    assert output.count("[masked:") == 1500
+
+
 def test_a_secret_that_is_printed_in_two_parts_is_not_given_away(project, home):
     save(project / "pem", PEM + "-----END RSA PRIVATE KEY-----\n")
     output, _ = Codex(project, home).run(

@@ -6,7 +6,7 @@ character once the text is JSON-escaped. Encoders escape control characters, all
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from json import dumps
 from typing import NamedTuple
@@ -28,6 +28,10 @@ class Finding(NamedTuple):
 
     def moved(self, by: int) -> "Finding":
         return Finding(self.start + by, self.end + by, self.label)
+
+
+def bytes_in(findings: Iterable[Finding | None]) -> int:
+    return sum(each.end - each.start for each in findings if each)
 
 
 Look = Callable[[bytes, int], Finding | None]

@@ -27,6 +27,11 @@ class Work:
         """So many bytes have turned out to be ordinary text. Each is worth a step."""
         self._steps -= size
 
+    def pass_row(self, size: int, secret_bytes: int) -> None:
+        """A table's row is ordinary text unless it is little but secrets."""
+        if not secret_bytes or size >= APART or size - secret_bytes >= APART // 4:
+            self.pass_over(max(size, APART) if secret_bytes else size)
+
     def spend(self, steps: int) -> None:
         if self._steps + steps > self._limit:
             raise TooMuchWork

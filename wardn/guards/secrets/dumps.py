@@ -2,11 +2,11 @@
 
 from functools import lru_cache
 
-from wardn.guards.clues import Finding, Layout, Pattern, Reading
+from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.lines import Lines
 from wardn.guards.secrets.names import kind_of_name, name_ending
 from wardn.guards.secrets.pairs import Name, Tie, secret_under
-from wardn.guards.work import APART, LOOK, Work
+from wardn.guards.work import LOOK, Work
 
 _LONGEST_LIST, _LONGEST_VALUE = 4096, 1 << 17
 _SPACE = r"(?>\s|\\+[nrt])*+"
@@ -46,8 +46,7 @@ def _inserted(text: bytes, at: int, _floor: int, work: Work) -> Reading:
                 break
         else:
             work.spend(min(len(text) - at, _LONGEST_VALUE) // 100)
-        if len(found) == known or at - row.start() >= APART:
-            work.pass_over(at - row.start())
+        work.pass_row(at - row.start(), bytes_in(found[known:]))
     return Reading(found, at)
 
 
@@ -66,8 +65,7 @@ def _copied(text: bytes, at: int, floor: int, work: Work) -> Reading:
         for column, name in names.items():
             if secret := secret_under(name, text[starts[column] : ends[column]]):
                 found.append(secret.moved(starts[column]))
-        if len(found) == known or at - start >= APART:
-            work.pass_over(at - start)
+        work.pass_row(at - start, bytes_in(found[known:]))
     return Reading(found, at)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading
+from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
@@ -13,7 +13,7 @@ from wardn.guards.secrets.values import (
     looks_generated,
     mixes_letters_and_digits,
 )
-from wardn.guards.work import APART, LOOK, Work
+from wardn.guards.work import LOOK, Work
 
 Span = tuple[int, int]
 
@@ -111,6 +111,8 @@ def _columns(
             is_ruled = is_ruled or not done
             continue
         cells = _cells(shape, text, start, end) if end - start <= _LONGEST_ROW else []
+        if len(cells) + 1 == len(parts) == len(titles) and not parts[-1]:
+            cells.append((end, end))
         work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
         # A data frame is set flush right, and its index has no title.
         flush = [(edges[cell[1] - start], cell) for cell in cells if cell[1] - start in edges]
@@ -127,8 +129,7 @@ def _columns(
                 break
             if telling and len(cells) == len(titles) and _splits_alike(text, telling, under):
                 harmless.add((len(parts), telling))
-        if not any(in_row) or end - start >= APART:
-            work.pass_over(end - start)
+        work.pass_row(end - start, bytes_in(in_row))
         found += filter(None, in_row)
         done, misfits = end, 0
     return Reading(found, done)

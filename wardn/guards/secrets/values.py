@@ -20,7 +20,7 @@ _REFERENCE = Pattern(
 )
 _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
 _EXAMPLE = Pattern(
-    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|[_-]here$|xxxx|\*\*\*|\.\.\."
+    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|[_-]here$|(?-i:xxxx|XXXX)|\*\*\*|\.\.\."
     r"|\xe2\x80[\xa6\xa2]|change[_-]?(?:me|this|it)(?![a-z0-9])"
     r"|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$|(?-i:EXAMPLE(?:KEY)?)$"
     r"|^(?:wrong|invalid|incorrect|bad|fake|dummy|mock|not_?a)[a-z0-9_-]{0,8}?(?:pass(?:word)?|secret|token|key)[0-9!]{0,4}$"
@@ -80,7 +80,7 @@ def is_location(value: bytes) -> bool:
 def _mixes_cases_evenly(value: bytes) -> bool:
     """In one word of code, far fewer letters are capitals, or all are."""
     upper, lower = (len(value) - len(value.translate(None, each)) for each in (_CAPITALS, _CAPITALS.lower()))
-    return value.isalnum() and lower < 1.7 * upper < 7 * lower
+    return value.isalnum() and upper >= 9 and lower < 2.4 * upper < 10 * lower
 
 
 def looks_generated(value: bytes) -> bool:

@@ -18,8 +18,29 @@ GATHER_S = 0.05  # output waits this long for more, so that a secret of several 
 PIECE_BYTES = 1 << 20
 EARLIER_BYTES = 8 << 10  # more than the longest private key
 _WORD_BACKWARDS = re.compile(rb"[^\s\w]*+\w\S*+|")
+# Loosely, a table's header: a line without numbers, one of whose cells may name a secret. The masker has the last word.
+_WITHOUT_NUMBERS = re.compile(rb"(?m)^(?:[^0-9\n]++|(?<=[a-z])[0-9]{1,3}+\b){1,64}+\n")
+_NAMES_A_COLUMN = re.compile(rb"(?i)(?:pass\w{0,6}|pwd|secret|token|credential|key)[\"`]?(?:[,;\t<)\r\n]| ?[ |\xe2])")
 _PROMPT_ENDS = b">:?])"
 _WITHHELD = b"[wardn withheld output that it could not check for secrets]\n"
+
+
+class Earlier:
+    """What a piece of output is read after: the latest output, under the header of a table that may still go on."""
+
+    def __init__(self) -> None:
+        self._header = self._output = b""
+
+    def before(self, piece: bytes) -> bytes:
+        older, latest = self._output[:-EARLIER_BYTES], self._output[-EARLIER_BYTES:]
+        if older:
+            rest, line_break, rows = latest.partition(b"\n")
+            _, gap, paragraph = (older + rest + line_break).rpartition(b"\n\n")
+            lines = (line for line in reversed(_WITHOUT_NUMBERS.findall(paragraph)) if len(line) <= EARLIER_BYTES)
+            self._header = next(filter(_NAMES_A_COLUMN.search, lines), b"" if gap else self._header)
+            latest = rows if self._header and line_break else latest
+        self._output = latest + piece
+        return self._header + latest
 
 
 class Masker:
@@ -29,12 +50,11 @@ class Masker:
         self._session, self._about = session, {"call": call, "line": line}
         self._channel: Channel | None = None
         self._alone = False
-        self._earlier = b""
+        self._earlier = Earlier()
         self._masking = None
 
     def mask(self, data: bytes) -> bytes:
-        earlier, piece = self._earlier.decode(errors="replace"), data.decode(errors="replace")
-        self._earlier = (self._earlier + data)[-EARLIER_BYTES:]
+        earlier, piece = self._earlier.before(data).decode(errors="replace"), data.decode(errors="replace")
         try:
             if (masked := self.tell(earlier=earlier, output=piece)) is None:
                 masked = self._mask_alone(earlier, piece)
