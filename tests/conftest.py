@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from tests.judge.model import ScriptedModel
@@ -5,6 +9,22 @@ from tests.review.stage import Run
 from tests.support.remote import sdk_remote
 from wardn.base.errors import WardnError
 from wardn.cli.app import build
+
+_IMPORT_ALL = """
+import contextlib, importlib, pkgutil, wardn
+for module in pkgutil.walk_packages(wardn.__path__, "wardn."):
+    with contextlib.suppress(ImportError):  # an extra that is not installed
+        importlib.import_module(module.name)
+"""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode():
+    """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile wardn and its libraries anew."""
+    if sys.dont_write_bytecode:
+        subprocess.run(
+            [sys.executable, "-c", _IMPORT_ALL], env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""}, check=True
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,10 @@
 """The commands in docs/audit.md and docs/ci.md, run as they are written."""
 
+import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sysconfig
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.audit.ledgers import command
 from tests.support.npm import npm_server
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -27,12 +30,26 @@ def bash(script, folder):
     return subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True, timeout=100)
 
 
+def run_line(line, folder, code=0):
+    """What it prints. An audit command that needs nothing of the shell runs in this process, which is quicker."""
+    if re.fullmatch(r"wardn (runs|log|replay|diff|report) [\w ./:'-]*", line):
+        with contextlib.chdir(folder):
+            return command(*shlex.split(line)[1:], expect=code)
+    done = bash(line, folder)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_the_audit_page(tmp_path):
-    script = re.sub(r"(.*)  # exit (\d)", r"code=0; \1 || code=$?; test $code = \2", "".join(blocks("audit.md", "sh")))
-    done = bash(script, tmp_path)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "the seal is signed by this key" in done.stdout.splitlines()[-1]
+def test_the_audit_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks("audit.md", "sh")).splitlines():
+        line, _, code = line.partition("  # exit ")
+        if line.startswith("cd "):
+            monkeypatch.chdir(line.removeprefix("cd "))
+        else:
+            printed = run_line(line, Path.cwd(), int(code or 0))
+    assert "the seal is signed by this key" in printed.splitlines()[-1]
 
 
 def test_the_workflow_passes_on_another_checkout_and_fails_on_drift(tmp_path):
@@ -51,8 +68,8 @@ def test_the_workflow_passes_on_another_checkout_and_fails_on_drift(tmp_path):
     install, check, what_if, run, compare, report = re.findall(r"^ +run: (.*)", blocks("ci.md", "yaml")[0], re.M)
     assert install.startswith('pip install "$WARDN"')
     (ci / "agent.py").write_text(agent.replace("this week", "today"))
-    done = bash("\n".join([check, what_if, run, compare, report]), ci)
-    assert done.returncode == 0, done.stdout + done.stderr
+    for line in (check, what_if, run, compare, report):
+        run_line(line, ci)
     assert "ledgers match" in (ci / "summary").read_text()
     assert "today" in (ci / "NOTES.md").read_text()
     assert (ci / "report.html").exists()

@@ -1,5 +1,6 @@
 """`wardn report --html`, in a real Chromium and Firefox."""
 
+import functools
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 
 from tests.audit.ledgers import EVERY_KIND, HOSTILE, SECRET, command, forge, get, lines_of, put, record
 from tests.support.browser import each_browser as each_browser
+from tests.support.browser import shared_tab as shared_tab
 from tests.support.browser import tab as tab
 from tests.support.client import eventually
 from tests.support.door import said
@@ -261,10 +263,19 @@ def test_a_run_with_no_calls(visit, tmp_path):
     expect(visit(record(tmp_path / "run", policy(), [])).locator("#rows")).to_have_text("No calls to show.")
 
 
-def test_100_000_calls(visit, tmp_path):
-    header, attempt, _ = lines_of(record(tmp_path / "run", ALLOW, [("get", {})]))[:3]
+@functools.cache
+def long_page(base):
+    """Made once, for both browsers."""
+    (folder := base / "long").mkdir()
+    header, attempt, _ = lines_of(record(folder / "run", ALLOW, [("get", {})]))[:3]
     calls = (attempt | {"seq": n, "server": f"s{n % 3}", "args": {"key": f"k{n}."}} for n in range(1, 100_001))
-    page = visit(forge(tmp_path / "run", [header, *calls]))
+    command("report", "--ledger", forge(folder / "run", [header, *calls]), "--html", folder / "page.html")
+    return (folder / "page.html").as_uri()
+
+
+def test_100_000_calls(tab, tmp_path_factory):
+    page = tab
+    page.goto(long_page(tmp_path_factory.getbasetemp()))
     expect(page.locator("#count")).to_have_text("1–100 of 100,000 calls")
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
     page.get_by_label("Next page").click()

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.audit.ledgers import FIXTURES, SECRET, command, get, put, record
 from tests.review.stage import web
 from tests.support.browser import each_browser as each_browser
+from tests.support.browser import shared_tab as shared_tab
 from tests.support.browser import tab as tab
 from tests.support.client import eventually, proxy, text_of
 from tests.support.old_wardn import KV_SERVER
@@ -30,16 +31,33 @@ from tests.support.reverting import kv_policy
 from tests.support.serve import Served
 from wardn.core.events import Decided
 from wardn.core.records import Approval
-from wardn.ledger.runs import list_runs
+from wardn.ledger.runs import LOG_NAME, list_runs
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """One `review web` for all of these tests: its state folder, and its link."""
+    home = tmp_path_factory.mktemp("state")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARDN_HOME", str(home))
+        with web("--by", "ana") as link:
+            yield home, link
+
+
+@pytest.fixture(autouse=True)
+def wardn_home(site):
+    """Each test finds no run on record there, and no agent's token."""
+    home, _ = site
+    (home / LOG_NAME).unlink(missing_ok=True)
+    shutil.rmtree(home / "tokens", ignore_errors=True)
+    return home
 
 
 @pytest.fixture
-def page(tab):
-    with web("--by", "ana") as link:
-        tab.goto(link)
-        expect(tab.locator("#link")).to_have_text("Live")
-        yield tab
-        tab.goto("about:blank")
+def page(tab, site):
+    tab.goto(site[1])
+    expect(tab.locator("#link")).to_have_text("Live")
+    return tab
 
 
 @pytest.fixture

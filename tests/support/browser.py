@@ -30,15 +30,23 @@ def each_browser(request):
         yield _launch(playwright, request.param)
 
 
-@pytest.fixture
-def tab(each_browser):
-    """A page, which fails the test if it has an error or asks another origin for anything."""
-    context, faults = each_browser.new_context(viewport={"width": 1400, "height": 900}), []
-    page = context.new_page()
+@pytest.fixture(scope="module")
+def shared_tab(each_browser):
+    """One for all of a module's tests, since each new one starts a process. With it comes the list of its faults."""
+    page, faults = each_browser.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda note: note.type == "error" and "WebSocket" not in note.text and faults.append(note.text))
     own = ("file:", "data:", "http://127.0.0.1:", "ws://127.0.0.1:")
     page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+    return page, faults
+
+
+@pytest.fixture
+def tab(shared_tab):
+    """A blank page, which fails the test if it has an error or asks another origin for anything."""
+    page, faults = shared_tab
+    faults.clear()
+    page.set_viewport_size({"width": 1400, "height": 900})
     yield page
-    context.close()
+    page.goto("about:blank")
     assert not faults
