@@ -271,6 +271,21 @@ def test_a_start_in_the_future_is_refused_rather_than_found_empty(cli, words):
     assert time_span(soon, ahead=True)[0] > time.time()
 
 
+async def test_a_part_or_its_times_that_come_back_late_are_read(shop, log):
+    async with open_door(POLICY, shop / "run.jsonl", rotate_mb=0.002) as door:
+        for _ in range(12):
+            await door.call("echo")
+    first, second = (part_path(shop / "run.jsonl", number) for number in (1, 2))
+    kept, times = first.read_bytes(), first.with_suffix(".jsonl.times")
+    times.rename(shop / "away")
+    first.write_bytes(second.read_bytes())
+    assert 1 not in log() and 1 not in log()
+    first.write_bytes(kept)
+    assert sorted(log()) == [*range(1, 13)] and not all(log(show="timed"))
+    (shop / "away").rename(times)
+    assert log(show="timed") == [True] * 12
+
+
 async def test_what_a_search_could_not_look_at_is_named(shop):
     async with open_door(POLICY, shop / "run.jsonl") as door:
         await door.call("echo")

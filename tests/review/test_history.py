@@ -33,6 +33,13 @@ from wardn.core.events import Decided
 from wardn.core.records import Approval
 from wardn.ledger.runs import LOG_NAME, list_runs
 
+ROWS_TO_PRINT = """() => {
+  dispatchEvent(new Event("beforeprint"));
+  const count = document.querySelectorAll("#rows .row").length;
+  dispatchEvent(new Event("afterprint"));
+  return count;
+}"""
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -186,6 +193,7 @@ def test_a_sessions_diffs_and_an_undo_of_only_what_was_previewed(page, session):
     }
     expect(page.locator("#rows .state")).to_have_text(["undone", "ran"])
     expect(page.locator("#entry")).to_contain_text("This call has been undone.")
+    expect(page.locator("#entry .undo")).to_have_text("Undo from here on…")
     key = list_runs()[0].key
     command("revert", "--run", key, "--only", 1, "--path", folder / "a.txt", "--yes")
     page.reload()
@@ -248,4 +256,5 @@ def test_print_has_the_rows_of_every_page(page, tmp_path):
     record(tmp_path / "run", policy(default="allow"), [put(f"key-{n}") for n in range(130)])
     look_back(page)
     expect(seqs(page)).to_have_count(100)
-    eventually(lambda: re.findall(r"key-(\d+)", printed(page)) == [*map(str, range(129, -1, -1))])
+    eventually(lambda: page.evaluate(ROWS_TO_PRINT) == 130)  # the later pages load in the background
+    assert re.findall(r"key-(\d+)", printed(page)) == [*map(str, range(129, -1, -1))]

@@ -1,6 +1,8 @@
 """Bringing the index up to date with a run's files. Each pass reads only what was added since the last."""
 
 import contextlib
+import glob
+import hashlib
 import itertools
 import math
 import os
@@ -99,13 +101,15 @@ class RunIndex:
         return max([journaled or 0, *(part.last for part in parts)]), sum(part.refusals for part in parts), files
 
     def _stamp(self, *, is_cut: bool) -> str:
-        """It changes whenever a file does. The folder's time shows parts that were archived, or brought back."""
+        """It changes whenever a file does. Earlier parts may be archived, brought back or written over."""
         ledger, found = self._ledger, []
-        for path in [ledger, journal_path(ledger), times_path(ledger), *[ledger.resolve().parent] * is_cut]:
+        real = ledger.resolve()
+        earlier = sorted(real.parent.glob(f"{glob.escape(real.stem)}.part-*")) if is_cut else []
+        for path in [ledger, journal_path(ledger), times_path(ledger), *earlier]:
             with contextlib.suppress(OSError):
                 status = os.stat(path)
                 found.append((status.st_ino, status.st_size, status.st_mtime_ns))
-        return repr(found)
+        return hashlib.sha256(repr(found).encode()).hexdigest()
 
     def _read_all(self, since: float) -> None:
         live = LedgerReader(self._ledger) if self._ledger.is_file() else None
@@ -131,7 +135,8 @@ class RunIndex:
         known = self._db.execute("SELECT * FROM parts WHERE run = ? AND name = ?", (self.id, name)).fetchone()
         part, status = Part(*known) if known else new, os.stat(reader.path)
         unchanged = part.size == status.st_size
-        if unchanged and (part.newest < since if part.dropped else part.finished):
+        times_came_back = not part.times_size and times_path(reader.path).exists()
+        if unchanged and (part.newest < since if part.dropped else part.finished and not times_came_back):
             return None
         if known and (part.dropped or not reader.skip_to(Position(part.size, part.lines, part.head))):
             forget(self._db, part)

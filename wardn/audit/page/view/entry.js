@@ -49,7 +49,7 @@ export function entryNodes(call, shortages, actions) {
       call.cost && ["Cost", number(call.cost)],
     ]),
     ...cautions.map(([tone, ...text]) => el("p", `caution ${tone}`, text)),
-    mayUndo && el("p", "undo", button("Undo this call…", () => actions.undo({ first: call.seq, last: call.seq })), button("Undo from here on…", () => actions.undo({ first: call.seq }))),
+    mayUndo && el("p", "undo", (!call.undone || call.undone.partly) && button("Undo this call…", () => actions.undo({ first: call.seq, last: call.seq })), button("Undo from here on…", () => actions.undo({ first: call.seq }))),
     ...(isEdit ? [...changes, ...args] : [...args, ...changes]),
     ...resultNodes(call),
   ].filter(Boolean);
