@@ -28,6 +28,9 @@ LAYOUTS = (
     ("<table><tr><th>password</th></tr>", "<tr><td>§§§</td></tr>"),
     *(("INSERT INTO t (id, password) VALUES ", row) for row in ("(1,'§§§'),", "(1,2),")),
     ("COPY t (id, password) FROM stdin;\n", "1\t§§§\n"),
+    *(("password\n", row) for row in ("§§§§\n", " \n")),
+    ("user,password\n", 'a,"b\n'),
+    ('{"columns": ["password"], "rows": [', '["§§§"],'),
     ("password=a1b2c3\n", "a1b2c3 "),
 )
 

@@ -371,6 +371,16 @@ def test_one_of_very_many_secrets_is_still_masked_where_it_is_repeated():
         "COPY public.users (name, api_key, plan) FROM stdin;\nb\t\\N\tpro\na\t§\tpro\n\\.\n",
         "   id user" + " " * (len(TOKEN) - 5) + "api_key\n0   1    a  §",
         " api_key | name\n---------+-----\n | ann\n § | bob\n",
+        "\ufeffid,email,api_key\r\n1,a@example.com,§\r\n",
+        '\ufeff"token","id"\r\n"§","1"\r\n',
+        "Prénom,Price (USD),password\nAnn,3,§\n",
+        "api_key\n§\nNULL\n§\n",
+        "     api_key     \n-----------\n §\n \n §\n(3 rows)\n",
+        "id\tapi_key\temail\n1\t\tuser1@example.com\n2\t§\tuser2@example.com\n",
+        "api_key|id\n|1\nNULL|2\n§|3\n",
+        "NAME   API_KEY\nann\nbob\ncy\ndee\neve    §\n",
+        'id,note,api_key\n1,"one\n\ntwo",§\n2,5" disk,§\n3,x,§\n',
+        "".join(f"column_{n}," for n in range(200)) + "api_key\n" + "1," * 200 + "§\n",
         "<key>Password</key>\n\t<string>§</string>",
         '{"range": "A1:B3", "values": [["User", "API key", "Plan"], ["ann", "", "pro"], ["bob", "§", "pro"]]}',
     ],
@@ -389,6 +399,7 @@ def test_a_column_is_read_as_databases_frames_and_spreadsheets_print_it(template
         "INSERT INTO users (name, password) VALUES ('ann2', 'password')",
         f"COPY t (a, token) FROM stdin;\n\\.\nx\t{TOKEN}\n",
         "id,token,pos\n1,internationalization,NN\n2,well-known,JJ\n",
+        "Password\n--------\n\nargon2id\n",
         '{"password": "Palavra-passe"}',
     ],
 )
@@ -407,6 +418,10 @@ def _rows(opening, row, closing=""):
 
 EXPORTS = {
     "csv": _rows("id,email,api_key,plan\n", "{n},u{n}@example.com,{cell},pro\n"),
+    "tsv": _rows("id\tapi_key\temail\n", "{n}\t{cell}\tu{n}@example.com\n"),
+    "rows": _rows('{"columns": ["id", "email", "token"], "rows": [', '[{n}, "u{n}@example.com", "{cell}"],', "[]]}"),
+    "xml": _rows("", "<user><id>{n}</id><mail>u{n}@example.com</mail><api_key>{cell}</api_key></user>\n"),
+    "expanded": _rows("", "-[ RECORD {n} ]---\nid      | {n}\nemail   | u{n}@example.com\napi_key | {cell}\n"),
     "narrow": _rows("email,password\n", "u{n}@example.com,{cell:.12}\n"),
     "psql": _rows("id | email | api_key\n---+---+---\n", "{n} | u{n}@example.com | {cell}\n"),
     "html": _rows("<table><tr><th>id</th><th>token</th></tr>", "<tr><td>{n}</td><td>{cell}</td></tr>\n", "</table>"),
@@ -426,6 +441,11 @@ def test_a_large_export_comes_through_with_only_its_secrets_masked(form, every):
     result = screen.masking(1).mask(EXPORTS[form](keys))
     is_right = re.sub(r"\[masked:(?!unread).*?\]", "§", result) == EXPORTS[form]([key and "§" for key in keys])
     assert is_right, result[:200]
+
+
+def test_a_long_column_without_secrets_passes():
+    text = "api_key\n" + "NULL\n" * 100_000
+    assert screen.masking(1).mask(text) is text
 
 
 def test_rows_that_repeat_hide_no_secret_behind_a_quoted_comma():

@@ -147,7 +147,7 @@ _UP_TO_QUOTE = (
 )
 # Not a comparison, a common type, a call, an attribute or a plain argument.
 _UP_TO_BARE = (
-    r"(?<!,)(?![=:]|[a-z_]{4,}[,)(\[]| +[$@]?[A-Za-z_.]{4,}[,;)(\[]"
+    r"(?<!,)(?![=:]|</|[a-z_]{4,}[,)(\[]| +[$@]?[A-Za-z_.]{4,}[,;)(\[]"
     r"| *(?:self|this)\.| *(?:None|null|str|[Tt]rue|[Ff]alse)\b"
     rf"| +(?:string|\w*password)\b){_BLANK}*+(?!\\+[nr\"']|[\"'])"
 )

@@ -84,8 +84,9 @@ def bracketed(text: bytes, start: int, work: Work) -> tuple[Any, int]:
             field_start = token.start()
             continue
         elif token["quote"] or token["word"]:
-            if key and at - start > _LONG_DATA and 2 < len(stack) < _USUAL_DEPTH:
-                work.pass_over(at - field_start + 4)
+            is_field = len(stack) > 2 if key else len(stack) > 3 and bool(stack[-1])  # of a record, or of a row
+            if is_field and at - start > _LONG_DATA and len(stack) < _USUAL_DEPTH:
+                work.pass_over(at - field_start + 4 if key else len(token[0]) + 12)
             _add(stack[-1], key, _scalar(text, token, Form.CODE))
         else:
             continue

@@ -25,13 +25,14 @@ _NAME_THEN_ROW_END = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] [\\\"\w][\\\"\w,; ]*| )?(
 # Matched against reversed text: that name, a separator, and the end of another cell.
 _AFTER_A_CELL = Pattern(
     r"(?:[\r\n]|[nr]\\++) ?(?:(?:\"|2200u)\\*+)?(?i:yek )?\w+?"
-    r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\"]|(?:\t|t\\++|  ++)\w(?!\\)| *+(?:\||[\x82\x83]\x94\xe2|[23]052u\\))"
+    r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\")\x80-\xbf]|(?:\t|t\\++|  ++)\w(?!\\)| *+(?:\||[\x82\x83]\x94\xe2|[23]052u\\))"
 )
 # With a space after each comma, a header looks like a list in code, so the whole line must be titles.
 _TITLES_BACKWARDS = (
     r"(?:[\r\n]|[nr]\\++)(?:(?:\"|2200u)\\*+)?\w+?(?:(?:(?:\"|2200u)\\*+)? [,;](?:(?:\"|2200u)\\*+)?\w+?){1,40}"
     r"(?:\n|n\\|\"|2200u|\Z)"
 )
+_ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
@@ -42,11 +43,19 @@ _CELLS = tuple(
 )
 _CSV = [cell for _, cell in _CELLS[-2:]]
 _SPACED = _CELLS[2][1]
-_SEPARATORS = {cell: separator for separator, cell in _CELLS}
+_TABBED = _CELLS[1][1]
+# Several tabs may line a column up, but in an export each one ends a cell.
+_ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|(.*?))[ ]*?(?:{_TAB}|\Z)')
+_SEPARATORS = {cell: separator for separator, cell in _CELLS} | {_TABBED: Pattern(_TAB)}
 _MOST_MISFITS = 3
-_HEADING = Pattern(r"(?:#|[A-Za-z_][A-Za-z0-9_. -]{0,40})?")
+_LETTER = r"(?:[A-Za-z_\x80-\xff]|\\+u(?!00[0-7])[0-9a-fA-F]{4})"  # of any script
+_HEADING = Pattern(rf"(?:#|{_LETTER}(?:{_LETTER}|[0-9. -]){{0,40}}(?: \([\w%$]{{1,8}}\))?)?")
+_BOM = Pattern(r"\xef\xbb\xbf|\\+u(?:feff|FEFF)")
+_NOTHING = Pattern(r"(?i)(?:null|none|nan|\\+N)?")
+_OPEN_QUOTE = Pattern(r'(?:\A|[,;])\\*"(?>[^"]|"\\*")*+\Z')
 _RULE = Pattern(r"(?>[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
-_LONGEST_HEADER, _LONGEST_ROW = 1024, 65536
+_CLOSES_CELL = Pattern(r'(?>[^"]++|"\\*")*+"(?:[,;\r\n]|\\+[nr]|\Z)')
+_LONGEST_HEADER, _LONGEST_ROW = 4096, 65536
 
 _PGPASS_PORT = r":(?:[0-9]{4,5}|\*):[A-Za-z_*]"  # with the fields that follow, it would slow the scan
 _PGPASS_NAMES = Pattern(r"[\w*-]{0,63}+:[A-Za-z_*][\w*.@-]{0,127}+:")
@@ -64,7 +73,9 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     start, end = next(rows, (at, at))
     shape = _shape(text, start, end) if end - start <= _LONGEST_HEADER else None
     if shape is None:
-        return Reading([], end)
+        title = text[_content(text, start, end) : end].strip(b' \\"') if end - start <= _LONGEST_HEADER else b""
+        name = _telling(title) if _HEADING.fullmatch(title) else b""
+        return _only_column(text, rows, name, end, work) if name else Reading([], end)
     cells = _cells(shape, text, start, end)
     work.spend(2 * LOOK + 5 * len(cells))
     titles = [text[start:end] for start, end in cells]
@@ -77,6 +88,38 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
         below, last = _columns(text, rows, shape, titles, names, edges, work)
         return Reading(below, max(end, last))
     return Reading(beside, end)
+
+
+def _only_column(text: bytes, rows: Iterator[Span], name: bytes, done: int, work: Work) -> Reading:
+    """Under a name on a line of its own, as under a heading, only generated words count."""
+    found: list[Finding] = []
+    for start, end in rows:
+        work.spend(LOOK if end - start >= 8 else 1)
+        content = _content(text, start, end)
+        value = text[content:end].strip(b' \\"')
+        at = text.find(value, content, end)
+        if (
+            b" " not in value
+            and looks_generated(value)
+            and (secret := _secret(name, text, (at, at + len(value)), None))
+        ):
+            found.append(secret)
+        elif start == end or not (_NOTHING.fullmatch(value) or _RULE.fullmatch(value)):
+            break
+        else:
+            work.pass_row(end - start, 0)
+        done = end
+    return Reading(found, done)
+
+
+def _whole_rows(text: bytes, lines: Iterator[Span]) -> Iterator[Span]:
+    """A quoted cell of a CSV file may hold line breaks."""
+    for start, end in lines:
+        is_open = end - start < _LONGEST_ROW and text.count(b'"', start, end) % 2 == 1
+        if is_open and _OPEN_QUOTE.search(text[start:end]) and _CLOSES_CELL.match(text, end, start + _LONGEST_ROW):
+            while is_open and (line := next(lines, None)):
+                end, is_open = line[1], text.count(b'"', *line) % 2 == 0
+        yield start, end
 
 
 def _columns(
@@ -97,7 +140,7 @@ def _columns(
     found: list[Finding] = []
     harmless: set[tuple[object, ...]] = set()  # most rows of a long table repeat what an earlier one had under `names`
     split, done, misfits, is_ruled = _SEPARATORS[shape].split, 0, 0, False
-    for start, end in rows:
+    for start, end in _whole_rows(text, rows) if shape in _CSV else rows:
         parts = split(text[start:end]) if end - start <= _LONGEST_ROW else []
         telling = tuple([parts[column] for column in names]) if 0 <= len(parts) - len(titles) <= 1 else ()
         if (len(parts), telling) in harmless:
@@ -111,6 +154,8 @@ def _columns(
             is_ruled = is_ruled or not done
             continue
         cells = _cells(shape, text, start, end) if end - start <= _LONGEST_ROW else []
+        if shape is _TABBED and len(cells) < len(parts) == len(titles):
+            cells = _cells(_ONE_TAB, text, start, end)
         if len(cells) + 1 == len(parts) == len(titles) and not parts[-1]:
             cells.append((end, end))
         work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
@@ -118,14 +163,17 @@ def _columns(
         flush = [(edges[cell[1] - start], cell) for cell in cells if cell[1] - start in edges]
         is_frame = len(cells) > len(titles) and len(flush) == len(names)
         if not (2 <= len(cells) <= len(titles) or is_frame):
-            misfits += 1
+            if shape is _SPACED and len(cells) == 1 and not may_be_list and b" " not in text[slice(*cells[0])]:
+                work.pass_row(end - start, 0)  # its other cells are empty
+            else:
+                misfits += 1
             continue
         is_csv = shape in _CSV and text[cells[1][0] - 1] != ord(" ")  # with spaces, it may be code
         form = None if may_be_list or len(cells) != len(titles) else Form.SETTING if is_csv else Form.LINE
         under = flush if is_frame else [(name, cells[min(column, len(cells) - 1)]) for column, name in names.items()]
         in_row = [_secret(name, text, cell, form) for name, cell in under]
         if not any(in_row):
-            if may_be_list and not is_ruled:
+            if may_be_list and not is_ruled and not _NOTHING.fullmatch(text, *cells[min(first, len(cells) - 1)]):
                 break
             if telling and len(cells) == len(titles) and _splits_alike(text, telling, under):
                 harmless.add((len(parts), telling))
@@ -141,6 +189,8 @@ def _splits_alike(text: bytes, parts: tuple[bytes, ...], under: list[tuple[bytes
 
 
 def _content(text: bytes, start: int, end: int) -> int:
+    if mark := _BOM.match(text, start, end):
+        return mark.end()
     number = _LINE_NUMBER.match(text, start, end)
     return number.end() if number and text[start : start + 1] == b" " and b"|" not in number[0] else start
 
@@ -185,4 +235,6 @@ def _pgpass(text: bytes, at: int) -> Finding | None:
 
 CLUES = (Clue(_PGPASS_PORT, _pgpass, _PGPASS_NAMES),)
 BEFORE_CELL = Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR)
-IN_LAST_CELLS = Layout(_NAME_THEN_ROW_END, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}"))
+IN_LAST_CELLS = Layout(
+    _NAME_THEN_ROW_END, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}|{_ALONE_BACKWARDS}")
+)
