@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests.support.client import eventually, text_of
+from tests.support.client import PATIENCE_S, eventually, text_of
 from tests.support.fleet import Fleet, wardn
 from tests.support.policies import policy, rule
 from tests.support.postgres import running_postgres
@@ -377,3 +377,27 @@ def test_an_operators_slips_are_named(fleet):
     assert "is new" not in a.log and "run run is new, and shares no budget with run prod" in fleet.add().log
     assert "no folder lost" in a.wardn("export", "--database", fleet.url, "--output", "lost/a", expect=2).stderr
     assert "bad request" in review(a, "deny", "q1", "--reason", "\udcff", expect=2).stderr
+
+
+def test_a_replica_without_the_key_ends_when_the_runs_policy_comes_to_need_it(fleet):
+    key, fleet.key = fleet.key, ""
+    keyless = fleet.add()
+    fleet.key = key
+    keyed = fleet.add(policy=policy(rule("list", tool="get", remembers={"keys": "$args.key"}), default="allow"))
+    assert keyless.process.wait(PATIENCE_S) == 2 and "only if WARDN_DATABASE_KEY is set" in keyless.log
+    assert text_of(keyed.agent("ada").call("echo")) == "{}"
+
+
+def test_a_replica_whose_number_the_database_has_given_out_again_stays_out(fleet):
+    old = fleet.add()
+    old.process.send_signal(signal.SIGSTOP)
+    with psycopg.connect(fleet.url) as connection:
+        connection.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        connection.execute("DROP SCHEMA wardn CASCADE")
+    new = fleet.add()
+    old.process.send_signal(signal.SIGCONT)
+    eventually(lambda: "no longer knows this replica" in old.log)
+    assert "the database is away" in text_of(old.agent("ada", MODERN).call("echo"))
+    assert text_of(new.agent("ada").call("echo")) == "{}"

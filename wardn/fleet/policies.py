@@ -22,10 +22,7 @@ _PLACE = "the run's policy"
 def offer_of(loaded: LoadedPolicy, record: Reload, key: Key) -> PolicyOffer:
     """`record` is the policy as a ledger keeps it. Raises WardnError if it needs a key that there is not."""
     has_secrets = (record.policy, record.vars) != (loaded.document, loaded.vars)
-    keeps_values = any(rule.remembers or rule.match.sets or rule.unmask for rule in loaded.policy.rules)
-    if not key and (has_secrets or keeps_values):
-        what = "holds a secret" if has_secrets else "remembers values or unmasks them"
-        raise WardnError(f"the policy {what}, so a fleet can share it only if {VARIABLE} is set")
+    _check_key(loaded.policy, has_secrets, key)
     if not has_secrets:
         return recorded_offer(record)
     identity = key.hide(dumps([loaded.hash, loaded.vars], sort=True)).hex()
@@ -43,4 +40,12 @@ def opened(offer: PolicyOffer, key: Key, known: tuple[str, ...]) -> tuple[Policy
     if offer.sealed:
         document, values = msgspec.convert(loads(key.open(offer.sealed, _PLACE)), tuple[dict, dict])  # type: ignore[type-arg]
     policy = with_recorded_reasons(parse_policy(document, values), document, record.vars)
+    _check_key(policy, bool(offer.sealed), key)  # a run that began without a key may have been given one since
     return policy, Screening(policy, (*known, *secret_values(values.items())))
+
+
+def _check_key(policy: Policy, has_secrets: bool, key: Key) -> None:
+    keeps_values = any(rule.remembers or rule.match.sets or rule.unmask for rule in policy.rules)
+    if not key and (has_secrets or keeps_values):
+        what = "holds a secret" if has_secrets else "remembers values or unmasks them"
+        raise WardnError(f"the policy {what}, so a fleet can share it only if {VARIABLE} is set")

@@ -1,6 +1,7 @@
 """One run in the database, and every statement about it. All that is not async blocks."""
 
 import math
+import secrets
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -76,6 +77,7 @@ class StoredRun:
             names = ", ".join(run.name for run in list_runs(database)[-20:]) or "none"
             raise WardnError(f"database {database.name} has no run {name}; its runs: {names}")
         self.id: int = rows[0][0]
+        self._host = ""  # with a random part, since a restored database gives a replica's number out again
 
     def live_replicas(self) -> int:
         return next((run.replicas for run in list_runs(self.database) if run.name == self.name), 0)
@@ -91,16 +93,18 @@ class StoredRun:
         if check != self.key.check:
             raise WardnError(f"run {self.name} was started with {'another' if self.key else 'a'} {VARIABLE}; set that")
         statement = "INSERT INTO wardn.replicas (run, host) VALUES (%s, %s) RETURNING number"
-        return int(self.database.rows(statement, [self.id, host])[0][0])
+        self._host = f"{host} {secrets.token_hex(8)}"
+        return int(self.database.rows(statement, [self.id, self._host])[0][0])
 
     def renew(self, replica: int) -> Standing:
         rows = self.database.rows(
-            """UPDATE wardn.replicas me SET seen = clock_timestamp(), gone = false WHERE run = %s AND number = %s
+            """UPDATE wardn.replicas me SET seen = clock_timestamp(), gone = false
+               WHERE run = %s AND number = %s AND host = %s
                RETURNING (SELECT position FROM wardn.heads WHERE run = me.run),
                          (SELECT position FROM wardn.checkpoints WHERE run = me.run),
                          least(number, (SELECT min(number) FROM wardn.replicas WHERE run = me.run AND NOT gone)),
                          (SELECT version FROM wardn.version)""",
-            [self.id, replica],
+            [self.id, replica, self._host],
         )
         if not rows:
             raise WardnError(f"database {self.database.name} no longer knows this replica; restart it")
