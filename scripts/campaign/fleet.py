@@ -130,11 +130,13 @@ def keyed(name, disposition="allow", **keys):
 
 def bounded_policy(step, *rules):
     limits = [keyed(f"limit{n}", bound={"max_calls": (n + 1) * step}) for n in range(LIMITS)]
-    return policy(*rules, *limits, keyed("fenced", **UNDO), default="allow", approval_timeout_s=20)
+    others = keyed("fenced", **UNDO), keyed("paid", charges=["money"], cost_from="value")
+    budgets = {"money": {"max_spend": step * 500}}
+    return policy(*rules, *limits, *others, default="allow", budgets=budgets, approval_timeout_s=20)
 
 
 def writes(rng, value):
-    kind = rng.choice(["held", "fenced", "plain", *(f"limit{rng.randrange(LIMITS)}" for _ in range(3))])
+    kind = rng.choice(["held", "fenced", "plain", "paid", *(f"limit{rng.randrange(LIMITS)}" for _ in range(3))])
     return "put", {"key": f"{kind}-{value}", "value": value, "seconds": rng.choice([0, 0, rng.random() / 20])}
 
 
@@ -159,7 +161,16 @@ def check(fleet, load):
     charged = Counter(call.attempt.matched_rule for call in recorded.values() if call.committed)
     for each in fleet.policy["rules"]:
         assert charged[each["id"]] <= each.get("bound", {}).get("max_calls", len(recorded)), f"{each} was passed"
+    paid = sum(value for value in seen if recorded[value].attempt.matched_rule == "paid")
+    assert paid <= fleet.policy["budgets"]["money"]["max_spend"], f"the servers paid out {paid}"
+    _check_health(fleet.replicas)
     return list(recorded.values()), seen
+
+
+def _check_health(replicas):
+    for replica in replicas:
+        log = replica.log
+        assert replica.process.poll() is None and "Traceback" not in log and "lost commits" not in log, log
 
 
 def faults(folder, rng, kills):
@@ -187,12 +198,12 @@ def faults(folder, rng, kills):
     return (
         f"{kills} kills, {freezes} freezes, {crashes} crashes of PostgreSQL and {cuts} cut commits; "
         f"{len(calls):,} calls, all {len(seen):,} effects on record and none twice, {unknown} calls marked unknown; "
-        f"{len(reached)} of {LIMITS} budgets reached, none passed; the export replays"
+        f"{len(reached)} of {LIMITS + 1} budgets reached, none passed; the export replays"
     )
 
 
 def _break(fault, replica, postgres, load, rng):
-    assert "Traceback" not in replica.log and replica.process.poll() is None, replica.log
+    _check_health(load.replicas)
     if fault == "crash":
         postgres.stop()
         time.sleep(rng.random())
@@ -215,7 +226,7 @@ def rolling(folder, rng, rounds):
     """No call is held here: a hold on a replica that leaves is cancelled."""
     with (
         running_postgres() as postgres,
-        Fleet(folder, postgres.url(), servers(folder), policy=bounded_policy(10**9)) as fleet,
+        Fleet(folder, postgres.url(), servers(folder), policy=bounded_policy(10**6)) as fleet,
     ):
         with Load([fleet.add(delay=1) for _ in range(3)], rng, writes, 0.02) as load:
             for replica in load.replicas * rounds:
