@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import trio
 
@@ -72,17 +71,22 @@ def _fold_seconds(start, batches, bodies):
 def _appends_per_second(url, bodies):
     """Several writers append those batches again as fast as they can, each commit synced to the disk."""
 
-    async def write(run):
-        replica, count = run.join("bench"), 0
+    async def write(run, replica):
+        count = 0
         while time.perf_counter() < started + 1:
             count += 1
             assert (await run.append(replica, count, bodies[count % len(bodies)]))[0]
-        return count
+        counts.append(count)
+
+    async def all_write():
+        async with trio.open_nursery() as nursery:
+            for writer in writers:
+                nursery.start_soon(write, *writer)
 
     runs = [StoredRun(Database(url), "run") for _ in range(WRITERS)]
-    with ThreadPoolExecutor(WRITERS) as pool:
-        started = time.perf_counter()
-        return sum(pool.map(lambda run: trio.run(write, run), runs)) / (time.perf_counter() - started)
+    writers, counts, started = [(run, run.join("bench")) for run in runs], [], time.perf_counter()
+    trio.run(all_write)
+    return sum(counts) / (time.perf_counter() - started)
 
 
 ROWS = {"fleet": fleet}

@@ -373,7 +373,8 @@ def test_large_calls_that_wait_together_go_to_the_database_in_several_batches(fl
 
 
 def test_an_operators_slips_are_named(fleet):
-    a = fleet.add("--run-id", "prod")
+    a = fleet.add("--run-id", "prod", "--sign-key", "key.pem")
+    assert "a replica signs nothing" in a.log
     assert "is new" not in a.log and "run run is new, and shares no budget with run prod" in fleet.add().log
     assert "no folder lost" in a.wardn("export", "--database", fleet.url, "--output", "lost/a", expect=2).stderr
     assert "bad request" in review(a, "deny", "q1", "--reason", "\udcff", expect=2).stderr
@@ -392,9 +393,8 @@ def test_a_replica_whose_number_the_database_has_given_out_again_stays_out(fleet
     old = fleet.add()
     old.process.send_signal(signal.SIGSTOP)
     with psycopg.connect(fleet.url) as connection:
-        connection.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        )
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        connection.execute(f"SELECT pg_terminate_backend(pid) FROM {others}")
         connection.execute("DROP SCHEMA wardn CASCADE")
     new = fleet.add()
     old.process.send_signal(signal.SIGCONT)

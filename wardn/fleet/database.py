@@ -65,7 +65,7 @@ class Database:
         self.password = str(given.get("password") or "")
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
         self._connection: psycopg.Connection[Any] | None = None
-        self._prepared: dict[str, bytes] = {}  # the names of the statements that `ask` has sent on it
+        self._prepared: dict[str, tuple[bytes, psycopg.abc.Transformer]] = {}  # for `ask`: a name and a reader
         self._turn = threading.RLock()
         self._tasks_turn = trio.Lock()
 
@@ -101,7 +101,7 @@ class Database:
                 ) from None
 
     async def ask(self, statement: str, *values: int | bytes) -> list[Any]:
-        """`rows` on the event loop, at a third of a thread's cost. It may take any time while its bytes keep moving.
+        """`rows` on the event loop, which saves a thread's hop. It may take any time while its bytes keep moving.
 
         Only one task may use it.
         """
@@ -114,16 +114,19 @@ class Database:
         wire = connection.pgconn
         try:
             with trio.move_on_after(SILENCE_S) as silence:
-                if (name := self._prepared.get(statement)) is None:
-                    name = self._prepared[statement] = b"wardn%d" % len(self._prepared)
+                if statement not in self._prepared:
+                    name = b"wardn%d" % len(self._prepared)
+                    self._prepared[statement] = name, Transformer(connection)
                     wire.send_prepare(name, (statement % tuple(f"${n + 1}" for n in range(len(values)))).encode())
                     await _result(wire, silence)
+                name, reader = self._prepared[statement]
                 formats = [Format.BINARY if isinstance(value, bytes) else Format.TEXT for value in values]
                 sent = [value if isinstance(value, bytes) else b"%d" % value for value in values]
                 wire.send_query_prepared(name, sent, formats, Format.BINARY)
-                reader = Transformer(connection)
                 reader.set_pgresult(result := await _result(wire, silence))
-                return reader.load_rows(0, result.ntuples, tuple)
+                rows = reader.load_rows(0, result.ntuples, tuple)
+                result.clear()
+                return rows
             raise DatabaseError(f"database {self.name}: no answer for {SILENCE_S:g} s")
         except BaseException as error:  # also when it is cancelled, since its answer is still to come
             self.close()

@@ -41,6 +41,8 @@ def with_its_secrets(settings: RunSettings) -> RunSettings:
 
 async def open_store(opening: Opening) -> Store:
     settings, key = opening.settings, Key()
+    if settings.sign_key:
+        log.warning("a replica signs nothing; give --sign-key to `wardn export`")
     offer = policies.offer_of(opening.loaded, opening.policy_record, key)
     stored, saver, replica, position, start = await trio.to_thread.run_sync(_join, opening, offer, key)
     sets_key = key.open(start.setup.sets_key, _SETS_KEY) if start.setup.sets_key else key.hide(b"sets")
