@@ -234,3 +234,10 @@ def test_too_many_cases_refuse_the_call(tmp_path):
     with wardn.Gate(policy(*warnings, default="allow"), tmp_path / "l") as gate:
         assert not runs(gate, "use", {"key": "a"}) and runs(gate, "use")
     assert replay(Ledger(tmp_path / "l")).attempts == 2
+
+
+def test_restored_sets_are_as_full_as_they_were():
+    """Or a replica that starts from a checkpoint would forget sooner than the others."""
+    live = sets.Sets([sets.Addition(("a", "", name), bytes(range(24))) for name in ("said", "seen", "said")])
+    restored = sets.Sets(live.additions())
+    assert (restored.size, list(restored.additions())) == (live.size, list(live.additions()))

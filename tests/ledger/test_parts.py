@@ -18,7 +18,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads
 from wardn.core.history import Restorer
 from wardn.ledger import bookmarks, chain, writer
-from wardn.ledger.names import part_path
+from wardn.ledger.names import part_path, times_path
 from wardn.ledger.reader import LedgerReader
 from wardn.ledger.times import read_moments
 
@@ -196,3 +196,9 @@ async def test_a_checkpoint_is_plain_data_that_restores_the_same_state(ledger):
     again = Restorer(LedgerReader(copy).header)
     assert again.header() == past.header() and again.decider.marks.of("") and again.steering.used[""] == 3
     assert again.decider.budgets.usage() == past.decider.budgets.usage()
+
+
+def test_times_that_no_clock_or_run_can_have_are_passed_over(tmp_path):
+    lines = ['{"at":1e30,"ended":[1]}', f'{{"at":1,"arrived":[1,{2**63}]}}', '{"at":2,"ended":[1]}']
+    times_path(tmp_path / "run.jsonl").write_text("\n".join(lines) + "\n")
+    assert [moment.at for moment, _ in read_moments(tmp_path / "run.jsonl")] == [2]

@@ -52,6 +52,7 @@ def test_own_rules_come_first_and_nothing_below_is_lost(tmp_path):
         ("b.json", [], r"b\.json: top level"),
         ("carful", None, "neither a file nor a preset"),
         (["coding"], None, "extends: must be a file"),
+        ("\ud83d.json", None, "extends: must be a file"),
     ],
 )
 def test_mistakes_are_named(tmp_path, name, lower, message):

@@ -157,3 +157,7 @@ def test_what_two_real_parsers_find_is_among_the_readings():
                     compared += 1
                     assert host in hosts or ANY_HOST in hosts, url
     assert compared > 1000
+
+
+def test_a_glob_with_half_a_character_names_no_host():
+    assert not matches("allow", "fetch", {"url": "https://a.example.com"}, host="*\ud83d.example.com")

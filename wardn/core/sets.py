@@ -67,7 +67,7 @@ class Sets:
         self.size -= _length(values)
         if isinstance(values, bytes):
             # No value has the blank hash, so none spans two messages.
-            values = (values + bytes(HASH_BYTES) + hashes)[-MAX_VALUES * HASH_BYTES :]
+            values = (values + bytes(HASH_BYTES) + hashes if values else hashes)[-MAX_VALUES * HASH_BYTES :]
         else:
             for value in split(hashes):
                 values[value] = None

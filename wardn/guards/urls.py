@@ -100,7 +100,7 @@ def host_glob(glob: str) -> str:
     """A glob in the form that hosts have here."""
     if not re.search(r"[*?]", glob):
         return min(_hosts(f"[{glob}]" if glob.count(":") > 1 and "[" not in glob else glob), key=_is_other_form) or glob
-    labels = glob.lower().removesuffix(".").split(".")
+    labels = glob.encode(errors="backslashreplace").decode().lower().removesuffix(".").split(".")
     return ".".join(label if label.isascii() else ada_url.idna_to_ascii(label).decode() or label for label in labels)
 
 

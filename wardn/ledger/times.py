@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -19,13 +20,15 @@ from wardn.ledger.names import times_path
 
 WRITE_EVERY_S = 0.05  # reads that follow each other closely share one write
 
+_Seq = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
 
 class Moment(msgspec.Struct, omit_defaults=True, gc=False):
-    at: float  # seconds since the UTC epoch
-    arrived: tuple[int, int] | None = None  # the first and last seq
-    decided: list[int] = []  # calls that had to wait; the others are decided as they arrive
-    ended: list[int] = []  # calls that got their result
-    reload: tuple[int, str] | None = None  # the seq that it follows, and the new policy's hash
+    at: Annotated[float, msgspec.Meta(ge=0, lt=1e11)]  # seconds since the UTC epoch
+    arrived: tuple[_Seq, _Seq] | None = None  # the first and last seq
+    decided: list[_Seq] = []  # calls that had to wait; the others are decided as they arrive
+    ended: list[_Seq] = []  # calls that got their result
+    reload: tuple[_Seq, str] | None = None  # the seq that it follows, and the new policy's hash
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines

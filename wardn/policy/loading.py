@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,7 @@ def naming(source: PolicySource) -> Iterator[None]:
 
 def _extended(name: Any, path: Path | None, default: str, chain: tuple[Path, ...]) -> str | Path:
     """What `extends` names. A relative path starts from the folder of the file that it stands in."""
-    if not isinstance(name, str) or not name or "\0" in name:
+    if not isinstance(name, str) or not name or re.search(r"[\0\ud800-\udfff]", name):
         raise WardnError(f"extends: must be a file, a preset ({', '.join(PRESETS)}) or default")
     if name in (*PRESETS, "default"):
         return default if name == "default" else name

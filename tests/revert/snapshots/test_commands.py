@@ -1,10 +1,12 @@
 """The whole way that users take: real hooks, real commands, and the command line."""
 
+import contextlib
 import fcntl
 import json
 import os
 import pty
 import shlex
+import sqlite3
 import subprocess
 import sys
 
@@ -219,6 +221,14 @@ def test_folders_and_files_that_their_owner_may_not_write(folder, session):
     as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
     subprocess.run([*as_user, *WARDN, "revert", "--yes"], cwd=folder, check=True)
     assert contents(folder) == before
+
+
+def test_a_damaged_record_is_named(folder, session, wardn_home):
+    (agent := session()).run("echo x > new")
+    agent.close()
+    with contextlib.closing(sqlite3.connect(next(wardn_home.rglob("store.db")))) as store, store:
+        store.execute("UPDATE changes SET before = x'c1'")
+    assert "cannot use the snapshots" in wardn("revert", cwd=folder, expect=2).stderr
 
 
 def test_a_damaged_store_is_named(folder, session, wardn_home):

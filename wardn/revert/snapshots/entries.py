@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 
@@ -17,7 +18,7 @@ FORGOTTEN = "was purged by `wardn snapshots forget`"
 
 
 class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    mode: int = 0  # with the file's type; 0 if nothing was there
+    mode: Annotated[int, msgspec.Meta(ge=0, le=0o177777)] = 0  # with the file's type; 0 if nothing was there
     size: int = 0
     mtime: int = 0
     ctime: int = 0

@@ -94,7 +94,7 @@ class Store:
                 db.commit()
             finally:
                 db.rollback()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise WardnError(f"cannot use the snapshots in {self.folder}: {error}") from None
         finally:
             os.close(fd)
