@@ -15,52 +15,19 @@ with atheris.instrument_imports(include=["wardn"]):
     import jsonc
     import trio
 
+    from campaign import fuzz_readers
+    from campaign.fuzz_inputs import FILE, KEY, as_object, mutate, text
     from tests.support.door import open_door
     from tests.support.policies import policy as policy_of
     from tests.support.policies import rule
     from tests.support.schedules import UNDO, random_policy
     from tests.support.server import received, scripted
     from wardn.base.errors import WardnError
-    from wardn.base.jsontext import dumps, loads, too_deep
+    from wardn.base.jsontext import dumps
     from wardn.policy.calls import Call, Place
     from wardn.policy.loading import PRESET_FOLDER, load_policy
     from wardn.policy.rulebook import Rulebook
     from wardn.policy.validation import parse_policy
-
-FILE = Path("input")
-ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "\ud83d", "$", "${A}", "*", "../x", "a\0b", [], [[]], {}, {"": {}}]
-KEY = "ghp_" + "k9Xw2Lq8Zt4Vb7Nc1Rm5Yh3Df6Gs0JpAeUio"
-
-
-def mutate(data, most, seed):
-    """Half the time, change one value inside the JSON, so that inputs get past the parser to what lies behind it."""
-    rng = random.Random(seed)
-    with contextlib.suppress(ValueError, RecursionError, IndexError):
-        if rng.random() < 0.5:
-            lines = [json.loads(line) for line in data.split(b"\n") if line]
-            slots, stack = [], [lines]
-            while stack:
-                item = stack.pop()
-                keys = list(item) if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else ()
-                slots += [(item, key) for key in keys]
-                stack += [item[key] for key in keys]
-            (parent, key), (other, other_key) = rng.choice(slots), rng.choice(slots)
-            parent[key] = json.loads(json.dumps(rng.choice([rng.choice(ODD_VALUES), other[other_key], [parent[key]]])))
-            if rng.random() < 0.2:
-                del parent[key]
-            return b"\n".join(json.dumps(line).encode() for line in lines)[:most]
-    return atheris.Mutate(data, most)
-
-
-def text(data):
-    return data.decode(errors="surrogateescape")
-
-
-def as_object(data):
-    with contextlib.suppress(ValueError):
-        if isinstance(value := loads(data), dict) and not too_deep(value):
-            return value
-    raise WardnError("no object")
 
 
 def gate():
@@ -181,7 +148,8 @@ def ledger():
     """Chained afresh, as a forger would, so that every record reaches replay and resuming."""
     from wardn.audit.calls import Ledger
     from wardn.audit.replay import replay
-    from wardn.core.history import Restorer, completed
+    from wardn.core.history import Restorer
+    from wardn.core.recorded import grouped
     from wardn.ledger import chain
     from wardn.ledger.reader import LedgerReader
 
@@ -204,7 +172,7 @@ def ledger():
             replay(Ledger(FILE))
         reader = LedgerReader(FILE)
         past = Restorer(reader.header)
-        for each in completed(reader):
+        for each in grouped(reader.batches(), "ledger"):
             past.feed(each)
 
     trio.run(record)
@@ -290,17 +258,34 @@ def jsonc_edit():
 
 
 def hook_event():
+    """Each host's events, from the client's reading of them to a verdict, or to a result that is withheld."""
     from wardn.hooks.event import read_event
+    from wardn.hooks.hosts import HOOK_HOSTS, host_named
+    from wardn.hooks.texts import withheld
     from wardn.hooks.tools import call_of
 
     book = Rulebook(load_policy("coding", {}).policy)
-    events = [
-        {"tool_name": "Bash", "tool_input": {"command": "ls"}, "cwd": "/w"},
-        {"tool_name": "mcp__a__b", "tool_input": {}, "mcp_context": {"server_name": "a", "tool_name": "b"}},
-    ]
-    hosts = ("claude", "codex", "gemini")
-    seeds = [dumps({"host": host, "event": event, "project": "/w", "home": "/h"}) for host in hosts for event in events]
-    return seeds, lambda data: book.rule(call_of(read_event(as_object(data))))
+
+    def check(data):
+        event = read_event(as_object(data))
+        if not isinstance(event.sent.get("hook_event_name"), str):  # the client refuses it
+            return
+        host = event.host
+        event.sent = host.translate(event.sent, own_hook=True)
+        if event.moment == "after":  # the client's last resort, so nothing would catch an error
+            shown = host.printed(event.sent, withheld(host, event.sent, "why"))
+            assert "wardn" in shown or not host.can_replace(event.sent)
+        book.rule(call_of(event))
+
+    seeds = []
+    for host in map(host_named, HOOK_HOSTS):
+        shell = {"tool_name": host.shells[0], "tool_input": {"command": "ls"}, "cwd": "/w"}
+        served = {"tool_name": "mcp__a__b", "tool_input": {}, "mcp_context": {"server_name": "a", "tool_name": "b"}}
+        result = {key: {"stdout": "a", "content": ["b"]} for key in ("tool_response", "tool_result", "tool_output")}
+        names = [name for name, moment in host.moments.items() if moment in ("before", "after")]
+        events = [tool | result | {"hook_event_name": name} for tool in (shell, served) for name in names]
+        seeds += [dumps({"host": host.name, "event": event, "project": "/w", "home": "/h"}) for event in events]
+    return seeds, check
 
 
 def judge_answer():
@@ -412,7 +397,7 @@ def review_request():
 
 def main():
     with atheris.instrument_imports(include=["wardn"]):
-        seeds, check = globals()[sys.argv.pop(1)]()
+        seeds, check = (vars(fuzz_readers) | globals())[sys.argv.pop(1)]()
     for number, seed in enumerate(seeds):
         Path("corpus", f"seed-{number}").write_bytes(seed)
 

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing, with atheris: one process for each target in `fuzz_targets`."""
+"""Coverage-guided fuzzing, with atheris: one process for each target in `fuzz_targets` and `fuzz_readers`."""
 
 import os
 import re
@@ -11,6 +11,8 @@ TARGETS = (
     *("gate", "server_message", "policy", "matching", "ledger", "servers_file"),
     *("shell", "patch", "masker", "skill", "jsonc_edit", "hook_event"),
     *("judge_answer", "http_headers", "http_request", "http_response", "review_request"),
+    *("sql", "url", "env_file", "makefile", "package_scripts", "layouts", "personal", "project_policy", "jwt"),
+    *("time_span", "times", "bookmark", "sets_file", "git_files", "snapshot_entry", "fleet_events", "fleet_checkpoint"),
 )
 
 
