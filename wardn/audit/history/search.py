@@ -299,8 +299,8 @@ def _finder(wanted: str) -> Callable[..., bool]:
         matches = None
     folded = wanted.casefold()
 
-    def has_text(args: bytes, *others: str | None) -> bool:
-        texts = [*strings(loads(args)), args.decode(), *filter(None, others)]
-        return any(folded in text.casefold() or (matches and matches(text)) for text in texts)
+    def in_any(*texts: str | None) -> bool:
+        return any(folded in text.casefold() or (matches and matches(text)) for text in texts if text)
 
-    return has_text
+    in_labels = functools.lru_cache(4096)(in_any)  # most calls share theirs with many others
+    return lambda args, *labels: in_labels(*labels) or in_any(args.decode(), *strings(loads(args)))
