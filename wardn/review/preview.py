@@ -20,7 +20,7 @@ def compare(before: str | None, args: dict[str, Any], addressing: Collection[str
     old = _LINE.findall(before or "")
     if after is None:
         return Preview("new" if before is None else "current", [" " + line.removesuffix("\n") for line in old])
-    return Preview("new" if before is None else "change", _diff(old, _LINE.findall(after)))
+    return Preview("new" if before is None else "change", hunks(old, _LINE.findall(after)))
 
 
 def _proposed(before: str, args: dict[str, Any]) -> str | None:
@@ -41,7 +41,8 @@ def _edited(text: str, edit: dict[str, Any]) -> str | None:
     return None
 
 
-def _diff(old: list[str], new: list[str]) -> list[str]:
+def hunks(old: list[str], new: list[str]) -> list[str]:
+    """The body of a unified diff. The given lines have their line breaks, and the returned ones have none."""
     head = _common(old, new)
     tail = _common(old[head:][::-1], new[head:][::-1])
     start, spare = max(head - CONTEXT, 0), max(tail - CONTEXT, 0)

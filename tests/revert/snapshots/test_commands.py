@@ -328,3 +328,12 @@ def test_a_sessions_shell_and_mcp_calls_are_reverted_together(repo, wardn_home, 
             wardn("revert", cwd=repo)
     (repo / "earlier").unlink(missing_ok=True)
     assert contents(repo) == before
+
+
+def test_a_patch_of_a_long_file_has_only_the_lines_that_changed(repo):
+    sh(repo, "seq 30000 > long; cp long ../long")
+    run(hooked(repo), "sed -i '7d; 29000s/$/x/' long")
+    patch = wardn("report", "--patch", cwd=repo).stdout
+    assert patch.count("\n") < 30
+    subprocess.run(["git", "apply"], input=patch, text=True, cwd=repo.parent, check=True)
+    assert (repo.parent / "long").read_text() == (repo / "long").read_text()

@@ -1,6 +1,5 @@
 """A run's changes to the project, as a unified diff."""
 
-import difflib
 import io
 from collections.abc import Callable, Iterator
 
@@ -8,10 +7,9 @@ from wardn.revert.snapshots import attribution, git
 from wardn.revert.snapshots.attribution import Span
 from wardn.revert.snapshots.entries import Entry, shown
 from wardn.revert.snapshots.store import Store
+from wardn.review.preview import hunks
 
 MAX_BYTES = 2_000_000
-_MAX_COMPARED = 20_000  # lines; past it, finding the smallest diff could take minutes
-_CONTEXT = 3
 
 
 def patch(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterator[str]:
@@ -63,18 +61,7 @@ def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str],
         if before == after:
             yield f"Files {a} and {b} differ only in what is masked"
         else:
-            yield from (*header, f"--- {a}", f"+++ {b}", *_hunks(before, after))
-
-
-def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    if min(len(before), len(after)) > _MAX_COMPARED:
-        lines = [f"@@ -1,{len(before)} +1,{len(after)} @@\n", *(f"-{x}" for x in before), *(f"+{x}" for x in after)]
-    else:
-        lines = list(difflib.unified_diff(before, after, n=_CONTEXT))[2:]
-    for line in lines:
-        yield line.removesuffix("\n")
-        if not line.endswith("\n"):
-            yield "\\ No newline at end of file"
+            yield from (*header, f"--- {a}", f"+++ {b}", *hunks(before, after))
 
 
 def _mode(entry: Entry) -> str:
