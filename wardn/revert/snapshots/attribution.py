@@ -84,7 +84,7 @@ _unpack_span = msgspec.msgpack.Decoder(Span).decode
 
 
 def spans(store: Store, where: str = "1", *values: Any) -> list[Span]:
-    rows = store.run(f"SELECT id, call FROM calls WHERE {where} ORDER BY id", *values)
+    rows = store.run(f"SELECT id, call FROM calls WHERE {where} ORDER BY +id", *values)  # `+`: use an index
     return [msgspec.structs.replace(_unpack_span(packed), id=id) for id, packed in rows]
 
 
@@ -93,11 +93,11 @@ def save(store: Store, span: Span) -> None:
     span.id = store.run("REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)", *row).lastrowid or 0
 
 
-def owned(store: Store, root: bytes, chosen: Collection[Span]) -> Iterator[Owned]:
-    """The changes of these calls, oldest first."""
+def owned(store: Store, root: bytes, chosen: Collection[Span], *, after: int = 0) -> Iterator[Owned]:
+    """The changes of these calls that follow a place in the log, oldest first."""
     if not chosen:
         return
-    first, last = min(span.opened for span in chosen), max(span.closed for span in chosen)
+    first, last = max(after, min(span.opened for span in chosen)), max(span.closed for span in chosen)
     ids, sessions = {span.id for span in chosen}, {span.session.key for span in chosen}
     peers = {span.session.peer for span in chosen} - {""}
     coming = sorted(spans(store, "closed > ? AND opened < ?", first, last), key=lambda span: -span.opened)

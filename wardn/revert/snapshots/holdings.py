@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from wardn.revert.snapshots import attribution, entries, git
+from wardn.revert.snapshots import entries, git
 from wardn.revert.snapshots.entries import Entry, is_within, lstat, shown
 from wardn.revert.snapshots.recorder import Recorder, TargetBudget
 from wardn.revert.snapshots.store import Store
@@ -61,7 +61,9 @@ def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdi
                 found.lacks(target, "matches too many paths to look at")
             for path in matches:
                 held.update(_entries(recorder, path, complete, budget, found))
-        created, indexes = _created(recorder) if held else {}, _Indexes(recorder.store)
+        if held:
+            recorder.created.catch_up()
+        indexes = _Indexes(recorder.store)
         for path, entry in sorted(held.items()):
             name = shown(path, root)
             if entry.unsaved == entries.REBUILDABLE:
@@ -69,7 +71,7 @@ def holdings(recorder: Recorder, targets: list[str], patience_s: float) -> Holdi
             elif entry.unsaved or (entry.is_folder and not entry.listed):
                 found.lacks(name, entry.unsaved or NOT_YET)
             elif entry.exists and not entry.is_folder:
-                if path in created and created[path].same(entry):
+                if recorder.created.holds(path, entry):
                     found.created.add(name)
                 elif _LOGS.fullmatch(name) and is_within(path, root) and not git.locate(path)[0]:
                     found.logs.add(name)
@@ -103,25 +105,6 @@ def _entries(
         yield path, entry
         if entry.is_folder and not entry.left_out:
             yield from store.below(path)
-
-
-def _created(recorder: Recorder) -> dict[bytes, Entry]:
-    """The files that are the session's own from their first byte, each as the session left it."""
-    store = recorder.store
-    made: dict[bytes, Entry] = {}
-    older: set[bytes] = set()  # the contents of other files that it has destroyed, as a move does
-    origins: dict[bytes, bytes] = {}
-    for each in attribution.owned(store, recorder.root, attribution.spans(store, "session = ?", recorder.session.key)):
-        path, before, after = each.change.path, each.change.before, each.change.after
-        own = made.pop(path, None)
-        if before.exists and not (own and own.same(before)):
-            older.add(before.content)
-        elif after.exists and not each.doubt:
-            made[path] = after
-            if own is None:
-                origins[path] = after.content
-    older.discard(b"")
-    return {path: entry for path, entry in made.items() if older.isdisjoint((origins[path], entry.content))}
 
 
 class _Indexes:

@@ -16,6 +16,7 @@ from wardn.policy.schema import Snapshots
 from wardn.revert.snapshots import attribution, git, upkeep
 from wardn.revert.snapshots.attribution import OPEN, Session, Span
 from wardn.revert.snapshots.coverage import OwnFiles
+from wardn.revert.snapshots.created import Created
 from wardn.revert.snapshots.entries import Entry, folders_above, is_within, lstat, shown
 from wardn.revert.snapshots.restore import settle
 from wardn.revert.snapshots.store import Store, folder_of
@@ -40,6 +41,7 @@ class Recorder:
         self.root, self.session = root, session
         self.store = Store(folder_of(root))
         self.tree = Tree(self.store, root, watch=watch, review=True)
+        self.created = Created(self.store, root, session.key)
         self.settings = Snapshots()
         self._own = own
         self._announced: Snapshots | None = None
@@ -58,6 +60,7 @@ class Recorder:
             self.tree.note_calm(position)
         except BaseException:
             self.tree.distrust()
+            self.created.distrust()
             self._announced = None
             raise
 

@@ -40,8 +40,8 @@ CREATE TABLE changes (
 CREATE INDEX reverts ON changes (revert) WHERE revert > 0;
 CREATE INDEX undone ON changes (undone_by) WHERE undone_by > 0;
 CREATE TABLE calls (id INTEGER PRIMARY KEY, session TEXT, seq INTEGER, opened INTEGER, closed INTEGER, call BLOB);
-CREATE INDEX calls_by_session ON calls (session, seq);
-CREATE INDEX calls_by_end ON calls (closed);
+CREATE INDEX calls_by_seq ON calls (seq, session);
+CREATE INDEX calls_by_end ON calls (closed, opened);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
