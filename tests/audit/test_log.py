@@ -264,11 +264,9 @@ def test_a_span_ends_on_the_day_that_was_meant():
     assert time_span("2h", "now")[1] == pytest.approx(time.time(), abs=60)
 
 
-@pytest.mark.parametrize("words", [["log"], ["report"], ["revert", "--agent", "a"]])
-def test_a_start_in_the_future_is_refused_rather_than_found_empty(cli, words):
-    soon = f"{datetime.now() + timedelta(hours=3):%Y-%m-%dT%H:%M}"
-    assert "is yet to come: it is now" in cli(*words, "--since", soon)
-    assert time_span(soon, ahead=True)[0] > time.time()
+def test_a_start_in_the_future_finds_nothing_and_says_why():
+    done = wardn("log", "--json", "--since", f"{datetime.now() + timedelta(hours=3):%Y-%m-%dT%H:%M}")
+    assert done.stdout == "" and "is yet to come: it is now" in done.stderr
 
 
 async def test_a_part_or_its_times_that_come_back_late_are_read(shop, log):

@@ -64,7 +64,7 @@ def log(
     as_json
         Print one JSON object a line.
     """
-    start, end = time_span(since, until, ahead=follow)
+    start, end = time_span(since, until)
     query = Query(
         since=start, until=end, agents=agent, tools=tool, verdicts=verdict, projects=project, runs=run, paths=path,
         grep=grep,

@@ -8,6 +8,7 @@ from array import array
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
+from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.budgets import SECONDS
 from wardn.ledger.runs import Run
@@ -18,15 +19,15 @@ _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
 _DAY_AND_TIME = re.compile(r"([a-z]+|\d{4}-?\d\d-?\d\d)? *(\d\d?:\d\d(?::\d\d)?)?")
 
 
-def time_span(since: str, until: str = "", *, ahead: bool = False) -> tuple[float, float]:
-    """`--since` and `--until` as seconds since the epoch. Only with `ahead` may the span start in the future.
+def time_span(since: str, until: str = "") -> tuple[float, float]:
+    """`--since` and `--until` as seconds since the epoch.
 
     An `until` with no day of its own is on that of `since`, and its weekday is the first from then on.
     """
     now = datetime.now()
     start = _moment("--since", since, now, None, time.min) if since else -math.inf
-    if start > now.timestamp() and not ahead:  # else a wrong zone or day would read as "nothing happened"
-        raise WardnError(f"--since {since} is yet to come: it is now {now.astimezone():%A %Y-%m-%d %H:%M %Z}")
+    if start > now.timestamp():  # else a wrong zone or day would read as "nothing happened"
+        log.warning(f"--since {since} is yet to come: it is now {now.astimezone():%A %Y-%m-%d %H:%M %Z}")
     day = date.fromtimestamp(start) if start > 0 and not _AGO.fullmatch(since.strip()) else None
     end = _moment("--until", until, now, day, time.max) if until else math.inf
     if end < start:
