@@ -161,3 +161,11 @@ def test_what_two_real_parsers_find_is_among_the_readings():
 
 def test_a_glob_with_half_a_character_names_no_host():
     assert not matches("allow", "fetch", {"url": "https://a.example.com"}, host="*\ud83d.example.com")
+
+
+@pytest.mark.parametrize(
+    ("host", "listed"),
+    [*{"a.org": True, "x.a.org": False, "x.y.b.org": True, "b.org": False, "xb.org": False, "c1.org": True}.items()],
+)
+def test_names_domains_and_other_globs_in_one_list(host, listed):
+    assert matches("deny", "fetch", {"url": f"https://{host}/"}, host=["a.org", "*.b.org", "c?.org"]) == listed

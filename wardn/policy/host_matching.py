@@ -7,7 +7,7 @@ from typing import Any
 from wardn.base.jsontext import strings
 from wardn.guards.urls import ANY_HOST, NO_HOST, host_glob, hosts_in_text, hosts_of_address, mail_hosts
 from wardn.policy.path_matching import Test, ValueTest
-from wardn.policy.patterns import any_glob
+from wardn.policy.patterns import compile_globs, is_glob
 from wardn.policy.subjects import Part, Subject, spelled
 
 _ADDRESS_NAME = re.compile(
@@ -56,10 +56,14 @@ def host_operator(globs: list[str], sure: bool, name: str) -> ValueTest:
 
 
 def _on_hosts(globs: list[str], sure: bool) -> Callable[[set[str]], bool]:
-    patterns = [host_glob(glob) for glob in globs]
+    patterns = {host_glob(glob) for glob in globs}
+    # A list of blocked hosts has thousands of these two kinds, which need no regex.
+    names = {each for each in patterns if not is_glob(each)}
+    domains = {each for each in patterns if each.startswith("*.") and not is_glob(each[2:])}
+    endings, others = tuple(each[1:] for each in domains), compile_globs(tuple(patterns - names - domains))
 
     def is_named(host: str) -> bool:
-        return host not in (NO_HOST, ANY_HOST) and any_glob(patterns, host)
+        return host not in (NO_HOST, ANY_HOST) and (host in names or host.endswith(endings) or bool(others(host)))
 
     if sure:
         return lambda hosts: bool(hosts) and all(map(is_named, hosts))
