@@ -53,8 +53,8 @@ def nothing_seen(_rule: str) -> bool:
 
 
 class Decider:
-    def __init__(self, policy: Policy, checkpoint: Checkpoint | None = None) -> None:
-        self.book = Rulebook(policy)
+    def __init__(self, policy: Policy, checkpoint: Checkpoint | None = None, book: Rulebook | None = None) -> None:
+        self.book = book or Rulebook(policy)
         self.budgets = Budgets(policy, checkpoint)
         self.marks = Marks(checkpoint.counts if checkpoint else ())
         self._reserved: dict[int, list[tuple[Meter, int]]] = {}  # by held and waiting calls

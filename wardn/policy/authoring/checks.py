@@ -1,5 +1,6 @@
 """What `wardn check` finds in a policy that loads."""
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
@@ -43,10 +44,10 @@ def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -
         found += [Finding(rule.id, "tool", problem) for problem in (_tool_problems(rule, catalog) if catalog else ())]
     for rule in policy.rules:
         found += [
-            Finding(rule.id, "example", problem) for problem in _verdict_problems(rule.examples, rule.match, policy)
+            Finding(rule.id, "example", problem) for problem in _verdict_problems(rule.examples, rule.match, book)
         ]
     found.sort(key=lambda finding: places[finding.rule])
-    found += [Finding("", "example", problem) for problem in _verdict_problems(policy.examples, Match(), policy)]
+    found += [Finding("", "example", problem) for problem in _verdict_problems(policy.examples, Match(), book)]
     for clearance in policy.clearances if catalog else ():
         cleared = Rule(id="", match=Match(tool=clearance.tools), disposition="allow", reason="")
         for problem in _tool_problems(cleared, catalog):
@@ -98,13 +99,13 @@ def _past(example: Example) -> Supposed:
     return Supposed(mark_names(example.tainted), example.seen)
 
 
-def _verdict_problems(examples: Verdicts | None, match: Match, policy: Policy) -> Iterator[str]:
+def _verdict_problems(examples: Verdicts | None, match: Match, book: Rulebook) -> Iterator[str]:
     for wanted in _VERDICTS if examples else ():
         for index, example in enumerate(getattr(examples, wanted)):
-            if (call := _call(example, match, policy)) is None:
+            if (call := _call(example, match, book.policy)) is None:
                 yield f"examples.{wanted}[{index}] {_NEEDS_TOOL}"
                 continue
-            ruling, refusal = first_decision(policy, call, _past(example))
+            ruling, refusal = first_decision(book, call, _past(example))
             verdict = "refuse" if refusal else "allow" if ruling.disposition == "allow" else "hold"
             if verdict != wanted:
                 yield f"examples.{wanted}[{index}] is {_VERDICTS[verdict]} ({refusal or f'rule {ruling.rule_id}'})"
@@ -143,7 +144,9 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
         return "matches, and must not" if matches else ""
     if not matches:
         return f"does not match: {next(filter(None, reasons))}"
-    earlier = book.policy.rules[: book.policy.rules.index(rule)]
+    matched = {name for found in book.rule(call, thorough=True).found for name in found.rules}
+    before = itertools.takewhile(lambda other: other is not rule, book.policy.rules)
+    earlier = [other for other in before if other.id in matched]
     takers = [walk(earlier, subject, part, _past(example)).decider for part in parts]
     if "default" in (taker for taker, why in zip(takers, reasons, strict=True) if not why):
         return ""

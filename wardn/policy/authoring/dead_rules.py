@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from wardn.base.jsontext import dumps
 from wardn.policy import paths
@@ -35,7 +36,7 @@ class _EarlierRules:
             if rule.decides:
                 for start in {re.split(r"[*?[]", tool)[0] for tool in listed(rule.match.tool) or [""]}:
                     self._by_start[start].append(place)
-        self._shortlist = functools.cache(lambda start: Shortlist([rules[at].match for at in self._by_start[start]]))
+        self._shortlist = functools.cache(lambda start: Shortlist([_worded(rules[at]) for at in self._by_start[start]]))
 
     def before(self, place: int, tool: str) -> list[Rule]:
         text, found = dumps(self._rules[place].match), set[int]()
@@ -43,6 +44,12 @@ class _EarlierRules:
             shortlist = self._shortlist(start)
             found.update(self._by_start[start][index] for index in shortlist.select(shortlist.search(text)))
         return [self._rules[at] for at in sorted(found) if at < place]
+
+
+def _worded(rule: Rule) -> Match:
+    """Here globs are compared as they are written, so these have words to look for too."""
+    match = rule.match
+    return replace(match, command=match.command or match.host or match.table or match.column or match.agent)
 
 
 def dead_rules(book: Rulebook) -> Iterator[tuple[Rule, str]]:

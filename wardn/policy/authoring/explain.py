@@ -93,10 +93,9 @@ class Supposed(NamedTuple):
         return bool(inquiry.answer(rule.id))
 
 
-def first_decision(policy: Policy, call: AnyCall, past: Supposed) -> Decision:
+def first_decision(book: Rulebook, call: AnyCall, past: Supposed) -> Decision:
     """The decision on a call, with all budgets unspent."""
-    decider = Decider(policy)
-    book = decider.book
+    decider = Decider(book.policy, book=book)
     for mark in past.marks:
         decider.apply(Taint(agent=call.agent, mark=mark))
     decision = decider.decide(
@@ -107,8 +106,9 @@ def first_decision(policy: Policy, call: AnyCall, past: Supposed) -> Decision:
 
 
 def explain(policy: Policy, call: AnyCall, past: Supposed) -> Explanation:
-    ruling, refusal = first_decision(policy, call, past)
-    subject = Rulebook(policy).subject(call)
+    book = Rulebook(policy)
+    ruling, refusal = first_decision(book, call, past)
+    subject = book.subject(call)
     parts = [walk(policy.rules, subject, part, past) for part in subject.parts()]
     saved = ruling.effect == "destructive" and all(part.loses != "unsaved" for part in parts)
     undo = saved or bool(ruling.rule and ruling.rule.inverse and not call.hosted)
