@@ -18,10 +18,10 @@ from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
 from wardn.cli.install import install, uninstall
-from wardn.cli.status import wiring
 from wardn.demo import story
 from wardn.hooks import config_locations
 from wardn.hooks.install import jsonc_edit
+from wardn.hooks.install.survey import survey
 from wardn.mcp.config.servers_file import load_servers
 
 JSON = """// mine
@@ -58,6 +58,10 @@ def save(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode() if isinstance(text, str) else json.dumps(text, indent=2).encode())
     return path
+
+
+def wiring():
+    return survey(Path.cwd())
 
 
 def read(path):

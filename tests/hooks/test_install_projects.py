@@ -8,14 +8,13 @@ import pytest
 import tomlkit
 
 from tests.hooks.agent import KEY, Agent
-from tests.hooks.test_install import files, read, save, servers_file
+from tests.hooks.test_install import files, read, save, servers_file, wiring
 from tests.support.client import Client, allow_all, text_of
 from tests.support.command import wardn
 from tests.support.git import git_init
 from tests.support.server import scripted
 from wardn.base.errors import WardnError
 from wardn.cli.install import install, uninstall
-from wardn.cli.status import wiring
 from wardn.hooks import config_locations
 from wardn.mcp.config.servers_file import load_servers
 from wardn.policy.loading import read_document

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 
 def printable(text: str) -> str:
@@ -16,6 +16,12 @@ def clipped(text: str, width: int) -> str:
     """`printable`, cut to `width` characters with a mark where it was cut."""
     shown = printable(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def first_few(names: Sequence[str], most: int, total: int = 0) -> str:
+    """Such as "a, b and 3 more". `total` counts them all, where `names` has only the first."""
+    more = (total or len(names)) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 @contextlib.contextmanager

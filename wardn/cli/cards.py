@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.base.terminal import clipped, printable, waiting
-from wardn.cli.options import AsJson, PolicyName, Vars, parse_vars
+from wardn.cli.options import AsJson, PolicyName, Vars
 from wardn.cli.output import local_time, print_json, print_table
 
 if TYPE_CHECKING:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.terminal import printable
-from wardn.cli.options import ForHooks, PolicyName, Vars, parse_vars
+from wardn.cli.options import ForHooks, PolicyName, Vars
 from wardn.cli.output import print_json
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 

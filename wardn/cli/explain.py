@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
 from wardn.base.terminal import clipped
-from wardn.cli.options import ForHooks, InProject, PolicyName, Vars, parse_vars
+from wardn.cli.options import ForHooks, InProject, PolicyName, Vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
-from wardn.cli.options import PolicyName, Vars, parse_vars
+from wardn.cli.options import PolicyName, Vars
 from wardn.hooks import config_locations
 from wardn.hooks.config_locations import ClientName, Scope
 

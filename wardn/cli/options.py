@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from wardn.base.errors import WardnError
+from wardn.base.assignments import parse_vars
 from wardn.base.home import at_home
 
 if TYPE_CHECKING:
@@ -26,13 +26,6 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 DatabaseUrl = Annotated[
     str, Parameter(env_var="WARDN_DATABASE", help="A fleet's PostgreSQL URL, in place of the state folder.")
 ]
-
-
-def parse_vars(pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise WardnError(f"--var {pair}: write it as NAME=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @Parameter(name="*")

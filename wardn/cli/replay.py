@@ -8,9 +8,10 @@ from wardn.audit.calls import Ledger
 from wardn.audit.naming import json_text
 from wardn.audit.replay import check_signature
 from wardn.audit.replay import replay as replay_ledger
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import DRIFT, WardnError
 from wardn.base.home import at_home
-from wardn.cli.options import AsJson, InProject, PolicyName, Vars, parse_vars
+from wardn.cli.options import AsJson, InProject, PolicyName, Vars
 from wardn.cli.run_choice import RunKey, chosen
 from wardn.ledger.parts import check_none_missing
 from wardn.ledger.signing import load_public_key

@@ -7,14 +7,12 @@ import msgspec
 import trio
 
 from wardn.base.terminal import printable
-from wardn.cli.options import AsJson, parse_vars
+from wardn.cli.options import AsJson
 from wardn.cli.output import local_time, print_json
 from wardn.cli.review import ANYWHERE, Where
 from wardn.cli.snapshots import describe, statuses
 from wardn.hooks.install import backups
-from wardn.hooks.install.survey import Loaders, Wiring, survey
-from wardn.mcp.config.servers_file import server_names
-from wardn.policy.loading import load_policy
+from wardn.hooks.install.survey import Wiring, survey
 from wardn.review import escalations, lines, oneshot
 from wardn.review.protocol import Snapshot
 
@@ -32,7 +30,7 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     snapshots = trio.run(oneshot.look, where.scope())
     runs = [shot for shot in snapshots if shot.run != escalations.KEY]
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
-    wired = wiring()
+    wired = survey(Path.cwd())
     backups.prune()
     if as_json:
         print_json(
@@ -48,11 +46,6 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     if escalated:
         blocks.append(f"{len(escalated)} escalation(s) wait: see `wardn review list`")
     print("\n\n".join([*blocks, *map(_describe_client, wired), *map(describe, statuses())]))
-
-
-def wiring() -> list[Wiring]:
-    loaders = Loaders(lambda policy, pairs: load_policy(policy, parse_vars(tuple(pairs))), server_names)
-    return survey(Path.cwd(), loaders)
 
 
 def _describe_client(wired: Wiring) -> str:

@@ -17,6 +17,7 @@ else:
 Scope = Literal["user", "project"]
 
 GATE_NAME = re.compile(r"wardn(?:[-_]?\d)?")  # of the server entry that `wardn install` adds
+GATE_NAMES = ["wardn", *(f"wardn-{number}" for number in range(2, 10))]  # those that install chooses from
 
 
 class Table(NamedTuple):
@@ -83,6 +84,12 @@ def runs_proxy(entry: Any) -> bool:
         return False
     program = [entry.get("command"), *args][args.index("proxy")]
     return re.fullmatch(r"wardn(?:[@=].*)?", os.path.basename(str(program))) is not None
+
+
+def proxies_in(servers: dict[str, Any]) -> dict[str, list[str]]:
+    """The entries that start `wardn proxy`, each with its words from `proxy` on."""
+    found = {name: entry["args"] for name, entry in servers.items() if runs_proxy(entry)}
+    return {name: [str(word) for word in args[args.index("proxy") :]] for name, args in found.items()}
 
 
 def is_gate(name: str, entry: Any) -> bool:

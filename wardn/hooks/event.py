@@ -1,6 +1,7 @@
 """One event of a host, with what the hook's machine adds to it."""
 
 import re
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import MAX_DEPTH, too_deep
 from wardn.core.records import Files, GateResult
 from wardn.hooks.hosts import HOOK_HOSTS, host_named
-from wardn.hooks.hosts.base import OUTPUT, Host
+from wardn.hooks.hosts.base import OUTPUT, Host, Reply
 from wardn.policy.calls import MAX_CONVERSATION, Disk
 from wardn.policy.schema import Snapshots
 
@@ -103,6 +104,9 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     def cwd(self) -> str:
         cwd = self.sent.get("cwd")
         return cwd if isinstance(cwd, str) and cwd.startswith("/") else self.project
+
+
+Door = Callable[[HookEvent], Awaitable[Reply]]
 
 
 def read_event(document: Any) -> HookEvent:

@@ -42,9 +42,8 @@ class Report:
         said = [block["text"] for block in screened["content"]]
         texts, notices = said[: len(self._texts)], said[len(self._texts) :] + self._notes
         structured = screened.get("structuredContent")
-        if texts == self._texts and structured == self._structured:
-            return self._host.context(self._event, notices)
-        if not self._host.can_replace(self._event):
+        unchanged = texts == self._texts and structured == self._structured
+        if unchanged or not self._host.can_replace(self._event):
             return self._host.context(self._event, notices)
         masked = iter(texts)
         response = structured if self._is_data else each_text(self._host, self._event, lambda _: next(masked))

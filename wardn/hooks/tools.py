@@ -42,6 +42,6 @@ def shell_argument(event: HookEvent, call: Call) -> str | None:
     return "command" if is_shell(event) else SHELL_TOOLS.get(call.tool)
 
 
-def is_strange_shell(event: HookEvent, call: Call) -> bool:
+def is_unknown_shell(event: HookEvent, call: Call) -> bool:
     """A built-in tool that wardn does not know and that takes a command: perhaps of a host that passes for this one."""
     return call.hints == NO_HINTS and "command" in call.args and is_built_in(event) and not is_shell(event)

@@ -33,20 +33,18 @@ _ALLOWS = {
 
 def veto(event: HookEvent, call: Call, skill: ActiveSkill | None) -> str:
     command = command_of(call.args, "command") if tools.is_shell(event) else None
-    line = command_of(call.args, "command") if tools.is_strange_shell(event, call) else command
+    line = command_of(call.args, "command") if tools.is_unknown_shell(event, call) else command
     if line is not None and (why := _tampering(line, call, skill)):
         return why
     if skill is None or skill.purity == "unrestricted":
         return ""
     if command is not None:
-        below = classify(command).effect == "read"
+        allowed = classify(command).effect == "read"
     else:
-        below = call.hints == READ_ONLY if skill.purity == "pure" else call.hints != NO_HINTS
-    return (
-        ""
-        if below
-        else f"the active skill {skill.name} has purity {skill.purity}, which allows {_ALLOWS[skill.purity]}"
-    )
+        allowed = call.hints == READ_ONLY if skill.purity == "pure" else call.hints != NO_HINTS
+    if allowed:
+        return ""
+    return f"the active skill {skill.name} has purity {skill.purity}, which allows {_ALLOWS[skill.purity]}"
 
 
 def touches(call: Call, files: tuple[str, ...], state: tuple[str, ...] = ()) -> str:

@@ -17,8 +17,6 @@ from wardn.run.env_use import with_excused
 from wardn.skills import active
 from wardn.skills.stop import count_rounds
 
-_GATES = [f"wardn-{number}" for number in range(2, 10)]  # they may be in a file of another host's that this one reads
-
 
 def prepare(event: HookEvent, masked_here: bool = True) -> bool:
     """Fill in the event's server, disk and veto. False if the governor has no business with it."""
@@ -29,7 +27,8 @@ def prepare(event: HookEvent, masked_here: bool = True) -> bool:
     proxied = False
     if names := event.host.mcp_names(event.sent):
         servers = _configured(event.host.client, event.project)
-        event.host.name_server(event.sent, [*servers, *_GATES])
+        # A numbered gate may be in a file of another host's that this one reads.
+        event.host.name_server(event.sent, [*servers, *config_locations.GATE_NAMES[1:]])
         server = (event.host.mcp_names(event.sent) or names)[0]
         spelled = (name for name in servers if re.sub(r"\W", "_", name) == server)  # as some hosts spell names
         event.server = server if server in servers else next(spelled, server)

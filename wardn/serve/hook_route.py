@@ -6,7 +6,8 @@ from wardn.base.jsontext import loads
 from wardn.hooks import tools, vetoes
 from wardn.hooks.event import read_event
 from wardn.hooks.hosts.base import BEFORE, Reply
-from wardn.hooks.session.door import HookDoor, converse
+from wardn.hooks.session.door import HookDoor
+from wardn.hooks.session.exchange import converse
 from wardn.hooks.session.pending_results import PendingResults
 from wardn.run.channels import Run
 from wardn.serve.exchange import JSON, Refusal

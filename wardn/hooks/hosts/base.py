@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 START, BEFORE, AFTER, PROMPT, STOP, END = "start", "before", "after", "prompt", "stop", "end"
 OUTPUT = "output"  # wardn's own moment, while a command runs
 HOLD_S = 900  # a client must wait longer for the proxy than a held call does
-EVERYONES = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"}
+STANDARD_VARIABLES = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"}
 # What the proxy uses if it is set. A host that would turn an unset one into "" is asked only for those set at install.
-AMBIENT = (
+OPTIONAL_VARIABLES = (
     *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "WARDN_SIGN_KEY"),
     *trace.VARIABLES,
@@ -209,3 +209,15 @@ def split_mcp_name(name: str, joint: str) -> tuple[str, str] | None:
     prefix, _, rest = name.partition(joint)
     server, _, tool = rest.partition(joint)
     return (server, tool) if prefix == "mcp" and server and tool else None
+
+
+def variables_in(servers: dict[str, Any]) -> set[str]:
+    """Those that these entries use as $NAME or ${NAME}, less the ones that every process gets."""
+    from wardn.base.jsontext import strings
+
+    return set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(strings(servers)))) - STANDARD_VARIABLES
+
+
+def needed_or_set(own: list[str]) -> list[str]:
+    """wardn's own variables, less the optional ones that are not set now."""
+    return [name for name in own if name in os.environ or name not in OPTIONAL_VARIABLES]

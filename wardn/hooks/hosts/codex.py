@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from wardn.hooks.hosts.base import AFTER, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host, Reply
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, HOLD_S, PROMPT, STANDARD_VARIABLES, STOP, Host, Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Codex(Host):
             named.update(strings([listed, server.get("bearer_token_env_var"), server.get("env_http_headers")]))
         if forwarded := sorted({*named, *own, *strings(entry.get("env_vars"))}):
             entry["env_vars"] = forwarded
-        return named.union(own) - EVERYONES
+        return named.union(own) - STANDARD_VARIABLES
 
 
 HOST = Codex()

@@ -7,7 +7,18 @@ import os
 import re
 import time
 
-from wardn.hooks.hosts.base import AFTER, AMBIENT, BEFORE, END, EVERYONES, HOLD_S, PROMPT, STOP, Host, Reply
+from wardn.hooks.hosts.base import (
+    AFTER,
+    BEFORE,
+    END,
+    HOLD_S,
+    PROMPT,
+    STOP,
+    Host,
+    Reply,
+    needed_or_set,
+    variables_in,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -136,11 +147,8 @@ class CopilotCli(Host):
         return folder / "wardn/startup.sh", folder / "settings.json", [], {"bashEnv": True}
 
     def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
-        from wardn.base.jsontext import strings
-
-        named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(strings(servers)))) - EVERYONES
-        wanted = [name for name in own if name not in AMBIENT or name in os.environ]
-        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *wanted]}
+        named = variables_in(servers)
+        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *needed_or_set(own)]}
         return named
 
 

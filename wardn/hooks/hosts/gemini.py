@@ -7,16 +7,16 @@ import re
 
 from wardn.hooks.hosts.base import (
     AFTER,
-    AMBIENT,
     BEFORE,
     END,
-    EVERYONES,
     HOLD_S,
     PROMPT,
     STOP,
     Host,
     Reply,
+    needed_or_set,
     split_mcp_name,
+    variables_in,
 )
 
 TYPE_CHECKING = False
@@ -122,10 +122,7 @@ class GeminiCli(Host):
         return [(path, False) for path in (user.with_name("mcp-server-enablement.json"), *policies)]
 
     def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
-        from wardn.base.jsontext import strings
-
-        named = set(re.findall(r"\$\{?([A-Za-z_]\w*)", "\n".join(strings(servers)))) - EVERYONES
-        named.update(name for name in own if name in os.environ or name not in AMBIENT)
+        named = variables_in(servers).union(needed_or_set(own))
         entry["env"] |= {name: f"${{{name}}}" for name in sorted(named)}
         return [name for name in named if re.search(r"(?i)token|secret|passw|key|auth|cred|private|cert", name)]
 

@@ -6,7 +6,17 @@ import os
 import re
 
 from wardn.hooks.hosts import copilot
-from wardn.hooks.hosts.base import AFTER, AMBIENT, BEFORE, PROMPT, STOP, Host, Reply, specific, split_mcp_name
+from wardn.hooks.hosts.base import (
+    AFTER,
+    BEFORE,
+    PROMPT,
+    STOP,
+    Host,
+    Reply,
+    needed_or_set,
+    specific,
+    split_mcp_name,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,7 +92,7 @@ class VsCode(Host):
         texts = "\n".join(strings(servers))
         asked = re.findall(r"\$\{input:([\w./-]+)\}", texts)
         inputs = {"WARDN_INPUT_" + re.sub(r"\W", "_", name).upper(): f"${{input:{name}}}" for name in asked}
-        own = [name for name in own if name in os.environ or name not in AMBIENT]
+        own = needed_or_set(own)
         entry["env"] |= inputs | {name: f"${{env:{name}}}" for name in [*re.findall(r"\$\{env:(\w+)\}", texts), *own]}
         paths = strings([[server.get("cwd"), server.get("envFile")] for server in servers.values()])
         relative = any(not path.startswith(("$", "~")) and not os.path.isabs(path) for path in paths)

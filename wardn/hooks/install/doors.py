@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import strings
-from wardn.hooks.config_locations import Client, Scope, runs_proxy
+from wardn.base.terminal import first_few
+from wardn.hooks.config_locations import Client, Scope, proxies_in
 from wardn.hooks.install import handlers, project_policy
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import chosen, values
@@ -29,8 +30,7 @@ class Door(NamedTuple):
     def policy(self) -> str:
         if url := "".join(values(self.flags, "--connect")):
             return f"that of {url}"
-        name = "".join(values(self.flags, "--policy")[-1:]) or door_preset(self.kind == HOOKS)
-        return name + (" (in this project)" if self.flags != self.own_flags else "")
+        return _source(self.flags, self.kind) + (" (in this project)" if self.flags != self.own_flags else "")
 
 
 def doors(client: Client, read: Callable[[Path], Document]) -> list[Door]:
@@ -46,11 +46,9 @@ def doors(client: Client, read: Callable[[Path], Document]) -> list[Door]:
             words = handlers.words_of(command)
             add(HOOKS, HOOKS, scope, words, not values(words, "--connect"))
     for table in client.tables:
-        for name, entry in read(table.path).container(table.keys, dict).items():
-            if runs_proxy(entry):
-                words = [str(word) for word in entry["args"][entry["args"].index("proxy") :]]
-                installed = Path("".join(values(words, "--servers"))).match(f"{client.name}-user-????????.*")
-                add(f"{PROXY} {name}", PROXY, table.scope, words, installed)
+        for name, words in proxies_in(read(table.path).container(table.keys, dict)).items():
+            installed = Path("".join(values(words, "--servers"))).match(f"{client.name}-user-????????.*")
+            add(f"{PROXY} {name}", PROXY, table.scope, words, installed)
     return list(found.values())
 
 
@@ -58,9 +56,8 @@ def policy_of(flags: list[str], kind: str) -> Policy | None:
     """None if it is another machine's, or does not load."""
     with contextlib.suppress(WardnError):
         if not values(flags, "--connect"):
-            source = "".join(values(flags, "--policy")[-1:]) or door_preset(kind == HOOKS)
             pairs = dict(pair.partition("=")[::2] for pair in values(flags, "--var"))
-            return load_policy(source, pairs, hooks=kind == HOOKS).policy
+            return load_policy(_source(flags, kind), pairs, hooks=kind == HOOKS).policy
     return None
 
 
@@ -97,18 +94,19 @@ def describe_changes(before: list[Door], after: list[Door]) -> Iterator[str]:
             yield from (f"    - {loss}" for loss in _losses(was, now))
 
 
+def _source(flags: list[str], kind: str) -> str:
+    return "".join(values(flags, "--policy")[-1:]) or door_preset(kind == HOOKS)
+
+
 def _losses(was: Policy, now: Policy) -> Iterator[str]:
     def undone(policy: Policy) -> list[str]:
         return [tool for rule in policy.rules if rule.inverse for tool in listed(rule.match.tool) or [rule.id]]
 
-    def some(names: list[str]) -> str:
-        return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
-
     if was.default != now.default:
         yield f"a call that no rule matches gets {now.default}, where it got {was.default}"
     if lost := [tool for tool in dict.fromkeys(undone(was)) if tool not in undone(now)]:
-        yield f"there is no undo any more for {some(lost)}"
+        yield f"there is no undo any more for {first_few(lost, _SHOWN)}"
     kept = [(rule.match, rule.disposition) for rule in now.rules]
     strict = [rule for rule in was.rules if rule.disposition in ("deny", "quarantine") and not rule.inverse]
     if lost := [rule.id for rule in strict if (rule.match, rule.disposition) not in kept]:
-        yield f"these rules no longer refuse or hold calls as they did: {some(lost)}"
+        yield f"these rules no longer refuse or hold calls as they did: {first_few(lost, _SHOWN)}"

@@ -10,14 +10,14 @@ from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.hooks.hosts import HOOK_HOSTS
-from wardn.hooks.hosts.base import AMBIENT, BEFORE, END, STOP, Host
+from wardn.hooks.hosts.base import BEFORE, END, OPTIONAL_VARIABLES, STOP, Host
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import Flags
 
 LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
 _END_S = 3  # the most that every host allows; the governor seals whether or not the hook waits for it
-_VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *AMBIENT]
+_VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *OPTIONAL_VARIABLES]
 _OURS = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
 
 

@@ -3,12 +3,13 @@
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
 import msgspec
 
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError
 from wardn.hooks import config_locations
 from wardn.hooks.config_locations import CLIENTS, Client
@@ -17,6 +18,8 @@ from wardn.hooks.hosts.base import BEFORE, END
 from wardn.hooks.install import flags, handlers, shell_startup
 from wardn.hooks.install.documents import open_document
 from wardn.hooks.install.doors import doors, missing_variables
+from wardn.mcp.config.servers_file import server_names
+from wardn.policy.loading import load_policy
 
 
 class Wiring(msgspec.Struct):
@@ -28,21 +31,14 @@ class Wiring(msgspec.Struct):
     problems: list[str] = []
 
 
-class Loaders(msgspec.Struct):
-    """Both raise WardnError for what the gate would refuse to start with."""
-
-    policy: Callable[[str, list[str]], object]  # a file or preset, and NAME=VALUE pairs
-    servers: Callable[[Path], list[str]]
-
-
-def survey(project: Path, loaders: Loaders) -> list[Wiring]:
+def survey(project: Path) -> list[Wiring]:
     """Each client in which wardn is installed, for this user or this project."""
     found = []
     for name in CLIENTS:
         client, wiring = config_locations.client(name, project), Wiring(name)
         for look in (_hooks, _servers, _policies) if any(map(config_locations.mentions_wardn, client.files())) else ():
             try:
-                wiring.problems += look(client, wiring, loaders)
+                wiring.problems += look(client, wiring)
             except WardnError as error:
                 wiring.problems.append(str(error))
         wiring.problems = list(dict.fromkeys(wiring.problems))
@@ -51,7 +47,7 @@ def survey(project: Path, loaders: Loaders) -> list[Wiring]:
     return found
 
 
-def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+def _hooks(client: Client, wiring: Wiring) -> Iterator[str]:
     host, documents = client.host, [open_document(path) for _, path in client.hooks]
     hooked: list[str] = []
     for document in documents:
@@ -64,7 +60,7 @@ def _hooks(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
             except (ValueError, WardnError) as error:
                 yield f"{document.path}: {error}"
                 continue
-            yield from _startable(next(word for word in words if "=" not in word), words, loaders)
+            yield from _startable(next(word for word in words if "=" not in word), words)
             if host.moments.get(event) == BEFORE:
                 if (matcher := document.get([*keys[:3], "matcher"])) not in (None, "", "*", ".*"):
                     yield f"only the tools that match {matcher} are governed: remove that matcher in {document.path}"
@@ -92,38 +88,38 @@ def _no_shell_code(word: str) -> bool:
     return not word.startswith(("|", "&", ";", ">", "2>"))
 
 
-def _servers(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+def _servers(client: Client, wiring: Wiring) -> Iterator[str]:
     for table in client.tables:
         for name, entry in open_document(table.path).container(table.keys, dict).items():
             if not config_locations.runs_proxy(entry):
                 wiring.direct.append(name)
                 continue
             words = [str(word) for word in entry["args"]]
-            yield from _startable(str(entry.get("command")), words, loaders)
+            yield from _startable(str(entry.get("command")), words)
             try:
-                named = [server for file in _values(words, "--servers") for server in loaders.servers(Path(file))]
+                named = [server for file in _values(words, "--servers") for server in server_names(Path(file))]
                 wiring.behind += named or _values(words, "--connect") or [name]
             except WardnError as error:
                 yield str(error)
 
 
-def _policies(client: Client, wiring: Wiring, loaders: Loaders) -> Iterator[str]:
+def _policies(client: Client, wiring: Wiring) -> Iterator[str]:
     for door in doors(client, open_document):
         wiring.policies[door.name] = door.policy
-        yield from _loadable(door.flags, loaders)
+        yield from _loadable(door.flags)
         yield from missing_variables(client, door, open_document)
 
 
-def _startable(program: str, words: list[str], loaders: Loaders) -> Iterator[str]:
+def _startable(program: str, words: list[str]) -> Iterator[str]:
     if shutil.which(os.path.expanduser(program)) is None:
         yield f"{program} is gone: run `wardn install` again"
-    yield from _loadable(words, loaders)
+    yield from _loadable(words)
 
 
-def _loadable(words: list[str], loaders: Loaders) -> Iterator[str]:
+def _loadable(words: list[str]) -> Iterator[str]:
     for policy in _values(words, "--policy"):
         try:
-            loaders.policy(policy, _values(words, "--var"))
+            load_policy(policy, parse_vars(_values(words, "--var")))
         except WardnError as error:
             yield str(error)
 

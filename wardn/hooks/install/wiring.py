@@ -1,12 +1,19 @@
 """Planning an install and an uninstall."""
 
 from pathlib import Path
-from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import state_path
 from wardn.hooks import config_locations
-from wardn.hooks.config_locations import GATE_NAME, Client, Scope, Table, project_folders, runs_proxy
+from wardn.hooks.config_locations import (
+    GATE_NAME,
+    GATE_NAMES,
+    Client,
+    Scope,
+    Table,
+    project_folders,
+    proxies_in,
+)
 from wardn.hooks.install import entries, handlers, project_policy, shell_startup
 from wardn.hooks.install.backups import History, short_hash
 from wardn.hooks.install.documents import Document, open_document
@@ -56,7 +63,7 @@ def plan_install(
         _add_gate(plan, client, home, flags_at(PROXY, home.scope), None)
     if client.hooks:
         _add_hooks(plan, client, scopes, flags_at(HOOKS, scopes[0]))
-    elif not any(map(runs_proxy, _entries(plan, tables))):
+    elif not any(proxies_in(plan.open(table.path).container(table.keys, dict)) for table in tables):
         files = " or ".join(str(table.path) for table in tables)
         raise WardnError("\n".join([f"{client.name} has no servers to move in {files}", *plan.notes]))
     after = doors(client, plan.open)
@@ -128,7 +135,7 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
         plan.notes.append(f"The hooks in {path} apply here too.")
         return
     old = next((handlers.words_of(command) for _, command in handlers.ours(plan.open(path))), None)
-    handlers.add(plan.open(path), client.host, flags, _needed_by_hooks(plan, client, flags.over(old)))
+    handlers.add(plan.open(path), client.host, flags, _needed(plan, client, HOOKS, flags.over(old)))
     shell_startup.add(client.host, path, plan.open)
     plan.notes += (f"{why[0].upper()}{why[1:]}." for why in shell_startup.problems(client.host, path, plan.open))
     settings = [plan.open(path).data for _, path in client.hooks]
@@ -141,9 +148,10 @@ def _remove_hooks(plan: Plan, client: Client, path: Path) -> None:
     shell_startup.remove(client.host, path, plan.open, lambda file: open_document(History(file).original))
 
 
-def _needed_by_hooks(plan: Plan, client: Client, words: list[str]) -> list[str]:
+def _needed(plan: Plan, client: Client, kind: str, words: list[str]) -> list[str]:
+    """The variables that a door with these flags needs, also in the projects that have a policy of their own."""
     projects = plan.open(project_policy.path(client.name)).data.values()
-    return [name for each in (words, *(own.get(HOOKS, []) for own in projects)) for name in needed_variables(each)]
+    return [name for each in (words, *(own.get(kind, []) for own in projects)) for name in needed_variables(each)]
 
 
 def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:
@@ -172,7 +180,7 @@ def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties)
 def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Document | None) -> None:
     """With no servers file behind it, the entry is a bridge to `wardn serve`."""
     document = plan.open(table.path)
-    gates = _gates(document, table)
+    gates = proxies_in(document.container(table.keys, dict))
     if behind:
         mine = (name for name, words in gates.items() if values(words, "--servers") == [str(behind.path)])
     else:
@@ -181,8 +189,7 @@ def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Do
     words = [*(["--servers", str(behind.path)] if behind else []), *flags.over(gates.get(name))]
     servers = behind.get(table.keys[-1:]) if behind else {}
     keys = [*table.keys, name]
-    projects = plan.open(project_policy.path(client.name)).data.values() if table.scope == "user" else ()
-    needed = [name for each in (words, *(own.get(PROXY, []) for own in projects)) for name in needed_variables(each)]
+    needed = _needed(plan, client, PROXY, words) if table.scope == "user" else needed_variables(words)
     document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}, needed))
     if (allowed := document.container(ALLOWED, list)) and name not in allowed:
         document.set([*ALLOWED, len(allowed)], name)
@@ -192,7 +199,7 @@ def _move_out(plan: Plan, client: Client, table: Table) -> None:
     document, own = plan.open(table.path), plan.open(servers_path(client, table))
     original = open_document(History(table.path).original)
     _give_back(plan, table, own)
-    for gate, words in _gates(document, table).items():
+    for gate, words in proxies_in(document.container(table.keys, dict)).items():
         file = Path("".join(values(words, "--servers")))
         if file.match(f"servers/{client.name}-{table.scope}-????????.*"):
             if not file.exists():
@@ -219,15 +226,6 @@ def _give_back(plan: Plan, table: Table, behind: Document) -> None:
             plan.notes.append(f"Server {name} was added again since, and stays so. The backups hold the older entry.")
 
 
-def _gates(document: Document, table: Table) -> dict[str, list[str]]:
-    """The entries that start a proxy, each with its flags."""
-    return {name: _words(entry) for name, entry in document.container(table.keys, dict).items() if runs_proxy(entry)}
-
-
-def _words(proxy: dict[str, Any]) -> list[str]:
-    return [str(word) for word in proxy["args"][proxy["args"].index("proxy") :]]
-
-
 def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
     """A project's entry would hide a user's entry of the same name, even a later one, with all its servers."""
     tables = list(client.tables)
@@ -235,9 +233,4 @@ def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
         if (folder := Path(History(file).project())).is_relative_to(_root(client)):
             tables += config_locations.client(client.name, folder).tables
     taken = {name for table in tables for name in plan.open(table.path).container(table.keys, dict)}
-    names = ["wardn", *(f"wardn-{number}" for number in range(2, 10))]
-    return next(name for name in names[scope == "project" :] if name not in taken)
-
-
-def _entries(plan: Plan, tables: list[Table]) -> list[Any]:
-    return [entry for table in tables for entry in plan.open(table.path).container(table.keys, dict).values()]
+    return next(name for name in GATE_NAMES[scope == "project" :] if name not in taken)

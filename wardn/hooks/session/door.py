@@ -1,18 +1,15 @@
 """One event from a hook, as events for the governor and an answer for the host."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
 
-from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
 from wardn.core.commands import Forward
 from wardn.core.events import Cancelled, Expired, Happened, Heard
 from wardn.core.records import Secret
-from wardn.hooks import link, tools
+from wardn.hooks import tools
 from wardn.hooks.event import TERMS, HookEvent, Terms
 from wardn.hooks.hosts.base import AFTER, BEFORE, OUTPUT, PROMPT, STOP, Reply
 from wardn.hooks.results import Report
@@ -50,12 +47,18 @@ class _HookTicket(Ticket):
 
 
 class HookDoor:
+    """A call takes two events: one asks for its verdict, and a later one brings its result.
+
+    In between, only `PendingResults` remembers its seq. A fleet keeps that elsewhere, and so overrides
+    `_note_allowed`, `_take_seq` and `_mask_output`.
+    """
+
     def __init__(self, run: Run, pending: PendingResults) -> None:
         self._run = run
         self._pending = pending
         self._output = CommandOutput(run)
         self._policy_problem = ""
-        self._strange: set[str] = set()  # the unknown tools that the person has been told of
+        self._unknown_tools: set[str] = set()  # the unknown tools that the person has been told of
         self._last_said: dict[str, str] = {}  # how each agent ended its turn, which the next prompt answers
 
     async def answer(self, event: HookEvent, agent: str = "") -> Reply:
@@ -103,9 +106,9 @@ class HookDoor:
 
     def _tool_warning(self, event: HookEvent) -> Reply:
         call = tools.call_of(event)
-        if call.tool in self._strange or not tools.is_strange_shell(event, call):
+        if call.tool in self._unknown_tools or not tools.is_unknown_shell(event, call):
             return {}
-        self._strange.add(call.tool)
+        self._unknown_tools.add(call.tool)
         return event.host.to_person(
             f"wardn: {call.tool} is no tool of {event.host.name} that wardn knows. If this is another host, or a new "
             "shell tool, name it in the policy's shell_tools, so that rules on commands apply to it"
@@ -165,35 +168,3 @@ class HookDoor:
         if told := "\n".join(f"wardn: {secret.advice}" for secret in secrets if secret.leaked):
             await self._run.flush()
         return event.host.to_person(told) if told else {}
-
-
-async def converse(
-    work: Callable[[], Awaitable[Reply]],
-    send: Callable[[bytes], Awaitable[None]],
-    gone: Callable[[], Awaitable[object]],
-) -> None:
-    """Our side of the exchange that `wardn.hooks.link` describes. `gone` returns when the hook has left."""
-
-    async def pulse() -> None:
-        while True:
-            with trio.move_on_after(link.PULSE_S):
-                await gone()
-                nursery.cancel_scope.cancel()
-                return
-            with trio.CancelScope(shield=True):  # a send that is cut short would spoil the stream
-                await send(b" ")
-
-    outcome: dict[str, object] = {}
-    await send(b" ")
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(pulse)
-        try:
-            outcome = {"reply": await work()}
-        except (WardnError, OSError) as error:
-            outcome = {"error": str(error)}
-        except Exception as error:  # one event's fault must not end the session's other calls
-            log.warning(f"a hook's event failed: {type(error).__name__}")
-            outcome = {"error": f"the governor failed on this event ({type(error).__name__}); try another way"}
-        nursery.cancel_scope.cancel()
-    if outcome:
-        await send(dumps(outcome) + b"\n")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -11,8 +11,7 @@ import trio
 
 from wardn.base import log
 from wardn.base.jsontext import dumps
-from wardn.hooks.event import HookEvent
-from wardn.hooks.hosts.base import Reply
+from wardn.hooks.event import Door, HookEvent
 from wardn.hooks.link import MAX_EVENT_BYTES
 from wardn.hooks.output.channel import NAME_BYTES, offers_path
 
@@ -32,7 +31,7 @@ class _Question(msgspec.Struct):
 class OutputPipes:
     """Nothing is on disk until the session's first command. From then on, SPARE pairs of pipes wait for a relay."""
 
-    def __init__(self, door: Callable[[HookEvent], Awaitable[Reply]], nursery: trio.Nursery) -> None:
+    def __init__(self, door: Door, nursery: trio.Nursery) -> None:
         self.in_use = 0
         self._door, self._nursery = door, nursery
         self._commands: deque[HookEvent] = deque(maxlen=KEPT)

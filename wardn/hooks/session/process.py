@@ -8,27 +8,30 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 import trio
 
 from wardn.base import posix
+from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError, first_error
 from wardn.base.jsontext import loads
-from wardn.hooks import workstation
-from wardn.hooks.event import HookEvent
+from wardn.hooks import tools, workstation
+from wardn.hooks.event import Door, HookEvent
 from wardn.hooks.flags import HookFlags
 from wardn.hooks.hosts import host_named
 from wardn.hooks.hosts.base import AFTER, BEFORE, END, Reply
 from wardn.hooks.install import backups, project_policy
+from wardn.hooks.link import socket_folder
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.output_pipes import OutputPipes
 from wardn.hooks.session.pending_results import PendingResults
-from wardn.hooks.session.snapshots import with_snapshots
+from wardn.hooks.session.snapshots import SnapshottingDoor
 from wardn.hooks.session.socket_server import SocketServer
 from wardn.hooks.session.state import SessionState
+from wardn.revert.snapshots.actor import open_snapshots
 from wardn.revert.snapshots.attribution import Session
 from wardn.run.policy_watch import load_for
 from wardn.run.settings import Presence, RunSettings, default_presence
@@ -36,8 +39,6 @@ from wardn.run.supervisor import open_run
 
 REPLY_S = 4 * 3600.0  # instead of --idle, while a command prints, or the agent has been told to ask its person
 _LAST_ANSWERS_S = 2.0
-
-_Door = Callable[[HookEvent], Awaitable[Reply]]
 
 
 class Launch(msgspec.Struct):
@@ -63,7 +64,7 @@ class Launch(msgspec.Struct):
         sign_key = flags.sign_key or os.environ.get("WARDN_SIGN_KEY")
         return RunSettings(
             policy=flags.policy,
-            vars=dict(pair.split("=", 1) for pair in flags.var),
+            vars=parse_vars(flags.var),
             ledger=Path(flags.ledger) if flags.ledger else None,
             resume=True,
             run_id=flags.run_id,
@@ -85,7 +86,7 @@ class SessionProcess:
 
     def __init__(self, document: dict[str, object], server: SocketServer) -> None:
         self._document, self._server = document, server
-        self._door: _Door | None = None
+        self._door: Door | None = None
         self._failure = ""
         self._ending = False
         self._masks_here = True  # and not in a `wardn serve`, which does not know this project's secrets
@@ -145,25 +146,22 @@ class SessionProcess:
         with door.client:
             await self._keep_open(door.answer, launch, lambda: launch.flags.idle)
 
-    async def _keep_open(self, door: _Door, launch: Launch, patience_s: Callable[[], float], ledger: str = "") -> None:
+    async def _keep_open(self, door: Door, launch: Launch, patience_s: Callable[[], float], ledger: str = "") -> None:
         session = Session(launch.key, launch.peer, launch.host, ledger)
-        async with with_snapshots(door, session, launch.project, launch.settings()) as snapshotting:
+        async with open_snapshots(launch.project, session, launch.settings(), [Path(socket_folder())]) as snapshots:
+            snapshotting = SnapshottingDoor(door, snapshots)
             await self._answer_events(snapshotting.answer, door, patience_s)
             if self._ending:
                 await snapshotting.finish()
 
-    async def _answer_events(self, door: _Door, for_output: _Door, patience_s: Callable[[], float]) -> None:
+    async def _answer_events(self, door: Door, for_output: Door, patience_s: Callable[[], float]) -> None:
         async with trio.open_nursery() as nursery:
             pipes = OutputPipes(for_output, nursery)
 
             async def answer(event: HookEvent) -> Reply:
                 event.failed = event.moment == AFTER and pipes.has_failed(event)
                 reply = await door(event)
-                if (
-                    event.moment == BEFORE
-                    and event.host.session_variable
-                    and event.sent["tool_name"] in event.host.shells
-                ):
+                if event.moment == BEFORE and event.host.session_variable and tools.is_shell(event):
                     await pipes.expect(event)
                 return reply
 

@@ -1,37 +1,32 @@
 """The snapshots around a hook's calls. They stay on the agent's machine, also where a `wardn serve` decides."""
 
-import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 
 import msgspec
 import trio
 
 from wardn.base.errors import WardnError
 from wardn.hooks import tools
-from wardn.hooks.event import TERMS, HookEvent, Terms
+from wardn.hooks.event import TERMS, Door, HookEvent, Terms
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
-from wardn.hooks.link import socket_folder
 from wardn.policy.calls import READ_ONLY
 from wardn.revert.snapshots import losses
-from wardn.revert.snapshots.actor import ProjectSnapshots, open_snapshots
-from wardn.revert.snapshots.attribution import Session
+from wardn.revert.snapshots.actor import ProjectSnapshots
 from wardn.revert.snapshots.targets import Beginning, intent_of
-from wardn.run.settings import RunSettings
 
-Door = Callable[[HookEvent], Awaitable[Reply]]
 _LAST_RECORDS_S = 1.0
 
 
 class SnapshottingDoor:
+    """Wraps a door. The run's `Terms` come back in each reply, and say which call to begin or end a snapshot for."""
+
     def __init__(self, door: Door, snapshots: ProjectSnapshots) -> None:
-        self._door, self.snapshots = door, snapshots
+        self._door, self._snapshots = door, snapshots
         self._latest: HookEvent | None = None  # with its token, which posting a record to a `wardn serve` needs
         self._terms: Terms | None = None  # the latest
 
     async def answer(self, event: HookEvent) -> Reply:
-        snapshots = self.snapshots
+        snapshots = self._snapshots
         self._latest = HookEvent(event.host_name, {}, event.project, event.home, token=event.token)
         if event.moment == STOP or (event.moment == PROMPT and event.words is not None):
             await snapshots.end()
@@ -60,7 +55,7 @@ class SnapshottingDoor:
         if TERMS not in reply:
             return None
         self._terms = msgspec.convert(reply.pop(TERMS), Terms)
-        self.snapshots.configure(self._terms.snapshots)
+        self._snapshots.configure(self._terms.snapshots)
         return self._terms
 
     async def _add_losses(self, event: HookEvent) -> None:
@@ -71,26 +66,18 @@ class SnapshottingDoor:
             self._take_terms(await self._door(msgspec.structs.replace(self._latest, wants_terms=True)))
         argument, writes = tools.shell_argument(event, call), bool(self._terms and self._terms.weighs_writes)
         if wanted := await trio.to_thread.run_sync(losses.wanted_of, call, argument, writes):
-            event.disk = await losses.with_losses(call, wanted, self.snapshots)
+            event.disk = await losses.with_losses(call, wanted, self._snapshots)
             event.wait_s = event.until - time.time()
 
     async def finish(self) -> None:
         """The session has ended, and with it the calls that were never reported."""
         with trio.move_on_after(_LAST_RECORDS_S):
-            await self.snapshots.end()
+            await self._snapshots.end()
             await self._post_records()
 
     async def _post_records(self) -> None:
-        if self._latest and (records := self.snapshots.take_records()):
+        if self._latest and (records := self._snapshots.take_records()):
             try:
                 await self._door(msgspec.structs.replace(self._latest, files=records))
             except WardnError:  # the result that is on its way to the agent matters more
-                self.snapshots.put_back(records, [])
-
-
-@contextlib.asynccontextmanager
-async def with_snapshots(
-    door: Door, session: Session, project: str, settings: RunSettings
-) -> AsyncIterator[SnapshottingDoor]:
-    async with open_snapshots(project, session, settings, [Path(socket_folder())]) as snapshots:
-        yield SnapshottingDoor(door, snapshots)
+                self._snapshots.put_back(records, [])

@@ -3,16 +3,15 @@
 import contextlib
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 import trio
 
 from wardn.base.jsontext import loads
-from wardn.hooks.event import HookEvent, read_event
-from wardn.hooks.hosts.base import Reply
+from wardn.hooks.event import Door, read_event
 from wardn.hooks.link import MAX_EVENT_BYTES
-from wardn.hooks.session.door import converse
+from wardn.hooks.session.exchange import converse
 
 _LOOK_S = 1.0
 
@@ -31,7 +30,7 @@ class SocketServer:
         self._dropping = False
         self._last_closed = trio.current_time()
 
-    async def serve(self, work: Callable[[HookEvent], Awaitable[Reply]], nursery: trio.Nursery) -> None:
+    async def serve(self, work: Door, nursery: trio.Nursery) -> None:
         with contextlib.suppress(trio.ClosedResourceError):
             while True:
                 stream = await self._listener.accept()
@@ -59,7 +58,7 @@ class SocketServer:
     def _reachable(self) -> bool:
         return self._path.exists() and os.path.samestat(self._path.stat(), self._identity)
 
-    async def _receive(self, stream: trio.SocketStream, work: Callable[[HookEvent], Awaitable[Reply]]) -> None:
+    async def _receive(self, stream: trio.SocketStream, work: Door) -> None:
         line = bytearray()
 
         async def send(data: bytes) -> None:
