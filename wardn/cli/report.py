@@ -1,5 +1,6 @@
 """`wardn report`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -56,9 +57,9 @@ def report(
     if patch:
         if html or json or summary or agent:
             raise WardnError("--patch goes with none of --html, --json, --summary and --agent")
-        from wardn.cli.snapshots import print_patch
+        from wardn.revert.diffs import patch_of
 
-        print_patch(source, start)
+        _print_patch(patch_of(source, start))
         return
     if html is None:
         sys.stdout.writelines((as_json if json else as_text)(source, selection))
@@ -73,3 +74,11 @@ def report(
     print(printable(f"wrote {html} ({attempts} attempt(s))"))
     for note in source.caveats():
         print(f"note: the ledger is {note}")
+
+
+def _print_patch(lines: list[str]) -> None:
+    for line in lines:
+        if sys.stdout.isatty():
+            print(re.sub(r"[^\t]+", lambda part: printable(part[0]), line))
+        else:  # `git apply` needs each byte
+            sys.stdout.buffer.write(line.encode(errors="surrogateescape") + b"\n")

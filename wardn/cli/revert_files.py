@@ -11,8 +11,8 @@ from wardn.base.errors import CANNOT, WardnError
 from wardn.base.project import current_folder
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import complain, local_time, print_json
-from wardn.cli.snapshots import project_mask
 from wardn.policy.patterns import escape_glob
+from wardn.revert.masks import project_mask
 from wardn.revert.snapshots import git, reverting
 from wardn.revert.snapshots.attribution import Owned, Span
 from wardn.revert.snapshots.coverage import is_project

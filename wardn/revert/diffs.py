@@ -1,4 +1,4 @@
-"""What each call of a run changed, as diffs for the page: from the project's snapshots, or from the call's capture."""
+"""What each call of a run changed, as diffs: from the project's snapshots, or from the call's capture."""
 
 import functools
 import itertools
@@ -6,40 +6,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from wardn.audit.calls import Ledger
 from wardn.audit.naming import telling_values
-from wardn.audit.v1.masking import DEFAULTS
+from wardn.base.errors import WardnError
 from wardn.core.recorded import RecordedCall
-from wardn.core.screening import Screening
-from wardn.ledger.runs import run_of
+from wardn.revert.masks import Mask, run_mask
 from wardn.revert.snapshots import attribution, patch, upkeep
 from wardn.revert.snapshots.attribution import Span
 from wardn.revert.snapshots.finding import store_of_run
 from wardn.review.preview import compare
-from wardn.run.env_files import project_secrets
 
 MOST_FILES = 100  # of one call
 MOST_LINES = 5000  # of one file
 
 
-def mask_of(ledger: Ledger) -> Callable[[Any], Any]:
-    """The run's own patterns and its project's secrets, even where its policy turned masking off."""
-    policy, run = DEFAULTS if ledger.legacy else ledger.policy(ledger.header), run_of(ledger.path)
-    policy = msgspec.structs.replace(policy, secrets=msgspec.structs.replace(policy.secrets, enabled=True))
-    return Screening(policy, project_secrets(run.project) if run and run.project else ()).mask
-
-
 class RunDiffs:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._mask: Mask | None = None
 
     def of_files(self, seq: int) -> list[dict[str, Any]]:
         if self._store is None:
             return []
         folder, of_run = self._store
         with upkeep.opened(folder) as store:
+            self._mask = self._mask or run_mask(self._ledger, store)
             calls = [*filter(of_run, attribution.spans(store, "seq = ?", seq))]
             changes = itertools.islice(patch.file_changes(store, calls, self._mask), MOST_FILES)
             return [_from_patch(path, lines) for _, path, lines in changes]
@@ -50,7 +41,7 @@ class RunDiffs:
         if "exists" not in state or not isinstance(before := state.get("value", ""), str):
             return []
         if self._ledger.legacy:
-            before, where = self._mask([before, where])
+            before, where = self._legacy_mask([before, where])
         preview = compare(before if state["exists"] else None, args, where)
         if preview.kind == "current" or not preview.lines:
             return []
@@ -61,8 +52,18 @@ class RunDiffs:
         return store_of_run(self._ledger.path)
 
     @functools.cached_property
-    def _mask(self) -> Callable[[Any], Any]:
-        return mask_of(self._ledger)
+    def _legacy_mask(self) -> Mask:
+        return run_mask(self._ledger)
+
+
+def patch_of(ledger: Ledger, since: float) -> list[str]:
+    """A run's changes as one diff. It comes all at once, so that a pager does not keep the store from a session."""
+    if ledger.legacy or (found := store_of_run(ledger.path)) is None:
+        raise WardnError("no snapshots of this run are here; they stay on the agent's machine, for its keep_days")
+    folder, of_run = found
+    with upkeep.opened(folder) as store:
+        calls = [span for span in attribution.spans(store) if of_run(span) and span.started >= since]
+        return list(patch.patch(store, calls, run_mask(ledger, store)))
 
 
 def _from_patch(path: str, lines: list[str]) -> dict[str, Any]:

@@ -266,6 +266,9 @@ def test_a_patch_keeps_each_byte_and_masks_the_secrets_of_an_env_file_that_is_go
     assert secret not in wardn("revert", "--dry-run", cwd=repo).stdout
     patch = subprocess.run([*WARDN, "report", "--patch"], cwd=repo, capture_output=True, check=True).stdout
     assert secret.encode() not in patch and b"-x = [masked" in patch
+    wardn("report", "--html", repo.parent / "page.html", cwd=repo)
+    page = (repo.parent / "page.html").read_text()
+    assert "-x = [masked" in page and f"x = {secret}" not in page
     subprocess.run(["git", "apply", "--include=latin"], input=patch, cwd=repo.parent, check=True)
     assert (repo.parent / "latin").read_bytes() == b"Caf\xe9\n"
 
