@@ -130,8 +130,8 @@ class SimulatedWorkers:
     def __init__(self, delay=lambda: 0):
         self._delay, self._disk = delay, trio.StrictFIFOLock()
 
-    async def aside(self, work):
-        return work()
+    async def aside(self, work, *arguments):
+        return work(*arguments)
 
     async def disk(self, work, *arguments):
         async with self._disk:

@@ -111,7 +111,7 @@ class Governor:
     async def _follow_policy(self) -> None:
         run, running, watch = self._run, self._running, self._watch
         if watch.touched():
-            if edit := await run.workers.disk(watch.load, run.rules, self._known.values):
+            if edit := await run.workers.aside(watch.load, run.rules, self._known.values):
                 try:
                     self._store.reload(watch.current, *edit)
                 except WardnError as error:
@@ -121,7 +121,7 @@ class Governor:
 
     async def _follow_env_files(self) -> None:
         run, running = self._run, self._running
-        if screening := await run.workers.disk(self._known.newer_screening, run.rules.policy):
+        if screening := await run.workers.aside(self._known.newer_screening, run.rules.policy):
             run.rules = running.rules = running.rules.successor(running.rules.book, screening)
         run.env_files = self._known.env_files.paths
 

@@ -19,11 +19,12 @@ class Workers:
         self._huge = trio.CapacityLimiter(2)  # apart, so that these delay no ordinary file
 
     async def disk(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For the ledger's files: one piece of work at a time, so it may have to wait for a sync."""
         return await trio.to_thread.run_sync(work, *arguments, limiter=self._disk)
 
-    async def aside(self, work: Callable[[], T]) -> T:
-        """For housekeeping, which must delay no sync."""
-        return await trio.to_thread.run_sync(work)
+    async def aside(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For work on other files, which must neither delay a sync nor wait for one."""
+        return await trio.to_thread.run_sync(work, *arguments)
 
     async def screen(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
         limiter = self._huge if size > HUGE_BYTES else self._large
