@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from unittest import mock
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked as settled
 
 import wardn
+from tests.support import kv_server
 from tests.support.client import allow_all, eventually, proxy, text_of
 from tests.support.door import FakeTicket, SimulatedWorkers, Store, open_door, records, said
 from tests.support.policies import policy, rule
@@ -17,7 +19,13 @@ from tests.support.server import received, scripted
 from wardn.core import commands, events, machine
 from wardn.core.answers import LARGE_BYTES
 from wardn.core.events import Cancelled
+from wardn.core.records import Approval
+from wardn.mcp.config.spec import ServerSpec
+from wardn.mcp.wire import messages
 from wardn.policy.calls import Call
+from wardn.proxy.clients.session import Session
+from wardn.proxy.opening import open_gateway
+from wardn.run.settings import RunSettings
 
 ALLOW = policy(default="allow")
 KEY = "ghp_" + "k9Xw2Lq8Zt4Vb7Nc1Rm5Yh3Df6Gs0JpAeUio"
@@ -125,6 +133,36 @@ def test_the_proxy_answers_a_ping_during_a_sync_and_sends_the_write_after_it(tmp
         slow.unlink()
         assert "isError" not in client.reply(write)["result"]
         assert text_of(client.call("echo")) == "{}"
+
+
+@pytest.mark.parametrize("edited", [".env", "policy.json"])
+async def test_reading_an_edited_file_does_not_make_the_governor_wait_for_a_sync(ledger, autojump_clock, edited):
+    folder, workers = ledger.parent, SimulatedWorkers(lambda: 1.5)
+    (folder / "policy.json").write_text(json.dumps(ALLOW))
+    async with open_door(folder / "policy.json", ledger, workers=workers, project_folders=(str(folder),)) as door:
+        write = await door.start("put", {"text": ""})
+        await settled()
+        with (folder / edited).open("a") as file:
+            file.write("\n")
+        await door.call("get", server="other")
+        assert (trio.current_time(), write.forwarded) == (0, False)
+
+
+async def test_the_proxy_forgets_a_hold_that_ended_as_a_twin(ledger, monkeypatch):
+    monkeypatch.setattr("wardn.proxy.gateway.HEARTBEAT_S", 0.01)
+    spec = ServerSpec(name="kv", command=sys.executable, args=(kv_server.__file__,))
+    async with open_gateway([spec], RunSettings(policy=policy(default="quarantine"), ledger=ledger)) as gateway:
+        session = Session(gateway, "", mock.Mock(backlog=0))
+        for id in (1, 2):
+            session.receive(messages.request(id, "tools/call", {"name": "get"}))
+        with trio.fail_after(30):
+            while len(gateway.held) < 2:
+                await trio.sleep(0.01)
+            gateway.run.post(events.Decided(Approval(1, "approve", "ada"), twins=(2,)))
+            await session.all_answered()
+            while gateway.held:
+                await trio.sleep(0.01)
+    assert [record["verdict"] for record in records(ledger, "approval")] == ["approve", "twin"]
 
 
 async def test_a_large_text_delays_only_its_own_agent(ledger, autojump_clock):

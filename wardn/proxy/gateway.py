@@ -41,7 +41,7 @@ class Gateway:
         self.tasks = Tasks(self.listeners, self.id_prefix, one_pipe=not shared)
         self.requests = cast(dict[int, Request], run.tickets)  # a server's actor is only ever given our own ids
         self.sole: Client[Request] | None = None  # the client, if there can be only one
-        self.held: set[Request] = set()
+        self.held: set[Request] = set()  # read it through `still_held`
         self.elicitations: dict[str, Client[Request] | None] = {}
         self.opened = False  # the tools have their names
         self.is_open = {False: False, True: False}  # for legacy and for modern clients
@@ -140,11 +140,16 @@ class Gateway:
                 return await self.rounds.ask(request, questions)
         return {key: await request.ask_legacy(member(questions, key)) for key in questions}
 
+    def still_held(self) -> set[Request]:
+        """The requests that wait for a person. The others that were once held are forgotten here."""
+        self.held = {request for request in self.held if not (request.done or request.forwarded)}
+        return self.held
+
     async def keep_time(self) -> None:
         rules = self.run.rules
         while True:
             await trio.sleep(HEARTBEAT_S)
-            for request in list(self.held):
+            for request in self.still_held():
                 request.heartbeat()
             self.rounds.expire()
             self.tasks.expire()

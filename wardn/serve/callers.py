@@ -141,7 +141,7 @@ class Callers:
     def _end(self, credential: Credential, gateway: Gateway, *, revoked: bool) -> None:
         """Tokens expire all day, so a call that is already running then may still bring its answer."""
         caller, now = credential.caller, time.time()
-        held = [request for request in gateway.held if request.client.agent == caller.name]
+        held = [request for request in gateway.still_held() if request.client.agent == caller.name]
         waiting = {request.sink for request in held}
         for exchange in credential.exchanges:
             if revoked or exchange not in caller.calls or caller.exchanges[exchange] in waiting:

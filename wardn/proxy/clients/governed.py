@@ -76,7 +76,6 @@ class GovernedRequest(Request):
             self.refuse(f"The call ran, but its result cannot be passed on: {error}.")
 
     def refuse(self, text: str) -> None:
-        self._gateway.held.discard(self)
         if self.method != "tools/call":
             missing = NO_SUCH_RESOURCE if self.method == "resources/read" else INVALID_PARAMS
             about = {"uri": self.params["uri"]} if self.method == "resources/read" else None

@@ -107,7 +107,6 @@ class ServerActor:
             gateway.snapshots.unanswered(command.id)
             return
         request.forwarded = True
-        gateway.held.discard(request)
         if request.tool:
             params = request.params | {"name": request.tool.own_name, "arguments": msgspec.Raw(command.args)}
         else:
