@@ -56,6 +56,9 @@ echo x | crontab -
 printf '%s\\n' "$job" | crontab
 crontab -l; echo x | sudo crontab -u root -
 crontab <(echo x)
+crontab jobs.txt
+crontab -l; sudo crontab -u www ./jobs
+echo x > jobs; crontab jobs
 git diff | git apply -R
 git diff HEAD -- src | git apply --reverse -
 git diff | patch -p1 -R
@@ -91,7 +94,8 @@ npx create-next-app@latest web --yes
 rails new blog
 (crontab -l; echo x) | crontab -
 crontab -l | grep -v old | crontab -
-crontab jobs.txt
+crontab -l > jobs; echo x >> jobs; crontab jobs
+crontab -T jobs.txt
 git apply -R fix.patch
 git diff > wip.patch && git apply -R wip.patch
 git diff --cached | git apply -R --cached

@@ -147,9 +147,11 @@ def pager(call: Call, arguments: Arguments) -> None:
 
 def crontab(call: Call, arguments: Arguments) -> None:
     keeps_jobs = "crontab" in call.line.printed and type(call.stdin.text) is not str  # `(crontab -l; echo x) | crontab`
+    if not _is_piped(arguments.operands):  # `crontab -l > jobs; echo x >> jobs; crontab jobs`
+        keeps_jobs &= arguments.operands[0].removeprefix("./") in call.line.files
     if arguments.operands == ["/dev/null"] or call.stdin.text == "":
         call.found(DESTRUCTIVE, "empties the table of scheduled jobs")
-    elif _is_piped(arguments.operands) and not (keeps_jobs or arguments.has("-e -r -T -V")):
+    elif not (keeps_jobs or arguments.has("-e -r -T -V")):
         call.found(DESTRUCTIVE, "replaces every scheduled job")
 
 
