@@ -83,6 +83,25 @@ def test_a_list_names_its_items(value):
     assert TOKEN not in json.dumps(masked(value))
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["user", "password"], ["ann", "§"]],
+        [["password", "user"], ["§", "ann"]],
+        [["id", "API key", "note"], *([n, None, "none yet"] for n in range(300)), [300, "§", "new"]],
+        {"result": [["user", "token"], ["ann", "§"]]},
+        [["password", "§"], ["hostname", "db1"]],
+        [["password", ""], ["hostname", "db1"], ["token", "§"]],
+    ],
+    ids=short,
+)
+def test_the_first_row_of_a_bare_list_names_its_columns(rows):
+    text = json.dumps(rows, ensure_ascii=False)
+    assert re.sub(r"\[masked:.*?\]", "§", json.dumps(masked(json.loads(text.replace("§", TOKEN))))) == text
+    for template in (text, text.replace(", ", ","), json.dumps(rows, ensure_ascii=False, indent=2), repr(rows)):
+        assert re.sub(r"\[masked:.*?\]", "§", masked(template.replace("§", TOKEN))) == template
+
+
 KUBERNETES = """apiVersion: v1
 data:
   DATABASE_URL: §
@@ -110,6 +129,13 @@ TEXTS = [
     'API_KEYS = ["§"]',
     "password    §\n",
     "password\t§\n",
+    "User ......... ann1\nPassword ..... §\n",
+    "   API key.........: §\n",
+    "Token . . . . . : §",
+    "Password ------ §\n",
+    "\x1b]8;;file:///app/.env\x1b\\DB_PASSWORD\x1b]8;;\x1b\\=§\n",
+    "\x1b]8;;https://example.com/a\x1b\\token\x1b]8;;\x1b\\: §\n",
+    "\x1b]8;id=1;file:///app/.env\x07password\x1b]8;;\x07: §\n",
     "Key         Value\n---         -----\npassword    §\nusername    shop_owner1\n",
     "Secret Key:   x\nClient Secret   §   active\n",
     "| password | § |\n| user | someone1 |",

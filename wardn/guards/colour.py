@@ -5,9 +5,11 @@ from itertools import accumulate
 
 from wardn.guards.clues import Finding, Pattern
 
-TRIGGER = r"\x1b[\[(]|u001[bB][\[(]"
+TRIGGER = r"\x1b[\[(\]]|u001[bB][\[(\]]"
 
-_REST = r"(?:\[(?!masked:)(?:[0-9;:?]{1,64}[A-Za-z]|[mK])|\(B)"
+# The code that opens a hyperlink stays, since its address may hold a secret.
+_LINK_END = r"\]8;;(?:\x07|\x1b\\|\\{1,8}u0007|\\{1,8}u001[bB](?:\\\\){1,8})"
+_REST = rf"(?:\[(?!masked:)(?:[0-9;:?]{{1,64}}[A-Za-z]|[mK])|\(B|{_LINK_END})"
 _CODE = Pattern(rf"(\x1b{_REST}|\\\\{{0,7}}u001[bB]{_REST})")
 _PLACE_TO_CUT = Pattern(r"\x1b|(?<!\\)\\|\n")
 _PIECE = 32768  # a text is taken in pieces, since a regular expression holds the GIL

@@ -58,7 +58,8 @@ def rewrite_strings(
                 pairs.append((new_key, new))
             return dict(pairs) if changed else container
         items = None
-        for index in range(len(container)) if narrow is None or own_name else narrow(container):
+        is_named = own_name or (len(container) > 2 and name_of(1))  # as the rows under a header are
+        for index in range(len(container)) if narrow is None or is_named else narrow(container):
             new = member = container[index]
             if isinstance(member, _CONTAINERS):
                 new = yield member, name_of(index)

@@ -3,8 +3,8 @@
 from wardn.guards.clues import Choice, Layout
 from wardn.guards.secrets.html_tables import ENDS_CELL
 from wardn.guards.secrets.names import COMMON_ENDING
-from wardn.guards.secrets.records import OPENS_BLOCK
-from wardn.guards.secrets.tables import BEFORE_CELL, IN_LAST_CELLS
+from wardn.guards.secrets.records import HEADS_ROWS, OPENS_BLOCK
+from wardn.guards.secrets.tables import BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS
 
 
 def _layout(data: bytes | memoryview, at: int) -> Layout:
@@ -12,8 +12,11 @@ def _layout(data: bytes | memoryview, at: int) -> Layout:
     last = data[at - 1]
     if last in b"\r\n" or (last in b"nr" and data[at - 2] == ord("\\")):
         return OPENS_BLOCK if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":") else IN_LAST_CELLS
+    if last in b",]._-":
+        return HEADS_ROWS if last in b",]" else BEFORE_LEADER
     return OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL
 
 
-_TAILS = (each.trigger.removeprefix(COMMON_ENDING) for each in (OPENS_BLOCK, BEFORE_CELL, IN_LAST_CELLS, ENDS_CELL))
+_LAYOUTS = (OPENS_BLOCK, HEADS_ROWS, BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS, ENDS_CELL)
+_TAILS = (each.trigger.removeprefix(COMMON_ENDING) for each in _LAYOUTS)
 CHOICE = Choice(f"{COMMON_ENDING}(?:{'|'.join(_TAILS)})", _layout)

@@ -29,7 +29,7 @@ _RANDOM = Pattern(r"(?!0x)(?:[^0-9]*+[0-9]++){2}|(?:[a-z0-9]*+[A-Z]++){6}")
 _LINE_END = Pattern(r"[ \t]*(?:\Z|[\r\n]|\\+[nr])|[ \t]+#")
 _NEXT_PARAMETER = Pattern(r"(?:&|(?<!\\)\\++u0026)(?:amp;)?[a-z_][\w.-]*=.*")
 _ESCAPED_PUNCTUATION = Pattern(r"\\+u00[236][0-9a-fA-F]")
-_ESCAPED_SPACE = Pattern(r"\\+[nrt]")
+_ESCAPED_SPACE = Pattern(r"(?:\x1b|u001[bB])\\++|\\+[nrt]")  # or the end of a hyperlink's address
 _AFTER_A_PAIR = Pattern(r'=(?:"[^"]*+"|[^\s,]*+) \Z')  # host=db password=...
 _SHELL_DEFAULT = Pattern(r"-([^\s}]+)\}")
 _HAS_DIGIT = Pattern(r"[0-9]")

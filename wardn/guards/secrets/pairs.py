@@ -80,6 +80,8 @@ def names_in(container: Container, own: Name | None) -> Callable[[Any], Name | N
     if own and own.tie is Tie.COLUMN:
         return lambda index: _cell_name(container, index, own)
     if not isinstance(container, dict):
+        if not own and (columns := _column_names(_header_row(container))) and not _are_pairs(container):
+            return lambda index: Name(columns, Tie.COLUMN) if index else None
         return lambda index: _item_name(container, index, own)
     return lambda key: _member_name(container, key, own)
 
@@ -118,6 +120,14 @@ def _header_row(rows: Any) -> Any:
     return None if any(not isinstance(cell, str) or looks_generated(to_bytes(cell)) for cell in first) else first
 
 
+def _are_pairs(rows: Any) -> bool:
+    """Whether the first row may as well be a name and its value, as the next one is."""
+    match rows:
+        case [[first, _], [str(second), _], *_]:
+            return bool(_telling(first)) and not is_opaque(to_bytes(second[:200]))
+    return False
+
+
 def _column_names(columns: Any) -> bytes:
     if not isinstance(columns, list):
         return b""
@@ -133,7 +143,7 @@ def _cell_name(row: Container, index: Any, columns: Name) -> Name | None:
     if isinstance(row[index], list | tuple | dict):
         return columns
     names = columns.word.split(b",")
-    return Name(names[index], Tie.LABEL) if index < len(names) and names[index] else None
+    return Name(names[index], Tie.LABEL) if index < len(names) and names[index] else _item_name(row, index, None)
 
 
 def _is_label(text: Any) -> bool:

@@ -22,6 +22,9 @@ _HOLDS_FIELDS = Pattern(
 _LABEL = (
     rf"""(?:[nN]ame|[kK]ey)(?:\\*" ?:|':|\\+u002[27]:|: | (?:=|\\u003d) [\\"])[\\"'u027 ]*[\w./:\\-]*{COMMON_ENDING}"""
 )
+# A telling name in a list, and, in reversed text, that this list is the first in another.
+_TITLE = rf"{COMMON_ENDING}{_QUOTES}+(?:\s|\\+[nrt])*[,\]]"
+_IN_FIRST_ROW = Pattern(r".[^\[\]]*+\[(?>\s|[nrt]\\++)*+\[")
 _IS_TRUE = Pattern(rf"{_IS}[tT]rue")
 _ENDS_VALUE = Pattern(r"[\\\"'\r\n]|\Z")
 _ESCAPED_MARK = Pattern(r"u00[23][27dD]")
@@ -47,6 +50,12 @@ def _block(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Read
         return Reading([], at)
     data, end = nested.bracketed(text, at - 1, work)
     return Reading(_secrets_in(text, data, Name(name, Tie.KEY), work, depth), end)
+
+
+def _rows(text: bytes, at: int, _floor: int, work: Work) -> Reading:
+    """A list of rows, the first of which may be their header."""
+    data, end = nested.bracketed(text, max(text.rfind(b"[", 0, text.rfind(b"[", 0, at)), 0), work)
+    return Reading(_secrets_in(text, data, None, work, 0), end)
 
 
 def _labelled(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
@@ -102,6 +111,7 @@ def _in_string(text: bytes, work: Work, depth: int) -> list[Finding]:
 
 
 OPENS_BLOCK = Layout(_OPENER, _block, _HOLDS_FIELDS)
+HEADS_ROWS = Layout(_TITLE, _rows, lead=_IN_FIRST_ROW)
 LAYOUTS = (
     Layout(_LABEL, _labelled, Pattern(r"(?<!PrivateKey)(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
     # Other fields that say something of the rest of their mapping. `pairs` has their meaning.

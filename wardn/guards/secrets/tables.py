@@ -34,6 +34,8 @@ _TITLES_BACKWARDS = (
 )
 _ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
+_NAME_THEN_LEADER = rf"{COMMON_ENDING} ?(?:\. ?\.|---|___)"  # Password ..... value
+_LED_TO = Pattern(r"(?: ?[._-]){0,120}+ {0,8}+:? {0,8}+(?:\\*[\"'])?([^\s\"'\\]{6,4096}+)")
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
 # Each separator, with what matches a cell up to the next one. The first that a header holds is the table's.
@@ -88,6 +90,14 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
         below, last = _columns(text, rows, shape, titles, names, edges, work)
         return Reading(below, max(end, last))
     return Reading(beside, end)
+
+
+def _after_leader(text: bytes, at: int, _floor: int, work: Work) -> Reading:
+    work.spend(2 * LOOK)
+    value = _LED_TO.match(text, at)
+    name = name_ending(text[max(at - 64, 0) : at].rstrip(b" ._-"))
+    found = _secret(name, text, value.span(1), None) if value and kind_of_name(name) else None
+    return Reading([found], found.end) if found else Reading([], at)
 
 
 def _only_column(text: bytes, rows: Iterator[Span], name: bytes, done: int, work: Work) -> Reading:
@@ -235,6 +245,7 @@ def _pgpass(text: bytes, at: int) -> Finding | None:
 
 CLUES = (Clue(_PGPASS_PORT, _pgpass, _PGPASS_NAMES),)
 BEFORE_CELL = Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR)
+BEFORE_LEADER = Layout(_NAME_THEN_LEADER, _after_leader, _LED_TO)
 IN_LAST_CELLS = Layout(
     _NAME_THEN_ROW_END, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}|{_ALONE_BACKWARDS}")
 )
