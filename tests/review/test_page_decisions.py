@@ -69,6 +69,20 @@ def test_text_that_is_typed_decides_nothing(start, visit, link):
     told(page, "q1 dismissed")
 
 
+def test_a_reason_that_goes_on_after_enter_decides_nothing_more(start, visit, link):
+    run = start()
+    first, second = holds(run, 2)
+    page = visit(link)
+    read(page, first)
+    page.keyboard.type("rno\n")
+    read(page, second)
+    page.keyboard.type("and do not add data")
+    told(page, "Keys are off")
+    page.keyboard.press("Escape")
+    page.keyboard.press("d")
+    assert "verdict deny" in second.result() and not second.ran
+
+
 def test_a_click_meant_for_grant_does_not_revoke_and_every_tab_sees_the_decision(start, visit, link):
     run = start(presence="job", job="nightly")
     run.call("drop").result()

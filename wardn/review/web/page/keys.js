@@ -6,7 +6,11 @@ import { $, toast } from "./dom.js";
 import { LOOK_MS, shown, step } from "./shown.js";
 import { setView } from "./views.js";
 
+const NEXT_LETTER_MS = 400;
+
 let lettersOff = false;
+let wasWriting = false; // Enter has just sent a reason, and may have been meant as a line break
+let waitingKey = 0;
 let focusedAt = -Infinity;
 
 // On a narrow screen the call may be out of sight, and a key first brings it up.
@@ -18,7 +22,9 @@ function bringUp() {
 const deciding = (decide) => (event) => {
   if (event.repeat || !shown) return;
   if (!$("#call").offsetParent) return bringUp();
-  decide(performance.now() - focusedAt < LOOK_MS ? -Infinity : performance.now());
+  const began = performance.now() - focusedAt < LOOK_MS ? -Infinity : performance.now();
+  if (!wasWriting) return decide(began);
+  waitingKey = setTimeout(() => ((waitingKey = 0), (wasWriting = false), decide(began)), NEXT_LETTER_MS);
 };
 
 // What is typed next is meant for this field. If there is no such field, it must go nowhere.
@@ -50,6 +56,7 @@ function turnLettersOff() {
 
 function inField(event, key) {
   const field = event.target;
+  wasWriting = key === "enter" && field === $("#reason");
   if (key === "escape" && field === $("#filter")) {
     field.value = "";
     field.dispatchEvent(new Event("input"));
@@ -62,6 +69,12 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog[open]")) return;
   if (document.body.dataset.view === "history") return; // it has keys of its own, and none of them decides
   if (event.repeat && key === "enter") return event.preventDefault();
+  if (waitingKey) {
+    clearTimeout(waitingKey);
+    waitingKey = 0;
+    event.preventDefault();
+    return turnLettersOff();
+  }
   if (event.target.matches("input")) return inField(event, key);
   if (key === "escape") {
     if (lettersOff) toast("Keys are on.");
