@@ -85,7 +85,7 @@ class Gate:
         self._opened: Future[RunThread] = Future()
         self._ended: Future[None] = Future()
         self._closing = trio.Event()
-        self._hurry = trio.CancelScope()
+        self._abort = trio.CancelScope()
 
     @property
     def ledger(self) -> Path:
@@ -134,7 +134,7 @@ class Gate:
     def __enter__(self) -> Self:
         if self._opened.done():
             raise WardnError("a Gate is one run and opens once; make another, with resume=True to continue its ledger")
-        threading.Thread(target=self._live, name="wardn-governor", daemon=True).start()
+        threading.Thread(target=self._run_thread, name="wardn-governor", daemon=True).start()
         self._opened.result()
         return self
 
@@ -144,7 +144,7 @@ class Gate:
         """Cancel the holds, wait for running calls (unless an exception is passing), and seal the ledger."""
         if not self._thread.forked:
             self._thread.open = False
-            self._thread.soon(self._closing.set if error is None else self._hurry.cancel)
+            self._thread.soon(self._closing.set if error is None else self._abort.cancel)
             self._ended.result()
 
     async def __aenter__(self) -> Self:
@@ -160,7 +160,7 @@ class Gate:
             raise WardnError("this Gate is not open; use it inside `with` or `async with`")
         return self._opened.result()
 
-    def _live(self) -> None:
+    def _run_thread(self) -> None:
         try:
             trio.run(self._serve)
         except BaseException as error:
@@ -173,7 +173,7 @@ class Gate:
     async def _serve(self) -> None:
         async with open_run(self._settings) as run:
             self._opened.set_result(RunThread(run))
-            with self._hurry:
+            with self._abort:
                 await self._closing.wait()
                 await run.drain()
 

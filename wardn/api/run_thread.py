@@ -52,7 +52,7 @@ class RunThread:
         self._awaited[thread] += 1
         return lambda: self._awaited.subtract([thread])
 
-    def would_jam(self) -> bool:
+    def would_deadlock(self) -> bool:
         """Whether a call that blocks this thread might queue behind one that needs this thread's event loop."""
         if not self._awaited[threading.get_ident()]:
             return False

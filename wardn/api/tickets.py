@@ -60,6 +60,12 @@ class _Outcome(NamedTuple):
 
 
 class PythonTicket(Ticket):
+    """The run's thread puts each of the governor's commands into `_mail`, and the caller acts on them in `_steps`.
+
+    That generator yields `_WAIT` for the next command, or a function to call: a capture's read, or the tool itself.
+    `run` drives it by blocking, and `run_async` on the caller's event loop.
+    """
+
     _outcome: _Outcome
     _trace: dict[str, str]
 
@@ -117,7 +123,7 @@ class PythonTicket(Ticket):
 
     def run(self) -> Any:
         """Block until done. If a function turns out to be async, return a coroutine that does the rest."""
-        self.call.hosted |= self._thread.would_jam()
+        self.call.hosted |= self._thread.would_deadlock()
         steps = self._steps()
         try:
             step = next(steps)

@@ -54,7 +54,7 @@ def pin(
 
 async def _definitions(server: "Client") -> tuple[dict[str, dict[str, Any]], str]:
     """Its tools by name, and its instructions."""
-    from wardn.core.screening import as_pinned, prose_as_pinned, prose_without_given_secrets, without_given_secrets
+    from wardn.core.server_secrets import as_pinned, prose_as_pinned, prose_without_given_secrets, without_given_secrets
     from wardn.mcp.config.pins import essence, instructions_of
 
     tools = {

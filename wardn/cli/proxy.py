@@ -45,7 +45,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
     specs = servers.load(command, named_by_policy(settings.policy))
     started = launch_early(specs, strict=bool(command))  # they boot while the rest of wardn loads
 
-    from wardn.core.screening import given_secrets
+    from wardn.core.server_secrets import given_secrets
     from wardn.guards.screen import Screen
     from wardn.run.env_files import project_secrets
 

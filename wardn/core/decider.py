@@ -53,6 +53,8 @@ def nothing_seen(_rule: str) -> bool:
 
 
 class Decider:
+    """`decide` refuses a call, charges it, reserves for its hold, or makes it wait. `settle` ends the last two."""
+
     def __init__(self, policy: Policy, checkpoint: Checkpoint | None = None, book: Rulebook | None = None) -> None:
         self.book = book or Rulebook(policy)
         self.budgets = Budgets(policy, checkpoint)

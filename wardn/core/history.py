@@ -9,7 +9,7 @@ from wardn.base.version import __version__
 from wardn.core.decider import Decider
 from wardn.core.recorded import Item, RecordedCall, alike
 from wardn.core.records import Fact, Header, Message, Notice, Provenance, Reload
-from wardn.core.results import Steering
+from wardn.core.steering import Steering
 from wardn.policy.identity import policy_lines
 from wardn.policy.validation import parse_policy
 

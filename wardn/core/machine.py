@@ -2,8 +2,8 @@
 
     arrive -> [wait] -> decide -> [hold] -> [queue] -> [capture] -> forward -> [capture again] -> result
 
-Each call owns one slot of the ledger, given out in arrival order, and so does each fact. That is why the ledger
-tells the serial story however the calls interleave.
+Each call owns one slot of the ledger, given out in arrival order, and so does each fact. So the ledger
+reads as if one call had run at a time, however the calls interleave.
 """
 
 from collections import OrderedDict, defaultdict, deque
@@ -36,13 +36,14 @@ from wardn.core.records import (
     Seal,
     Taint,
 )
-from wardn.core.results import ScreenedResult, Steering, screen_late_result, taints_of
+from wardn.core.results import ScreenedResult, screen_late_result, taints_of
 from wardn.core.reviewers import falls_short
 from wardn.core.rules import Rules, Screened
 from wardn.core.running import Running
 from wardn.core.screening import Screening
 from wardn.core.seen import Inquiry, Memory
 from wardn.core.sets import Addition, Sets
+from wardn.core.steering import Steering
 from wardn.policy.calls import Call
 from wardn.policy.rulings import Ruling, Rulings
 from wardn.policy.schema import SAID, Policy
@@ -110,18 +111,14 @@ class Machine(Running):
 
     def review(self, approval: Approval, twins: tuple[int, ...] = (), expects: str = "") -> None:
         """End a hold, as `Decided` describes. An answer to one that has already ended changes nothing."""
-        entry = self.holds.get(approval.seq)
-        if entry is None or entry.stage is not Stage.HELD:
+        if (entry := self._take_hold(approval.seq)) is None:
             return
         if falls_short(entry.ruling.reviewers, approval, entry.call.agent):
             approval, twins = Approval(entry.seq, "deny", "", wording.TOO_FEW_REVIEWERS), ()
-        del self.holds[entry.seq]
         entry.expects = expects
         entry.twins = tuple(filter(None, (self._end_as_twin(seq, entry, approval) for seq in twins)))
         approval = replace(approval, reason=self.rules.mask(approval.reason, entry.seq))
-        self.counts[approval.verdict] += 1
-        self._write(entry, approval)
-        self.commands.append(Close(approval))
+        self._record_answer(entry, approval)
         released = approval.verdict in RELEASING
         if released:
             self._release(entry, self._question(entry) if approval.verdict == "ask" else "")
@@ -275,7 +272,7 @@ class Machine(Running):
         seq, call, rulings = entry.seq, entry.call, entry.rulings
         if inquiry and rulings.fork:
             entry.inquiry = inquiry
-            self.memory.look_up(inquiry, 0 if call.hosted else seq)
+            self.memory.look_up(inquiry, waits=not call.hosted)
             decision = self.decider.decide(seq, call, rulings, inquiry)
             if call.hosted:
                 self.hosted_answers[seq] = inquiry.given
@@ -343,7 +340,7 @@ class Machine(Running):
         entry.stage, entry.kept_place = Stage.HELD, False
         self.holds[entry.seq] = entry
         self.commands.append(Stall(entry.arrived.id, entry.seq))
-        # A judge would have the first word.
+        # The host asks at once, unless the judge or named reviewers must see the call first.
         if entry.arrived.host_asks and self._live and not (self.rules.has_judge or entry.ruling.reviewers):
             self._foregone.append(Approval(entry.seq, "ask", ""))
         elif self.ending:
@@ -352,16 +349,20 @@ class Machine(Running):
             marks = self.decider.marks.of(entry.call.agent, entry.call.conversation)
             self.commands.append(hold_of(entry, attempt, self.rules.screening, marks))
 
+    def _take_hold(self, seq: int) -> CallState | None:
+        """None if the hold has ended, or if the call only waits behind one."""
+        return self.holds.pop(seq) if seq in self.holds and self.holds[seq].stage is Stage.HELD else None
+
+    def _record_answer(self, entry: CallState, approval: Approval) -> None:
+        self.counts[approval.verdict] += 1
+        self._write(entry, approval)
+        self.commands.append(Close(approval))
+
     def _end_as_twin(self, seq: int, approved: CallState, approval: Approval) -> tuple[int, int] | None:
         """End a hold without running or charging it. Returns its id and seq, if it now waits for the other's result."""
-        entry = self.holds.get(seq)
-        if entry is None or entry.stage is not Stage.HELD:
+        if (entry := self._take_hold(seq)) is None:
             return None
-        del self.holds[seq]
-        record = Approval(seq, "twin", approval.by, ran_as=approved.seq, proved=approval.proved)
-        self.counts[record.verdict] += 1
-        self._write(entry, record)
-        self.commands.append(Close(record))
+        self._record_answer(entry, Approval(seq, "twin", approval.by, ran_as=approved.seq, proved=approval.proved))
         shares_result = not (entry.call.hosted or approved.call.hosted)  # a host keeps its results
         if shares_result:
             self._close(entry)

@@ -76,7 +76,7 @@ class OwnFiles:
         if rulings.effects == {"read"}:
             return ""
         for key, text in subject.other_strings:
-            if key in _CODE_ARGUMENTS and (reason := self._aim(text)):
+            if key in _CODE_ARGUMENTS and (reason := self._veto_of_code(text)):
                 return reason
         if _TAKES_FOLDERS.search(call.tool):
             kept = [value for key in _DESTINATIONS if isinstance(value := call.args.get(key), str)]
@@ -104,12 +104,12 @@ class OwnFiles:
             if any(self._names_own_file(path) for path in changed) or self._takes_own_folder(command, subject):
                 return CHANGES
             may_run_code = command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text)
-            if may_run_code and (reason := self._aim(command.text, *command.aliases)):
+            if may_run_code and (reason := self._veto_of_code(command.text, *command.aliases)):
                 return reason
         return ""
 
-    def _aim(self, code: str, *readings: str) -> str:
-        """Code handed to an interpreter, or to a shell on its input, shows its aim only as text."""
+    def _veto_of_code(self, code: str, *readings: str) -> str:
+        """Code handed to an interpreter, or to a shell on its input, can be judged only by the names in its text."""
         for text in (code, *readings):
             if _OWN_COMMAND.search(text):
                 return COMMANDS

@@ -17,10 +17,10 @@ def attempt_record(entry: CallState, ruling: Ruling, refusal: str) -> Attempt:
     record = Attempt(
         entry.seq, call.server, call.tool, entry.shown_args, ruling.rule_id, ruling.effect, ruling.source,
         ruling.disposition, ruling.reason, ruling.cost, refusal, NO_HINTS if call.hints == NO_HINTS else call.hints,
-        call.agent, hosted=call.hosted, hold=call.hold, veto=call.veto, irreversible=call.irreversible,
+        call.agent, hosted=call.hosted, hold=call.hold, veto=call.veto or rulings.veto, irreversible=call.irreversible,
         scores=call.scores, masked=entry.shown_args is not call.args, evidence=rulings.evidence,
     )  # fmt: skip
-    record.veto, record.matching, record.disk = call.veto or rulings.veto, rulings.matching, entry.shown_disk
+    record.matching, record.disk = rulings.matching, entry.shown_disk
     record.conversation, record.over, record.groups = call.conversation, ruling.over, call.groups
     if entry.inquiry and not call.veto:
         record.seen = entry.inquiry.given or None

@@ -1,10 +1,9 @@
-"""What becomes of a server's answers: masked records, undos, taint, and the notices that steer an agent.
+"""What becomes of a server's answers: masked records, undos and marks.
 
 The functions touch nothing but their own call, so for large texts they run on a worker thread.
 """
 
 import re
-from collections import Counter, defaultdict
 
 import msgspec
 
@@ -20,31 +19,11 @@ from wardn.core.seen import remembered
 from wardn.core.sets import Addition
 from wardn.core.unmasking import given_in
 from wardn.guards.placeholders import holds_placeholder
-from wardn.guards.repeats import Repeats
 from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
 from wardn.policy.rulings import Condition
 from wardn.policy.schema import UNTRUSTED_MARK
 
 _UNREAD = re.compile(rb"\[masked:unread:[0-9]")
-
-
-class Steering:
-    """How often each agent has been steered since its person last spoke, and what it keeps failing at."""
-
-    def __init__(self) -> None:
-        self.repeats: defaultdict[str, Repeats] = defaultdict(Repeats)
-        self.used: Counter[str] = Counter()
-        self.told_of_masking: set[str] = set()
-
-    def spend(self, agent: str, budget: int) -> bool:
-        if self.used[agent] >= budget:
-            return False
-        self.used[agent] += 1
-        return True
-
-    def reset(self, agent: str) -> None:
-        self.repeats.pop(agent, None)
-        self.used.pop(agent, None)
 
 
 class ScreenedResult(msgspec.Struct, gc=False):

@@ -74,9 +74,9 @@ class Rules:
         masked = self.screening.arguments(call, encoded)
         flags, shown, masking = masked.flags, masked.shown, masked.masking
         call.masked = shown is not call.args
-        rulings = self.book.rule(call, encoded, shown is not call.args)
+        rulings = self.book.rule(call, encoded, call.masked)
         if not call.veto and (guarded := self._guarded(call, encoded, flags, rulings)):
-            call, rulings = guarded, self.book.rule(guarded, encoded, shown is not call.args)
+            call, rulings = guarded, self.book.rule(guarded, encoded, call.masked)
         mask = partial(self.mask, known=call.known) if call.known else self.mask
         disk = call.disk and shown_disk(call, call.disk, rulings, mask)
         inquiry = inquiry_of(self.book, call, rulings, self.hasher) if rulings.fork else None

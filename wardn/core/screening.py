@@ -1,84 +1,23 @@
-"""Applying the text guards to a run."""
+"""Masking a run's arguments, results and messages, and finding planted instructions in results."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.core.answers import Answer
+from wardn.core.server_secrets import with_prose
 from wardn.guards.blobs import masked_as_text
 from wardn.guards.output_schemas import admitting_placeholders
-from wardn.guards.placeholders import is_for_number, placeholder, restore
+from wardn.guards.placeholders import is_for_number, restore
 from wardn.guards.screen import PLANTED, SECRET, Masking, Screen
-from wardn.guards.secrets.known import secret_values, settings_in
 from wardn.guards.secrets.pairs import name_from_tool
-from wardn.guards.strings import rewrite_strings
 from wardn.policy.calls import AnyCall, Call
 from wardn.policy.schema import Policy
 
-_PROSE = ("description", "title", "default")  # the parts of a tool's definition that no call depends on
 _FREE_FORM = ("structuredContent", "data", "_meta")
-
-
-class ServerEntry(Protocol):
-    @property
-    def args(self) -> Sequence[str]: ...
-
-    @property
-    def url(self) -> str: ...
-
-    @property
-    def env(self) -> Mapping[str, str]: ...
-
-    @property
-    def headers(self) -> Mapping[str, str]: ...
-
-    def secrets(self) -> Iterable[str]: ...
-
-
-def given_secrets(servers: Iterable[ServerEntry]) -> list[str]:
-    """What a servers file hands its servers that must be masked wherever it turns up."""
-    found: list[str] = []
-    for server in servers:
-        settings = [*server.env.items(), *server.headers.items(), *settings_in(server.args), ("url", server.url)]
-        found += [*server.secrets(), *secret_values(settings)]
-    return found
-
-
-def without_given_secrets(tools: list[Any], server: ServerEntry) -> list[Any]:
-    """Tool definitions without the server's own secrets in their prose and defaults, since pins get committed."""
-    secrets = sorted(filter(None, given_secrets([server])), key=len, reverse=True)
-
-    def masked(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, placeholder("configured", 0, 0))
-        return text
-
-    return _with_prose(tools, masked) if secrets else tools
-
-
-def as_pinned(tool: Any) -> Any:
-    """A definition as a pins file holds it. Only the built-in detectors apply, so it is the same in every project."""
-    return _with_prose([tool], prose_as_pinned)[0]
-
-
-def prose_as_pinned(text: str) -> str:
-    return str(_built_in().masking(0).mask(text))
-
-
-_built_in = cache(Screen)
-
-
-def _with_prose(tools: list[Any], change: Callable[[str], str]) -> list[Any]:
-    changed: list[Any] = rewrite_strings(tools, lambda text, key: change(text) if key in _PROSE else text)
-    return changed
-
-
-def prose_without_given_secrets(text: str, server: ServerEntry) -> str:
-    return str(without_given_secrets([{"description": text}], server)[0]["description"])
 
 
 class MaskedArguments(msgspec.Struct, gc=False):
@@ -106,7 +45,7 @@ class Screening:
         """Tool definitions as an agent gets them."""
         if self.wanted & SECRET:
             tools = [admitting_placeholders(tool, everywhere=self._has_patterns) for tool in tools]
-        return _with_prose(tools, self.mask) if self.sniff(dumps(tools)) & self.wanted & SECRET else tools
+        return with_prose(tools, self.mask) if self.sniff(dumps(tools)) & self.wanted & SECRET else tools
 
     def arguments(self, call: Call, encoded: bytes, seq: int | None = None) -> MaskedArguments:
         flags = self.sniff(encoded) & self.wanted

@@ -73,16 +73,16 @@ class Memory:
     def __init__(self, sets: Sets) -> None:
         self.sets = sets
         self._adding: dict[SetName, set[int]] = {}  # by seq
-        self._expected: dict[int, tuple[list[SetName], list[tuple[int, _Test]]]] = {}  # and the tests that await it
+        self._expected: dict[int, tuple[list[SetName], list[_Test]]] = {}  # and the tests that await it
 
-    def look_up(self, inquiry: Inquiry, seq: int = 0) -> None:
-        """Without a `seq`, the call waits for no other."""
+    def look_up(self, inquiry: Inquiry, *, waits: bool) -> None:
+        """Answer from the sets as they are. A call that `waits` also gets what earlier calls have yet to add."""
         for test in (test for tests in inquiry.tests.values() for test in tests):
             test.keep([value for value in test.missing if not any(self.sets.has(name, value) for name in test.sets)])
-            if seq and not test.found:
+            if waits and not test.found:
                 test.awaited = {earlier for name in test.sets for earlier in self._adding.get(name, ())}
                 for earlier in test.awaited:
-                    self._expected[earlier][1].append((seq, test))
+                    self._expected[earlier][1].append(test)
 
     def expect(self, seq: int, call: AnyCall, rulings: list[Ruling]) -> bool:
         """Note the sets that a call adds to under any of these rulings. Returns whether there are any."""
@@ -98,7 +98,7 @@ class Memory:
         for addition in additions:
             self.sets.add(addition)
             added = set(split(addition.hashes))
-            for _, test in tests:
+            for test in tests:
                 if addition.name in test.sets:
                     test.keep([value for value in test.missing if value[0] not in added])
 
@@ -109,7 +109,7 @@ class Memory:
             self._adding[name].discard(seq)
             if not self._adding[name]:
                 del self._adding[name]
-        for _, test in tests:
+        for test in tests:
             test.awaited.discard(seq)
         return bool(tests)
 

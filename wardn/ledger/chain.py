@@ -42,7 +42,7 @@ def is_intact(previous: bytes, text: bytes, lines: int) -> bool:
 def first_break(previous: bytes, lines: list[bytes]) -> int | None:
     """The index of the first line that does not follow from the one before it."""
     for index, line in enumerate(lines):
-        previous = hexlify(sha256(previous + line[:-_TAIL]).digest())
-        if line[-_TAIL:] != b',"hash":"%b"}' % previous:
+        previous, expected = link(previous, record_of(line))
+        if line + b"\n" != expected:
             return index
     return None

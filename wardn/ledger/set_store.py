@@ -83,10 +83,13 @@ class SetStore:
         self._compact = self.sets.size * HASH_BYTES
 
     def _additions(self, data: bytes) -> Iterator[Addition]:
-        while (size := int.from_bytes(data[self._written : self._written + 4])) and (
-            end := self._written + 4 + size
-        ) <= len(data):
-            yield msgspec.msgpack.decode(data[self._written + 4 : end], type=Addition)
+        """Up to the last whole one, where `_written` then stands."""
+        while True:
+            start = self._written + 4
+            end = start + int.from_bytes(data[self._written : start])
+            if not start < end <= len(data):
+                return
+            yield msgspec.msgpack.decode(data[start:end], type=Addition)
             self._written = end
 
 

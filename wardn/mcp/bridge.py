@@ -21,6 +21,8 @@ UNREAD_BYTES = 16 << 20
 
 
 class Bridge:
+    """The `Peer` of an HTTP transport. It keeps each open request, so that it can answer one that the gate cannot."""
+
     version = ""
 
     def __init__(self, spec: ServerSpec) -> None:
@@ -63,7 +65,7 @@ class Bridge:
                 if isinstance(asked, dict) and isinstance(message, dict) and asked["method"] == "tools/list":
                     tools = objects(member(message, "result").get("tools"))
                     self._schemas |= {str(tool.get("name")): member(tool, "inputSchema") for tool in tools}
-            self._write(text.replace(b"\n", b" ").replace(b"\r", b" "))
+            self._output.write(text.replace(b"\n", b" ").replace(b"\r", b" "))
 
     def awaits(self, request: int) -> bool:
         return request in self._open
@@ -73,9 +75,9 @@ class Bridge:
             return
         text = f"The gate at {self._name} {why}. " + ("The outcome is unknown." if sent else "Nothing ran.")
         if isinstance(asked, list):
-            self._write(b"[%b]" % b",".join(_failure(item, text) for item in asked if _is_request(item)))
+            self._output.write(b"[%b]" % b",".join(_failure(item, text) for item in asked if _is_request(item)))
             return
-        self._write(_failure(asked, text))
+        self._output.write(_failure(asked, text))
         if asked["method"] == "initialize":
             self._fatal = f"the gate at {self._name} {why}"
             self._talking.cancel()
@@ -109,7 +111,7 @@ class Bridge:
             if not isinstance(message, dict | list):
                 raise RpcError(INVALID_REQUEST, "it is no JSON-RPC message")
         except RpcError as problem:
-            self._write(messages.response(messages.salvage_id(line), problem.body, error=True))
+            self._output.write(messages.response(messages.salvage_id(line), problem.body, error=True))
             return
         number = None
         if any(map(_is_request, message if isinstance(message, list) else [message])):
@@ -125,9 +127,6 @@ class Bridge:
         if not self._open:
             self._settled.set()
         return asked
-
-    def _write(self, line: bytes) -> None:
-        self._output.write(line)
 
     async def _stop_after(self, event: Any) -> None:
         await event()

@@ -7,7 +7,7 @@ import msgspec
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.core.screening import as_pinned, prose_as_pinned, prose_without_given_secrets
+from wardn.core.server_secrets import as_pinned, prose_as_pinned, prose_without_given_secrets
 from wardn.mcp.config import pins
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import Json, member

@@ -34,7 +34,7 @@ class Gateway:
         self.shared = shared  # several clients may come
         self.catalog = catalog
         self.servers = catalog.servers
-        self.library = PromptsAndResources(self.servers, self.mask)
+        self.prompts_resources = PromptsAndResources(self.servers, self.mask)
         self.listeners = Listeners()
         self.id_prefix = f"{run.replica}." if run.replica else ""  # tells a fleet which replica has what an id names
         self.rounds = Rounds(self.id_prefix)
@@ -92,7 +92,7 @@ class Gateway:
         return self.run.rules.book.hidden(server.name, method, client.agent, READ_ONLY, client.groups)
 
     def list_changed(self, kind: str) -> None:
-        self.routes_resources = len(self.library.offering("resources")) > 1
+        self.routes_resources = len(self.prompts_resources.offering("resources")) > 1
         if self.opened:
             self.listeners.list_changed(kind)
 
@@ -145,7 +145,7 @@ class Gateway:
         self.held = {request for request in self.held if not (request.done or request.forwarded)}
         return self.held
 
-    async def keep_time(self) -> None:
+    async def tick_forever(self) -> None:
         rules = self.run.rules
         while True:
             await trio.sleep(HEARTBEAT_S)
@@ -177,7 +177,7 @@ class Gateway:
                     await ready[server].wait()
             if not self.opened:
                 self.catalog.rebuild()
-            self.routes_resources = len(self.library.offering("resources")) > 1
+            self.routes_resources = len(self.prompts_resources.offering("resources")) > 1
             self.opened = self.is_open[modern] = True
             self._opening[modern].set()
         self.started.set()

@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from wardn.base.posix import ProcessTree
-from wardn.core.screening import given_secrets
+from wardn.core.server_secrets import given_secrets
 from wardn.mcp.client import HANG_UP_S
 from wardn.mcp.config.pins import pins_path
 from wardn.mcp.config.spec import ServerSpec
@@ -58,7 +58,7 @@ async def open_gateway(
                 nursery.start_soon(ServerActor(gateway, server, tree).run)
                 if shared:
                     server.mailbox.post(Open(Greeting(eras.MODERN, ANY_CLIENT)))
-            nursery.start_soon(gateway.keep_time)
+            nursery.start_soon(gateway.tick_forever)
             yield gateway
         with trio.move_on_after(0 if gateway.hurried else HANG_UP_S):
             await ask_all(catalog.servers, HangUp)

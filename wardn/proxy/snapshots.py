@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from wardn.base.project import repository_root
+from wardn.core.answers import LARGE_BYTES
 from wardn.core.commands import Forward
 from wardn.core.events import Answered, Happened
 from wardn.policy.calls import Call
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from wardn.revert.snapshots.actor import ProjectSnapshots
 
 _START_S = 1.0  # the servers get the machine first
-_SMALL_BYTES = 16 << 10  # larger arguments are not read on the event loop
 
 
 class ServerSnapshots:
@@ -87,7 +87,7 @@ class ServerSnapshots:
             if request := requests.get(write.id):
                 self._open[write.id] = write.seq
                 call = Beginning(write.seq, request.call, rules.book.shell_argument(request.call.tool))
-                if len(write.args) > _SMALL_BYTES or not snapshots.begin_at_once(call):
+                if len(write.args) > LARGE_BYTES or not snapshots.begin_at_once(call):
                     waiting.append(call)
         if waiting:
             await snapshots.begin(waiting)

@@ -18,7 +18,8 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError, first_error
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder
-from wardn.core.screening import Screening, given_secrets
+from wardn.core.screening import Screening
+from wardn.core.server_secrets import given_secrets
 from wardn.ledger.names import is_live, state_name
 from wardn.ledger.vault import UndoSecrets, Vault
 from wardn.mcp.config.spec import ServerSpec

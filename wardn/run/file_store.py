@@ -28,7 +28,7 @@ from wardn.policy.loading import LoadedPolicy
 from wardn.policy.schema import Policy
 from wardn.run.budget_clock import Windows
 from wardn.run.channels import Run
-from wardn.run.disk import Disk, Synced
+from wardn.run.ledger_sync import LedgerSync, Synced
 from wardn.run.messages import Drain, Flush, SpendSteer, Stop
 from wardn.run.opening import Opening
 from wardn.run.store import Store
@@ -68,14 +68,14 @@ async def open_file_store(opening: Opening) -> Store:
         machine.seq, machine.steering = past.seq, past.steering
     if edited:
         machine.reload(record, loaded.policy, opening.screening)
-    disk, windows = Disk(writer, sets, opening.workers, run_key), Windows(writer.path, resumed=resumed)
+    disk, windows = LedgerSync(writer, sets, opening.workers, run_key), Windows(writer.path, resumed=resumed)
     return FileStore(opening.run(writer.path, machine.rules), machine, disk, windows)
 
 
 class FileStore(Store):
     """Writes all the records of a batch before it sends any of its commands. A write also waits for their sync."""
 
-    def __init__(self, run: Run, machine: Machine, disk: Disk, windows: Windows) -> None:
+    def __init__(self, run: Run, machine: Machine, disk: LedgerSync, windows: Windows) -> None:
         super().__init__(run, machine, machine)
         self.run_key = disk.run_key
         self.advance = machine.advance  # type: ignore[method-assign]

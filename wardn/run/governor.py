@@ -64,12 +64,12 @@ class Governor:
                 self._nursery.start_soon(self._tick_forever)
                 store.begin(self._nursery)
                 while not self._stopped or store.busy:
-                    had_call = had_answer = False  # the world is looked at once for a batch, which is older than that
+                    had_call = had_answer = False  # one look at the files covers all events of a batch
                     for event in await run.governor.receive():
                         kind = type(event)
                         if kind is Screened and not had_call:
                             had_call = True
-                            await self._look_at_the_world()
+                            await self._before_calls()
                         elif kind is _Tick:
                             await store.tick()
                             await self._follow_policy()
@@ -101,8 +101,8 @@ class Governor:
 
     # Events
 
-    async def _look_at_the_world(self) -> None:
-        """Before a batch's first call."""
+    async def _before_calls(self) -> None:
+        """Follow edits to the policy and the env files, and let the store catch up."""
         await self._follow_policy()
         if self._known.env_files.is_due():
             await self._follow_env_files()

@@ -19,6 +19,8 @@ from wardn.run.settings import RunSettings
 
 
 class PolicyWatch:
+    """`current` is the last policy that loaded. While the files hold one that does not, `problem` says why."""
+
     def __init__(self, settings: RunSettings) -> None:
         self.path = policy_file(settings.policy)
         self._name = self.path or (settings.policy if isinstance(settings.policy, str) else "")

@@ -12,7 +12,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.fleet.relay import Relay
 from wardn.mcp.wire import messages
-from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES
+from wardn.proxy.clients.client import NOTIFY_BACKLOG_BYTES
 from wardn.proxy.clients.reply_sink import ReplySink
 from wardn.serve.tokens import Identity
 
@@ -75,7 +75,7 @@ class _WayBack(Collected):
 
     @property
     def backlog(self) -> int:
-        return CHATTER_BACKLOG_BYTES * (self._relay.backlog > CROWDED)
+        return NOTIFY_BACKLOG_BYTES * (self._relay.backlog > CROWDED)
 
     def send(self, text: bytes | None) -> None:
         if not self.done.is_set():

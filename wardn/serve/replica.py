@@ -173,7 +173,7 @@ class Replica:
         method = passed.message["method"]
         key = _SETTINGS[method]
         value = passed.message["params"][key]
-        value = self._gateway.library.uris.shown(value) if key == "uri" else value
+        value = self._gateway.prompts_resources.uris.shown(value) if key == "uri" else value
         request = None if method == "resources/unsubscribe" else {"method": method, "params": {key: value}}
         name = f"uri {value}" if key == "uri" else key
         await self._database.in_turn(self._stored.change, passed.identity, passed.session, name, request)

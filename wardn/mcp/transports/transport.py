@@ -65,4 +65,4 @@ class Transport(ABC):
         return True
 
     async def hang_up(self) -> None:  # noqa: B027
-        """Let the server end in good order. PendingResults, for a second at most, before `run` is cancelled."""
+        """Let the server end in good order. It is awaited for a second at most, before `run` is cancelled."""

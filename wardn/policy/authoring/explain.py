@@ -89,7 +89,7 @@ class Supposed(NamedTuple):
                 hashes = hasher.words(text) if name == SAID else hasher.value(text)
                 sets.add(Addition((call.agent, call.conversation, name), hashes))
         inquiry = Inquiry.of([rule], subject, hasher)
-        Memory(sets).look_up(inquiry)
+        Memory(sets).look_up(inquiry, waits=False)
         return bool(inquiry.answer(rule.id))
 
 

@@ -13,12 +13,12 @@ from wardn.mcp.wire.messages import INTERNAL_ERROR, NO_SUCH_METHOD, Json, Reques
 from wardn.proxy.clients.reply_sink import ReplySink
 from wardn.proxy.clients.roots import Roots
 
-CHATTER_BACKLOG_BYTES = 4 << 20  # with this much unread by a client, its notifications are dropped
+NOTIFY_BACKLOG_BYTES = 4 << 20  # with this much unread by a client, its notifications are dropped
 GONE = "The client has gone."
 
 R = TypeVar("R")
 
-_UNINTRODUCED = Greeting()
+_NO_GREETING = Greeting()
 
 
 class _Question:
@@ -29,20 +29,20 @@ class _Question:
 
 
 class Client(Generic[R]):
-    """It may become `initialized`, then `deaf` when its input ends, and at last `closed`. `R` is its requests' type."""
+    """It goes from `initialized` to `input_ended`, after which it is asked nothing, to `closed`. `R` is `Request`."""
 
     def __init__(self, agent: str, sink: ReplySink, version: str, groups: tuple[str, ...] = ()) -> None:
         self.agent, self.groups = agent, groups
         self.sink = sink  # for what belongs to no request
         self.version = version
-        self.greeting = _UNINTRODUCED
+        self.greeting = _NO_GREETING
         self.log_level = ""
         self.roots = Roots()
         self.open: dict[RequestId, R] = {}
         self.open_bytes = 0
         self.questions: dict[RequestId | None, _Question] = {}  # ours, that it has yet to answer
         self.initialized = False  # a legacy client may now be sent requests and notifications
-        self.deaf = self.closed = False
+        self.input_ended = self.closed = False
         self.changed = trio.lowlevel.ParkingLot()
         self.question_ids: Iterator[RequestId] = itertools.count(1)  # our own, since servers' may collide
 
@@ -54,7 +54,7 @@ class Client(Generic[R]):
 
     def notify(self, text: bytes) -> None:
         """Send a notification that belongs to no request."""
-        if not self.closed and self.sink.backlog < CHATTER_BACKLOG_BYTES:
+        if not self.closed and self.sink.backlog < NOTIFY_BACKLOG_BYTES:
             self.sink.send(text)
 
     async def ask(
@@ -64,12 +64,12 @@ class Client(Generic[R]):
         on_progress: Callable[[Json], None] = lambda params: None,
     ) -> Json:
         """A legacy client's result. Raises RpcError. Cancelling the task withdraws the question."""
-        while not self.initialized and not self.deaf:
+        while not self.initialized and not self.input_ended:
             await self.changed.park()
         method, params = str(question.get("method")), dict(member(question, "params"))
         if method in eras.QUESTIONS and eras.QUESTIONS[method] not in self.greeting.capabilities:
             raise RpcError(NO_SUCH_METHOD, f"The client does not support {method}.")
-        if self.deaf:
+        if self.input_ended:
             raise RpcError(INTERNAL_ERROR, GONE)
         id, meta, sink = next(self.question_ids), member(params, "_meta"), sink or (lambda: self.sink)
         if "progressToken" in meta:
@@ -82,7 +82,7 @@ class Client(Generic[R]):
         try:
             await asked.done.wait()
         finally:
-            if self.questions.pop(id, None) and not self.deaf:
+            if self.questions.pop(id, None) and not self.input_ended:
                 sink().send(messages.notification("notifications/cancelled", {"requestId": id}))
         if isinstance(asked.outcome, RpcError):
             raise asked.outcome
@@ -96,8 +96,8 @@ class Client(Generic[R]):
             question.outcome = RpcError.of(member(message, "error")) if failed else member(message, "result")
             question.done.set()
 
-    def go_deaf(self) -> None:
-        self.deaf = True
+    def stop_asking(self) -> None:
+        self.input_ended = True
         for question in self.questions.values():
             question.done.set()
         self.changed.unpark_all()

@@ -68,7 +68,7 @@ class GovernedRequest(Request):
                 if gateway.routes_resources and self.tool and b"resource_link" in bytes(body.get("content", b"")):
                     for block in objects(loads(body["content"])):
                         if isinstance(uri := block.get("uri"), str):
-                            gateway.library.mention(self.tool.server, uri)
+                            gateway.prompts_resources.mention(self.tool.server, uri)
                 if self.server_version > self.greeting.version:
                     body = eras.older_result(body, self.greeting.version)
             self.reply(body, answer.error)
@@ -121,13 +121,13 @@ class GovernedRequest(Request):
         return server
 
     def _name_resource_or_prompt(self) -> Server | None:
-        client, library = self.client, self._gateway.library
+        client, offered = self.client, self._gateway.prompts_resources
         args = {key: value for key, value in self.params.items() if key != "_meta"}
         server: Server | None
         if self.method == "prompts/get":
-            server, args["name"] = library.prompt(args["name"]) or (None, args["name"])
+            server, args["name"] = offered.prompt(args["name"]) or (None, args["name"])
         else:
-            server = library.resource(args["uri"], guess=True)
+            server = offered.resource(args["uri"], guess=True)
         self.call = call = Call(server.name if server else "", self.method, args, client.agent, READ_ONLY)
         if server:
             call.place, call.roots = client.roots.place(server), client.roots.uris

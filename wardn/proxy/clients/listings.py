@@ -32,7 +32,7 @@ def capabilities(gateway: Gateway, *, modern: bool) -> Json:
     theirs = [server.capabilities for server in gateway.servers]
     ours: Json = {"tools": {"listChanged": True}}
     for name in ("prompts", "resources", "completions", "logging"):
-        if unknown or gateway.library.offering(name):
+        if unknown or gateway.prompts_resources.offering(name):
             ours[name] = {"listChanged": True} if name in ("prompts", "resources") else {}
     if unknown or any(member(offered, "resources").get("subscribe") for offered in theirs):
         ours["resources"]["subscribe"] = True
@@ -84,15 +84,17 @@ async def list_tools(gateway: Gateway, request: Request) -> None:
     request.reply({"tools": gateway.run.rules.screening.tools(tools)})
 
 
-async def list_library(gateway: Gateway, request: Request) -> None:
+async def list_prompts_resources(gateway: Gateway, request: Request) -> None:
     capability, key, label = LISTS[request.method]
     _refuse_cursor(request)
     governed_as = "prompts/get" if capability == "prompts" else "resources/read"
-    entries = await gateway.library.fetch(request.method, request.modern)
+    entries = await gateway.prompts_resources.fetch(request.method, request.modern)
     hidden = {server for server in gateway.servers if gateway.hides(server, governed_as, request.client)}
     shown = [entry for server, entry in entries if server not in hidden]
     # An entry keeps the name by which it is asked for, and its URI must lead back to the true one.
-    labels = [entry[label] if label == "name" else gateway.library.uris.shown(entry[label]) for entry in shown]
+    labels = [
+        entry[label] if label == "name" else gateway.prompts_resources.uris.shown(entry[label]) for entry in shown
+    ]
     request.reply({key: [entry | {label: own} for entry, own in zip(gateway.mask(shown), labels, strict=True)]})
 
 
@@ -105,11 +107,11 @@ async def complete(gateway: Gateway, request: Request) -> None:
     ref = member(request.params, "ref")
     server: Server | None
     if ref.get("type") == "ref/prompt":
-        server, name = gateway.library.prompt(str(ref.get("name"))) or (None, "")
+        server, name = gateway.prompts_resources.prompt(str(ref.get("name"))) or (None, "")
         ref, governed_as = ref | {"name": name}, "prompts/get"
     else:
-        server, governed_as = gateway.library.resource(str(ref.get("uri")), guess=True), "resources/read"
-    if server is None and len(completing := gateway.library.offering("completions")) == 1:
+        server, governed_as = gateway.prompts_resources.resource(str(ref.get("uri")), guess=True), "resources/read"
+    if server is None and len(completing := gateway.prompts_resources.offering("completions")) == 1:
         server, ref = completing[0], member(request.params, "ref")
     if server is None or gateway.hides(server, governed_as, request.client):
         raise RpcError(INVALID_PARAMS, "No server has the prompt or resource in `ref`.")

@@ -59,7 +59,7 @@ async def prepare(gateway: Gateway, request: Request) -> None:
     if request.method == "tools/call":
         await ask_all(_stale(gateway, request), CatchUp)
     elif capability := _unlocated(gateway, request):
-        await gateway.library.learn(capability, request.modern)
+        await gateway.prompts_resources.learn(capability, request.modern)
 
 
 def _stale(gateway: Gateway, request: Request) -> list[Server]:
@@ -70,12 +70,12 @@ def _stale(gateway: Gateway, request: Request) -> list[Server]:
 
 def _unlocated(gateway: Gateway, request: Request) -> str | None:
     """The kind of list that must be read to find the request's server."""
-    library = gateway.library
+    offered = gateway.prompts_resources
     named = member(request.params, "ref") if request.method == "completion/complete" else request.params
     if request.method == "prompts/get" or named.get("type") == "ref/prompt":
-        return None if library.prompt(str(named.get("name"))) else "prompts"
+        return None if offered.prompt(str(named.get("name"))) else "prompts"
     if request.method in ("resources/read", "resources/subscribe") or named.get("type") == "ref/resource":
-        return None if library.resource(str(named.get("uri"))) else "resources"
+        return None if offered.resource(str(named.get("uri"))) else "resources"
     return None
 
 
@@ -117,7 +117,7 @@ HANDLERS: dict[str, Callable[[Gateway, Any], None]] = {
     "server/discover": listings.hello,
     **dict.fromkeys(GOVERNED, _submit),
     "tools/list": _in_task(listings.list_tools),
-    **dict.fromkeys(LISTS, _in_task(listings.list_library)),
+    **dict.fromkeys(LISTS, _in_task(listings.list_prompts_resources)),
     "completion/complete": _in_task(listings.complete),
     "logging/setLevel": _set_log_level,
     "resources/subscribe": _in_task(subscriptions.subscribe),

@@ -13,7 +13,7 @@ from wardn.mcp.wire.eras import Greeting
 from wardn.mcp.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, NO_SUCH_RESOURCE, Json, RequestId, RpcError
 from wardn.policy.calls import Call
 from wardn.proxy.catalog import Tool
-from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES, Client
+from wardn.proxy.clients.client import NOTIFY_BACKLOG_BYTES, Client
 from wardn.proxy.clients.reply_sink import ReplySink
 from wardn.run.ticket import Ticket
 
@@ -107,7 +107,7 @@ class Request(msgspec.Struct, Ticket, eq=False):
             sink = self.client.sink  # a legacy task's progress token lasts as long as the task
         elif self.detour:
             return
-        if not self.done and sink.backlog < CHATTER_BACKLOG_BYTES:
+        if not self.done and sink.backlog < NOTIFY_BACKLOG_BYTES:
             sink.send(messages.notification(method, params))
 
     def heartbeat(self) -> None:

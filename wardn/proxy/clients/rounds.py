@@ -37,7 +37,7 @@ class Rounds:
     async def ask(self, request: Request, questions: Json) -> Json:
         while isinstance(request.detour, _Parked) and not request.done:  # its last asker gave up
             await request.detour.over.wait()
-        if self._closed or request.done or request.client.deaf or len(self._parked) >= MAX_PARKED:
+        if self._closed or request.done or request.client.input_ended or len(self._parked) >= MAX_PARKED:
             raise RpcError(INTERNAL_ERROR, "The client cannot be asked now.")
         handle = self._prefix + os.urandom(16).hex()
         request.detour = self._parked[handle] = parked = _Parked(request)

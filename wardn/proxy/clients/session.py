@@ -88,7 +88,7 @@ class Session(Client[Request]):
 
     async def end_input(self) -> None:
         """No more will come from the client. Returns once all that it sent has been handed on."""
-        self.go_deaf()
+        self.stop_asking()
         while self._queue:
             await self.changed.park()
         self.gateway.tasks.abandon(self)
@@ -99,7 +99,7 @@ class Session(Client[Request]):
 
     def close(self) -> None:
         self.closed = True
-        self.go_deaf()
+        self.stop_asking()
         for request in list(self.open.values()):
             request.cancel()
         if self.version != eras.MODERN:
@@ -145,14 +145,14 @@ class Session(Client[Request]):
         self.open_bytes += size
         request.conversation = conversation
         try:
-            self._introduce(request)
+            self._settle_era(request)
             self._begin(request)
         except RpcError as problem:
             request.fail(problem)
         return True
 
-    def _introduce(self, request: Request) -> None:
-        """Settle the request's era. Raises RpcError."""
+    def _settle_era(self, request: Request) -> None:
+        """Raises RpcError."""
         meta = request.meta
         if eras.VERSION in meta or (self.version == eras.MODERN and request.method != "initialize"):
             version, capabilities = meta.get(eras.VERSION), meta.get(eras.CAPABILITIES)
@@ -181,29 +181,29 @@ class Session(Client[Request]):
             return request.reply({})
         methods.check(request)
         if isinstance(uri := request.params.get("uri"), str):
-            request.params["uri"] = self.gateway.library.uris.true(uri)
+            request.params["uri"] = self.gateway.prompts_resources.uris.true(uri)
         if request.params.get("requestState") is not None and request.method in methods.GOVERNED:
             return self.gateway.rounds.resume(request)
         if not self._queue and not methods.must_wait(self.gateway, request):
             return self._handle(request)
         self._queue.append(request)
         if len(self._queue) == 1:
-            self.gateway.spawn(self._work_off)
+            self.gateway.spawn(self._empty_queue)
         return None
 
     def _handle(self, request: Request) -> None:
-        if not self.initialized and not request.modern and request.method != "initialize":
-            self._initialize()
+        if not self.initialized:
+            self._initialize_unasked(request)
         try:
             methods.HANDLERS[request.method](self.gateway, request)
         except RpcError as problem:
             request.fail(problem)
 
-    async def _work_off(self) -> None:
+    async def _empty_queue(self) -> None:
         queue = self._queue
         while queue:
-            if not self.initialized and not queue[0].modern and queue[0].method != "initialize":
-                self._initialize()
+            if not self.initialized:
+                self._initialize_unasked(queue[0])
             if not queue[0].done:
                 await methods.prepare(self.gateway, queue[0])
             while True:
@@ -212,6 +212,11 @@ class Session(Client[Request]):
                 if not queue or methods.must_wait(self.gateway, queue[0]):
                     break
         self.changed.unpark_all()
+
+    def _initialize_unasked(self, request: Request) -> None:
+        """A legacy client may go on to its requests without `notifications/initialized`."""
+        if not request.modern and request.method != "initialize":
+            self._initialize()
 
     def _initialize(self) -> None:
         self.initialized = True

@@ -33,13 +33,13 @@ async def listen(gateway: Gateway, request: Request) -> None:
     listener = gateway.listeners.join(request.client, request)
     granted: Json = {}
     try:
-        uris = [*map(gateway.library.uris.true, _strings(wanted.get("resourceSubscriptions")))]
-        if any(gateway.library.resource(uri) is None for uri in uris):
-            await gateway.library.learn("resources", True)
+        uris = [*map(gateway.prompts_resources.uris.true, _strings(wanted.get("resourceSubscriptions")))]
+        if any(gateway.prompts_resources.resource(uri) is None for uri in uris):
+            await gateway.prompts_resources.learn("resources", True)
         for uri in uris:
             with contextlib.suppress(RpcError):
                 await _add(gateway, listener, uri)
-                granted.setdefault("resourceSubscriptions", []).append(gateway.library.uris.shown(uri))
+                granted.setdefault("resourceSubscriptions", []).append(gateway.prompts_resources.uris.shown(uri))
         agent, offered = request.client.agent, capabilities(gateway, modern=True)
         listener.kinds = tuple(kind for kind in eras.LIST_KINDS if kind in offered and wanted.get(f"{kind}ListChanged"))
         listener.tasks = tuple(id for id in _strings(wanted.get("taskIds")) if gateway.tasks.owned(id, agent))
@@ -54,7 +54,7 @@ async def listen(gateway: Gateway, request: Request) -> None:
 
 
 async def _add(gateway: Gateway, listener: Listener, uri: str) -> None:
-    server = gateway.library.resource(uri, guess=True)
+    server = gateway.prompts_resources.resource(uri, guess=True)
     if server is None or gateway.hides(server, "resources/read", listener.client):
         raise RpcError(NO_SUCH_RESOURCE, "No server has this resource.", {"uri": gateway.mask(uri)})
     if uri in listener.uris:

@@ -26,6 +26,8 @@ METHODS = {
 
 
 class Task:
+    """It is `working`, or `input_required` while it has `questions`, until its request ends and leaves an `outcome`."""
+
     def __init__(self, tasks: "Tasks", request: Request) -> None:
         self.id = tasks.prefix + os.urandom(16).hex()
         self.request = request
@@ -55,7 +57,7 @@ class Task:
     def update(self, status: str, message: str) -> None:
         if (status, message) != (self.status, self.message):
             self.status, self.message, self._updated = status, message, _now()
-            self.poke()
+            self.wake()
             if self.request.modern:
                 self._tasks.listeners.task_changed(self.describe(True))
             else:
@@ -101,9 +103,9 @@ class Task:
 
     def answer(self, answers: Json) -> None:
         self._answers |= {key: answers[key] for key in answers if self.questions.pop(key, None)}
-        self.poke()
+        self.wake()
 
-    def poke(self) -> None:
+    def wake(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
 
@@ -121,7 +123,7 @@ class Tasks:
         return task if task and task.request.client.agent == agent else None
 
     def detach(self, request: Request, extra: Json) -> None:
-        if request.done or request.detour or request.client.deaf:
+        if request.done or request.detour or request.client.input_ended:
             return
         request.detour = task = Task(self, request)
         self._all[task.id] = task
@@ -144,7 +146,7 @@ class Tasks:
                 return task.deliver(request)
             task.collectors.append(request)
             request.on_cancel = lambda: task.collectors.remove(request)
-            return task.poke()
+            return task.wake()
         if method == "tasks/update":
             task.answer(member(request.params, "inputResponses"))
         elif method == "tasks/cancel" and not task.outcome:

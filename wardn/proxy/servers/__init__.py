@@ -1,1 +1,1 @@
-"""The servers' side of the proxy: the actor of each server, and the catalog of their tools."""
+"""The servers' side of the proxy: the actor of each server, with its connections and open requests."""

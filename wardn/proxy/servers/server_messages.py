@@ -9,7 +9,7 @@ from wardn.base import log
 from wardn.mcp.link import Link
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, NO_SUCH_METHOD, Json, RequestId, RpcError, ServerMessage, member
-from wardn.proxy.clients.client import CHATTER_BACKLOG_BYTES
+from wardn.proxy.clients.client import NOTIFY_BACKLOG_BYTES
 from wardn.proxy.clients.tasks import task_of
 from wardn.proxy.gateway import Gateway
 from wardn.proxy.servers.list_changes import ListChanges
@@ -58,7 +58,7 @@ class ServerMessages:
             self._gateway.list_changed(method.split("/")[1])
         elif method == "notifications/resources/updated":
             uri = str(params.get("uri"))
-            shown = params | {"uri": self._gateway.library.uris.shown(uri)}
+            shown = params | {"uri": self._gateway.prompts_resources.uris.shown(uri)}
             self._gateway.listeners.resource_updated(self._server, self._changes.eras, uri, shown)
         elif method.startswith("notifications/"):
             self._pass_on(link, method, params, about)
@@ -107,7 +107,7 @@ class ServerMessages:
             if not is_log or _reaches(params, sent.request.log_level):
                 if len(candidates) == 1:
                     sent.showed_life()
-                if sent.request.sink.backlog < CHATTER_BACKLOG_BYTES:
+                if sent.request.sink.backlog < NOTIFY_BACKLOG_BYTES:
                     sent.request.notify(method, sent.mask(params))
                 return
         client = gateway.sole

@@ -3,7 +3,7 @@
 import trio
 
 from wardn.base import log
-from wardn.core.screening import without_given_secrets
+from wardn.core.server_secrets import without_given_secrets
 from wardn.mcp.client import list_tools
 from wardn.mcp.link import Link
 from wardn.mcp.wire.messages import Json, RpcError, member

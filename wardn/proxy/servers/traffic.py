@@ -13,6 +13,11 @@ TICK_S = 0.1
 
 
 class Traffic:
+    """A request is in `_waiting` until the link is ready and its client has the turn, and then in `running`.
+
+    One task sends or fails those that wait. It exists only while there are any, and `wake` cuts its sleep short.
+    """
+
     def __init__(self, gateway: Gateway, server: Server, forwarded: dict[int, UpstreamRequest]) -> None:
         self.forwarded = forwarded  # the governor's calls by id, on all of the server's connections
         self.server = server
@@ -25,7 +30,7 @@ class Traffic:
         self.stand_ins: dict[int, UpstreamRequest] = {}  # by the id of a request that collects their result
         self._gateway = gateway
         self._waiting: list[UpstreamRequest] = []
-        self._nap: trio.CancelScope | None = None  # of the task that works off `_waiting`
+        self._sleep: trio.CancelScope | None = None  # of the task that works off `_waiting`
 
     def submit(self, sent: UpstreamRequest) -> None:
         link, attribution = self.link, self.attribution
@@ -37,9 +42,9 @@ class Traffic:
         self._waiting.append(sent)
         if self.hasten():
             self.failure = ""  # so that it waits for this attempt
-        if self._nap is None:
-            self._nap = trio.CancelScope()
-            self._gateway.spawn(self._work_off)
+        if self._sleep is None:
+            self._sleep = trio.CancelScope()
+            self._gateway.spawn(self._empty_queue)
         self.wake()
 
     def ended(self, sent: UpstreamRequest, abandoned: bool = False) -> None:
@@ -50,8 +55,8 @@ class Traffic:
 
     def wake(self) -> None:
         """Something has changed for the requests that wait."""
-        if self._nap:
-            self._nap.cancel()
+        if self._sleep:
+            self._sleep.cancel()
 
     def hasten(self) -> bool:
         """Try a remote server that is down again now: that costs little, and it may be back or have its login."""
@@ -60,13 +65,13 @@ class Traffic:
         self.pause.cancel()
         return True
 
-    async def _work_off(self) -> None:
-        while self._waiting and self._nap:
-            with self._nap:
+    async def _empty_queue(self) -> None:
+        while self._waiting and self._sleep:
+            with self._sleep:
                 await trio.sleep(TICK_S)
-            self._nap = trio.CancelScope()
+            self._sleep = trio.CancelScope()
             self._send_or_fail()
-        self._nap = None
+        self._sleep = None
 
     def _send_or_fail(self) -> None:
         """Each client's requests keep their order."""

@@ -19,7 +19,7 @@ class Synced(msgspec.Struct):
     unkept: set[int]  # the calls whose undos' secrets could not be stored
 
 
-class Disk:
+class LedgerSync:
     """Holds back each write's `Forward` until its records are synced, and with it all later commands to its server.
 
     One sync runs at a time, and the commands that come meanwhile share the next.
