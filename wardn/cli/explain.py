@@ -1,7 +1,6 @@
 """`wardn explain`: how one call is decided."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,24 +8,17 @@ import msgspec
 
 from wardn.base.assignments import parse_vars
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
+from wardn.base.jsontext import MAX_DEPTH, loads, too_deep
 from wardn.base.terminal import clipped
 from wardn.cli.options import ForHooks, InProject, PolicyName, Vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
     from wardn.hooks.hosts.base import Host
-    from wardn.policy.authoring.explain import Explanation
     from wardn.policy.calls import Call
     from wardn.policy.schema import Policy
 
 WIDTH = 400
-_OUTCOMES = {
-    "decides": "MATCHES -> {}",
-    "warns": "MATCHES -> {}",
-    "lifts": "MATCHES -> {}, if the rule that it lifts decides",
-    "tightens": "MATCHES -> {}, if that is stricter",
-}
 
 
 def explain(
@@ -89,6 +81,7 @@ def explain(
     from wardn.disk import look
     from wardn.policy.authoring.explain import Supposed, screened
     from wardn.policy.authoring.explain import explain as explain_call
+    from wardn.policy.authoring.explain_lines import as_lines
     from wardn.policy.calls import Call, Disk, Hints
     from wardn.policy.loading import door_preset
     from wardn.policy.project import load_in_project
@@ -129,7 +122,7 @@ def explain(
     if json:
         print_json({"policy": policy, **msgspec.structs.asdict(explanation)})
     else:
-        print(*(clipped(line, WIDTH) for line in [*lines, *_lines(explanation, rules.default)]), sep="\n")
+        print(*(clipped(line, WIDTH) for line in [*lines, *as_lines(explanation, rules.default)]), sep="\n")
 
 
 def _add_losses(call: "Call", argument: str | None, policy: "Policy") -> None:
@@ -233,34 +226,3 @@ def _learn_from_server(call: "Call", servers: Path) -> None:
         raise WardnError(f"say with --server whose tool this is: {', '.join(spec.name for spec in owners)}")
     call.server, call.place = owners[0].name, place_of(owners[0])
     call.hints = catalog[call.server][call.tool].hints
-
-
-def _lines(found: "Explanation", default: str) -> Iterator[str]:
-    yield f"{found.server}/{found.tool}  {dumps(found.args).decode()}"
-    for part in found.parts:
-        command = "" if part.command is None else f"command `{part.command}`: "
-        command += "" if part.statement is None else f"statement `{clipped(' '.join(part.statement.split()), 200)}`: "
-        yield f"{command}effect {part.effect} ({part.effect_source})"
-        if part.effect == "destructive" or part.loses == "saved":
-            yield f"  loses {part.loses}" + f": {part.lost}" * bool(part.lost)
-        if part.uses:
-            yield f"  uses {', '.join(part.uses)}"
-        width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)
-        for tried in part.rules:
-            outcome = _OUTCOMES.get(tried.outcome, tried.outcome).format(tried.disposition)
-            yield f"  {tried.rule:{width}}  {outcome}: {tried.why}"
-        if part.decider == "default":
-            yield f"  no rule decides, so the default applies -> {default}"
-    yield f"verdict: {found.disposition} (rule {found.matched_rule})" + f" — {found.reason}" * bool(found.reason)
-    facts = [f"effect {found.effect} ({found.effect_source})", *[f"cost {found.cost:g}"] * bool(found.cost)]
-    if found.effect != "read" and not found.refusal:
-        facts.append("has an undo" if found.undo else "cannot be undone")
-    facts += [*(f"brings the mark {mark}" for mark in found.taints), *(f"adds to {name}" for name in found.remembers)]
-    facts += [f"unmasks {name}" for name in found.unmasks]
-    yield "  " + ", ".join(facts)
-    if found.over:
-        yield f"  HELD, since it would pass a limit: {found.over}"
-    if found.needs and not found.refusal:
-        yield f"  a hold needs {', and '.join(found.needs)}"
-    if found.refusal:
-        yield f"  REFUSED: {found.refusal}"

@@ -102,6 +102,7 @@ def _scopes(scope: Literal["all", "user", "project"]) -> tuple[Scope, ...]:
 
 
 def _carry_out(plan: "Plan", nothing_to_do: str, dry_run: bool, yes: bool) -> bool:
+    from wardn.cli.output import agrees
     from wardn.guards.screen import Screen
 
     doors = ["The policy at each door:", *plan.doors, ""] if plan.doors else []
@@ -111,16 +112,10 @@ def _carry_out(plan: "Plan", nothing_to_do: str, dry_run: bool, yes: bool) -> bo
     diff = Screen().masking(0).mask("\n".join(plan.diff()))  # people paste this output
     for line in [*diff.split("\n"), "", *doors, *plan.notes]:
         print(printable(line.expandtabs(4)))
-    if dry_run or not (yes or _agreed()):
+    asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
+    if dry_run or (asks and not agrees("Make this change?", sys.stdout)):
         print("Nothing was written.")
         return False
     for backup in plan.apply():
         print(printable(f"Backup: {backup}"))
     return True
-
-
-def _agreed() -> bool:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return True
-    print("Make this change? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from wardn.audit.naming import json_text
 from wardn.base.errors import WardnError
@@ -32,8 +32,10 @@ def local_time(moment: float, *, seconds: bool = False) -> str:
 
 def confirm(question: str, yes: bool) -> None:
     """On a terminal, raises WardnError unless the person agrees."""
-    if yes or not sys.stdin.isatty():
-        return
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not yes and sys.stdin.isatty() and not agrees(question, sys.stderr):
         raise WardnError("nothing was changed")
+
+
+def agrees(question: str, shown_on: TextIO) -> bool:
+    print(f"{question} [y/N] ", end="", file=shown_on, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,8 +1,6 @@
 """`wardn revert`: undo a session's changes to the project, or a run's writes through its servers."""
 
 import functools
-import os
-import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,14 +12,13 @@ from wardn.audit.history.clock import time_span
 from wardn.base.errors import CANNOT, WardnError
 from wardn.base.home import at_home
 from wardn.base.jsontext import dumps
-from wardn.base.terminal import clipped, printable
+from wardn.base.terminal import clipped, first_few, printable
 from wardn.cli.options import DatabaseUrl
 from wardn.cli.output import complain, print_json
 from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
 
 if TYPE_CHECKING:
-    from wardn.mcp.config.spec import ServerSpec
     from wardn.revert.reverter import Outcome
 
 ARGS_WIDTH = 100
@@ -90,10 +87,10 @@ def revert(
     from wardn.audit.selection import with_host
     from wardn.cli import revert_files
     from wardn.revert import through_gate
-    from wardn.revert.snapshots import finding
+    from wardn.revert.snapshots import finding, reverting
 
     start, _ = time_span(since)
-    told = _Told(dry_run=dry_run, as_json=json)
+    printer = _Printer(dry_run=dry_run, as_json=json)
 
     def ask_the_gate(ledger: Path | None, seqs: Iterable[int]) -> int:
         from wardn.cli.review import Where, login_name
@@ -104,8 +101,8 @@ def revert(
         by = "" if connect else login_name()  # the token has a name
         asked = Revert(agent, start if since else None, first, tuple(seqs), server, dry_run, force, by=by)
         for outcome in through_gate.revert(Where(queue=ledger, connect=connect).scope(), asked):
-            told.tell(outcome)
-        return told.finish("recorded in the gate's ledger")
+            printer.tell(outcome)
+        return printer.finish("recorded in the gate's ledger")
 
     if connect:
         if ledger or key:
@@ -125,8 +122,8 @@ def revert(
             servers=server, agents=agent, since=start, only=frozenset(only), dry_run=dry_run, force=force,
         )  # fmt: skip
         prepare = functools.partial(fleet.prepared, database, key)
-        run.revert(request, functools.partial(servers.load, command), told.tell, prepare)
-        return told.finish("recorded in the database")
+        run.revert(request, functools.partial(servers.load, command), printer.tell, prepare)
+        return printer.finish("recorded in the database")
     is_of_one_run = ledger or key or since or agent or server or out or servers.given(command)
     given = chosen(ledger, key, agent, start, reads=False) if is_of_one_run else None
     agent = with_host(agent, given[0]) if given else agent
@@ -138,7 +135,7 @@ def revert(
         work = finding.Work()
     else:
         work = finding.work_of_run(given[0], agent, files_only=bool(globs or redo))
-    choice = revert_files.Choice(first, start, only, globs, force, redo)
+    choice = reverting.Request(first=first, since=start, only=only, paths=globs, force=force, redo=redo)
     code = revert_files.revert_files(work, choice, dry_run=dry_run, yes=yes, as_json=json)
     seqs = frozenset(only)
     if code is not None:
@@ -163,13 +160,13 @@ def revert(
     )  # fmt: skip
     run.revert(
         request,
-        lambda named: servers.load(command, named) if servers.given(command) else servers_of_run(path),
-        told.tell,
+        lambda named: servers.load(command, named) if servers.given(command) else run.servers_of_run(path),
+        printer.tell,
     )
-    return told.finish(f"revert ledger: {out}") or code or 0
+    return printer.finish(f"revert ledger: {out}") or code or 0
 
 
-class _Told:
+class _Printer:
     """Prints each outcome as it comes, and then the totals."""
 
     def __init__(self, *, dry_run: bool, as_json: bool) -> None:
@@ -188,35 +185,16 @@ class _Told:
 
     def finish(self, recorded: str) -> int:
         """Returns the exit code."""
-        counts, dry_run, remaining = self._counts, self._dry_run, self._remaining
+        counts, dry_run = self._counts, self._dry_run
         if not self._as_json:
             if counts["earlier"]:
                 print(f"{counts['earlier']} call(s) were dealt with by an earlier revert")
             done = counts["undone"]
             print(f"would apply {done} undo(s)" if dry_run else f"applied {done} undo(s) — {recorded}")
         if left := counts["remains"]:
-            named = ", ".join(remaining) + (f" and {left - len(remaining)} more" if left > len(remaining) else "")
+            named = first_few(self._remaining, NAMED_AT_THE_END, left)
             complain(f"{left} call(s) {'would not be' if dry_run else 'could not be'} undone: {named}")
         return CANNOT if left else 0
-
-
-def servers_of_run(ledger: Path) -> "list[ServerSpec]":
-    """The run's own servers. This moves to the run's folder, where their relative paths start."""
-    from wardn.ledger.runs import run_of
-    from wardn.mcp.config.servers_file import load_servers
-
-    found = run_of(ledger)
-    if found and found.door.startswith("hook"):
-        return []
-    advice = "name the servers: --servers FILE, or a single server's command after --"
-    if not found or not found.servers:
-        raise WardnError(f"no servers file is on record for this run; {advice}")
-    for what, path in (("servers file", found.servers), ("folder", found.folder)):
-        if not os.path.exists(path):
-            raise WardnError(f"the run's {what} {path} is gone; {advice}")
-    os.chdir(found.folder)
-    print(printable(f"using the servers in {found.servers}"), file=sys.stderr)
-    return load_servers(Path(found.servers))
 
 
 def _lines(outcome: "Outcome", dry_run: bool) -> list[str]:

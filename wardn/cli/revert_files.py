@@ -5,16 +5,17 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from wardn.base.errors import CANNOT, WardnError
 from wardn.base.project import current_folder
 from wardn.base.terminal import clipped, printable
-from wardn.cli.output import complain, local_time, print_json
+from wardn.cli.output import complain, confirm, local_time, print_json
 from wardn.policy.patterns import escape_glob
 from wardn.revert.masks import project_mask
 from wardn.revert.snapshots import git, reverting
-from wardn.revert.snapshots.attribution import Owned, Span
+from wardn.revert.snapshots.attribution import Span
 from wardn.revert.snapshots.coverage import is_project
 from wardn.revert.snapshots.entries import folders_above, shown
 from wardn.revert.snapshots.finding import Work
@@ -26,22 +27,13 @@ LINES_PER_CALL = 60
 TITLE_WIDTH = 100
 
 
-class Choice(NamedTuple):
-    first: int
-    since: float
-    only: tuple[int, ...]
-    paths: tuple[str, ...]
-    force: bool
-    redo: bool
-
-
-def revert_files(work: Work, choice: Choice, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
+def revert_files(work: Work, request: Request, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
     """The exit code, or None if the snapshots have nothing of what was chosen."""
-    if choice.redo and (choice.first or choice.only):
+    if request.redo and (request.first or request.only):
         raise WardnError("--redo takes back a whole revert, or with --path a part of it; --from and --only name calls")
     if work.store is None:
         return None
-    request = Request(sessions=work.calls, **choice._replace(paths=_globs(choice.paths))._asdict())
+    request = replace(request, sessions=work.calls, paths=_globs(request.paths))
     code = _revert(work.store, request, dry_run=dry_run, yes=yes, as_json=as_json)
     for key in work.unsure:
         command = f"wardn revert --run {key} --path '*'"
@@ -57,25 +49,22 @@ def _globs(globs: tuple[str, ...]) -> tuple[str, ...]:
 
 def _revert(store: Path, request: Request, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
     asks = sys.stdin.isatty() and not (yes or dry_run)
-    previewed = declined = False
+    previewed = False
 
     def consent(outcome: Outcome) -> bool:
-        nonlocal previewed, declined
-        if dry_run or not outcome.plan.steps or _is_stopped(outcome, request):
+        nonlocal previewed
+        if dry_run or not outcome.plan.steps or outcome.stopped:
             return False
         print(*_lines(outcome, done=False), sep="\n", file=sys.stderr)
-        print(f"{'Redo' if request.redo else 'Revert'} these? [y/N] ", end="", file=sys.stderr, flush=True)
-        previewed, declined = True, sys.stdin.readline().strip().lower() not in ("y", "yes")
-        return not declined
+        confirm(f"{'Redo' if request.redo else 'Revert'} these?", yes)
+        previewed = True
+        return True
 
     if (outcome := reverting.revert(store, request, consent if asks or dry_run else None)) is None:
         return None
-    if declined:
-        raise WardnError("nothing was changed")
-    stopped = _is_stopped(outcome, request)
-    done, count = not (dry_run or stopped), len(outcome.plan.steps)
+    done, count = not (dry_run or outcome.stopped), len(outcome.plan.steps)
     if as_json:
-        for entry in entries_of(outcome, stopped):
+        for entry in reverting.entries_of(outcome):
             print_json(entry)
     else:
         print(*_lines(outcome, done=done, only_left=previewed), sep="\n")
@@ -85,18 +74,14 @@ def _revert(store: Path, request: Request, *, dry_run: bool, yes: bool, as_json:
             print(f"put back {count} path(s)" + ("" if request.redo else "; `wardn revert --redo` takes that back"))
         else:
             print("nothing is left to put back")
-    complaints = list(_complaints(outcome, stopped, done))
+    complaints = list(_complaints(outcome, done))
     for complaint in complaints:
         complain(complaint)
     return CANNOT if complaints else 0
 
 
-def _is_stopped(outcome: Outcome, request: Request) -> bool:
-    return outcome.head_moved and not request.force
-
-
-def _complaints(outcome: Outcome, stopped: bool, done: bool) -> Iterator[str]:
-    if stopped:
+def _complaints(outcome: Outcome, done: bool) -> Iterator[str]:
+    if outcome.stopped:
         yield f"nothing was changed, because {HEAD_MOVED}. --force goes on, and keeps their commits"
     if failed := [left for _, left in sorted(outcome.plan.left.items()) if not left.harmless]:
         names = ", ".join(shown(left.path, outcome.root) for left in failed[:5]) + ", ..." * (len(failed) > 5)
@@ -148,7 +133,7 @@ def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
         verb = ("removed", "restored")[step.target.exists] if done else ("remove", "restore")[step.target.exists]
         name = shown(step.path, root) + "/" * (step.target if step.target.exists else step.now).is_folder
         more = f" and {count} inside" if (count := inside.pop(step.path, 0)) else ""
-        yield f"{verb:8} {name}{more}" + "  (changed during the call)" * _is_unnamed(step.undoes)
+        yield f"{verb:8} {name}{more}" + "  (changed during the call)" * step.unnamed
     for repository, count in inside.items():
         yield f"{'restored' if done else 'restore':8} {count} of git's objects and logs in {shown(repository, root)}/"
 
@@ -156,17 +141,3 @@ def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
 def _capped(lines: list[str]) -> list[str]:
     more = len(lines) - LINES_PER_CALL
     return lines if more <= 0 else [*lines[:LINES_PER_CALL], f"  and {more} more; --dry-run --json lists them all"]
-
-
-def _is_unnamed(changes: list[Owned]) -> bool:
-    return not all(each.named for each in changes)
-
-
-def entries_of(outcome: Outcome, stopped: bool) -> Iterator[dict[str, Any]]:
-    for path, step in sorted(outcome.plan.steps.items()):
-        status = "remains" if stopped else "restored" if step.target.exists else "removed"
-        about = {"seq": step.undoes[0].span.seq, "during": _is_unnamed(step.undoes), "why": HEAD_MOVED * stopped}
-        yield {"path": shown(path, outcome.root), "status": status, **about}
-    for path, left in sorted(outcome.plan.left.items()):
-        about = {"seq": left.cause.span.seq, "during": not left.cause.named, "why": left.why}
-        yield {"path": shown(path, outcome.root), "status": "stays" if left.harmless else "remains", **about}

@@ -83,7 +83,7 @@ def list_(
     if as_json:
         print_json([{"run": shot.run, **msgspec.structs.asdict(item)} for shot, item in found])
         return
-    runs = [shot for shot in snapshots if shot.run != escalations.KEY]
+    runs = escalations.runs_among(snapshots)
     label = {shot.run: f"{shot.run} {shot.about.name}" for shot in runs if len(runs) > 1}
     if not any(item.state in PENDING for _, item in found):
         print("nothing pending")
@@ -183,11 +183,11 @@ def web(
     """
     from wardn.revert.diffs import RunDiffs
     from wardn.revert.undone import undone_calls
-    from wardn.review.web.history import HistoryDesk
+    from wardn.review.web.history import PageHistory
     from wardn.review.web.server import serve_page
 
-    desk = functools.partial(HistoryDesk, RunDiffs, undone_calls)
-    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, desk)
+    new_history = functools.partial(PageHistory, RunDiffs, undone_calls)
+    trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, new_history)
 
 
 @review.command(sort_key=6)

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.base.project import current_folder
+from wardn.base.terminal import first_few
 from wardn.cli.output import complain, local_time
 from wardn.ledger import runs
 
@@ -64,6 +65,5 @@ def _runs_with(among: list[runs.Run], agents: tuple[str, ...], since: float, rea
 
 
 def _named(found: list[runs.Run]) -> str:
-    names = [f"{run.key} ({run.door} in {run.project or 'no project'})" for run in found[:RUNS_NAMED]]
-    more = f" and {len(found) - RUNS_NAMED} more" * (len(found) > RUNS_NAMED)
-    return f"run{'s' * (len(found) > 1)} {', '.join(names)}{more}"
+    names = [f"{run.key} ({run.door} in {run.project or 'no project'})" for run in found]
+    return f"run{'s' * (len(found) > 1)} {first_few(names, RUNS_NAMED)}"

@@ -28,7 +28,7 @@ def status(*, as_json: AsJson = False, where: Where = ANYWHERE) -> None:
     Example: `wardn status`
     """
     snapshots = trio.run(oneshot.look, where.scope())
-    runs = [shot for shot in snapshots if shot.run != escalations.KEY]
+    runs = escalations.runs_among(snapshots)
     escalated = [item for shot in snapshots for item in shot.items if item.state == "escalated"]
     wired = survey(Path.cwd())
     backups.prune()

@@ -38,9 +38,13 @@ class Run(msgspec.Struct):
     recovered: list[float] = []  # its starts that followed a crash
 
     @property
+    def is_hooked(self) -> bool:
+        return self.door.startswith("hook ")
+
+    @property
     def host(self) -> str:
         """The agent's program. `wardn install` names a proxy's servers file after it, at times with `-code` added."""
-        if self.door.startswith("hook "):
+        if self.is_hooked:
             return self.door.removeprefix("hook ")
         folder, name = os.path.split(self.servers)
         wired = re.match(r"(.+?)(-code)?-(user|project)-", name) if folder == str(state_path() / "servers") else None

@@ -33,7 +33,7 @@ def run_mask(ledger: Ledger, store: Store | None = None) -> Mask:
 
 def _env_secrets(store: Store) -> Iterator[str]:
     """Those in the project's env files, and in their earlier versions."""
-    yield from project_secrets(os.fsdecode(store.recall("root", bytes) or b""))
+    yield from project_secrets(os.fsdecode(store.root))
     paths = [path for (path,) in store.run("SELECT DISTINCT path FROM changes")]
     for path in (path for path in paths if is_env_file(os.fsdecode(os.path.basename(path)))):
         sides = (side for change in store.changes("path = ?", path) for side in (change.before, change.after))

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,10 +20,13 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError, first_error
 from wardn.base.files import private_opener
 from wardn.base.home import state_folder
+from wardn.base.terminal import printable
 from wardn.core.screening import Screening
 from wardn.core.server_secrets import given_secrets
 from wardn.ledger.names import is_live, state_name
+from wardn.ledger.runs import run_of
 from wardn.ledger.vault import UndoSecrets, Vault
+from wardn.mcp.config.servers_file import load_servers
 from wardn.mcp.config.spec import ServerSpec
 from wardn.policy.patterns import any_glob
 from wardn.policy.schema import Secrets
@@ -57,8 +62,8 @@ class Revert:
         self.ledger = ledger = Ledger(request.ledger, earlier=request.earlier)
         self.changes = Changes(ledger, spool, live=request.live)
         known = self.changes.servers.union(ledger.header.provenance.servers)
-        for name in sorted(set(request.servers) - known):
-            raise WardnError(f"--server {name}: the ledger has no such server, only {', '.join(sorted(known))}")
+        if unknown := set(request.servers) - known:
+            raise WardnError(f"--server {min(unknown)}: the ledger has no such server, only {', '.join(sorted(known))}")
         self._wanted = _wanted(request, ledger, self.changes)
         self._progress, self._vault = progress or FileProgress(ledger, request.out), vault
 
@@ -111,6 +116,23 @@ def revert(
             trio.run(with_servers)
         except* WardnError as errors:
             raise first_error(errors) from None
+
+
+def servers_of_run(ledger: Path) -> list[ServerSpec]:
+    """The run's own servers. This moves to the run's folder, where their relative paths start."""
+
+    found = run_of(ledger)
+    if found and found.is_hooked:
+        return []
+    advice = "name the servers: --servers FILE, or a single server's command after --"
+    if not found or not found.servers:
+        raise WardnError(f"no servers file is on record for this run; {advice}")
+    for what, path in (("servers file", found.servers), ("folder", found.folder)):
+        if not os.path.exists(path):
+            raise WardnError(f"the run's {what} {path} is gone; {advice}")
+    os.chdir(found.folder)
+    print(printable(f"using the servers in {found.servers}"), file=sys.stderr)
+    return load_servers(Path(found.servers))
 
 
 def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Change], bool]:

@@ -24,7 +24,7 @@ def _from_snapshots(run: Run) -> dict[int, bool]:
         has_undone = "EXISTS (SELECT 1 FROM changes WHERE id > opened AND id <= closed AND undone_by > 0)"
         calls = [*filter(spans_of(run), attribution.spans(store, has_undone))]
         undone, standing = set(), set()
-        for each in attribution.owned(store, store.recall("root", bytes) or b"", calls):
+        for each in attribution.owned(store, store.root, calls):
             if each.change.undone_by:
                 undone.add(each.span.seq)
             elif attribution.matters(store, each.change):

@@ -1,1 +1,1 @@
-"""Deciding held calls: the websocket protocol and its clients, grants, the judge and cards."""
+"""Deciding held calls: the queue, the websocket protocol, its terminal and page, and jobs' escalations."""

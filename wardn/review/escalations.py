@@ -1,5 +1,6 @@
 """Show and decide escalations and grants. They outlast their runs, so each local reviewer reads them from the store."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import trio
@@ -7,13 +8,18 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.review import store
 from wardn.review.board import Board
-from wardn.review.protocol import About, Approve, ClearTaint, Deny, QueueRequest, Reply, Revoke, Show
+from wardn.review.protocol import About, Approve, ClearTaint, Deny, QueueRequest, Reply, Revoke, Show, Snapshot
 
 KEY = "jobs"
 
 
 def is_escalation(item_id: str) -> bool:
     return item_id.startswith("e")
+
+
+def runs_among(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """Without that of the escalations, which is no run's."""
+    return [shot for shot in snapshots if shot.run != KEY]
 
 
 class Escalations(Board):

@@ -2,7 +2,19 @@
 
 import time
 
-from wardn.review.protocol import FEED_LENGTH, Changed, Entry, Fed, Gone, Item, Removed, Snapshot, Status, Update
+from wardn.review.protocol import (
+    FEED_LENGTH,
+    PENDING,
+    Changed,
+    Entry,
+    Fed,
+    Gone,
+    Item,
+    Removed,
+    Snapshot,
+    Status,
+    Update,
+)
 
 Key = tuple[str, str]  # a run and an item's id
 
@@ -36,6 +48,10 @@ class Mirror:
             case Gone(run=run):
                 self._drop(run)
                 self.problems[run] = update.problem
+
+    @property
+    def waiting(self) -> int:
+        return sum(item.state in PENDING for item in self.items.values())
 
     @property
     def unreachable(self) -> bool:

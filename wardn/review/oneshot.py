@@ -37,7 +37,7 @@ async def _gather(hub: Hub, scope: Scope) -> list[Snapshot]:
 
 
 def _concerned(scope: Scope, snapshots: list[Snapshot], asked: Request) -> str:
-    runs = [shot for shot in snapshots if shot.run != escalations.KEY]
+    runs = escalations.runs_among(snapshots)
     has: Callable[[Snapshot], bool]
     if isinstance(asked, Revert):
         what, has = "that ledger", lambda shot: True

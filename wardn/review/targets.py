@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wardn.base.terminal import clipped
+from wardn.base.terminal import clipped, first_few
 from wardn.policy.patterns import names_tool
 from wardn.policy.schema import Policy
 from wardn.policy.subjects import Subject
@@ -30,8 +30,7 @@ def targets_of(subject: Subject) -> list[str]:
 
 
 def naming(targets: list[str]) -> str:
-    more = f" and {len(targets) - NAMED} more" if len(targets) > NAMED else ""
-    return ", ".join(clipped(target, 80) for target in targets[:NAMED]) + more
+    return first_few([clipped(target, 80) for target in targets[:NAMED]], NAMED, len(targets))
 
 
 def _listed(args: dict[str, Any]) -> Iterator[str]:

@@ -160,7 +160,7 @@ class History:
         every = list_runs()[::-1]
         hooks: collections.defaultdict[str, list[Run]] = collections.defaultdict(list)
         for run in every:
-            if run.door.startswith("hook ") and run.project:
+            if run.is_hooked and run.project:
                 hooks[run.project].append(run)
         partners = {run.key: _partner(run, hooks[run.project]) for run in every if run.door == "proxy"}
         every.sort(key=lambda run: (-(partners.get(run.key) or run).started, run.door == "proxy"))

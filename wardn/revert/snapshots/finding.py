@@ -34,7 +34,7 @@ class Work(msgspec.Struct):
 def work_of_run(ledger: Path, agents: tuple[str, ...] = (), *, files_only: bool) -> Work:
     """A proxy's calls may have done more than change files, so its servers undo them unless files are asked for."""
     run = run_of(ledger) if ledger.exists() else None
-    found = store_of_run(ledger) if run and (files_only or run.door.startswith("hook")) else None
+    found = store_of_run(ledger) if run and (files_only or run.is_hooked) else None
     if found and agents:
         attempts = [call.attempt for call in Ledger(ledger).calls()]
         theirs = {attempt.seq for attempt in attempts if any_glob(list(agents), attempt.agent)}
@@ -52,9 +52,9 @@ def newest_work(*, files_only: bool) -> Work:
     folder, newest, spans = store_here(), None, []
     if folder is not None and not files_only:
         with opened(folder) as store:
-            newest, spans = newest_call(store, store.recall("root", bytes) or b""), attribution.spans(store)
+            newest, spans = newest_call(store, store.root), attribution.spans(store)
     runs = [] if files_only else sorted(runs_in(current_folder(), list_runs()), key=lambda run: -run.resumed)
-    for run in (run for run in runs if not run.door.startswith("hook")):
+    for run in (run for run in runs if not run.is_hooked):
         if not os.path.exists(run.ledger) or (newest and (run.ended or math.inf) < newest.started):
             continue
         of_run, ledger = spans_of(run), Path(run.ledger)
@@ -62,7 +62,7 @@ def newest_work(*, files_only: bool) -> Work:
         last = max([run.resumed, *(span.started for span in spans if of_run(span) and span.seq in undoable)])
         if folder and newest and of_run(newest):
             with opened(folder) as store:
-                changes = attribution.owned(store, store.recall("root", bytes) or b"", list(filter(of_run, spans)))
+                changes = attribution.owned(store, store.root, list(filter(of_run, spans)))
                 undoable -= {each.span.seq for each in changes if each.named}
             return Work(folder, functools.partial(_but, of_run, undoable), ledger, frozenset(undoable))
         if (newest is None and run is runs[0]) or (undoable and last > (newest.started if newest else 0)):
@@ -79,7 +79,7 @@ def with_both_doors(work: Work) -> Work:
     if work.store is None or all(run.door != "proxy" for run in runs):
         return work
     with opened(work.store) as store:
-        root, spans = store.recall("root", bytes) or b"", attribution.spans(store)
+        root, spans = store.root, attribution.spans(store)
         newest = newest_call(store, root)
         own = next((run for run in runs if newest and spans_of(run)(newest)), None)
         if newest is None or own is None:

@@ -23,7 +23,7 @@ def patch(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterat
 
 def file_changes(store: Store, calls: list[Span], mask: Callable[[str], str]) -> Iterator[tuple[int, str, list[str]]]:
     """The id of a call, a path that it changed, and that path's part of the patch."""
-    root = store.recall("root", bytes) or b""
+    root = store.root
     states: dict[tuple[int, bytes], tuple[Entry, Entry]] = {}
     for each in attribution.owned(store, root, [span for span in calls if not span.background]):
         change = each.change

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from wardn.revert.snapshots import entries, git
 from wardn.revert.snapshots.attribution import Owned, alike
-from wardn.revert.snapshots.coverage import OwnFiles
 from wardn.revert.snapshots.entries import ABSENT, Entry, folders_above, is_within, shown
 from wardn.revert.snapshots.tree import Tree
 
@@ -26,6 +25,11 @@ class Step(msgspec.Struct, gc=False):
     undoes: list[Owned]  # newest first
     source: bytes = b""  # where it was moved to, if it has no copy and is moved back
     moves_away: bool = False  # it is another step's source
+
+    @property
+    def unnamed(self) -> bool:
+        """Whether the path changed during a call that did not name it."""
+        return not all(each.named for each in self.undoes)
 
     @property
     def removes_folder(self) -> bool:
@@ -54,7 +58,7 @@ class Plan:
         self.chains: dict[bytes, list[Owned]] = {}
         for each in changes:
             self.chains.setdefault(each.change.path, []).append(each)
-        self._own = (self.store.recall("own", OwnFiles) or OwnFiles()).settings
+        self._own = self.store.own_files.settings
         self._covered: dict[bytes, bool] = {}
         self._moot: set[int] = set()  # changes that need no step, since the path is as it was before them
         self._kept_folders: set[bytes] = set()  # for the sake of something inside them

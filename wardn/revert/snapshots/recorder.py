@@ -207,7 +207,7 @@ class Recorder:
             os.close(self._live)
         self._live = os.open(upkeep.live_file(store, self.session.key), os.O_CREAT | os.O_RDONLY, 0o600)
         posix.try_lock(self._live)
-        own = store.recall("own", OwnFiles) or OwnFiles()
+        own = store.own_files
         if own != own.merged(self._own) or store.settings.exclude != self.settings.exclude:
             self.tree.coverage_changed()
             self.tree.distrust()

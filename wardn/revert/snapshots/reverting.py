@@ -1,14 +1,15 @@
 """`wardn revert` for a project's files: which session and changes are meant, and what the agent is told."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
-from wardn.base.terminal import printable
+from wardn.base.terminal import first_few, printable
 from wardn.revert.snapshots import attribution, coverage, git
 from wardn.revert.snapshots.attribution import Owned, Session, Span
 from wardn.revert.snapshots.entries import folders_above, shown
@@ -40,6 +41,10 @@ class Outcome(msgspec.Struct):
     moved_elsewhere: bool  # a chosen call moved HEAD, and the repository's own folder is not covered
 
     @property
+    def stopped(self) -> bool:
+        return self.head_moved and not self.plan.force
+
+    @property
     def uncovered(self) -> list[Span]:
         return [span for span in self.calls if span.uncovered and not span.background]
 
@@ -59,12 +64,24 @@ def revert(folder: Path, request: Request, consent: Callable[[Outcome], bool] | 
             ids = {span.id for span in seen.calls}
             request = msgspec.structs.replace(request, sessions=lambda span: span.id in ids)
         with store.locked():
-            if (outcome := _prepare(store, request, seen)) is None or (outcome.head_moved and not request.force):
+            if (outcome := _prepare(store, request, seen)) is None or outcome.stopped:
                 return outcome
             carry_out(outcome.plan, redo=request.redo)
             with contextlib.suppress(OSError):
                 _leave_note(outcome, request.redo)
             return outcome
+
+
+def entries_of(outcome: Outcome) -> Iterator[dict[str, Any]]:
+    """One for each path, as `wardn revert --json` prints them."""
+    stopped = outcome.stopped
+    for path, step in sorted(outcome.plan.steps.items()):
+        status = "remains" if stopped else "restored" if step.target.exists else "removed"
+        about = {"seq": step.undoes[0].span.seq, "during": step.unnamed, "why": HEAD_MOVED * stopped}
+        yield {"path": shown(path, outcome.root), "status": status, **about}
+    for path, left in sorted(outcome.plan.left.items()):
+        about = {"seq": left.cause.span.seq, "during": not left.cause.named, "why": left.why}
+        yield {"path": shown(path, outcome.root), "status": "stays" if left.harmless else "remains", **about}
 
 
 def newest_call(store: Store, root: bytes) -> Span | None:
@@ -177,9 +194,7 @@ def _leave_note(outcome: Outcome, redo: bool) -> None:
     names = sorted(
         {shown(path.partition(b"/.git/")[0] + b"/.git" * (b"/.git/" in path), outcome.root) for path in steps}
     )
-    listed = ", ".join(names[:_NAMED_IN_NOTE]) + f" and {len(names) - _NAMED_IN_NOTE} more" * (
-        len(names) > _NAMED_IN_NOTE
-    )
+    listed = first_few(names, _NAMED_IN_NOTE)
     did = "took back a revert, which restored earlier changes to" if redo else "reverted earlier changes to"
     note = f"wardn: the person {did} these paths: {listed}. Read them again before you rely on them."
     if not redo:

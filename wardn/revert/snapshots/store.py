@@ -15,6 +15,7 @@ import msgspec
 from wardn.base.errors import WardnError
 from wardn.base.home import state_folder, state_path
 from wardn.policy.schema import Snapshots
+from wardn.revert.snapshots.coverage import OwnFiles
 from wardn.revert.snapshots.entries import Change, Entry
 
 T = TypeVar("T")
@@ -132,6 +133,15 @@ class Store:
 
     def remember(self, key: str, value: object) -> None:
         self.run("REPLACE INTO meta VALUES (?, ?)", key, pack(value))
+
+    @property
+    def root(self) -> bytes:
+        """The project's folder. Empty until a session has named it."""
+        return self.recall("root", bytes) or b""
+
+    @property
+    def own_files(self) -> OwnFiles:
+        return self.recall("own", OwnFiles) or OwnFiles()
 
     @property
     def size(self) -> int:

@@ -109,7 +109,7 @@ class Tree:
         if not (generation := self.store.recall("generation", bytes)):
             self.store.remember("generation", generation := os.urandom(8))
         if generation != self._generation:
-            self._hidden = (self.store.recall("own", OwnFiles) or OwnFiles()).hidden()
+            self._hidden = self.store.own_files.hidden()
         names: dict[bytes, set[bytes]] | None = {}
         if not self._watcher or self._watcher.has_events():
             self._calm = None

@@ -92,7 +92,7 @@ def sweep(store: Store) -> None:
 
 def forget(store: Store, patterns: list[str]) -> int:
     """Purge every copy of the files that match, and count those files. Inside the store's lock."""
-    root, purged = store.recall("root", bytes) or b"", set()
+    root, purged = store.root, set()
 
     def without_copy(path: bytes, entry: Entry) -> Entry:
         if not entry.is_file or entry.unsaved or not coverage.matches(patterns, path, root):
@@ -130,7 +130,7 @@ class Status(msgspec.Struct):
 
 def status(store: Store) -> Status:
     """Inside the store's lock."""
-    root = store.recall("root", bytes) or b""
+    root = store.root
     top = store.entry(root)
     files, complete = 0, bool(top and top.listed)
     counts: Counter[str] = Counter()
@@ -167,7 +167,7 @@ def opened(folder: Path) -> Iterator[Store]:
 
 def _drop_outside(store: Store) -> None:
     """The rows of named targets that no pass sees are of use only while their call may still be reported."""
-    root = store.recall("root", bytes) or b""
+    root = store.root
     if any(span.taken and span.ended in ("", "abandoned") for span in attribution.spans(store)):
         return
     keeps_root = coverage.is_project(root)

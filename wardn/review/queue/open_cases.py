@@ -21,7 +21,11 @@ RECENT_S = 60
 
 
 class OpenCases:
-    """Only the review queue's own task uses it."""
+    """Only the review queue's own task uses it.
+
+    A case is open until `close`. One that then did not run, and has no person's verdict, stays among the unrun.
+    `release` makes such a case wait for a retry, which the next identical call uses up.
+    """
 
     def __init__(self, run: Run, activity: ActivityLog, judges: JudgeLoader) -> None:
         self.by_id: dict[str, Case] = {}  # open ones, and those that a late approval can still release

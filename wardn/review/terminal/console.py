@@ -79,6 +79,11 @@ class Shown(msgspec.Struct):
 
 
 class Console:
+    """`hear` takes the runs' updates, and `press` the keys. The requests that they cause wait in `outgoing`.
+
+    A key goes to the `prompt` if one is open, and otherwise acts on the call that is `shown`.
+    """
+
     def __init__(self, by: str) -> None:
         self.by = by
         self.mirror = Mirror()

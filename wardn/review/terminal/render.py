@@ -34,7 +34,7 @@ class Renderer:
         self._wrapped: tuple[object, list[Line]] = (None, [])
 
     def draw(self, width: int, height: int) -> list[Text]:
-        runs = [shot for shot in self._mirror.runs.values() if shot.run != escalations.KEY]
+        runs = escalations.runs_among(self._mirror.runs.values())
         selected = self._console.selected
         runs.sort(key=lambda shot: (selected is None or shot.run != selected[0], shot.about.started))
         problems = [Text(printable(problem), "red") for problem in self._mirror.problems.values() if problem]
@@ -50,7 +50,7 @@ class Renderer:
         return [*top, *middle, *[Text()] * (room - len(middle)), *bottom][-height:]
 
     def _title(self, runs: int) -> Text:
-        waiting = sum(item.state in PENDING for item in self._mirror.items.values())
+        waiting = self._mirror.waiting
         by = next((shot.reviewer for shot in self._mirror.runs.values() if shot.reviewer), self._console.by)
         count = (f"  {waiting} waiting", "bold yellow" if waiting else "green")
         return Text.assemble((" wardn review ", "bold reverse"), count, (printable(f"  {runs} live  as {by}"), "dim"))

@@ -84,7 +84,7 @@ class _Screen:
                             for row in rows:
                                 row.no_wrap, row.overflow = True, "ellipsis"
                             screen.update(*rows)
-                        before, waiting = waiting, sum(i.state in PENDING for i in self._console.mirror.items.values())
+                        before, waiting = waiting, self._console.mirror.waiting
                         if waiting and not before:
                             terminal.bell()
                         while self._console.outgoing:

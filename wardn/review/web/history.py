@@ -72,7 +72,7 @@ class Confirm(_Request):
     by: protocol.Name
 
 
-class HistoryDesk:
+class PageHistory:
     """Answers one page. Only its latest preview can be confirmed, and only once."""
 
     def __init__(self, diffs_of: DiffsOf, undone_of: UndoneOf) -> None:

@@ -38,7 +38,7 @@ _HEADERS = [
     ("Cross-Origin-Resource-Policy", "same-origin"),
 ]
 
-NewDesk = Callable[[], history.HistoryDesk]
+NewHistory = Callable[[], history.PageHistory]
 
 
 async def serve_page(
@@ -48,13 +48,13 @@ async def serve_page(
     port: int | None,
     launch: bool,
     new_token: bool,
-    new_desk: NewDesk,
+    new_history: NewHistory,
 ) -> None:
     """`named` says that `by` was given for this start, and so replaces any name that was typed on the page before."""
     scope.runs()  # a bad address is an error now, not on the page
     with addresses.listening(port, new_token) as (listener, token):
         port = loopback.port_of(listener)
-        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, new_desk)
+        site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, new_history)
         url = f"http://{loopback.HOST}:{port}/"
         print(f"Review at {url}#{token}")
         print(
@@ -75,8 +75,8 @@ def _has_desktop() -> bool:
 
 
 class _Site:
-    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, new_desk: NewDesk) -> None:
-        self._new_desk = new_desk
+    def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, new_history: NewHistory) -> None:
+        self._new_history = new_history
         self._scope = scope
         self._welcome = protocol.encode({"type": "welcome", "by": by, "naming": naming, "token": token})
         self._port = port
@@ -139,9 +139,9 @@ class _Site:
                 await socket.connection.aclose(WRONG_TOKEN, "wrong token")
 
             async def look_back(text: str) -> None:
-                await socket.send(await desk.answer(text))
+                await socket.send(await past.answer(text))
 
-            desk = self._new_desk()
+            past = self._new_history()
             hub.follow()
             nursery.start_soon(show_life)
             nursery.start_soon(pass_updates)

@@ -1,4 +1,4 @@
-"""The page's Undo: a preview, and then only what that preview showed. `wardn.cli.page_undo` does the work."""
+"""The page's Undo: a preview, and then only what that preview showed. `wardn.revert.page_undo` does the work."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads
 
-PROGRAM = "wardn.cli.page_undo"
+PROGRAM = "wardn.revert.page_undo"
 
 
 class Agreed(msgspec.Struct):

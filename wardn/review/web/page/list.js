@@ -1,6 +1,6 @@
 // The list of calls. Each keeps its own row, so one change costs the same among a thousand.
 
-import { $, duration, el, shortened } from "./dom.js";
+import { $, duration, el, setText, shortened } from "./dom.js";
 import { groupOf, when } from "./state.js";
 
 const URGENT_S = 30;
@@ -88,7 +88,6 @@ function tick() {
 export function showClock({ item, run }, node, suffix = "") {
   const left = item.expires - run.skew - Date.now() / 1000;
   const fixed = { escalated: "escalated", timeout: "timed out", cancelled: "cancelled", retry: "one retry", granted: "granted" };
-  const text = fixed[item.state] ?? duration(left) + suffix;
-  if (node.textContent !== text) node.textContent = text;
+  setText(node, fixed[item.state] ?? duration(left) + suffix);
   node.classList.toggle("urgent", item.state === "open" && left < URGENT_S);
 }

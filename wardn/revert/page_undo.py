@@ -11,8 +11,6 @@ from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
 from wardn.base.errors import WardnError, first_error
 from wardn.base.jsontext import dumps
-from wardn.cli.revert import servers_of_run
-from wardn.cli.revert_files import entries_of
 from wardn.ledger.runs import Run, run_keyed
 from wardn.revert import run as through_servers
 from wardn.revert import through_gate
@@ -35,7 +33,7 @@ def undo(asked: Undo) -> Plan:
     _files(run, {seq for seq, has_undo in calls.items() if not has_undo}, asked.agreed, plan)
     explained = {entry["seq"] for entry in plan.files}
     seqs = asked.agreed.calls if asked.agreed else [seq for seq in calls if seq not in explained]
-    if seqs and not run.door.startswith("hook"):
+    if seqs and not run.is_hooked:
         try:
             outcomes = _calls(run, seqs, asked)
             plan.calls = msgspec.to_builtins(outcomes)
@@ -49,7 +47,7 @@ def _files(run: Run, seqs: set[int], agreed: Agreed | None, plan: Plan) -> None:
     if not seqs or (agreed and not agreed.files):
         return
     if (found := store_of_run(Path(run.ledger))) is None:
-        plan.problems += ["no snapshots of this run are here"] * run.door.startswith("hook")
+        plan.problems += ["no snapshots of this run are here"] * run.is_hooked
         return
 
     def consent(outcome: reverting.Outcome) -> bool:
@@ -59,7 +57,7 @@ def _files(run: Run, seqs: set[int], agreed: Agreed | None, plan: Plan) -> None:
 
     request = reverting.Request(sessions=lambda span: found[1](span) and span.seq in seqs)
     if outcome := reverting.revert(found[0], request, consent):
-        plan.files = list(entries_of(outcome, outcome.head_moved))
+        plan.files = list(reverting.entries_of(outcome))
         plan.problems += [f"call {span.seq} may have changed more: {span.uncovered}" for span in outcome.uncovered]
         plan.agreed.files = _digest(outcome) if outcome.plan.steps and not outcome.head_moved else ""
 
@@ -80,7 +78,7 @@ def _calls(run: Run, seqs: list[int], asked: Undo) -> list[Outcome]:
     request = through_servers.Request(
         ledger=ledger, out=Path(f"{ledger}.revert.jsonl"), first=min(seqs), only=frozenset(seqs), dry_run=dry_run
     )
-    through_servers.revert(request, lambda _: servers_of_run(ledger), outcomes.append)
+    through_servers.revert(request, lambda _: through_servers.servers_of_run(ledger), outcomes.append)
     return outcomes
 
 
