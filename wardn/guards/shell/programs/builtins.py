@@ -106,9 +106,17 @@ def _sets(call: Call, name: str, value: str | None, *, exported: bool) -> None:
 def settings(call: Call, words: list[str]) -> None:
     if any(type(word) is not str or not re.fullmatch(_SAFE_SETTINGS, word) for word in words):
         call.found(UNKNOWN, "changes how the shell works")
-    for word in words:
-        if word[:1] in ("-", "+") and "e" in word:
-            call.exits_on_error = word[0] == "-"
+    rest = iter(words)
+    for word in rest:
+        if word in ("-", "--") or word[:1] not in ("-", "+"):
+            break  # the words from here on are the script's new arguments
+        named = [next(rest, "") for _ in range(word.count("o"))]
+        if word[0] == "-" and "e" in word:
+            call.exits_on_error = True
+        elif word[0] == "+" and ("e" in word or any(name == "errexit" or type(name) is not str for name in named)):
+            call.exits_on_error = False
+    if any(word[:1] == "+" and "e" in word for word in rest):  # the operand before it may expand to nothing
+        call.exits_on_error = False
 
 
 def alias(call: Call, words: list[str]) -> None:
