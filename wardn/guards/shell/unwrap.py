@@ -3,7 +3,7 @@
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -352,16 +352,21 @@ def without_targets(command: SimpleCommand) -> SimpleCommand:
     return msgspec.structs.replace(command, harms=tuple(Harm(harm.reason) for harm in command.harms))
 
 
-def _possible_commands(nested: Nested, budget: Budget) -> Iterator[Nested]:
-    """The commands that the arguments of a program, which may be a wrapper, could hold."""
+def _possible_commands(nested: Nested, budget: Budget) -> list[Nested]:
+    """The commands that the arguments of a program, which may be a wrapper, could hold.
+
+    All are paid for before any is read, so that a line with too many is refused at once.
+    """
     words = list(nested.command)
+    found: list[Nested] = []
     for number, start in enumerate(start for start, word in enumerate(words) if word[:1] != "-"):
         is_script = start > 0 and words[start - 1] in ("-c", "--command", "--cmd", "--run", "--exec", "--")
         if is_script and " " in words[start]:
-            yield Nested(str(words[start]), nested.stdin, folded=True, guessed=True)
+            found.append(Nested(str(words[start]), nested.stdin, folded=True, guessed=True))
         elif number < FIRST_WORDS or find_program(re.sub("^/.*/", "", words[start]))[1]:
             budget.spend((len(words) - start) * (number >= FIRST_WORDS))
-            yield Nested(words[start:], nested.stdin, folded=True, guessed=True)
+            found.append(Nested(words[start:], nested.stdin, folded=True, guessed=True))
+    return found
 
 
 def _normal(folders: Iterable[str]) -> tuple[str, ...]:
