@@ -1,35 +1,23 @@
-"""Before 3.11.5, as on Debian 12, `re` keeps the position of a group that failed under a possessive repeat.
+"""Every pattern that wardn compiles during the tests is watched by `tests/support/patterns.py`."""
 
-That gives wrong matches and endless loops. An atomic group, `(?>...)*+`, means the same and is sound everywhere.
-"""
+import importlib
+import pkgutil
 
-import subprocess
-import sys
-from pathlib import Path
+import pytest
 
-WATCHING = """
-import re._compiler as compiler, re._constants as ops, re._parser as parser, pytest, sys
-
-def unsound(tree):
-    if isinstance(tree, tuple) and tree and tree[0] is ops.POSSESSIVE_REPEAT:
-        body = tree[1][2]
-        if not compiler._simple(body) and [op for op, _ in body] != [ops.ATOMIC_GROUP]:
-            return True
-    return isinstance(tree, tuple | list | parser.SubPattern) and any(map(unsound, tree))
-
-def watched(pattern, flags=0, compile=compiler.compile):
-    if unsound(parser.parse(pattern, flags)):
-        print("UNSOUND", pattern)
-    return compile(pattern, flags)
-
-compiler.compile = watched
-compiler.compile("(?:ab)*+")
-sys.exit(pytest.main(["-qs", "-p", "no:cacheprovider", *sys.argv[1:]]))
-"""
+from wardn import guards
+from wardn.guards.clues import Pattern
 
 
-def test_no_pattern_repeats_a_plain_group_possessively():
-    here = Path(__file__).parent
-    tests = [here / f"test_{name}.py" for name in ("shell", "secrets", "planted", "patches")]
-    done = subprocess.run([sys.executable, "-c", WATCHING, *tests], capture_output=True, text=True, check=True)
-    assert [line for line in done.stdout.splitlines() if "UNSOUND" in line] == ["UNSOUND (?:ab)*+"]
+def test_a_plain_group_under_a_possessive_repeat_fails_the_test_that_compiles_it():
+    assert Pattern("(?>ab)*+").match(b"ab")
+    with pytest.raises(pytest.fail.Exception, match="possessively"):
+        Pattern("(?:ab)*+").match(b"ab")
+
+
+def test_the_patterns_that_are_compiled_on_first_use_are_sound():
+    modules = [importlib.import_module(each.name) for each in pkgutil.walk_packages(guards.__path__, "wardn.guards.")]
+    patterns = [value for module in modules for value in vars(module).values() if isinstance(value, Pattern)]
+    assert patterns
+    for pattern in patterns:
+        pattern.match(b"")

@@ -37,7 +37,7 @@ _COUNTRIES = {
     28: "AL AZ BF BJ BY CI CY DO GT HN HU LB MA ML NE NI PL SN SV TG", 29: "BR EG PS QA UA", 30: "JO KW MU YE",
     31: "MT SC", 32: "LC", 33: "RU",
 }  # fmt: skip
-_SPACE = r"(?: |\xc2\xa0)?+"
+_SPACE = r"(?> |\xc2\xa0)?+"
 _IBANS = "|".join(
     rf"(?i:{countries.replace(' ', '|')})\d\d(?:{_SPACE}[A-Za-z0-9]{{4}}){{{length // 4 - 1}}}"
     + rf"{_SPACE}[A-Za-z0-9]{{{length % 4}}}" * (length % 4 > 0)
@@ -47,7 +47,7 @@ _ALONE = rf"(?:{STARTS_WORD.source})(?<![0-9][.-])(?=({{}})(?!{_JOINED_AFTER.pat
 _IBAN = Pattern(r"(?=[A-Za-z]{2}\d\d)" + _ALONE.replace("{}", _IBANS))
 # A time in milliseconds has 13 digits too, and begins with 1.
 _CARD = Pattern(
-    r"(?=(?:[46]\d|5[0-8]|2[2-7]|3[04-8])\d\d)" + _ALONE.replace("{}", r"\d{4}(?:[ -]?+(?:\xc2\xa0)?+\d){9,15}")
+    r"(?=(?:[46]\d|5[0-8]|2[2-7]|3[04-8])\d\d)" + _ALONE.replace("{}", r"\d{4}(?:[ -]?+(?>\xc2\xa0)?+\d){9,15}")
 )
 _DIGITS, _GAPS = b"0123456789", b" -\xc2\xa0"
 _VALUES, _DOUBLED = bytes.maketrans(_DIGITS, bytes(range(10))), bytes.maketrans(_DIGITS, b"\0\2\4\6\10\1\3\5\7\11")

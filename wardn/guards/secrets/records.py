@@ -32,7 +32,7 @@ _UP_TO_COLON = Pattern(rf"(?:{_QUOTES}* ?:)?")
 _IN_BRACES = Pattern(r"""(?:["']|u002[27]|[{,] ?\w{1,16}) ?:[^:]*(?::\w+)?\Z""")
 # Short numbers or words, as a model's `tokens` are.
 _SHORT_ITEMS = Pattern(
-    r"(?>[\s,]*+(?:[0-9]{1,9}+(?![0-9])|\\++[nrt]|(?P<quote>[\"'])(?:(?:(?!(?P=quote))[^\\]|\\u....|\\.){0,15}+"
+    r"(?>[\s,]*+(?:[0-9]{1,9}+(?![0-9])|\\++[nrt]|(?P<quote>[\"'])(?:(?>(?!(?P=quote))[^\\]|\\u....|\\.){0,15}+"
     r"|[ A-Z]?[a-z]{15,22})(?P=quote)))*+\s*\]"
 )
 _LONGEST_STRING = 65536

@@ -19,7 +19,7 @@ PIECE_BYTES = 1 << 20
 EARLIER_BYTES = 8 << 10  # more than the longest private key
 _WORD_BACKWARDS = re.compile(rb"[^\s\w]*+\w\S*+|")
 # Loosely, a table's header: a line without numbers, one of whose cells may name a secret. The masker has the last word.
-_WITHOUT_NUMBERS = re.compile(rb"(?m)^(?:[^0-9\n]++|(?<=[a-z])[0-9]{1,3}+\b){1,64}+\n")
+_WITHOUT_NUMBERS = re.compile(rb"(?m)^(?>[^0-9\n]++|(?<=[a-z])[0-9]{1,3}+\b){1,64}+\n")
 _NAMES_A_COLUMN = re.compile(rb"(?i)(?:pass\w{0,6}|pwd|secret|token|credential|key)[\"`]?(?:[,;\t<)\r\n]| ?[ |\xe2])")
 _PROMPT_ENDS = b">:?])"
 _WITHHELD = b"[wardn withheld output that it could not check for secrets]\n"
