@@ -131,7 +131,7 @@ def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:
     if (run := run_of(ledger)) is None:
         return None
     of_run = spans_of(run)
-    for folder in dict.fromkeys(filter(None, [store_here(), *store_folders()])):
+    for folder in dict.fromkeys(filter(None, [store_here(run.project), store_here(), *store_folders()])):
         with opened(folder) as store:
             if any(map(of_run, attribution.spans(store))):
                 return folder, of_run
