@@ -217,8 +217,10 @@ def jwt():
 def time_span():
     from wardn.audit.history import clock
 
+    clock.log.warning = lambda _: None  # it would tell of each time that is yet to come
+
     def check(data):
-        start, end = clock.time_span(*text(data).partition("|")[::2], ahead=True)
+        start, end = clock.time_span(*text(data).partition("|")[::2])
         assert start <= end
 
     return [b"2.5h|now", b"tuesday 14:00|fri", b"2020-01-31T14:00+02:00|9999-12-31", b"00010101 0:00|23:59:59"], check
