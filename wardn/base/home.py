@@ -20,6 +20,11 @@ def state_path() -> Path:
     return platformdirs.user_state_path("wardn")
 
 
+def installed_path() -> Path:
+    """Where `wardn install` keeps the servers that it took from clients, and each project's choice of policy."""
+    return state_path() / "servers"
+
+
 def state_folder(*parts: str) -> Path:
     """The state folder, or a folder inside it; each level that is missing is made with mode 0700."""
     folder = state_path()

@@ -116,7 +116,7 @@ def explain(
     elif any(rule.match.loses for rule in rules.rules):
         _add_losses(call, argument, rules)
     past = Supposed([*mark, *mark_names(tainted)], _sets(seen))
-    for problem in Brought(rules).unknown(*past):
+    if problem := next(iter(Brought(rules).unknown(*past)), ""):
         raise WardnError(problem)
     explanation = explain_call(rules, screened(call, rules), past)
     if json:

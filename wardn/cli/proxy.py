@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.base.home import state_path
+from wardn.base.home import installed_path
 from wardn.cli.options import RunFlags
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags, named_by_policy
 
@@ -34,7 +34,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
     from wardn.mcp.transports.launch import launch_early
 
     run = run or RunFlags()
-    if servers.servers and servers.servers.parent == state_path() / "servers":  # as `wardn install` starts it
+    if servers.servers and servers.servers.parent == installed_path():  # as `wardn install` starts it
         from wardn.hooks.install import backups, project_policy
 
         run.policy, run.var = project_policy.chosen_for_proxy(servers.servers) or (run.policy, run.var)

@@ -12,7 +12,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import private_opener
-from wardn.base.home import state_folder, state_path
+from wardn.base.home import installed_path, state_folder, state_path
 from wardn.base.jsontext import dumps, loads
 from wardn.base.project import current_folder, possible_roots, project_root
 from wardn.ledger.names import is_live
@@ -47,7 +47,7 @@ class Run(msgspec.Struct):
         if self.is_hooked:
             return self.door.removeprefix("hook ")
         folder, name = os.path.split(self.servers)
-        wired = re.match(r"(.+?)(-code)?-(user|project)-", name) if folder == str(state_path() / "servers") else None
+        wired = re.match(r"(.+?)(-code)?-(user|project)-", name) if folder == str(installed_path()) else None
         return wired[1] if wired else ""
 
     def state(self) -> State:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wardn.base.errors import WardnError
 from wardn.base.files import write_private
-from wardn.base.home import state_folder, state_path
+from wardn.base.home import installed_path, state_folder
 from wardn.hooks.install.backups import History, prune
 from wardn.hooks.install.documents import Document, open_document
 
@@ -66,7 +66,7 @@ def _write(document: Document) -> None:
         path.unlink(missing_ok=True)
         return
     if _is_ours(document.path):
-        state_folder("servers")
+        state_folder(installed_path().name)
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
     write_private(path, content)
@@ -74,4 +74,4 @@ def _write(document: Document) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    return path.parent == state_path() / "servers"
+    return path.parent == installed_path()

@@ -13,7 +13,7 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc
-from wardn.base.home import state_path
+from wardn.base.home import installed_path
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.install.flags import values
 
@@ -21,7 +21,7 @@ HOOKS, PROXY = "hooks", "proxy"
 
 
 def path(client: str) -> Path:
-    return state_path() / "servers" / f"{client}-policies.json"
+    return installed_path() / f"{client}-policies.json"
 
 
 def flags_for(choices: Any, folder: Path, door: str) -> list[str]:
@@ -29,7 +29,7 @@ def flags_for(choices: Any, folder: Path, door: str) -> list[str]:
     try:
         projects = msgspec.convert(choices, dict[str, dict[str, list[str]]])
     except msgspec.ValidationError as error:
-        raise WardnError(f"the projects' policies in {state_path() / 'servers'} cannot be read: {error}") from None
+        raise WardnError(f"the projects' policies in {installed_path()} cannot be read: {error}") from None
     found = (projects.get(str(each), {}).get(door) for each in (folder, *folder.parents))
     return next(filter(None, found), [])
 

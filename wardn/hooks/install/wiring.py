@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wardn.base.errors import WardnError
-from wardn.base.home import state_path
+from wardn.base.home import installed_path
 from wardn.hooks import config_locations
 from wardn.hooks.config_locations import (
     GATE_NAME,
@@ -26,11 +26,7 @@ from wardn.hooks.install.unproxyable import ALLOWED, Ties
 
 def servers_path(client: Client, table: Table) -> Path:
     """In the state folder, because entries hold keys that a project's own files may be committed with."""
-    return (
-        state_path()
-        / "servers"
-        / f"{client.name}-{table.scope}-{short_hash(table.path, *table.keys)}{table.path.suffix}"
-    )
+    return installed_path() / f"{client.name}-{table.scope}-{short_hash(table.path, *table.keys)}{table.path.suffix}"
 
 
 def plan_install(
@@ -98,7 +94,7 @@ def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
         if document.data == original.data and (history.untouched(document.before) or document.text.strip() == "{}"):
             document.restore(original)
     here = [servers_path(client, table) for table in client.tables]
-    for file in sorted((state_path() / "servers").glob(f"{client.name}-project-*")):
+    for file in sorted(installed_path().glob(f"{client.name}-project-*")):
         if file not in here:
             folder = History(file).project() or "its folder"
             plan.notes.append(f"Another project's servers are still behind the gate: uninstall in {folder} too.")
@@ -229,7 +225,7 @@ def _give_back(plan: Plan, table: Table, behind: Document) -> None:
 def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
     """A project's entry would hide a user's entry of the same name, even a later one, with all its servers."""
     tables = list(client.tables)
-    for file in (state_path() / "servers").glob(f"{client.name}-project-*"):  # a folder below reads these files too
+    for file in installed_path().glob(f"{client.name}-project-*"):  # a folder below reads these files too
         if (folder := Path(History(file).project())).is_relative_to(_root(client)):
             tables += config_locations.client(client.name, folder).tables
     taken = {name for table in tables for name in plan.open(table.path).container(table.keys, dict)}

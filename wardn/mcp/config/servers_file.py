@@ -10,7 +10,7 @@ import msgspec
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.files import read_jsonc, read_text
-from wardn.base.home import state_path
+from wardn.base.home import installed_path
 from wardn.hooks.hosts import all_hosts
 from wardn.mcp.config.servers_vars import LeftOut, Variables, read_env_file
 from wardn.mcp.config.spec import LINEAGE, OAuthSettings, ServerSpec, TransportKind, checked_url
@@ -252,7 +252,7 @@ def _spec(name: str, entry: _Entry, variables: Variables, source: Path) -> Serve
 
 
 def _is_installed(source: Path) -> bool:
-    return source.parent == (state_path() / "servers").resolve()
+    return source.parent == installed_path().resolve()
 
 
 def _process(entry: _Entry, variables: Variables) -> dict[str, Any]:

@@ -46,6 +46,9 @@ class ProjectSnapshots:
     """Nothing is saved until `configure` has been given settings that are enabled.
 
     No failure here stops a call. The call goes on uncovered, and a `Files` record says so.
+
+    A call that begins while nothing in the project changes (a `Calm`) is kept in `_unwritten`, and not in the store. It
+    is forgotten if that lasts until its end. Otherwise, or once it has run for UNWRITTEN_S, the recorder adopts it.
     """
 
     def __init__(self, recorder: Recorder) -> None:
@@ -202,20 +205,22 @@ class ProjectSnapshots:
         """A step of each job, or else a slice of background work. Returns the finished jobs, and whether any failed."""
         finished: list[_Job] = []
         failed = False
-        for job in [*jobs, None]:
+        for job in jobs:
             try:
-                if job is None and not finished:
-                    self._recorder.work()
-                elif job and job.step():
-                    finished.append(job)
+                if not job.step():
+                    continue
             except Exception as error:  # even a fault of our own must not take the session's calls down
                 failed = True
-                why = str(error) if isinstance(error, OSError | WardnError) else repr(error)
-                log.warning(f"snapshots: {why}")
-                if job:
-                    finished.append(job)
-                if job and job.seq:
+                _warn(error)
+                if job.seq:
                     self._made.append(Files(job.seq, uncovered=f"the snapshots failed: {_without_paths(error)}"))
+            finished.append(job)
+        if not finished:
+            try:
+                self._recorder.work()
+            except Exception as error:
+                failed = True
+                _warn(error)
         return finished, failed
 
     async def _do(self, *jobs: _Job) -> None:
@@ -235,14 +240,14 @@ async def open_snapshots(
     folder: str, session: Session, run: RunSettings, own_folders: Iterable[Path] = ()
 ) -> AsyncIterator[ProjectSnapshots]:
     """The snapshots of the project that `folder` is in."""
-    ledgers = [Path(session.ledger)] if session.ledger else []
-    for ledger in ledgers:
+    ledger = Path(session.ledger) if session.ledger else None
+    if ledger:
         session = Session(session.key, session.peer, session.host, os.path.realpath(ledger), ledger.stat().st_ino)
     policy = policy_file(run.policy)
     settings = [policy, policy and pins_path(policy), *run.own_files]
     with contextlib.suppress(WardnError):  # a policy that has broken since the run began
         settings += load_for(run).files
-    own = OwnFiles(_real(settings), _real([*ledgers, run.queue]), _real([*own_folders, run.sign_key]))
+    own = OwnFiles(_real(settings), _real([ledger, run.queue]), _real([*own_folders, run.sign_key]))
     root = project_root(folder)
     snapshots = ProjectSnapshots(Recorder(os.fsencode(root), session, own))
     with root_kept(root):
@@ -255,6 +260,10 @@ async def open_snapshots(
 
 def _real(paths: Iterable[Path | None]) -> frozenset[bytes]:
     return frozenset(os.fsencode(os.path.realpath(path)) for path in paths if path)
+
+
+def _warn(error: Exception) -> None:
+    log.warning(f"snapshots: {error if isinstance(error, OSError | WardnError) else repr(error)}")
 
 
 def _without_paths(error: Exception) -> str:
