@@ -148,6 +148,17 @@ async def test_reading_an_edited_file_does_not_make_the_governor_wait_for_a_sync
         assert (trio.current_time(), write.forwarded) == (0, False)
 
 
+async def test_a_slow_sync_of_what_rules_remember_delays_no_call(ledger, autojump_clock):
+    document = policy(rule("r", "allow", tool="put") | {"remembers": {"keys": "$args.key"}}, default="allow")
+    async with open_door(document, ledger, workers=SimulatedWorkers(lambda: 1.5)) as door:
+        for key in "ab":  # the first makes the file, and the second is appended
+            await door.call("put", {"key": key, "text": ""})
+        for _ in range(30):
+            with trio.fail_after(0.01):
+                await door.call("get", server="other")
+            await trio.sleep(0.1)
+
+
 async def test_the_proxy_forgets_a_hold_that_ended_as_a_twin(ledger, monkeypatch):
     monkeypatch.setattr("wardn.proxy.gateway.HEARTBEAT_S", 0.01)
     spec = ServerSpec(name="kv", command=sys.executable, args=(kv_server.__file__,))

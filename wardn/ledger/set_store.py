@@ -27,7 +27,7 @@ class SetStore:
 
     def __init__(self, ledger: Path, resumed: bool) -> None:
         self._path = state_path() / "sets" / state_name(ledger.resolve()).removesuffix(".json")
-        self._whole = self._unsynced = self._stale = False  # `_stale`: the file lacks something
+        self._whole = self.unsynced = self._stale = False  # `_stale`: the file lacks something
         self._written = self._compact = 0  # its size now, and after it was last rewritten
         self.key, self.sets = secrets.token_bytes(_KEY_BYTES), Sets()
         try:
@@ -46,7 +46,7 @@ class SetStore:
             try:
                 with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "ab") as file:
                     self._written += file.write(_framed([addition]))
-                self._unsynced = True
+                self.unsynced = True
                 return
             except OSError:
                 pass  # `upkeep` tries again, and says why it cannot
@@ -56,10 +56,6 @@ class SetStore:
     def must_rewrite(self) -> bool:
         return self._stale or self._written > 2 * self._compact + _SLACK_BYTES
 
-    @property
-    def needs_upkeep(self) -> bool:
-        return self._unsynced or self._stale
-
     def upkeep(self) -> None:
         """Make the file durable, and rewrite it if need be. `sets` must not change meanwhile."""
         if self.must_rewrite:
@@ -67,11 +63,20 @@ class SetStore:
             data = _MAGIC + self.key + _framed(self.sets.additions())
             write_private(self._path, data)
             self._written = self._compact = len(data)
-            self._whole, self._stale = True, False
-        elif self._unsynced:
-            with self._path.open("rb") as file:
-                posix.sync_data(file.fileno())
-        self._unsynced = False
+            self._whole, self._stale, self.unsynced = True, False, False
+        else:
+            self.sync()
+
+    def sync(self) -> None:
+        """Make what was appended durable. Appending may go on meanwhile."""
+        if self.unsynced:
+            self.unsynced = False
+            try:
+                with self._path.open("rb") as file:
+                    posix.sync_data(file.fileno())
+            except OSError:
+                self.unsynced = True
+                raise
 
     def _read(self, data: bytes) -> None:
         start = len(_MAGIC) + _KEY_BYTES

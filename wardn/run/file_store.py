@@ -129,7 +129,10 @@ class FileStore(Store):
                 self.machine.note(turn)
 
     async def tick(self) -> None:
-        await self._disk.maintain_sets()
+        if self._disk.sets.must_rewrite:
+            await self._disk.rewrite_sets()
+        elif self._disk.sets.unsynced:
+            self._nursery.start_soon(self._disk.sync_sets)
 
     def reload(self, loaded: LoadedPolicy, record: Reload, policy: Policy, screening: Screening) -> None:
         self.machine.reload(record, policy, screening)
@@ -145,7 +148,7 @@ class FileStore(Store):
             for command in commands:
                 senders[type(command)](command)
                 if type(command) is Addition and disk.sets.must_rewrite:  # before the agent has the result
-                    await disk.maintain_sets()
+                    await disk.rewrite_sets()
             self._tell_reviewers(writes)
             if run.tracing:
                 run.tracing.note(writes, commands)

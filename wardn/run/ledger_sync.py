@@ -28,6 +28,7 @@ class LedgerSync:
     def __init__(self, writer: LedgerWriter, sets: SetStore, workers: Workers, run_key: str) -> None:
         self.sets = sets
         self._sets_problem = ""
+        self._syncing_sets = False
         self.problem = ""  # why the ledger cannot be written; all calls are refused until it can
         self.syncing = False
         self.writer = writer
@@ -94,21 +95,28 @@ class LedgerSync:
             log.info("the ledger can be written again")
         return None
 
-    async def maintain_sets(self) -> None:
-        if self.sets.needs_upkeep:
-            await self._workers.disk(self._save_sets)
+    async def rewrite_sets(self) -> None:
+        """The governor must wait for this, since the sets may not change meanwhile."""
+        await self._workers.disk(self._save_sets, self.sets.upkeep)
 
-    def _save_sets(self) -> None:
+    async def sync_sets(self) -> None:
+        """The governor goes on meanwhile."""
+        if not self._syncing_sets:
+            self._syncing_sets = True
+            await self._workers.disk(self._save_sets, self.sets.sync)
+            self._syncing_sets = False
+
+    def _save_sets(self, save: Callable[[], None]) -> None:
         told, self._sets_problem = self._sets_problem, ""
         try:
-            self.sets.upkeep()
+            save()
         except (OSError, WardnError) as error:
             self._sets_problem = str(error)
             if not told:
                 log.warning(f"cannot store what rules remember ({error}); a restart would forget it")
 
     def close(self) -> None:
-        self._save_sets()
+        self._save_sets(self.sets.upkeep)
         for keep in self._keeps:
             self._store(keep)
         try:
