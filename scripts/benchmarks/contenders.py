@@ -60,9 +60,10 @@ def mcp_proxy(port):
 
 
 def supergateway(port):
-    """It starts a server for each session, and has no flag to listen on loopback alone."""
+    """It starts a server for each session."""
     flags = ["--outputTransport", "streamableHttp", "--stateful", "--sessionTimeout", "5000", "--logLevel", "none"]
-    return [*npm_peer("supergateway", "4.0.0"), *flags, "--port", str(port), "--stdio", shlex.join(SERVER)]
+    node = ["node", "--require", str(HERE / "loopback.cjs")]
+    return [*node, *npm_peer("supergateway", "4.0.0"), *flags, "--port", str(port), "--stdio", shlex.join(SERVER)]
 
 
 def rule(name, disposition, **match):
