@@ -7,6 +7,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.fleet import schema
 from wardn.fleet.database import Database, DatabaseError
+from wardn.fleet.key_values import DatabaseValues
 from wardn.fleet.sealing import Key
 
 
@@ -66,6 +67,29 @@ async def test_a_silent_database_is_left_and_the_next_statement_connects_again(u
     with pytest.raises(DatabaseError, match="no answer"):
         await database.on_thread(database.rows, "SELECT pg_sleep(600)", limit_s=0.3)
     assert await database.on_thread(database.rows, "SELECT 2", limit_s=60) == [(2,)]
+
+
+def test_watching_tokens_reads_one_row_until_any_is_removed(url, monkeypatch):
+    def watch():
+        fetched.clear()
+        return watcher.missing(shown)
+
+    def counted(*arguments):
+        fetched.extend(found := Database.rows(watcher.database, *arguments))
+        return found
+
+    admin, watcher, fetched = DatabaseValues(Database(url), "tokens"), DatabaseValues(Database(url), "tokens"), []
+    admin.database.rows("INSERT INTO wardn.key_values SELECT 'tokens', n, '' FROM generate_series(1, 5000) n")
+    monkeypatch.setattr(watcher.database, "rows", counted)
+    shown = set(map(str, range(1, 101)))
+    assert (watch(), len(fetched)) == (set(), 101)
+    assert (watch(), len(fetched)) == (set(), 1)
+    admin.remove(["7", "200"])
+    assert watch() == {"7"}
+    shown.add("200")  # it was found good just before its removal
+    assert watch() == {"7", "200"}
+    admin.database.rows("TRUNCATE wardn.key_values")
+    assert watch() == shown
 
 
 def test_a_sealed_text_opens_only_with_its_key_and_in_its_place():

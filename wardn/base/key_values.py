@@ -23,6 +23,9 @@ class KeyValues(Protocol):
 
     def listing(self) -> set[str]: ...
 
+    def missing(self, keys: set[str]) -> set[str]:
+        """Those of the keys that are not there. It is meant to be asked often."""
+
     def vanished(self, key: str) -> bool:
         """Whether the key is gone, if that can be told without waiting."""
 
@@ -58,6 +61,9 @@ class FolderValues:
             return set()
         except OSError as error:  # such as no file descriptor to spare
             raise WardnError(f"cannot read {self.folder}: {error.strerror}") from None
+
+    def missing(self, keys: set[str]) -> set[str]:
+        return keys - self.listing()
 
     def vanished(self, key: str) -> bool:
         return not os.access(f"{self.folder}/{key}", os.F_OK)

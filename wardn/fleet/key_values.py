@@ -11,6 +11,8 @@ T = TypeVar("T")
 class DatabaseValues:
     def __init__(self, database: Database, space: str) -> None:
         self.database, self.space = database, space
+        self._present: set[str] = set()  # keys that were found since `_last_removal`
+        self._last_removal = 0
 
     def get(self, key: str) -> bytes | None:
         rows = self.database.rows("SELECT value FROM wardn.key_values WHERE space = %s AND key = %s", [self.space, key])
@@ -28,6 +30,17 @@ class DatabaseValues:
 
     def listing(self) -> set[str]:
         return {key for (key,) in self.database.rows("SELECT key FROM wardn.key_values WHERE space = %s", [self.space])}
+
+    def missing(self, keys: set[str]) -> set[str]:
+        """A key that was found is looked up again only after a removal, so most calls read one number."""
+        with self.database.connected():  # one thread at a time
+            [(last_removal,)] = self.database.rows("SELECT transaction FROM wardn.last_key_removal")
+            if last_removal != self._last_removal:
+                self._last_removal, self._present = last_removal, set()
+            if unchecked := keys - self._present:
+                statement = "SELECT key FROM wardn.key_values WHERE space = %s AND key = ANY(%s)"
+                self._present.update(key for (key,) in self.database.rows(statement, [self.space, list(unchecked)]))
+            return unchecked - self._present
 
     def vanished(self, key: str) -> bool:
         return False

@@ -113,6 +113,15 @@ CREATE TABLE wardn.key_values (  -- tokens
     value bytea NOT NULL,
     PRIMARY KEY (space, key)
 );
+CREATE TABLE wardn.last_key_removal AS SELECT 0::bigint AS transaction;  -- replicas poll this, and not the keys
+CREATE FUNCTION wardn.note_key_removal() RETURNS trigger AS $$
+BEGIN
+    UPDATE wardn.last_key_removal SET transaction = txid_current();
+    RETURN NULL;
+END
+$$ LANGUAGE plpgsql;
+CREATE TRIGGER removal BEFORE DELETE OR TRUNCATE OR UPDATE OF space, key ON wardn.key_values
+    EXECUTE FUNCTION wardn.note_key_removal();
 CREATE TABLE wardn.sessions (
     key bytea PRIMARY KEY,
     owner bytea NOT NULL,
@@ -162,7 +171,7 @@ CREATE TABLE wardn.proofs (n bigint PRIMARY KEY REFERENCES wardn.escalations ON 
 
 # Step N takes the schema from version N - 1 to N. A step that has been released is never changed.
 # A new kind of event, or a change in how events are folded, needs a step too: it keeps older replicas out.
-STEPS: list[list[str]] = [[_RUNS, _DOORS]]
+STEPS = [_RUNS + _DOORS]
 
 
 def prepare(connection: "psycopg.Connection[Any]") -> None:
@@ -181,8 +190,7 @@ def prepare(connection: "psycopg.Connection[Any]") -> None:
                 connection.execute("CREATE SCHEMA wardn")  # IF NOT EXISTS would need the right to create one
             connection.execute("CREATE TABLE wardn.version AS SELECT 0 AS version")
         for step in STEPS[version:]:
-            for statements in step:
-                connection.execute(statements.encode())
+            connection.execute(step.encode())
         connection.execute("UPDATE wardn.version SET version = %s", [len(STEPS)])
 
 

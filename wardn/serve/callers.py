@@ -110,11 +110,7 @@ class Callers:
         """End what a token has open, once it is revoked or has expired."""
         while True:
             await trio.sleep(LOOK_S)
-            revoked = {digest for digest, each in self._shown.items() if not each.key}
-            try:
-                revoked -= await self.store.values.soon(self.store.values.listing) if revoked else set()
-            except WardnError:
-                revoked = set()
+            revoked = await self._revoked()
             now, keys = time.time(), self.issuer.keys if self.issuer else {}
             for digest, credential in list(self._shown.items()):
                 if digest in revoked or (credential.key and credential.key not in keys):
@@ -125,6 +121,14 @@ class Callers:
                     self._end(credential, gateway, revoked=False)
                     if not credential.exchanges:
                         del self._shown[digest]
+
+    async def _revoked(self) -> set[str]:
+        """Of wardn's own tokens that were shown. While the store cannot be read, none counts as revoked."""
+        values, own = self.store.values, {digest for digest, each in self._shown.items() if not each.key}
+        try:
+            return await values.soon(values.missing, own) if own else set()
+        except WardnError:
+            return set()
 
     @property
     def _advice(self) -> str:
