@@ -63,7 +63,6 @@ def _fold_seconds(start, batches, bodies):
     for batch, body in zip(batches, bodies, strict=True):
         batch.events = events.decode(body)
         machine.fold(batch)
-        machine.writes, machine.commands = [], []
     assert machine.seq
     return time.process_time() - started
 

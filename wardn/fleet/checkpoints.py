@@ -30,7 +30,7 @@ class Checkpoints:
         self._unsaved: list[Written] = []
         self._saved = link.position
         self._bytes = 0
-        self._last = self._rest_until = trio.current_time()
+        self._last = self._not_before = trio.current_time()
 
     def restart(self, position: int) -> None:
         self._unsaved, self._saved = [], position
@@ -44,13 +44,13 @@ class Checkpoints:
     def is_due(self, position: int) -> bool:
         link, now = self._link, trio.current_time()
         self._drop_up_to(link.standing.saved)
-        if link.standing.eldest != link.replica or position <= self._saved or now < self._rest_until:
+        if link.standing.eldest != link.replica or position <= self._saved or now < self._not_before:
             return False
         return self._bytes >= EVERY_BYTES or now >= self._last + EVERY_S
 
     async def take(self, machine: SharedMachine, position: int, nursery: trio.Nursery) -> None:
         """The machine must not change meanwhile, and the review queue must have been sent all up to the position."""
-        self._rest_until, self._bytes, began = math.inf, 0, time.perf_counter()
+        self._not_before, self._bytes, began = math.inf, 0, time.perf_counter()
         checkpoint = await self._run.workers.disk(machine.save)
         self._unsaved = [each for each in self._unsaved if each.position > self._saved]
         complete = trio.Event()
@@ -86,7 +86,7 @@ class Checkpoints:
         except WardnError as error:
             log.warning(f"cannot save a checkpoint: {error}")
         self._last = trio.current_time()
-        self._rest_until = self._last + cost / COST_SHARE
+        self._not_before = self._last + cost / COST_SHARE
 
     def _drop_up_to(self, position: int) -> None:
         if position > self._saved:

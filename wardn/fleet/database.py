@@ -25,6 +25,8 @@ except ImportError:
     raise WardnError("--database needs the PostgreSQL driver: install wardn with its extra `postgres`") from None
 
 SILENCE_S = 5  # how long the database may take to answer, and how long it lets a client hold a lock in silence
+RETRY_S = 0.2
+AWAY = "the database is away"  # what agents are told; the cause names hosts and users, so it goes only to the log
 
 T = TypeVar("T")
 
@@ -53,7 +55,7 @@ class Database:
     """
 
     def __init__(self, url: str, *, listens: bool = False) -> None:
-        """Unless it `listens` for notifications, the database says nothing unasked but that the connection ends."""
+        """Unless it `listens` for notifications, input on an idle connection means that the database has closed it."""
         try:
             given = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):  # its message may quote the password
@@ -66,8 +68,8 @@ class Database:
         self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
         self._connection: psycopg.Connection[Any] | None = None
         self._prepared: dict[str, tuple[bytes, psycopg.abc.Transformer]] = {}  # for `ask`: a name and a reader
-        self._turn = threading.RLock()
-        self._tasks_turn = trio.Lock()
+        self._lock = threading.RLock()
+        self._task_lock = trio.Lock()
 
     def rows(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, with `%s` for each value."""
@@ -78,7 +80,7 @@ class Database:
     @contextlib.contextmanager
     def connected(self) -> Iterator["psycopg.Connection[Any]"]:
         """The connection, with the schema in place. The driver's errors become DatabaseError."""
-        with self._turn:
+        with self._lock:
             try:
                 if self._has_ended():
                     self.close()
@@ -105,10 +107,10 @@ class Database:
 
         Only one task may use it.
         """
-        while not self._turn.acquire(blocking=False):
+        while not self._lock.acquire(blocking=False):
             await self.on_thread(self.rows, "SELECT")
         if (connection := self._connection) is None:
-            self._turn.release()
+            self._lock.release()
             await self.on_thread(self.rows, "SELECT")
             return await self.ask(statement, *values)
         wire = connection.pgconn
@@ -127,29 +129,32 @@ class Database:
                 rows = reader.load_rows(0, result.ntuples, tuple)
                 result.clear()
                 return rows
-            raise DatabaseError(f"database {self.name}: no answer for {SILENCE_S:g} s")
+            raise self._timeout(SILENCE_S)
         except BaseException as error:  # also when it is cancelled, since its answer is still to come
             self.close()
             if isinstance(error, psycopg.Error):
                 raise self._failure(error) from None
             raise
         finally:
-            self._turn.release()
+            self._lock.release()
 
     async def on_thread(self, work: Callable[..., T], *arguments: Any, limit_s: float = SILENCE_S) -> T:
         """Run blocking work that uses this database. Past the limit its connection is cut, and it fails."""
         with trio.move_on_after(limit_s):
             return await trio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
         self.abort()
-        raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
+        raise self._timeout(limit_s)
 
     async def in_turn(self, work: Callable[..., T], *arguments: Any, limit_s: float = SILENCE_S) -> T:
         """`on_thread` for many tasks. However many wait, they take one of the process's threads."""
         with trio.move_on_after(limit_s) as waiting:
-            async with self._tasks_turn:
+            async with self._task_lock:
                 waiting.deadline = math.inf
                 return await self.on_thread(work, *arguments, limit_s=limit_s)
-        raise DatabaseError(f"database {self.name}: no answer for {limit_s:g} s")
+        raise self._timeout(limit_s)
+
+    def _timeout(self, seconds: float) -> DatabaseError:
+        return DatabaseError(f"database {self.name}: no answer for {seconds:g} s")
 
     def _failure(self, error: "psycopg.Error") -> DatabaseError:
         return DatabaseError(f"database {self.name}: {' '.join((error.diag.message_primary or str(error)).split())}")

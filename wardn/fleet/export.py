@@ -12,7 +12,7 @@ from wardn.core.history import Restorer
 from wardn.core.recorded import grouped
 from wardn.core.records import Attempt, Header, Seal
 from wardn.fleet.shared_machine import SharedMachine
-from wardn.fleet.stored import PAGE, StoredRun, Written
+from wardn.fleet.stored import EventsGone, StoredRun, Written
 from wardn.ledger.names import times_path
 from wardn.ledger.opening import open_ledger
 from wardn.ledger.reader import LedgerReader
@@ -59,22 +59,14 @@ def export_and_prune(run: StoredRun, path: Path, key: "Ed25519PrivateKey | None"
 
 
 def _after_checkpoint(run: StoredRun, machine: SharedMachine, position: int) -> list[Written]:
-    """All at once, since events are not kept for long."""
-    tail, at = [], 0.0
-    while True:
-        batches = run.batches(position)
-        for batch in batches:
-            if batch.position != position + 1:
-                raise WardnError(f"run {run.name} went on too fast to be read; export it again")
-            machine.fold(batch)
-            position, at = batch.position, batch.at
-            tail.append(Written(position, at, machine.writes))
-            machine.writes, machine.commands = [], []
-        if len(batches) < PAGE:
-            break
+    """Read all at once, since events are not kept for long."""
+    try:
+        tail = list(run.fold_after(position, machine))
+    except EventsGone:
+        raise WardnError(f"run {run.name} went on too fast to be read; export it again") from None
     machine.stop()
     machine.seal()
-    return [*tail, Written(position, at, machine.writes)]
+    return [*tail, Written(position, 0, machine.writes)]
 
 
 def _write(
@@ -90,7 +82,7 @@ def _write(
         writer, _ = open_ledger(draft, header, resume=False, key=key)
         try:
             for written in batches:
-                at = written.at or at
+                at = written.at or at  # a seal has the time of the last batch
                 writer.write([(slot - first_slot, *rest) for slot, *rest in written.writes if slot >= first_slot], at)  # type: ignore[misc]
                 writer.flush()
         finally:

@@ -14,7 +14,7 @@ from wardn.core.commands import DRAFT
 from wardn.core.records import Attempt
 from wardn.fleet.database import Database
 from wardn.fleet.shared_machine import SharedMachine
-from wardn.fleet.stored import PAGE, StoredRun, Written, list_runs
+from wardn.fleet.stored import EventsGone, StoredRun, Written, list_runs
 from wardn.ledger.runs import Run
 from wardn.ledger.times import moments_of
 
@@ -43,17 +43,13 @@ class RunReader:
                 saved, checkpoint = self.run.checkpoint()
                 yield from self.run.written(saved, after=self._position, since=self._since)
                 self._position, self._machine = saved, SharedMachine.restored(checkpoint)
-            batches, machine = self.run.batches(self._position), self._machine
-            if batches and batches[0].position != self._position + 1:  # a checkpoint has replaced them
-                self._machine = None
-                continue
-            for batch in batches:
-                machine.fold(batch)
-                self._position = batch.position
-                yield Written(batch.position, batch.at, machine.writes)
-                machine.writes, machine.commands = [], []
-            if len(batches) < PAGE:
+            try:
+                for written in self.run.fold_after(self._position, self._machine):
+                    self._position = written.position
+                    yield written
                 return
+            except EventsGone:
+                self._machine = None
 
 
 class FleetHistory(History):

@@ -9,22 +9,21 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
-from wardn.fleet.database import Database, DatabaseError
+from wardn.fleet.database import RETRY_S, Database, DatabaseError
 from wardn.fleet.sealing import Key
-from wardn.fleet.store import RETRY_S
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
 from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.pending_results import PendingResults, call_key
 from wardn.run.channels import Run
 
-NUMBERS = 10**6  # of placeholders that each replica has for the output of another's command
+PLACEHOLDER_RANGE = 10**6  # each replica numbers its own range when it masks the output of another's command
 
 PassOn = Callable[[int, HookEvent, str], Awaitable[Reply]]
 
 
 class FleetHookDoor(HookDoor):
-    """It finds calls as `PendingResults` does, in a table that keeps them for a day."""
+    """Matches outputs and results to allowed calls as `PendingResults` does, in a table that keeps them for a day."""
 
     def __init__(self, run: Run, database: Database, run_id: int, pass_on: PassOn) -> None:
         """`pass_on` has another replica answer an event, or raises WardnError."""
@@ -51,7 +50,7 @@ class FleetHookDoor(HookDoor):
                 if replica == me:
                     return await super()._mask_output(event, agent)
                 return await self._pass_on(replica, event, agent)
-        return await super()._mask_output(event, agent, me * NUMBERS)
+        return await super()._mask_output(event, agent, me * PLACEHOLDER_RANGE)
 
     async def _take_seq(self, event: HookEvent, agent: str) -> int:
         tool, call = self._keys(event, agent)
@@ -73,6 +72,6 @@ class FleetHookDoor(HookDoor):
                 await trio.sleep(RETRY_S)
 
     def _keys(self, event: HookEvent, agent: str) -> tuple[str, bytes]:
-        """The second may stem from arguments with a secret, so the table alone must not let one guess at them."""
+        """The columns `tool` and `call`. `call` is keyed, or the table would let one guess at a secret argument."""
         key = call_key(event, agent)
         return key[:16], hmac.digest(dumps([self._secret, event.session]), key.encode(), "sha256")

@@ -33,7 +33,7 @@ from wardn.run.store import Store
 _SETS_KEY = "the key of the run's sets"
 
 
-def with_its_secrets(settings: RunSettings) -> RunSettings:
+def with_database_secrets(settings: RunSettings) -> RunSettings:
     """The database's password and key are masked like any other that wardn was given."""
     given = filter(None, [Database(settings.database).password, Key().text])
     return replace(settings, secrets=(*settings.secrets, *given))

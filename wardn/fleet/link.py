@@ -1,4 +1,4 @@
-"""A replica's one conversation with the log: append its batch, read the others', and keep its lease."""
+"""A replica's exchanges with the log: append its batch, read the others', and keep its lease."""
 
 import math
 
@@ -26,6 +26,7 @@ class News(msgspec.Struct):
 
     @property
     def complete(self) -> bool:
+        """Whether the log has been read to its end."""
         return len(self.batches) < PAGE and not self.restart
 
 
@@ -44,7 +45,7 @@ class Link:
 
     @property
     def has_lease(self) -> bool:
-        """Whether no other replica can have ended this one's calls, beyond what it has read."""
+        """Whether the lease is so fresh that no other replica can have ended this one's calls unnoticed."""
         return trio.current_time() < self._leased + LEASE_S - MARGIN_S
 
     async def exchange(self, events: list[Event] | None, keeps: list[Keep | Given]) -> News:
@@ -62,9 +63,10 @@ class Link:
             self._renewed = -math.inf
             raise
         self._batches += events is not None
-        self.position = (
-            news.restart[0] if news.restart else news.batches[-1].position if news.batches else self.position
-        )
+        if news.restart:
+            self.position = news.restart[0]
+        elif news.batches:
+            self.position = news.batches[-1].position
         if news.standing:
             self.standing, self._renewed = news.standing, now
         if news.complete:

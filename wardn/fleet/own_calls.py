@@ -27,6 +27,7 @@ from wardn.policy.rulebook import Rulebook
 from wardn.run.channels import ID_BITS
 
 BATCH_BYTES = 1 << 20  # of arguments, past which a batch takes no more. PostgreSQL refuses one of 1 GB
+NO_POLICY = -1  # as a policy's number: the run's policy has yet to be loaded
 
 
 class OwnCall(msgspec.Struct, gc=False):
@@ -38,14 +39,14 @@ class OwnCall(msgspec.Struct, gc=False):
 
 
 class OwnCalls(Running):
-    """A call is in `open` from its arrival to its last word, and in `calls` from its start on.
+    """A call is in `open` from its arrival to its reply, and in `calls` from its start on.
 
     What is to go to the log waits in `outbox`. A call waits there as `Screened`, since the policy may yet change.
     """
 
     def __init__(self, rules: Rules, key: Key, shared: Callable[[], SharedMachine]) -> None:
         super().__init__(rules)
-        self.policy_number = 0  # of the run's policy that `rules` stand for
+        self.policy_number = NO_POLICY  # of the run's policy that `rules` stand for
         self.open: dict[int, OwnCall] = {}
         self.late: set[int] = set()  # the ids of hosted calls' results
         self.answers: dict[int, Answer] = {}  # what agents get, once it is on record
@@ -98,7 +99,7 @@ class OwnCalls(Running):
         if own is None or own.given_up:
             return
         if entry is None or entry.answer is None:
-            own.screened.veto = own.screened.veto or wording.WITHDRAWN  # should it still have to be brought
+            own.screened.veto = own.screened.veto or wording.WITHDRAWN  # in case it has yet to be sent to the log
             self._end_early(id, why, sent=entry is not None and entry.stage is Stage.RUNNING)
         elif entry.stage is Stage.RECHECKING and why:
             self._screen_result(entry, None)
@@ -124,7 +125,7 @@ class OwnCalls(Running):
             self.commands.append(Refuse(id, 0, wording.lost(why, sent)))
 
     def forget(self, id: int) -> bool:
-        """The call has had its last word. False if it has had one before."""
+        """Drop a call that is being answered. False if it has been answered before."""
         known = self.open.pop(id, None) is not None or id in self.late
         self.late.discard(id)
         self.answers.pop(id, None)

@@ -15,14 +15,13 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads
-from wardn.fleet.database import Database
+from wardn.fleet.database import RETRY_S, Database
 from wardn.fleet.sealing import Key
 from wardn.fleet.stored import LEASE_S
 
 PIECE = 7900  # a notification holds less than 8,000 bytes
 LISTEN_S = 2.0  # between two signs of life from the database
 SENDING_S = 60
-RETRY_S = 0.2
 
 
 class Relay:

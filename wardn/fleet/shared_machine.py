@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wardn.core.answers import Answer
 from wardn.core.call_state import CallState, Stage
+from wardn.core.commands import Write
 from wardn.core.decider import Decider
 from wardn.core.events import Arrived, Decided, Expired, Fence, Happened, Heard, Unfence
 from wardn.core.history import Restorer
@@ -40,13 +41,13 @@ class Start(msgspec.Struct, gc=False):
 
 
 class Stale(msgspec.Struct, gc=False):
-    """To the call's replica: the policy has changed since the call was matched, so bring it again."""
+    """To the call's replica: the policy has changed since the call was matched, so match and send it again."""
 
     id: int
 
 
 class Fenced(msgspec.Struct, gc=False):
-    """To the replica that asked for this `Fence`: it stands."""
+    """To the replica that asked for this `Fence`: the fenced servers are now idle."""
 
     ref: int
 
@@ -124,7 +125,8 @@ class SharedMachine(Machine):
         """How many of the ledger's first slots are complete."""
         return min((entry.slot for entry in self.calls.values()), default=self._slots)
 
-    def fold(self, batch: Batch) -> None:
+    def fold(self, batch: Batch) -> tuple[list[Write], list[Any]]:
+        """Apply a batch. Returns what it writes to the ledger, and its commands."""
         self.windows, turns = turn_places(self.windows, self.decider.budgets.windows(), batch.at)
         for turn in turns:
             self.note(turn)
@@ -134,7 +136,8 @@ class SharedMachine(Machine):
             else:
                 _HANDLERS[type(event)](self, event)
             self.advance()
-        self.commands += map(Fenced, self.fences.newly_standing())  # type: ignore[arg-type]
+        writes, commands, self.writes, self.commands = self.writes, self.commands, [], []
+        return writes, [*commands, *map(Fenced, self.fences.newly_standing())]
 
     # Events
 

@@ -21,9 +21,10 @@ from wardn.core.screening import Screening
 from wardn.core.sets import Addition
 from wardn.fleet import events, policies, snapshot
 from wardn.fleet.checkpoints import Checkpoints
+from wardn.fleet.database import AWAY, RETRY_S
 from wardn.fleet.events import Arrival, Event, Outcome, PolicyOffer
 from wardn.fleet.link import Link, News
-from wardn.fleet.own_calls import OwnCalls
+from wardn.fleet.own_calls import NO_POLICY, OwnCalls
 from wardn.fleet.shared_machine import REPLICA_GONE, Checkpoint, Fenced, SharedMachine, Stale, Start
 from wardn.policy.loading import LoadedPolicy
 from wardn.policy.rulebook import Rulebook
@@ -38,15 +39,12 @@ from wardn.run.store import Store
 IDLE_POLL_S = 0.1
 HOLD_POLL_S = 0.025  # while a call of this replica waits for a person
 TURN_POLL_S = 0.002  # at first, while one waits for its turn behind another replica's
-RETRY_S = 0.2
 EVENTS_PER_TURN = 500  # then other tasks get the event loop
-
-AWAY = "the database is away"  # the cause names hosts and users, so it goes only to the log
 
 
 class _Exchanged(msgspec.Struct):
     news: News
-    caught_up: list[Flush | Reported]  # what waited for it
+    caught_up: list[Flush | Reported]  # what waited until the whole log had been read
     folded: trio.Event
 
 
@@ -69,18 +67,17 @@ class FleetStore(Store):
         super().__init__(run, SharedMachine.restored(start), own)
         self._link, self._checkpoints, self._known = link, checkpoints, known
         self._position = link.position  # of the last batch that was folded
-        self._stirred = trio.Event()
+        self._wake = trio.Event()  # set when there is something to send
         self._exchanged: _Exchanged | None = None
         self._sending = self._draining = False
-        self._to_catch_up: list[Flush | Reported] = []
+        self._to_catch_up: list[Flush | Reported] = []  # they wait until the whole log has been read
         self._drains: list[Drain] = []
         self._turns: list[Start | Forward] = []  # they wait for a fresh lease
-        self._stale: list[Screened] = []
+        self._stale: list[Screened] = []  # matched against a policy that has been replaced; they are sent again
         self._for_twins: tuple[int, Answer] | None = None
-        self._stirred_at = 0.0
+        self._last_batch_at = 0.0
         self._problem = ""
         self._offered = ""  # the identity of the policy with which this replica started
-        own.policy_number = -1
         run.state_digest, run.recall_given = own.state_digest, self._recall_given
         self._restore_cases(start)
         for_queue = get_args(events.ForQueue)
@@ -105,8 +102,8 @@ class FleetStore(Store):
             Abandon: self._abandon,
             Stall: self._stall,
             Finish: self._finish,
-            Refuse: self._last_word,
-            Stale: self._bring_again,
+            Refuse: self._reply,
+            Stale: self._resubmit,
             Outcome: self._note_for_twins,
             Hold: self._hold,
             Fenced: lambda command: run.governor.answer(command.ref),
@@ -128,7 +125,7 @@ class FleetStore(Store):
 
     def begin(self, nursery: trio.Nursery) -> None:
         super().begin(nursery)
-        nursery.start_soon(self._keep_in_step)
+        nursery.start_soon(self._exchange_forever)
 
     def offer(self, policy: PolicyOffer) -> None:
         """Offer the policy of a replica that starts."""
@@ -152,7 +149,7 @@ class FleetStore(Store):
                 await self._checkpoints.take(self.machine, self._position, self._nursery)
             exchanged.folded.set()
         if own.outbox or self._to_catch_up:
-            self._stirred.set()
+            self._wake.set()
 
     async def close(self, in_order: bool) -> None:
         self.running.refuse_all(wording.RUN_ENDED)
@@ -218,31 +215,31 @@ class FleetStore(Store):
 
     # The database
 
-    async def _keep_in_step(self) -> None:
-        """It only empties the outbox. All else that changes the store, it posts to the governor."""
+    async def _exchange_forever(self) -> None:
+        """Send the outbox and read the log. What was read is posted to the governor, which folds it in its own task."""
         own, complete = self.running, False
         while True:
             if complete and not (own.outbox or self._to_catch_up):
-                self._stirred = trio.Event()
+                self._wake = trio.Event()
                 with trio.move_on_after(self._poll_s()):
-                    await self._stirred.wait()
+                    await self._wake.wait()
             batch, keeps = own.take()
             waiting, self._to_catch_up = ([], self._to_catch_up) if own.outbox else (self._to_catch_up, [])
             self._sending = bool(batch)
-            news = await self._until_known(batch or None, keeps)
+            news = await self._exchange_with_retries(batch or None, keeps)
             if not (complete := news.complete):
                 waiting, self._to_catch_up = [], waiting + self._to_catch_up
             if news.batches or news.restart or news.standing or waiting or self._turns or self.problem:
                 self.run.governor.post(exchanged := _Exchanged(news, waiting, trio.Event()))
                 await exchanged.folded.wait()
 
-    async def _until_known(self, batch: list[Event] | None, keeps: list[Keep | Given]) -> News:
-        patience = trio.current_time() + RETRY_S  # a connection that was only cut is made again at once
+    async def _exchange_with_retries(self, batch: list[Event] | None, keeps: list[Keep | Given]) -> News:
+        report_at = trio.current_time() + RETRY_S  # a connection that was only cut is made again at once
         while True:
             try:
                 return await self._link.exchange(batch, keeps)
             except WardnError as error:
-                if trio.current_time() >= patience:
+                if trio.current_time() >= report_at:
                     self.run.governor.post(_Failed(str(error)))
                 await trio.sleep(RETRY_S if self.problem else RETRY_S / 10)
             if batch:  # a call that was refused meanwhile should not be charged, if that can still be helped
@@ -258,7 +255,7 @@ class FleetStore(Store):
             return []
 
     def _poll_s(self) -> float:
-        own, quiet_s = self.running, trio.current_time() - self._stirred_at
+        own, quiet_s = self.running, trio.current_time() - self._last_batch_at
         if len(own.open) == len(own.calls):
             return IDLE_POLL_S if quiet_s > 1 else HOLD_POLL_S
         return min(max(quiet_s / 4, TURN_POLL_S), HOLD_POLL_S)
@@ -280,9 +277,8 @@ class FleetStore(Store):
             await self._restart(*news.restart)
         machine, senders, me, events_folded = self.machine, self._senders, self._link.replica, 0
         for batch in news.batches:
-            machine.fold(batch)
-            writes, commands, machine.writes, machine.commands = machine.writes, machine.commands, [], []
-            self._position, self._stirred_at = batch.position, trio.current_time()
+            writes, commands = machine.fold(batch)
+            self._position, self._last_batch_at = batch.position, trio.current_time()
             self._checkpoints.folded(batch, writes)
             for command in commands:
                 senders[type(command)](command)
@@ -317,7 +313,7 @@ class FleetStore(Store):
     async def _follow_the_runs_policy(self) -> None:
         run, own, offer = self.run, self.running, self.machine.policy
         policy, screening = await run.workers.disk(policies.opened, offer, self._link.stored.key, self._known.values)
-        if own.policy_number >= 0:
+        if own.policy_number != NO_POLICY:
             log.info("the run has a new policy", policy_hash=offer.record.policy_hash)
         own.policy_number = self.machine.policy_number
         run.rules = own.rules = own.rules.successor(Rulebook(policy), screening)
@@ -329,7 +325,7 @@ class FleetStore(Store):
         own.outbox.append(events.Left())
         self.run.true_holds.clear()
         self.machine = await self.run.workers.disk(SharedMachine.restored, checkpoint)
-        self._position, own.policy_number = position, -1
+        self._position, own.policy_number = position, NO_POLICY
         self._checkpoints.restart(position)
         self._restore_cases(checkpoint)
 
@@ -341,7 +337,7 @@ class FleetStore(Store):
 
     def _queue_turn(self, command: Start | Forward) -> None:
         if isinstance(command, Forward) and command.hosted:
-            self._last_word(command)
+            self._reply(command)
         elif own := self.running.open.get(command.id):
             own.numbered = True
             self._turns.append(command)
@@ -362,7 +358,7 @@ class FleetStore(Store):
             self.run.true_holds[hold.id] = self.running.true_hold(hold)
         self.run.review.post(hold)
 
-    def _bring_again(self, command: Stale) -> None:
+    def _resubmit(self, command: Stale) -> None:
         if own := self.running.open.get(command.id):
             self._stale.append(own.screened)
 
@@ -381,9 +377,9 @@ class FleetStore(Store):
             for notice in command.answer.get("content") or ():
                 answer = answer.with_notice(notice["text"])
             command.answer = answer
-            self._last_word(command)
+            self._reply(command)
 
-    def _last_word(self, command: Finish | Refuse | Forward) -> None:
+    def _reply(self, command: Finish | Refuse | Forward) -> None:
         if self.running.forget(command.id):
             self.run.true_holds.pop(command.id, None)
             self.run.replies.post(command)

@@ -16,7 +16,7 @@ from wardn.fleet import events
 from wardn.fleet.database import Database
 from wardn.fleet.events import Batch
 from wardn.fleet.sealing import VARIABLE, Key
-from wardn.fleet.shared_machine import Checkpoint
+from wardn.fleet.shared_machine import Checkpoint, SharedMachine
 
 LEASE_S = 4.5
 EVENTS_KEPT_S = 60  # past a checkpoint, so that a slow replica need not start afresh
@@ -24,6 +24,10 @@ PAGE = 256  # batches that are read at once
 _BATCHES = f"""SELECT position, replica, at, body FROM wardn.events WHERE run = %s AND position > %s
                ORDER BY 1 LIMIT {PAGE}"""
 _GIVEN = "result"  # as a piece: its personal data
+
+
+class EventsGone(Exception):
+    """A later checkpoint has replaced the events that were to be read next."""
 
 
 class Written(msgspec.Struct, array_like=True, gc=False):
@@ -129,6 +133,17 @@ class StoredRun:
     def batches(self, after: int) -> list[Batch]:
         return _decoded(self.database.rows(_BATCHES, [self.id, after]))
 
+    def fold_after(self, position: int, machine: SharedMachine) -> Iterator[Written]:
+        """Fold the rest of the log into a machine that stands at this position. Raises EventsGone."""
+        while True:
+            for batch in (batches := self.batches(position)):
+                if batch.position != position + 1:
+                    raise EventsGone
+                position, (writes, _) = batch.position, machine.fold(batch)
+                yield Written(position, batch.at, writes)
+            if len(batches) < PAGE:
+                return
+
     async def next_batches(self, after: int) -> list[Batch]:
         return _decoded(await self.database.ask(_BATCHES, self.id, after))
 
@@ -167,7 +182,7 @@ class StoredRun:
         return msgspec.convert(loads(header), Header), slot
 
     def written(self, up_to: int, after: int = 0, since: float = -math.inf) -> Iterator[Written]:
-        """By the batches between these positions, but for those that were saved before `since`."""
+        """What the batches between these positions wrote, except those that were saved before `since`."""
         statement = """SELECT position, lines FROM wardn.records WHERE run = %s AND position > %s AND position <= %s
                        AND saved >= to_timestamp(%s) ORDER BY 1 LIMIT 1"""
         while rows := self.database.rows(statement, [self.id, after, up_to, since if since > 0 else -math.inf]):

@@ -6,7 +6,7 @@ from wardn.base.http.messages import Message
 from wardn.serve import discovery
 from wardn.serve.callers import Credential
 from wardn.serve.connection import Connection, Gone
-from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal, stand_in, unreadable
+from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal, placeholder_request, unreadable
 from wardn.serve.origins import Origins, is_local
 from wardn.serve.routes import ROUTES, Route
 from wardn.serve.state import GateRequest, ServiceState
@@ -18,7 +18,7 @@ class App:
         self.service, self.origins = service, origins
 
     async def __call__(self, connection: Connection, request: Message | None) -> bool:
-        exchange = GateRequest(connection, request or stand_in())
+        exchange = GateRequest(connection, request or placeholder_request())
         exchange.service = self.service
         try:
             try:

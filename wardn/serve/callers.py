@@ -11,11 +11,11 @@ from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
 from wardn.serve.oidc import Issuer
-from wardn.serve.sessions import HttpSession
+from wardn.serve.sessions import HttpSession, unknown_session
 from wardn.serve.streams import Stream
 from wardn.serve.tokens import PREFIX, BadToken, Identity, TokenStore, digest_of
 
-LOOK_S = 0.1  # between two looks for tokens that have ended
+POLL_S = 0.1  # between two checks for revoked and expired tokens
 
 
 class Caller:
@@ -29,7 +29,7 @@ class Caller:
         self.sessions: dict[str, HttpSession] = {}
         self.uploading = 0
         self._rate = rate
-        self._used_until = -float("inf")
+        self._used_until = -math.inf  # each request moves it on by its share of a second, but never past now
 
     def admit(self) -> None:
         """Count one more request, or refuse it."""
@@ -42,12 +42,12 @@ class Caller:
         self._used_until = used_until
 
     def session(self, id: str | None, *, sse: bool = False) -> HttpSession:
-        """Another token's session is as unknown as one that never was."""
+        """Another caller's session gets the same 404 as one that does not exist."""
         if id is None:
             raise Refusal(400, "Mcp-Session-Id is missing; begin with initialize")
         session = self.sessions.get(id)
         if session is None or session.sse != sse:
-            raise Refusal(404, "session not found; begin again with initialize")
+            raise unknown_session()
         session.last_used = trio.current_time()
         return session
 
@@ -92,7 +92,7 @@ class Callers:
         if credential is None:
             credential = self._shown.setdefault(digest, await self._check(token, digest))
         elif not credential.key and self.store.values.vanished(digest):
-            raise BadToken(f"this token is unknown or was revoked{self._advice}")
+            raise self._unknown_token()
         if credential.expires_at <= time.time():
             raise BadToken("this token has expired")
         return credential
@@ -109,16 +109,16 @@ class Callers:
     async def watch_tokens(self, gateway: Gateway) -> None:
         """End what a token has open, once it is revoked or has expired."""
         while True:
-            await trio.sleep(LOOK_S)
+            await trio.sleep(POLL_S)
             revoked = await self._revoked()
             now, keys = time.time(), self.issuer.keys if self.issuer else {}
             for digest, credential in list(self._shown.items()):
                 if digest in revoked or (credential.key and credential.key not in keys):
                     del self._shown[digest]
-                    self._end(credential, gateway, revoked=True)
+                    self._end_requests(credential, gateway, revoked=True)
                     log.info(f"the token of {credential.caller.name} was revoked", agent=credential.caller.name)
                 elif credential.expires_at <= now:
-                    self._end(credential, gateway, revoked=False)
+                    self._end_requests(credential, gateway, revoked=False)
                     if not credential.exchanges:
                         del self._shown[digest]
 
@@ -140,10 +140,13 @@ class Callers:
             return Credential(self.named(identity), expires_at, key)
         if holder := await self.store.values.soon(self.store.holder, digest):
             return Credential(self.named(holder.identity), holder.expires_at)
-        raise BadToken(f"this token is unknown or was revoked{self._advice}")
+        raise self._unknown_token()
 
-    def _end(self, credential: Credential, gateway: Gateway, *, revoked: bool) -> None:
-        """Tokens expire all day, so a call that is already running then may still bring its answer."""
+    def _unknown_token(self) -> BadToken:
+        return BadToken(f"this token is unknown or was revoked{self._advice}")
+
+    def _end_requests(self, credential: Credential, gateway: Gateway, *, revoked: bool) -> None:
+        """Close the token's requests. Expiry is routine, so it spares a call that is already running."""
         caller, now = credential.caller, time.time()
         held = [request for request in gateway.still_held() if request.client.agent == caller.name]
         waiting = {request.sink for request in held}

@@ -48,7 +48,7 @@ class Connection(trio.abc.Stream):
         if isinstance(self._stream, trio.SSLStream):
             self.scope.relative_deadline = limits.HANDSHAKE_S
             await self._stream.do_handshake()
-            self.scope.deadline = float("inf")
+            self.scope.deadline = math.inf
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._read)
             nursery.start_soon(self._keep_time)

@@ -49,7 +49,7 @@ class Exchange:
         self.reusable = False  # whether the response has ended, and another request may follow
         self._keep_alive = request.keep_alive and not opens_socket
         self._chunked = False
-        self._holds_back = request.version == "1.1" and request.headers.get(b"expect", b"").lower() == b"100-continue"
+        self._wants_100 = request.version == "1.1" and request.headers.get(b"expect", b"").lower() == b"100-continue"
         self._head = b""  # waits for the body's first part, to leave in one packet
         self._probed = False
 
@@ -63,8 +63,8 @@ class Exchange:
                 raise Gone
             if trio.current_time() >= until:
                 raise Refusal(408, f"the request's body did not arrive within {limits.STALL_S} s")
-            if self._holds_back:
-                self._holds_back = False
+            if self._wants_100:
+                self._wants_100 = False
                 await self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
             else:
                 await connection.wait(until)
@@ -106,7 +106,7 @@ class Exchange:
         self.reusable = self._keep_alive and not more
 
     async def refuse(self, refusal: Refusal) -> None:
-        if not (self.request.complete or self._holds_back):  # many clients read nothing until they have sent it all
+        if not (self.request.complete or self._wants_100):  # many clients read nothing until they have sent it all
             until = trio.current_time() + limits.LINGER_S
             with contextlib.suppress(Refusal):
                 while await self.next_part(until):
@@ -145,7 +145,7 @@ def unreadable(connection: Connection) -> Refusal:
     return Refusal(fault.status, f"the request cannot be read: {fault}")
 
 
-def stand_in() -> Message:
+def placeholder_request() -> Message:
     """Takes the place of a request that cannot be read, so that it can be refused like any other."""
     request = Message()
     request.method, request.version, request.keep_alive, request.complete = b"GET", "1.1", False, True

@@ -1,15 +1,10 @@
 """`POST /hook` of `wardn serve`: hooks on other machines share its budget and its ledger."""
 
-from functools import lru_cache
-
 from wardn.base.jsontext import loads
 from wardn.hooks import tools, vetoes
 from wardn.hooks.event import read_event
 from wardn.hooks.hosts.base import BEFORE, Reply
-from wardn.hooks.session.door import HookDoor
 from wardn.hooks.session.exchange import converse
-from wardn.hooks.session.pending_results import PendingResults
-from wardn.run.channels import Run
 from wardn.serve.exchange import JSON, Refusal
 from wardn.serve.state import GateRequest
 
@@ -25,15 +20,8 @@ async def post(exchange: GateRequest) -> None:
         event.vouched, event.groups = exchange.caller.conversations, exchange.caller.groups
         if event.moment == BEFORE and not event.veto:  # the governor guards only its own machine's files
             event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state))
-        replica = exchange.service.replica
-        door = replica.hook_door if replica else _door(exchange.service.run)
-        return await door.answer(event, exchange.caller.name)
+        return await exchange.service.hook_door.answer(event, exchange.caller.name)
 
     await exchange.begin(200, [(b"content-type", JSON), (b"x-accel-buffering", b"no")])
     await converse(work, exchange.write, exchange.until_gone)
     await exchange.write(b"", more=False)
-
-
-@lru_cache(maxsize=1)
-def _door(run: Run) -> HookDoor:
-    return HookDoor(run, PendingResults())

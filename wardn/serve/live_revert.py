@@ -19,7 +19,7 @@ from wardn.revert.servers import Server, described
 from wardn.review.protocol import Reply, Revert
 
 FENCE_S = 30.0  # for the calls that are running on those servers to end
-LOOK_S = 0.1
+POLL_S = 0.1
 
 
 async def revert(gateway: Gateway, asked: Revert) -> Reply:
@@ -61,7 +61,7 @@ def _servers_needed(prepare: Prepare, request: Request) -> list[str]:
 
 
 class _Undoing:
-    """The revert's side of the gate. It reads and syncs files, so it has a thread and an event loop of its own."""
+    """Runs a revert on a thread with its own event loop, as it syncs files. Its tool calls go to the gate's loop."""
 
     def __init__(self, gateway: Gateway, fenced: list[str], asked: Revert) -> None:
         self._run, self._asked = gateway.run, asked
@@ -72,7 +72,7 @@ class _Undoing:
 
     def carry_out(self, prepare: Prepare, request: Request) -> list[Outcome]:
         with prepare(request) as revert:
-            trio.run(revert.carry_out, self, self._run.rules.screening, self._tell)
+            trio.run(revert.carry_out, self, self._run.rules.screening, self._record)
         return self._outcomes
 
     async def get(self, name: str, roots: tuple[str, ...]) -> Server:
@@ -95,7 +95,7 @@ class _Undoing:
 
         async def give_up() -> None:
             while not self._run.stopping:
-                await trio.sleep(LOOK_S)
+                await trio.sleep(POLL_S)
             scope.cancel()
 
         if self._run.stopping:
@@ -113,9 +113,9 @@ class _Undoing:
             raise answer
         return dict(answer)
 
-    def _tell(self, outcome: Outcome) -> None:
+    def _record(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
-        if outcome.status != "earlier" and not self._asked.dry_run:
-            asked = self._asked
+        asked = self._asked
+        if outcome.status != "earlier" and not asked.dry_run:
             record = Reverted(outcome.seq, outcome.status, asked.by, asked.proved, outcome.why, outcome.steps)
             self._gate.run_sync_soon(self._run.governor.post, Happened(record))

@@ -78,14 +78,14 @@ async def post_sse(exchange: GateRequest) -> None:
         await replica.pass_to_stream(exchange.caller, id, message, exchange.conversation)
     else:
         session = exchange.caller.session(id, sse=True)
-        await _room(session, message)
+        await _wait_for_room(session, message)
         session.mcp.receive_parsed(message, session, 0, exchange.conversation)
     await exchange.respond(202)
 
 
 async def _session(exchange: GateRequest, id: str | None) -> HttpSession:
-    if id and id not in exchange.caller.sessions and exchange.service.replica:
-        await exchange.service.replica.take_up(exchange.caller, id)
+    if id and id not in exchange.caller.sessions and (replica := exchange.service.replica):
+        await replica.adopt(exchange.caller, id)
     return exchange.caller.session(id)
 
 
@@ -186,7 +186,7 @@ async def _initialize(exchange: GateRequest, message: Json) -> None:
         exchange.extra_headers.append((b"mcp-session-id", session.id.encode()))
         await _answer(exchange, stream)
         if (begun := not stream.code) and replica:
-            replica.begun(session)
+            replica.mark_initialized(session)
     finally:
         if not begun:
             session.close()
@@ -198,7 +198,7 @@ async def _in_session(exchange: GateRequest, session: HttpSession, message: Any)
         if isinstance(message, dict) and replica.concerns_others(message):
             return await _with_other_replicas(exchange, session.id, message, stream)
         await replica.pass_on(exchange.caller, session, message)
-    await _room(session, message)
+    await _wait_for_room(session, message)
     session.posts[stream] = None
     try:
         if not session.mcp.receive_parsed(message, stream, 0, exchange.conversation):
@@ -211,13 +211,13 @@ async def _in_session(exchange: GateRequest, session: HttpSession, message: Any)
             session.mcp.deserted(stream)
 
 
-async def _room(session: HttpSession, message: Any) -> None:
-    if isinstance(message, list) or ("id" in message and "method" in message):  # the other kinds make room
+async def _wait_for_room(session: HttpSession, message: Any) -> None:
+    if isinstance(message, list) or ("id" in message and "method" in message):  # answers and cancels never wait
         await session.mcp.room()
 
 
 async def _answer(exchange: GateRequest, stream: Stream, *, modern: bool = False) -> None:
-    if not await stream.settled():
+    if not await stream.fits_json():
         await stream.deliver()
     elif stream.last is None:
         await exchange.respond(202)
@@ -232,6 +232,6 @@ def _new_session(exchange: GateRequest, *, sse: bool = False) -> HttpSession:
 
 def _event_stream(exchange: GateRequest) -> Stream:
     stream = exchange.open_stream()
-    if not stream.streams:
+    if not stream.accepts_events:
         raise Refusal(406, "send Accept: text/event-stream")
     return stream

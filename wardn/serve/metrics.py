@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from wardn.base.jsontext import dumps
-from wardn.serve.state import GateRequest, Sample, ServiceState
+from wardn.serve.histogram import Sample
+from wardn.serve.state import GateRequest, ServiceState
 
 OUTCOMES = ("allowed", "refused", "held")
 

@@ -16,9 +16,9 @@ from wardn.proxy.clients.client import NOTIFY_BACKLOG_BYTES
 from wardn.proxy.clients.reply_sink import ReplySink
 from wardn.serve.tokens import Identity
 
-PULSE_S = 1.0  # a replica that still works on a message says so this often
+HEARTBEAT_S = 1.0  # a replica that still works on a message says so this often
 SILENCE_S = 5.0
-CROWDED = 1000  # messages that have yet to leave; then progress and logs are dropped
+MAX_BACKLOG = 1000  # messages that have yet to leave; past it, progress and logs are dropped
 
 
 class Passed(msgspec.Struct, tag="passed"):
@@ -68,14 +68,16 @@ class Collected:
             self.done.set()
 
 
-class _WayBack(Collected):
+class _RemoteSink(Collected):
+    """Sends all that it gets to the replica that has the client's connection."""
+
     def __init__(self, relay: Relay, replica: int, ref: int) -> None:
         super().__init__()
         self._relay, self._replica, self._ref = relay, replica, ref
 
     @property
     def backlog(self) -> int:
-        return NOTIFY_BACKLOG_BYTES * (self._relay.backlog > CROWDED)
+        return NOTIFY_BACKLOG_BYTES * (self._relay.backlog > MAX_BACKLOG)
 
     def send(self, text: bytes | None) -> None:
         if not self.done.is_set():
@@ -88,22 +90,26 @@ class _WayBack(Collected):
 
 
 class Passing:
-    """`take` handles what other replicas pass to this one. It is cancelled if their client leaves."""
+    """Both ends of passing. `_asked` has the messages that this replica waits on, and `_taken` those that it works on.
+
+    `take` handles a message from another replica, and is cancelled if that one's client leaves. Until the reply, a
+    heartbeat tells the sender to go on waiting.
+    """
 
     def __init__(self, relay: Relay, take: Callable[[Passed, Collected], Awaitable[None]]) -> None:
         self._relay, self._take = relay, take
         self._refs = itertools.count(1)
-        self._asked: dict[tuple[int, int], tuple[ReplySink, Collected, trio.CancelScope]] = {}  # by replica and ref
-        self._taken: dict[tuple[int, int], tuple[_WayBack, trio.CancelScope]] = {}
+        self._asked: dict[tuple[int, int], tuple[ReplySink, trio.Event, trio.CancelScope]] = {}  # by replica and ref
+        self._taken: dict[tuple[int, int], tuple[_RemoteSink, trio.CancelScope]] = {}
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         async with trio.open_nursery() as self._nursery:
             await self._nursery.start(self._relay.run, self._receive)
             task_status.started()
             while True:
-                await trio.sleep(PULSE_S)
-                for way_back, _ in self._taken.values():
-                    way_back.send(None)
+                await trio.sleep(HEARTBEAT_S)
+                for sink, _ in self._taken.values():
+                    sink.send(None)
 
     async def ask(self, replica: int, passed: Passed, sink: ReplySink) -> None:
         """Returns after the sink's reply. Raises WardnError if the other replica falls silent."""
@@ -112,8 +118,8 @@ class Passing:
         self._relay.post(replica, msgspec.structs.replace(passed, message=dumps(passed.message).decode()))
         try:
             with trio.move_on_after(SILENCE_S) as silence:
-                self._asked[replica, ref] = sink, (over := Collected()), silence
-                return await over.done.wait()
+                self._asked[replica, ref] = sink, (replied := trio.Event()), silence
+                return await replied.wait()
             raise WardnError("the replica that has this call does not answer")
         finally:
             if self._asked.pop((replica, ref), None):
@@ -123,27 +129,27 @@ class Passing:
         message = msgspec.convert(document, Passed | _Said | _Left)
         key = replica, message.ref
         if isinstance(message, Passed):
-            self._taken[key] = _WayBack(self._relay, *key), trio.CancelScope()
+            self._taken[key] = _RemoteSink(self._relay, *key), trio.CancelScope()
             self._nursery.start_soon(self._work_on, key, message)
         elif isinstance(message, _Left):
             if key in self._taken:
                 self._taken[key][1].cancel()
         elif key in self._asked:
-            sink, over, silence = self._asked[key]
+            sink, replied, silence = self._asked[key]
             silence.relative_deadline = SILENCE_S
             if message.last:
                 del self._asked[key]
                 sink.reply(message.text, message.code)
-                over.reply(None)
+                replied.set()
             elif message.text:
                 sink.send(message.text)
 
     async def _work_on(self, key: tuple[int, int], passed: Passed) -> None:
-        way_back, scope = self._taken[key]
+        sink, scope = self._taken[key]
         with scope:
             try:
                 passed.message = messages.parse(passed.message.encode())
-                await self._take(passed, way_back)
+                await self._take(passed, sink)
             except Exception as error:  # one message's fault must not end the others
                 log.warning(f"a message from replica {key[0]} failed: {error!r}")
         del self._taken[key]

@@ -1,6 +1,4 @@
-"""What lets a replica take any request: it takes up sessions that began elsewhere, and passes on the messages that
-belong to a call on another replica. The ids of such calls' tasks, rounds and questions begin with that one's number.
-"""
+"""Lets any replica of a fleet answer any request, whichever one the load balancer chose before."""
 
 import contextlib
 import itertools
@@ -14,13 +12,12 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps, loads
-from wardn.fleet.database import Database, DatabaseError
+from wardn.fleet.database import AWAY, Database, DatabaseError
 from wardn.fleet.escalations import EscalationTables
 from wardn.fleet.hook_door import FleetHookDoor
 from wardn.fleet.pins import SharedPins
 from wardn.fleet.relay import Relay
 from wardn.fleet.sessions import StoredSessions
-from wardn.fleet.store import AWAY
 from wardn.fleet.stored import StoredRun
 from wardn.hooks.event import HookEvent, read_event
 from wardn.mcp.wire import eras, messages
@@ -33,7 +30,7 @@ from wardn.serve import limits
 from wardn.serve.callers import Caller, Callers
 from wardn.serve.exchange import RETRY_SOON, Refusal
 from wardn.serve.passing import Collected, Passed, Passing
-from wardn.serve.sessions import HttpSession
+from wardn.serve.sessions import HttpSession, unknown_session
 from wardn.serve.tokens import Identity
 
 _NUMBERED = re.compile(r"([0-9]{1,9})\.")
@@ -44,13 +41,19 @@ _END = {"method": "wardn/end"}
 
 
 class Replica:
+    """A session that began on another replica is adopted: its setup is read from the database and repeated here.
+
+    A call stays on the replica that received it. The ids of its tasks, rounds and questions begin with that replica's
+    number, so a later message about it can be passed there. An HTTP+SSE session stays where its stream is.
+    """
+
     def __init__(self, gateway: Gateway, callers: Callers, database: Database, run: int) -> None:
         self._gateway, self._callers, self._database, self._run = gateway, callers, database, run
         self._number = gateway.run.replica
         self.hook_door = FleetHookDoor(gateway.run, database, run, self._pass_event)
         self._stored = StoredSessions(database, run)
         self._relay = Relay(database.url, run, self._number)
-        self._passing = Passing(self._relay, self._take)
+        self._passing = Passing(self._relay, self._handle)
         self._escalations = store.shared = EscalationTables(database.url)
         self._question_ids = (f"{self._number}.{number}" for number in itertools.count(1))
 
@@ -81,12 +84,12 @@ class Replica:
         request = {"method": "initialize", "params": self._gateway.mask(params)}
         await self._ask_database(self._stored.create, caller.identity, session.id, request, limits.SESSIONS)
 
-    def begun(self, session: HttpSession) -> None:
-        """The client's word for this may go to any replica."""
+    def mark_initialized(self, session: HttpSession) -> None:
+        """The client's own `notifications/initialized` may reach another replica, so none waits for it."""
         session.mcp.receive_parsed(_INITIALIZED, session)
 
-    async def take_up(self, caller: Caller, id: str) -> None:
-        """Make a session of another replica one of this one's too, if the caller has such a session."""
+    async def adopt(self, caller: Caller, id: str) -> None:
+        """Open here a session that began on another replica, if the caller has such a session."""
         setup = await self._ask_database(self._stored.setup, caller.identity, id)
         if setup and id not in caller.sessions:
             session = HttpSession(self._gateway, caller.identity, caller.sessions, id=id)
@@ -94,7 +97,7 @@ class Replica:
             with trio.CancelScope(shield=True):
                 for reply in [_repeat(session, request) for request in setup]:
                     await reply.done.wait()
-            self.begun(session)
+            self.mark_initialized(session)
 
     async def end(self, caller: Caller, id: str) -> None:
         await self._ask_database(self._stored.end, caller.identity, id)
@@ -119,7 +122,7 @@ class Replica:
         try:
             if owner := self._owner_of_call(request):
                 return await self._ask_owner(owner, passed, sink)
-            await self._take(passed, own := Collected())
+            await self._handle(passed, own := Collected())
             if id and own.text and not own.code:
                 if request["method"] == "tasks/list":
                     own.text = _with_all_tasks(own.text, await self._tell_all(passed))
@@ -131,19 +134,19 @@ class Replica:
             sink.reply(messages.response(request["id"], problem.body, error=True), problem.code)
 
     async def pass_on(self, caller: Caller, session: HttpSession, message: Any) -> None:
-        """The answers and notifications in a message. It returns once the others have them, to keep their order."""
+        """Pass the answers and notifications in a message to the replicas they concern, and wait, to keep the order."""
         for item in objects(message if isinstance(message, list) else [message]):
             method, params = item.get("method"), member(item, "params")
             if method is None or method == "notifications/progress":
                 if owner := self.owner_of(params.get("progressToken") if method else item.get("id")):
-                    await self._hand_to(owner, Passed(caller.identity, item, session.id))
+                    await self._deliver_to(owner, Passed(caller.identity, item, session.id))
             elif method in ("notifications/cancelled", "notifications/roots/list_changed") and "id" not in item:
                 await self._tell_all(Passed(caller.identity, item, session.id))
 
     async def pass_to_stream(self, caller: Caller, id: str, message: Any, conversation: str) -> None:
         """A message of an HTTP+SSE session, which lives where its one stream is."""
-        if not await self._hand_to(self.owner_of(id), Passed(caller.identity, message, id, conversation, sse=True)):
-            raise Refusal(404, "session not found; begin again with initialize")
+        if not await self._deliver_to(self.owner_of(id), Passed(caller.identity, message, id, conversation, sse=True)):
+            raise unknown_session()
 
     async def _pass_event(self, owner: int, event: HookEvent, agent: str) -> Json:
         await self._ask_owner(owner, Passed(Identity(agent, "agent"), event, hook=True), reply := Collected())
@@ -155,7 +158,7 @@ class Replica:
             raise WardnError("the replica that had this call has left")
         await self._passing.ask(owner, passed, sink)
 
-    async def _hand_to(self, owner: int, passed: Passed) -> bool:
+    async def _deliver_to(self, owner: int, passed: Passed) -> bool:
         """Returns whether that replica has the session."""
         reply = Collected()
         try:
@@ -180,7 +183,7 @@ class Replica:
         await self._tell_all(passed)
 
     async def _tell_all(self, passed: Passed) -> list[Collected]:
-        """For each other replica that has taken up the session. One that does not answer is leaving."""
+        """Pass it to each other replica that has the session open. One that does not answer is leaving."""
 
         async def tell(replica: int) -> None:
             replies.append(reply := Collected())
@@ -195,14 +198,14 @@ class Replica:
                     nursery.start_soon(tell, replica)
         return replies
 
-    async def _take(self, passed: Passed, sink: Collected) -> None:
+    async def _handle(self, passed: Passed, sink: Collected) -> None:
         """Handle a message here, as the routes would. It ends with the sink's reply, or when the sender has left."""
         if passed.hook:
             return sink.reply(dumps(await self.hook_door.answer(read_event(passed.message), passed.identity.name)))
         caller, message = self._callers.named(passed.identity), passed.message
         if passed.session and passed.session not in caller.sessions and not (passed.to_all or passed.sse):
             with contextlib.suppress(Refusal):
-                await self.take_up(caller, passed.session)
+                await self.adopt(caller, passed.session)
         session = caller.sessions.get(passed.session)
         if passed.session and (session is None or session.sse != passed.sse):
             return sink.reply(None, INTERNAL_ERROR)
@@ -217,7 +220,10 @@ class Replica:
                 await sink.done.wait()
             sink.reply(None)
         finally:
-            mcp.deserted(sink) if session else mcp.close()
+            if session:
+                mcp.deserted(sink)
+            else:
+                mcp.close()
         return None
 
     async def _expire(self) -> None:

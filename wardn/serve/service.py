@@ -60,7 +60,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     if settings.database:
         from wardn.fleet import joining
 
-        settings, open_store = joining.with_its_secrets(settings), joining.open_store
+        settings, open_store = joining.with_database_secrets(settings), joining.open_store
     else:
         settings, open_store = _with_ledger(settings, specs, options), open_file_store
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
@@ -68,11 +68,12 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
             async with open_gateway(specs, settings, shared=True, open_store=open_store) as gateway:
                 await gateway.run.flush()  # a replica has then caught up with its fleet
                 gateway.run.board.revert = functools.partial(live_revert.revert, gateway)
-                service = ServiceState(gateway, acceptor, callers, has_tls=bool(tls))
+                replica = None
                 if settings.database:
                     from wardn.serve.replica import Replica
 
-                    service.replica = await Replica.start(gateway, callers, nursery)
+                    replica = await Replica.start(gateway, callers, nursery)
+                service = ServiceState(gateway, acceptor, callers, replica, has_tls=bool(tls))
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_tokens, gateway)
                 if issuer:

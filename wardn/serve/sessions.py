@@ -26,7 +26,7 @@ class HttpSession:
         self, gateway: Gateway, who: Identity, sessions: dict[str, "HttpSession"], *, sse: bool = False, id: str = ""
     ) -> None:
         self._open = sessions
-        if len(sessions) >= limits.SESSIONS:  # many clients never say goodbye
+        if len(sessions) >= limits.SESSIONS:  # many clients never end theirs
             idle = [session for session in sessions.values() if session.idle]
             if not idle:
                 raise Refusal(429, f"this token already has {limits.SESSIONS} sessions in use")
@@ -49,7 +49,7 @@ class HttpSession:
         return self.listener.backlog if self.listener else 0
 
     def send(self, text: bytes) -> None:
-        stream = self.listener or next((post for post in self.posts if post.streams and not post.ended), None)
+        stream = self.listener or next((post for post in self.posts if post.accepts_events and not post.ended), None)
         if stream:
             stream.send(text)
         elif len(text) <= KEPT_MESSAGE_BYTES:
@@ -80,3 +80,7 @@ class HttpSession:
             self.mcp.close()
             for stream in filter(None, [self.listener, *self.posts]):
                 stream.reply(None)
+
+
+def unknown_session() -> Refusal:
+    return Refusal(404, "session not found; begin again with initialize")

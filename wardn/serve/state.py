@@ -1,52 +1,35 @@
 """What a route's handler gets: its request, with the caller and the state that all requests share."""
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import trio
 
+from wardn.hooks.session.door import HookDoor
+from wardn.hooks.session.pending_results import PendingResults
 from wardn.policy.calls import MAX_CONVERSATION
 from wardn.proxy.gateway import Gateway
 from wardn.serve import limits
 from wardn.serve.callers import Caller, Callers
 from wardn.serve.exchange import RETRY_SOON, Exchange, Refusal
+from wardn.serve.histogram import Histogram
 from wardn.serve.listener import Listener
 from wardn.serve.streams import Stream
 
 if TYPE_CHECKING:
     from wardn.serve.replica import Replica
 
-BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, float("inf"))
-
-Sample = tuple[str, dict[str, Any], Any]  # a suffix to the metric's name, labels and a value
-
-
-class Histogram:
-    def __init__(self) -> None:
-        self._counts = [0] * len(BUCKETS_S)
-        self._sum = 0.0
-
-    def observe(self, seconds: float) -> None:
-        self._counts[bisect_left(BUCKETS_S, seconds)] += 1
-        self._sum += seconds
-
-    def samples(self) -> Iterator[Sample]:
-        for bound, count in zip(BUCKETS_S, accumulate(self._counts), strict=True):
-            yield "_bucket", {"le": str(bound).replace("inf", "+Inf")}, count
-        yield "_sum", {}, self._sum
-        yield "_count", {}, sum(self._counts)
-
 
 class ServiceState:
     """A service is open, then `draining` (running calls may still finish), then `closed` (every request gets 503)."""
 
-    def __init__(self, gateway: Gateway, listener: Listener, callers: Callers, *, has_tls: bool) -> None:
+    def __init__(
+        self, gateway: Gateway, listener: Listener, callers: Callers, replica: "Replica | None", *, has_tls: bool
+    ) -> None:
         self.gateway, self.run = gateway, gateway.run
         self.listener, self.callers, self.has_tls = listener, callers, has_tls
-        self.replica: Replica | None = None  # in a fleet
+        self.replica = replica  # only in a fleet
+        self.hook_door = replica.hook_door if replica else HookDoor(self.run, PendingResults())
         self.draining = self.closed = False
         self.responses: Counter[int] = Counter()
         self.call_seconds = Histogram()

@@ -17,11 +17,11 @@ _EVENT_STREAM = [
 class Stream:
     """Collects messages until `reply` ends it. Senders never wait: the request's own task writes, in `deliver`."""
 
-    __slots__ = ("_exchange", "_queue", "backlog", "code", "ended", "last", "streams")
+    __slots__ = ("_exchange", "_queue", "accepts_events", "backlog", "code", "ended", "last")
 
     def __init__(self, exchange: Exchange) -> None:
         accept = exchange.header(b"accept") or "*/*"
-        self.streams = "text/event-stream" in accept or "*/*" in accept
+        self.accepts_events = "text/event-stream" in accept or "*/*" in accept
         self.backlog = 0
         self.ended = False
         self.last: bytes | None = None
@@ -30,7 +30,7 @@ class Stream:
         self._queue: list[bytes] = []
 
     def send(self, text: bytes, event: bytes = b"message") -> None:
-        if self.ended or not self.streams:
+        if self.ended or not self.accepts_events:
             return
         if self.backlog > limits.UNREAD_BYTES:
             self.ended = True
@@ -45,10 +45,10 @@ class Stream:
             self.ended, self.last, self.code = True, text, code
             self._exchange.connection.wake()
 
-    async def settled(self) -> bool:
-        """Wait a little for the reply. True if it came, and nothing before it: then `last` is the whole response."""
-        await self._wait(limits.JSON_WITHIN_S if self.streams else math.inf)
-        return self.ended and not self._queue and (self.last is not None or not self.streams)
+    async def fits_json(self) -> bool:
+        """Wait briefly for the reply. True if it came with no message before it, so `last` is the whole response."""
+        await self._wait(limits.JSON_WITHIN_S if self.accepts_events else math.inf)
+        return self.ended and not self._queue and (self.last is not None or not self.accepts_events)
 
     async def deliver(self) -> None:
         """Write events until the reply is out. Raises Gone."""

@@ -1,13 +1,13 @@
 """wardn's own bearer tokens, for agents and reviewers.
 
-Each is kept under its SHA-256, so one look tells whether a token holds now, and adding or revoking needs no word to
-the running gate.
+Each is stored under its SHA-256, so one lookup checks it, and a running gate need not be told of a change.
 """
 
 import hashlib
 import math
 import re
 import secrets
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -28,7 +28,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 
 class BadToken(Exception):
-    """The request has no token that holds. The message says why, and may be shown to whoever sent it."""
+    """The request has no valid token. The message says why, and may be shown to whoever sent it."""
 
 
 class Identity(NamedTuple):
@@ -44,7 +44,7 @@ class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     role: Role
     created: str = ""
-    conversations: bool = False  # its program keeps conversations' names and the person's words from its model
+    conversations: bool = False  # trusted to name conversations and report the person's words
     groups: tuple[str, ...] = ()
     expires: datetime | None = None
     rotations: int = 0  # how many tokens of this name came before it
@@ -59,7 +59,7 @@ class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def expired(self) -> bool:
-        return self.expires is not None and self.expires <= datetime.now(UTC)
+        return self.expires_at <= time.time()
 
 
 class TokenStore:
@@ -94,7 +94,7 @@ class TokenStore:
                     f'"{group}" cannot name a group: use up to 128 letters, digits, spaces and . _ - + @ /'
                 )
         now, earlier = datetime.now(UTC), self._named(name)
-        end = _end(expires, now) if expires else None
+        end = _expiry(expires, now) if expires else None
         holder = Holder(name, role, f"{now:%Y-%m-%dT%H:%M:%SZ}", conversations, tuple(sorted(set(groups))), end)
         live = [each for each in earlier.values() if not each.expired]
         if rotate:
@@ -156,7 +156,7 @@ def _successor(old: Holder, asked: Holder) -> Holder:
     )  # fmt: skip
 
 
-def _end(text: str, now: datetime) -> datetime:
+def _expiry(text: str, now: datetime) -> datetime:
     try:
         if length := re.fullmatch(r"(\d+)([smhdw])", text):
             end = now + timedelta(**{_UNITS[length[2]]: int(length[1])})
