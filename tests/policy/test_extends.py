@@ -10,7 +10,8 @@ from wardn.base.errors import WardnError
 from wardn.policy.calls import Call
 from wardn.policy.layers import tightened
 from wardn.policy.loading import load_policy, read_document
-from wardn.policy.rulebook import STRICTNESS, Rulebook
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import STRICTNESS
 
 
 def saved(path, document):

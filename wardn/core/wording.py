@@ -1,7 +1,7 @@
 """What agents are told."""
 
 from wardn.core.records import Approval
-from wardn.policy.rulebook import can_be_lifted
+from wardn.policy.conclusions import can_be_lifted
 from wardn.policy.rulings import Ruling
 
 HAS_PLACEHOLDER = "the arguments hold a [masked:…] placeholder"

@@ -1,19 +1,18 @@
 """What a policy says about one call, budgets aside."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-import msgspec
 
 from wardn.base.jsontext import dumps
 from wardn.policy import money
-from wardn.policy.calls import NOWHERE, AnyCall, Effect, Evidence, Hints, Place
+from wardn.policy.calls import NOWHERE, AnyCall, Evidence, Hints, Place
+from wardn.policy.conclusions import Conclusions, conditions_of
 from wardn.policy.matching import compile_tests, no_other_arguments, values_at
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
-from wardn.policy.rulings import SEVERITY, Condition, Costs, Fork, Past, Ruling, Rulings, guard_ruling
-from wardn.policy.schema import SAID, Policy, Rule, SqlTool, listed, mark_names
+from wardn.policy.rulings import Costs, Rulings
+from wardn.policy.schema import SAID, Policy, Rule, SqlTool, listed
 from wardn.policy.shortlist import Found, Shortlist
 from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
 
@@ -21,25 +20,8 @@ if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
 
 CACHE_SIZE = 8192
-MAX_PASTS = 256  # that the rules which match one call may tell apart
-
-STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 
 _DESTROYS = Hints(destructive_hint=True)
-
-
-class Reached(msgspec.Struct):
-    """The rules that have a say on one part of a call."""
-
-    rule: Rule | None = None  # the one that decides; None for the default
-    lift: Rule | None = None  # allows what that one would hold or deny
-    untrusted: Rule | None = None  # the first of an untrusted project's, which counts only where it is stricter
-    warnings: list[Rule] = []
-    open: Condition | None = None  # if set, the rest is not known before this is
-
-
-def can_be_lifted(rule: Rule | None) -> bool:
-    return rule is None or rule.reviewers is None
 
 
 def limits_arguments(rule: Rule) -> bool:
@@ -56,9 +38,7 @@ class _CompiledRule:
         self.rule = rule
         self.effects = frozenset(listed(match.effect))
         self.reads_call = match.reads_call or bool(rule.lifts)
-        self.conditions = [(Condition("mark", mark), borne) for mark, borne in match.marks.items()]
-        self.conditions += [(Condition("seen", rule.id), True)] * bool(match.sets)
-        self.final = rule.decides and not self.conditions
+        self.final = rule.decides and not conditions_of(rule)  # it decides whatever the agent has done before
 
     @functools.cached_property
     def tests(self) -> list[Test]:
@@ -118,8 +98,9 @@ class Rulebook:
     """Matches calls against one policy.
 
     A call goes through three steps. Its tool, agent and place select a plan. The words in its arguments narrow the
-    plan to a few candidates, which are matched against each part of the call. The rulings then follow from that
-    evidence alone. All that is kept between calls is a cache of complete values, so any thread may call `rule`.
+    plan to a few candidates, which are matched against each part of the call. `Conclusions` then makes the
+    rulings from that evidence alone. All that is kept between calls is a cache of complete values, so any thread may
+    call `rule`.
     """
 
     def __init__(self, policy: Policy, *, places_known: bool = True) -> None:
@@ -130,7 +111,7 @@ class Rulebook:
         self._priced = {rule.id: rule for rule in policy.rules if rule.cost_from}
         self.unmasks = [rule for rule in policy.rules if rule.unmask]
         self.hears = any(SAID in rule.match.sets for rule in policy.rules)
-        self._aside = frozenset(rule.id for rule in policy.rules if rule.lifts or rule.untrusted)
+        self._verdict_only = frozenset(rule.id for rule in policy.rules if rule.lifts or rule.untrusted)
         self._by_tool: dict[str | None, list[_CompiledRule]] = {}
         for entry in self._entries.values():
             tools = listed(entry.rule.match.tool)
@@ -139,7 +120,8 @@ class Rulebook:
         self._plan = functools.lru_cache(CACHE_SIZE)(self._make_plan)
         self.shell_argument = functools.lru_cache(CACHE_SIZE)(self._shell_argument)
         self._shortlist = functools.lru_cache(256)(lambda *entries: Shortlist([each.rule.match for each in entries]))
-        self._rulings = functools.lru_cache(CACHE_SIZE)(self._make_rulings)
+        self.conclusions = Conclusions(policy)
+        self._rulings = functools.lru_cache(CACHE_SIZE)(self.conclusions.rulings)
 
     def rule(self, call: AnyCall, encoded: bytes = b"", thorough: bool = False) -> Rulings:
         """Match a call, whose arguments may already be `encoded` as JSON.
@@ -166,7 +148,7 @@ class Rulebook:
             if part.command and plan.everything.varies:
                 candidates = plan.narrowed(found, _words_in(part.command, plan.shortlist))
             evidence.append(candidates.evidence(subject, part, thorough))
-        if self._aside and not thorough and not self._aside.isdisjoint(evidence[0].rules):
+        if self._verdict_only and not thorough and not self._verdict_only.isdisjoint(evidence[0].rules):
             return self.rule(call, encoded, thorough=True)  # the verdict's rule alone does not say what was charged
         rulings = self.conclude(call, evidence)
         rulings.matching = subject.matching
@@ -192,7 +174,7 @@ class Rulebook:
 
     def unmaskable(self, call: AnyCall) -> list[str]:
         """The arguments that some rule on the call's tool unmasks."""
-        rules = (rule for rule in self.unmasks if _names(rule, call.server, call.tool, call.agent, call.groups))
+        rules = (rule for rule in self.unmasks if _is_about(rule, call.server, call.tool, call.agent, call.groups))
         return list({name: None for rule in rules for name in rule.unmask})
 
     def rule_named(self, name: str) -> Rule:
@@ -212,7 +194,7 @@ class Rulebook:
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
         """Whether one of this policy's rules matches one part of a call, marks and sets aside."""
         call = subject.call
-        named = _names(rule, call.server, call.tool, call.agent, call.groups)
+        named = _is_about(rule, call.server, call.tool, call.agent, call.groups)
         return named and self._entries[rule.id].matches(subject, part)
 
     def hidden(self, server: str, tool: str, agent: str, hints: Hints, groups: tuple[str, ...] = ()) -> bool:
@@ -249,7 +231,7 @@ class Rulebook:
                 not has_parts and (match.table or match.column or (entry.effects and effect not in entry.effects))
             ):
                 continue
-            if _names(entry.rule, server, tool, agent, groups):
+            if _is_about(entry.rule, server, tool, agent, groups):
                 entries.append(entry)
                 if entry.final and not entry.reads_call and not (has_parts and entry.effects):
                     break
@@ -259,105 +241,6 @@ class Rulebook:
         if any(not any_glob(listed(entry.rule.match.tool or "*"), tool) for entry in entries):
             plan.matching = 2  # a rule names it as `server/tool`
         return plan
-
-    def _make_rulings(self, hold: str, costs: Costs, *evidence: Evidence) -> tuple[Ruling, Fork | None]:
-        """Follow the rules in order, and fork at each condition that they come to."""
-        made: list[tuple[list[Reached], Ruling]] = []
-        room = MAX_PASTS
-
-        def after(past: dict[Condition, bool]) -> Ruling | Fork:
-            nonlocal room
-            reached = [self.reached(found, past.get) for found in evidence]
-            if (condition := next((each.open for each in reached if each.open), None)) and (room := room - 1) > 0:
-                if_not, if_so = after(past | {condition: False}), after(past | {condition: True})
-                return if_not if if_not is if_so else Fork(condition, if_not, if_so)
-            if (ruling := next((ruling for same, ruling in made if same == reached), None)) is None:
-                made.append((reached, ruling := self._ruling(evidence, reached, dict(costs), hold)))
-            return ruling
-
-        tree = after({})
-        if room <= 0:
-            worst = max(evidence, key=lambda found: SEVERITY[found.effect])
-            why = f"the rules that match it tell more than {MAX_PASTS} cases of marks and sets apart"
-            return guard_ruling(worst.effect, worst.source, why), None
-        return made[0][1], tree if isinstance(tree, Fork) else None
-
-    def reached(self, found: Evidence, past: Past) -> Reached:
-        reached, lifts = Reached(), []
-        for name in found.rules:
-            entry = self._entries[name]
-            rule = entry.rule
-            if unmet := next((condition for condition, wanted in entry.conditions if past(condition) != wanted), None):
-                if past(unmet) is None:
-                    return Reached(open=unmet)
-                continue
-            if rule.disposition == "warn":
-                reached.warnings.append(rule)
-            elif rule.untrusted:
-                reached.untrusted = reached.untrusted or rule
-            elif rule.lifts:
-                lifts.append(rule)
-            else:
-                reached.rule = rule
-                break
-        name, disposition = (
-            (reached.rule.id, reached.rule.disposition) if reached.rule else ("default", self.policy.default)
-        )
-        if disposition != "allow" and can_be_lifted(reached.rule):
-            reached.lift = next((rule for rule in lifts if rule.lifts == name), None)
-        return reached
-
-    def _ruling(
-        self, evidence: Iterable[Evidence], reached: list[Reached], costs: dict[str, int | None], hold: str
-    ) -> Ruling:
-        parts = [self._part_ruling(found, each, costs) for found, each in zip(evidence, reached, strict=True)]
-        ruling = max(parts, key=lambda part: (bool(part.refusal), STRICTNESS[part.disposition], SEVERITY[part.effect]))
-        worst = max([ruling, *parts], key=lambda part: SEVERITY[part.effect])
-        ruling.effect, ruling.source = worst.effect, worst.source
-        ruling.costs = tuple({rule.id: (rule, cost) for part in parts for rule, cost in part.costs}.values())
-        ruling.cost = money.amount(sum(cost for _, cost in ruling.costs))
-        ruling.warnings = tuple({rule.id: rule for each in reached for rule in each.warnings}.values())
-        ruling.taints = tuple({mark: None for rule, _ in ruling.costs for mark in mark_names(rule.taints)})
-        ruling.remembers = tuple({name: None for rule, _ in ruling.costs for name in rule.remembers})
-        ruling.reviewers = tuple(rule.reviewers for rule, _ in ruling.costs if rule.reviewers)
-        ruling.reveal = all(part.rule and part.rule.reveal for part in parts)
-        if hold and ruling.disposition == "allow":
-            ruling.disposition, ruling.reason = "quarantine", hold
-        for each in reached:
-            _tighten(ruling, each.untrusted)
-        return ruling
-
-    def _part_ruling(self, found: Evidence, reached: Reached, costs: dict[str, int | None]) -> Ruling:
-        """A lift changes only the verdict. The limits, costs and undo of the rule that it lifts still apply."""
-        rule, lift = reached.rule, reached.lift
-        if rule is None:
-            ruling = Ruling("default", found.effect, found.source, self.policy.default, "")
-        else:
-            assert rule.disposition != "warn"
-            effect, source = _declared(rule.effect, found.effect, found.source)
-            ruling = Ruling(rule.id, effect, source, rule.disposition, rule.reason, rule=rule)
-        if lift:
-            ruling.rule_id, ruling.disposition, ruling.reason = lift.id, "allow", lift.reason
-        if ruling.disposition == "deny":
-            ruling.refusal = f"rule {rule.id}: deny" if rule else "default: no rule matched"
-        elif barred := [name for name in found.unmasked if not (rule and name in rule.unmask)]:
-            ruling.refusal = f"rule {ruling.rule_id}: `{barred[0]}` holds a placeholder, which it does not unmask"
-        elif rule and (cost := costs.get(rule.id, money.units(rule.cost_per_call))) is not None:
-            ruling.costs = ((rule, cost),)
-        elif rule:
-            ruling.refusal = f"rule {rule.id}: the cost `{rule.cost_from}` is missing, negative or not a number"
-        return ruling
-
-
-def _tighten(ruling: Ruling, rule: Rule | None) -> None:
-    """Give the ruling an untrusted rule's verdict, if that is stricter. A hold is still charged as before."""
-    if rule and not ruling.refusal and STRICTNESS[rule.disposition] > STRICTNESS[ruling.disposition]:
-        assert rule.disposition != "warn"
-        ruling.rule_id, ruling.disposition, ruling.reason = rule.id, rule.disposition, rule.reason
-        ruling.untrusted = True
-        if rule.disposition == "deny":
-            ruling.refusal, ruling.costs, ruling.cost = f"rule {rule.id}: deny", (), 0.0
-            ruling.taints = ruling.remembers = ()
 
 
 def unread(limit: str) -> str:
@@ -377,7 +260,7 @@ def _words_in(command: "SimpleCommand", shortlist: Shortlist) -> Found:
     return shortlist.search(dumps([command.text, command.aliases, command.paths]))
 
 
-def _names(rule: Rule, server: str, tool: str, agent: str, groups: tuple[str, ...]) -> bool:
+def _is_about(rule: Rule, server: str, tool: str, agent: str, groups: tuple[str, ...]) -> bool:
     match = rule.match
     return (
         match.server in (None, server)
@@ -385,16 +268,6 @@ def _names(rule: Rule, server: str, tool: str, agent: str, groups: tuple[str, ..
         and (match.agent is None or any_glob(listed(match.agent), agent))
         and (match.group is None or any(any_glob(listed(match.group), group) for group in groups))
     )
-
-
-def _declared(declared: Effect | None, found: Effect, source: str) -> tuple[Effect, str]:
-    """A server's claim, or the classifier's finding, may tighten a rule's effect but never loosen it."""
-    if declared is None:
-        return found, source
-    no_worse = source == "unclassified" or (found == "unknown" and declared == "write")
-    if no_worse or SEVERITY[found] <= SEVERITY[declared]:
-        return declared, "declared"
-    return found, "declared+tightened"
 
 
 def _cost(rule: Rule, args: dict[str, Any]) -> int | None:

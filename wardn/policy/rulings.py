@@ -11,6 +11,7 @@ from wardn.policy.subjects import Subject
 
 GUARD = "(guard)"  # stands as the rule of a call that a guard refused
 SEVERITY = {"read": 0, "write": 1, "unknown": 2, "destructive": 3}
+STRICTNESS = {"allow": 0, "quarantine": 1, "deny": 2}
 
 Costs = tuple[tuple[str, int | None], ...]  # what a call costs under each rule that reads a cost from it
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from wardn.policy.calls import Call
-from wardn.policy.rulebook import STRICTNESS, Rulebook
-from wardn.policy.rulings import Ruling, Rulings
+from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import STRICTNESS, Ruling, Rulings
 from wardn.policy.schema import listed
 
 

@@ -6,10 +6,11 @@ from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
 from wardn.policy import paths, risks
 from wardn.policy.calls import NOWHERE
+from wardn.policy.conclusions import can_be_lifted
 from wardn.policy.layers import Document, unused_id
 from wardn.policy.matching import INERT_ARGUMENTS
 from wardn.policy.patterns import escape_glob
-from wardn.policy.rulebook import Rulebook, can_be_lifted
+from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Policy, Rule
 from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Part, Subject
 
@@ -25,7 +26,7 @@ def rules_allowing(attempt: Attempt, policy: Policy, taken: set[str]) -> list[Do
     subject = book.subject(attempt)
     matches: list[tuple[str, Document]] = []
     for part, found in zip(subject.parts(), rulings.evidence or (), strict=True):
-        reached = book.reached(found, lambda condition: past.get(condition, False))
+        reached = book.conclusions.reached(found, lambda condition: past.get(condition, False))
         if reached.untrusted and reached.untrusted.disposition != "allow":
             raise WardnError(f"rule {reached.untrusted.id} is in .wardn.json; read it and run `wardn trust` first")
         rule = reached.rule
@@ -76,7 +77,7 @@ def _narrowings(subject: Subject, part: Part) -> list[Document]:
     if part.effect == "destructive":  # the same command must ask again once it would lose more
         effect["loses"] = risks.loss_of(subject, part).level
     command = effect | {"command": escape_glob(part.command.text)} if part.command else effect
-    return [*[command | {"path": found}] * bool(found), command, effect]
+    return [command | {"path": found}, command, effect] if found else [command, effect]
 
 
 def _takes(match: Document, policy: Policy, subject: Subject, part: Part) -> bool:
