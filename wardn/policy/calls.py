@@ -60,10 +60,12 @@ class Disk(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 MATCHING = 2
-"""The revision of matching. A change to matching raises it, and sets `Subject.matching` wherever it makes a difference.
+"""The revision of matching. A change to matching raises it, and calls `Subject.needs_revision` where that matters.
 
 A record keeps the revision that its verdict needed. If replay needs a later one, the call is from before the change.
 """
+
+READ_METHODS = {"resources": "resources/read", "prompts": "prompts/get"}  # by capability; governed as tools
 
 MAX_CONVERSATION = 200  # characters of its name
 

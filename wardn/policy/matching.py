@@ -7,7 +7,7 @@ every reading of the value passes. The other kind holds if any reading does. `no
 import re
 from typing import Any, NamedTuple
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 
 from wardn.base.jsontext import dumps, strings
 from wardn.policy import paths, risks
@@ -93,6 +93,7 @@ def seen_questions(rule: Rule, subject: Subject) -> list[Question]:
         if (wanted := _wants_seen(constraint)) is None:
             continue
         keys = name.split(".")
+        # Only a value that passes with the wanted answer, and fails with the other, has to be looked up.
         at_best, at_worst = (_value_test(constraint, sure, keys[-1], seen) for seen in (wanted, not wanted))
         values = _tested(
             values_at(subject.call.args, keys), paths.is_path_name(keys[-1]), _takes_lists_whole(constraint)
@@ -102,7 +103,7 @@ def seen_questions(rule: Rule, subject: Subject) -> list[Question]:
             continue
         every = sure == wanted
         texts = {text: None for value in open_values if at_best(value, subject) for text in _sought(value, every)}
-        sets = tuple(each for level in constraint.levels() for each in listed(level.seen))
+        sets = tuple(constraint.sets)
         if len(texts) <= MAX_SOUGHT:
             questions.append(Question(sets, list(texts), every, wanted))
         elif sure:
@@ -148,13 +149,10 @@ def needs_bases(match: Match) -> bool:
     """Whether a verdict may hang on the folders that relative paths start from."""
     patterns: list[Any] = listed(match.path) + listed(match.opens)
     for name, outer in match.args.items():
-        constraint: Constraint | UnsetType = outer
-        while constraint is not UNSET:
+        for constraint in outer.levels():
             patterns += [constraint.path_prefix and f"{constraint.path_prefix}/", *listed(constraint.glob)]
             if paths.is_path_name(name.rpartition(".")[2]):
-                patterns += [constraint.equals, *(constraint.in_ or ())]
-                patterns.append(constraint.regex)
-            constraint = constraint.not_
+                patterns += [constraint.equals, *(constraint.in_ or ()), constraint.regex]
     return any(
         isinstance(each, str) and "/" in each.removeprefix("**/") and not paths.is_url(each) for each in patterns
     )
@@ -188,6 +186,7 @@ def _argument_test(name: str, constraint: Constraint, sure: bool) -> Test:
 
 
 def _tested(values: list[Any], is_path: bool, whole: bool) -> list[Any]:
+    """The values one by one, with the paths that a string spells as JSON; or `whole`, as they are."""
     if whole:
         return values
     return _flatten(values + [inner for value in values if is_path and (inner := spelled(value))])
@@ -282,7 +281,9 @@ def _regex(pattern: str, sure: bool, is_path: bool) -> ValueTest:
         return lambda text, _: bool(search(text))
     if sure:
         return through_links(
-            pattern.removeprefix("^"), lambda text, _: all(map(search, {text, *paths.spellings(text, False)})), sure
+            pattern.removeprefix("^"),
+            lambda text, _: all(map(search, {text, *paths.spellings(text, compose=False)})),
+            sure,
         )
     like = "/" if _NAMES_ABSOLUTE_PATH.match(pattern) else "*/*" if _NAMES_FOLDER.search(pattern) else "*"
     in_any_case = search if _ASKS_FOR_CASE.search(pattern) else compile_regex(f"(?i){pattern}")

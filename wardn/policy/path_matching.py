@@ -120,7 +120,7 @@ def on_readings(
 
     def all_pass(text: str, subject: Subject) -> bool:
         found = []
-        for path in paths.spellings(text, False):
+        for path in paths.spellings(text, compose=False):
             found += readings(path, subject, subject.call.place)
         return bool(found) and all(map(test, found))
 
@@ -146,7 +146,7 @@ def on_readings(
         again = [*map(paths.folded, written)], _folded(place), in_any_case
         if again == (written, place, test) or not one_passes(subject, *again):
             return False
-        subject.matching = max(subject.matching, 2)
+        subject.needs_revision(2)
         return True
 
     return through_links(pattern, all_pass if sure else any_passes, sure)
@@ -212,7 +212,7 @@ def path_test(patterns: list[str], sure: bool, opened: bool = False) -> Test:
     def any_holds(found: list[str], globs: list[str], subject: Subject) -> bool:
         guesses = [guess for each in globs if is_glob(each) for guess in _expansions(each, file_names)]
         if guesses:
-            subject.matching = max(subject.matching, 2)  # they are made in any case
+            subject.needs_revision(2)  # since then, a guess ignores case
         return any(holds(path, subject) for path in found + guesses)
 
     return test

@@ -89,7 +89,12 @@ def names_tool(patterns: list[str], server: str, tool: str) -> bool:
 
 def literal_runs(pattern: str) -> list[str]:
     """The stretches of a glob that stand, as they are, in whatever it matches."""
-    return [run for run in re.split(r"[*?]", _BRACKETS.sub("*", pattern)) if run]
+    return [run for run in re.split(r"[*?]", without_sets(pattern)) if run]
+
+
+def without_sets(pattern: str) -> str:
+    """The glob with a `?` for each set in brackets."""
+    return _BRACKETS.sub("?", pattern)
 
 
 @functools.lru_cache(maxsize=8192)

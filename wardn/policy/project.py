@@ -32,6 +32,8 @@ MAX_BYTES = 1 << 20
 
 
 class Project:
+    """The three files of one project: the shared one, the copy of it that the person trusted, and their own."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._name = f"{root.name[:40]}-{hashlib.sha256(bytes(root)).hexdigest()[:16]}"
@@ -67,10 +69,7 @@ class Project:
         with naming(self.shared_file):
             if not self.shared_file.is_file() or self.shared_file.stat().st_size > MAX_BYTES:
                 raise WardnError(f"must be an ordinary file of at most {MAX_BYTES >> 20} MB")
-        document: Document = read_jsonc(self.shared_file, "policy")
-        with naming(self.shared_file):
-            check_shape(document)
-        return document
+        return _read_layer(self.shared_file)
 
     def trusted(self) -> Any:
         """The content that the person last trusted, with all that it extended; or None."""
@@ -79,10 +78,7 @@ class Project:
     def own(self) -> Document:
         if not self.own_file.exists():
             return {"format": "wardn-policy/1", "extends": "default", "rules": []}
-        document: Document = read_jsonc(self.own_file, "policy")
-        with naming(self.own_file):
-            check_shape(document)
-        return document
+        return _read_layer(self.own_file)
 
     def save(self, path: Path, document: Document) -> None:
         state_folder("projects", self._name)
@@ -103,6 +99,13 @@ def load_in_project(source: PolicySource, values: Mapping[str, str], hooks: bool
 
 def as_text(document: Any) -> str:
     return json.dumps(document, indent=2) + "\n"
+
+
+def _read_layer(path: Path) -> Document:
+    document: Document = read_jsonc(path, "policy")
+    with naming(path):
+        check_shape(document)
+    return document
 
 
 def _same(document: Any, trusted: Any) -> bool:

@@ -188,8 +188,7 @@ class Rulebook:
         return rule if rule and rule.disposition != "allow" and not lifted else None
 
     def subject(self, call: AnyCall) -> Subject:
-        sql = self.sql_tool(call.server, call.tool)
-        return Subject(call, None if sql else self.shell_argument(call.tool), sql)
+        return Subject(call, *self.code_arguments(call.server, call.tool))
 
     def matches(self, rule: Rule, subject: Subject, part: Part) -> bool:
         """Whether one of this policy's rules matches one part of a call, marks and sets aside."""
@@ -209,6 +208,11 @@ class Rulebook:
     def sql_tool(self, server: str, tool: str) -> SqlTool | None:
         return next((sql for glob, sql in self.policy.sql_tools.items() if names_tool([glob], server, tool)), None)
 
+    def code_arguments(self, server: str, tool: str) -> tuple[str | None, SqlTool | None]:
+        """Where the tool takes a command line, and where SQL. It takes at most one of them."""
+        sql = self.sql_tool(server, tool)
+        return None if sql else self.shell_argument(tool), sql
+
     def _shell_argument(self, tool: str) -> str | None:
         if any_glob(list(self.policy.sql_tools), tool):
             return None
@@ -220,8 +224,8 @@ class Rulebook:
     def _make_plan(
         self, server: str, tool: str, agent: str, groups: tuple[str, ...], hints: Hints, place: Place
     ) -> _Plan:
-        sql, effect = self.sql_tool(server, tool), hinted(hints).effect
-        shell_argument = None if sql else self.shell_argument(tool)
+        shell_argument, sql = self.code_arguments(server, tool)
+        effect = hinted(hints).effect
         has_parts = bool(shell_argument or sql)  # each with an effect of its own
         about_it = {entry for name in (tool, f"{server}/{tool}", None) for entry in self._by_tool.get(name, [])}
         entries = []

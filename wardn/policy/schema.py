@@ -48,6 +48,11 @@ class Constraint(_Strict):
         """This one, and what stands inside each `not`."""
         return [self] if self.not_ is UNSET else [self, *self.not_.levels()]
 
+    @property
+    def sets(self) -> list[str]:
+        """The sets that its `seen` operators name."""
+        return [name for level in self.levels() for name in listed(level.seen)]
+
 
 class Match(_Strict):
     """Which calls a rule is about. Every key that is given must hold; `{}` matches every call."""
@@ -76,8 +81,7 @@ class Match(_Strict):
 
     @property
     def sets(self) -> list[str]:
-        """The sets that its `seen` operators name."""
-        return [name for test in self.args.values() for level in test.levels() for name in listed(level.seen)]
+        return [name for test in self.args.values() for name in test.sets]
 
     @property
     def marks(self) -> dict[str, bool]:

@@ -164,6 +164,10 @@ class Subject:
             self._classification = classify(command, disk.answers) if disk and disk.answers else classify(command)
         return self._classification
 
+    def needs_revision(self, revision: int) -> None:
+        """Note that an earlier revision of matching might have found something else. See `MATCHING`."""
+        self.matching = max(self.matching, revision)
+
     def limit(self) -> str:
         """The limit, if any, that keeps the call's command line or SQL from being read whole."""
         if not self.sql:
@@ -264,7 +268,8 @@ class Subject:
                 inner = None if key in FILE_TEXT_ARGUMENTS else spelled(value)
                 for text in [value, *_paths_in(inner)] if inner else [value]:
                     if len(text) > MAX_PATH and text[:7].lower() == "file://":
-                        text, self.matching = paths.spellings(text, compose=False)[-1], max(self.matching, 2)
+                        text = paths.spellings(text, compose=False)[-1]
+                        self.needs_revision(2)
                     if len(text) <= MAX_PATH or (_may_shrink(text) and len(text := paths.normalise(text)) <= MAX_PATH):
                         others.append((key, text))
         self._texts = named, others

@@ -14,24 +14,16 @@ from wardn.policy.patterns import compile_regex, escape_glob
 from wardn.policy.schema import CONTENT_KEYS, SAID, UNTRUSTED_MARK, Constraint, Policy, Rule, listed, mark_names
 
 GLOB_KEYS = frozenset({"glob", "tool", "agent", "group", "from", *CONTENT_KEYS})
-LOOSENING_KEYS = frozenset(
+_LOOSENING_KEYS = frozenset(
     {"reveal", "unmask", "allow", "over", "lifts", "remembers", "clearances", "enabled"}
     | {"extends", "taint_scope", "exclude", "judge", "question_tools", "elicit"}
 )
 _DEFAULTS = {"format": "wardn-policy/1", "default": "deny", "rules": []}  # what a layer may leave to the one below
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+# The keys of a rule that act only on a call which it lets through.
 _RUNNING_ONLY = (
-    "bound",
-    "capture",
-    "inverse",
-    "cost_per_call",
-    "cost_from",
-    "charges",
-    "taints",
-    "remembers",
-    "reveal",
-    "unmask",
-    "reviewers",
+    *("bound", "capture", "inverse", "cost_per_call", "cost_from", "charges"),
+    *("taints", "remembers", "reveal", "unmask", "reviewers"),
 )
 
 
@@ -150,9 +142,13 @@ def _children(value: Any, kind: Any, place: str) -> Iterator[tuple[Any, Any, str
 
 def _meant(key: str, keys: list[str]) -> str:
     """People take such advice without a second look, so a key that lets more through is never offered."""
-    if nearest(key, keys, cutoff=0.5) in ("", *LOOSENING_KEYS):
+    if nearest(key, keys, cutoff=0.5) in ("", *_LOOSENING_KEYS):
         return "; see docs/policy.md for the keys"
-    return f"; did you mean {nearest(key, keys)!r}?"
+    return did_you_mean(key, keys)
+
+
+def did_you_mean(word: str, choices: list[str]) -> str:
+    return f"; did you mean {nearest(word, choices)!r}?" if choices else ""
 
 
 def nearest(word: str, choices: list[str], cutoff: float = 0) -> str:
@@ -200,7 +196,7 @@ class Brought:
         for names, known, verb in ((marks, self._marks, "taints"), (sets, self._sets, "remembers")):
             for name in names:
                 if name not in known:
-                    yield f"no rule's `{verb}` names {name!r}; did you mean {nearest(name, sorted(known))!r}?"
+                    yield f"no rule's `{verb}` names {name!r}{did_you_mean(name, sorted(known))}"
 
 
 def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
@@ -210,12 +206,10 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
             if getattr(rule, key):
                 yield key, f"means nothing on a {rule.disposition} rule, which lets no call through"
     if rule.lifts or rule.untrusted:
+        beside = "lifts" if rule.lifts else "untrusted"
         for key in (*_RUNNING_ONLY, "effect", "hide", "person"):
             if getattr(rule, key):
-                yield (
-                    key,
-                    f"means nothing beside `{'lifts' if rule.lifts else 'untrusted'}`, which changes only a verdict",
-                )
+                yield key, f"means nothing beside `{beside}`, which changes only a verdict"
     if rule.unmask and not policy.secrets.personal:
         yield "unmask", "needs `secrets.personal`, since only personal data is ever unmasked"
     if nested := next((name for name in rule.unmask if "." in name), None):
@@ -226,8 +220,8 @@ def _rule_problems(rule: Rule, policy: Policy) -> Iterator[tuple[str, str]]:
         yield "hide", "hides whole tools, so the rule may match only on server, tool, agent and effect"
     for name in listed(rule.charges):
         if name not in policy.budgets:
-            advice = f"did you mean {nearest(name, list(policy.budgets))!r}?" if policy.budgets else "add it there"
-            yield "charges", f"{name!r} is not in `budgets`; {advice}"
+            advice = did_you_mean(name, list(policy.budgets)) or "; add it there"
+            yield "charges", f"{name!r} is not in `budgets`{advice}"
     yield from _host_problems(match.host, "match.host")
     yield from _sql_name_problems(listed(match.table), "match.table")
     yield from _sql_name_problems(listed(match.column), "match.column")

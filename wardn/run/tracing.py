@@ -19,6 +19,7 @@ from wardn.base.version import __version__
 from wardn.core.commands import DRAFT, Command, Finish, Forward, Refuse, Write
 from wardn.core.recorded import RecordedCall
 from wardn.core.records import Approval, Attempt, Message, Result
+from wardn.policy.calls import READ_METHODS
 
 BACKLOG = 10_000  # spans that may wait for the thread, and as many for the receiver; further ones are dropped
 MOST_UNREPORTED = 1000
@@ -28,7 +29,6 @@ LOAD_S = 5.0  # at the end of a very short run, for the SDK to finish loading
 LAST_EXPORT_S = 1.0
 
 _EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
-_OWN_METHODS = ("resources/read", "prompts/get")
 
 
 class _Span(msgspec.Struct, gc=False):
@@ -150,7 +150,7 @@ def _record(tracer: Any, span: _Span, run_key: str) -> None:
     with contextlib.suppress(ValueError):
         carrier = {name: value for name, value in span.parent.items() if isinstance(value, str)}
         parent = TraceContextTextMapPropagator().extract(carrier, parent)
-    is_tool = attempt.tool not in _OWN_METHODS
+    is_tool = attempt.tool not in READ_METHODS.values()
     texts = {
         "gen_ai.operation.name": "execute_tool" * is_tool,
         "gen_ai.tool.name": attempt.tool * is_tool,

@@ -9,19 +9,18 @@ import msgspec
 from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
 from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, screened, walk
-from wardn.policy.calls import Call, Disk
+from wardn.policy.calls import READ_METHODS, Call, Disk
 from wardn.policy.patterns import is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
 from wardn.policy.templates import arguments_in
-from wardn.policy.validation import nearest
+from wardn.policy.validation import did_you_mean
 
 if TYPE_CHECKING:
     from wardn.policy.authoring.survey import Catalog
 
 _VERDICTS = {"allow": "allowed", "hold": "held", "refuse": "refused"}
 _NEEDS_TOOL = "needs a `tool`, since the rule's own is a pattern"
-PROTOCOL_TOOLS = ("resources/read", "prompts/get")
 
 
 class Finding(msgspec.Struct):
@@ -41,21 +40,19 @@ def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -
     found = [Finding(rule.id, "dead", problem) for rule, problem in dead_rules(book) if places[rule.id] < len(own)]
     for rule in own:
         found += [Finding(rule.id, "example", problem) for problem in _example_problems(rule, book)]
-        found += [Finding(rule.id, "tool", problem) for problem in (_tool_problems(rule, catalog) if catalog else ())]
+        found += [Finding(rule.id, "tool", problem) for problem in _tool_problems(rule, catalog)]
     for rule in policy.rules:
         found += [
             Finding(rule.id, "example", problem) for problem in _verdict_problems(rule.examples, rule.match, book)
         ]
     found.sort(key=lambda finding: places[finding.rule])
     found += [Finding("", "example", problem) for problem in _verdict_problems(policy.examples, Match(), book)]
-    for clearance in policy.clearances if catalog else ():
+    for clearance in policy.clearances:
         cleared = Rule(id="", match=Match(tool=clearance.tools), disposition="allow", reason="")
         for problem in _tool_problems(cleared, catalog):
             found.append(Finding("", "tool", f"the clearance of job {clearance.job}: {problem}"))
     found += [Finding("", "dead", problem) for problem in _idle_settings(policy)]
-    return found + [
-        Finding("", "tool", problem) for problem in (_sql_tool_problems(policy, catalog) if catalog else ())
-    ]
+    return found + [Finding("", "tool", problem) for problem in _sql_tool_problems(policy, catalog)]
 
 
 def _idle_settings(policy: Policy) -> Iterator[str]:
@@ -77,22 +74,23 @@ def count_examples(policy: Policy) -> int:
 
 def _call(example: Example, match: Match, policy: Policy) -> Call | None:
     """None if neither the example nor its rule names one tool."""
-    assumed = (
-        ["Bash"]
-        if match.command or ("command" in example.args and (match.loses or match.sends or match.secret or match.opens))
-        else list(policy.sql_tools)
-        if match.table or match.column
-        else ["example"]
-    )
-    tool = example.tool or next((tool for tool in listed(match.tool) or assumed if not is_glob(tool)), None)
+    tools = listed(match.tool) or _assumed_tools(example, match, policy)
+    tool = example.tool or next((tool for tool in tools if not is_glob(tool)), None)
     server = example.server if example.server is not None else match.server or ""
-    if tool and "/" in tool and not example.tool and tool not in PROTOCOL_TOOLS:
+    if tool and "/" in tool and not example.tool and tool not in READ_METHODS.values():
         server, tool = tool.split("/", 1)
     if not tool:
         return None
     disk = example.loses and Disk(supposed=example.loses)
     call = Call(server, tool, example.args, example.agent, example.annotations, disk=disk, groups=example.groups)
     return screened(call, policy)
+
+
+def _assumed_tools(example: Example, match: Match, policy: Policy) -> list[str]:
+    """For a rule that names none."""
+    if match.command or ("command" in example.args and (match.loses or match.sends or match.secret or match.opens)):
+        return ["Bash"]
+    return list(policy.sql_tools) if match.table or match.column else ["example"]
 
 
 def _past(example: Example) -> Supposed:
@@ -113,13 +111,13 @@ def _verdict_problems(examples: Verdicts | None, match: Match, book: Rulebook) -
 
 def _sql_tool_problems(policy: Policy, catalog: "Catalog") -> Iterator[str]:
     offered = [(server, *each) for server, tools in catalog.items() for each in tools.items()]
-    for pattern, sql in policy.sql_tools.items():
+    for pattern, sql in policy.sql_tools.items() if catalog else ():
         found = [(name, tool) for server, name, tool in offered if names_tool([pattern], server, name)]
         if not found:
-            yield f"sql_tools: no server has a tool {pattern!r}{_advice(pattern, [name for _, name, _ in offered])}"
+            yield f"sql_tools: no server has a tool {pattern!r}{did_you_mean(pattern, [name for _, name, _ in offered])}"
         for name, tool in found:
             if tool.arguments and sql.argument not in tool.arguments:
-                advice = _advice(sql.argument, sorted(tool.arguments))
+                advice = did_you_mean(sql.argument, sorted(tool.arguments))
                 yield f"sql_tools: {name} has no argument {sql.argument!r}{advice}"
 
 
@@ -154,9 +152,11 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
 
 
 def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
+    if not catalog:
+        return
     match = rule.match
     if match.server is not None and match.server not in catalog:
-        yield f"there is no server {match.server!r}{_advice(match.server, list(catalog))}"
+        yield f"there is no server {match.server!r}{did_you_mean(match.server, list(catalog))}"
         return
     offered = [(server, tool) for server in catalog if match.server in (None, server) for tool in catalog[server]]
     matched: dict[tuple[str, str], None] = {}
@@ -165,7 +165,7 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
         matched |= dict.fromkeys(found)
         if not found and match.tool:
             nobody = f"server {match.server} has no" if match.server else "no server has a"
-            yield f"{nobody} tool {pattern!r}{_advice(pattern, [tool for _, tool in offered])}"
+            yield f"{nobody} tool {pattern!r}{did_you_mean(pattern, [tool for _, tool in offered])}"
     schemas = [catalog[server][tool].arguments for server, tool in matched]
     if schemas and all(schemas):  # a tool that names no argument may take any
         known = sorted(frozenset().union(*schemas))
@@ -173,14 +173,10 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
         priced = [rule.cost_from.partition(".")[0]] if rule.cost_from else []
         for name in dict.fromkeys((*tested, *priced, *rule.unmask, *arguments_in(rule.remembers))):
             if name not in known:
-                yield f"none of its tools has an argument {name!r}{_advice(name, known)}"
+                yield f"none of its tools has an argument {name!r}{did_you_mean(name, known)}"
     for own in dict.fromkeys(server for server, _ in matched):
         for place, other, tool, _ in recipe_calls(rule):
             if (server := other or own) not in catalog:
-                yield f"there is no server {server!r} for its `{place}`{_advice(server, list(catalog))}"
+                yield f"there is no server {server!r} for its `{place}`{did_you_mean(server, list(catalog))}"
             elif tool not in catalog[server]:
-                yield f"server {server} has no tool {tool!r} for its `{place}`{_advice(tool, list(catalog[server]))}"
-
-
-def _advice(word: str, choices: list[str]) -> str:
-    return f"; did you mean {nearest(word, choices)!r}?" if choices else ""
+                yield f"server {server} has no tool {tool!r} for its `{place}`{did_you_mean(tool, list(catalog[server]))}"

@@ -16,13 +16,20 @@ from wardn.base.jsontext import dumps
 from wardn.policy import paths
 from wardn.policy.calls import Call
 from wardn.policy.matching import compile_tests
-from wardn.policy.patterns import any_glob, compile_glob, compile_word_glob, escape_glob, is_glob, stays_in_words
+from wardn.policy.patterns import (
+    any_glob,
+    compile_glob,
+    compile_word_glob,
+    escape_glob,
+    is_glob,
+    stays_in_words,
+    without_sets,
+)
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import CONTENT_KEYS, RISK_KEYS, Constraint, Match, Rule, listed
 from wardn.policy.shortlist import Shortlist
 from wardn.policy.subjects import Part, Subject
 
-_BRACKETS = re.compile(r"\[!?\]?[^\]]*\]")
 _OPERATORS = Constraint.__struct_fields__
 
 
@@ -98,7 +105,7 @@ def _is_impossible(name: str, constraint: Constraint, sure: bool) -> bool:
         return True
     if constraint.exists is False and _needs_value(constraint):
         return True
-    if constraint.not_ is not UNSET and _implies(name, _without_not(constraint), constraint.not_):
+    if constraint.not_ is not UNSET and _implies(name, replace(constraint, not_=UNSET), constraint.not_):
         return True
     values = _finite(constraint)
     # Where a path leads depends on the server's folders, which only a run knows.
@@ -183,11 +190,11 @@ def _glob_covers(outer: str, inner: str) -> bool:
     if outer == inner or not is_glob(inner):
         return outer == inner or bool(compile_glob(outer)(inner))
     # Read as text, the wildcards of `inner` can only fall within a `*` of `outer`.
-    return not set(outer) & {"?", "["} and bool(compile_glob(outer)(_BRACKETS.sub("?", inner)))
+    return not set(outer) & {"?", "["} and bool(compile_glob(outer)(without_sets(inner)))
 
 
 def _implies(name: str, narrow: Constraint, wide: Constraint) -> bool:
-    if Match(args={name: wide}).sets:
+    if wide.sets:
         return wide == narrow
     if (values := _finite(narrow)) is not None:
         if (allowed := _finite(wide)) is not None and not all(value in allowed for value in values):
@@ -220,17 +227,14 @@ def _inside(folder: Any) -> str:
 
 
 def _finite(constraint: Constraint) -> list[Any] | None:
-    return (
-        [constraint.equals] if constraint.equals is not UNSET else None if constraint.in_ is UNSET else constraint.in_
-    )
+    """All the values that it takes, if it lists them."""
+    if constraint.equals is not UNSET:
+        return [constraint.equals]
+    return None if constraint.in_ is UNSET else constraint.in_
 
 
 def _needs_value(constraint: Constraint) -> bool:
     return any(getattr(constraint, key) is not UNSET for key in _OPERATORS if key not in ("exists", "not_"))
-
-
-def _without_not(constraint: Constraint) -> Constraint:
-    return Constraint(**{key: getattr(constraint, key) for key in _OPERATORS if key != "not_"})
 
 
 def _passes(name: str, constraint: Constraint, value: Any, sure: bool) -> bool:

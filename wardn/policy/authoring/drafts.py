@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from wardn.policy.layers import Document
 from wardn.policy.loading import read_document
 from wardn.policy.patterns import escape_glob, names_tool
 from wardn.policy.schema import Rule, listed
@@ -13,8 +14,6 @@ from wardn.policy.subjects import hinted
 
 if TYPE_CHECKING:
     from wardn.policy.authoring.survey import Catalog, Offered
-
-Document = dict[str, Any]
 
 RECIPE_KEYS = ("capture", "inverse")
 

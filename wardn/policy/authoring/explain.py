@@ -191,7 +191,7 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
             some = f"it names no {key}, or one that is not surely" if sure else f"no {key} in it is"
             return f"{some} {_some(getattr(match, key))}"
     if match.sets and not past.answer(rule, subject):
-        tests = {name: test for name, test in match.args.items() if Match(args={name: test}).sets}
+        tests = {name: test for name, test in match.args.items() if test.sets}
         return f"with what the agent has seen, the arguments fail {_json(tests)}"
     return ""
 

@@ -16,11 +16,11 @@ from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Result
 from wardn.guards import placeholders
 from wardn.policy import paths
-from wardn.policy.authoring.drafts import RECIPE_KEYS, Document, denying_all_but, preset_recipe
+from wardn.policy.authoring.drafts import RECIPE_KEYS, denying_all_but, preset_recipe
+from wardn.policy.layers import Document
 from wardn.policy.patterns import escape_glob
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import SEVERITY
-from wardn.policy.schema import Policy
 from wardn.policy.subjects import FOLDER_ARGUMENTS, WORD_ARGUMENTS
 from wardn.policy.validation import parse_policy
 
@@ -137,8 +137,7 @@ def draft_from_ledger(ledger: Ledger) -> Document:
             attempt = item.attempt
             # To a rule, a dot in a name is a step inward, so such an argument cannot be tested.
             attempt.args = {name: value for name, value in attempt.args.items() if "." not in name}
-            sql = book.sql_tool(attempt.server, attempt.tool)
-            shell_argument = None if sql else book.shell_argument(attempt.tool)
+            shell_argument, sql = book.code_arguments(attempt.server, attempt.tool)
             code = attempt.args.get(sql.argument if sql else shell_argument or "")
             names, command = frozenset(attempt.args), _command_pattern(code)
             shapes = groups.setdefault((attempt.server, attempt.tool), {})
@@ -174,7 +173,7 @@ def _let_through(ledger: Ledger) -> Iterator[RecordedCall | Reload]:
 
 def _in_force(document: Document, values: dict[str, str]) -> tuple[Rulebook, dict[str, Document]]:
     """A recorded policy, and each of its rules' recipes. The draft has no variables, so they are filled in."""
-    policy: Policy = parse_policy(document, values)
+    policy = parse_policy(document, values)
     rules = msgspec.to_builtins(policy.rules) if policy.vars else document["rules"]
     return Rulebook(policy), {rule["id"]: {key: rule[key] for key in RECIPE_KEYS if rule.get(key)} for rule in rules}
 

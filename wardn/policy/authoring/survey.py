@@ -11,10 +11,9 @@ from wardn.base.terminal import waiting
 from wardn.mcp.client import Client, open_server
 from wardn.mcp.config.spec import ServerSpec
 from wardn.mcp.wire.messages import member
-from wardn.policy.calls import READ_ONLY, Hints
+from wardn.policy.calls import READ_METHODS, READ_ONLY, Hints
 
 T = TypeVar("T")
-READS = {"resources": "resources/read", "prompts": "prompts/get"}  # governed as tools of these names
 
 
 class Offered(msgspec.Struct):
@@ -58,7 +57,7 @@ def ask_each(specs: Sequence[ServerSpec], question: Callable[[Client], Awaitable
 
 async def _offers(server: Client) -> dict[str, Offered]:
     tools = {tool["name"]: _offered(tool) for tool in await server.list_tools() if tool["name"]}
-    return tools | {name: Offered(READ_ONLY) for kind, name in READS.items() if server.link.offers(kind)}
+    return tools | {name: Offered(READ_ONLY) for kind, name in READ_METHODS.items() if server.link.offers(kind)}
 
 
 def _offered(tool: dict[str, Any]) -> Offered:
