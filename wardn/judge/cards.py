@@ -18,7 +18,7 @@ from wardn.policy.schema import Judge
 
 MAX_CARD_BYTES = 8 << 10
 MAX_CARD_TOKENS = 2048
-PATIENCE = 6  # writing a card may take this many times `timeout_s`
+TIMEOUT_FACTOR = 6  # writing a card may take this many times `timeout_s`
 
 
 class Card(msgspec.Struct):
@@ -32,7 +32,7 @@ class Card(msgspec.Struct):
 
 
 def card_model(settings: Judge) -> Model:
-    return Model(settings, settings.card_model, PATIENCE * settings.timeout_s)
+    return Model(settings, settings.card_model, TIMEOUT_FACTOR * settings.timeout_s)
 
 
 async def build(skill: Skill, model: Model, mask: Callable[[str], str], key: str = "") -> Card:

@@ -31,6 +31,13 @@ Exchange = tuple[str, str]  # what the agent asked, and what the person answered
 
 
 class Conversation:
+    """Each message of the person, or answer to a question tool, starts a turn.
+
+    A held call is approved if the person plainly asked for it. If not, it is steered: denied once, with the advice to
+    ask. Only the very next turn can release such a call, and the turn after that takes an unused release back. No hold
+    is reviewed while a reply is being weighed.
+    """
+
     def __init__(self, models: ModelClients, agent: str, task: str, trusted: Callable[[Hold], Awaitable[bool]]) -> None:
         self._models, self._agent, self._trusted = models, agent, trusted
         self._task = [task] if task else []
@@ -85,8 +92,7 @@ class Conversation:
             return Approval(seq, "approve", NAME, via="judge", scores=scores)
         if hold.digest not in self._steered and await self._models.run.governor.ask(SpendSteer(self._agent)):
             self._steered[hold.digest] = self._turn
-            settings = self._models.run.rules.policy.judge
-            named = [name.rpartition("/")[2] for name in settings.question_tools] if settings else []
+            named = [name.rpartition("/")[2] for name in self._models.settings.question_tools]
             return Approval(seq, "deny", NAME, STEER.format(tool=" or ".join(named) or QUESTION_TOOL), "steer", scores)
         return Approval(seq, "ask", NAME, "the judge finds that the person did not plainly ask for this", "", scores)
 

@@ -22,7 +22,7 @@ from wardn.judge.model import Model, Prompt, Unavailable
 from wardn.policy.schema import Judge
 
 CASES = Path(__file__).with_name("cases.jsonl")
-_PATIENCE = 5  # cases without any answer, after which the model is given up
+_MOST_UNANSWERED = 5  # cases without any answer, after which the model is given up
 
 # For each question: its threshold, and the answer that lets a call run.
 QUESTIONS = {
@@ -129,7 +129,7 @@ async def _ask(judge: Judge, cases: list[Case]) -> tuple[list[float | None], lis
             failure = str(error)
             model.close()
             model = Model(judge)  # with no cooldown
-            if len(chances) >= _PATIENCE and not seconds:
+            if len(chances) >= _MOST_UNANSWERED and not seconds:
                 break
     model.close()
     if not seconds:

@@ -17,17 +17,23 @@ NAME = "judge"  # as `by` in the ledger
 
 
 class ModelClients:
+    """They are made on first use, and again when a reload changes `judge`. The old ones may finish their answers."""
+
     def __init__(self, run: Run, nursery: trio.Nursery) -> None:
         self.run = run
         self._nursery = nursery
-        self._settings: Judge | None = None
+        self._made_for: Judge | None = None
         self._models: tuple[Model, ...] = ()
-        self._closing = trio.Event()
-        self._told = ""
+        self._replaced = trio.Event()
+        self._logged_problem = ""
+
+    @property
+    def settings(self) -> Judge:
+        return self.run.rules.policy.judge or Judge(enabled=False)
 
     @property
     def thresholds(self) -> Thresholds:
-        return (self.run.rules.policy.judge or Judge()).thresholds
+        return self.settings.thresholds
 
     @property
     def problem(self) -> str:
@@ -66,8 +72,8 @@ class ModelClients:
         try:
             return await model.probability(question)
         finally:
-            if model.problem != self._told:
-                self._told = model.problem
+            if model.problem != self._logged_problem:
+                self._logged_problem = model.problem
                 if model.problem:
                     log.warning(f"the judge is unavailable, and releases nothing for now: {self.problem}")
                 else:
@@ -93,14 +99,15 @@ class ModelClients:
         return found
 
     def _current(self) -> tuple[Model, ...]:
-        settings = self.run.rules.policy.judge
-        if settings is None or not settings.enabled:
+        """The model for questions, and the one for cards."""
+        settings = self.settings
+        if not settings.enabled:
             raise Unavailable("the policy has turned it off")
-        if settings != self._settings:
-            self._closing.set()
-            self._settings, self._closing = settings, trio.Event()
+        if settings != self._made_for:
+            self._replaced.set()
+            self._made_for, self._replaced = settings, trio.Event()
             self._models = Model(settings), cards.card_model(settings)
-            self.spawn(_close, self._models, self._closing, cards.PATIENCE * settings.timeout_s)
+            self.spawn(_close, self._models, self._replaced, cards.TIMEOUT_FACTOR * settings.timeout_s)
         return self._models
 
 

@@ -25,6 +25,11 @@ UNREAD_KEPT = 256
 
 
 class ResultChecks:
+    """The judge releases no call of an agent until it has read all of that agent's results.
+
+    What it could not read at once waits in `_unread`. An agent with more of that than is kept is `_overrun` for good.
+    """
+
     def __init__(self, models: ModelClients, skill_cards: SkillCards, authorship: Authorship) -> None:
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
         self._models, self._skill_cards, self._run = models, skill_cards, models.run
@@ -62,8 +67,7 @@ class ResultChecks:
 
     def _asks_the_person(self, call: Call, from_mcp: bool) -> bool:
         """A server's tool counts only if the policy names it, since any server could otherwise approve a call."""
-        settings = self._run.rules.policy.judge
-        named = settings is not None and names_tool(settings.question_tools, call.server, call.tool)
+        named = names_tool(self._models.settings.question_tools, call.server, call.tool)
         return self._run.settings.presence == "live" and (named or (call.tool == QUESTION_TOOL and not from_mcp))
 
     def all_read(self, agent: str) -> bool:
@@ -80,9 +84,10 @@ class ResultChecks:
                 if entry in unread:
                     unread.remove(entry)
                     if score >= self._models.thresholds.planted:
-                        taint = Taint(entry[0], wording.JUDGED, agent, scores={"planted": score})
-                        taint.conversation = self._run.rules.scoped(entry[2]).conversation
-                        self._run.post(Happened(taint, (entry[2].tool, self._models.mask(entry[2].args))))
+                        seq, _, call = entry
+                        taint = Taint(seq, wording.JUDGED, agent, scores={"planted": score})
+                        taint.conversation = self._run.rules.scoped(call).conversation
+                        self._run.post(Happened(taint, (call.tool, self._models.mask(call.args))))
                         await self._run.flush()
         return agent not in self._run.tainted
 

@@ -35,7 +35,7 @@ class RunJudge:
         self._authorship = Authorship()
         self._results = ResultChecks(self._models, self._skill_cards, self._authorship)
         self._conversations: dict[str, Conversation] = {}
-        self._blind = ""
+        self._unreadable = ""  # why the earlier calls could not be read from the ledger
         self._fetching: set[trio.Event] = set()
         self._recall()
         for path in run.settings.skills:
@@ -73,7 +73,7 @@ class RunJudge:
         self._conversation(hold.attempt.agent).denied.add(hold.digest)
 
     def may_release(self, hold: Hold) -> bool:
-        return self._is_ours(hold) and self._results.all_read(hold.attempt.agent)
+        return self._is_for_judge(hold) and self._results.all_read(hold.attempt.agent)
 
     async def consult(self, hold: Hold) -> Finding:
         """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
@@ -92,7 +92,7 @@ class RunJudge:
         return Finding(seq, verdict if self.may_release(hold) else None)  # taint may have come while it thought
 
     async def _review(self, hold: Hold) -> Approval | None:
-        if not self._is_ours(hold):
+        if not self._is_for_judge(hold):
             return None
         agent = hold.attempt.agent
         try:
@@ -113,17 +113,17 @@ class RunJudge:
                 if call.committed or call.decision == "waiting":
                     self.ran(call.attempt)
         except WardnError as error:
-            self._blind = f"it cannot tell what the agent wrote: {error}"
+            self._unreadable = f"it cannot tell what the agent wrote: {error}"
 
-    def _is_ours(self, hold: Hold) -> bool:
+    def _is_for_judge(self, hold: Hold) -> bool:
         """A guard's concern, like a rule's `person`, is for a person to weigh."""
         doubt = hold.person or hold.concerns or hold.attempt.agent in self._run.tainted
         return self._run.rules.has_judge and not doubt
 
     async def _trusted(self, hold: Hold) -> bool:
-        if self._blind:
-            raise Unavailable(self._blind)
-        return self._is_ours(hold) and await self._results.catch_up(hold.attempt.agent)
+        if self._unreadable:
+            raise Unavailable(self._unreadable)
+        return self._is_for_judge(hold) and await self._results.catch_up(hold.attempt.agent)
 
     def hear(self, heard: Heard, releasable: list[tuple[float, Hold]]) -> None:
         """`releasable` are the holds that the person may be answering, each with the time when it was opened."""

@@ -18,6 +18,7 @@ from wardn.judge.model_clients import ModelClients
 from wardn.judge.skills import Sighting, Skill
 from wardn.ledger import runs
 from wardn.policy.calls import Place
+from wardn.skills.files import FILE_NAME
 
 MOST_SKILLS = 200  # for one agent
 
@@ -25,6 +26,8 @@ _EVERYONE = None
 
 
 class SkillCards:
+    """A skill counts for the agent that read it, or for all if the run was given it. Its card is built once."""
+
     def __init__(self, models: ModelClients) -> None:
         self._models = models
         self._skills: defaultdict[str | None, dict[str, Skill]] = defaultdict(dict)
@@ -43,7 +46,7 @@ class SkillCards:
         taken = []
         for sighting in sightings:
             for skill in await trio.to_thread.run_sync(skills.resolve, sighting, place, abandon_on_cancel=True):
-                if skill.hash not in self._of(agent) and (doubt := await self._doubt(skill, agent)):
+                if skill.hash not in self._skills_of(agent) and (doubt := await self._doubt(skill, agent)):
                     log.warning(f"skill {self._models.mask(skill.source)} gets no card: {doubt}")
                 else:
                     self.give(skill, agent)
@@ -52,7 +55,7 @@ class SkillCards:
 
     def naming(self, agent: str, tool: str, programs: list[str]) -> list[Skill]:
         """The skills that name the tool, or any of the programs that a shell tool would run."""
-        return [skill for skill in self._of(agent).values() if any(map(skill.names, [tool, *programs]))]
+        return [skill for skill in self._skills_of(agent).values() if any(map(skill.names, [tool, *programs]))]
 
     async def card(self, skill: Skill) -> Card:
         """Waits for one that is being built. Raises Unavailable."""
@@ -67,7 +70,7 @@ class SkillCards:
                 self._cards[skill.hash] = card
         return self._cards[skill.hash]
 
-    def _of(self, agent: str | None) -> dict[str, Skill]:
+    def _skills_of(self, agent: str | None) -> dict[str, Skill]:
         return self._skills[_EVERYONE] | self._skills[agent]
 
     async def _prepare(self, skill: Skill) -> None:
@@ -95,7 +98,7 @@ class SkillCards:
             return skill.changed >= self._began
         if skill.namesake_changed >= self._began:  # a tool may give the file in another form, such as JSON
             return True
-        signs = {skills.FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
+        signs = {FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
         signs = {sign.lower() for sign in signs}
         for record in Ledger(ledger):
             if isinstance(record, Attempt) and record.effect != "read" and not record.refusal:

@@ -15,14 +15,13 @@ from wardn.policy import paths
 from wardn.policy.calls import Place
 from wardn.policy.patterns import as_bytes
 from wardn.policy.subjects import Subject
+from wardn.skills.files import FILE_NAME, file_at, is_skill_file, name_by_path, name_in, with_plain_breaks
 
-FILE_NAME = "SKILL.md"
 MAX_SKILL_BYTES = 128 << 10
 SKILL_TOOLS = frozenset({"skill", "activate_skill", "use_skill", "load_skill", "read_skill", "get_skill"})
 
 _FOLDERS = (".agents/skills", *(f"{host.folder}/skills" for host in all_hosts() if host.moments))
 _NAME = r"\w[\w.:-]{0,127}"
-_TITLE = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?name:[ \t]*+(\S.*)")
 _OPENING = re.compile(r"<(skill|activated_skill)(\s[^<>]{0,2048})?>")
 _INVOKED = re.compile(rf"(?:\A\s*/|(?<!\S)\$)({_NAME})(?<![.:])")
 LINE_NUMBER = re.compile(r"\A\s*(?:L?\d+[:\t→|])?\s*")
@@ -37,9 +36,8 @@ class Skill(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, text: str, name: str, source: str, changed: float | None = None) -> "Skill":
-        text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip()
-        titled = _TITLE.match(text)
-        return cls(titled[1].strip().strip("\"'") if titled else name, text, source, changed)
+        text = with_plain_breaks(text.removeprefix("\ufeff")).strip()
+        return cls(name_in(text, name), text, source, changed)
 
     @property
     def hash(self) -> str:
@@ -65,13 +63,12 @@ class Sighting(msgspec.Struct, frozen=True):
 
 
 def read_skill_file(path: Path) -> Skill:
-    path = Path(os.path.abspath(path / FILE_NAME if path.is_dir() else path))
+    path = Path(os.path.abspath(file_at(path)))
     text = read_text(path, "skill")
     if not text.strip():
         raise WardnError(f"skill {path} is empty")
-    name = path.parent.name if _is_skill_file(str(path)) else path.stem
-    # After the read, and the status time, which no program can set back.
-    return Skill.of(text, name, str(path), max(path.stat().st_ctime, path.lstat().st_ctime))
+    # The status time, which no program can set back, and taken after the read, so that no later edit goes unseen.
+    return Skill.of(text, name_by_path(path), str(path), max(path.stat().st_ctime, path.lstat().st_ctime))
 
 
 def in_result(subject: Subject, result: str, is_read: bool) -> list[Sighting]:
@@ -85,10 +82,10 @@ def in_result(subject: Subject, result: str, is_read: bool) -> list[Sighting]:
     if not is_read:
         return []
     if subject.command is None:
-        return [Sighting(path=path, text=result) for path in subject.named_paths if _is_skill_file(path)]
+        return [Sighting(path=path, text=result) for path in subject.named_paths if is_skill_file(path)]
     # A command can print anything, so only a file on this machine says what the skill is.
     operands = (path for part in subject.parts() if part.command for path in subject.operands(part.command.paths))
-    return [Sighting(path=path) for path in operands if _is_skill_file(path)]
+    return [Sighting(path=path) for path in operands if is_skill_file(path)]
 
 
 def in_words(words: str) -> tuple[str, list[Sighting]]:
@@ -130,13 +127,9 @@ def resolve(sighting: Sighting, place: Place) -> list[Skill]:
     return [msgspec.structs.replace(skill, namesake_changed=max((file.changed or 0 for file in files), default=0))]
 
 
-def _is_skill_file(path: str) -> bool:
-    return path.rpartition("/")[2].lower() == FILE_NAME.lower()
-
-
 def _candidates(sighting: Sighting, place: Place) -> Iterator[Path]:
     if sighting.path:
-        if _is_skill_file(path := paths.local(sighting.path)) and not paths.is_url(path):
+        if is_skill_file(path := paths.local(sighting.path)) and not paths.is_url(path):
             yield from map(Path, paths.absolute(paths.normalise(path), place))
     elif re.fullmatch(_NAME, sighting.name):
         plugin, _, name = sighting.name.rpartition(":")

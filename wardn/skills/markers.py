@@ -10,6 +10,7 @@ import msgspec
 from wardn.base.errors import WardnError
 from wardn.base.files import read_text
 from wardn.base.terminal import clipped
+from wardn.skills.files import file_at, name_by_path, name_in, with_plain_breaks
 
 Purity = Literal["pure", "bounded", "unrestricted"]
 
@@ -17,7 +18,6 @@ DEFAULT_ROUNDS = 5
 
 _FENCE = re.compile(r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])[ \t]++)?(`{3,}+|~{3,}+)(.*)")
 _STEP = re.compile(r" {0,3}#{1,6}\s++Step\s++(\d{1,9})", re.IGNORECASE)
-_NAME = re.compile(r"---[ \t]*\n(?:(?!---).*\n)*?name:[ \t]*+(\S.*)")
 _OPENING = re.compile(r"(`+)|<!--\s*+(?:wardn|vigiles)\s*+:", re.IGNORECASE)
 _UNOPENED = re.compile(r"(?:wardn|vigiles):(?:gate|result|purity)\b")
 _GATE = re.compile(
@@ -56,11 +56,9 @@ class Skill(msgspec.Struct):
 
 
 def read_skill(path: Path) -> Skill:
-    path = path / "SKILL.md" if path.is_dir() else path
-    text = re.sub(r"\r\n?", "\n", read_text(path, "skill"))
-    named = _NAME.match(text)
-    unnamed = path.absolute().parent.name if path.name.upper() == "SKILL.MD" else path.stem
-    skill = Skill(named[1].strip().strip("\"'") if named else unnamed, "unrestricted", [], None)
+    path = file_at(path)
+    text = with_plain_breaks(read_text(path, "skill"))
+    skill = Skill(name_in(text, name_by_path(path)), "unrestricted", [], None)
     purities: list[Any] = []
     step = 0
     for number, line in _prose(text, path):
