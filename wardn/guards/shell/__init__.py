@@ -12,7 +12,7 @@ from wardn.guards.shell.limits import TOO_DEEP, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
-from wardn.guards.shell.unwrap import Context, Scope, without_targets
+from wardn.guards.shell.unwrap import Context, Scope
 from wardn.guards.shell.walk import Walker
 
 __all__ = ["Classification", "SimpleCommand", "classify_command"]
@@ -40,7 +40,7 @@ def classify_command(command: str, ask: Ask | None = None) -> Classification:
         walker.doubt(0, "it holds no command")
     commands = walker.commands
     if any(each.harms for each in commands) and re.search(_MOVES_TARGETS, source):
-        commands = [without_targets(each) for each in commands]
+        commands = [each.without_targets() for each in commands]
     effect = gravest([each.effect for each in commands])
     reasons = ["every command in it only reads"]
     if effect != READ:

@@ -110,7 +110,7 @@ class Call(msgspec.Struct):
     def found(self, effect: str, what: str, targets: Iterable[Target] | None = None) -> None:
         """Record an effect, unless one as grave is known. `what` completes a sentence about the program."""
         if effect == DESTRUCTIVE:
-            self.harms.append(Harm(f"{shorten(self.name)} {what}".strip(), None if targets is None else (*targets,)))
+            self.harms.append(Harm.of(f"{shorten(self.name)} {what}".strip(), targets))
         if RANK[effect] > RANK[self.effect]:
             self.effect, self.reason = effect, f"{shorten(self.name)} {what}".strip()
 

@@ -36,6 +36,7 @@ _SCAFFOLDS = (
 )
 _OVERWRITES = r"-f|--(?:force|overwrite(?:-if-exists)?|empty(?:-dir)?|clean)(?:=(?!false|no|ignore).*)?"
 _STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|before"
+_KEEP_LINES = name_set("-v -i -E -F -e -w -x -z -Z -n -r -u -k -t -V -f -R")
 _SQL_OPENINGS = ("drop table ", "drop database ", "drop schema ", "truncate table ", "delete from ")
 
 
@@ -226,7 +227,7 @@ def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
         call.found(effect, (program.why if effect == DESTRUCTIVE else "") or _SAYS[effect])
     if program.targets and call.harms:
         targets = program.targets(call, arguments)
-        call.harms = [Harm(call.reason, None if targets is None else (*targets,))]
+        call.harms = [Harm.of(call.reason, targets)]
     if program.prints:
         call.output = _output(program.prints, arguments, call)
 
@@ -306,6 +307,3 @@ def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
     reshapes = not all(name in _KEEP_LINES or name[1:].isdigit() for name in arguments.options)
     numbers = call.name.endswith("grep") and arguments.has("-n")
     return UNSEEN if call.paths or reshapes or numbers else Stream(names=call.stdin.names)
-
-
-_KEEP_LINES = name_set("-v -i -E -F -e -w -x -z -Z -n -r -u -k -t -V -f -R")

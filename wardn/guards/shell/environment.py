@@ -1,7 +1,8 @@
-"""Which variables change what a program runs or writes."""
+"""Which variables change what a program runs or writes, and which commands print them all."""
 
 import re
 
+from wardn.guards.shell.call import Call
 from wardn.guards.shell.words import name_set
 
 _HARMLESS = name_set(
@@ -25,6 +26,7 @@ _EXPORTED = (
     r"|.*(?:OPT|CONF|CMD|COMMAND|FLAGS|ARGS|PRELOAD|PLUGIN|HOOK|ASKPASS|PROG|EXEC|WRAPPER|TRACE|LOG|CACHE|LIB|INIT)"
     r"|.*(?:RC|FILE|DIR|HOME|ROOT|BIN|ENV|SHELL|PREFIX|OUTPUT)$"
 )
+_PRINTS_VARIABLES = name_set("set export declare typeset")
 
 
 def is_risky(name: str, value: str, *, exported: bool) -> bool:
@@ -35,3 +37,11 @@ def is_risky(name: str, value: str, *, exported: bool) -> bool:
         return True  # a subscript is arithmetic, which can run commands
     name = name.rstrip("+").partition("[")[0]
     return bool(re.match(_INHERITED, name) or (exported and re.match(_EXPORTED, name)))
+
+
+def prints_environment(call: Call, words: list[str]) -> bool:
+    if call.name in _PRINTS_VARIABLES:
+        return all(word in ("-p", "-x", "-px", "-xp") for word in words) and not (words and call.name == "set")
+    if call.name in ("env", "printenv"):
+        return not call.nested
+    return "/environ" in call.written and any(path.endswith("/environ") for path in call.paths)

@@ -20,6 +20,10 @@ class Harm(msgspec.Struct, frozen=True):
     targets: tuple[Target, ...] | None = None
     """All that it destroys. None if that is not known, or is not on this disk."""
 
+    @classmethod
+    def of(cls, reason: str, targets: Iterable[Target] | None) -> "Harm":
+        return cls(reason, None if targets is None else tuple(targets))
+
 
 class SimpleCommand(msgspec.Struct, frozen=True):
     """One program with its arguments, as policy rules see it."""
@@ -52,6 +56,10 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     """The files that it uses without showing them, as `source` and `--env-file` do."""
     gets_environment: bool = False
     """Whether the output of `env` or the like feeds it."""
+
+    def without_targets(self) -> "SimpleCommand":
+        """For a command whose paths may not be what they are on this disk."""
+        return msgspec.structs.replace(self, harms=tuple(Harm(harm.reason) for harm in self.harms))
 
     def unfolded(self) -> "Iterator[SimpleCommand]":
         """Itself without what its inner commands do, and then each of those, so that none is blamed for another."""

@@ -7,15 +7,17 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from wardn.guards.shell import handling, places
+from wardn.guards.shell import places
 from wardn.guards.shell.call import Call, Line, Nested, shorten
 from wardn.guards.shell.classify import classify, classify_unfamiliar
 from wardn.guards.shell.disguises import guess_program
+from wardn.guards.shell.environment import prints_environment
 from wardn.guards.shell.limits import MAX_FOLDER, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, Harm, SimpleCommand
+from wardn.guards.shell.opened_files import sort_paths
 from wardn.guards.shell.programs.wrappers import run_file
 from wardn.guards.shell.tables import find_program
-from wardn.guards.shell.words import UNSEEN, Open, Stream, divided, is_downloaded, open_word
+from wardn.guards.shell.words import UNKNOWN_FOLDER, UNSEEN, Open, Stream, divided, is_downloaded, open_word
 
 FEW_FOLDERS = 4
 FIRST_WORDS = 8
@@ -151,9 +153,9 @@ class Collector(ABC):
             call.name = "the redirection"
             call.removes(list(truncated), "empties")
         shown = self._classify(words, written, call, context) if words else []
-        handling.sort_paths(call, words[1:])
-        prints_environment = handling.prints_environment(call, words[1:])
-        into_socket = prints_environment and any(outer.addresses for outer in context.outer)
+        sort_paths(call, words[1:])
+        shows_environment = prints_environment(call, words[1:])
+        into_socket = shows_environment and any(outer.addresses for outer in context.outer)
         call.gets_environment = into_socket or self._gets_environment(call, words)
         if truncated and call.effect == READ:
             # The shell empties the target before the program reads it.
@@ -168,7 +170,7 @@ class Collector(ABC):
             self._conclude(call, shown if words or risky else source.split(" "), scope, context)
         if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
             call.output = msgspec.structs.replace(call.output, downloaded=True)
-        if call.gets_environment or prints_environment:
+        if call.gets_environment or shows_environment:
             call.output = msgspec.structs.replace(call.output, environment=True)
         if call.output.environment:
             self.line.environment_in.update(call.changes, *(outer.changes for outer in context.outer))
@@ -191,6 +193,7 @@ class Collector(ABC):
         return isinstance(word, Open) and (len(held) > FEW_EXPANSIONS or any(text in word for text in held))
 
     def _conclude(self, call: Call, shown: list[str], scope: Scope, context: Context) -> None:
+        """Record the call, and then the commands that it runs beside its own work."""
         self._fold(call, scope, context)
         self._record(call, shown, context)
         for nested in call.nested:
@@ -198,7 +201,7 @@ class Collector(ABC):
                 first = len(self.commands)
                 output = self._run(nested, call, scope, Context(nested.stdin, context.prefix, guessed=context.guessed))
                 if call.elsewhere or any(outer.elsewhere for outer in context.outer):
-                    self.commands[first:] = map(without_targets, self.commands[first:])
+                    self.commands[first:] = map(SimpleCommand.without_targets, self.commands[first:])
                 call.output = self.mixed([output]) if output.text else call.output
 
     def _classify(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
@@ -239,6 +242,7 @@ class Collector(ABC):
             self.line.visited |= dict.fromkeys(path for path in (*reached[:1], *direct) if type(path) is str)
 
     def _unwrap(self, call: Call, shown: list[str], scope: Scope, context: Context) -> Stream:
+        """The commands that a wrapper runs take its place."""
         first, output = len(self.commands), UNSEEN
         names, call.aliases = (" ".join(shown), *call.aliases), []
         prefix = (*context.prefix, *call.kept)
@@ -274,6 +278,7 @@ class Collector(ABC):
             return self.execute(nested.command, [], scope, context)
 
     def _fold(self, call: Call, scope: Scope, context: Context) -> None:
+        """Make the `folded` commands part of the call, in place of commands of their own."""
         for folded in call.nested:
             # No guessing inside a guess, which would take exponential time.
             if not folded.folded or (folded.guessed and context.guessed):
@@ -348,10 +353,6 @@ class Collector(ABC):
         )
 
 
-def without_targets(command: SimpleCommand) -> SimpleCommand:
-    return msgspec.structs.replace(command, harms=tuple(Harm(harm.reason) for harm in command.harms))
-
-
 def _possible_commands(nested: Nested, budget: Budget) -> list[Nested]:
     """The commands that the arguments of a program, which may be a wrapper, could hold.
 
@@ -380,5 +381,5 @@ def _normal(folders: Iterable[str]) -> tuple[str, ...]:
 def _few(folders: tuple[str, ...]) -> tuple[str, ...]:
     """The likeliest folders. The rest become one that is not known, for which `Line.visited` stands in."""
     distinct = tuple(dict.fromkeys(folders))
-    kept = tuple(folder for folder in distinct if folder != "$PWD")[:FEW_FOLDERS]
-    return kept if len(kept) == len(distinct) else (*kept, open_word("$PWD"))
+    kept = tuple(folder for folder in distinct if folder != UNKNOWN_FOLDER)[:FEW_FOLDERS]
+    return kept if len(kept) == len(distinct) else (*kept, UNKNOWN_FOLDER)

@@ -14,12 +14,20 @@ from wardn.guards.shell.syntax.grammar import Shape
 from wardn.guards.shell.syntax.lexer import Lexer
 from wardn.guards.shell.syntax.tokens import ARITHMETIC, PROCESS, QUOTED, VARIABLE, Command, Part, RawWord, Script
 from wardn.guards.shell.unwrap import Collector, Context, Scope
-from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, may_be_option, open_word, readings
+from wardn.guards.shell.words import (
+    UNKNOWN_FOLDER,
+    UNSEEN,
+    Open,
+    Stream,
+    is_downloaded,
+    may_be_option,
+    open_word,
+    readings,
+)
 
 # What the usual variables are taken to hold, unless the command line sets them.
 _USUAL = {"PWD": ".", "TMPDIR": "/tmp", "USER": "*", "LOGNAME": "*", "HOSTNAME": "*"}
 _NUMBERS = frozenset(("$", "?", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID", "BASHPID"))
-_ELSEWHERE = open_word("$PWD")
 
 
 def _loads_output(words: list[str]) -> bool:
@@ -125,8 +133,8 @@ class Walker(Collector):
             branch = inner.copy() if shape.kind == "branch" else inner
             outputs.append(self._sequence((child,), script, branch, context))
             inner.merge(branch)
-        if shape.kind in ("for", "loop") and inner.folders != scope.folders and _ELSEWHERE not in scope.folders:
-            scope.folders += (_ELSEWHERE,)  # the next round starts where this one ended
+        if shape.kind in ("for", "loop") and inner.folders != scope.folders and UNKNOWN_FOLDER not in scope.folders:
+            scope.folders += (UNKNOWN_FOLDER,)  # the next round starts where this one ended
             self.forget(first)
             return self._conditional(shape, script, scope, context)
         scope.merge(inner)

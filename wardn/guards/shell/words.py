@@ -64,6 +64,9 @@ def open_word(
     return word
 
 
+UNKNOWN_FOLDER = open_word("$PWD")
+
+
 def tail(word: str, start: int) -> str:
     """`word[start:]`, with what is known of the word."""
     if isinstance(word, Open):

@@ -8,14 +8,13 @@ import msgspec
 
 from wardn.guards.sql.destruction import destroys
 from wardn.guards.sql.lexer import Piece, cut
-from wardn.guards.sql.model import Dialect, Statement, Unclear
+from wardn.guards.sql.model import TOO_LONG, Dialect, Statement, Unclear
 
 __all__ = ["Dialect", "Statement", "classify_sql", "destruction_in"]
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 30_000
 OVER_LIMIT = f"its SQL is longer than {MAX_CHARACTERS:,} characters"
-_TOO_LONG = "is too long to examine"
 
 
 def classify_sql(text: str, dialect: Dialect) -> list[Statement]:
@@ -24,7 +23,7 @@ def classify_sql(text: str, dialect: Dialect) -> list[Statement]:
     pieces = cut(text[:MAX_CHARACTERS], dialect)
     doubt = ""
     if len(text) > MAX_CHARACTERS or sum(len(piece.tokens) for piece in pieces) > MAX_TOKENS:
-        doubt = _TOO_LONG
+        doubt = TOO_LONG
     elif "\0" in text:
         doubt = "holds a NUL character, at which some drivers stop"
     elif not pieces:

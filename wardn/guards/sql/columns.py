@@ -6,7 +6,7 @@ import msgspec
 from sqlglot import exp
 
 from wardn.guards.sql import vocabulary
-from wardn.guards.sql.model import EVERY_COLUMN, NO_COLUMN, Table, Unclear
+from wardn.guards.sql.model import EVERY_COLUMN, NO_COLUMN, NOT_UNDERSTOOD, TOO_LONG, Table, Unclear
 from wardn.guards.sql.parsing import Parsed, is_called
 
 MAX_SOURCES = 200
@@ -14,7 +14,6 @@ CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 _POSTGRES_NAME_BYTES = 63  # it cuts longer names short
 _CHANGED_ROW = ("excluded", "old", "new")
 _FUNCTION_COLUMNS = ("key", "value", "ordinality", "type", "atom", "id", "parent", "fullkey", "path")
-_NOT_UNDERSTOOD = "is not understood"
 
 
 class Source(msgspec.Struct):
@@ -77,7 +76,7 @@ class Usage:
         if clause := node.args.get("with_"):
             names = [self._spelling(cte.args["alias"].this) for cte in clause.expressions]
             if len(names) > MAX_SOURCES:
-                raise Unclear("is too long to examine")
+                raise Unclear(TOO_LONG)
             for position, cte in enumerate(clause.expressions):
                 self._alias(cte)
                 yield cte.this, outer, ctes.union(names if clause.args.get("recursive") else names[:position])
@@ -121,15 +120,15 @@ class Usage:
             case exp.Cast() if any(each.this == exp.DType.USERDEFINED for each in node.to.find_all(exp.DataType)):
                 raise Unclear("casts to a type that may run code of its own")
             case exp.In() if node.args.get("field"):  # in SQLite, `IN users` reads a table
-                raise Unclear(_NOT_UNDERSTOOD)
+                raise Unclear(NOT_UNDERSTOOD)
             case exp.Command() | exp.NextValueFor() | exp.Pivot():
-                raise Unclear(_NOT_UNDERSTOOD)
+                raise Unclear(NOT_UNDERSTOOD)
 
     def _table(self, node: exp.Table, scope: Scope, ctes: frozenset[object]) -> None:
         table = tuple(self._name(part) for part in node.parts)
         self.defined.add(self._parsed.index(node.this))
         if self._parsed.tokens[self._parsed.index(node.this)] in (("word", "table"), ("word", "only")):
-            raise Unclear(_NOT_UNDERSTOOD)
+            raise Unclear(NOT_UNDERSTOOD)
         if not vocabulary.SHOW_OTHER_TABLES.isdisjoint(table):
             raise Unclear("reads a catalog that shows the contents of other tables")
         alias, renamed = self._alias(node)
@@ -154,13 +153,13 @@ class Usage:
         elif isinstance(inner, exp.Func):
             self._add(Source(alias, function_columns=(alias, *columns, *_FUNCTION_COLUMNS)), scope)
         elif alias or not isinstance(inner, exp.Table):  # such as a join that has a name of its own
-            raise Unclear(_NOT_UNDERSTOOD)
+            raise Unclear(NOT_UNDERSTOOD)
 
     def _add(self, source: Source, scope: Scope) -> None:
         scope.sources.append(source)
         self._sources.append(source)
         if len(self._sources) > MAX_SOURCES:
-            raise Unclear("is too long to examine")
+            raise Unclear(TOO_LONG)
 
     def _alias(self, node: exp.Expr) -> tuple[str, list[str]]:
         alias = node.args.get("alias")
@@ -202,7 +201,7 @@ class Usage:
             if qualifier in _CHANGED_ROW and self.changes:
                 sources = list(scope.visible())
             elif not sources:
-                raise Unclear(_NOT_UNDERSTOOD)
+                raise Unclear(NOT_UNDERSTOOD)
             if any(name not in (EVERY_COLUMN, *each.function_columns) for each in sources if each.function_columns):
                 raise Unclear("selects a field, which may be a function")
         if name in vocabulary.SYSTEM_COLUMNS or (qualifier and name in vocabulary.WHOLE_ROW):

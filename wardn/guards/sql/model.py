@@ -11,6 +11,8 @@ Table = tuple[str, ...]
 EVERY_COLUMN = "*"
 NO_COLUMN = ""
 """Stands for a table that is used without any of its columns, as by `count(*)`."""
+NOT_UNDERSTOOD, TOO_LONG = "is not understood", "is too long to examine"
+"""The commonest reasons why a statement is `Unclear`."""
 
 
 class Statement(msgspec.Struct, frozen=True):

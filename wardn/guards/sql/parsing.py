@@ -8,13 +8,12 @@ from sqlglot import exp
 
 from wardn.guards.sql import vocabulary
 from wardn.guards.sql.lexer import Token
-from wardn.guards.sql.model import Dialect, Unclear
+from wardn.guards.sql.model import NOT_UNDERSTOOD, Dialect, Unclear
 
 MAX_DEPTH = 20
 _NODES_PER_TOKEN = 4  # the parser backtracks, on some texts exponentially
 _PLAIN_WORD = re.compile(r"[a-z_][a-z_0-9]*")
 _SET_OPERATORS = ("union", "intersect", "except")
-_NOT_UNDERSTOOD = "is not understood"
 
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())  # or its warnings would be printed
 
@@ -30,9 +29,9 @@ class Parsed:
             theirs = grammar.tokenize(text)
             (tree,) = grammar.parser(max_nodes=500 + _NODES_PER_TOKEN * len(tokens)).parse(theirs, text)
         except Exception as error:  # besides its own errors, the parser raises built-in ones on bad text
-            raise Unclear(_NOT_UNDERSTOOD) from error
+            raise Unclear(NOT_UNDERSTOOD) from error
         if tree is None:
-            raise Unclear(_NOT_UNDERSTOOD)
+            raise Unclear(NOT_UNDERSTOOD)
         self.tree = tree
         kinds = (sqlglot.TokenType.VAR, sqlglot.TokenType.IDENTIFIER)
         self.names = {self._index_at[token.start] for token in theirs if token.token_type in kinds}
@@ -42,7 +41,7 @@ class Parsed:
         """The index of the token that a name in the tree came from."""
         index = self._index_at.get(name.meta.get("start", -1))
         if index is None:
-            raise Unclear(_NOT_UNDERSTOOD)
+            raise Unclear(NOT_UNDERSTOOD)
         return index
 
     def _plain_text(self) -> str:
@@ -53,7 +52,7 @@ class Parsed:
             if depth > MAX_DEPTH:
                 raise Unclear("is too deeply nested to examine")
             if token.kind == "word" and token.text in _SET_OPERATORS and words[-1:] in (["("], ["["], [","]):
-                raise Unclear(_NOT_UNDERSTOOD)  # nested, these make the parser backtrack without making a node
+                raise Unclear(NOT_UNDERSTOOD)  # nested, these make the parser backtrack without making a node
             words.append(self._plain_word(index, token))
             self._index_at[at] = index
             at += len(words[-1]) + 1
@@ -85,7 +84,7 @@ class Parsed:
                 return token.text if token.text in ("*", "=", "=>") else "+"
             case "mark":
                 return token.text
-        raise Unclear(_NOT_UNDERSTOOD)
+        raise Unclear(NOT_UNDERSTOOD)
 
 
 def is_called(tokens: list[Token], index: int) -> bool:

@@ -6,7 +6,7 @@ from sqlglot import exp
 from wardn.guards.sql import vocabulary
 from wardn.guards.sql.columns import CHANGES, Usage
 from wardn.guards.sql.lexer import Piece, Token
-from wardn.guards.sql.model import EVERY_COLUMN, Dialect, Statement, Unclear
+from wardn.guards.sql.model import EVERY_COLUMN, NOT_UNDERSTOOD, Dialect, Statement, Unclear
 from wardn.guards.sql.parsing import Parsed, is_called
 
 _QUERIES = ("select", "with", "values", "table", "(")
@@ -21,14 +21,14 @@ _EXPLAIN_OPTIONS = {"analyze", "analyse", "verbose", "costs", "settings", "buffe
 _EXPLAIN_OPTIONS |= {"off", "true", "false", "format", "text", "xml", "json", "yaml", "tree", "query", "plan", "=", ","}
 _CAST_TO_BUILT_IN = [Token("mark", "::"), Token("word", "pg_catalog"), Token("mark", ".")]
 _SAMPLES = [[Token("word", "tablesample"), Token("word", way), Token("mark", "(")] for way in ("system", "bernoulli")]
-_CHANGES_DATA = "changes the database"
+_ONLY_READS, _CHANGES_DATA = "only reads", "changes the database"
 
 
 def examine(piece: Piece, dialect: Dialect) -> Statement:
     """Raises `Unclear` for a statement whose effect is unknown."""
     tokens = piece.tokens
     if any(token.kind == "odd" for token in tokens):
-        raise Unclear("is not understood")
+        raise Unclear(NOT_UNDERSTOOD)
     words = [token.text if token.kind in ("word", "mark", "operator") else "" for token in tokens]
     if words[0] in _EXPLAINS:
         return _explained(piece, words, dialect)
@@ -36,9 +36,9 @@ def examine(piece: Piece, dialect: Dialect) -> Statement:
         return _parse(piece, dialect)
     if words[0] == "show" and "select" not in words:
         _check_functions(tokens, set())
-        return Statement(piece.text, "read", "only reads")
+        return Statement(piece.text, "read", _ONLY_READS)
     if words[0] == "pragma" and words[1:2] and words[1] in vocabulary.READING_PRAGMAS and "." not in words:
-        return Statement(piece.text, "read", "only reads")
+        return Statement(piece.text, "read", _ONLY_READS)
     if words[0] in _TRANSACTIONS:
         names_savepoint = "savepoint" in words or words[0] == "release" or words[1:2] == ["to"]
         if _TRANSACTION_WORDS.issuperset(words[1:]) or (names_savepoint and len(words) <= 4):
@@ -58,16 +58,16 @@ def _explained(piece: Piece, words: list[str], dialect: Dialect) -> Statement:
     rest = piece.tokens[start:]
     if rest and words[start] not in (*_QUERIES, *_CHANGES, *_DEFINITIONS):
         if dialect != "mysql" or words[start + 1 :: 2] not in ([], ["."]):
-            raise Unclear("is not understood")
-        return Statement(piece.text, "read", "only reads")  # DESCRIBE of a table
+            raise Unclear(NOT_UNDERSTOOD)
+        return Statement(piece.text, "read", _ONLY_READS)  # DESCRIBE of a table
     if not rest:
-        raise Unclear("is not understood")
+        raise Unclear(NOT_UNDERSTOOD)
     inner = _parse(Piece(piece.text, rest), dialect)
     if inner.effect == "read" or {"analyze", "analyse"}.intersection(words[:start]):
         return inner
     if dialect != "postgres" or words[0] != "explain" or words[start] in _DEFINITIONS:
         raise Unclear("explains a statement that changes data")
-    return replace(inner, effect="read", reason="only reads")  # without ANALYZE, it is planned and not run
+    return replace(inner, effect="read", reason=_ONLY_READS)  # without ANALYZE, it is planned and not run
 
 
 def _parse(piece: Piece, dialect: Dialect) -> Statement:
@@ -78,7 +78,7 @@ def _parse(piece: Piece, dialect: Dialect) -> Statement:
     if defines and not _defines_table(parsed):
         raise Unclear("changes the database in ways that its text does not show")
     if not defines and not isinstance(parsed.tree, (exp.Query, exp.Values, *CHANGES)):
-        raise Unclear("is not understood")
+        raise Unclear(NOT_UNDERSTOOD)
     usage = Usage(parsed)
     _check_functions(parsed.tokens, usage.defined)
     if defines:
@@ -93,7 +93,7 @@ def _parse(piece: Piece, dialect: Dialect) -> Statement:
     columns, fields = frozenset(usage.columns), frozenset(usage.fields)
     if usage.changes:
         return Statement(piece.text, "write", _CHANGES_DATA, columns, fields=fields)
-    return Statement(piece.text, "read", "only reads", columns, fields=fields)
+    return Statement(piece.text, "read", _ONLY_READS, columns, fields=fields)
 
 
 def _defines_table(parsed: Parsed) -> bool:

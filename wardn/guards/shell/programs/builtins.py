@@ -7,7 +7,7 @@ from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.model import UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.syntax.quoting import decode_escapes
-from wardn.guards.shell.words import Open, Stream, joined, may_be_many, may_be_option, open_word, tail
+from wardn.guards.shell.words import UNKNOWN_FOLDER, Open, Stream, joined, may_be_many, may_be_option, open_word, tail
 
 _SAFE_SETTINGS = r"[-+][euxvEo]++|pipefail|errexit|nounset|xtrace|verbose|errtrace"
 _NUMERIC_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
@@ -130,7 +130,7 @@ def trap(call: Call, words: list[str]) -> None:
     if words and words[0] not in ("-l", "-p"):
         call.found(WRITE, "changes what the shell does on a signal")
         if len(words) > 1 and words[0] not in ("-", ""):
-            call.runs_script(words[0], open_word("$PWD"), same_shell=True)
+            call.runs_script(words[0], UNKNOWN_FOLDER, same_shell=True)
     if words and may_be_many(words[0]):
         call.found(UNKNOWN, "has an argument that is decided at run time")
 

@@ -8,7 +8,7 @@ from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs.databases import guess_sql
-from wardn.guards.shell.words import Open, name_set
+from wardn.guards.shell.words import UNKNOWN_FOLDER, Open, name_set
 
 _DESTROYS = (
     r"(?:[a-z-]{1,40}[:-])?(?:delete|destroy|terminate|purge|prune|wipe|drop|erase|rm|rb|del|remove|deregister|truncate)"
@@ -107,13 +107,13 @@ def api_request(call: Call, arguments: Arguments) -> None:
 
 def after_separator(call: Call, arguments: Arguments) -> None:
     """`kubectl exec POD -- COMMAND`"""
-    call.runs(arguments.operands[1 if arguments.separator is None else arguments.separator :], Open("$PWD"))
+    call.runs(arguments.operands[1 if arguments.separator is None else arguments.separator :], UNKNOWN_FOLDER)
     call.fold()
     call.elsewhere = True
 
 
 def in_container(call: Call, arguments: Arguments) -> None:
-    call.runs(arguments.operands, Open("$PWD"))
+    call.runs(arguments.operands, UNKNOWN_FOLDER)
     call.may_change([value.partition(":")[0] for value in arguments.all_of("-v --volume")])
 
 

@@ -45,7 +45,7 @@ def embedded_sql(call: Call, arguments: Arguments) -> None:
         call.found(UNKNOWN, "changes a scratch database")
     elif call.harms and arguments.operands and not _reaches_others(statements):
         targets = call.targets(arguments.operands[0])
-        call.harms = [Harm(harm.reason, None if targets is None else (*targets,)) for harm in call.harms]
+        call.harms = [Harm.of(harm.reason, targets) for harm in call.harms]
     (call.reads if call.effect == READ else call.may_change)(arguments.operands[:1])
 
 

@@ -8,6 +8,7 @@ from wardn.guards.shell.call import Call, shorten
 from wardn.guards.shell.limits import MAX_DEPTH, TOO_DEEP, OverLimit
 from wardn.guards.shell.model import UNKNOWN, Harm
 from wardn.guards.shell.words import (
+    UNKNOWN_FOLDER,
     UNSEEN,
     Open,
     Stream,
@@ -144,7 +145,7 @@ class _Expression:
         if any(may_be_option(word) or word in _ACTIONS for word in words[first + 1 : end]):
             self.call.found(UNKNOWN, _UNSURE)
         self.prints_more = True
-        self.call.runs(command, open_word("$PWD") if action.endswith("dir") else "", UNSEEN)
+        self.call.runs(command, UNKNOWN_FOLDER if action.endswith("dir") else "", UNSEEN)
         return end + 1
 
     def _selected(self) -> tuple[str, ...]:

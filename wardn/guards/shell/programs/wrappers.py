@@ -9,7 +9,17 @@ from wardn.guards.shell.classify import guess_wrapped
 from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.words import UNSEEN, Open, filled, joined, may_be_many, open_word, readings, tail
+from wardn.guards.shell.words import (
+    UNKNOWN_FOLDER,
+    UNSEEN,
+    Open,
+    filled,
+    joined,
+    may_be_many,
+    open_word,
+    readings,
+    tail,
+)
 
 _SHELL_FLAGS = re.compile(r"[-+][cefuvxEsoOlC]++|--(?:norc|noprofile|login|posix|noediting|verbose)")
 _BASH_ONLY = r"\[\[|\(\(|\$'|&>"
@@ -108,7 +118,7 @@ def su(call: Call, arguments: Arguments) -> None:
 
 def remote_shell(call: Call, arguments: Arguments) -> None:
     if arguments.operands:
-        call.runs_script(joined(arguments.operands), open_word("$PWD"))
+        call.runs_script(joined(arguments.operands), UNKNOWN_FOLDER)
     else:
         run_input(call)
 

@@ -20,7 +20,6 @@ _KEY_OPTIONS = {
 _SHOWS_PATCHES = r"-[^-]*[pucmLU].*|--(?:patch.*|cc|dd|unified.*|.*diff.*|color-words.*|binary)"
 _COUNTS = r"-[isrRnwxEFHh]*+[clq][clqisrRnwxEFHh]*+|--(?:count|quiet|files-with-matches)"
 _TEMPLATE = r"(?i)example|sample|template|\.dist|\.tpl|\.defaults"
-_PRINTS_VARIABLES = name_set("set export declare typeset")
 
 
 def sort_paths(call: Call, words: list[str]) -> None:
@@ -72,11 +71,3 @@ def _values(call: Call, words: list[str], options: frozenset[str]) -> list[str]:
         else:
             others.update(re.split("[=:@,]", word))
     return [path for value in values if value not in others for path in call.locate(value)]
-
-
-def prints_environment(call: Call, words: list[str]) -> bool:
-    if call.name in _PRINTS_VARIABLES:
-        return all(word in ("-p", "-x", "-px", "-xp") for word in words) and not (words and call.name == "set")
-    if call.name in ("env", "printenv"):
-        return not call.nested
-    return "/environ" in call.written and any(path.endswith("/environ") for path in call.paths)
