@@ -63,7 +63,8 @@ def card(
 def _find(given: str) -> "tuple[Skill, str, Card | None]":
     """The skill, the hash that its card goes by, and that card."""
     from wardn.judge.cards import all_stored, stored
-    from wardn.judge.skills import FILE_NAME, Skill, read_skill_file
+    from wardn.judge.skills import Skill, read_skill_file
+    from wardn.skills.files import FILE_NAME
 
     if "/" in given or Path(given).is_file() or Path(given, FILE_NAME).is_file():
         skill = read_skill_file(at_home(given))

@@ -1,5 +1,6 @@
 """From the rules that matched each part of a call to its rulings. Nothing here looks at the call itself."""
 
+import functools
 from collections.abc import Iterable
 
 import msgspec
@@ -36,6 +37,7 @@ class Conclusions:
     def __init__(self, policy: Policy) -> None:
         self._default = policy.default
         self._rules = {rule.id: rule for rule in policy.rules}
+        self._conditions = functools.cache(lambda name: conditions_of(self._rules[name]))
 
     def rulings(self, hold: str, costs: Costs, *evidence: Evidence) -> tuple[Ruling, Fork | None]:
         """Follow the rules in order, and fork at each condition that they come to."""
@@ -62,10 +64,8 @@ class Conclusions:
     def reached(self, found: Evidence, past: Past) -> Reached:
         reached, lifts = Reached(), []
         for name in found.rules:
-            rule = self._rules[name]
-            if unmet := next(
-                (condition for condition, wanted in conditions_of(rule) if past(condition) != wanted), None
-            ):
+            rule, conditions = self._rules[name], self._conditions(name)
+            if unmet := next((condition for condition, wanted in conditions if past(condition) != wanted), None):
                 if past(unmet) is None:
                     return Reached(open=unmet)
                 continue

@@ -114,7 +114,8 @@ def _sql_tool_problems(policy: Policy, catalog: "Catalog") -> Iterator[str]:
     for pattern, sql in policy.sql_tools.items() if catalog else ():
         found = [(name, tool) for server, name, tool in offered if names_tool([pattern], server, name)]
         if not found:
-            yield f"sql_tools: no server has a tool {pattern!r}{did_you_mean(pattern, [name for _, name, _ in offered])}"
+            advice = did_you_mean(pattern, [name for _, name, _ in offered])
+            yield f"sql_tools: no server has a tool {pattern!r}{advice}"
         for name, tool in found:
             if tool.arguments and sql.argument not in tool.arguments:
                 advice = did_you_mean(sql.argument, sorted(tool.arguments))
@@ -179,4 +180,5 @@ def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:
             if (server := other or own) not in catalog:
                 yield f"there is no server {server!r} for its `{place}`{did_you_mean(server, list(catalog))}"
             elif tool not in catalog[server]:
-                yield f"server {server} has no tool {tool!r} for its `{place}`{did_you_mean(tool, list(catalog[server]))}"
+                advice = did_you_mean(tool, list(catalog[server]))
+                yield f"server {server} has no tool {tool!r} for its `{place}`{advice}"
