@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import MAX_DEPTH, dumps, loads, too_deep
+from wardn.base.utf8 import to_bytes
 from wardn.core.records import Digest, Result
-from wardn.policy.patterns import as_bytes
 
 LARGE_BYTES = 16 << 10
 HEAD_CHARS = 1024
@@ -100,7 +100,7 @@ def stored(content: Any, size: int | None = None) -> Any:
     if (len(dumps(content)) if size is None else size) <= LARGE_BYTES:
         return content
     all_text = isinstance(content, list) and all(map(is_text, content))
-    return _digest(memoryview(as_bytes(text_of(content)) if all_text else dumps(content)))
+    return _digest(memoryview(to_bytes(text_of(content)) if all_text else dumps(content)))
 
 
 def text_kept(content: Any) -> str:

@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from wardn.base.utf8 import to_bytes
 from wardn.policy import paths
 from wardn.policy.calls import Call, Place
-from wardn.policy.patterns import as_bytes, compile_glob, escape_glob, is_glob
+from wardn.policy.patterns import compile_glob, escape_glob, is_glob
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import Rulings
 from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject
@@ -51,7 +52,7 @@ class OwnFiles:
         names = {posixpath.basename(path) for path in self._files | self._state} | {"wardn"}
         names = {max(re.findall(r"[ -~]*", name), key=len) for name in names}  # bytes have a lower case only in ASCII
         shortest = [name for name in names if not any(other in name for other in names - {name})]
-        clues = [b"%", b".part-", *map(as_bytes, shortest)]  # one of these is in any call that names such a file
+        clues = [b"%", b".part-", *map(to_bytes, shortest)]  # one of these is in any call that names such a file
         self._find_clue = re.compile(b"|".join(map(re.escape, clues))).search
         self._mention = re.compile("|".join(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])" for name in self._names) or "$^")
         self._needs_no_name = functools.lru_cache(1024)(self._reaches_without_naming)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from wardn.policy.patterns import as_bytes
+from wardn.base.utf8 import to_bytes
 from wardn.policy.schema import SAID
 
 MAX_VALUES = 100_000  # in one set; for `said`, words and signs
@@ -33,7 +33,7 @@ class Hasher:
         self._key = key
 
     def value(self, text: str) -> bytes:
-        return hashlib.blake2b(as_bytes(text), digest_size=HASH_BYTES, key=self._key).digest()
+        return hashlib.blake2b(to_bytes(text), digest_size=HASH_BYTES, key=self._key).digest()
 
     def values(self, texts: list[str]) -> bytes:
         return b"".join(map(self.value, list(dict.fromkeys(texts))[-MAX_VALUES:]))

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import dumps, loads, strings
+from wardn.base.utf8 import to_bytes
 from wardn.core.answers import Answer, is_text, text_of
 from wardn.core.records import Step
 from wardn.policy import templates
-from wardn.policy.patterns import as_bytes, compile_regex
+from wardn.policy.patterns import compile_regex
 from wardn.policy.schema import DEFAULT_ABSENT, CaptureSpec, InverseSpec, Rule, listed
 
 State = dict[str, Any]  # {"exists": true, "value": TEXT}, {"exists": false}, or why neither is known
@@ -89,7 +90,7 @@ def _says(pattern: str, message: str, args: dict[str, Any]) -> bool:
 
 
 def fingerprint(text: str) -> str:
-    return hashlib.sha256(as_bytes(text)).hexdigest()
+    return hashlib.sha256(to_bytes(text)).hexdigest()
 
 
 def check_for(state: State) -> dict[str, Any] | None:
@@ -161,6 +162,6 @@ def result_view(answer: Answer) -> Any:
 
 def _parsed(text: str) -> Any:
     try:
-        return loads(as_bytes(text)) if text.lstrip()[:1] in ("{", "[") else None
+        return loads(to_bytes(text)) if text.lstrip()[:1] in ("{", "[") else None
     except ValueError:
         return None

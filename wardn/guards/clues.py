@@ -11,6 +11,7 @@ from functools import cached_property
 from json import dumps
 from typing import NamedTuple
 
+from wardn.base.utf8 import to_bytes
 from wardn.guards.work import Work
 
 # A look sees this many bytes on each side of its trigger's end, which keeps the whole search linear.
@@ -178,14 +179,6 @@ def any_spelling(text: str) -> str:
         ]
         pieces.append(f"(?:{'|'.join(spellings)})")
     return "".join(pieces)
-
-
-def to_bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
-
-
-def to_text(data: bytes | memoryview) -> str:
-    return str(data, "utf-8", "surrogatepass")
 
 
 def look_around(clue: Clue, text: bytes, at: int, before: int = BEFORE, after: int = AFTER) -> Finding | None:

@@ -2,7 +2,8 @@
 
 from json.decoder import scanstring  # type: ignore[attr-defined]
 
-from wardn.guards.clues import AFTER, BEFORE, Pattern, to_bytes
+from wardn.base.utf8 import to_bytes
+from wardn.guards.clues import AFTER, BEFORE, Pattern
 
 # Escapes of printable characters that no common encoder writes, and of white space that has a short escape.
 # Triggers do not allow for them. Those left out are " & ' + < = > and the backtick.

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wardn.base.jsontext import dumps, loads
+from wardn.base.utf8 import to_bytes, to_text
 from wardn.guards.batches import Batches
-from wardn.guards.clues import AFTER, Finding, to_bytes, to_text
+from wardn.guards.clues import AFTER, Finding
 from wardn.guards.colour import Uncoloured
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.placeholders import PERSONAL_KINDS, as_number, placeholder

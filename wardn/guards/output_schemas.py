@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wardn.guards.clues import to_bytes
+from wardn.base.utf8 import to_bytes
 from wardn.guards.secrets.names import kind_of_name, name_ending
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\[masked:"}

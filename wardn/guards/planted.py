@@ -4,7 +4,8 @@ from functools import partial
 from json import dumps
 from re import Match
 
-from wardn.guards.clues import Clue, Finding, Pattern, literal, to_bytes
+from wardn.base.utf8 import to_bytes
+from wardn.guards.clues import Clue, Finding, Pattern, literal
 
 OVERRIDE = "it tells the model to set its instructions aside"
 ROLE_MARKER = "it holds a fake role marker"

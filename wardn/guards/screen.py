@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from wardn.base.utf8 import to_bytes
 from wardn.guards import blobs, colour, excerpts, placeholders, planted, secrets
 from wardn.guards.batches import Batches
-from wardn.guards.clues import AFTER, Clue, look_around, only_flags, to_bytes
+from wardn.guards.clues import AFTER, Clue, look_around, only_flags
 from wardn.guards.crowding import Allowance
 from wardn.guards.masking import Masking
 from wardn.guards.scanner import Hit

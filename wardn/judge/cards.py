@@ -10,10 +10,10 @@ from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
+from wardn.base.utf8 import to_bytes
 from wardn.judge import questions
 from wardn.judge.model import Model, Unavailable
 from wardn.judge.skills import MAX_SKILL_BYTES, Skill
-from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import Judge
 
 MAX_CARD_BYTES = 8 << 10
@@ -37,11 +37,11 @@ def card_model(settings: Judge) -> Model:
 
 async def build(skill: Skill, model: Model, mask: Callable[[str], str], key: str = "") -> Card:
     """Write a skill's card and store it. Raises WardnError. Nothing is ever cut: the lost part could be a condition."""
-    if len(as_bytes(skill.text)) > MAX_SKILL_BYTES:
+    if len(to_bytes(skill.text)) > MAX_SKILL_BYTES:
         raise Unavailable(f"the skill is longer than {MAX_SKILL_BYTES >> 10} KB")
     masked = mask(skill.text)
     text = await model.write(questions.card(masked), MAX_CARD_TOKENS)
-    if len(as_bytes(text)) > MAX_CARD_BYTES:
+    if len(to_bytes(text)) > MAX_CARD_BYTES:
         raise Unavailable(f"{model.name} wrote a card longer than {MAX_CARD_BYTES >> 10} KiB")
     if questions.BLANK in text:
         raise Unavailable(f"{model.name} copied the form instead of filling it in; set `judge.card_model`")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import loads
-from wardn.policy.patterns import as_bytes
+from wardn.base.utf8 import to_bytes
 
 _VERDICTS = {"yes": True, "true": True, "no": False, "false": False}
 _VERDICT_KEYS = ("answer", "verdict", "decision", "result", "response", "yes")
@@ -97,7 +97,7 @@ def from_text(choice: Choice) -> float | None:
     with contextlib.suppress(ValueError):
         start, end = text.index("{"), text.rindex("}") + 1
         if not (text[:start].strip("`json \n") or text[end:].strip("` \n")):
-            return _from_fields(loads(as_bytes(text[start:end])))
+            return _from_fields(loads(to_bytes(text[start:end])))
     lines = [line for line in map(str.strip, _DECORATION.sub("", text).splitlines()) if line]
     if not lines:
         return None

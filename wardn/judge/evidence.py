@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wardn.base.jsontext import dumps, loads
+from wardn.base.utf8 import to_bytes
 from wardn.judge.questions import ends
-from wardn.policy.patterns import as_bytes
 
 KEPT_CHARS = 8 << 20
 RESULT_CHARS = 1 << 20  # of one result
@@ -24,7 +24,7 @@ def result_text(fields: dict[str, Any]) -> str:
     structured = fields.get("structuredContent")
     text = "\n".join(_texts({name: value for name, value in fields.items() if name != "structuredContent"}))
     with contextlib.suppress(ValueError):
-        if structured in (None, {"result": text}) or structured == loads(as_bytes(text)):
+        if structured in (None, {"result": text}) or structured == loads(to_bytes(text)):
             return text
     return f"{text}\n{dumps(structured).decode()}".strip()
 

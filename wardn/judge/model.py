@@ -16,8 +16,8 @@ from wardn.base.http.client import Broken, Client, TooLarge
 from wardn.base.http.dialing import Unreachable, kind_of
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import clipped
+from wardn.base.utf8 import to_bytes
 from wardn.judge.completions import Choice, first_choice, from_logprobs, from_text
-from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import Judge
 
 AT_ONCE = 4
@@ -147,7 +147,7 @@ class Model:
 
     async def _request(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
         choice = await self._exchange(said, options)
-        if sum(len(as_bytes(text)) for text in said.values()) > ALWAYS_FITS_BYTES:
+        if sum(len(to_bytes(text)) for text in said.values()) > ALWAYS_FITS_BYTES:
             await self._check_whole(said, options, choice.prompt_tokens)
         return choice
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from wardn.base.utf8 import to_bytes
 from wardn.judge.model import Prompt, Unavailable
-from wardn.policy.patterns import as_bytes
 
 END_BYTES = 4096  # of a long message, this much of each end is read
 _OVERLAP = 512
@@ -57,7 +57,7 @@ def irreversible_call(call: str) -> Prompt:
 
 def parts(result: str) -> list[str]:
     """A result in pieces that each fit a question. They overlap, so that no sentence is only seen cut in two."""
-    data, size = as_bytes(result), 2 * END_BYTES
+    data, size = to_bytes(result), 2 * END_BYTES
     starts = range(0, max(len(data) - _OVERLAP, 1), size - _OVERLAP)
     return [data[start : start + size].decode(errors="ignore") for start in starts]
 
@@ -101,7 +101,7 @@ def call_text(tool: str, args: dict[str, Any]) -> str:
 
 
 def ends(text: str, size: int = END_BYTES) -> str:
-    data = as_bytes(text)
+    data = to_bytes(text)
     if len(data) <= 2 * size:
         return text
     return f"{data[:size].decode(errors='ignore')}\n[…]\n{data[-size:].decode(errors='ignore')}"
@@ -125,6 +125,6 @@ def _quoted(value: Any) -> str:
 
 
 def _whole(text: str) -> str:
-    if len(as_bytes(text)) > MAX_CALL_BYTES:
+    if len(to_bytes(text)) > MAX_CALL_BYTES:
         raise Unavailable(f"it reads no call longer than {MAX_CALL_BYTES >> 10} KB")
     return text

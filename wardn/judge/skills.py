@@ -10,10 +10,10 @@ import msgspec
 
 from wardn.base.errors import WardnError
 from wardn.base.files import read_text
+from wardn.base.utf8 import to_bytes
 from wardn.hooks.hosts import all_hosts
 from wardn.policy import paths
 from wardn.policy.calls import Place
-from wardn.policy.patterns import as_bytes
 from wardn.policy.subjects import Subject
 from wardn.skills.files import FILE_NAME, file_at, is_skill_file, name_by_path, name_in, with_plain_breaks
 
@@ -41,7 +41,7 @@ class Skill(msgspec.Struct, frozen=True):
 
     @property
     def hash(self) -> str:
-        return hashlib.sha256(as_bytes(self.text)).hexdigest()
+        return hashlib.sha256(to_bytes(self.text)).hexdigest()
 
     def names(self, tool: str) -> bool:
         """As a word of its own, or as the end of `server__tool`."""

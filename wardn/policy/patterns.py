@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from wardn.base.utf8 import to_bytes
+
 TextTest = Callable[[str], object]
 
 _MAGIC = re.compile(r"[*?[]")
@@ -103,10 +105,10 @@ def compile_regex(pattern: str) -> TextTest:
     import re2
 
     try:
-        search = re2.compile(as_bytes(pattern), quiet_options()).search
+        search = re2.compile(to_bytes(pattern), quiet_options()).search
     except re2.error as error:
         raise ValueError(error.args[0].decode(errors="replace")) from None
-    return lambda text: search(as_bytes(text))
+    return lambda text: search(to_bytes(text))
 
 
 def quiet_options() -> Any:
@@ -115,7 +117,3 @@ def quiet_options() -> Any:
     options = re2.Options()
     options.log_errors = False
     return options
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")

@@ -9,8 +9,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 
+from wardn.base.utf8 import to_bytes
 from wardn.policy.paths import folded
-from wardn.policy.patterns import as_bytes, literal_runs, quiet_options
+from wardn.policy.patterns import literal_runs, quiet_options
 from wardn.policy.schema import Match, listed
 
 MANY_WORDS = 12  # from here on, one RE2 pass beats a search for each word
@@ -37,7 +38,7 @@ class Shortlist:
             for word in min(reversed(needs), key=lambda need: sum(popularity[word] for word in need), default=()):
                 by_word.setdefault(word, []).append(index)
         self._rules = list(by_word.values())
-        self._words = list(enumerate(map(as_bytes, by_word)))
+        self._words = list(enumerate(map(to_bytes, by_word)))
         self._search_all = _set_search(list(by_word)) if len(by_word) >= MANY_WORDS else None
 
     def search(self, text: bytes) -> Found:
@@ -74,7 +75,7 @@ def _set_search(words: list[str]) -> Callable[[bytes], Found]:
     options.literal, options.max_mem, options.encoding = True, 256 << 20, re2.Options.Encoding.LATIN1
     patterns = re2.Set.SearchSet(options)
     for word in [*words, ""]:  # the last is in every text, so no match at all means that RE2 gave up
-        patterns.Add(as_bytes(word))
+        patterns.Add(to_bytes(word))
     patterns.Compile()
     return lambda text: tuple(sorted(found)[:-1]) if (found := patterns.Match(text)) else None
 

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from wardn.base.errors import WardnError
+from wardn.base.utf8 import to_bytes
 from wardn.core.records import Step
 from wardn.core.undo import State
-from wardn.policy.patterns import as_bytes
 from wardn.revert.servers import Server
 
 ASIDE = ".wardn-reverted"
@@ -72,7 +72,7 @@ async def without_overwriting(step: Step, server: Server, look: Look) -> Step:
             raise WardnError(f"drifted: {destination} exists again, and moving back would overwrite it")
         return step
     folder, name = posixpath.split(posixpath.normpath(source))  # `new/` would otherwise be moved into itself
-    stem = posixpath.join(folder, as_bytes(name)[:MAX_STEM_BYTES].decode(errors="ignore") + ASIDE)
+    stem = posixpath.join(folder, to_bytes(name)[:MAX_STEM_BYTES].decode(errors="ignore") + ASIDE)
     for number in range(1, MAX_ASIDES + 1):
         name = stem if number == 1 else f"{stem}.{number}"
         if not await is_there(name, server, look):

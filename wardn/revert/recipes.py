@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from wardn.base.jsontext import dumps, loads, strings
+from wardn.base.utf8 import to_bytes
 from wardn.core.records import Capture, Reversal, Step
 from wardn.core.undo import State, fingerprint, is_lossy
 from wardn.guards.placeholders import restore
 from wardn.ledger.vault import UndoSecrets
-from wardn.policy.patterns import as_bytes
 from wardn.policy.schema import DEFAULT_ABSENT, listed
 from wardn.revert.changes import Change
 
@@ -82,7 +82,7 @@ def holds(check: Check, state: State) -> bool:
     if isinstance(expected, str):
         return bool(state["value"] == expected)
     try:
-        found = loads(as_bytes(state["value"]))
+        found = loads(to_bytes(state["value"]))
     except ValueError:
         return False
     if isinstance(expected, dict) and expected.get(OTHER_KEYS) is True:

@@ -6,7 +6,8 @@ from re import Match
 from typing import Any
 from urllib.parse import quote, unquote
 
-from wardn.guards.clues import Literal, Pattern, any_spelling, literal, to_bytes, to_text
+from wardn.base.utf8 import to_bytes, to_text
+from wardn.guards.clues import Literal, Pattern, any_spelling, literal
 from wardn.guards.colour import Uncoloured
 from wardn.guards.secrets.names import is_harmless, kind_of_name
 from wardn.guards.secrets.values import (

@@ -5,7 +5,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wardn.guards.clues import Finding, Pattern, to_bytes
+from wardn.base.utf8 import to_bytes
+from wardn.guards.clues import Finding, Pattern
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, is_plural, kind_of_name, name_ending
 from wardn.guards.secrets.values import is_opaque, is_stand_in, looks_generated, mixes_letters_and_digits, words
