@@ -19,7 +19,9 @@ BEFORE, AFTER = 128, 320
 
 QUOTE = r"""(?:\\*["'`]|\\+u00(?:22|27|60))"""
 EQUALS = r"(?:=|\\+u003[dD])"
+LESS = r"(?:<|\\+u003[cC])"
 GREATER = r"(?:>|\\+u003[eE])"
+SPACE = r"(?>\s|\\+[nrt])*+"
 
 
 class Finding(NamedTuple):

@@ -13,6 +13,7 @@ from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.placeholders import PERSONAL_KINDS, as_number, placeholder
 from wardn.guards.repeated_secrets import MANY, search_for, sifted
 from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
+from wardn.guards.secrets.known import CONFIGURED
 from wardn.guards.secrets.pairs import Name, names_in, secret_under
 from wardn.guards.secrets.values import is_published
 from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
@@ -72,7 +73,7 @@ class Masking:
         """Take these for secrets in this call, wherever they stand."""
         with self._lock:
             secrets = (secret for secret in map(to_bytes, values) if secret not in self._allowed)
-            if new := {secret: "configured" for secret in secrets if secret not in self._kinds}:
+            if new := {secret: CONFIGURED for secret in secrets if secret not in self._kinds}:
                 self._kinds |= new
                 self._repeats = search_for(self._kinds)
 
@@ -120,6 +121,7 @@ class Masking:
             return rewrite_strings(value, visit, narrow, names_in, name=name, leaves=(str, int, float))
 
         def sift() -> dict[bytes, str]:
+            """The secrets that the value may repeat outside those that were found in it."""
             gaps.clear()
             walk(keep_gaps, None)
             return sifted(self._kinds, b"\n".join(gaps))
@@ -161,7 +163,7 @@ class Masking:
             secrets += filter(None, [named if len(text) <= AFTER else secret_under(name, text)])
         if secrets:
             secrets = [
-                each for each in secrets if each.label == "configured" or not is_published(text[each.start : each.end])
+                each for each in secrets if each.label == CONFIGURED or not is_published(text[each.start : each.end])
             ]
         if self._patterns:
             secrets[:0] = self._patterns.findings(text)
@@ -172,7 +174,7 @@ class Masking:
                 for found in (secrets, personal)
             )
         for start, end, kind in secrets:
-            if kind not in (UNREAD, "configured"):
+            if kind not in (UNREAD, CONFIGURED):
                 self._kinds.setdefault(text[start:end], kind)
         secrets += personal  # it needs no name or other context, so its repeats are found like itself
         return _Examined(data, text, scanned.uncoloured, secrets, placeholders)
@@ -181,9 +183,7 @@ class Masking:
         data, text, uncoloured, secrets, placeholders = examined
         allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
         if len(secrets) == 1 and secrets[0][:2] == (0, len(data)) and not placeholders and isinstance(leaf, str):
-            masked = self._placeholder_for(leaf, secrets[0].label)
-            self._produced[id(masked)] = masked
-            return masked
+            return self._own(self._placeholder_for(leaf, secrets[0].label))
         try:
             if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
                 secrets = secrets + self._repeats.findings(scanned, allowance.work)[0]
@@ -192,9 +192,7 @@ class Masking:
         if not secrets and not placeholders:
             return leaf
         if not isinstance(leaf, str):
-            masked = self._placeholder_for(repr(leaf), secrets[0].label, is_number=True)
-            self._produced[id(masked)] = masked
-            return masked
+            return self._own(self._placeholder_for(repr(leaf), secrets[0].label, is_number=True))
         if unread := [each for each in secrets if each.label == UNREAD]:  # it is withheld whole, with its placeholders
             untouched = set(_outside(placeholders, _merged(unread, text)))
             placeholders = [each for each in placeholders if each in untouched]
@@ -213,7 +211,10 @@ class Masking:
             position = end
         if not pieces:
             return leaf
-        masked = to_text(b"".join([*pieces, view[position:]]))
+        return self._own(to_text(b"".join([*pieces, view[position:]])))
+
+    def _own(self, masked: str) -> str:
+        """Remember a text that this masking made, so that its placeholders are not masked in their turn."""
         self._produced[id(masked)] = masked
         return masked
 

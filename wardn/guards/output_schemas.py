@@ -3,7 +3,7 @@
 from typing import Any
 
 from wardn.base.utf8 import to_bytes
-from wardn.guards.secrets.names import kind_of_name, name_ending
+from wardn.guards.secrets.names import telling_name
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\[masked:"}
 _STRING_LIMITS = frozenset({"pattern", "format", "minLength", "maxLength"})
@@ -33,4 +33,4 @@ def _widened(schema: Any, may_be_masked: bool) -> Any:
 
 
 def _tells(name: str) -> bool:
-    return kind_of_name(name_ending(to_bytes(name))) is not None
+    return bool(telling_name(to_bytes(name)))

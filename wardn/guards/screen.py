@@ -14,14 +14,14 @@ from wardn.guards.scanner import Hit
 from wardn.guards.search import EVERYTHING, PLACEHOLDER, PLANTED, SECRET, AnyClue, ClueSet
 from wardn.guards.secrets.judging import named_secret
 from wardn.guards.secrets.known import literals
-from wardn.guards.secrets.names import kind_of_name, name_ending
+from wardn.guards.secrets.names import telling_name
 from wardn.guards.strings import strings_in
 from wardn.guards.work import LOOK, TooMuchWork, Work
 
 __all__ = ["PLACEHOLDER", "PLANTED", "SECRET", "Masking", "Screen"]
 
 
-_PLANTED_WORK = 40_000, 40
+_PLANTED_WORK = 40_000, 40  # steps: at least, and for each 1,000 bytes
 _MANY_TEXTS = 256
 _BLOB, _ODD_ESCAPE = Clue(blobs.TRIGGER, only_flags), Clue(excerpts.ODD_ESCAPE, only_flags)
 _BUILT_IN: tuple[tuple[int, AnyClue], ...] = (
@@ -127,8 +127,8 @@ def _is_confirmed(clue: AnyClue, document: memoryview, at: int) -> bool:
     if quote is None:
         return clue.admits(document, at) and look_around(clue, *excerpts.excerpt(document, at)) is not None
     # The hit is on the document's own structure, as in {"password": "..."}.
-    name = name_ending(excerpts.string_before(document, quote))
-    if not kind_of_name(name):
+    name = telling_name(excerpts.string_before(document, quote))
+    if not name:
         return False
     value = excerpts.value_named(document, quote)
     return value is None or named_secret(name, value[:AFTER]) is not None

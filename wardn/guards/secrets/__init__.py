@@ -8,10 +8,10 @@ from wardn.guards.secrets import (
     dumps,
     headers,
     markup,
+    pgpass,
     providers,
     records,
     stores,
-    tables,
 )
 
 # Where two of them find the same text, the earlier one names its kind.
@@ -21,7 +21,7 @@ CLUES = (
     *headers.CLUES,
     *assignments.CLUES,
     *markup.CLUES,
-    *tables.CLUES,
+    *pgpass.CLUES,
     *stores.CLUES,
 )
 LAYOUTS: tuple[Choice | Layout, ...] = (after_name.CHOICE, *records.LAYOUTS, *stores.LAYOUTS, *dumps.LAYOUTS)

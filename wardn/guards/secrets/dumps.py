@@ -2,19 +2,18 @@
 
 from functools import lru_cache
 
-from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
+from wardn.guards.clues import SPACE, Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.lines import Lines
-from wardn.guards.secrets.names import kind_of_name, name_ending
+from wardn.guards.secrets.names import telling_name
 from wardn.guards.secrets.pairs import Name, Tie, secret_under
 from wardn.guards.work import LOOK, Work
 
 _LONGEST_LIST, _LONGEST_VALUE = 4096, 1 << 17
-_SPACE = r"(?>\s|\\+[nrt])*+"
 _APOSTROPHE = r"(?:'|\\+u0027)"
-_OPENS_ROW = Pattern(rf"{_SPACE},?{_SPACE}\(")
+_OPENS_ROW = Pattern(rf"{SPACE},?{SPACE}\(")
 # A string, or anything else with at most one level of brackets, up to the comma or bracket that ends it.
 _VALUE = Pattern(
-    rf"{_SPACE}(?:[EN]?{_APOSTROPHE}(?P<text>(?>[^'\\]++|{_APOSTROPHE}{{2}}|(?!{_APOSTROPHE})\\++'?)*+){_APOSTROPHE})?"
+    rf"{SPACE}(?:[EN]?{_APOSTROPHE}(?P<text>(?>[^'\\]++|{_APOSTROPHE}{{2}}|(?!{_APOSTROPHE})\\++'?)*+){_APOSTROPHE})?"
     r"(?>[^,()]++|\([^()]*+\))*+(?:,|(?P<last>\)))"
 )
 _TAB = Pattern(r"\t|\\+t")
@@ -22,8 +21,8 @@ _TAB = Pattern(r"\t|\\+t")
 
 @lru_cache(maxsize=64)
 def _telling_columns(titles: bytes) -> dict[int, Name]:
-    names = (name_ending(title.replace(b"\\u0060", b"").rstrip(b'`"]\\ \r\n')) for title in titles.split(b","))
-    return {column: Name(name, Tie.ITEM) for column, name in enumerate(names) if kind_of_name(name)}
+    names = (telling_name(title.replace(b"\\u0060", b"").rstrip(b'`"]\\ \r\n')) for title in titles.split(b","))
+    return {column: Name(name, Tie.ITEM) for column, name in enumerate(names) if name}
 
 
 def _columns_before(text: bytes, at: int, work: Work) -> dict[int, Name]:

@@ -1,21 +1,19 @@
 """Secrets in HTML tables and definition lists: in the cell after their name, or under it in a column."""
 
-from wardn.guards.clues import GREATER, Finding, Layout, Pattern, Reading
+from wardn.guards.clues import GREATER, LESS, SPACE, Finding, Layout, Pattern, Reading
 from wardn.guards.secrets.judging import named_secret
-from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
+from wardn.guards.secrets.names import COMMON_ENDING, telling_name
 from wardn.guards.secrets.values import is_opaque, mixes_letters_and_digits
 from wardn.guards.work import APART, LOOK, Work
 
-_LESS = r"(?:<|\\+u003[cC])"
 _TAG_END = rf"(?>(?!{GREATER})[^<]){{0,400}}+{GREATER}"
-_SPACE = r"(?>\s|\\+[nrt])*+"
-_INLINE = rf"(?>{_LESS}(?!\\*/?(?i:t[dhr]|d[dt]|table)\b){_TAG_END}{_SPACE}){{0,8}}+"
+_INLINE = rf"(?>{LESS}(?!\\*/?(?i:t[dhr]|d[dt]|table)\b){_TAG_END}{SPACE}){{0,8}}+"
 _PART = Pattern(
-    rf"{_LESS}(?:(?P<row>(?i:tr))\b|(?P<end>\\*/(?i:table|dl))\b"
-    rf"|(?i:t[dh]|d[dt])\b{_TAG_END}{_SPACE}{_INLINE}(?P<text>(?>[^<\\\r\n]++|(?!{_LESS})\\++(?![nrt]))*+))"
+    rf"{LESS}(?:(?P<row>(?i:tr))\b|(?P<end>\\*/(?i:table|dl))\b"
+    rf"|(?i:t[dh]|d[dt])\b{_TAG_END}{SPACE}{_INLINE}(?P<text>(?>[^<\\\r\n]++|(?!{LESS})\\++(?![nrt]))*+))"
 )
 _CLOSES_CELL = Pattern(
-    rf"(?:(?:b|strong|code|span|em|p|a|label){GREATER}{_SPACE}{_LESS}\\*/){{0,4}}(?i:t[dh]|dt){GREATER}"
+    rf"(?:(?:b|strong|code|span|em|p|a|label){GREATER}{SPACE}{LESS}\\*/){{0,4}}(?i:t[dh]|dt){GREATER}"
 )
 _LONGEST_ROW = 8192
 
@@ -43,8 +41,7 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
                 found.append(secret.moved(part.start("text")))
                 if is_first_row:  # a name beside its value heads no column
                     columns.pop(column - 1, None)
-        previous = name_ending(value.rstrip(b": ")) if value.count(b" ") < 3 else b""
-        previous = previous if previous and kind_of_name(previous) else b""
+        previous = telling_name(value.rstrip(b": ")) if value.count(b" ") < 3 else b""
         if previous and is_first_row and (column or b"th" in part[0][:10]):
             columns[column] = previous
         column += 1

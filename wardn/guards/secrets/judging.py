@@ -5,7 +5,7 @@ from enum import Enum, auto
 from wardn.guards.clues import Finding, Pattern
 from wardn.guards.secrets import headers
 from wardn.guards.secrets.names import kind_of_name
-from wardn.guards.secrets.values import is_location, is_stand_in, looks_generated, words
+from wardn.guards.secrets.values import HEAD, is_location, is_stand_in, looks_generated, words
 
 
 class Form(Enum):
@@ -64,7 +64,7 @@ def named_secret(name: bytes, value: bytes, form: Form = Form.QUOTED) -> Finding
         return headers.authorization(value)
     if kind == "pass" and (form is Form.SETTING or name.isupper()):
         kind = "password"
-    return Finding(0, len(value), _LABELS.get(kind, kind)) if _is_secret(kind, value[:200], form) else None
+    return Finding(0, len(value), _LABELS.get(kind, kind)) if _is_secret(kind, value[:HEAD], form) else None
 
 
 def _is_secret(kind: str, value: bytes, form: Form) -> bool:

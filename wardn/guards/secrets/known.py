@@ -20,6 +20,8 @@ from wardn.guards.secrets.values import (
 )
 from wardn.guards.strings import rewrite_strings
 
+CONFIGURED = "configured"  # the kind of a secret that is known before any call shows it
+
 _SHORTEST = 6  # anything shorter turns up in ordinary text by chance
 _LONGEST_REPEAT = 4096
 _TELLING_WORDS = frozenset(
@@ -125,7 +127,7 @@ def _is_distinct(secret: str) -> bool:
     return is_long_enough and data.lower() not in _COMMON_VALUES
 
 
-def literals(secret: str, kind: str = "configured", *, is_word: bool = False) -> list[Literal]:
+def literals(secret: str, kind: str = CONFIGURED, *, is_word: bool = False) -> list[Literal]:
     """Clues for one known value: as it is, as a URL holds it, and as JSON inside a text does."""
     if secret.isascii() and secret.isalnum():
         return [_literal(secret, kind, is_word)]

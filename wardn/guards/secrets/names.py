@@ -62,6 +62,12 @@ def name_ending(text: bytes) -> bytes:
     return match[0][::-1] if match else b""
 
 
+def telling_name(text: bytes) -> bytes:
+    """The name that `text` ends with, if it says that its value is a secret."""
+    name = name_ending(text)
+    return name if kind_of_name(name) else b""
+
+
 def is_harmless(name: bytes) -> bool:
     """Whether the name says that its value is about a secret, and is none."""
     parts = [part for part in words(name) if not part.isdigit()]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from wardn.base.utf8 import to_bytes
 from wardn.guards.clues import Finding, Pattern
 from wardn.guards.secrets.judging import Form, named_secret
-from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, is_plural, kind_of_name, name_ending
-from wardn.guards.secrets.values import is_opaque, is_stand_in, looks_generated, mixes_letters_and_digits, words
+from wardn.guards.secrets.names import COMMON_ENDING, is_harmless, is_plural, kind_of_name, telling_name
+from wardn.guards.secrets.values import HEAD, is_opaque, is_stand_in, looks_generated, mixes_letters_and_digits, words
 from wardn.guards.strings import Container
 
 
@@ -47,7 +47,7 @@ _PAYLOAD_OPTIONS = ("--body", "-b", "--value", "--secret-string")
 
 def secret_under(name: Name, value: bytes, form: Form = Form.QUOTED) -> Finding | None:
     """The part of a value that its name makes a secret."""
-    head = value[:200]
+    head = value[:HEAD]
     if name.tie is Tie.COLUMN:
         return None
     if name.tie is Tie.KEY and is_plural(name.word) and not name.word.isupper():
@@ -184,5 +184,4 @@ def _telling(text: Any) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _telling_ending(text: str) -> bytes:
-    name = name_ending(to_bytes(text))
-    return name if kind_of_name(name) else b""
+    return telling_name(to_bytes(text))

@@ -121,11 +121,11 @@ def _span(word: Match[bytes]) -> tuple[int, int]:
     return word.span("bare" if word["bare"] else "text")
 
 
-_secret_store, _setting_store = _command, partial(_command, takes_settings=True)
+_setting_store = partial(_command, takes_settings=True)
 _login = partial(_command, is_login=True)
 _ENDS_WORD = Pattern(r"(?<=[ -])|(?![\w.,(-])")
 LAYOUTS = (
-    *(Layout(phrase, _secret_store, _ENDS_WORD) for phrase in _SECRET_STORES),
+    *(Layout(phrase, _command, _ENDS_WORD) for phrase in _SECRET_STORES),
     *(Layout(phrase, _setting_store, _ENDS_WORD) for phrase in _SETTING_STORES),
     *(Layout(phrase, _login, _ENDS_WORD) for phrase in _LOGINS),
 )

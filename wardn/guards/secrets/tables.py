@@ -1,14 +1,12 @@
-"""Secrets in tables: beside their name in a row, under it in a column, or in the last field of a `.pgpass` line."""
+"""Secrets in tables: beside their name in a row, or under it in a column."""
 
 from collections.abc import Iterator
 
-from wardn.guards.clues import Clue, Finding, Layout, Pattern, Reading, bytes_in
+from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
-from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
+from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending, telling_name
 from wardn.guards.secrets.values import (
-    is_example_password,
-    is_location,
     is_opaque,
     looks_generated,
     mixes_letters_and_digits,
@@ -43,9 +41,7 @@ _CELLS = tuple(
     (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?>[^"\\]|""|\\++(?!"))*+)\\*"|(.*?))[ ]*?(?:{separator}|\Z)'))
     for separator in (_BAR, rf"{_TAB}+", "  +", ",", ";")
 )
-_CSV = [cell for _, cell in _CELLS[-2:]]
-_SPACED = _CELLS[2][1]
-_TABBED = _CELLS[1][1]
+_, _TABBED, _SPACED, *_CSV = (cell for _, cell in _CELLS)
 # Several tabs may line a column up, but in an export each one ends a cell.
 _ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|(.*?))[ ]*?(?:{_TAB}|\Z)')
 _SEPARATORS = {cell: separator for separator, cell in _CELLS} | {_TABBED: Pattern(_TAB)}
@@ -58,13 +54,6 @@ _OPEN_QUOTE = Pattern(r'(?:\A|[,;])\\*"(?>[^"]|"\\*")*+\Z')
 _RULE = Pattern(r"(?>[-=+|: \t]|\xe2[\x94\x95].|\\+u25..)++")
 _CLOSES_CELL = Pattern(r'(?>[^"]++|"\\*")*+"(?:[,;\r\n]|\\+[nr]|\Z)')
 _LONGEST_HEADER, _LONGEST_ROW = 4096, 65536
-
-_PGPASS_PORT = r":(?:[0-9]{4,5}|\*):[A-Za-z_*]"  # with the fields that follow, it would slow the scan
-_PGPASS_NAMES = Pattern(r"[\w*-]{0,63}+:[A-Za-z_*][\w*.@-]{0,127}+:")
-_SURELY_POSTGRES = Pattern(r"432:|:543[0-9]:|:6543:|:2506[01]:|:26257:|:\*:|:postgres:")
-_IPV6 = Pattern(r"[0-9a-fA-F:]++")
-_PGPASS = Pattern(r"(?:\A|(?<=[\s\"':>\x92])|(?<=\\[nt]))(?:[\w./\\-]+|\*):(?:[0-9]{4,5}|\*):[\w*-]+:[\w*.@-]+:\Z")
-_PGPASS_PASSWORD = Pattern(r"(?>[^\s:\"'\\]|\\+:){4,}+(?=[ ]*(?:[\r\n\"']|\\+[nr\"u]|\Z))")
 
 
 def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
@@ -216,8 +205,7 @@ def _cells(shape: Pattern, text: bytes, start: int, end: int) -> list[Span]:
 
 
 def _telling(title: bytes) -> bytes:
-    name = name_ending(title.strip(b"*`"))
-    return name if title.count(b" ") < 3 and kind_of_name(name) else b""
+    return telling_name(title.strip(b"*`")) if title.count(b" ") < 3 else b""
 
 
 def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding | None:
@@ -231,19 +219,6 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
     return found and found.moved(cell[0])
 
 
-def _pgpass(text: bytes, at: int) -> Finding | None:
-    names = _PGPASS_NAMES.match(text, at)
-    password = names and _PGPASS_PASSWORD.match(text, names.end())
-    if not password or is_example_password(password[0]) or not (fields := _PGPASS.search(text, 0, password.start())):
-        return None
-    if not _SURELY_POSTGRES.search(fields[0]):  # it may as well be an address, or a file and a line in it
-        is_other = is_location(fields[0].partition(b":")[0]) or _IPV6.fullmatch(fields[0])
-        if is_other or not (mixes_letters_and_digits(password[0]) or looks_generated(password[0])):
-            return None
-    return Finding(*password.span(), "password")
-
-
-CLUES = (Clue(_PGPASS_PORT, _pgpass, _PGPASS_NAMES),)
 BEFORE_CELL = Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR)
 BEFORE_LEADER = Layout(_NAME_THEN_LEADER, _after_leader, _LED_TO)
 IN_LAST_CELLS = Layout(

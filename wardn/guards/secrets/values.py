@@ -5,6 +5,8 @@ from operator import ne
 
 from wardn.guards.clues import Pattern
 
+HEAD = 200  # bytes: so much of a value is enough to judge it
+
 _CAPITALS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _REFERENCE = Pattern(
@@ -48,7 +50,7 @@ def words(name: bytes) -> list[bytes]:
 
 def is_stand_in(value: bytes) -> bool:
     """Whether the value only points to a secret, or shows where one would go."""
-    value = value[:200]
+    value = value[:HEAD]
     return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or _EXAMPLE.search(value))
 
 
@@ -57,7 +59,7 @@ def is_published(value: bytes) -> bool:
 
 
 def is_example(value: bytes) -> bool:
-    return _EXAMPLE.search(value[:200]) is not None
+    return _EXAMPLE.search(value[:HEAD]) is not None
 
 
 def is_example_password(value: bytes) -> bool:
@@ -66,11 +68,11 @@ def is_example_password(value: bytes) -> bool:
 
 def is_opaque(value: bytes) -> bool:
     """Whether the value is one long generated word, other than a UUID."""
-    return bool(_OPAQUE.fullmatch(value[:200])) and looks_generated(value)
+    return bool(_OPAQUE.fullmatch(value[:HEAD])) and looks_generated(value)
 
 
 def mixes_letters_and_digits(value: bytes) -> bool:
-    return _LETTER_AND_DIGIT.match(value[:200]) is not None
+    return _LETTER_AND_DIGIT.match(value[:HEAD]) is not None
 
 
 def is_location(value: bytes) -> bool:
@@ -85,15 +87,16 @@ def _mixes_cases_evenly(value: bytes) -> bool:
 
 def looks_generated(value: bytes) -> bool:
     """Whether letter case and digits alternate too often for the value to be made of words."""
-    pieces = _WORDS.findall(value[:200])
+    value = value[:HEAD]
+    pieces = _WORDS.findall(value)
     size = sum(map(len, pieces))
     if size < 8:
         return False
     if size < 3 * len(pieces) or any(piece.isalpha() for piece in pieces if len(piece) >= 24):
         return True
-    if size >= 24 and len(pieces) >= 5 and _mixes_cases_evenly(value[:200]):
+    if size >= 24 and len(pieces) >= 5 and _mixes_cases_evenly(value):
         return True
-    vowels = len(value[:200]) - len(value[:200].translate(None, b"aeiouyAEIOUY"))
+    vowels = len(value) - len(value.translate(None, b"aeiouyAEIOUY"))
     if size >= 16 and size < 4 * len(pieces) and vowels < 0.3 * size:
         return True
     return size < 4.5 * len(pieces) and sum(starmap(ne, pairwise(map(bytes.isdigit, pieces)))) >= 3
