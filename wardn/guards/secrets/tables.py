@@ -33,7 +33,7 @@ _TITLES_BACKWARDS = (
 _ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
 _NAME_THEN_LEADER = rf"{COMMON_ENDING} ?(?:\. ?\.|---|___)"  # Password ..... value
-_LED_TO = Pattern(r"(?: ?[._-]){0,120}+ {0,8}+:? {0,8}+(?:\\*[\"'])?([^\s\"'\\]{6,4096}+)")
+_LED_TO = Pattern(r"(?> ?[._-]){0,120}+ {0,8}+:? {0,8}+(?:\\*[\"'])?([^\s\"'\\]{6,4096}+)")
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
 # Each separator, with what matches a cell up to the next one. The first that a header holds is the table's.
