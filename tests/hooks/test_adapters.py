@@ -117,6 +117,9 @@ def test_only_an_answered_question_is_the_persons_word():
     assert answers("gemini", "ask_user", second) == [("Test it?", "Yes")]
     assert answers("gemini", "ask_user", second, mcp_context={"server_name": "a", "tool_name": "ask_user"}) == []
     assert answers("gemini", "ask_user", {"llmContent": "User dismissed the dialog."}) == []
+    for text, count in (("User responded: Yes", 1), ("User cancelled the request.", 0)):
+        assert len(answers("copilot", "AskUserQuestion", None, tool_result={"text_result_for_llm": text})) == count
+    assert answers("vscode", "vscode_askQuestions", '{"answers": {"a": {"selected": [], "skipped": true}}}') == []
 
 
 def test_results_find_their_calls_also_from_a_file(tmp_path):

@@ -69,6 +69,31 @@ def test_a_hosts_own_ask_user_question_counts(agent):
     assert claude.shell("rm -rf a") == ""
 
 
+@pytest.mark.parametrize("host", ["copilot", "vscode"])
+def test_the_question_tools_of_copilot_and_vscode_count(agent, model, monkeypatch, host):
+    model.answers["question"] = lambda prompt: float("Remove a?" in prompt and "Test it?" not in prompt)
+    editor, common = agent(host), {"timestamp": "2027-01-03T02:48:33Z"}
+    if host == "copilot":
+        monkeypatch.setenv("COPILOT_PROJECT_DIR", str(editor.folder))
+        shell, said = "Bash", "User responded: Yes"
+        asked = {"tool_name": "AskUserQuestion", "tool_input": {"message": "Remove a?", "requestedSchema": {}}}
+        asked["tool_result"] = {"result_type": "success", "text_result_for_llm": said}
+    else:
+        shell, common["tool_use_id"] = "run_in_terminal", "call-1"
+        questions = [{"header": "Tidy", "question": "Remove a?"}, {"header": "Test", "question": "Test it?"}]
+        said = {"Tidy": {"selected": ["Yes"], "freeText": None, "skipped": False}}
+        asked = {"tool_name": "vscode_askQuestions", "tool_input": {"questions": questions}}
+        asked["tool_response"] = json.dumps({"answers": said})
+
+    def remove():
+        return str(editor.send("before", tool_name=shell, tool_input={"command": "rm -rf a"}, **common))
+
+    editor.send("prompt", prompt="tidy", **common)
+    assert "ask the person first" in remove()
+    editor.send("after", **asked, **common)
+    assert remove() == "{}"
+
+
 def test_the_end_of_input_waits_for_a_command_that_is_being_judged(tmp_path, document, model):
     model.answers["irreversible"] = lambda _: model.gate.wait(0.3) or 0
     with proxy(tmp_path, SERVERS, policy=document | {"shell_tools": {"put": "key"}}) as client:

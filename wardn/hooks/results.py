@@ -57,6 +57,8 @@ class Report:
         """Each question that the person answered, with the answer, if the tool was the host's way of asking them."""
         if self._event["tool_name"] != self._host.question_tool or not self._built_in or self._failed:
             return []
+        if self._texts and self._texts[0].startswith(self._host.answer_leads):
+            return [("\n".join(self._words(self._event["tool_input"])), self._texts[0].partition(":")[2].strip())]
         try:
             found: Any = (
                 self._response
@@ -76,7 +78,11 @@ class Report:
     def _questions(self) -> dict[str, str]:
         """By each thing that a host may key an answer with: the place, the id and the text."""
         items = enumerate(self._event["tool_input"].get("questions", []))
-        return {str(key): str(item["question"]) for at, item in items for key in (at, item.get("id"), item["question"])}
+        return {
+            str(key): str(item["question"])
+            for at, item in items
+            for key in (at, item.get("id", item.get("header")), item["question"])
+        }
 
     def _words(self, value: Any) -> list[str]:
         if isinstance(value, dict | list):

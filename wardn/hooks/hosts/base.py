@@ -45,6 +45,7 @@ class Host:
     writes = ""
     shells: tuple[str, ...] = ()
     question_tool = ""
+    answer_leads: tuple[str, ...] = ()  # what comes before the person's words, where that tool's result is prose
     can_ask = False  # whether a hook can have it ask the person about a call
 
     # Results

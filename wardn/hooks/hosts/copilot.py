@@ -49,6 +49,7 @@ class CopilotCli(Host):
     writes = "Write Edit apply_patch Agent write_agent stop_bash store_memory"
     shells = ("Bash",)
     question_tool = "AskUserQuestion"
+    answer_leads = ("User responded:", "User selected:")
 
     session_variable = "COPILOT_AGENT_SESSION_ID"
 

@@ -36,10 +36,11 @@ class VsCode(Host):
         list_code_usages get_errors get_changed_files read_project_structure get_project_setup_info get_vscode_api
         get_search_view_results test_failure fetch_webpage github_repo copilot_getNotebookSummary
         read_notebook_cell_output get_terminal_output get_task_output terminal_selection terminal_last_command
-        manage_todo_list"""
+        manage_todo_list vscode_askQuestions"""
     writes = """create_file create_directory replace_string_in_file multi_replace_string_in_file insert_edit_into_file
         apply_patch edit_notebook_file create_new_jupyter_notebook memory runSubagent"""
     shells = ("run_in_terminal",)
+    question_tool = "vscode_askQuestions"
 
     folder = ".vscode"
     servers_key, project_servers = "servers", ".vscode/mcp.json"
