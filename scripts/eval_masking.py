@@ -1,4 +1,4 @@
-"""Measure masking on folders of real files: what is masked, how often a scan cries wolf, and how fast it all is.
+"""Measure masking on folders of real files: what is masked, how often a scan flags clean text, and how fast it all is.
 
 python scripts/eval_masking.py ~/src/okhttp ~/src/caddy --show
 """

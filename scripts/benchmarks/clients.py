@@ -1,6 +1,7 @@
 """Lean MCP clients, on stdio and on HTTP. They check every reply, so that a gate cannot win by refusing."""
 
 import asyncio
+import contextlib
 import json
 import os
 import socket
@@ -162,7 +163,18 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for_port(port, process):
+@contextlib.contextmanager
+def listening(command, port):
+    """Run a server, from the moment that it accepts connections."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            _wait_for_port(port, process)
+            yield process
+        finally:
+            process.terminate()
+
+
+def _wait_for_port(port, process):
     while process.poll() is None:
         try:
             return socket.create_connection(("127.0.0.1", port)).close()

@@ -8,7 +8,7 @@ import wardn
 from benchmarks import server
 from benchmarks.clients import Stdio, call_template
 from benchmarks.contenders import THREE_RULES, WARDN, many_rules, old_wardn, rule
-from benchmarks.rows import Row, added, in_turns, side_by_side, timed
+from benchmarks.measuring import Row, added, in_turns, side_by_side, timed
 
 COMMAND = "git diff --stat origin/main | grep -v test_ | sort -k3 -n | tail -20 && mkdir -p build/#"
 UNDO = {

@@ -6,9 +6,9 @@ import time
 import trio
 
 from benchmarks import clients
-from benchmarks.clients import Agent, http_rate
+from benchmarks.clients import Agent, http_rate, listening
 from benchmarks.contenders import WARDN
-from benchmarks.rows import Row, in_turns, listening, timed
+from benchmarks.measuring import Row, add_tokens, in_turns
 from tests.support.postgres import running_postgres
 from wardn.base.jsontext import dumps
 from wardn.fleet import events
@@ -20,16 +20,13 @@ WRITERS = 3
 
 
 def fleet(setups, rounds):
-    def add_tokens(*flags):
-        return [timed([*WARDN, "token", "add", f"agent{number}", *flags])[1].strip() for number in range(32)]
-
     def serve(port, *flags):
         files = ["--policy", setups.policy(), "--servers", setups.servers()]
         return listening([*WARDN, "serve", *files, "--listen", f"127.0.0.1:{port}", *flags], port)
 
     with running_postgres(fsync=True) as postgres:
         url, ports = postgres.url(), {"wardn": clients.free_port(), "on a file": clients.free_port()}
-        tokens = {ports["wardn"]: add_tokens("--database", url), ports["on a file"]: add_tokens()}
+        tokens = {ports["wardn"]: add_tokens(32, "--database", url), ports["on a file"]: add_tokens(32)}
         with serve(ports["wardn"], "--database", url, "--drain-delay", "0"), serve(ports["on a file"]):
             asyncio.run(Agent().open(ports["wardn"], tokens[ports["wardn"]][0]))
             run = StoredRun(Database(url), "run")
@@ -42,12 +39,12 @@ def fleet(setups, rounds):
                     batches = list(_batches(run, position))
         bodies = [dumps(batch.events) for batch in batches]
         calls = sum(isinstance(event, events.Arrival) for batch in batches for event in batch.events)
-        room = [(None, "≥", 20_000)]
+        target = [(None, "≥", 20_000)]
         folding = in_turns({"wardn": lambda: calls / _fold_seconds(start, batches, bodies)}, rounds)
-        yield Row("a fleet's serial part: each replica folds every call", "calls/s", folding, room)
+        yield Row("a fleet's serial part: each replica folds every call", "calls/s", folding, target)
         appending = in_turns({"wardn": lambda: _appends_per_second(url, bodies) * calls / len(bodies)}, min(rounds, 3))
         yield Row(
-            f"the same: commits in order, of {2 * calls / len(bodies):.0f} events each", "calls/s", appending, room
+            f"the same: commits in order, of {2 * calls / len(bodies):.0f} events each", "calls/s", appending, target
         )
 
 

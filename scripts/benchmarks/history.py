@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from benchmarks.clients import Stdio, call_template
 from benchmarks.contenders import WARDN
-from benchmarks.rows import Row, in_turns, timed
+from benchmarks.measuring import Row, in_turns, timed
 from wardn.audit.calls import Ledger
 from wardn.ledger import runs
 from wardn.ledger.opening import open_ledger

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 
 from benchmarks import clients, contenders
-from benchmarks.clients import Agent, call_template, http_rate
+from benchmarks.clients import Agent, call_template, http_rate, listening
 from benchmarks.contenders import SERVER, WARDN
-from benchmarks.rows import Row, in_turns, listening, side_by_side, timed
+from benchmarks.measuring import Row, add_tokens, in_turns, side_by_side
 
 
 def serve(setups, rounds):
@@ -17,7 +17,7 @@ def serve(setups, rounds):
             agent.close()
         return megabytes
 
-    tokens = [timed([*WARDN, "token", "add", f"agent{number}"])[1].strip() for number in range(32)]
+    tokens = add_tokens(32)
     ports = {name: clients.free_port() for name in ("wardn", "mcp-proxy", "supergateway", "FastMCP")}
     commands = {
         "wardn": [*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{ports['wardn']}"],

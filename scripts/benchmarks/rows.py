@@ -1,59 +1,18 @@
-"""The rows of the speed table. Contenders take turns in short rounds, so that a busy moment hits them alike."""
+"""The main rows of the speed table: the proxy, the hook and the audit commands."""
 
 import asyncio
-import contextlib
 import json
 import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
 
 from benchmarks import clients, contenders, floods
-from benchmarks.clients import Agent, Stdio, call_template
+from benchmarks.clients import Agent, Stdio, call_template, listening
 from benchmarks.contenders import WARDN
+from benchmarks.measuring import EVERYONE, Row, add_tokens, added, in_turns, side_by_side, timed
 from wardn.ledger.runs import run_of
-
-EVERYONE = ("direct", "wardn", "0.3.0", "FastMCP")
-
-
-@dataclass
-class Row:
-    work: str
-    unit: str
-    figures: dict
-    targets: list = field(default_factory=list)  # what wardn is divided by (None: nothing), "≤" or "≥", and the limit
-
-    def ratios(self):
-        for other, sign, limit in self.targets:
-            ratio = self.figures["wardn"] / (self.figures[other] if other else 1)
-            yield other, ratio, sign, limit, ratio <= limit if sign == "≤" else ratio >= limit
-
-
-def in_turns(measures, rounds):
-    """The median of each contender's samples. The first round only warms up."""
-    samples = {name: [] for name in measures}
-    for number in range(rounds + 1):
-        for name, measure in measures.items():
-            found = measure()
-            samples[name] += (found if isinstance(found, list) else [found]) * bool(number)
-    return {name: median(found) for name, found in samples.items()}
-
-
-def side_by_side(commands, measure, rounds):
-    with contextlib.ExitStack() as stack:
-        opened = {name: stack.enter_context(Stdio(command)) for name, command in commands.items()}
-        return in_turns({name: lambda n=name: measure(opened[n], n) for name in opened}, rounds)
-
-
-def added(setups, template, calls, rounds, scale):
-    commands = {name: setups.command(name) for name in EVERYONE}
-    times = side_by_side(
-        commands, lambda c, name: c.latencies(template, max(calls // 10, 5) if name == "FastMCP" else calls), rounds
-    )
-    return {name: (seconds - times["direct"]) * scale for name, seconds in times.items() if name != "direct"}
 
 
 def rates(setups, tool, rounds, seconds):
@@ -99,16 +58,6 @@ def scale(setups, rounds):
         yield Row(f"{work}, time per call", "µs", figures, [("3 rules, 1 server", "≤", 1.2)])
 
 
-@contextlib.contextmanager
-def listening(command, port):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            clients.wait_for_port(port, process)
-            yield process
-        finally:
-            process.terminate()
-
-
 def neighbours(setups, rounds):
     """One agent sends 5 MB that is all triggers for the secret scanner, while another makes small calls."""
 
@@ -126,7 +75,7 @@ def neighbours(setups, rounds):
             agent.close()
         return max(times) * 1e3
 
-    tokens, port = [timed([*WARDN, "token", "add", name])[1].strip() for name in ("loud", "quiet")], clients.free_port()
+    tokens, port = add_tokens(2, name="neighbour"), clients.free_port()
     with listening([*WARDN, "serve", *setups.gate_flags(), "--listen", f"127.0.0.1:{port}"], port):
         worst = max(asyncio.run(slowest()) for _ in range(rounds))
     yield Row(
@@ -138,12 +87,6 @@ def triggers(_setups, rounds):
     """Text that is all triggers for the guards, in 45 shapes."""
     figures = {"wardn": floods.slowest(min(rounds, 3)) * 1e3}
     yield Row("screening 1 MB that is all triggers, worst shape", "ms", figures, [(None, "≤", 200)])
-
-
-def timed(command, **options):
-    started = time.perf_counter()
-    done = subprocess.run(command, check=True, text=True, **({"capture_output": True} | options))
-    return time.perf_counter() - started, done.stdout
 
 
 def recorded_run(setups, name, calls):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import clients, server
 from benchmarks.contenders import WARDN
-from benchmarks.rows import Row, in_turns, timed
+from benchmarks.measuring import Row, in_turns, timed
 from wardn.core.records import Files
 from wardn.ledger.reader import LedgerReader
 

@@ -15,8 +15,10 @@ from wardn.core.records import Attempt, Result
 from wardn.ledger.reader import LedgerReader
 
 KILLS_PER_LEDGER = 5
-CAPTURE = {"tool": "get", "args_from": {"key": "key"}}
-INVERSE = {"tool": "put", "args": {"key": "$args.key", "value": "$capture.value"}}
+UNDO = {
+    "capture": {"tool": "get", "args_from": {"key": "key"}},
+    "inverse": {"tool": "put", "args": {"key": "$args.key", "value": "$capture.value"}},
+}
 
 
 def servers(folder):
@@ -46,7 +48,7 @@ def kills(root, rng, count):
         folder.mkdir()
         document = policy(
             rule("held", "quarantine", args={"key": {"equals": "k0"}}),
-            rule("fenced", args={"key": {"equals": "k1"}}, capture=CAPTURE, inverse=INVERSE),
+            rule("fenced", args={"key": {"equals": "k1"}}, **UNDO),
             default="allow",
             budget={"max_writes": most},
             approval_timeout_s=0.01,

@@ -15,6 +15,7 @@ from collections import Counter
 import trio
 import trio_websocket
 
+from campaign.crashes import UNDO
 from tests.support.client import eventually, text_of
 from tests.support.fleet import Fleet
 from tests.support.policies import policy, rule
@@ -26,14 +27,10 @@ from wardn.fleet.stored import LEASE_S
 
 AGENTS = 6
 LIMITS = 12  # rules with a bound; the calls reach them one after another
-UNDO = {
-    "capture": {"tool": "get", "args_from": {"key": "key"}},
-    "inverse": {"tool": "put", "args": {"key": "$args.key", "value": "$capture.value"}},
-}
 GONE = (OSError, http.client.HTTPException, StopIteration, ValueError, KeyError)  # how a dead replica looks to an agent
 
 
-class Relay:
+class CuttingProxy:
     """Stands between the replicas and PostgreSQL, and on request cuts the connection of the next commit."""
 
     def __init__(self, port):
@@ -69,7 +66,9 @@ class Load:
         self.replicas, self.healthy, self.answers = replicas, set(replicas), {}  # what each call's agent was told
         self._numbers, self._ending, self._calls, self._pause_s = itertools.count(), threading.Event(), calls, pause_s
         for replica in replicas:
-            replica.token("rita", "reviewer"), [replica.token(f"agent{number}") for number in range(AGENTS)]
+            replica.token("rita", "reviewer")  # made now, before the threads use them
+            for number in range(AGENTS):
+                replica.token(f"agent{number}")
         seeds = [random.Random(rng.random()) for _ in range(AGENTS if calls else 0)]
         self._agents = [threading.Thread(target=self._call, args=pair) for pair in enumerate(seeds)]
         self._reviewed = threading.Event()
@@ -179,15 +178,15 @@ def faults(folder, rng, kills):
     rng.shuffle(plan)
     document = bounded_policy(max(kills // 8, 1), keyed("held", "quarantine", **UNDO))
     with running_postgres() as postgres:
-        relay = Relay(postgres.port)
-        url = postgres.url().replace(str(postgres.port), str(relay.port))
+        cutter = CuttingProxy(postgres.port)
+        url = postgres.url().replace(str(postgres.port), str(cutter.port))
         with Fleet(folder, url, servers(folder), policy=document) as fleet:
             fleet.checkpoint_s = 1
             with Load([fleet.add() for _ in range(3)], rng, writes, 0.1) as load:
                 for number, fault in enumerate(plan):
-                    relay.to_cut += rng.choices(["before", "after"], k=(cuts - number + len(plan) - 1) // len(plan))
+                    cutter.to_cut += rng.choices(["before", "after"], k=(cuts - number + len(plan) - 1) // len(plan))
                     done = len(load.answers) + AGENTS
-                    eventually(lambda done=done: not relay.to_cut and len(load.answers) > done)
+                    eventually(lambda done=done: not cutter.to_cut and len(load.answers) > done)
                     time.sleep(rng.random() / 5)
                     _break(fault, rng.choice(load.replicas), postgres, load, rng)
             eventually(lambda: not any(load.replicas[0].metric(name) for name in ("running_calls", "open_holds")))

@@ -44,3 +44,10 @@ def as_object(data):
         if isinstance(value := loads(data), dict) and not too_deep(value):
             return value
     raise WardnError("no object")
+
+
+def read_into(restorer, reader):
+    from wardn.core.recorded import grouped
+
+    for items in grouped(reader.batches(), "ledger"):
+        restorer.feed(items)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 import trio
 
-from campaign.fuzz_inputs import FILE, KEY, as_object, text
+from campaign.fuzz_inputs import FILE, KEY, as_object, read_into, text
 from tests.support.door import open_door
 from tests.support.policies import policy, rule
 from wardn.base.errors import WardnError
@@ -246,7 +246,6 @@ def bookmark():
     """The state in it is a checkpoint, as at the start of a part. A damaged one never stops a ledger being read."""
     from wardn.base.home import state_folder
     from wardn.core.history import Restorer
-    from wardn.core.recorded import grouped
     from wardn.ledger import bookmarks
     from wardn.ledger.names import state_name
     from wardn.ledger.reader import LedgerReader, Position
@@ -258,15 +257,11 @@ def bookmark():
     def check(data):
         (state_folder(bookmarks.FOLDER) / state_name(FILE)).write_bytes(data)
         reader = LedgerReader(FILE)
-        past = bookmarks.start_reading(reader)
-        for each in grouped(reader.batches(), "ledger"):
-            past.feed(each)
+        read_into(bookmarks.start_reading(reader), reader)
 
     trio.run(record)
     reader = LedgerReader(FILE)
-    past = Restorer(reader.header)
-    for each in grouped(reader.batches(), "ledger"):
-        past.feed(each)
+    read_into(past := Restorer(reader.header), reader)
     return [dumps(bookmarks.Bookmark(Position(reader.size, reader.lines, reader.head.decode()), past.header()))], check
 
 

@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["wardn"]):
     import trio
 
     from campaign import fuzz_readers
-    from campaign.fuzz_inputs import FILE, KEY, as_object, mutate, text
+    from campaign.fuzz_inputs import FILE, KEY, as_object, mutate, read_into, text
     from tests.support.door import open_door
     from tests.support.policies import policy as policy_of
     from tests.support.policies import rule
@@ -114,13 +114,13 @@ def server_message():
 
 
 def policy():
+    from wardn.policy.identity import policy_lines
+
     def check(data):
         FILE.write_bytes(data)
         loaded = load_policy(FILE, {"A": "/a["})
         policy_lines(loaded.policy, loaded.document)
         Rulebook(loaded.policy).rule(Call("a", "put", {"key": "k0", "path": "../x", "amount": 1}), thorough=True)
-
-    from wardn.policy.identity import policy_lines
 
     presets = [dumps(json.loads(path.read_text())) for path in PRESET_FOLDER.glob("*.json")]
     return presets + [dumps(random_policy(random.Random(seed)) | {"vars": ["A"]}) for seed in range(9)], check
@@ -149,7 +149,6 @@ def ledger():
     from wardn.audit.calls import Ledger
     from wardn.audit.replay import replay
     from wardn.core.history import Restorer
-    from wardn.core.recorded import grouped
     from wardn.ledger import chain
     from wardn.ledger.reader import LedgerReader
 
@@ -171,9 +170,7 @@ def ledger():
         with contextlib.suppress(WardnError):
             replay(Ledger(FILE))
         reader = LedgerReader(FILE)
-        past = Restorer(reader.header)
-        for each in grouped(reader.batches(), "ledger"):
-            past.feed(each)
+        read_into(Restorer(reader.header), reader)
 
     trio.run(record)
     return [b"\n".join(line[:-75] + b"}" for line in Path("seed.jsonl").read_bytes().splitlines())], check
