@@ -1,1 +1,1 @@
-"""What a ledger is for: replay, what-if, diff, report and revert."""
+"""Reading ledgers: replay, what-if, diff, report, and the history of all runs."""

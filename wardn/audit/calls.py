@@ -5,19 +5,13 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.core.recorded import Item, RecordedCall, grouped
-from wardn.core.records import (
-    Header,
-    Record,
-    Reload,
-    Result,
-)
+from wardn.core.records import Attempt, Header, Record, Reload, Result
 from wardn.ledger import parts
 from wardn.ledger.reader import LedgerReader
 from wardn.policy.schema import Policy
@@ -34,6 +28,11 @@ def outcome(result: Result | None) -> str:
     if result.outcome == "answered":
         return "server error" if result.is_error else "ok"
     return "unknown" if result.outcome == "unknown" else "not sent"
+
+
+def is_masked(attempt: Attempt) -> bool:
+    """Whether the record hides part of what the call was matched on."""
+    return attempt.masked or bool(attempt.disk and attempt.disk.masked)
 
 
 class SeqSet:
@@ -54,7 +53,7 @@ class SeqSet:
 class Ledger(LedgerReader):
     """A run's ledger for the audit commands. Read it once, through `calls`, `items` or `item_batches`.
 
-    `header` is that of the first part that is read. The attributes that follow the reading are the last file's.
+    `header` is that of the first part that is read. `seal`, `torn` and the like describe the last file.
     """
 
     def __init__(self, path: Path, *, earlier: Sequence[Path] | None = None, progress: bool = False) -> None:
@@ -75,7 +74,8 @@ class Ledger(LedgerReader):
         self._total = sum(file.stat().st_size for file in [*self.earlier, self.file]) if shown else 0
 
     def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
-        for (path, following), header in zip(pairwise([*self.earlier, self.path]), self.headers[1:], strict=True):
+        neighbours = itertools.pairwise([*self.earlier, self.path])
+        for (path, following), header in zip(neighbours, self.headers[1:], strict=True):
             self._reading = LedgerReader(path)
             yield from self._reading.batches(contents=contents)
             parts.check_join(self._reading, following, header)

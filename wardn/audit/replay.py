@@ -3,7 +3,7 @@
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wardn.audit.calls import Ledger, SeqSet
+from wardn.audit.calls import Ledger, SeqSet, is_masked
 from wardn.base.errors import WardnError
 from wardn.base.version import __version__
 from wardn.core.decider import Decider, nothing_seen, recorded_answers
@@ -128,9 +128,9 @@ class _Replay(_Checker):
         header = ledger.header
         self.by_others = self.outdated = 0
         self._given, self._values, self._only = given, values, only
-        self._is_other = False
+        self._is_other = False  # whether the policy in force is none of those given
         self._used: list[str] = []
-        self._objection = ""  # why the policy in force is not one that was given
+        self._objection = ""  # why no call may be decided under the policy and variables in force
         self._decider = Decider(self._policy(header.provenance.policy_hash, header), header.checkpoint)
         self._next_headers = iter(ledger.headers[1:])
         self._same_release = header.provenance.wardn_version == __version__
@@ -194,7 +194,7 @@ class _Replay(_Checker):
         if attempt.evidence:
             if attempt.masked and not holds_placeholder(attempt.args):
                 raise self.ledger.fault(attempt.seq, "the call is marked as masked, but nothing in it is")
-            if attempt.masked or not self._same_release or (attempt.disk and attempt.disk.masked):
+            if is_masked(attempt) or not self._same_release:
                 return self._as_recorded(book, attempt)
         today = book.rule(attempt)
         if today.matching <= attempt.matching:
@@ -204,8 +204,7 @@ class _Replay(_Checker):
 
     def _as_recorded(self, book: Rulebook, attempt: Attempt) -> Rulings:
         if attempt.veto and attempt.matched_rule == GUARD and not attempt.evidence:
-            ruling = guard_ruling(attempt.effect, attempt.effect_source, attempt.veto)
-            return Rulings(ruling)
+            return Rulings(guard_ruling(attempt.effect, attempt.effect_source, attempt.veto))
         try:
             return book.conclude(attempt, attempt.found())
         except KeyError as error:
@@ -237,19 +236,18 @@ class _LegacyReplay(_Checker):
     """Decides the calls of a `wardn-ledger/1` as wardn 0.3.0 did."""
 
     def __init__(self, ledger: Ledger, given: dict[str, _Given]) -> None:
-        from wardn.audit.v1.legacy import LegacyDecider
-
         super().__init__(ledger)
         if not given:
             raise WardnError(f"ledger {ledger.path} is wardn-ledger/1, which holds no policy; give it with --policy")
         used = ledger.header.provenance.policy_hash
         _check_used(ledger, given, [used])
         self._document = given[used].document
-        self._make = LegacyDecider
 
     def run(self) -> int:
+        from wardn.audit.v1.legacy import LegacyDecider
+
         try:
-            self._decider = self._make(self._document)
+            self._decider = LegacyDecider(self._document)
             return super().run()
         except (KeyError, TypeError, AttributeError, ValueError):
             raise WardnError(f"ledger {self.ledger.path} names a policy that wardn 0.3.0 cannot have run") from None

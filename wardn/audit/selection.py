@@ -52,8 +52,8 @@ class Selection:
             if everything or self._lists(item):
                 yield item
 
-    def time_of(self, reload: Reload, after: int | None = None) -> float | None:
-        """When the reload came that follows this seq; by default, the one that `of` has just given."""
+    def reload_time(self, reload: Reload, after: int | None = None) -> float | None:
+        """The time of the reload that follows call `after`; by default, the last call that `of` has seen."""
         return self.arrivals.reloads.get((self._last_seq if after is None else after, reload.policy_hash))
 
     def _lists(self, item: Item) -> bool:

@@ -8,6 +8,7 @@ import functools
 
 import msgspec
 
+from wardn.audit.calls import is_masked
 from wardn.base.jsontext import dumps
 from wardn.core.records import Attempt
 from wardn.guards.placeholders import holds_placeholder
@@ -43,14 +44,14 @@ class PartialMatcher:
         """The likeliest rulings; and why the verdict cannot be known, if it cannot."""
         rulings = self._book.rule(attempt)
         unplaced = attempt.place == NOWHERE and rulings.subject is not None and rulings.subject.used_place
-        if rulings.veto or not (_is_masked(attempt) or unplaced or self._lacks_losses(attempt)):
+        if rulings.veto or not (is_masked(attempt) or unplaced or self._lacks_losses(attempt)):
             return rulings, ""
         subject = self._book.subject(attempt)
         parts = subject.parts()
         kept = attempt.evidence or []
         if self._recorded and _reader(self._recorded, attempt) != _reader(self._book, attempt):
             kept = []
-        if _is_masked(attempt) and _hides_code(subject):
+        if is_masked(attempt) and _hides_code(subject):
             if not kept:
                 return rulings, f"the new `{'sql' if subject.sql else 'shell'}_tools` {MASKED}"
             # Masked text may parse in another way, so the parts are those that the run found.
@@ -65,6 +66,7 @@ class PartialMatcher:
         ]
 
         def supposing(also: str | None) -> Rulings:
+            """The rulings if, of the rules that may or may not match, only this one does."""
             matched = [
                 tuple(name for name, says in each.items() if says is True or (says and name == also))
                 for each in answers
@@ -76,9 +78,8 @@ class PartialMatcher:
             return self._book.conclude(attempt, evidence)
 
         rulings = supposing(None)
-        for name, why in {
-            name: says for each in answers for name, says in each.items() if isinstance(says, str)
-        }.items():
+        doubts = {name: says for each in answers for name, says in each.items() if isinstance(says, str)}
+        for name, why in doubts.items():
             if verdicts(supposing(name), past) != verdicts(rulings, past):
                 return rulings, f"rule {name} {why}"
         return rulings, ""
@@ -100,7 +101,7 @@ class PartialMatcher:
         assert isinstance(attempt, Attempt)
         same_test = self._same_tests[rule.id]
         tried = same_test is not None and self._was_tried(same_test, attempt, found)
-        hidden = _hidden_tests(rule, subject) if _is_masked(attempt) else ()
+        hidden = _hidden_tests(rule, subject) if is_masked(attempt) else ()
         unseen = bool(rule.match.loses) and risks.is_unseen(subject, part)
         hidden += ("loses",) * (unseen and "loses" not in hidden)
         if tried and found and (hidden or subject.matching <= attempt.matching):
@@ -112,9 +113,9 @@ class PartialMatcher:
         settled = tried or (matches and rule.disposition != "allow")
         if subject.used_place and attempt.place == NOWHERE and not settled:
             return UNPLACED
-        return (
-            (UNSEEN if hidden == ("loses",) and not _is_masked(attempt) else MASKED) if matches and hidden else matches
-        )
+        if not (matches and hidden):
+            return matches
+        return MASKED if is_masked(attempt) else UNSEEN
 
     def _was_tried(self, name: str, attempt: Attempt, found: Evidence | None) -> bool:
         """A run stops at the rule that decides; or, if it keeps evidence, at one that would match whatever the call."""
@@ -140,15 +141,12 @@ def _reader(book: Rulebook, attempt: Attempt) -> object:
 
 
 def _test_of(rule: Rule) -> tuple[bytes, bool, bool]:
+    """Equal for two rules that match the same calls, taint aside."""
     return (
         dumps(msgspec.structs.replace(rule.match, tainted=None), sort=True),
         rule.disposition == "allow",
         bool(rule.lifts),
     )
-
-
-def _is_masked(attempt: Attempt) -> bool:
-    return attempt.masked or bool(attempt.disk and attempt.disk.masked)
 
 
 def _hides_code(subject: Subject) -> bool:

@@ -72,7 +72,7 @@ class FleetHistory(History):
             found[self._readers[name].run.id] = Run(name, "", "serve", started, started)
             with index.transaction(self._db):
                 self._read(name, started)
-        [self._revision] = self._db.execute("SELECT number FROM revision").fetchone()
+        self._revision = index.revision(self._db)
         return found
 
     def _read(self, name: str, started: float) -> None:

@@ -93,6 +93,11 @@ class Arrivals:
             self.lasts.append(last)
             self.times.append(moment.at)
 
+    def time_of(self, seq: int) -> float | None:
+        """When the call arrived, if that is known exactly."""
+        earliest, latest = self.span(seq)
+        return earliest if earliest == latest else None
+
     def span(self, seq: int) -> tuple[float, float]:
         """The earliest and the latest time at which the call can have arrived."""
         after = bisect.bisect(self.firsts, seq)

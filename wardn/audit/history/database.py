@@ -70,6 +70,11 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def revision(db: sqlite3.Connection) -> int:
+    """It rises with each pass over a run's files. A call's row has the number of the last pass that changed it."""
+    return int(db.execute("SELECT number FROM revision").fetchone()[0])
+
+
 def temporary() -> sqlite3.Connection:
     """An empty index, which SQLite removes when it is closed."""
     db = sqlite3.connect("", isolation_level=None)

@@ -9,6 +9,7 @@ import msgspec
 
 from wardn.audit.calls import outcome
 from wardn.audit.history.clock import Arrivals
+from wardn.audit.history.database import revision
 from wardn.audit.totals import effect_of
 from wardn.base.jsontext import dumps, strings
 from wardn.core import wording
@@ -63,12 +64,12 @@ class RowWriter:
         self.arrivals = arrivals
         self._db, self._run, self._project = db, run, project
         db.execute("UPDATE revision SET number = number + 1")
-        [self._revision] = db.execute("SELECT number FROM revision").fetchone()
+        self._revision = revision(db)
         self._decided: dict[int, float] = {}
         self._ended: dict[int, float] = {}
         self._rows: dict[int, _Row] = {}
         self._paths: list[tuple[int, int, str, bool, str]] = []
-        self._seen: set[int] = set()
+        self._timed: set[int] = set()  # the calls that this pass has written with their time
 
     def add_moment(self, moment: Moment) -> None:
         self.arrivals.add(moment)
@@ -100,7 +101,7 @@ class RowWriter:
         arrivals = self.arrivals
         for first, last, at in zip(arrivals.firsts, arrivals.lasts, arrivals.times, strict=True):
             for seq in range(first, last + 1):
-                if seq not in self._seen:
+                if seq not in self._timed:
                     self._row(seq).arrived = at
         for seq in [*self._decided, *self._ended]:
             self._row(seq)
@@ -117,7 +118,7 @@ class RowWriter:
         earliest, latest = self.arrivals.span(attempt.seq)
         if earliest == latest:
             row.arrived = earliest
-            self._seen.add(attempt.seq)
+            self._timed.add(attempt.seq)
         else:
             row.earliest, row.latest = earliest, latest
         row.agent, row.server, row.tool, row.args = attempt.agent, attempt.server, attempt.tool, dumps(attempt.args)

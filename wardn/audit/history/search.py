@@ -7,7 +7,7 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -89,6 +89,8 @@ class RunSummary(msgspec.Struct):
 
 _DECIDED = "CASE WHEN verdict NOT NULL THEN coalesce(decided, CASE WHEN NOT held THEN arrived END) END"
 _PATHS = f"FROM paths WHERE (paths.run, paths.seq) = (calls.run, calls.seq) AND {CHANGED}"
+# A `+` keeps SQLite from choosing the index on that column.
+_MAY_BE_IN_SPAN = f"coalesce(arrived, latest) >= :since AND +{TIME} <= :until"
 _SELECT = f"""
 SELECT {TIME}, arrived NOT NULL, {_DECIDED}, ended, run, '', seq, agent, server, tool, args, effect, coalesce(rule, ''),
     coalesce(reason, ''), coalesce(refusal, ''), coalesce(verdict, 'waiting'), coalesce(by, ''), proved,
@@ -110,10 +112,10 @@ class History:
         runs = self._refresh(query)
         where, values = self._conditions(query, runs)
         order = ", ".join(f"{column} {'DESC' * newest_first}" for column in (TIME, "run", "seq"))
-        spans = [f"+{TIME} < :since AND arrived IS NULL AND latest >= :since", f"{TIME} BETWEEN :since AND :until"]
-        for span in spans[:: -1 if newest_first else 1]:
-            hint = "INDEXED BY calls_untimed" * span.startswith("+")
-            yield from self._select(f"{hint} WHERE {span} AND {where} ORDER BY {order}", values, runs)
+        untimed = f"INDEXED BY calls_untimed WHERE +{TIME} < :since AND arrived IS NULL AND latest >= :since"
+        inside = f"WHERE {TIME} BETWEEN :since AND :until"
+        for span in (inside, untimed) if newest_first else (untimed, inside):
+            yield from self._select(f"{span} AND +{_in(runs)} AND {where} ORDER BY {order}", values, runs)
 
     def follow(self, query: Query) -> Iterator[LoggedCall | None]:
         """`calls`, and then each call as it comes, and again once its wait has ended. None: nothing more for now."""
@@ -133,7 +135,7 @@ class History:
             time.sleep(POLL_S)
             runs = self._refresh(query)
             where, values = self._conditions(query, runs)
-            span = f"revision > {revision} AND coalesce(arrived, latest) >= :since AND +{TIME} <= :until"
+            span = f"revision > {revision} AND +{_in(runs)} AND {_MAY_BE_IN_SPAN}"
             found = self._select(
                 f"INDEXED BY calls_by_revision WHERE {span} AND {where} ORDER BY {TIME}, run, seq", values, runs
             )
@@ -142,8 +144,7 @@ class History:
         """These columns of the calls that fit, and the runs by their numbers in the column `run`."""
         runs = self._refresh(query)
         where, values = self._conditions(query, runs)
-        span = f"+run IN ({', '.join(map(str, runs))}) AND coalesce(arrived, latest) >= :since AND +{TIME} <= :until"
-        span = span.removeprefix("+") if query.runs else span
+        span = f"{'' if query.runs else '+'}{_in(runs)} AND {_MAY_BE_IN_SPAN}"
         return runs, self._db.execute(f"SELECT {columns} FROM calls WHERE {span} AND {where} {rest}", values).fetchall()
 
     def runs_with(self, query: Query, *, reads: bool) -> list[Run]:
@@ -156,7 +157,7 @@ class History:
         return [name for (name,) in self._db.execute("SELECT DISTINCT agent FROM calls WHERE agent > '' ORDER BY 1")]
 
     def runs(self, count: int | None = None) -> list[RunSummary]:
-        """Newest first, but that a coding agent's proxy run follows its hook run."""
+        """Newest first, except that a coding agent's proxy run follows its hook run."""
         every = list_runs()[::-1]
         hooks: collections.defaultdict[str, list[Run]] = collections.defaultdict(list)
         for run in every:
@@ -193,7 +194,7 @@ class History:
                 found[index.id] = run
         if gone := [run.key for run in found.values() if not os.path.exists(run.ledger) and run.state() != "running"]:
             self._tell(f"{len(gone)} run(s) are left out because their ledgers are gone; the newest is {gone[-1]}")
-        [self._revision] = self._db.execute("SELECT number FROM revision").fetchone()
+        self._revision = database.revision(self._db)
         return found
 
     def _missing_start(self, index: RunIndex, since: float) -> str:
@@ -215,8 +216,8 @@ class History:
             values["agent"] = storable(query.agents[0])
         elif query.agents:
             tests.append(self._function("is_agent", "agent", lambda name: any_glob(list(query.agents), name)))
-        if hosted := [str(id) for id, run in runs.items() if run.host and any_glob(list(query.agents), run.host)]:
-            tests[-1] = f"({tests[-1]} OR agent = '' AND run IN ({', '.join(hosted)}))"
+        if hosted := [id for id, run in runs.items() if run.host and any_glob(list(query.agents), run.host)]:
+            tests[-1] = f"({tests[-1]} OR agent = '' AND {_in(hosted)})"
         if query.rules:
             tests.append(self._function("is_rule", "rule", query.rules.__contains__))
         if query.tools:
@@ -237,15 +238,10 @@ class History:
         return f"{name}({columns})"
 
     def _select(self, rest: str, values: dict[str, Any], runs: dict[int, Run]) -> Iterator[LoggedCall]:
-        rest = rest.replace("WHERE ", f"WHERE +run IN ({', '.join(map(str, runs))}) AND ", 1)
         for row in self._db.execute(f"{_SELECT} {rest}", values) if runs else ():
             call, run = LoggedCall(*row), runs[row[4]]
-            call.run, call.project, call.args, call.paths = (
-                run.key,
-                run.project,
-                loads(row[10]),
-                loads(row[-1].encode()),
-            )
+            call.run, call.project = run.key, run.project
+            call.args, call.paths = loads(row[10]), loads(row[-1].encode())
             call.timed, call.proved = bool(call.timed), None if call.proved is None else bool(call.proved)
             yield call
 
@@ -258,6 +254,10 @@ def open_history(warn: Callable[[str], object]) -> Iterator[History]:
             yield History(db, warn)
     finally:
         retention.prune()
+
+
+def _in(runs: Iterable[int]) -> str:
+    return f"run IN ({', '.join(map(str, runs))})"
 
 
 def _partner(proxy: Run, hooks: list[Run]) -> Run | None:

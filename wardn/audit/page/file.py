@@ -86,9 +86,8 @@ def _batch(items: list[Item], selection: Selection, diffs: Diffs, project: str) 
         if type(item) is RecordedCall:
             calls.append(entry := particulars_of(item, diffs, project))
             entry["kind"] = kinds.setdefault(tuple(traits_of(item).items()), len(kinds))
-            earliest, latest = selection.arrivals.span(item.attempt.seq)
-            if earliest == latest:
-                entry["time"] = earliest
+            if (time := selection.arrivals.time_of(item.attempt.seq)) is not None:
+                entry["time"] = time
         elif amendment := amendment_of(item, diffs):
             later.append(amendment)
     return {"kinds": [*map(dict, kinds)], "calls": calls, "later": later}

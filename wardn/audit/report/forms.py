@@ -32,7 +32,9 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
     for items in masked_batches(ledger):
         summary.add(items)
         listed = selection.of(items)
-        yield "".join([_block(item) if type(item) is RecordedCall else _aside(item, selection) for item in listed])
+        yield "".join(
+            [_call_text(item) if type(item) is RecordedCall else _between_calls(item, selection) for item in listed]
+        )
     yield "\n" * selection.writes + "".join(f"  {printable(line)}\n" for line in _totals(summary))
     yield "".join(f"  {printable(advice)}\n" for advice in summary.leaks)
     yield "".join(f"  note: the ledger is {note}\n" for note in ledger.caveats())
@@ -74,7 +76,7 @@ def event(item: Item, selection: Selection, after: int | None = None) -> str:
         case Taint():
             return f"{item.cleared_by} cleared the taint of {who}"
         case Reload():
-            at = selection.time_of(item, after)
+            at = selection.reload_time(item, after)
             return f"the policy was reloaded: {item.policy_hash}" + (f" at {stamp(at, 'seconds')}" if at else "")
         case Turn():
             return f"the {item.window_s:.12g} s budget window turned"
@@ -88,13 +90,13 @@ def event(item: Item, selection: Selection, after: int | None = None) -> str:
         case Secret():
             return item.advice
         case Files():
-            return f"files of seq {item.seq}: {'; '.join(_file_lines(item, NAMED_FILES))}"
+            return f"files of seq {item.seq}: {'; '.join(_file_lines(item))}"
         case Result():
             return f"result of seq {item.seq}: {outcome(item)}"
     return ""
 
 
-def _block(call: RecordedCall) -> str:
+def _call_text(call: RecordedCall) -> str:
     attempt = call.attempt
     name, ruling = _ruling(
         attempt.server, attempt.tool, attempt.agent, attempt.matched_rule, attempt.effect, attempt.effect_source,
@@ -127,26 +129,22 @@ def _ruling(
     return call_name(server, tool, agent), "".join(f"    {printable(line)}\n" for line in lines)
 
 
-def _file_lines(files: Files, most: int) -> Iterator[str]:
-    unnamed = set(files.during)
+def _file_lines(files: Files) -> Iterator[str]:
+    during = set(files.during)  # changed while the call ran, but not named by it
     for verb, paths in (("created", files.created), ("changed", files.changed), ("deleted", files.deleted)):
-        for suffix, names in (
-            ("", [p for p in paths if p not in unnamed]),
-            (" during it", [*filter(unnamed.__contains__, paths)]),
-        ):
-            if names:
-                yield f"{verb}{suffix}: {', '.join(names[:most])}" + f" and {len(names) - most} more" * (
-                    len(names) > most
-                )
+        for label, is_during in ((verb, False), (f"{verb} during it", True)):
+            if names := [path for path in paths if (path in during) == is_during]:
+                more = len(names) - NAMED_FILES
+                yield f"{label}: {', '.join(names[:NAMED_FILES])}" + f" and {more} more" * (more > 0)
     if files.more:
         yield f"and {files.more} more paths"
     if files.uncovered:
         yield f"not covered: {files.uncovered}"
 
 
-def _aside(item: Item, selection: Selection) -> str:
+def _between_calls(item: Item, selection: Selection) -> str:
     if isinstance(item, Files):
-        lines = "".join(f"    {printable(line)}\n" for line in _file_lines(item, NAMED_FILES))
+        lines = "".join(f"    {printable(line)}\n" for line in _file_lines(item))
         return f"-- files of seq {item.seq}\n{lines}"
     return f"-- {clipped(text, TEXT_WIDTH)}\n" if (text := event(item, selection)) else ""
 
@@ -159,10 +157,10 @@ def _entry(item: Item, selection: Selection) -> dict[str, Any] | None:
     if not isinstance(item, RecordedCall):
         return {"kind": "event", "text": text} if (text := event(item, selection)) else None
     attempt = item.attempt
-    earliest, latest = selection.arrivals.span(attempt.seq)
+    time = selection.arrivals.time_of(attempt.seq)
     fields = ("seq", "server", "tool", "agent", "args", "matched_rule", "effect", "disposition", "reason", "cost")
     return {"kind": "call", **{name: getattr(attempt, name) for name in (*fields, "refusal", "warnings")}} | {
-        "time": stamp(earliest) if earliest == latest else None,
+        "time": None if time is None else stamp(time),
         "decision": item.decision,
         "reviewer": item.approval and item.approval.by,
         "proved": item.approval and item.approval.proved,

@@ -12,10 +12,10 @@ const batches = [...document.querySelectorAll('script[type="application/json"]')
   block.remove();
   return parseExactly(block.textContent);
 });
-const whole = batches.pop();
+const overview = batches.pop();
 const bySeq = new Map();
 for (const batch of batches.splice(0)) {
-  const traits = batch.kinds.map((kind) => ({ ...kind, run: RUN, host: whole.run?.host }));
+  const traits = batch.kinds.map((kind) => ({ ...kind, run: RUN, host: overview.run?.host }));
   for (const call of batch.calls) bySeq.set(call.seq, { __proto__: traits[call.kind], ...call });
   for (const amendment of batch.later) Object.assign(bySeq.get(amendment.seq) ?? {}, amendment);
 }
@@ -24,7 +24,8 @@ const everyCall = [...bySeq.values()].sort((a, b) => (a.behind ?? a.seq) - (b.be
 
 function texts(value, found = []) {
   if (JSON.isRawJSON?.(value)) found.push(value.rawJSON);
-  else if (value && typeof value === "object") for (const [name, inner] of Object.entries(value)) texts(inner, (Array.isArray(value) || found.push(name), found));
+  else if (Array.isArray(value)) for (const inner of value) texts(inner, found);
+  else if (value && typeof value === "object") for (const nameAndValue of Object.entries(value)) texts(nameAndValue, found);
   else if (value !== undefined) found.push(String(value));
   return found;
 }
@@ -71,6 +72,6 @@ startHistory({
   load: async () => {},
   row: ({ seq }) => bySeq.get(seq),
   entry: async ({ seq }) => bySeq.get(seq) ?? Promise.reject(new Error(`Call #${seq} is not on this page.`)),
-  about: async () => whole,
+  about: async () => overview,
 });
 drawHistory();

@@ -6,6 +6,7 @@ import { localText, midnight, projectName, shortDayOf } from "./times.js";
 const TYPING_MS = 200;
 const TYPED = ["text", "tool", "path", "rule"];
 const NARROWING = [...TYPED, "agent", "project", "days", "since", "until", "show"];
+const HOURS = [...Array(24).keys()];
 const SPANS = { 7: "Last 7 days", 30: "Last 30 days", all: "Any time" };
 
 const form = $("#filters");
@@ -45,11 +46,11 @@ export function drawFilters(source, ofRun) {
   const now = asked();
   const { days, since, until } = spanOf(now, ofRun);
   const day = since && until && until <= midnight(since, 1) ? midnight(since) : 0;
-  const hour = [...Array(24).keys()].find((n) => day && midnight(day, 0, n) === since && midnight(day, 0, n + 1) === until);
+  const hour = HOURS.find((n) => day && midnight(day, 0, n) === since && midnight(day, 0, n + 1) === until);
   const isWholeDay = day === since && until === midnight(day, 1);
   const dates = [...new Set([...source.days, day])].filter(Boolean).sort((a, b) => b - a);
   fill("days", [...Object.entries(SPANS), ...dates.map((date) => [date, shortDayOf(date)]), ...(days || day ? [] : [["", "Chosen times"]])], days ?? (day || ""));
-  const hours = [...Array(24).keys()].map((n) => [n, `${twoDigits(n)}:00–${twoDigits(n + 1)}:00`]);
+  const hours = HOURS.map((n) => [n, `${twoDigits(n)}:00–${twoDigits(n + 1)}:00`]);
   fill("hour", [["day", "All day"], ...hours, ...(hour !== undefined || isWholeDay ? [] : [["", "Chosen times"]])], hour ?? (isWholeDay ? "day" : ""));
   fill("agent", [["", "Any agent"], ...withChosen(source.agents, now.agent).map((name) => [name, name])], now.agent ?? "");
   fill("project", [["", "Any project"], ...withChosen(source.projects, now.project).map((path) => [path, projectName(path, source.projects)])], now.project ?? "");

@@ -42,6 +42,13 @@ export function startHistory(given) {
   watchFilters(drawHistory);
 }
 
+// Notes what a part is now asked for, and says whether that has changed.
+function isNew(part, value) {
+  const before = drawn[part];
+  drawn[part] = JSON.stringify(value ?? "");
+  return drawn[part] !== before;
+}
+
 // `afresh` asks again for what is already on show.
 export async function drawHistory(afresh) {
   if (!$("#history").offsetParent) return;
@@ -50,7 +57,6 @@ export async function drawHistory(afresh) {
   const run = runNow();
   const { since, until } = spanOf(asked(), run);
   const query = { run, text, tool, path, rule, agent, project, since, until: until && until - 0.0005 };
-  const isNew = (part, value) => drawn[part] !== (drawn[part] = JSON.stringify(value ?? ""));
   drawFilters(source, run);
   source.drawn?.();
   if (isNew("run", run)) loadAbout(run);

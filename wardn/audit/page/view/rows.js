@@ -16,7 +16,8 @@ export function rowNodes(calls, ofRun, open) {
   let lastDay = "";
   return calls.flatMap((call) => {
     const day = call.time ? dayOf(call.time) : lastDay;
-    const heading = day === lastDay ? [] : [el("li", "day", (lastDay = day))];
+    const heading = day === lastDay ? [] : [el("li", "day", day)];
+    lastDay = day;
     return [...heading, el("li", "", rowNode(call, ofRun, open))];
   });
 }
