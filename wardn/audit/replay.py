@@ -194,10 +194,10 @@ class _Replay(_Checker):
         if attempt.evidence:
             if attempt.masked and not holds_placeholder(attempt.args):
                 raise self.ledger.fault(attempt.seq, "the call is marked as masked, but nothing in it is")
-            if is_masked(attempt) or not self._same_release:
+            if is_masked(attempt):
                 return self._as_recorded(book, attempt)
         today = book.rule(attempt)
-        if today.matching <= attempt.matching:
+        if today.matching <= attempt.matching and (self._same_release or not attempt.evidence):
             return today
         self.outdated += attempt.matched_rule not in [ruling.rule_id for ruling in today.possible()]
         return self._as_recorded(book, attempt)
