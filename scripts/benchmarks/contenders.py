@@ -32,12 +32,18 @@ def python_peer(name, requirement):
     return folder / "bin"
 
 
+def wardn_peer(version, requirement):
+    """Its interpreter is named, since a script's first line goes stale when the checkout moves."""
+    programs = python_peer(f"wardn-{version}", requirement)
+    return [str(programs / "python"), str(programs / "wardn")]
+
+
 def old_wardn():
-    return [str(python_peer("wardn-0.3.0", "wardn==0.3.0") / "wardn")]
+    return wardn_peer("0.3.0", "wardn==0.3.0")
 
 
 def released_wardn():
-    return [str(python_peer("wardn-1.0.0", f"git+{HERE.parents[1].as_uri()}@{RELEASED}") / "wardn")]
+    return wardn_peer("1.0.0", f"git+{HERE.parents[1].as_uri()}@{RELEASED}")
 
 
 def fastmcp():
