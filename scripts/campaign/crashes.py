@@ -57,6 +57,8 @@ def kills(root, rng, count):
             starting = life and rng.random() < 0.15  # die while recovering from the last death
             with proxy(folder, servers(folder), policy=document, start=not starting) as client:
                 tools = [] if starting else [name for name in client.tools() if name.endswith("put")]
+                if tools and life % 2:  # a first call is so slow that a kill would come before any reached its server
+                    client.call(tools[0], key="k2", value=f"{life}.first")
                 for call in range(rng.randint(1, 60) if tools else 0):
                     key, seconds = f"k{rng.randrange(12)}", rng.choice([0, 0, rng.random() / 100])
                     client.begin(rng.choice(tools), key=key, value=f"{life}.{call}", seconds=seconds)
