@@ -1,6 +1,7 @@
 """The ledgers of every door, and `wardn runs`."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import wardn as library
@@ -114,7 +115,9 @@ def test_a_call_that_the_host_asked_about_counts_as_run_only_with_its_result(tmp
     assert [row["used"] for row in found["budgets"]] == [3, 3, 0]  # all were charged
     command("report", "--ledger", agent.ledger, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "<b>1</b>side effects" in page and "<b>3</b>held, 0 approved, 2 asked" in page
+    *_, overview = re.findall(r'^<script type="application/json">(.*)</script>', page, re.MULTILINE)
+    ends = sorted((end["verdict"], end["outcome"], end["count"]) for end in json.loads(overview)["ends"])
+    assert ends == [("asked", "", 2), ("asked", "ok", 1)]
     assert "committed 0 -> 0, refused 0 -> 0, asked 3 -> 3" in command("diff", agent.ledger, agent.ledger)
 
     command("init", "--ledger", agent.ledger, "--out", tmp_path / "draft.json")
