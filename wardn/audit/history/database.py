@@ -87,7 +87,7 @@ def _connect(path: Path, busy_s: float) -> sqlite3.Connection:
     with contextlib.suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     with contextlib.ExitStack() as on_failure:
-        db = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, busy_s, isolation_level=None)))
+        db = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)))
         [version] = db.execute("PRAGMA user_version").fetchone()
         if version == 0:
             db.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
