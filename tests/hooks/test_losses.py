@@ -105,6 +105,34 @@ def test_a_question_names_each_part_and_a_refusal_its_reason(repo):
     assert refused.startswith("deny: wardn refused: rule destructive") and lost in refused and "notes" not in refused
 
 
+def test_a_question_blames_a_later_git_command_only_for_what_it_may_lose(repo):
+    agent = agent_under(repo, "coding")
+    for reset in ("git reset --hard", "git reset -q --hard HEAD"):
+        assert "`git clean -fd` would lose link, notes.md. wardn" in agent.shell(f"{reset} && git clean -fd")
+    for earlier in ("git reset feature", "git stash pop", "mv src/a.py docs"):
+        asked = agent.shell(f"{earlier} && git clean -fd docs")
+        assert "would lose any work that the line's earlier commands put within its reach. wardn has a copy" in asked
+
+
+def test_a_build_folder_is_scratch_only_as_far_as_git_tracks_no_work_there(repo):
+    sh(
+        """mkdir build dist target coverage out; printf 'target/\n*.o\n' >> .gitignore
+        echo 1 | tee build/make.sh dist/a.js out/a.txt; echo '{"scripts": {"clean": "rm -rf dist"}}' > package.json
+        git add build dist out; git commit -m built
+        echo 2 | tee -a build/make.sh build/a.o dist/a.o target/app coverage/index.html out/new.txt"""
+    )
+    agent = agent_under(repo, "coding")
+    asking = ["rm -rf build", "rm -rf ./build/", "rm build/*", "cd src && rm -r ../build", "rm -r out"]
+    asking += ["rm -rf target build", f"rm -rf {repo}/build", "npx rimraf build"]
+    passing = ["rm -rf dist", "rm -rf target", "rm -rf coverage", "rm build/*.o", "npm run clean"]
+    expected = dict.fromkeys(asking, "saved") | dict.fromkeys(passing, "nothing")
+    assert {line: level(agent.shell(line)) for line in expected} == expected
+    assert "would lose the uncommitted changes to build/make.sh. " in agent.shell("rm -rf build")
+    agent.send("end")
+    shutil.rmtree(repo / ".git")
+    wardn("replay", "--ledger", agent.ledger)
+
+
 def test_a_reviewer_is_told_the_same(repo):
     agent = agent_under(repo, "coding", "codex")
     hook = agent.begin_shell("ls; rm notes.md")

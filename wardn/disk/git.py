@@ -1,8 +1,10 @@
-"""Whether a git command would replace a file that it does not name, as `git stash` and `git checkout .` do.
+"""What git tracks, and whether a git command would replace a file that it does not name, as `git stash` does.
 
 Git is only asked for stored objects, since comparing the working folder would run the repository's own filters.
 """
 
+import fnmatch
+import functools
 import os
 import re
 import subprocess
@@ -37,6 +39,31 @@ def replaces(subject: Subject, files: Iterable[str]) -> bool:
             if any(file.is_replaced_by(match[1], (match[2] or "").split(), places) for file in inside):
                 return True
     return False
+
+
+class Tracked:
+    """The files that git tracks in the working tree around a folder. Git is asked once, when first needed."""
+
+    def __init__(self, folder: str) -> None:
+        self._root = working_tree(os.path.realpath(folder))
+
+    def pathspec(self, path: str) -> str:
+        """For an absolute path or pattern that covers a tracked file, else "". Raises Unreadable."""
+        if self._root is None:
+            return ""
+        folder, name = os.path.split(path)
+        inside = os.path.relpath(os.path.join(os.path.realpath(folder), name), self._root)
+        if inside.partition("/")[0] in (".", ".."):
+            return ""
+        is_tracked = f"\0{inside}/" in self._listing or f"\0{inside}\0" in self._listing
+        if is_tracked or (is_glob(inside) and fnmatch.filter(self._listing.split("\0")[1:-1], inside)):
+            return f":(top){inside}"
+        return ""
+
+    @functools.cached_property
+    def _listing(self) -> str:
+        assert self._root
+        return "\0" + os.fsdecode(_git(self._root, "ls-files", "-z") or b"")
 
 
 class _File:
@@ -107,16 +134,20 @@ class _File:
         return self._git("cat-file", "blob", f"{revision}:./{self._path.name}")
 
     def _git(self, *words: str) -> bytes | None:
-        command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *words]
-        try:
-            done = subprocess.run(
-                command,
-                cwd=self._path.parent,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TIMEOUT_S,
-                check=False,
-            )
-        except (OSError, ValueError, subprocess.TimeoutExpired):
-            raise Unreadable("git did not say which files it would replace") from None
-        return None if done.returncode else done.stdout
+        return _git(self._path.parent, *words)
+
+
+def _git(folder: Path, *words: str) -> bytes | None:
+    command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *words]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_S,
+            check=False,
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        raise Unreadable("git did not say which files it would replace") from None
+    return None if done.returncode else done.stdout

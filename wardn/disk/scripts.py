@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wardn.base.jsontext import loads
+from wardn.disk.git import Tracked
 from wardn.disk.limits import MAX_FILE_BYTES, MAX_SCRIPT_MB, Unreadable
 from wardn.disk.links import Links
 from wardn.disk.makefiles import Makefile
@@ -36,6 +37,7 @@ class Reader:
         self._answers: dict[Question, list[Answer]] = {}
         self._room = MAX_SCRIPT_MB << 20
         self._package = functools.cache(self._read_package)
+        self._tracked = functools.cache(Tracked)
 
     def answer(self, question: Question) -> list[Answer]:
         if question not in self._answers:
@@ -57,6 +59,9 @@ class Reader:
             yield from [Answer(question)] * os.path.lexists(path)
         elif question.kind == "large":
             yield from [Answer(question)] * (os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES)
+        elif question.kind == "tracked":
+            if pathspec := self._tracked(base).pathspec(path):
+                yield Answer(question, pathspec)
         elif question.kind == "package":
             yield from self._package_scripts(question, Path(os.path.normpath(path)))
         elif question.kind == "recipe":

@@ -12,10 +12,10 @@ _SHELL_LINE = re.compile(r"#![^\n]*?[/ ](?:ba|da|a|z|m?k|ya|fi|t?c)?sh(?![\w./-]
 class Question(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something on the disk that decides what a command line does."""
 
-    kind: Literal["script", "program", "package", "recipe", "exists", "large", "link"]
+    kind: Literal["script", "program", "package", "recipe", "exists", "large", "link", "tracked"]
     """A file that a shell reads; a file that is run, which may be a shell script; a script of the package that a folder
-    belongs to; what make runs in a folder; whether a path exists; whether it is a file too large for the snapshots; or
-    where a path leads, if a link takes it elsewhere."""
+    belongs to; what make runs in a folder; whether a path exists; whether it is a file too large for the snapshots;
+    where a path leads, if a link takes it elsewhere; or whether the project's git tracks anything there."""
     path: str
     """Relative to where the line starts."""
     name: str = ""
@@ -30,7 +30,7 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
 
     question: Question
     text: str = ""
-    """A script's text, or a link's target."""
+    """A script's text, a link's target, or the pathspec of what is tracked."""
     folder: str = ""
     """Where a package script runs, relative to the question's path."""
 
@@ -38,9 +38,10 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
 class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something on this disk that a command would destroy."""
 
-    kind: Literal["files", "listed", "unstaged", "uncommitted", "untracked", "ignored", "commits", "refs"]
+    kind: Literal["files", "listed", "unstaged", "uncommitted", "untracked", "ignored", "commits", "refs", "earlier"]
     """A path or a shell pattern; a pattern that also matches hidden names; the files of that kind in a git working
-    tree; the commits that only some refs hold; or other state of a repository, such as its stash."""
+    tree; the commits that only some refs hold; other state of a repository, such as its stash; or what the line's
+    earlier commands change there, which a look before the line does not show."""
     path: str
     """Relative to where the line starts. For git, the folder that it runs in."""
     names: tuple[str, ...] = ()

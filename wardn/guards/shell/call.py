@@ -175,6 +175,9 @@ class Call(msgspec.Struct):
             at_root = isinstance(word, Open) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
             if at_root or self.line.scratch_holds_work or not all(map(self._is_scratch, self.locate(word))):
                 self.found(DESTRUCTIVE, f"{verb} {shorten(word)}", None if at_root else self.targets(word))
+            elif tracked := self._tracked(word):
+                targets = [Target("uncommitted", ".", tracked), Target("untracked", ".", tracked)]
+                self.found(DESTRUCTIVE, f"{verb} {shorten(word)}, where git tracks files", targets)
             elif isinstance(word, Open) and not word.like:
                 self.found(UNKNOWN, f"{verb} {shorten(word)}, which looks like scratch but is decided at run time")
             else:
@@ -205,6 +208,11 @@ class Call(msgspec.Struct):
             return False
         links = self.ask(Question("link", posixpath.dirname(path))) if "/" in path else ()
         return all(places.is_scratch(f"{link.text}/{posixpath.basename(path)}") for link in links)
+
+    def _tracked(self, word: str) -> tuple[str, ...]:
+        """Git's pathspecs for what only looks like scratch. What git ignores there is scratch all the same."""
+        paths = filter(places.is_plain, self.locate(word))
+        return tuple(answer.text for path in paths for answer in self.ask(Question("tracked", str(path))))
 
     def runs(self, words: list[str], folder: str = "", stdin: Stream | None = None) -> None:
         if words:

@@ -26,6 +26,7 @@ _BIN_FOLDERS = frozenset(
     ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/opt/homebrew/bin")
 )
 _KEEPS_WHAT_GIT_HOLDS = ("git fetch", "git pull", "git push", "git checkout", "git switch", "git clean", "git restore")
+_RESETS_TO_HEAD = r" reset(?: -q| --quiet)? --hard(?: -q| --quiet| HEAD)*\Z"  # it leaves nothing new to lose
 FEW_EXPANSIONS = 16
 _PRINTS_NOTHING = ("", ":", "true", "false", "cat /dev/null", "echo", "echo ", "echo -n", "echo -n ", "printf ")
 
@@ -175,7 +176,8 @@ class Collector(ABC):
         if call.output.environment:
             self.line.environment_in.update(call.changes, *(outer.changes for outer in context.outer))
         if call.name.startswith("git ") and call.effect != READ:
-            self.line.git_changed |= call.name not in _KEEPS_WHAT_GIT_HOLDS
+            only_discards = call.name == "git reset" and re.search(_RESETS_TO_HEAD, written)
+            self.line.git_changed |= not (only_discards or call.name in _KEEPS_WHAT_GIT_HOLDS)
             self.line.git_switched |= call.name in ("git checkout", "git switch")
         if truncated:
             call.stores(truncated, call.output)

@@ -78,7 +78,9 @@ def _ask_git(target: Target, folder: bytes, root: bytes, found: Endangered) -> N
     tree = git.root_of(folder)
     if tree is None or not is_within(tree, root):
         raise Doubt("work in a repository that wardn's snapshots do not cover")
-    if target.kind not in ("commits", "refs"):
+    if target.kind == "earlier":
+        found.in_git.append("any work that the line's earlier commands put within its reach")
+    elif target.kind not in ("commits", "refs"):
         _changed_files(target, folder, tree, found)
     elif target.kind == "refs":
         found.in_git.append("work that only git's refs, index or stash hold")

@@ -85,7 +85,7 @@ def _in_repository(call: Call, *wanted: tuple[Any, Iterable[str]]) -> Targets:
     if not all(places.is_plain(folder or ".") for folder in call.folders):
         return None
     if call.line.git_changed or call.line.moves:
-        wanted += (("refs", ()),)
+        wanted += (("earlier", ()),)
     found = []
     for kind, names in wanted:
         if any(isinstance(name, Open) for name in names):
