@@ -41,9 +41,9 @@ def main():
     print("| work | wardn | others | ratio (target) |\n|---|---|---|---|")
     rows = []
     with tempfile.TemporaryDirectory(prefix="wardn-bench-") as folder:
-        os.environ["WARDN_HOME"] = f"{folder}/state"
         os.environ["FASTMCP_CHECK_FOR_UPDATES"] = "off"
         for name in options.rows or ROWS:
+            os.environ["WARDN_HOME"] = tempfile.mkdtemp(dir=folder)
             for row in ROWS[name](Setups(Path(tempfile.mkdtemp(dir=folder))), options.rounds):
                 rows.append(row)
                 print(line(row), flush=True)
