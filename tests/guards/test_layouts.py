@@ -477,3 +477,7 @@ def test_a_long_column_without_secrets_passes():
 def test_rows_that_repeat_hide_no_secret_behind_a_quoted_comma():
     rows = 'a,token,b\n"x,y",,z\n"x,y",,z\n"x,y",§,z\n'
     assert without_numbers(masked(rows.replace("§", TOKEN))) == rows.replace("§", "[masked:token]")
+
+
+def test_prose_about_a_setting_is_not_worth_decoding():
+    assert not Screen().sniff(b'"# reference a variable set to 3, or a config set by the caller"')

@@ -124,9 +124,11 @@ def _span(word: Match[bytes]) -> tuple[int, int]:
 _setting_store = partial(_command, takes_settings=True)
 _login = partial(_command, is_login=True)
 _ENDS_WORD = Pattern(r"(?<=[ -])|(?![\w.,(-])")
+# Comments often speak of "a variable set to 3", and each would have a whole result decoded.
+_IS_NO_PROSE = Pattern(rf"(?! (?:to|by|in|as|on|for|from|with|and|or|is)\b(?![=.-]))(?:{_ENDS_WORD.source})")
 LAYOUTS = (
     *(Layout(phrase, _command, _ENDS_WORD) for phrase in _SECRET_STORES),
-    *(Layout(phrase, _setting_store, _ENDS_WORD) for phrase in _SETTING_STORES),
+    *(Layout(phrase, _setting_store, _IS_NO_PROSE) for phrase in _SETTING_STORES),
     *(Layout(phrase, _login, _ENDS_WORD) for phrase in _LOGINS),
 )
 # The same commands as a list of words, which `pairs` reads once it is decoded.
