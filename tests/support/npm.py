@@ -13,7 +13,7 @@ def npm_folder(name, *packages):
     """A folder with these packages. Skips the test where there is no npm."""
     if not shutil.which("npm"):
         pytest.skip("needs Node.js and npm")
-    folder = CACHE / "npm" / name
+    folder = CACHE / "npm" / name.replace("@", "-")  # npm would install a folder of the package's name in its place
     install_once(
         folder, ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--ignore-scripts", *packages]
     )
