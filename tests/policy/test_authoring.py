@@ -218,6 +218,12 @@ def test_bad_input_is_named_and_escapes_stay_text(tmp_path):
     assert "\x1b" not in printed
 
 
+def test_check_shows_the_limits_of_every_budget(tmp_path):
+    budgets = {"budget": {"per_agent": {"max_writes": 100}}, "budgets": {"refunds": {"max_calls": 5, "window": "1d"}}}
+    printed = wardn("check", "--policy", saved(tmp_path, policy(rule("r", charges=["refunds"]), **budgets))).stdout
+    assert "  budget: per_agent.max_writes=100 refunds.max_calls=5 refunds.window=1d\n" in printed
+
+
 def test_explain_takes_annotations_from_the_real_server(tmp_path):
     site = Site(tmp_path, {"kv": {"command": KV_SERVER[0], "args": KV_SERVER[1:]}})
     found = json.loads(wardn("explain", "get", "--servers", site.servers, "--json").stdout)

@@ -36,8 +36,13 @@ def with_recorded_reasons(policy: Policy, document: dict[str, Any], values: dict
 
 def policy_lines(policy: Policy, document: dict[str, Any]) -> list[str]:
     """A summary for people, one rule a line, with variables unexpanded."""
+    budgets = {"": policy.budget, **{f"{name}.": budget for name, budget in policy.budgets.items()}}
     limits = [
-        f"{name}={value}" for name in Limits.__struct_fields__ if (value := getattr(policy.budget, name)) is not None
+        f"{owner}{scope}{name}={value}"
+        for owner, budget in budgets.items()
+        for scope, caps in (("", budget), ("per_agent.", budget.per_agent))
+        for name in Limits.__struct_fields__
+        if caps is not None and (value := getattr(caps, name)) is not None
     ]
     lines = [
         f"default: {policy.default}",
