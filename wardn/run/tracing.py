@@ -104,7 +104,7 @@ class Tracing:
             for span in iter(self._ended.get, None):
                 _record(tracer, span, self._run_key)
         except Exception as error:  # a missing extra or a bad OTEL_ variable costs the spans, and nothing else
-            why = "install the extra wardn[otel]" if isinstance(error, ImportError) else error
+            why = "install wardn with its extra `otel`" if isinstance(error, ImportError) else error
             return log.warning(f"an OpenTelemetry endpoint is set, but no spans are sent: {why}")
         finally:
             self._handed_over.set()
@@ -129,7 +129,7 @@ def _provider() -> Any:
     protocol = protocol or "http/protobuf"
     exporters = entry_points(group="opentelemetry_traces_exporter", name=_EXPORTERS.get(protocol, ""))
     if not exporters:
-        raise ValueError(f"no exporter for {protocol} is installed; wardn[otel] has http/protobuf")
+        raise ValueError(f"no exporter for {protocol} is installed; the extra `otel` has http/protobuf")
     if not (logger := logging.getLogger("opentelemetry")).hasHandlers():
         logger.addHandler(_ToOurLog())
     ours = Resource.create({"service.name": "wardn", "service.version": __version__})
