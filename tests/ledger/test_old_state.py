@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.support.door import open_door
 from tests.support.git import git_init
 from tests.support.policies import policy
 from tests.support.reverting import KvSite
+from wardn.audit.history import clock
 from wardn.ledger.names import state_name
 from wardn.mcp.config.pins import read_pins
 from wardn.serve.tokens import TokenStore, digest_of
@@ -19,6 +21,12 @@ FIXTURE = Path(__file__).with_name("fixtures") / "written-by-1.0.0"
 WRITTEN_IN = Path("/tmp/wardn-1.0/shop")
 WRITTEN_AT = 1798916760
 TOKEN = "wardn_D_y23OP0pCnvBUIvUBlECRszkmjDJMFynhEpF8rHiJA"
+
+
+class Then(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return cls.fromtimestamp(WRITTEN_AT, tz)
 
 
 @pytest.fixture
@@ -35,6 +43,7 @@ def shop(tmp_path, wardn_home, monkeypatch):
     git_init(shop)
     monkeypatch.chdir(shop)
     monkeypatch.setattr(time, "time", lambda: WRITTEN_AT)
+    monkeypatch.setattr(clock, "datetime", Then)  # `--since` is compared with this clock
     return shop
 
 
