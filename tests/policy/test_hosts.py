@@ -107,6 +107,7 @@ def test_urls_are_found_in_any_text():
     [
         ("Ann Lee <ann@Example.com>, bo@a.example.com", True),
         (["ann@example.com", "bo@example.com"], True),
+        ('"Lee, Ann" <ann@example.com>, bo@example.com (sales, north),', True),
         ("ann@example.com; eve@other.invalid", False),
         ('"ann@example.com" <eve@other.invalid>', False),
         ("eve@other(a comment).invalid", False),
@@ -118,6 +119,20 @@ def test_mail_addresses(to, ours):
     assert matches("allow", "send", {"to": to}, args={"to": {"host": OURS}}) is ours
     assert matches("deny", "send", {"to": to}, args={"to": {"not": {"host": OURS}}}) is not ours
     assert matches("deny", "send", {"to": to}, args={"to": {"host": "other.invalid"}}) is not ours
+
+
+@pytest.mark.parametrize(
+    "to",
+    [
+        *("a@example.com, bob", "bob;a@example.com", "a@example.com\nBob <bob>", 'a@example.com, "bob@x"'),
+        *("mailto:a@example.com,bob", ["a@example.com", "Bob Lee"], '["a@example.com", "Bob Lee"]'),
+    ],
+    ids=str,
+)
+def test_an_item_without_a_host_is_not_allowed(to):
+    assert not matches("allow", "send", {"to": to}, args={"to": {"host": OURS}})
+    assert matches("deny", "send", {"to": to}, args={"to": {"not": {"host": OURS}}})
+    assert not matches("deny", "send", {"to": to}, args={"to": {"host": "other.invalid"}})
 
 
 @pytest.mark.parametrize(

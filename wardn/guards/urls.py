@@ -32,6 +32,7 @@ _LINE_BREAKS = str.maketrans("", "", "\t\r\n")
 _PLAIN_HOST = re.compile(r"[a-z0-9_.-]*+")
 _MAIL_DOMAIN = re.compile(r"([%!][^\s@%!,;<>]*+)?@(\[[^\]@]{0,64}+\]|[^\s@,;<>()\"]*+)")
 _MAIL_COMMENT = re.compile(r"\([^()]*+\)")
+_NO_MAIL_ITEM = re.compile(r'"[^"]*+"|\([^()]*+\)')  # a name or a comment, which may hold a comma
 _MAIL_SPACE = re.compile(r"(?<!\s)\s*+([.@])\s*+")
 
 
@@ -94,6 +95,12 @@ def mail_hosts(text: str) -> set[str]:
     domains = {domain for _, domain in found} | {route[1:] for route, _ in found if route}
     literals = (re.sub(r"^\[([\d.]++)\]$", r"\1", domain) for domain in domains)
     return {host or ANY_HOST for domain in literals for host in _hosts(domain[: _MAX_AUTHORITY + 1], port=False)}
+
+
+def has_item_without_host(text: str) -> bool:
+    """Whether a list of addresses has an item such as `bob`, which a mail server completes as it likes."""
+    items = re.split(r"[,;\r\n]", _NO_MAIL_ITEM.sub("x", text))
+    return any(item.strip() and "@" not in item and "://" not in item for item in items)
 
 
 def host_glob(glob: str) -> str:

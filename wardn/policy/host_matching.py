@@ -5,7 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from wardn.base.jsontext import strings
-from wardn.guards.urls import ANY_HOST, NO_HOST, host_glob, hosts_in_text, hosts_of_address, mail_hosts
+from wardn.guards.urls import (
+    ANY_HOST,
+    NO_HOST,
+    has_item_without_host,
+    host_glob,
+    hosts_in_text,
+    hosts_of_address,
+    mail_hosts,
+)
 from wardn.policy.path_matching import Test, ValueTest
 from wardn.policy.patterns import compile_globs, is_glob
 from wardn.policy.subjects import Part, Subject, spelled
@@ -47,10 +55,16 @@ def host_operator(globs: list[str], sure: bool, name: str) -> ValueTest:
         found = hosts_in_text(text) | mail_hosts(text)
         if len(text.split()) == 1 and ("@" not in text or "/" in text):  # it may be a URL without its scheme
             found |= hosts_of_address(text)
-        return found
+        is_mail = "@" in text and (" " in text or "/" not in text or text.lower().startswith("mailto:"))
+        return found | {NO_HOST} if is_mail and has_item_without_host(text) else found
 
     def test(value: Any, _subject: Subject) -> bool:
-        return holds(set().union(*map(hosts, strings(spelled(value) or value))))
+        value = spelled(value) or value
+        found = set[str]().union(*map(hosts, strings(value)))
+        items = value if isinstance(value, list) else ()
+        if any(isinstance(item, str) and item.strip() and not hosts(item) for item in items):
+            found.add(NO_HOST)
+        return holds(found)
 
     return test
 
