@@ -8,6 +8,7 @@ from wardn.policy.loading import load_policy
 from wardn.policy.rulebook import Rulebook
 
 BOOK = Rulebook(load_policy("coding", {}).policy)
+UNATTENDED = Rulebook(load_policy("unattended", {}).policy)
 
 
 def verdict(use):
@@ -52,6 +53,33 @@ def test_ordinary_work_passes(use):
 )
 def test_secret_files_are_held(use):
     assert verdict(use) == "quarantine"
+
+
+@pytest.mark.parametrize(
+    ("command", "prints"),
+    [
+        ("gh auth token", True),
+        ("echo $(/usr/bin/gh auth token -h example.com)", True),
+        ("kubectl get secret db -o jsonpath='{.data.password}' | base64 -d", True),
+        ("kubectl -n shop get secrets/db -ojson | jq -r .data.url", True),
+        ("kubectl get -n shop secret db -o jsonpath='{.data.url}'", True),
+        ("kubectl get -o json secret db", True),
+        ("kubectl get secret db --template='{{.data.url}}'", True),
+        ("gcloud auth application-default print-access-token", True),
+        ("aws --profile dev secretsmanager get-secret-value --secret-id db", True),
+        ("gh auth status", False),
+        ("kubectl get secrets -n shop", False),
+        ("kubectl describe secret db", False),
+        ("kubectl get secretstores -o yaml", False),
+        ("kubectl get pods -o jsonpath='{.items[*].spec.volumes[*].secret}'", False),
+        ("git commit -m 'gh auth token'", False),
+        ("grep -r 'gh auth token' docs", False),
+    ],
+)
+def test_a_command_whose_job_is_to_print_a_credential_is_stopped(command, prints):
+    assert verdict(command) == ("quarantine" if prints else "allow")
+    call = tools.call_of(HookEvent("claude", {"tool_name": "Bash", "tool_input": {"command": command}}, "/app", "/me"))
+    assert UNATTENDED.rule(call).clean.disposition == ("deny" if prints else "allow")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """One trigger for all the layouts that start at a telling name. With one for each, Hyperscan compiles twice as long."""
 
 from wardn.guards.clues import Choice, Layout
+from wardn.guards.secrets.dumps import HEADS_TUPLES
 from wardn.guards.secrets.html_tables import ENDS_CELL
 from wardn.guards.secrets.names import COMMON_ENDING
 from wardn.guards.secrets.records import HEADS_ROWS, OPENS_BLOCK
@@ -12,11 +13,13 @@ def _layout(data: bytes | memoryview, at: int) -> Layout:
     last = data[at - 1]
     if last in b"\r\n" or (last in b"nr" and data[at - 2] == ord("\\")):
         return OPENS_BLOCK if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":") else IN_LAST_CELLS
+    if last in b",](" and HEADS_TUPLES.admits(data, at):
+        return HEADS_TUPLES
     if last in b",]._-":
         return HEADS_ROWS if last in b",]" else BEFORE_LEADER
     return OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL
 
 
-_LAYOUTS = (OPENS_BLOCK, HEADS_ROWS, BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS, ENDS_CELL)
+_LAYOUTS = (OPENS_BLOCK, HEADS_ROWS, HEADS_TUPLES, BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS, ENDS_CELL)
 _TAILS = (each.trigger.removeprefix(COMMON_ENDING) for each in _LAYOUTS)
 CHOICE = Choice(f"{COMMON_ENDING}(?:{'|'.join(_TAILS)})", _layout)

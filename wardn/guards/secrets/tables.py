@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
+from wardn.guards.secrets.dumps import tuples_under
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending, telling_name
@@ -74,6 +75,8 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     pairs = [(name, cells[column + 1]) for column, name in names.items() if column + 1 < len(cells)]
     beside = [found for name, cell in pairs if (found := _secret(name, text, cell, None))]
     is_header = bool(names) and all(map(_HEADING.fullmatch, titles))
+    if is_header and not beside and (tuples := tuples_under(titles, text, end, work)) and tuples.findings:
+        return tuples
     if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
         edges = {cells[column][1] - start: name for column, name in names.items()} if shape is _SPACED else {}
         below, last = _columns(text, rows, shape, titles, names, edges, work)
