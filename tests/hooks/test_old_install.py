@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -45,6 +46,8 @@ def installed(home, monkeypatch):
     (home / "shop").mkdir()
     monkeypatch.chdir(home / "shop")
     monkeypatch.setenv("WARDN_HOME", str(home / ".local/state/wardn"))
+    yield
+    shutil.rmtree(home / ".local/state/wardn/sockets", ignore_errors=True)  # a governor leaves once its socket is gone
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -59,11 +62,8 @@ def test_its_hooks_still_govern(home, client):
         hook.stdin.close()
         return verdict(hook)
 
-    try:
-        assert not run("ls").startswith(("deny", "blocked"))
-        assert run(f"wardn uninstall {client}").startswith("deny: ")
-    finally:
-        agent.send("end")
+    assert not run("ls").startswith(("deny", "blocked"))
+    assert run(f"wardn uninstall {client}").startswith("deny: ")
 
 
 @pytest.mark.parametrize("upgraded", [False, True])
