@@ -248,6 +248,17 @@ async def test_what_can_be_rebuilt_and_captured_secrets_follow_retention_and_led
     )
 
 
+async def test_runs_that_start_soon_after_each_other_prune_once(shop, clock, wardn_home):
+    (wardn_home / "windows").mkdir()
+    times = []
+    for seconds in (0, 60, 2 * DAY):
+        clock.now += seconds
+        async with open_door(POLICY, None):
+            pass
+        times.append(float((wardn_home / "pruned").read_text()))
+    assert times[0] == times[1] < times[2]
+
+
 @pytest.mark.parametrize(
     "text", ["soon", "25:00", "2027-02-30", "5", "-1h", "0001-01-01", "1M", "9999-12-31T23:59-12:00"]
 )

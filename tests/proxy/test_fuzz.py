@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support.client import LEGACY, proxy, text_of
+from tests.support.client import LEGACY, eventually, proxy, text_of
 from tests.support.server import IO, MODERN, scripted
 
 ODD = [None, True, 0, -1, 1.5, 10**30, "", "x", "\ud83d", [], [[]], [{}], {}, {"x": {}}, "task", "input_required"]
@@ -72,6 +72,12 @@ def test_nothing_that_a_peer_sends_ends_the_run(tmp_path, version):
                 del message["id"]
             if method != "initialize" or version != MODERN:
                 client.write(spoiled(message, chance))
-        reply = client.send("tools/call", {"name": "legacy__echo"})
-        assert text_of(client.take(lambda m: isinstance(m, dict) and m.get("id") == reply)["result"]) == "{}"
+
+        def echoed():
+            """While the server still asks questions of its own, a call may be answered with one."""
+            reply = client.send("tools/call", {"name": "legacy__echo"})
+            result = client.take(lambda m: isinstance(m, dict) and m.get("id") == reply)["result"]
+            return "content" in result and result
+
+        assert text_of(eventually(echoed)) == "{}"
         client.process.terminate()

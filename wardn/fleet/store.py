@@ -77,6 +77,7 @@ class FleetStore(Store):
         self._for_twins: tuple[int, Answer] | None = None
         self._last_batch_at = 0.0
         self._problem = ""
+        self._told: set[str] = set()  # the reasons for it that are in the log
         self._offered = ""  # the identity of the policy with which this replica started
         run.state_digest, run.recall_given = own.state_digest, self._recall_given
         self._restore_cases(start)
@@ -263,13 +264,14 @@ class FleetStore(Store):
     def _take_news(self, exchanged: _Exchanged) -> None:
         self._exchanged, self._sending = exchanged, False
         if self.problem:
-            self._problem = ""
+            self._problem, self._told = "", set()
             log.info("the database is back")
 
     def _fail(self, failure: _Failed) -> None:
-        if not self.problem:
+        if failure.why not in self._told:
             log.warning(f"{failure.why}; refusing calls until that ends")
         self._problem = AWAY
+        self._told.add(failure.why)
         self.running.refuse_unnumbered(AWAY)
 
     async def _fold(self, news: News) -> None:

@@ -82,13 +82,13 @@ async def open_run(
 
 async def _keep_state_bounded(run: Run, key: str) -> None:
     """Prune the state folder at the start, every hour, and when a reload has changed `retention_days`."""
-    days, due = run.rules.policy.retention_days.calls, trio.current_time()
+    days, due, fresh_s = run.rules.policy.retention_days.calls, trio.current_time(), PRUNE_EVERY_S
     while True:
         if days != (days := run.rules.policy.retention_days.calls) and key:
             await run.workers.disk(runs.retention_changed, key, days)
-            due = trio.current_time()
+            due, fresh_s = trio.current_time(), 0
         if trio.current_time() >= due:
             with trio.CancelScope(shield=True):  # so that a short run prunes too
-                await run.workers.aside(retention.prune)
+                await run.workers.aside(retention.prune, fresh_s)
             due = trio.current_time() + PRUNE_EVERY_S
         await trio.sleep(RETENTION_POLL_S)

@@ -14,16 +14,23 @@ from wardn.ledger.names import state_name
 from wardn.ledger.runs import KEEP_DAYS, Run, list_runs
 
 DAY_S = 86400
+_LAST_PRUNED = "pruned"
 
 
-def prune() -> None:
-    """It blocks, but waits for no lock and never fails: what it cannot remove now, a later call will."""
+def prune(fresh_s: float = 0) -> None:
+    """It blocks, but waits for no lock and never fails: what it cannot remove now, a later call will.
+
+    It reads the list of all runs, so it does nothing if any process has pruned within `fresh_s`.
+    """
     state, now = state_path(), time.time()
     if not any(
         (state / name).exists()
         for name in (INDEX_FILE, vault.FOLDER, bookmarks.FOLDER, "windows", "sets", "reverts", "sessions")
     ):
         return
+    with contextlib.suppress(OSError, ValueError):
+        if 0 <= now - float((state / _LAST_PRUNED).read_text()) < fresh_s:
+            return
     with contextlib.suppress(OSError, WardnError):
         runs = list_runs()
         oldest = {run.key: now - run.keep_days * DAY_S for run in runs}
@@ -33,6 +40,7 @@ def prune() -> None:
         _prune_sessions(state / "sessions", by_default)
         if (state / INDEX_FILE).exists():
             _prune_index(oldest)
+        (state / _LAST_PRUNED).write_text(str(now))
 
 
 def _prune_by_ledger(state: Path, runs: list[Run], oldest: dict[str, float], by_default: float) -> None:
