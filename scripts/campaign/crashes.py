@@ -12,7 +12,6 @@ from tests.support.server import received, scripted
 from wardn.audit.calls import Ledger
 from wardn.audit.replay import replay
 from wardn.core.records import Attempt, Result
-from wardn.ledger.reader import LedgerReader
 
 KILLS_PER_LEDGER = 5
 UNDO = {
@@ -33,7 +32,7 @@ def arrived(folder):
 
 def check_ledger(folder, most):
     seen = arrived(folder)  # first: a server may still be reading what a dead gate sent it
-    records = list(LedgerReader(folder / "run.jsonl"))
+    records = list(Ledger(folder / "run.jsonl"))
     allowed = {each.args["value"] for each in records if isinstance(each, Attempt) and not each.refusal}
     assert set(seen) <= allowed, f"unrecorded effects: {set(seen) - allowed}"
     assert len(seen) == len(set(seen)) <= most, f"{len(seen)} writes against a budget of {most}"
@@ -41,8 +40,8 @@ def check_ledger(folder, most):
     return seen, records
 
 
-def kills(root, rng, count):
-    effects = unknown = spent = 0
+def kills(root, rng, count, flags=()):
+    effects = unknown = spent = parts = 0
     for number in range(count // KILLS_PER_LEDGER):
         folder, most = root / str(number), rng.randint(3, 60)
         folder.mkdir()
@@ -55,7 +54,7 @@ def kills(root, rng, count):
         )
         for life in range(KILLS_PER_LEDGER):
             starting = life and rng.random() < 0.15  # die while recovering from the last death
-            with proxy(folder, servers(folder), policy=document, start=not starting) as client:
+            with proxy(folder, servers(folder), *flags, policy=document, start=not starting) as client:
                 tools = [] if starting else [name for name in client.tools() if name.endswith("put")]
                 if tools and life % 2:  # a first call is so slow that a kill would come before any reached its server
                     client.call(tools[0], key="k2", value=f"{life}.first")
@@ -66,19 +65,29 @@ def kills(root, rng, count):
                 client.process.kill()
                 client.process.wait()
             check_ledger(folder, most)
-        with proxy(folder, servers(folder), policy=document) as client:
+        with proxy(folder, servers(folder), *flags, policy=document) as client:
             client.tools()
         seen, records = check_ledger(folder, most)
         wardn("replay", "--policy", "policy.json", "--ledger", "run.jsonl", cwd=folder)
         assert not (folder / "run.jsonl.journal").exists() and not (folder / "run.1.jsonl").exists()
+        for part in Ledger(folder / "run.jsonl").earlier:
+            replay(Ledger(part, earlier=()))
+            parts += 1
         effects += len(seen)
         unknown += sum(isinstance(each, Result) and each.outcome == "unknown" for each in records)
         spent += any(isinstance(each, Attempt) and "max_writes" in each.refusal for each in records)
     assert effects and unknown, "the kills must land among running calls"
+    assert parts or not flags, "the ledgers must be cut"
+    cut = f", and so does each of {parts:,} parts alone" if parts else ""
     return (
         f"{count:,} kills; all {effects:,} effects on record, {unknown:,} calls marked unknown; "
-        f"{spent} of {count // KILLS_PER_LEDGER} ledgers reached their budget, none passed it; all replay"
+        f"{spent} of {count // KILLS_PER_LEDGER} ledgers reached their budget, none passed it; all replay{cut}"
     )
+
+
+def cuts(root, rng, count):
+    """The same kills, of a gate that cuts its ledger after every few calls."""
+    return kills(root, rng, count, ("--rotate-mb", "0.002"))
 
 
 def full_disk(folder, rng, rounds):

@@ -12,6 +12,7 @@ from campaign import crashes, endurance, fleet, fuzzing, peers, snapshots
 # Each part, with its size in the full campaign and in the short one.
 PARTS = {
     "kills": (crashes.kills, 1000, 20),
+    "cuts": (crashes.cuts, 300, 50),
     "disk": (crashes.full_disk, 50, 3),
     "read-only": (crashes.read_only, 1, 1),
     "snapshots": (snapshots.snapshots, 20, 2),
