@@ -76,8 +76,7 @@ class FleetStore(Store):
         self._stale: list[Screened] = []  # matched against a policy that has been replaced; they are sent again
         self._for_twins: tuple[int, Answer] | None = None
         self._last_batch_at = 0.0
-        self._problem = ""
-        self._told: set[str] = set()  # the reasons for it that are in the log
+        self._failures: set[str] = set()  # the reasons, since the database last answered
         self._offered = ""  # the identity of the policy with which this replica started
         run.state_digest, run.recall_given = own.state_digest, self._recall_given
         self._restore_cases(start)
@@ -116,7 +115,7 @@ class FleetStore(Store):
 
     @property
     def problem(self) -> str:
-        return self._problem
+        return AWAY if self._failures else ""
 
     @property
     def busy(self) -> bool:
@@ -264,14 +263,13 @@ class FleetStore(Store):
     def _take_news(self, exchanged: _Exchanged) -> None:
         self._exchanged, self._sending = exchanged, False
         if self.problem:
-            self._problem, self._told = "", set()
+            self._failures.clear()
             log.info("the database is back")
 
     def _fail(self, failure: _Failed) -> None:
-        if failure.why not in self._told:
+        if failure.why not in self._failures:
             log.warning(f"{failure.why}; refusing calls until that ends")
-        self._problem = AWAY
-        self._told.add(failure.why)
+        self._failures.add(failure.why)
         self.running.refuse_unnumbered(AWAY)
 
     async def _fold(self, news: News) -> None:

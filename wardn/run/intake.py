@@ -82,7 +82,7 @@ class Intake:
                 self._delay(event, event.call.agent, self._recall_and_check)
                 return
             self._unmasker.unmask(event, rules)
-        agent, judge = event.call.agent, rules.has_judge and self._judges.active()
+        agent, judge = event.call.agent, self._judges.active()
         if self._is_slow(event) or agent in self._lines or (judge and judge.must_check(event.call)):
             self._delay(event, agent, self._check_call)
         else:
@@ -113,7 +113,7 @@ class Intake:
     def _is_slow(self, event: Arrived) -> bool:
         """Whether it is large, has scripts, needs the snapshots or git, or has a pattern that may match many files."""
         call, encoded, rules = event.call, event.encoded, self._run.rules
-        if len(encoded) > LARGE_BYTES or call.disk or (rules.weighs and self._must_weigh(call)):
+        if len(encoded) > LARGE_BYTES or call.disk or self._must_weigh(call):
             return True
         if rules.book.shell_argument(call.tool) is None:
             return False
