@@ -401,3 +401,30 @@ def test_a_replica_whose_number_the_database_has_given_out_again_stays_out(fleet
     eventually(lambda: "no longer knows this replica" in old.log)
     assert "the database is away" in text_of(old.agent("ada", MODERN).call("echo"))
     assert text_of(new.agent("ada").call("echo")) == "{}"
+
+
+FAILS_ONCE_LISTENING = """
+import psycopg
+from wardn.base import log
+
+def info(message, say=log.info, **fields):
+    if "url" in fields:
+        with psycopg.connect({url!r}, dbname="postgres", autocommit=True) as other:
+            other.execute("ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+            other.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+    say(message, **fields)
+
+log.info = info
+"""
+
+
+def test_a_replica_outlives_a_database_that_fails_just_as_it_begins_to_listen(fleet):
+    name = psycopg.conninfo.conninfo_to_dict(fleet.url)["dbname"]
+    fleet.setup = FAILS_ONCE_LISTENING.format(url=fleet.url, name=name)
+    replica = fleet.add()
+    eventually(lambda: replica.process.poll() is not None or "refusing calls until that ends" in replica.log)
+    with psycopg.connect(fleet.url, dbname="postgres", autocommit=True) as other:
+        other.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    assert replica.process.poll() is None, replica.log
+    eventually(lambda: "the database is back" in replica.log)
+    assert text_of(replica.agent("ada").call("echo")) == "{}"

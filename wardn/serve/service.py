@@ -73,6 +73,8 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                     from wardn.serve.replica import Replica
 
                     replica = await Replica.start(gateway, callers, nursery)
+                # Asked before it listens, since no failure of the database may end it after that.
+                no_way_in = options.auth and not issuer and not await trio.to_thread.run_sync(callers.store.holders)
                 service = ServiceState(gateway, acceptor, callers, replica, has_tls=bool(tls))
                 nursery.start_soon(acceptor.run, App(service, Origins(names, options.origins, loopback=loopback)))
                 nursery.start_soon(callers.watch_tokens, gateway)
@@ -82,7 +84,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 log.info(f"listening on {url}", url=url, ledger=str(gateway.run.ledger_path))
                 if not (loopback or tls):
                     log.warning("tokens cross the network in the clear; use --tls-cert and --tls-key, or a TLS proxy")
-                if options.auth and not issuer and not await trio.to_thread.run_sync(callers.store.holders):
+                if no_way_in:
                     log.warning("no agent can come in yet; make a token with `wardn token add NAME`")
                 if await anext(signals) == signal.SIGTERM:
                     await _drain(service, signals, options.delay_s, options.drain_s)
