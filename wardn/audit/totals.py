@@ -42,7 +42,8 @@ class Totals:
         self.decisions[decision] += times
         count.attempts += times
         if not call.committed:
-            count.refused += times * (decision not in ("waiting", "twin"))
+            if decision not in ("waiting", "twin"):
+                count.refused += times
             return
         effect = effect_of(attempt)
         self._spend += money.units(attempt.cost) * times

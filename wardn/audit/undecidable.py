@@ -103,7 +103,8 @@ class PartialMatcher:
         tried = same_test is not None and self._was_tried(same_test, attempt, found)
         hidden = _hidden_tests(rule, subject) if is_masked(attempt) else ()
         unseen = bool(rule.match.loses) and risks.is_unseen(subject, part)
-        hidden += ("loses",) * (unseen and "loses" not in hidden)
+        if unseen and "loses" not in hidden:
+            hidden += ("loses",)
         if tried and found and (hidden or subject.matching <= attempt.matching):
             return same_test in found.rules
         book = self._visible(rule.id, hidden) if hidden else self._book

@@ -21,7 +21,7 @@ def as_text(trial: WhatIf, ledger: Ledger) -> Iterator[str]:
 def as_json(trial: WhatIf, ledger: Ledger) -> Iterator[str]:
     yield '{"calls":['
     for count, found in enumerate(trial):
-        yield "," * bool(count) + json_text(found)
+        yield ("," if count else "") + json_text(found)
     counts = {"attempts": trial.attempts, "changed": trial.changed, "undecidable": trial.undecidable}
     yield "]," + json_text({**counts, "notes": list(_notes(trial, ledger))})[1:] + "\n"
 

@@ -18,6 +18,10 @@ def clipped(text: str, width: int) -> str:
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 
 
+def plural(noun: str, count: int) -> str:
+    return f"{noun}s" if count > 1 else noun
+
+
 def first_few(names: Sequence[str], most: int, total: int = 0) -> str:
     """Such as "a, b and 3 more". `total` counts them all, where `names` has only the first."""
     more = (total or len(names)) - most

@@ -96,7 +96,7 @@ def run() -> NoReturn:
     except* BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # a reader such as `head` left; do not fail again at exit
     except* OSError as errors:
-        _complain(errors, "; the current folder has been deleted" * _folder_is_gone())
+        _complain(errors, "; the current folder has been deleted" if _folder_is_gone() else "")
     except* KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)

@@ -97,7 +97,7 @@ def _check_policy(
     lines += [f"  {line}" for line in [*policy_lines(policy, loaded.document), f"policy hash: {loaded.hash}"]]
     if named := [*policy.budgets, *(rule.id for rule in policy.rules if rule.bound)]:
         lines.append(f"note: use is kept by name, so renaming one of these starts it afresh: {', '.join(named)}")
-    lines += ["PROBLEM: " + f"rule {found.rule}: " * bool(found.rule) + found.problem for found in problems]
+    lines += ["PROBLEM: " + (f"rule {found.rule}: " if found.rule else "") + found.problem for found in problems]
     if problems or examples or catalog:
         tools = f", {sum(map(len, catalog.values()))} tool(s) on {len(catalog)} server(s)" if catalog else ""
         lines.append(f"{len(problems)} problem(s); checked {examples} example(s){tools}")

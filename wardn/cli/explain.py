@@ -221,7 +221,8 @@ def _learn_from_server(call: "Call", servers: Path) -> None:
     catalog = survey(specs)
     owners = [spec for spec in specs if call.tool in catalog[spec.name]]
     if not owners:
-        raise WardnError(f"no server {f'named {call.server} ' * bool(call.server)}in {servers} has a tool {call.tool}")
+        named = f"named {call.server} " if call.server else ""
+        raise WardnError(f"no server {named}in {servers} has a tool {call.tool}")
     if len(owners) > 1:
         raise WardnError(f"say with --server whose tool this is: {', '.join(spec.name for spec in owners)}")
     call.server, call.place = owners[0].name, place_of(owners[0])

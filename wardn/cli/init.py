@@ -55,7 +55,8 @@ def init(
 
         document = draft_from_tools(survey(servers.load(command)), extends or "careful")
         summary = _summary(document) + "consider bounds and a budget"
-        summary += ", and check the dialects in `sql_tools`" * ("sql_tools" in document)
+        if "sql_tools" in document:
+            summary += ", and check the dialects in `sql_tools`"
     elif servers.given(command) or extends:
         raise WardnError(f"give either --ledger or {'--extends' if extends else 'servers'}, not both")
     else:

@@ -88,7 +88,7 @@ def _as_json(call: LoggedCall) -> str:
 def _as_text(call: LoggedCall) -> str:
     verdict = call.verdict
     if call.by:
-        verdict += f" by {reviewer_name(call.by, call.proved)}" + f" via {call.via}" * bool(call.via)
+        verdict += f" by {reviewer_name(call.by, call.proved)}" + (f" via {call.via}" if call.via else "")
     if call.outcome not in ("", "ok"):
         verdict += f", {call.outcome}"
     why = f"  ({clipped(why, TEXT_WIDTH)})" if (why := call.refusal or call.comment) else ""

@@ -27,7 +27,7 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], if_empty: 
 
 
 def local_time(moment: float, *, seconds: bool = False) -> str:
-    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(moment))
+    return time.strftime("%Y-%m-%d %H:%M" + (":%S" if seconds else ""), time.localtime(moment))
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -84,7 +84,7 @@ def _complaints(outcome: Outcome, done: bool) -> Iterator[str]:
     if outcome.stopped:
         yield f"nothing was changed, because {HEAD_MOVED}. --force goes on, and keeps their commits"
     if failed := [left for _, left in sorted(outcome.plan.left.items()) if not left.harmless]:
-        names = ", ".join(shown(left.path, outcome.root) for left in failed[:5]) + ", ..." * (len(failed) > 5)
+        names = ", ".join(shown(left.path, outcome.root) for left in failed[:5]) + (", ..." if len(failed) > 5 else "")
         yield f"{len(failed)} path(s) {'could' if done else 'would'} not be put back: {names}"
         if doubtful := sum(left.needs_force for left in failed):
             yield f"{doubtful} of them may be someone else's work; --force puts those back too"
@@ -109,7 +109,7 @@ def _lines(outcome: Outcome, *, done: bool, only_left: bool = False) -> Iterator
     for _, left in sorted(outcome.plan.left.items()):
         by_call.setdefault(left.cause.span.id, (left.cause.span, [], []))[2].append(left)
     for _, (span, steps, lefts) in sorted(by_call.items(), reverse=True):
-        yield f"seq {span.seq}  " * bool(span.seq) + clipped(mask(span.title), TITLE_WIDTH)
+        yield (f"seq {span.seq}  " if span.seq else "") + clipped(mask(span.title), TITLE_WIDTH)
         yield from _capped([f"  {printable(line)}" for line in _step_lines(steps, root, done)])
         labels = {True: "stays", False: "NOT RESTORED"}
         yield from (printable(f"  {labels[left.harmless]}  {shown(left.path, root)}: {left.why}") for left in lefts)
@@ -131,9 +131,9 @@ def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
             listed.append(step)
     for step in sorted(listed, key=lambda step: (b"/.git/" in step.path + b"/", step.path)):
         verb = ("removed", "restored")[step.target.exists] if done else ("remove", "restore")[step.target.exists]
-        name = shown(step.path, root) + "/" * (step.target if step.target.exists else step.now).is_folder
+        name = shown(step.path, root) + ("/" if (step.target if step.target.exists else step.now).is_folder else "")
         more = f" and {count} inside" if (count := inside.pop(step.path, 0)) else ""
-        yield f"{verb:8} {name}{more}" + "  (changed during the call)" * step.unnamed
+        yield f"{verb:8} {name}{more}" + ("  (changed during the call)" if step.unnamed else "")
     for repository, count in inside.items():
         yield f"{'restored' if done else 'restore':8} {count} of git's objects and logs in {shown(repository, root)}/"
 

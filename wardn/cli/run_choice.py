@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from wardn.base.errors import WardnError
 from wardn.base.home import at_home
 from wardn.base.project import current_folder
-from wardn.base.terminal import first_few
+from wardn.base.terminal import first_few, plural
 from wardn.cli.output import complain, local_time
 from wardn.ledger import runs
 
@@ -49,7 +49,7 @@ def chosen(
     if fitting and not here:
         raise WardnError(f"no run is on record for this project; give --run. Such calls are in {_named(fitting)}")
     run = own[0] if own else runs.newest_here()
-    newest = "this project's newest" + " with such calls" * bool(own)
+    newest = "this project's newest" + (" with such calls" if own else "")
     complain(f"using run {run.key}, {newest} ({run.door}, {local_time(run.started)})")
     if others := [each for each in fitting if each.key != run.key]:
         complain(f"such calls are also in {_named(others)}. They are left out; name each with --run")
@@ -66,4 +66,4 @@ def _runs_with(among: list[runs.Run], agents: tuple[str, ...], since: float, rea
 
 def _named(found: list[runs.Run]) -> str:
     names = [f"{run.key} ({run.door} in {run.project or 'no project'})" for run in found]
-    return f"run{'s' * (len(found) > 1)} {first_few(names, RUNS_NAMED)}"
+    return f"{plural('run', len(found))} {first_few(names, RUNS_NAMED)}"

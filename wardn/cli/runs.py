@@ -76,7 +76,7 @@ def _cells(summary: RunSummary) -> list[str]:
     run = summary.run
     end = time.time() if summary.state == "running" else run.ended
     lasted = "" if end is None else str(timedelta(seconds=max(round(end - run.started), 0)))
-    door = "+" * bool(summary.partner) + run.door.partition(" ")[0]
+    door = ("+" if summary.partner else "") + run.door.partition(" ")[0]
     totals = map(str, (summary.calls, summary.refusals, summary.files))
     project = Path(run.project).name or run.project
     cells = run.key, local_time(run.started, seconds=True), lasted, project, run.host, door, summary.state

@@ -90,7 +90,7 @@ def serve(
         rate=max_rate,
         oidc=oidc if oidc_issuer else None,
         drain_s=drain_timeout,
-        delay_s=service.FLEET_DELAY_S * bool(database) if drain_delay is None else drain_delay,
+        delay_s=(service.FLEET_DELAY_S if database else 0) if drain_delay is None else drain_delay,
     )
     settings = (run or RunFlags()).settings()
     settings.database = database

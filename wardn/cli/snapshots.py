@@ -64,6 +64,6 @@ def describe(status: upkeep.Status) -> str:
         f"  {'size':9}{status.bytes / 1e6:,.1f} MB of {limits}; {status.files:,} files{progress}",
     ]
     for gap in status.not_covered:
-        more = f" and {gap.count - len(gap.examples):,} more" * (gap.count > len(gap.examples))
+        more = f" and {gap.count - len(gap.examples):,} more" if gap.count > len(gap.examples) else ""
         lines.append(f"  not covered: {', '.join(gap.examples)}{more} ({'each' if gap.count > 1 else 'it'} {gap.why})")
     return "\n".join(map(printable, [*lines, *(f"  note: {note}" for note in status.notes)]))

@@ -89,4 +89,4 @@ def revoke(name: str, /, *, old: bool = False, database: DatabaseUrl = "") -> No
     from wardn.serve.tokens import TokenStore
 
     TokenStore(database).revoke(name, old=old)
-    print(f"Revoked the {'old ' * old}token of {name}.")
+    print(f"Revoked the {'old ' if old else ''}token of {name}.")

@@ -165,7 +165,8 @@ class Decider:
         for meter, amount in self._reserved.pop(seq):
             for counter in (meter, shifts.setdefault(meter, Meter())):
                 counter.reserved -= amount
-                counter.used += amount * ran
+                if ran:
+                    counter.used += amount
 
     def _wait(self, seq: int, call: AnyCall, rulings: Rulings, answers: Answers) -> None:
         copies: dict[Meter, Meter] = {}

@@ -471,7 +471,7 @@ class Machine(Running):
             shown = shown.with_notice(text)
         if result.shows_placeholders and agent not in self.steering.told_of_masking:
             self.steering.told_of_masking.add(agent)
-            shown = shown.with_notice(wording.MASKED + wording.UNMASKABLE * bool(self.rules.book.unmasks))
+            shown = shown.with_notice(wording.MASKED + (wording.UNMASKABLE if self.rules.book.unmasks else ""))
         if result.given:
             self.commands.append(result.given)
         if result.keep:

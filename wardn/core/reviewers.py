@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from wardn.base.terminal import plural
 from wardn.core.records import RELEASING, Approval, Reviewer
 from wardn.policy.patterns import any_glob
 from wardn.policy.schema import Reviewers, listed
@@ -20,7 +21,8 @@ def lacking(needs: Sequence[Reviewers], agreed: Sequence[Reviewer], agent: str) 
         has = len({reviewer.name for reviewer in agreed if counts_for(reviewer, need, agent)})
         if has < need.count:
             who = "with a token" if need.from_ == "*" else f"from {' or '.join(listed(need.from_))}"
-            found.append(f"{need.count - has}{' more' * bool(has)} reviewer{'s' * (need.count - has > 1)} {who}")
+            short = need.count - has
+            found.append(f"{short}{' more' if has else ''} {plural('reviewer', short)} {who}")
     return found
 
 

@@ -76,7 +76,7 @@ def host_question(ruling: Ruling, seq: int | None, grounds: str = "") -> str:
     question += f". {grounds.removesuffix('.')}" if grounds else ""
     if seq is None or not can_be_lifted(ruling.rule):
         return f"{question}. To allow such a call for good, change the policy"
-    trust = "wardn trust, then " * ruling.untrusted
+    trust = "wardn trust, then " if ruling.untrusted else ""
     return f"{question}. To allow such a call for good, run in this project: {trust}wardn allow q{seq}"
 
 

@@ -56,9 +56,11 @@ class Reader:
         home, base = self._place.home, self._place.bases[0]
         path = os.path.join(base, home + written[1:] if paths.starts_at_home(written) else written)
         if question.kind == "exists":
-            yield from [Answer(question)] * os.path.lexists(path)
+            if os.path.lexists(path):
+                yield Answer(question)
         elif question.kind == "large":
-            yield from [Answer(question)] * (os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES)
+            if os.path.isfile(path) and os.path.getsize(path) > MAX_FILE_BYTES:
+                yield Answer(question)
         elif question.kind == "tracked":
             if pathspec := self._tracked(base).pathspec(path):
                 yield Answer(question, pathspec)

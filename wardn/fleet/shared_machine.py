@@ -198,7 +198,8 @@ class SharedMachine(Machine):
             return
         self.policy = event
         self.policy_number += 1
-        self._had += [event.identity] * (event.identity not in self._had)
+        if event.identity not in self._had:
+            self._had.append(event.identity)
         self.reload(event.record, _parsed(event.record), _Masked())
         self.rules = _rules(self.decider, self.policy_number)
 

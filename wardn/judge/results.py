@@ -114,5 +114,5 @@ class ResultChecks:
         independent = self._authorship.independent(subject, event.seq, text)
         # A command's comments and description are the agent's to choose.
         given = "; ".join(part.command.text for part in subject.parts() if part.command) or as_text(call.args)
-        brief = f"{call.tool} {questions.ends(given, 150)}{' (failed)' * event.answer.failed}"
+        brief = f"{call.tool} {questions.ends(given, 150)}{' (failed)' if event.answer.failed else ''}"
         self.evidence[call.agent].add(brief, text, independent)

@@ -132,7 +132,8 @@ class LedgerReader:
                     chunk = self._without_ragged_end(chunk)
                 self.size += len(chunk)
                 if chunk:
-                    chunk += b"\n" * (not chunk.endswith(b"\n"))
+                    if not chunk.endswith(b"\n"):
+                        chunk += b"\n"
                     yield chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
                 if at_end:
                     return

@@ -39,7 +39,7 @@ def tightened(document: Document, untrusted: Document) -> Document:
 
 def unused_id(name: str, taken: set[str]) -> str:
     """The name, with a number if it is taken. It is added to `taken`."""
-    found = next(each for n in range(1, len(taken) + 2) if (each := name + f"-{n}" * (n > 1)) not in taken)
+    found = next(each for n in range(1, len(taken) + 2) if (each := name + (f"-{n}" if n > 1 else "")) not in taken)
     taken.add(found)
     return found
 

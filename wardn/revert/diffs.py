@@ -79,4 +79,4 @@ def _from_patch(path: str, lines: list[str]) -> dict[str, Any]:
 
 def _capped(path: str, lines: list[str]) -> dict[str, Any]:
     more = len(lines) - MOST_LINES
-    return {"path": path, "lines": lines[:MOST_LINES], "note": f"{more:,} more lines are not shown" * (more > 0)}
+    return {"path": path, "lines": lines[:MOST_LINES], "note": f"{more:,} more lines are not shown" if more > 0 else ""}

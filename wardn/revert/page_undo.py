@@ -47,7 +47,8 @@ def _files(run: Run, seqs: set[int], agreed: Agreed | None, plan: Plan) -> None:
     if not seqs or (agreed and not agreed.files):
         return
     if (found := store_of_run(Path(run.ledger))) is None:
-        plan.problems += ["no snapshots of this run are here"] * run.is_hooked
+        if run.is_hooked:
+            plan.problems.append("no snapshots of this run are here")
         return
 
     def consent(outcome: reverting.Outcome) -> bool:

@@ -74,10 +74,12 @@ def turn_places(before: Places, lengths: set[float], now: float) -> tuple[Places
         current, left = places[length] = before.get(length, (number, None))
         if number > current:
             places[length] = number, None if number == left else current
-            turns += [Turn(length, "forward")] * (number != left)
+            if number != left:
+                turns.append(Turn(length, "forward"))
         elif number < current - 1:
             places[length] = number, current
-            turns += [Turn(length, "back")] * (number == left)
+            if number == left:
+                turns.append(Turn(length, "back"))
             log.warning(
                 f"the clock has gone back by {current - number} budget windows of {length:g} s. "
                 "They follow it, and what was spent stays spent until the next one begins"

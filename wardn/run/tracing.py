@@ -152,8 +152,8 @@ def _record(tracer: Any, span: _Span, run_key: str) -> None:
         parent = TraceContextTextMapPropagator().extract(carrier, parent)
     is_tool = attempt.tool not in READ_METHODS.values()
     texts = {
-        "gen_ai.operation.name": "execute_tool" * is_tool,
-        "gen_ai.tool.name": attempt.tool * is_tool,
+        "gen_ai.operation.name": "execute_tool" if is_tool else "",
+        "gen_ai.tool.name": attempt.tool if is_tool else "",
         "gen_ai.agent.name": attempt.agent,
         "error.type": _error_type(call),
         "wardn.run": run_key,

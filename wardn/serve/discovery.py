@@ -11,7 +11,9 @@ RESOURCES = ("/mcp", "/sse")
 
 
 def challenge(exchange: GateRequest, *, invalid: bool) -> Header:
-    parts = ['Bearer realm="wardn"', *['error="invalid_token"'] * invalid]
+    parts = ['Bearer realm="wardn"']
+    if invalid:
+        parts.append('error="invalid_token"')
     if issuer := exchange.service.callers.issuer:
         path = exchange.path.removesuffix("/")
         origin = _origin(exchange, issuer.options.audience)
@@ -42,4 +44,4 @@ def _origin(exchange: GateRequest, audience: str) -> str:
         or (exchange.header(b"x-forwarded-proto") or "").startswith("https")
         or f"{audience}/".startswith(f"https://{host}/")
     )
-    return f"http{'s' * secure}://{host}"
+    return f"http{'s' if secure else ''}://{host}"

@@ -77,7 +77,7 @@ class _RemoteSink(Collected):
 
     @property
     def backlog(self) -> int:
-        return NOTIFY_BACKLOG_BYTES * (self._relay.backlog > MAX_BACKLOG)
+        return NOTIFY_BACKLOG_BYTES if self._relay.backlog > MAX_BACKLOG else 0
 
     def send(self, text: bytes | None) -> None:
         if not self.done.is_set():

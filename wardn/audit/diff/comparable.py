@@ -64,7 +64,7 @@ class Variables:
             if value := value.rstrip("/"):
                 self.names.setdefault(value, f"${{{name}}}")
         words = (
-            r"(?<!\w)" * value[0].isalnum() + re.escape(value) + r"(?!\w)" * value[-1].isalnum()
+            (r"(?<!\w)" if value[0].isalnum() else "") + re.escape(value) + (r"(?!\w)" if value[-1].isalnum() else "")
             for value in sorted(self.names, key=len, reverse=True)
         )
         self._replace = functools.partial(re.compile("|".join(words)).sub, lambda found: self.names[found[0]])

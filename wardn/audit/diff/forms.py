@@ -33,7 +33,8 @@ def as_text(found: Comparison, show_attempts: int) -> Iterator[str]:
         return
     counts = found.counts
     only_a, only_b = counts["dropped"] + counts["changed"], counts["added"] + counts["changed"]
-    yield f"  attempts only in A: {only_a}; only in B: {only_b}" + f"; moved: {counts['moved']}" * bool(counts["moved"])
+    moved = f"; moved: {counts['moved']}" if counts["moved"] else ""
+    yield f"  attempts only in A: {only_a}; only in B: {only_b}{moved}"
     for side in "AB":
         unequal = (each.a if side == "A" else each.b for each in found.differences() if each.change != "moved")
         for row in itertools.islice(filter(None, unequal), show_attempts):
@@ -61,20 +62,21 @@ def as_json(found: Comparison) -> Iterator[str]:
     about = verdict | {"a": side(found.a), "b": side(found.b), "notes": list(_notes(found))}
     yield json_text(about)[:-1] + ',"differences":['
     for count, each in enumerate(found.differences()):
-        yield "," * bool(count) + json_text({"change": each.change, "a": call(each.a), "b": call(each.b)})
+        yield ("," if count else "") + json_text({"change": each.change, "a": call(each.a), "b": call(each.b)})
     yield "]}\n"
 
 
 def as_markdown(found: Comparison) -> Iterator[str]:
     headline = [f"{found.counts[change]} {change}" for change in _MARKS if found.counts[change]]
-    headline += ["the policy changed"] * found.policy_drift
+    if found.policy_drift:
+        headline.append("the policy changed")
     yield f"### wardn: drift ({', '.join(headline)})" if found.drift else f"### wardn: {MATCH}"
     yield ""
     yield f"A is {_plain(str(found.a.ledger.path))}, with {found.a.totals.attempts} attempt(s)."
     yield f"B is {_plain(str(found.b.ledger.path))}, with {found.b.totals.attempts}."
     if found.drift:
         # An agent wrote these lines, so they stay in a code block. None can close it, as each starts with a mark.
-        policy = [clipped(f"! {_policy_drift(found)}", 1000)] * found.policy_drift
+        policy = [clipped(f"! {_policy_drift(found)}", 1000)] if found.policy_drift else []
         lines = ("\n".join(_describe(difference)) for difference in found.differences())
         yield from ("", "```diff", *policy, *_fitting(lines, found.counts.total(), "  … and {} more"), "```")
     if rows := [f"| {_plain(name)} | {text} |" for name, text, changed in _totals(found) if changed]:

@@ -59,7 +59,7 @@ def opened(busy_s: float = BUSY_S) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(db):
             yield db
     except sqlite3.DatabaseError as error:
-        advice = "; it has been removed, and the next command rebuilds it" * _discard(path, error)
+        advice = "; it has been removed, and the next command rebuilds it" if _discard(path, error) else ""
         raise WardnError(f"cannot use the index {path}: {error}{advice}") from None
 
 

@@ -111,7 +111,7 @@ class History:
         """A call with no time of its own fits if its run's times allow that."""
         runs = self._refresh(query)
         where, values = self._conditions(query, runs)
-        order = ", ".join(f"{column} {'DESC' * newest_first}" for column in (TIME, "run", "seq"))
+        order = ", ".join(f"{column} {'DESC' if newest_first else ''}" for column in (TIME, "run", "seq"))
         untimed = f"INDEXED BY calls_untimed WHERE +{TIME} < :since AND arrived IS NULL AND latest >= :since"
         inside = f"WHERE {TIME} BETWEEN :since AND :until"
         for span in (inside, untimed) if newest_first else (untimed, inside):

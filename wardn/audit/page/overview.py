@@ -73,7 +73,7 @@ class Overview:
             "ledger": ledger.path.name,
             "version": about.wardn_version,
             "policy": about.policy_hash,
-            "chain": "no hash chain" if ledger.legacy else "hash chain intact" + ", sealed" * bool(ledger.seal),
+            "chain": "no hash chain" if ledger.legacy else "hash chain intact" + (", sealed" if ledger.seal else ""),
             "run": run and {"key": run.key, "project": run.project, "host": run.host, "started": run.started},
             "notes": self._notes(),
             "ends": [dict(zip(names, key, strict=True), count=count) for key, count in self._ends.items() if count],
@@ -87,8 +87,12 @@ class Overview:
 
     def _notes(self) -> list[str]:
         selection, left_out = self._selection, []
-        left_out += ["all calls"] * (not selection.writes) or ["reads"] * (not selection.reads)
-        left_out += [f"the calls of agents other than {' and '.join(selection.agents)}"] * bool(selection.agents)
+        if not selection.writes:
+            left_out.append("all calls")
+        elif not selection.reads:
+            left_out.append("reads")
+        if selection.agents:
+            left_out.append(f"the calls of agents other than {' and '.join(selection.agents)}")
         if selection.since > -math.inf:
             left_out.append(f"the calls before {stamp(selection.since, 'seconds')}")
         notes = [f"Please {advice}" for advice in self.summary.leaks]
@@ -132,7 +136,7 @@ def _charts(summary: Summary, shortages: list[_Shortage]) -> list[dict[str, Any]
             series.setdefault(budget_name(row), [(0, 0)]).append((seq, row["used"]))
     for row in final:
         owner = "budget" if row["name"] == "run" else f"budget {row['name']}"
-        refusal = f"{owner}: {'per_agent ' * (row['agent'] is not None)}{row['limit']}="
+        refusal = f"{owner}: {'per_agent ' if row['agent'] is not None else ''}{row['limit']}="
         times = sum(each.limit.startswith(refusal) and each.agent == row["agent"] for each in shortages)
         points = series[budget_name(row)]
         if row["max"] is not None or any(used for _, used in points):

@@ -35,7 +35,7 @@ def as_text(ledger: Ledger, selection: Selection) -> Iterator[str]:
         yield "".join(
             [_call_text(item) if type(item) is RecordedCall else _between_calls(item, selection) for item in listed]
         )
-    yield "\n" * selection.writes + "".join(f"  {printable(line)}\n" for line in _totals(summary))
+    yield ("\n" if selection.writes else "") + "".join(f"  {printable(line)}\n" for line in _totals(summary))
     yield "".join(f"  {printable(advice)}\n" for advice in summary.leaks)
     yield "".join(f"  note: the ledger is {note}\n" for note in ledger.caveats())
 
@@ -72,7 +72,8 @@ def event(item: Item, selection: Selection, after: int | None = None) -> str:
     match item:
         case Taint(cleared_by=""):
             state = f"has the mark {item.mark}, brought" if item.mark else "is tainted"
-            return f"{who} {state}{f' by seq {item.source}' * bool(item.source)}: {item.reason}"
+            source = f" by seq {item.source}" if item.source else ""
+            return f"{who} {state}{source}: {item.reason}"
         case Taint():
             return f"{item.cleared_by} cleared the taint of {who}"
         case Reload():
@@ -86,7 +87,7 @@ def event(item: Item, selection: Selection, after: int | None = None) -> str:
             return f"gate {item.gate} of skill {item.skill} {'passed' if item.passed else 'failed'}"
         case Reverted():
             did = {"undone": "undid", "nothing": "found nothing to undo in", "remains": "could not undo"}[item.status]
-            return f"{reviewer_name(item.by, item.proved)} {did} seq {item.seq}" + f": {item.why}" * bool(item.why)
+            return f"{reviewer_name(item.by, item.proved)} {did} seq {item.seq}" + (f": {item.why}" if item.why else "")
         case Secret():
             return item.advice
         case Files():
@@ -114,7 +115,7 @@ def _call_text(call: RecordedCall) -> str:
     if call.capture or (call.result and call.result.reversal):
         tools = clipped(", ".join(undo_tools(call)), TEXT_WIDTH)
         undo = f"undo recorded: {tools}" if tools else "undo not recorded — irreversible"
-        text += f"    {'captured pre-state; ' * bool(call.capture)}{undo}\n"
+        text += f"    {'captured pre-state; ' if call.capture else ''}{undo}\n"
     return f"{text}    {'left to the host' if attempt.hosted else 'result: ' + outcome(call.result)}\n"
 
 
@@ -135,7 +136,7 @@ def _file_lines(files: Files) -> Iterator[str]:
         for label, is_during in ((verb, False), (f"{verb} during it", True)):
             if names := [path for path in paths if (path in during) == is_during]:
                 more = len(names) - NAMED_FILES
-                yield f"{label}: {', '.join(names[:NAMED_FILES])}" + f" and {more} more" * (more > 0)
+                yield f"{label}: {', '.join(names[:NAMED_FILES])}" + (f" and {more} more" if more > 0 else "")
     if files.more:
         yield f"and {files.more} more paths"
     if files.uncovered:
@@ -174,10 +175,10 @@ def _totals(summary: Summary) -> Iterator[str]:
     totals, rules = summary.totals, summary.rules()
     yield f"attempts: {totals.attempts}"
     for name, count in sorted(totals.rules.items()):
-        asked = f", asked {count.asked}" * bool(count.asked)
+        asked = f", asked {count.asked}" if count.asked else ""
         yield f"{name}: attempts {count.attempts}, committed {count.committed}, refused {count.refused}{asked}"
     for effect in sorted(totals.effects | totals.asked):
-        asked = f", asked {totals.asked[effect]}" * (effect in totals.asked)
+        asked = f", asked {totals.asked[effect]}" if effect in totals.asked else ""
         yield f"effect {effect}: committed {totals.effects[effect]}{asked}"
     if totals.asked:
         yield "asked: the host put these calls to the person and reported no result, so they may have been declined"

@@ -55,7 +55,8 @@ class Summary:
             elif isinstance(item, Result):
                 late.append(item)
             elif isinstance(item, Secret):
-                self.leaks += [item.advice] * item.leaked
+                if item.leaked:
+                    self.leaks.append(item.advice)
             elif self._decider and isinstance(item, Fact):
                 self._count(calls)
                 if isinstance(item, Reload):
@@ -97,7 +98,8 @@ class Summary:
         rows = []
         for name in self._declared | self.totals.rules:
             count = self.totals.rules.get(name, RuleCount())
-            disposition, reason, bound = self._declared.get(name, (self._default * (name == "default"), "", None))
+            undeclared = self._default if name == "default" else "", "", None
+            disposition, reason, bound = self._declared.get(name, undeclared)
             used = self._charged[name] if self._decider else count.committed
             rows.append(
                 {"id": name, "disposition": disposition, "reason": reason}

@@ -81,7 +81,8 @@ class LegacyDecider:
                 denial = "default: no rule matched" if name == "default" else f"rule {name}: deny"
                 disposition, cost = rule["disposition"], float(rule.get("cost_per_call", 0))
                 effect, source = _effect(rule.get("effect"), hints)
-                verdict = (name, effect, source, disposition, rule["reason"], cost, denial * (disposition == "deny"))
+                refusal = denial if disposition == "deny" else ""
+                verdict = (name, effect, source, disposition, rule["reason"], cost, refusal)
                 options.append((rule, tests, verdict))
         return options
 

@@ -40,7 +40,7 @@ _COUNTRIES = {
 _SPACE = r"(?> |\xc2\xa0)?+"
 _IBANS = "|".join(
     rf"(?i:{countries.replace(' ', '|')})\d\d(?:{_SPACE}[A-Za-z0-9]{{4}}){{{length // 4 - 1}}}"
-    + rf"{_SPACE}[A-Za-z0-9]{{{length % 4}}}" * (length % 4 > 0)
+    + (rf"{_SPACE}[A-Za-z0-9]{{{length % 4}}}" if length % 4 > 0 else "")
     for length, countries in _COUNTRIES.items()
 )
 _ALONE = rf"(?:{STARTS_WORD.source})(?<![0-9][.-])(?=({{}})(?!{_JOINED_AFTER.pattern.decode()}))"

@@ -112,9 +112,10 @@ def _release(text: str, command: SimpleCommand) -> str:
         found = "changes infrastructure without a saved plan"
     elif fits(_DEPLOYS) or (program.startswith(("deploy", "publish")) and re.fullmatch(_DEPLOY_SCRIPT, program)):
         spellings = " ".join([text, *command.aliases[:2]]).replace("/dev/", "")  # with any `STAGE=dev` in front
-        found = "deploys to production" * bool(re.search(_PRODUCTION, text) or not re.search(_OTHER_STAGE, spellings))
+        in_production = re.search(_PRODUCTION, text) or not re.search(_OTHER_STAGE, spellings)
+        found = "deploys to production" if in_production else ""
     else:
-        found = "deploys to production" * bool(fits(_DEPLOYS_AS_TOLD) and re.search(_PRODUCTION, rest))
+        found = "deploys to production" if fits(_DEPLOYS_AS_TOLD) and re.search(_PRODUCTION, rest) else ""
     return "" if not found or re.search(_REHEARSAL, rest) else found
 
 

@@ -367,7 +367,7 @@ def _possible_commands(nested: Nested, budget: Budget) -> list[Nested]:
         if is_script and " " in words[start]:
             found.append(Nested(str(words[start]), nested.stdin, folded=True, guessed=True))
         elif number < FIRST_WORDS or find_program(re.sub("^/.*/", "", words[start]))[1]:
-            budget.spend((len(words) - start) * (number >= FIRST_WORDS))
+            budget.spend(len(words) - start if number >= FIRST_WORDS else 0)
             found.append(Nested(words[start:], nested.stdin, folded=True, guessed=True))
     return found
 

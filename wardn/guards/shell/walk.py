@@ -210,7 +210,7 @@ class Walker(Collector):
                 elif not (isinstance(target, Open) and target.startswith(">(") and target.like):
                     replacing = operator in (">", ">|", "&>")
                     call.writes([target], replacing=replacing)
-                    call.overwrites([target] * replacing)
+                    call.overwrites([target] if replacing else [])
                     stdin = UNSEEN if operator == "<>" else stdin
                     if replacing and redirect.descriptor in ("", "1") and not places.is_sink(target):
                         replaced.append(target)
@@ -257,7 +257,7 @@ class Walker(Collector):
             array = scope.variables.get(element[1], "")
             return open_word(part.text, splits=True, source=Stream(open_word(array[1:-1])) if array else None)
         is_pattern = part.text.startswith("(") and not part.quoted
-        return open_word(part.text, splits="@" in part.text and not is_pattern, like=("*",) * is_pattern)
+        return open_word(part.text, splits="@" in part.text and not is_pattern, like=("*",) if is_pattern else ())
 
     def _is_numeric(self, value: str, scope: Scope) -> bool:
         if isinstance(value, Open):

@@ -93,7 +93,7 @@ class Output:
     def relay(self, until_readable: list[int]) -> None:
         while not self.ended or until_readable:
             wait_s = None if self._due is None else max(0, self._due - time.monotonic())
-            ready = select.select([self.source] * (not self.ended) + until_readable, [], [], wait_s)[0]
+            ready = select.select(([] if self.ended else [self.source]) + until_readable, [], [], wait_s)[0]
             if self.source in ready:
                 self._read()
             if self.ended or len(self._held) >= PIECE_BYTES or (self._due and time.monotonic() >= self._due):

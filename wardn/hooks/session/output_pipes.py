@@ -100,7 +100,8 @@ class OutputPipes:
 
         def fit(command: HookEvent) -> tuple[bool, int]:
             text = str(command.sent["tool_input"].get("command")).translate(_QUOTING)
-            return command.sent.get("tool_use_id") == asked.call, len(text) * (f"eval {text}" in line or text == line)
+            matched = len(text) if f"eval {text}" in line or text == line else 0
+            return command.sent.get("tool_use_id") == asked.call, matched
 
         found = max(reversed(self._commands), key=fit)
         if any(fit(found)):

@@ -138,7 +138,9 @@ def unapplied_keys(raw: dict[str, Any]) -> list[str]:
         key for key in keys if not (_NO_EFFECT.fullmatch(key) or (key in _ESSENTIAL and entry[key] in (False, "local")))
     ]
     sources = entry["env_vars"] if isinstance(entry.get("env_vars"), list) else []
-    return keys + ["env_vars.source"] * any(_object(each).get("source", "local") != "local" for each in sources)
+    if any(_object(each).get("source", "local") != "local" for each in sources):
+        keys.append("env_vars.source")
+    return keys
 
 
 def check_entry(name: str, raw: dict[str, Any]) -> None:

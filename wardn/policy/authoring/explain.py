@@ -137,7 +137,8 @@ def walk(rules: list[Rule], subject: Subject, part: Part, past: Supposed) -> Wal
     if statement := part.statement:
         found.statement = statement.text
         found.uses = sorted(".".join(filter(None, (*table, column))) for table, column in statement.columns)
-        found.uses += [f"perhaps any table, as it {statement.reason}"] * statement.opaque
+        if statement.opaque:
+            found.uses.append(f"perhaps any table, as it {statement.reason}")
     return found
 
 
@@ -179,7 +180,7 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
     if fails(Match(command=match.command)):
         return f"the command is not {_some(match.command)}" if part.command else "the call is not a shell command"
     if fails(Match(opens=match.opens)):
-        return f"it opens no file that is {'surely ' * sure}{_some(match.opens)}"
+        return f"it opens no file that is {'surely ' if sure else ''}{_some(match.opens)}"
     if fails(Match(secret=match.secret)):
         return "it has no secret" if match.secret else "it has a secret"
     if fails(Match(sends=match.sends)):
@@ -199,7 +200,7 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
 def _some(globs: Any) -> str:
     patterns = listed(globs)
     more = len(patterns) - MAX_SHOWN
-    return " or ".join([*map(_json, patterns[:MAX_SHOWN]), *[f"{more} more"] * (more > 0)])
+    return " or ".join([*map(_json, patterns[:MAX_SHOWN]), *([f"{more} more"] if more > 0 else [])])
 
 
 def _json(value: Any) -> str:

@@ -21,7 +21,7 @@ def as_lines(found: Explanation, default: str) -> Iterator[str]:
         command += "" if part.statement is None else f"statement `{clipped(' '.join(part.statement.split()), 200)}`: "
         yield f"{command}effect {part.effect} ({part.effect_source})"
         if part.effect == "destructive" or part.loses == "saved":
-            yield f"  loses {part.loses}" + f": {part.lost}" * bool(part.lost)
+            yield f"  loses {part.loses}" + (f": {part.lost}" if part.lost else "")
         if part.uses:
             yield f"  uses {', '.join(part.uses)}"
         width = min(max((len(tried.rule) for tried in part.rules), default=0), 40)
@@ -30,8 +30,8 @@ def as_lines(found: Explanation, default: str) -> Iterator[str]:
             yield f"  {tried.rule:{width}}  {outcome}: {tried.why}"
         if part.decider == "default":
             yield f"  no rule decides, so the default applies -> {default}"
-    yield f"verdict: {found.disposition} (rule {found.matched_rule})" + f" — {found.reason}" * bool(found.reason)
-    facts = [f"effect {found.effect} ({found.effect_source})", *[f"cost {found.cost:g}"] * bool(found.cost)]
+    yield f"verdict: {found.disposition} (rule {found.matched_rule})" + (f" — {found.reason}" if found.reason else "")
+    facts = [f"effect {found.effect} ({found.effect_source})", *([f"cost {found.cost:g}"] if found.cost else [])]
     if found.effect != "read" and not found.refusal:
         facts.append("has an undo" if found.undo else "cannot be undone")
     facts += [*(f"brings the mark {mark}" for mark in found.taints), *(f"adds to {name}" for name in found.remembers)]

@@ -150,7 +150,7 @@ def draft_from_ledger(ledger: Ledger) -> Document:
     for (server, tool), shapes in groups.items():
         arguments = {name for names, _ in shapes for name in names}
         for number, group in enumerate(shapes.values(), 1):
-            rules.append(group.rule(f"{server}-{tool}" + f"-{number}" * (number > 1), arguments))
+            rules.append(group.rule(f"{server}-{tool}" + (f"-{number}" if number > 1 else ""), arguments))
     every = [group for shapes in groups.values() for group in shapes.values()]
     budget = {"max_calls": sum(g.effects.total() for g in every), "max_writes": sum(g.writes for g in every)}
     if not document.get("secrets", {}).get("personal"):  # an edit has ended its masking

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from wardn.base.terminal import plural
 from wardn.disk.limits import MAX_NAMES
 from wardn.guards.questions import Target
 from wardn.policy import paths
@@ -42,7 +43,7 @@ def endangered(targets: tuple[Target, ...], subject: Subject, root: bytes, destr
         if target.kind not in ("files", "listed"):
             _ask_git(target, os.fsencode(os.path.realpath(path)), root, found)
             continue
-        matches = [path] * os.path.lexists(path)
+        matches = [path] if os.path.lexists(path) else []
         if is_glob(rest):
             pattern = os.path.join(escape_glob(start), rest)
             matches += itertools.islice(_matches(pattern, hidden=target.kind == "listed"), MAX_PATHS + 1)
@@ -63,7 +64,7 @@ def _matches(pattern: str, hidden: bool) -> Iterator[str]:
     """`FOLDER/**/NAME` is what `find` selects. Installed dependencies are scratch, and are passed over."""
     start, deep, name = pattern.partition("/**")
     name, room = name.removeprefix("/"), MAX_NAMES
-    for top in glob.iglob(start + "/" * bool(deep), include_hidden=hidden):
+    for top in glob.iglob(start + ("/" if deep else ""), include_hidden=hidden):
         if not name or "/" in name or not pattern.endswith("/" + name):
             yield top
             continue
@@ -85,7 +86,7 @@ def _ask_git(target: Target, folder: bytes, root: bytes, found: Endangered) -> N
     elif target.kind == "refs":
         found.in_git.append("work that only git's refs, index or stash hold")
     elif count := _commits_only_in(target.names, folder, tree):
-        found.in_git.append(f"{count} commit{'s' * (count > 1)} that no other branch has")
+        found.in_git.append(f"{count} {plural('commit', count)} that no other branch has")
     if found.in_git:
         head = os.path.realpath(git.folder_of(tree) + b"/HEAD")
         if not is_within(head, root):
@@ -104,9 +105,11 @@ def _changed_files(target: Target, folder: bytes, tree: bytes, found: Endangered
     for line in filter(None, _answer(folder, *off, "status", *options, "--", *target.names).split(b"\0")):
         staged, unstaged, path = line[:1], line[1:2], os.fsdecode(tree + b"/" + line[3:].rstrip(b"/"))
         if target.kind in ("untracked", "ignored"):
-            found.files += [path] * (staged == (b"?" if target.kind == "untracked" else b"!"))
+            if staged == (b"?" if target.kind == "untracked" else b"!"):
+                found.files.append(path)
         elif unstaged == b"D":
-            found.in_git += ["staged changes"] * (target.kind == "uncommitted" and staged != b" ")
+            if target.kind == "uncommitted" and staged != b" ":
+                found.in_git.append("staged changes")
         elif unstaged != b" " or target.kind == "uncommitted":
             found.edited.append(path)
 

@@ -78,7 +78,7 @@ class GitRules:
                 if held is None or git.blob_digest(plan.store.chunks(entry), entry.size, len(next(iter(held)))) in held:
                     why = f"it holds the earlier {shown(path, plan.tree.root)}, which is not put back"
                     for half in {own + name, own + b"logs/" + name} & plan.steps.keys():
-                        plan.cancel(half, why * (half == own + name))
+                        plan.cancel(half, why if half == own + name else "")
                     break
 
     def _stranded(self, switched_at: int | None) -> list[tuple[bytes, Entry]]:

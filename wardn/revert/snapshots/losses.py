@@ -6,6 +6,7 @@ import time
 import trio
 from msgspec.structs import replace
 
+from wardn.base.terminal import plural
 from wardn.guards.questions import Target
 from wardn.policy import risks
 from wardn.policy.calls import Call, Disk, Loss
@@ -54,7 +55,7 @@ async def _loss(subject: Subject, targets: tuple[Target, ...], destroys: bool, s
     if held.unsaved.count:
         others = held.unsaved.count - 1
         return Loss(
-            "unsaved", f"{held.unsaved.paths[0]}, which {held.why_unsaved}" + f", and {others} more" * bool(others)
+            "unsaved", f"{held.unsaved.paths[0]}, which {held.why_unsaved}" + (f", and {others} more" if others else "")
         )
     in_git = list(dict.fromkeys(found.in_git))
     if in_git and (repository := await snapshots.holdings([found.repository])).unsaved.count:
@@ -72,5 +73,5 @@ def _work(held: Holdings, edited: Holdings, only_edits: bool) -> list[str]:
     shown = (re.sub(r"(?<![^/])\.git/.*", ".git/ (the repository itself)", path, count=1) for path in work.paths)
     names = list(dict.fromkeys(shown))[:_NAMED]
     more = work.count - len(names)
-    listed = ", ".join(names) + f" and {more:,} more file{'s' * (more > 1)}" * bool(more)
+    listed = ", ".join(names) + (f" and {more:,} more {plural('file', more)}" if more else "")
     return [f"the uncommitted changes to {listed}" if only_edits else listed]

@@ -202,7 +202,7 @@ class Plan:
                 continue
             strange = [each for each in staying if each not in self.left and each not in self._kept_folders]
             why = f"it holds {os.fsdecode(os.path.basename(strange[0]))}" if strange else ""
-            self.cancel(path, why or "a folder is in its place" * self.steps[path].target.exists)
+            self.cancel(path, why or ("a folder is in its place" if self.steps[path].target.exists else ""))
             self._kept_folders.add(path)
             if os.path.basename(path) == b".git":  # half a repository is of no use to anyone
                 for inner in [inner for inner in self.steps if is_within(inner, path)]:

@@ -282,7 +282,7 @@ class Recorder:
         differing = sorted(path for path, (before, after) in states.items() if not before.same(after))
         for path in differing[:MAX_LISTED]:
             before, after = states[path]
-            name = shown(path, self.root) + "/" * (after if after.exists else before).is_folder
+            name = shown(path, self.root) + ("/" if (after if after.exists else before).is_folder else "")
             (record.deleted if not after.exists else record.changed if before.exists else record.created).append(name)
             if path in unnamed:
                 record.during.append(name)

@@ -77,7 +77,7 @@ def entries_of(outcome: Outcome) -> Iterator[dict[str, Any]]:
     stopped = outcome.stopped
     for path, step in sorted(outcome.plan.steps.items()):
         status = "remains" if stopped else "restored" if step.target.exists else "removed"
-        about = {"seq": step.undoes[0].span.seq, "during": step.unnamed, "why": HEAD_MOVED * stopped}
+        about = {"seq": step.undoes[0].span.seq, "during": step.unnamed, "why": HEAD_MOVED if stopped else ""}
         yield {"path": shown(path, outcome.root), "status": status, **about}
     for path, left in sorted(outcome.plan.left.items()):
         about = {"seq": left.cause.span.seq, "during": not left.cause.named, "why": left.why}
@@ -192,7 +192,7 @@ def _leave_note(outcome: Outcome, redo: bool) -> None:
     if not steps:
         return
     names = sorted(
-        {shown(path.partition(b"/.git/")[0] + b"/.git" * (b"/.git/" in path), outcome.root) for path in steps}
+        {shown(path.partition(b"/.git/")[0] + (b"/.git" if b"/.git/" in path else b""), outcome.root) for path in steps}
     )
     listed = first_few(names, _NAMED_IN_NOTE)
     did = "took back a revert, which restored earlier changes to" if redo else "reverted earlier changes to"

@@ -85,7 +85,7 @@ class Store:
         """One transaction, which no other process interleaves with. Without `wait`, a busy store is an OSError."""
         fd = os.open(self.folder if self.folder.is_dir() else state_folder(FOLDER, self.folder.name), os.O_RDONLY)
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+            fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             db = self._connect()
             db.execute("BEGIN IMMEDIATE")
             try:

@@ -141,7 +141,7 @@ def status(store: Store) -> Status:
         if entry.unsaved:
             counts[entry.unsaved] += 1
             if counts[entry.unsaved] <= _EXAMPLES:
-                examples.setdefault(entry.unsaved, []).append(shown(path, root) + "/" * entry.is_folder)
+                examples.setdefault(entry.unsaved, []).append(shown(path, root) + ("/" if entry.is_folder else ""))
     notes = []
     if not coverage.is_project(root):
         complete = True

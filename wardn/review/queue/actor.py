@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from wardn.base import log
 from wardn.base.errors import WardnError
+from wardn.base.terminal import plural
 from wardn.core.commands import Close, Hold
 from wardn.core.events import Heard
 from wardn.core.records import RELEASING, Approval, Attempt, Fact, Notice
@@ -275,7 +276,7 @@ class ReviewQueue:
             calls = None if request.allow == "run" else request.allow
             allowance = self._cases.allowances.add(case.hold, request.by, calls, request.proved)
             released = self._cases.use_permissions()
-            span = "the rest of the run" if calls is None else f"the next {calls} call{'s' * (calls > 1)}"
+            span = "the rest of the run" if calls is None else f"the next {calls} {plural('call', calls)}"
             span += f", each costing up to {allowance.cost:g}" if allowance.cost else ""
             notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
             notes += [f"it released {released} that waited"] if released else []

@@ -43,7 +43,7 @@ class Renderer:
         about = about[: 2 if cramped else height // 5]
         top = [self._title(len(runs)), *about, *self._list(width, max(height // 6, 2))]
         feed = [] if cramped else self._mirror.feed[-max(height // (10 if selected else 3), 1) :]
-        bottom = [_rule("activity", width)] * bool(feed) + [Text(" " + lines.fed(entry), "dim") for entry in feed]
+        bottom = ([_rule("activity", width)] if feed else []) + [Text(" " + lines.fed(entry), "dim") for entry in feed]
         bottom += self._footer(width)
         room = max(height - len(top) - len(bottom), 0)
         middle = self._detail(width, room)[:room]
@@ -78,7 +78,7 @@ class Renderer:
             (f"  {origin}" if width >= WIDE else "", "dim"),
             (f" {clock:>9} ", "bold red" if left is not None and left < URGENT_S else ""),
         )
-        row.append("twin " * bool(item.twins), "yellow")
+        row.append("twin " if item.twins else "", "yellow")
         row.append(shortened(printable(item.summary), max(width - row.cell_len - end.cell_len, 8)))
         row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
         row.append(end)
@@ -121,15 +121,17 @@ class Renderer:
             "granted": ["d revoke"],
         }
         keys = by_state.get(item.state if item else None, ["a approve a retry", "d dismiss"])
-        keys += ["j/k move"] * bool(self._mirror.items)
+        if self._mirror.items:
+            keys.append("j/k move")
         for field, key in (("tainted", "c untaint"), ("allowances", "u revoke")):
-            keys += [key] * any(shot.status.get(field) for shot in self._mirror.runs.values())
+            if any(shot.status.get(field) for shot in self._mirror.runs.values()):
+                keys.append(key)
         hints = Text()
         keys.append("q quit")
         roomy = len("  ".join(keys)) < width - 1
         for hint in keys:
             key, _, meaning = hint.partition(" ")
-            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' * roomy}")
+            hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' if roomy else ''}")
         text, well = console.message
         return [_rule(printable(text), width, "green" if well else "bold red"), hints]
 

@@ -99,7 +99,8 @@ def _classify_sql(call: Call, text: str) -> None:
         _unseen(call, "has a line at which it ends a statement")
     for statement in classify_sql(_readable(text), dialect):
         call.statements.append(statement)
-        call.found(statement.effect, "runs a statement that " * (statement.effect == UNKNOWN) + statement.reason)
+        lead = "runs a statement that " if statement.effect == UNKNOWN else ""
+        call.found(statement.effect, lead + statement.reason)
 
 
 def _readable(text: str) -> str:

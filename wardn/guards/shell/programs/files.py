@@ -195,7 +195,7 @@ def request(call: Call, arguments: Arguments) -> None:
         value.partition("@")[2].partition(";")[0] for _, value in arguments.values if re.match(r"(?:\w++=)?@", value)
     ]
     call.reads(uploads + [word[7:] for word in arguments.operands if word.startswith("file://")])
-    saved = arguments.all_of("-o --output --output-document" + " -O" * (call.name == "wget"))
+    saved = arguments.all_of("-o --output --output-document" + (" -O" if call.name == "wget" else ""))
     if call.name == "wget" or arguments.has("-O --remote-name"):
         saved += [url.partition("?")[0].rpartition("/")[2] for url in arguments.operands]
     call.stores(saved, DOWNLOAD)
@@ -210,7 +210,8 @@ def _addresses(program: str, arguments: Arguments) -> list[str]:
         operands = [word for word in operands if not word.isdigit() or len(word) > 5]
     hidden = "-K --config --resolve --connect-to" if program == "curl" else "-i --input-file -e --execute --config"
     named = arguments.all_of("-x --proxy --url") if program == "curl" else []
-    return [*operands, *named, *"?" * (program in ("curl", "wget", "aria2c") and arguments.has(hidden))]
+    unknown = ["?"] if program in ("curl", "wget", "aria2c") and arguments.has(hidden) else []
+    return [*operands, *named, *unknown]
 
 
 def partition(call: Call, arguments: Arguments) -> None:

@@ -36,7 +36,7 @@ def restore(call: Call, arguments: Arguments) -> Targets:
 
 
 def clean(call: Call, arguments: Arguments) -> Targets:
-    kinds = ["untracked"] * (not arguments.has("-X")) + ["ignored"] * arguments.has("-x -X")
+    kinds = ([] if arguments.has("-X") else ["untracked"]) + (["ignored"] if arguments.has("-x -X") else [])
     return _in_repository(call, *((kind, arguments.operands or ["."]) for kind in kinds))
 
 

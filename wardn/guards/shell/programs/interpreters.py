@@ -77,7 +77,7 @@ def classify_code(call: Call, text: str) -> None:
             return ""
         strings.append(match[0].strip(match[0][0]))
         runs = match[0][0] == "`" and call.name in ("perl", "ruby", "php")
-        return f"{'system ' * runs}{_MARK}{len(strings) - 1}{_MARK}"
+        return f"{'system ' if runs else ''}{_MARK}{len(strings) - 1}{_MARK}"
 
     def strings_at(position: int) -> list[str]:
         listed = re.compile(_LIST_OF_STRINGS).match(code, position)
@@ -112,7 +112,7 @@ def classify_code(call: Call, text: str) -> None:
         call.found(DESTRUCTIVE, "runs code that deletes remote or stored data")
     for match in re.finditer(_RUNS, code):
         if words := strings_at(match.end()):
-            script = words[0] + " x" * words[0].endswith(" ")
+            script = words[0] + (" x" if words[0].endswith(" ") else "")
             call.nested.append(Nested(script if " " in words[0] else words, UNSEEN, folded=True, guessed=True))
             if match[0].startswith("execute"):
                 guess_sql(call, words[0])

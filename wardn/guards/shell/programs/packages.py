@@ -95,7 +95,8 @@ def _sort(words: list[str], program: str) -> tuple[list[str], list[str], str, li
         elif name in _TAKES_VALUE and (program, name) != ("pnpm", "-w"):
             value = value if equals else next(rest, "")
             folder = value if name in _CHOOSES_FOLDER else folder
-            workspaces += [str(value)] * (name in _CHOOSES_WORKSPACE)
+            if name in _CHOOSES_WORKSPACE:
+                workspaces.append(str(value))
     return operands, list(rest), folder, workspaces
 
 
@@ -108,7 +109,7 @@ def _run(call: Call, name: str, passed: list[str], folder: str, workspaces: list
                     text = " ".join([script.text, *(_quoted(word) for word in words)])
                     where = f"{folder}/{script.folder}".removeprefix("./") if script.folder else folder
                     call.nested.append(
-                        Nested(text, UNSEEN, where * (where != "."), folded=True, origin=script.question)
+                        Nested(text, UNSEEN, where if where != "." else "", folded=True, origin=script.question)
                     )
 
 

@@ -183,7 +183,7 @@ def search(call: Call, arguments: Arguments) -> None:
     if any(name.startswith(("--la", "--path-sep")) for name in arguments.options):  # these rename the files
         return
     if arguments.has("-l --files-with-matches --files") or (call.name != "rg" and arguments.has("-L")):
-        paths = [path + "/**" * (not isinstance(word, Open | Glob)) for word in files for path in readings(word)]
+        paths = [path + ("" if isinstance(word, Open | Glob) else "/**") for word in files for path in readings(word)]
         call.output = Stream(names=(*paths, "./**") if not files else tuple(paths))
     elif not files and arguments.options <= {"-v", "-i", "-E", "-F", "-e", "-w", "-x", "-z", "-P"}:
         call.output = Stream(names=call.stdin.names)

@@ -103,7 +103,7 @@ def parallel(call: Call, arguments: Arguments) -> None:
         call.runs_script(open_word(script if "{" in script else script + " {}"))
     else:
         call.aliases.append(script)
-        command = script.split() + ["{}"] * ("{}" not in script)
+        command = script.split() + (["{}"] if "{}" not in script else [])
         words = [filled(word, "{}", names, call.line.budget) for word in command]
         call.runs(
             [open_word(w, like=names, many=True, splits=not names) if w == "{}" else w for w in words], stdin=UNSEEN

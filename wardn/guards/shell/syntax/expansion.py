@@ -74,7 +74,7 @@ def _word(pieces: list[tuple[str, bool]], budget: Budget) -> str:
     known = "".join([value.lead if isinstance(value, Open) else value for value, _ in pieces])
     return open_word(
         text,
-        lead=lead or "-" * known.startswith("-"),
+        lead=lead or ("-" if known.startswith("-") else ""),
         splits=any(value.splits or not (quoted or value.like) for value, quoted in unknown),
         many=globs or any(value.many or not quoted for value, quoted in unknown),
         like=tuple(like),

@@ -179,7 +179,8 @@ class Lexer(WordReader):
             if not isinstance(target, str):
                 self.doubt = "a here-document's delimiter is not a plain word"
             literal = re.search(r"""['"]|\\(?!\n)""", self.source[start : self.at]) is not None
-            draft.documents.append((redirect, delimiter + "\r" * self.source.startswith("\r", self.at), literal))
+            line_end = "\r" if self.source.startswith("\r", self.at) else ""
+            draft.documents.append((redirect, delimiter + line_end, literal))
 
     def _document(self, redirect: Redirect, delimiter: str, literal: bool) -> None:
         lines = re.compile(r"([^\n]*+)\n?" if literal else r"(?s)((?>[^\n\\]++|\\.?)*+)\n?")

@@ -74,7 +74,7 @@ class WordReader(ABC):
                 self.at += 2
                 if escaped != "\n":
                     keep = not escaped or (windows_path and escaped.isalnum())
-                    parts.append(Part(QUOTED, "\\" * keep + escaped))
+                    parts.append(Part(QUOTED, ("\\" if keep else "") + escaped))
             elif char in "$`":
                 parts.append(self._expansion(quoted=False))
             elif char in "<>" and source.startswith("(", self.at + 1):
