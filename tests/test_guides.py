@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sysconfig
 
@@ -12,6 +11,7 @@ import pytest
 
 from tests.support.client import eventually
 from tests.support.npm import npm_server
+from tests.support.ports import reserved_port
 from tests.test_docs import ROOT, blocks
 
 
@@ -80,8 +80,6 @@ def test_a_developer_gets_from_install_to_an_undo(tmp_path):
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_a_team_gets_from_install_to_an_undo(tmp_path):
     page, home = ROOT / "docs/service.md", tmp_path / "home"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
     make, start, tokens, call, review, undo, replay = blocks(page, "sh")
     servers, policy = blocks(page, "json")
     _, package, folder = json.loads(servers)["mcpServers"]["files"]["args"]
@@ -91,6 +89,7 @@ def test_a_team_gets_from_install_to_an_undo(tmp_path):
     check, serve = start.splitlines()
     bash(make + check, tmp_path, home)
 
+    address = f"127.0.0.1:{reserved_port()}"
     with subprocess.Popen([*serve.split(), "--listen", address], cwd=tmp_path) as gate:
         try:
             eventually(lambda: subprocess.run(["curl", "-sf", f"http://{address}/healthz"]).returncode == 0)

@@ -19,6 +19,7 @@ from tests.support.client import LEGACY, PATIENCE_S, eventually, text_of
 from tests.support.fleet import Fleet, Replica
 from tests.support.openid import Provider
 from tests.support.policies import policy, rule
+from tests.support.sdk_client import WAYS, sdk_client
 from tests.support.serve import Agent
 from tests.support.server import IO, MODERN, received, scripted
 
@@ -80,37 +81,23 @@ def at(replica, agent):
     return agent
 
 
-@pytest.mark.parametrize("way", ["legacy", "auto", "sse"])
+@pytest.mark.parametrize("way", WAYS)
 def test_the_official_sdk(front, way):
-    import httpx2
-    import mcp
-    from mcp.client.sse import sse_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    headers, steps = {"authorization": f"Bearer {front.token('python')}"}, []
+    steps = []
     before = [int(each["lbtot"]) for each in front.balancer.replicas()]
-
-    async def accept(context, params):
-        return mcp.types.ElicitResult(action="accept", content={})
 
     async def note(progress, total, message):
         steps.append(progress)
 
     async def use():
-        async with httpx2.AsyncClient(headers=headers, timeout=PATIENCE_S) as http:
-            transport = streamable_http_client(front.url, http_client=http)
-            if way == "sse":
-                transport = sse_client(front.url.replace("/mcp", "/sse"), headers=headers)
-            async with mcp.Client(transport, mode=way.replace("sse", "legacy"), elicitation_callback=accept) as client:
-                assert client.protocol_version == (MODERN if way == "auto" else LEGACY)
-                assert "echo" in [tool.name for tool in (await client.list_tools()).tools]
-                for _ in range(3):
-                    assert (await client.call_tool("echo", {"a": "x" * 20_000})).content[0].text.count("x") == 20_000
-                    await client.call_tool("progress", {}, progress_callback=note)
-                    assert "accept" in (await client.call_tool("ask", {"params": FORM})).content[0].text
-                deleting = asyncio.create_task(client.call_tool("delete", {"key": way}))
-                await asyncio.to_thread(lambda: front.review("approve", front.the_hold()))
-                assert (await deleting).content[0].text == "deleted"
+        async with sdk_client(front.url, front.token("python"), way) as client:
+            for _ in range(3):
+                assert (await client.call_tool("echo", {"a": "x" * 20_000})).content[0].text.count("x") == 20_000
+                await client.call_tool("progress", {}, progress_callback=note)
+                assert "accept" in (await client.call_tool("ask", {"params": FORM})).content[0].text
+            deleting = asyncio.create_task(client.call_tool("delete", {"key": way}))
+            await asyncio.to_thread(lambda: front.review("approve", front.the_hold()))
+            assert (await deleting).content[0].text == "deleted"
 
     asyncio.run(use())
     assert steps == [0, 1] * 3

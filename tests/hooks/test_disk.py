@@ -2,15 +2,15 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
 import wardn as api
 from tests.hooks.agent import KEY, Agent
 from tests.support.client import allow_all, proxy, text_of
-from tests.support.command import WARDN, wardn
+from tests.support.command import wardn
 from tests.support.secrets import jumble
+from tests.support.serve import serving
 from tests.support.server import scripted
 from wardn.core.records import Attempt
 
@@ -79,15 +79,10 @@ def test_with_connect_the_agents_machine_looks(files, tmp_path, monkeypatch):
     (elsewhere / "policy.json").write_text(json.dumps(rules))
     (elsewhere / "servers.json").write_text(json.dumps({"mcpServers": {"kv": scripted()}}))
     monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder").stdout.strip())
-    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen([*WARDN, "serve", *words], cwd=elsewhere, stderr=subprocess.PIPE, text=True) as serve:
-        try:
-            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
-            agent = Agent(files, "codex", "--connect", url, ledger=None)
-            assert agent.shell("bash clean.sh").startswith("deny") and agent.shell("npm test") == ""
-            agent.send("end")
-        finally:
-            serve.terminate()
+    with serving("--servers", "servers.json", "--policy", "policy.json", cwd=elsewhere) as url:
+        agent = Agent(files, "codex", "--connect", url, ledger=None)
+        assert agent.shell("bash clean.sh").startswith("deny") and agent.shell("npm test") == ""
+        agent.send("end")
     assert KEY not in (elsewhere / "run.jsonl").read_text()
     shutil.move(elsewhere / "run.jsonl", files)
     replays_without_the_files(files)

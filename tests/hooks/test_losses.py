@@ -11,6 +11,7 @@ from tests.hooks.agent import KEY, Agent
 from tests.support.client import Client, eventually, text_of
 from tests.support.command import WARDN, wardn
 from tests.support.npm import npm_server
+from tests.support.serve import serving
 from tests.support.server import scripted
 from wardn.core.records import Attempt
 from wardn.guards.questions import Target
@@ -231,17 +232,10 @@ def test_explain_and_check_know_the_keys(repo):
 def test_the_agents_machine_looks_for_a_serve(repo, monkeypatch):
     servers = saved(repo.parent / "servers.json", {"mcpServers": {"kv": scripted()}})
     monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder").stdout.strip())
-    words = ["--servers", servers, "--policy", "unattended", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(
-        [*WARDN, "serve", *words], stderr=subprocess.PIPE, text=True, cwd=repo.parent / "other"
-    ) as serve:
-        try:
-            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
-            agent = Agent(repo, "claude", "--connect", url, ledger=None)
-            assert agent.shell("rm notes.md") == "" and "over 100 MB" in agent.shell("rm -r data")
-            assert "secret-files" in agent.shell("source .env")
-        finally:
-            serve.terminate()
+    with serving("--servers", servers, "--policy", "unattended", cwd=repo.parent / "other") as url:
+        agent = Agent(repo, "claude", "--connect", url, ledger=None)
+        assert agent.shell("rm notes.md") == "" and "over 100 MB" in agent.shell("rm -r data")
+        assert "secret-files" in agent.shell("source .env")
     agent.ledger = repo.parent / "other/run.jsonl"
     assert [each.disk.losses[0].level for each in agent.records(Attempt)[:2]] == ["saved", "unsaved"]
     wardn("replay", "--ledger", agent.ledger)

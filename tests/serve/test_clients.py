@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.client import LEGACY, allow_all, eventually, text_of
+from tests.support.client import allow_all, eventually, text_of
 from tests.support.npm import npm_folder
+from tests.support.sdk_client import WAYS, sdk_client
 from tests.support.serve import Served
 from tests.support.server import MODERN, received, scripted
 
@@ -25,33 +26,19 @@ def gate(tmp_path_factory):
         yield gate
 
 
-@pytest.mark.parametrize("way", ["legacy", "auto", "sse"])
+@pytest.mark.parametrize("way", WAYS)
 def test_the_python_sdk(gate, way):
-    import httpx2
-    import mcp
-    from mcp.client.sse import sse_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    headers, steps = {"authorization": f"Bearer {gate.token('python')}"}, []
-
-    async def accept(context, params):
-        return mcp.types.ElicitResult(action="accept", content={})
+    steps = []
 
     async def note(progress, total, message):
         steps.append(progress)
 
     async def use():
-        async with httpx2.AsyncClient(headers=headers, timeout=30) as http:
-            transport = streamable_http_client(gate.url, http_client=http)
-            if way == "sse":
-                transport = sse_client(gate.url.replace("/mcp", "/sse"), headers=headers)
-            async with mcp.Client(transport, mode=way.replace("sse", "legacy"), elicitation_callback=accept) as client:
-                assert client.protocol_version == (MODERN if way == "auto" else LEGACY)
-                assert "echo" in [tool.name for tool in (await client.list_tools()).tools]
-                assert (await client.call_tool("put", {})).is_error
-                await client.call_tool("progress", {}, progress_callback=note)
-                assert "accept" in (await client.call_tool("ask", {"params": FORM})).content[0].text
-                assert (await client.read_resource("note://scripted/today")).contents[0].text == "read from scripted"
+        async with sdk_client(gate.url, gate.token("python"), way) as client:
+            assert (await client.call_tool("put", {})).is_error
+            await client.call_tool("progress", {}, progress_callback=note)
+            assert "accept" in (await client.call_tool("ask", {"params": FORM})).content[0].text
+            assert (await client.read_resource("note://scripted/today")).contents[0].text == "read from scripted"
 
     asyncio.run(use())
     assert steps == [0, 1]

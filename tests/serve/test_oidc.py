@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import socket
 import time
 
 import pytest
@@ -13,6 +12,7 @@ from tests.support.client import LEGACY, eventually, text_of
 from tests.support.command import wardn
 from tests.support.openid import SECRET, Provider, new_key
 from tests.support.policies import policy, rule
+from tests.support.ports import reserved_port
 from tests.support.serve import Agent, Served
 from tests.support.server import MODERN, scripted
 
@@ -37,8 +37,7 @@ POLICY = policy(
 
 def served(folder, provider, *flags, **options):
     """A gate whose audience is its own URL."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserved_port()
     signing_in = ("--oidc-issuer", provider.issuer, "--oidc-audience", f"http://127.0.0.1:{port}/mcp")
     gate = Served(folder, {"s": scripted()}, *signing_in, *flags, policy=POLICY, **options)
     gate.port = port

@@ -3,13 +3,14 @@
 import contextlib
 import csv
 import shutil
-import socket
 import subprocess
 import urllib.request
 
 import pytest
 
 from tests.support.client import eventually
+from tests.support.ports import reserved_port
+from tests.support.processes import watch
 
 _CONFIG = """
 global
@@ -55,14 +56,14 @@ def running_balancer(folder, ports, port=0):
     """Skips the test where HAProxy is not installed."""
     if program() is None:
         pytest.skip("needs HAProxy")
-    with socket.create_server(("127.0.0.1", port)) as probe:
-        balancer = Balancer(probe.getsockname()[1])
+    balancer = Balancer(reserved_port(port))
     servers = "".join(f"    server replica{number} 127.0.0.1:{each}\n" for number, each in enumerate(ports))
     (folder / "haproxy.cfg").write_text(_CONFIG.format(port=balancer.port) + servers)
     with (
-        open(folder / "haproxy.log", "w") as log,
+        open(folder / "haproxy.log", "w+") as log,
         subprocess.Popen([program(), "-f", folder / "haproxy.cfg"], stdout=log, stderr=log) as process,
     ):
+        watch(process, log)
         try:
             balancer.wait_until_up(len(ports))
             yield balancer

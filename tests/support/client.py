@@ -14,6 +14,7 @@ import threading
 import time
 
 from tests.support.command import WARDN
+from tests.support.processes import watch
 from tests.support.server import IO, MODERN
 
 LEGACY = "2025-11-25"
@@ -74,6 +75,7 @@ class Client:
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._stderr, **popen)
+        watch(self.process, self._stderr)
         self.reading = threading.Event()  # clear it to stop reading after the next line
         self.reading.set()
         threading.Thread(target=self._read, daemon=True).start()

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from tests.support.ports import reserved_port
 
 
 def programs():
@@ -21,9 +22,7 @@ class Postgres:
     """One cluster, whose superuser is `postgres` and needs no password. It can be stopped and started again."""
 
     def __init__(self, folder):
-        self.folder = folder
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.folder, self.port = folder, reserved_port()
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:

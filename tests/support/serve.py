@@ -4,17 +4,20 @@ with Served(tmp_path, {"kv": scripted()}) as gate:
     assert text_of(gate.agent("ada").call("echo", a=1)) == '{"a": 1}'
 """
 
+import contextlib
 import http.client
 import itertools
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from unittest import mock
 from urllib.parse import urlsplit
 
 from tests.support.client import LEGACY, PATIENCE_S, Client, eventually, gate_files, in_era
 from tests.support.command import WARDN, wardn
+from tests.support.processes import watch
 from tests.support.server import MODERN
 from wardn.serve.tokens import TokenStore
 
@@ -42,9 +45,10 @@ class Served:
 
     def start(self):
         """Again after a stop, on the same port."""
-        with open(self.folder / "serve.log", "w") as log:
+        (self.folder / "serve.log").unlink(missing_ok=True)  # an earlier one stays whole, for a failure's report
+        with open(self.folder / "serve.log", "w+") as log:
             command = [sys.executable, "-c", self.setup + _START, *self._command, "--listen", f"127.0.0.1:{self.port}"]
-            self.process = self.popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
+            self.process = watch(self.popen(command, cwd=self.folder, env=self.env, stdout=log, stderr=log), log)
         eventually(lambda: self.process.poll() is not None or "listening on" in self.log)
         assert self.process.poll() is None, self.log
         began = next(line for line in self.lines() if "url" in line)
@@ -111,6 +115,23 @@ class Served:
         finally:
             self.kill()
         assert "Traceback" not in self.log and "Error(" not in self.log, self.log
+
+
+@contextlib.contextmanager
+def serving(*words, **options):
+    """`wardn serve` on the caller's own files and state folder, with its ledger in run.jsonl. Yields its URL."""
+    command = [*WARDN, "serve", *words, "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
+    with tempfile.TemporaryFile("a+") as log, watch(subprocess.Popen(command, stderr=log, **options), log) as process:
+
+        def url():
+            assert process.poll() is None
+            log.seek(0)
+            return next((json.loads(line)["url"] for line in log if '"url"' in line), None)
+
+        try:
+            yield eventually(url)
+        finally:
+            process.terminate()
 
 
 class Pending:

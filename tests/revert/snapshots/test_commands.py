@@ -19,6 +19,7 @@ from tests.support.client import Client, proxy, text_of
 from tests.support.command import WARDN, wardn
 from tests.support.policies import policy
 from tests.support.reverting import kv_policy
+from tests.support.serve import serving
 from tests.support.server import scripted
 from wardn.core.records import Files, Result
 from wardn.ledger.reader import LedgerReader
@@ -143,16 +144,11 @@ def test_with_connect_the_copies_stay_on_the_agents_machine(folder, tmp_path, mo
     (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"kv": scripted()}}))
     remote = os.environ | {"WARDN_HOME": str(tmp_path / "remote")}
     monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder", env=remote).stdout.strip())
-    words = ["--servers", "servers.json", "--policy", "policy.json", "--ledger", "run.jsonl", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen([*WARDN, "serve", *words], cwd=tmp_path, env=remote, stderr=subprocess.PIPE) as serve:
-        try:
-            url = next(entry["url"] for entry in map(json.loads, serve.stderr) if "url" in entry)
-            agent = Agent(folder, "claude", "--connect", url, ledger=None)
-            assert run(agent, "rm f; touch k.pem") == {}
-            assert "k.pem" in wardn("revert", cwd=folder, expect=2).stderr
-            assert "reverted" in json.dumps(run(agent, "ls"))
-        finally:
-            serve.terminate()
+    with serving("--servers", "servers.json", "--policy", "policy.json", cwd=tmp_path, env=remote) as url:
+        agent = Agent(folder, "claude", "--connect", url, ledger=None)
+        assert run(agent, "rm f; touch k.pem") == {}
+        assert "k.pem" in wardn("revert", cwd=folder, expect=2).stderr
+        assert "reverted" in json.dumps(run(agent, "ls"))
     assert (folder / "f").read_text() == "precious-text\n" and not (tmp_path / "remote/snapshots").exists()
     [record] = [each for each in LedgerReader(tmp_path / "run.jsonl") if isinstance(each, Files)]
     assert (record.seq, record.deleted, record.agent) == (1, ["f"], "coder")
