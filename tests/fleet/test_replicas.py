@@ -178,10 +178,12 @@ def test_a_leaving_replicas_hold_is_approved_for_a_retry_on_one_that_started_lat
     a, b = fleet.add(), fleet.add()
     pending = a.agent("ada").begin("put", key="held", value=SECRET)
     held(b)
-    running = a.agent("bob").begin("sleep", seconds=1)
+    running = a.agent("bob").begin("sleep", until="go")
     eventually(lambda: b.metric("running_calls") == b.metric("open_holds") == 1)
-    a.stop()
-    assert "cancelled" in text_of(pending.reply()["result"]) and text_of(running.reply()["result"]) == "awake"
+    a.process.terminate()
+    assert "cancelled" in text_of(pending.reply()["result"])
+    (a.folder / "go").touch()
+    assert text_of(running.reply()["result"]) == "awake" and a.process.wait(PATIENCE_S) == 0
     waiting = b.agent("bob").begin("put", key="held", value="open")
     held(b)
     checkpointed(fleet.url)
@@ -220,9 +222,7 @@ def test_a_dead_and_a_frozen_replica_free_their_fences_and_the_frozen_one_comes_
 
 
 def test_a_replica_that_has_missed_pruned_events_starts_again_from_the_checkpoint(fleet):
-    b = fleet.add()
-    fleet.setup = "from wardn.fleet import link, stored; link.LEASE_S = stored.LEASE_S = 2"
-    a = fleet.add()
+    a, b = fleet.add(), fleet.add()
     cut_off = b.agent("ada").begin("sleep")
     eventually(lambda: a.metric("running_calls"))
     b.process.send_signal(signal.SIGSTOP)
@@ -242,9 +242,10 @@ def test_without_the_database_calls_are_refused_and_a_running_one_is_answered_af
     with running_postgres() as postgres, Fleet(tmp_path, postgres.url(), servers) as fleet:
         replica = fleet.add()
         ada = replica.agent("ada")
-        running = ada.begin("put", key="running", seconds=1)
+        running = ada.begin("put", key="running", until="go")
         eventually(lambda: puts(fleet))
         postgres.stop()
+        (replica.folder / "go").touch()
         assert "the database is away" in text_of(ada.call("put", key="refused"))
         assert replica.http("GET", "/healthz").status == 503
         postgres.start()

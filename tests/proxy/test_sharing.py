@@ -153,7 +153,7 @@ async def test_a_server_of_both_eras_is_spoken_to_in_each_clients_own(tmp_path):
 
 
 async def test_a_mute_server_is_passed_over_and_a_late_one_announced(tmp_path, monkeypatch):
-    monkeypatch.setattr(gateway_module, "OPENING_S", 1.5)
+    monkeypatch.setattr(gateway_module, "OPENING_S", 3)
     monkeypatch.setattr(link, "PROBE_S", 0.05)
     late = scripted("--only", "echo", "get")
     gated = ["-c", f'until [ -e {tmp_path}/go ]; do sleep 0.02; done; exec "$@"', "sh", late["command"], *late["args"]]

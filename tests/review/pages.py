@@ -1,5 +1,7 @@
 """The review page in a real Chromium. Import the fixtures into a test module."""
 
+import contextlib
+
 import pytest
 from playwright.sync_api import expect
 
@@ -47,6 +49,28 @@ def read(page, call):
     """Look at a call for as long as it takes before it can be decided."""
     showing(page, call)
     expect(page.locator("#approve")).to_be_enabled()
+
+
+@contextlib.contextmanager
+def in_no_time(page):
+    """What the reviewer does in here takes no time for the page, however slow the machine is.
+
+    Yields a function that moves the page's clock on, by milliseconds.
+    """
+    page.evaluate("""() => {
+        const timers = [], { setTimeout: set, clearTimeout: clear } = window;
+        window.stoppedAt = performance.now();
+        performance.now = () => stoppedAt;
+        window.setTimeout = (...timer) => -timers.push(timer);
+        window.clearTimeout = (id) => (id < 0 ? delete timers[-id - 1] : clear(id));
+        window.goOn = () => {
+            delete performance.now;
+            Object.assign(window, { setTimeout: set, clearTimeout: clear });
+            timers.forEach((timer) => set(...timer));
+        };
+    }""")
+    yield lambda ms: page.evaluate(f"stoppedAt += {ms}")
+    page.evaluate("goOn()")
 
 
 def told(page, words):

@@ -5,8 +5,8 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from tests.review.pages import in_no_time, read, showing, told
 from tests.review.pages import link as link
-from tests.review.pages import read, showing, told
 from tests.review.pages import visit as visit
 from tests.review.stage import reviewer, web
 from tests.support.browser import browser as browser
@@ -76,7 +76,8 @@ def test_a_reason_that_goes_on_after_enter_decides_nothing_more(start, visit, li
     read(page, first)
     page.keyboard.type("rno\n")
     read(page, second)
-    page.keyboard.type("and do not add data")
+    with in_no_time(page):
+        page.keyboard.type("and do not add data")
     told(page, "Keys are off")
     page.keyboard.press("Escape")
     page.keyboard.press("d")
@@ -114,7 +115,12 @@ def test_a_second_press_does_not_decide_the_next_call(start, visit, link):
     read(page, second)
     page.keyboard.press("Space")
     page.keyboard.press("Enter")
-    page.keyboard.type("aaaaaaaa", delay=90)
+    with in_no_time(page) as pass_ms:
+        page.keyboard.press("a")
+        showing(page, third)
+        for _ in range(7):
+            pass_ms(90)
+            page.keyboard.press("a")
     showing(page, third)
     assert first.result() == second.result() == "ran" and states(run) == {"q3": "open", "q4": "open"}
 
@@ -165,9 +171,13 @@ def test_revoke_works_while_the_agent_is_busy_and_not_when_it_has_just_moved(sta
     aim = centre(page, ".standing:has-text('drop') button")
     (agent := threading.Thread(target=write)).start()
     try:
-        page.mouse.click(*aim, delay=600)
-        expect(page.locator(".standing")).to_have_count(1)
-        page.mouse.click(*aim)
+        page.mouse.move(*aim)
+        page.mouse.down()
+        page.wait_for_timeout(600)
+        with in_no_time(page):
+            page.mouse.up()
+            expect(page.locator(".standing")).to_have_count(1)
+            page.mouse.click(*aim)
         told(page, "Nothing was done")
     finally:
         stop.set()

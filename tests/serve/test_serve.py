@@ -211,9 +211,13 @@ def test_the_hold_of_an_agent_that_vanished_is_cancelled(gate, version):
 @both_eras
 def test_a_closed_response_cancels_a_running_call_only_in_the_modern_era(gate, version):
     before = len(received(gate.folder / "kv.log", "notifications/cancelled"))
-    running = gate.agent("ada", version).begin("put", key=f"left-{version}", seconds=0.5)
+    running = gate.agent("ada", version).begin("put", key=f"left-{version}", until=f"go-{version}")
     eventually(lambda: arrived(gate, f"left-{version}"))
     running.close()
+    if version != MODERN:
+        gate.agent("ada").call("echo")  # by then the gate has seen the close
+        assert gate.metric("running_calls") == 1
+        (gate.folder / f"go-{version}").touch()
     eventually(lambda: gate.metric("running_calls") == 0)
     eventually(lambda: len(received(gate.folder / "kv.log", "notifications/cancelled")) - before == (version == MODERN))
 

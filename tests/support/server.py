@@ -33,6 +33,13 @@ def text(value):
     return {"content": [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]}
 
 
+def pause(seconds, until):
+    """`until` names a file: the call then runs until the test makes it, however slow the machine is."""
+    while until and not os.path.exists(until):
+        time.sleep(0.01)
+    time.sleep(0 if until else seconds)
+
+
 class Failure(Exception):
     def __init__(self, code, message):
         self.body = {"code": code, "message": message}
@@ -56,8 +63,8 @@ class Server:
     def tool_echo(self, call, **args):
         return text(args)
 
-    def tool_put(self, call, key="", value=None, seconds=0):
-        time.sleep(seconds)
+    def tool_put(self, call, key="", value=None, seconds=0, until=None):
+        pause(seconds, until)
         self.store[key] = value
         return text("stored")
 
@@ -68,8 +75,8 @@ class Server:
         self.store.pop(key, None)
         return text("deleted")
 
-    def tool_sleep(self, call, seconds=3600):
-        time.sleep(seconds)
+    def tool_sleep(self, call, seconds=3600, until=None):
+        pause(seconds, until)
         return text("awake")
 
     def tool_big(self, call, size):
