@@ -12,9 +12,10 @@ from tests.hooks.agent import KEY
 from wardn.guards.screen import Screen
 from wardn.hooks import tools
 from wardn.hooks.event import HookEvent
+from wardn.hooks.hosts import all_hosts
 from wardn.hooks.results import Report
 from wardn.hooks.session.pending_results import PendingResults
-from wardn.policy.subjects import hinted
+from wardn.policy.subjects import SHELL_TOOLS, hinted
 
 
 def hook_event(host, tool, **fields):
@@ -143,3 +144,8 @@ def test_no_file_but_its_adapter_has_a_hosts_name_in_its_code():
     # The demo's last line suggests a command, and the classifier's tables know all kinds of programs and folders.
     assert [name for name in naming if not name.startswith(("hooks/hosts/", "demo/", "guards/"))] == []
     assert "hooks/hosts/codex.py" in naming
+
+
+def test_the_policy_knows_each_hosts_shells():
+    """It keeps its own list, since it is pure and also covers the shell tools of MCP servers."""
+    assert {shell for host in all_hosts() for shell in host.shells} <= SHELL_TOOLS.keys()

@@ -188,6 +188,22 @@ def test_a_server_stays_if_moving_it_would_lift_a_restriction(name, file, text, 
     assert list(read(path)["mcpServers"]) == ["my.db", "wardn"]
 
 
+@pytest.mark.parametrize(
+    ("entry", "stays"),
+    [
+        ({"type": "ws"}, True),
+        ({"transport": "ws"}, True),
+        ({"oauth": {"client_id": "mine"}}, True),
+        ({"oauth": {"client_id": "mine", "callback_port": 8123}}, False),
+        ({"auth": {"CLIENT_ID": "mine", "callbackPort": 8123}}, False),
+    ],
+)
+def test_install_reads_an_entry_as_the_proxy_will(entry, stays, project, home):
+    save(home / ".claude.json", {"mcpServers": {"far": {"url": "http://127.0.0.1:9", **entry}}})
+    install("claude-code")
+    assert list(read(home / ".claude.json")["mcpServers"]) == ["far" if stays else "wardn"]
+
+
 def test_a_project_never_hides_the_users_gate_and_uninstall_names_it(project, home, monkeypatch, capsys):
     own = save(project / ".cursor/mcp.json", {"mcpServers": {"a": {"command": "a"}}})
     install("cursor")

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from wardn.base.errors import DRIFT, WardnError
 from wardn.core.answers import text_of
+from wardn.hooks.hosts import claude
 from wardn.mcp.client import Client, open_server
 from wardn.mcp.config.spec import ServerSpec
 
@@ -155,7 +156,7 @@ class Story:
     async def _run(self, line: str, cwd: Path | None = None, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         words = [sys.executable, "-m", "wardn", *line.split()]
         options: dict[str, Any] = {"capture_stdout": True, "capture_stderr": True, "check": False}
-        env = os.environ | self._env | {"CLAUDE_PROJECT_DIR": str(cwd or self._folder)}
+        env = os.environ | self._env | {claude.HOST.project_variable: str(cwd or self._folder)}
         return await trio.run_process(words, cwd=cwd or self._folder, env=env, stdin=stdin, **options)
 
     def _heading(self, text: str) -> None:

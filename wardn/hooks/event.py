@@ -16,12 +16,6 @@ from wardn.policy.schema import Snapshots
 
 UNFINISHED = "wardn: you are not done."  # opens what a failing result gate tells the agent
 
-# How hosts mark the text of tools and of other agents, which they deliver as a prompt too.
-_RELAYED = re.compile(
-    r"^[ \t]*<\\?(?:task-notification|cross-session-message|agent-message|teammate-message)\b", re.MULTILINE
-)
-
-
 TERMS = "wardn"  # the key of a reply that has the `Terms`; it never reaches the host
 
 
@@ -86,7 +80,8 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     def words(self) -> str | None:
         """The person's prompt. None where the host made the prompt itself, or has it from an agent."""
         prompt = str(self.sent.get("prompt", ""))
-        relayed = self.sent.get("agent_id") or prompt.lstrip().startswith(UNFINISHED) or _RELAYED.search(prompt)
+        tagged = re.search(rf"(?m)^[ \t]*<\\?(?:{'|'.join(self.host.relay_tags)})\b", prompt)
+        relayed = tagged or self.sent.get("agent_id") or prompt.lstrip().startswith(UNFINISHED)
         return None if relayed or self.nested else prompt
 
     @property

@@ -8,8 +8,6 @@ from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
 from wardn.hooks.texts import each_text
 
-_WRAPPERS = {"content", "llmContent"}
-
 
 class Report:
     """A tool's response, taken apart into the texts that the model may read."""
@@ -18,11 +16,11 @@ class Report:
         self._host, self._event = event.host, event.sent
         self._notes = event.notes
         self._built_in = tools.is_built_in(event)
-        self._response = self._host.response(event.sent)
-        whole = self._response if isinstance(self._response, dict) else {}
+        response = self._host.response(event.sent)
+        whole = response if isinstance(response, dict) else {}
         self._structured = None
         self._texts: list[str] = []
-        self._is_data = bool(whole) and not self._built_in and not whole.keys() & _WRAPPERS
+        self._is_data = bool(whole) and not self._built_in and whole.keys().isdisjoint(self._host.content_keys)
         if self._is_data:  # kept whole, since its keys say which values are secret
             self._structured = whole
         else:
@@ -57,41 +55,9 @@ class Report:
         """Each question that the person answered, with the answer, if the tool was the host's way of asking them."""
         if self._event["tool_name"] != self._host.question_tool or not self._built_in or self._failed:
             return []
-        if self._texts and self._texts[0].startswith(self._host.answer_leads):
-            return [("\n".join(self._words(self._event["tool_input"])), self._texts[0].partition(":")[2].strip())]
-        try:
-            found: Any = (
-                self._response
-                if isinstance(self._response, dict) and "answers" in self._response
-                else json.loads(self._texts[0])
-            )
-            if "afkTimeoutMs" in found:  # the dialog closed by itself
-                return []
-            asked = self._questions()
-            everything = "\n".join(dict.fromkeys(asked.values()))
-            said = [(asked.get(key, everything or key), answer) for key, answer in found["answers"].items()]
-            said.append((everything, found.get("response")))
-            return [(question, words) for question, answer in said if (words := "\n".join(self._words(answer)))]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            return []
-
-    def _questions(self) -> dict[str, str]:
-        """By each thing that a host may key an answer with: the place, the id and the text."""
-        items = enumerate(self._event["tool_input"].get("questions", []))
-        return {
-            str(key): str(item["question"])
-            for at, item in items
-            for key in (at, item.get("id", item.get("header")), item["question"])
-        }
-
-    def _words(self, value: Any) -> list[str]:
-        if isinstance(value, dict | list):
-            return [
-                word for item in (value.values() if isinstance(value, dict) else value) for word in self._words(item)
-            ]
-        return [value] if isinstance(value, str) and value else []
+        return self._host.answers(self._event, self._texts)
 
     def _take(self, text: str) -> str:
         text = text.removeprefix(self._host.wrapping[0]).removesuffix(self._host.wrapping[1])
-        self._texts.append(self._host.steady(text) if self._built_in else text)
+        self._texts.append(self._host.without_run_details(text) if self._built_in else text)
         return text

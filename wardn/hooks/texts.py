@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NO_TEXT = re.compile(r"type|mimeType|media_type")
-_BOOKKEEPING = re.compile(r"mode|base64|returnDisplay|outputFile|status|service_tier|speed|\w+(?:Id|_id|Path|_type)")
 
 
 def each_text(host: Host, event: "dict[str, Any]", change: "Callable[[str], str]") -> "Any":
@@ -22,7 +21,7 @@ def each_text(host: Host, event: "dict[str, Any]", change: "Callable[[str], str]
             return True
         if key in ("data", "blob") and ("mimeType" in owner or "media_type" in owner):
             return True
-        return bool(_NO_TEXT.fullmatch(key) or (built_in and _BOOKKEEPING.fullmatch(key)))
+        return bool(_NO_TEXT.fullmatch(key) or (built_in and re.fullmatch(host.bookkeeping_keys, key)))
 
     def copy(value: "Any") -> "Any":
         if isinstance(value, list):

@@ -20,7 +20,7 @@ def call_of(event: HookEvent, agent: str = "") -> Call:
         args = {"input": args}  # a tool that takes free text
     if not isinstance(args, dict):
         raise WardnError(f"the tool_input of {name} is not an object; check the host's hook settings")
-    if name in host.shells and not isinstance(args.get("command"), str | list) and "ws" not in args:
+    if host.needs_command(name, args) and not isinstance(args.get("command"), str | list):
         raise WardnError(f"the tool_input of {name} has no command; call the tool again with one")
     if host.destroys(name, args):
         hints = _DESTROYS

@@ -18,11 +18,11 @@ from wardn.policy.subjects import Subject, classify, command_of
 from wardn.skills.active import ActiveSkill
 
 _PROGRAMS = "|".join(host.program for host in all_hosts() if host.program)
+_SUBCOMMANDS = "|".join({command for host in all_hosts() for command in host.settings_commands})
 _HOOK = re.compile(rf"wardn\b\S{{0,16}}\W{{1,8}}hook\W{{1,8}}(?:{'|'.join(HOOK_HOSTS)})\b")
 _SKILL = re.compile(r"wardn\b[^\s/]{0,16}\W{1,8}skill(?![\w./])(?!\W{1,8}(?:status|run|help)\b)")
 _HOST_SETTINGS = re.compile(
-    rf"(?:^|[\s/'\"])(?:{_PROGRAMS})(?:@\S{{1,32}})? "
-    r"(?:mcp (?:add|remove|enable|disable)|features (?:enable|disable)|hooks migrate)\b(?!\S{0,32} (?:--help|-h)$)"
+    rf"(?:^|[\s/'\"])(?:{_PROGRAMS})(?:@\S{{1,32}})? (?:{_SUBCOMMANDS})\b(?!\S{{0,32}} (?:--help|-h)$)"
 )
 _BRINGS = re.compile(r"(?:ln|mv|cp|rsync|ditto|scp|git clone|git worktree add) ")
 _ALLOWS = {

@@ -15,8 +15,6 @@ from wardn.review.preview import CONTENT_ARGUMENTS
 
 MOST_KEPT = 1_000_000  # words, paths and addresses; past this, no result is evidence
 
-# A host later delivers their text as a prompt, through the same hook as the person's.
-PROMPTING_TOOLS = frozenset({"CronCreate", "ScheduleWakeup", "SendMessage", "send_input", "spawn_agent"})
 
 _CONTENT = frozenset({*FILE_TEXT_ARGUMENTS, *CONTENT_ARGUMENTS})
 _WORDLESS = frozenset({"rm", "rmdir", "unlink", "mkdir"})

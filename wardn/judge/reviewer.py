@@ -10,8 +10,9 @@ from wardn.base.errors import WardnError
 from wardn.core.commands import Hold
 from wardn.core.events import Answered, Heard, Reported
 from wardn.core.records import Approval, Attempt
+from wardn.hooks.hosts import all_hosts
 from wardn.judge import skills
-from wardn.judge.authorship import PROMPTING_TOOLS, Authorship
+from wardn.judge.authorship import Authorship
 from wardn.judge.clearance import check_cards
 from wardn.judge.commands import check_command, needs_checking
 from wardn.judge.conversation import Conversation
@@ -23,6 +24,8 @@ from wardn.policy.calls import Call, Place
 from wardn.review.queue.messages import Finding
 from wardn.run.channels import Run
 from wardn.run.messages import Flush
+
+PROMPTING_TOOLS = {tool for host in all_hosts() for tool in host.prompting_tools}
 
 
 class RunJudge:

@@ -20,6 +20,7 @@ from wardn.skills.files import FILE_NAME, file_at, is_skill_file, name_by_path, 
 MAX_SKILL_BYTES = 128 << 10
 SKILL_TOOLS = frozenset({"skill", "activate_skill", "use_skill", "load_skill", "read_skill", "get_skill"})
 
+_LAUNCHERS = {host.skill_launcher for host in all_hosts()}
 _FOLDERS = (".agents/skills", *(f"{host.folder}/skills" for host in all_hosts() if host.moments))
 _NAME = r"\w[\w.:-]{0,127}"
 _OPENING = re.compile(r"<(skill|activated_skill)(\s[^<>]{0,2048})?>")
@@ -78,7 +79,7 @@ def in_result(subject: Subject, result: str, is_read: bool) -> list[Sighting]:
         given = (call.args.get(key) for key in ("skill", "name", "skill_name", "command"))
         name = next((value for value in given if isinstance(value, str)), "")
         blocks = [Sighting(block.name or name, block.path, block.text) for block in split_blocks(result)[1]]
-        return blocks or [Sighting(name, text="" if call.tool == "Skill" else result)]  # Claude Code's gives no text
+        return blocks or [Sighting(name, text="" if call.tool in _LAUNCHERS else result)]
     if not is_read:
         return []
     if subject.command is None:

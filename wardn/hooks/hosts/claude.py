@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, START, STOP, Host, Reply, specific
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, START, STOP, Host, Reply, event_reply, setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ class ClaudeCode(Host):
         CronDelete ScheduleWakeup EnterWorktree ExitWorktree PushNotification"""
     shells = ("Bash", "PowerShell", "Monitor")
     question_tool = "AskUserQuestion"
+    prompting_tools = ("CronCreate", "ScheduleWakeup", "SendMessage")
+    skill_launcher = "Skill"
     can_ask = True
 
     unread_keys = ()
@@ -58,7 +60,6 @@ class ClaudeCode(Host):
     off_switch = (("disableAllHooks",), True)
     entry_defaults = {"type": "stdio"}
     entry_shared = ("alwaysLoad",)
-    passes_environment = True
 
     def recognises(self, event: dict[str, Any]) -> bool:
         return "cursor_version" not in event and ("timestamp" not in event or "permission_mode" in event)
@@ -72,21 +73,28 @@ class ClaudeCode(Host):
     def destroys(self, tool: str, args: dict[str, Any]) -> bool:
         return tool == "ExitWorktree" and bool(args.get("discard_changes"))
 
+    def needs_command(self, tool: str, args: dict[str, Any]) -> bool:
+        return tool in self.shells and "ws" not in args  # Monitor can watch a websocket instead
+
     def response(self, event: dict[str, Any]) -> Any:
         return event.get("error" if self.failed(event, []) else "tool_response")
 
     def failed(self, event: dict[str, Any], own_texts: list[str]) -> bool:
         return bool(event["hook_event_name"] == _FAILURE)
 
-    def steady(self, text: str) -> str:
+    def without_run_details(self, text: str) -> str:
         return text
+
+    def answers(self, event: dict[str, Any], texts: list[str]) -> list[tuple[str, str]]:
+        closed_by_itself = "afkTimeoutMs" in _object(self.response(event))
+        return [] if closed_by_itself else super().answers(event, texts)
 
     def can_replace(self, event: dict[str, Any]) -> bool:
         return not self.failed(event, [])
 
     def replacement(self, event: dict[str, Any], response: Any, text: str, notices: list[str]) -> Reply:
         context = {"additionalContext": "\n".join(notices)} if notices else {}
-        return specific(event["hook_event_name"], **context, updatedToolOutput=response)
+        return event_reply(event["hook_event_name"], **context, updatedToolOutput=response)
 
     def user_servers(self, home: Path) -> Path:
         return home / os.environ.get("CLAUDE_CONFIG_DIR", "") / ".claude.json"
@@ -100,13 +108,44 @@ class ClaudeCode(Host):
     def private_servers(self, project: Path) -> tuple[str, ...]:
         return "projects", str(project), "mcpServers"
 
+    def nested_servers(self, settings: dict[str, Any]) -> dict[str, Any]:
+        project = _current_project(settings)
+        return {"this folder's project, mcpServers": project["mcpServers"]} if "mcpServers" in project else {}
+
+    def disabled_servers(self, settings: dict[str, Any]) -> Any:
+        return _current_project(settings).get("disabledMcpServers")
+
+    def switches_off(self, file: Path, settings: dict[str, Any], server: str) -> bool:
+        from wardn.base.jsontext import strings
+
+        projects, keys = _object(settings.get("projects")).values(), ("disabledMcpjsonServers", "disabledMcpServers")
+        return server in strings([settings.get(keys[0]), *(setting(each, key) for each in projects for key in keys)])
+
+    def tool_restrictions(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {f"permissions.{kind}": setting(settings, "permissions", kind) for kind in ("deny", "ask")}
+
     def user_hooks(self, home: Path) -> list[Path]:
         return [home / (os.environ.get("CLAUDE_CONFIG_DIR") or self.folder) / "settings.json"]
 
     def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
         """The user's servers run in every project, under its permissions."""
-        projects = found if isinstance(found := settings.get("projects"), dict) else {}
+        projects = _object(settings.get("projects"))
         return [(user.parent / project / name, True) for project in projects for name in self.project_hooks]
+
+    def passes(self, entry: dict[str, Any], variable: str) -> bool:
+        return True
+
+
+def _current_project(settings: dict[str, Any]) -> dict[str, Any]:
+    """The part of ~/.claude.json for the project that this process is in."""
+    from pathlib import Path
+
+    projects, here = _object(settings.get("projects")), Path.cwd()
+    return next((_object(projects[str(at)]) for at in (here, *here.parents) if str(at) in projects), {})
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 HOST = ClaudeCode()

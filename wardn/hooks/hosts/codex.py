@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from wardn.hooks.hosts.base import AFTER, BEFORE, END, HOLD_S, PROMPT, STANDARD_VARIABLES, STOP, Host, Reply
+from wardn.hooks.hosts import variables
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, HOLD_S, PROMPT, STOP, Host, Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Codex(Host):
     writes = "apply_patch spawn_agent send_input resume_agent close_agent"
     shells = ("Bash",)
     question_tool = "request_user_input"
+    prompting_tools = ("send_input", "spawn_agent")
 
     session_variable, call_variable = "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID"
 
@@ -33,6 +35,8 @@ class Codex(Host):
     project_hooks = (".codex/hooks.json", project_servers)
     system_settings = ("/etc/codex/config.toml", "/etc/codex/requirements.toml", "/etc/codex/managed_config.toml")
     off_switch = (("features", "hooks"), False)
+    settings_commands = (*Host.settings_commands, "features enable", "features disable")
+    optional_startup_values = ("SHLVL",)
     trust_step = "Codex skips new or changed hooks until you trust them: start codex and enter /hooks"
     entry_defaults = {"required": True}  # or its first turn waits only 1 s for the proxy, and goes without any server
     entry_timeouts = {"startup_timeout_sec": 30, "tool_timeout_sec": HOLD_S}
@@ -57,8 +61,8 @@ class Codex(Host):
     def startup_settings(self, hooks_file: Path) -> tuple[Path, Path, list[str], dict[str, Any]] | None:
         """Without SHLVL, bash in the sandbox takes itself for a remote shell, and skips BASH_ENV."""
         script = hooks_file.with_name("wardn") / ".zshenv"
-        variables = {"BASH_ENV": str(script), "ZDOTDIR": str(script.parent), "SHLVL": "1"}
-        return script, hooks_file.with_name("config.toml"), ["shell_environment_policy", "set"], variables
+        values = {"BASH_ENV": str(script), "ZDOTDIR": str(script.parent), "SHLVL": "1"}
+        return script, hooks_file.with_name("config.toml"), ["shell_environment_policy", "set"], values
 
     def await_servers(self, entry: dict[str, Any], servers: dict[str, Any]) -> None:
         for server in servers.values():
@@ -67,7 +71,12 @@ class Codex(Host):
             if server.get("required"):
                 entry["required"] = True
 
-    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+    def passes(self, entry: dict[str, Any], variable: str) -> bool:
+        from wardn.base.jsontext import strings
+
+        return super().passes(entry, variable) or variable in strings(entry.get("env_vars"))
+
+    def forward_variables(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
         from wardn.base.jsontext import strings
 
         named: set[str] = set()
@@ -76,7 +85,7 @@ class Codex(Host):
             named.update(strings([listed, server.get("bearer_token_env_var"), server.get("env_http_headers")]))
         if forwarded := sorted({*named, *own, *strings(entry.get("env_vars"))}):
             entry["env_vars"] = forwarded
-        return named.union(own) - STANDARD_VARIABLES
+        return named.union(own) - variables.STANDARD
 
 
 HOST = Codex()

@@ -7,18 +7,8 @@ import os
 import re
 import time
 
-from wardn.hooks.hosts.base import (
-    AFTER,
-    BEFORE,
-    END,
-    HOLD_S,
-    PROMPT,
-    STOP,
-    Host,
-    Reply,
-    needed_or_set,
-    variables_in,
-)
+from wardn.hooks.hosts import variables
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, HOLD_S, PROMPT, STOP, Host, Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +39,6 @@ class CopilotCli(Host):
     writes = "Write Edit apply_patch Agent write_agent stop_bash store_memory"
     shells = ("Bash",)
     question_tool = "AskUserQuestion"
-    answer_leads = ("User responded:", "User selected:")
 
     session_variable = "COPILOT_AGENT_SESSION_ID"
 
@@ -88,6 +77,13 @@ class CopilotCli(Host):
 
     def failed(self, event: dict[str, Any], own_texts: list[str]) -> bool:
         return "error" in event or any(re.search(r"exit code [1-9]\d*>$", text) for text in own_texts)
+
+    def answers(self, event: dict[str, Any], texts: list[str]) -> list[tuple[str, str]]:
+        from wardn.hooks.hosts.answers import joined
+
+        if texts and texts[0].startswith(("User responded:", "User selected:")):
+            return [(joined(event["tool_input"]), texts[0].partition(":")[2].strip())]
+        return super().answers(event, texts)
 
     def unhooked_results(self, event: dict[str, Any]) -> list[str]:
         """When a command ends in the background, it reads the output by itself. Only the transcript shows that."""
@@ -147,9 +143,9 @@ class CopilotCli(Host):
             return None
         return folder / "wardn/startup.sh", folder / "settings.json", [], {"bashEnv": True}
 
-    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
-        named = variables_in(servers)
-        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *needed_or_set(own)]}
+    def forward_variables(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+        named = variables.used_in(servers)
+        entry["env"] |= {name: f"${{{name}}}" for name in [*sorted(named), *variables.needed_or_set(own)]}
         return named
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 
 from wardn.hooks.hosts import vscode
 from wardn.hooks.hosts.base import AFTER, BEFORE, END, PROMPT, STOP, Host, Reply
@@ -43,7 +44,6 @@ class Cursor(Host):
 
     folder = ".cursor"
     project_servers = ".cursor/mcp.json"
-    workspace_variable = "WORKSPACE_FOLDER_PATHS"
 
     project_hooks = (".cursor/hooks.json",)
     system_settings = ("/etc/cursor/hooks.json", "/Library/Application Support/Cursor/hooks.json")
@@ -77,11 +77,11 @@ class Cursor(Host):
     def printed(self, event: dict[str, Any], reply: Reply) -> str:
         """It takes silence for a failure."""
         name = event["hook_event_name"]
-        asked = self.moments.get(name) == BEFORE or name == _READ
-        passes: Reply = (
-            {"permission": "allow"} if asked else {"continue": True} if self.moments.get(name) == PROMPT else {}
-        )
-        return json.dumps(passes | reply) + "\n"
+        if self.moments.get(name) == BEFORE or name == _READ:
+            reply = {"permission": "allow"} | reply
+        elif self.moments.get(name) == PROMPT:
+            reply = {"continue": True} | reply
+        return json.dumps(reply) + "\n"
 
     def mcp_names(self, event: dict[str, Any]) -> tuple[str, str] | None:
         name = str(event.get("tool_name"))
@@ -125,14 +125,18 @@ class Cursor(Host):
         output = response if isinstance(response, dict) else {"content": blocks}
         return {"updated_mcp_tool_output": output} | self.context(event, notices)
 
+    def workspace(self) -> str:
+        """It does not start a user's servers in the project."""
+        return os.environ.get("WORKSPACE_FOLDER_PATHS", "").partition(",")[0] or super().workspace()
+
     def user_hooks(self, home: Path) -> list[Path]:
         return [home / self.project_hooks[0]]
 
     def user_servers(self, home: Path) -> Path:
         return home / self.project_servers
 
-    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
-        return vscode.HOST.forward(entry, servers, own)
+    def forward_variables(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+        return vscode.HOST.forward_variables(entry, servers, own)
 
 
 HOST = Cursor()

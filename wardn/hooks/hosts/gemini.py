@@ -5,25 +5,16 @@ from __future__ import annotations
 import os
 import re
 
-from wardn.hooks.hosts.base import (
-    AFTER,
-    BEFORE,
-    END,
-    HOLD_S,
-    PROMPT,
-    STOP,
-    Host,
-    Reply,
-    needed_or_set,
-    split_mcp_name,
-    variables_in,
-)
+from wardn.hooks.hosts import variables
+from wardn.hooks.hosts.base import AFTER, BEFORE, END, HOLD_S, PROMPT, STOP, Host, Reply, setting, split_mcp_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
     from typing import Any
+
+_ENABLEMENT = "mcp-server-enablement.json"  # where `gemini mcp disable` writes
 
 
 class GeminiCli(Host):
@@ -53,6 +44,8 @@ class GeminiCli(Host):
         for folder in ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
         for name in ("settings", "system-defaults")
     )
+    settings_commands = (*Host.settings_commands, "mcp enable", "mcp disable", "hooks migrate")
+    allowlist = ("mcp", "allowed")
     bare_variables = True
     off_switch = (("hooksConfig", "enabled"), False)
     timeout_unit_s = 0.001
@@ -77,6 +70,23 @@ class GeminiCli(Host):
 
     def user_servers(self, home: Path) -> Path:
         return home / os.environ.get("GEMINI_CLI_HOME", "") / self.project_servers
+
+    def disabled_servers(self, settings: dict[str, Any]) -> Any:
+        return setting(settings, "mcp", "excluded")
+
+    def switches_off(self, file: Path, settings: dict[str, Any], server: str) -> bool:
+        from wardn.base.jsontext import strings
+
+        if file.name == _ENABLEMENT:
+            return setting(settings, server.lower().strip(), "enabled") is False
+        allowed = setting(settings, *self.allowlist)
+        return server in strings(self.disabled_servers(settings)) or bool(allowed and server not in strings(allowed))
+
+    def tool_restrictions(self, settings: dict[str, Any]) -> dict[str, Any]:
+        rules = settings["rule"] if isinstance(settings.get("rule"), list) else []
+        strict = (rule for rule in rules if isinstance(rule, dict) and rule.get("decision") != "allow")
+        named = [[rule.get("toolName"), f"mcp_{rule.get('mcpName')}"] for rule in strict]
+        return {"tools.exclude": setting(settings, "tools", "exclude"), "a rule": named}
 
     def user_hooks(self, home: Path) -> list[Path]:
         return [self.user_servers(home)]
@@ -119,10 +129,10 @@ class GeminiCli(Host):
 
     def further_settings(self, user: Path, settings: dict[str, Any]) -> Iterable[tuple[Path, bool]]:
         policies = sorted(user.with_name("policies").glob("*.toml"))
-        return [(path, False) for path in (user.with_name("mcp-server-enablement.json"), *policies)]
+        return [(path, False) for path in (user.with_name(_ENABLEMENT), *policies)]
 
-    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
-        named = variables_in(servers).union(needed_or_set(own))
+    def forward_variables(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+        named = variables.used_in(servers).union(variables.needed_or_set(own))
         entry["env"] |= {name: f"${{{name}}}" for name in sorted(named)}
         return [name for name in named if re.search(r"(?i)token|secret|passw|key|auth|cred|private|cert", name)]
 

@@ -5,18 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from wardn.hooks.hosts import copilot
-from wardn.hooks.hosts.base import (
-    AFTER,
-    BEFORE,
-    PROMPT,
-    STOP,
-    Host,
-    Reply,
-    needed_or_set,
-    specific,
-    split_mcp_name,
-)
+from wardn.hooks.hosts import copilot, variables
+from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Host, Reply, event_reply, setting, split_mcp_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,10 +64,15 @@ class VsCode(Host):
         return False  # a block only adds its reason to the result
 
     def objection(self, reason: str) -> Reply:
-        return specific("Stop", decision="block", reason=reason)
+        return event_reply("Stop", decision="block", reason=reason)
 
     def user_hooks(self, home: Path) -> list[Path]:
         return [home / ".copilot/hooks/wardn-vscode.json"]
+
+    def nested_servers(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """As its settings.json has them."""
+        servers = setting(settings, "mcp", "servers")
+        return {} if servers is None else {"mcp.servers": servers}
 
     def switch_files(self, home: Path, project: Path) -> Iterable[Path]:
         return [self.user_servers(home).with_name("settings.json"), project / ".vscode/settings.json"]
@@ -87,13 +82,13 @@ class VsCode(Host):
 
         return user_config_path("Code") / "User/mcp.json"
 
-    def forward(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
+    def forward_variables(self, entry: dict[str, Any], servers: dict[str, Any], own: list[str]) -> Iterable[str]:
         from wardn.base.jsontext import strings
 
         texts = "\n".join(strings(servers))
         asked = re.findall(r"\$\{input:([\w./-]+)\}", texts)
-        inputs = {"WARDN_INPUT_" + re.sub(r"\W", "_", name).upper(): f"${{input:{name}}}" for name in asked}
-        own = needed_or_set(own)
+        inputs = {variables.for_input(name): f"${{input:{name}}}" for name in asked}
+        own = variables.needed_or_set(own)
         entry["env"] |= inputs | {name: f"${{env:{name}}}" for name in [*re.findall(r"\$\{env:(\w+)\}", texts), *own]}
         paths = strings([[server.get("cwd"), server.get("envFile")] for server in servers.values()])
         relative = any(not path.startswith(("$", "~")) and not os.path.isabs(path) for path in paths)

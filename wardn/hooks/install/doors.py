@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wardn.base.errors import WardnError
-from wardn.base.jsontext import strings
 from wardn.base.terminal import first_few
 from wardn.hooks.config_locations import Client, Scope, proxies_in
 from wardn.hooks.install import handlers, project_policy
@@ -71,12 +70,11 @@ def needed_variables(flags: list[str]) -> list[str]:
 
 def missing_variables(client: Client, door: Door, read: Callable[[Path], Document]) -> Iterator[str]:
     """Those that a proxy needs, but that its entry does not get from the client."""
-    if door.kind == PROXY and not client.host.passes_environment:
+    if door.kind == PROXY:
         name = door.name.removeprefix(f"{PROXY} ")
         entry = next(filter(None, (read(table.path).get([*table.keys, name]) for table in client.tables)))
-        passed = [*(entry.get("env") or ()), *strings(entry.get("env_vars"))]
         for variable in needed_variables(door.flags):
-            if variable not in passed:
+            if not client.host.passes(entry, variable):
                 yield f"{name} does not get {variable}: run `wardn install {client.name}`, or set it in its env"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from wardn.base.home import state_path
 from wardn.hooks.config_locations import Client
-from wardn.hooks.hosts.base import OPTIONAL_VARIABLES
+from wardn.hooks.hosts import variables
 from wardn.hooks.install.handlers import wardn_command
 
 
@@ -28,9 +28,8 @@ def gate_entry(
     if os.environ.get("WARDN_HOME") or os.environ.get("XDG_STATE_HOME"):  # few clients pass either on
         env["WARDN_HOME"] = str(state_path())
     by_hand = [name for name, value in env.items() if name not in str(value)]  # a value, not a reference to one
-    if private := sorted(
-        host.forward(entry, servers, [name for name in (*needed, *OPTIONAL_VARIABLES) if name not in by_hand])
-    ):
+    own = [name for name in (*needed, *variables.OPTIONAL) if name not in by_hand]
+    if private := sorted(host.forward_variables(entry, servers, own)):
         env["WARDN_FORWARDED"] = ",".join(private)
     for key, least in host.entry_timeouts.items():
         _at_least(entry, servers, key, least)

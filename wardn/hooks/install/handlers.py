@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from wardn.base.errors import WardnError
-from wardn.hooks.hosts import HOOK_HOSTS
-from wardn.hooks.hosts.base import BEFORE, END, OPTIONAL_VARIABLES, STOP, Host
+from wardn.hooks.hosts import HOOK_HOSTS, variables
+from wardn.hooks.hosts.base import BEFORE, END, STOP, Host
 from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import Flags
 
 LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
 _END_S = 3  # the most that every host allows; the governor seals whether or not the hook waits for it
-_VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *OPTIONAL_VARIABLES]
+_VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *variables.OPTIONAL]
 _OURS = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
 
 
@@ -36,8 +36,8 @@ def words_of(command: str) -> list[str]:
         raise WardnError(f"cannot read the hook command {command}; correct it or remove it") from None
 
 
-def add(document: Document, host: Host, flags: Flags, variables: list[str]) -> None:
-    """`variables` are those that the policy needs."""
+def add(document: Document, host: Host, flags: Flags, needed: list[str]) -> None:
+    """Add or update a handler for each event. `needed` are the variables that the policy needs."""
     if host.flat_hooks and document.get(["version"]) is None:
         document.set(["version"], 1)
     for event, moment in host.moments.items():
@@ -55,7 +55,7 @@ def add(document: Document, host: Host, flags: Flags, variables: list[str]) -> N
             "timeout": round(seconds / host.timeout_unit_s),
         }
         handler |= host.handler_keys.get(moment, {})
-        if env := host.hook_environment(list(dict.fromkeys([*_VARIABLES, *variables]))):
+        if env := host.hook_environment(list(dict.fromkeys([*_VARIABLES, *needed]))):
             handler["env"] = env | (document.container([*found, "env"], dict) if found else {})
         groups = document.container(["hooks", event], list) if document.container(["hooks"], dict) else []
         if found:

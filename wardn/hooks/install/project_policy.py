@@ -4,7 +4,6 @@ A client adds a project's entries to the user's, so a second set would judge eac
 state folder instead, where no agent may reach: {folder: {"hooks" or "proxy": the flags that replace the user's}}.
 """
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -45,6 +44,5 @@ def chosen_for_proxy(servers: Path) -> tuple[str, tuple[str, ...]] | None:
     """Likewise for a proxy that starts now, if this is the file of a user's installed servers."""
     for host in all_hosts():
         if re.fullmatch(rf"{host.client}-user-\w{{8}}", servers.stem):
-            folder = os.environ.get(host.workspace_variable, "").partition(",")[0]
-            return chosen_for(host.client, folder or os.getcwd(), PROXY)
+            return chosen_for(host.client, host.workspace(), PROXY)
     return None

@@ -37,7 +37,7 @@ def problems(host: Host, hooks_file: Path, read: Read) -> Iterator[str]:
         return
     script, file, keys, values = wanted
     given, gap = read(file).container(keys, dict), "a slow command's output may reach the model unmasked"
-    others = [name for name, value in values.items() if given.get(name) != value and name != "SHLVL"]
+    others = [name for name in values if given.get(name) != values[name] and name not in host.optional_startup_values]
     if startup.lines(host) not in read(script).text or any(name not in given for name in others):
         yield f"{gap}: run `wardn install {host.client}`"
     elif others:

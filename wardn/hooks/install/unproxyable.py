@@ -1,4 +1,4 @@
-"""Which servers cannot go behind the gate. There a server loses its name, and all that the client ties to it."""
+"""Which servers must stay with the client. Behind the gate, the settings that name a server no longer apply to it."""
 
 import contextlib
 import re
@@ -8,15 +8,14 @@ from typing import Any
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import strings
 from wardn.hooks.config_locations import GATE_NAME, Client, Table, runs_proxy
+from wardn.hooks.hosts import all_hosts
 from wardn.hooks.install.documents import Document, open_document
-from wardn.mcp.config.servers_file import check_entry, unapplied_keys
-
-ALLOWED = ["mcp", "allowed"]  # Gemini starts only the servers in this list, if there is one
-_ENABLEMENT = "mcp-server-enablement.json"  # where `gemini mcp disable` writes
+from wardn.mcp.config.server_entry import as_object, parse_entry, transport_of, unapplied_keys
+from wardn.mcp.config.servers_vars import LeftOut
 
 
-class Ties:
-    """A client's settings as they are before the install."""
+class MoveCheck:
+    """Checks servers against a client's settings as they are before the install."""
 
     def __init__(self, client: Client) -> None:
         self._host = client.host
@@ -44,27 +43,26 @@ class Ties:
         if unapplied := [key for key in unapplied_keys(entry) if key not in own]:
             return f"only the client can apply its {', '.join(unapplied)}"
         try:
-            check_entry(name, entry)
-        except ValueError as error:
+            transport_of(name, parsed := parse_entry(entry))
+        except (ValueError, LeftOut) as error:
             return f"wardn cannot read its entry ({error})"
-        login = entry.get("oauth") or entry.get("auth") or {}
-        if login.keys() & {"clientId", "client_id", "CLIENT_ID"} and "callbackPort" not in login:
+        if parsed.oauth.client_id and not parsed.oauth.callback_port:
             return "its OAuth client is registered for the client's own redirect address"
         if self._names[name] > 1:
             return "two of its lists have that name, and one is meant to hide the other"
-        if entry.get("disabled") is True or entry.get("enabled") is False:
+        if parsed.disabled or not parsed.enabled:
             return "it is switched off"
         further = [document for document, foreign in self._further if table.scope == "user" or not foreign]
-        for document in [*self._settings.values(), *further]:
-            if _switches_off(document, name):
+        for document in [*self._settings.values(), *further]:  # in any host's terms, since they borrow each other's
+            if any(host.switches_off(document.path, document.data, name) for host in all_hosts()):
                 return f"it is switched off in {document.path}"
             if what := _what_names(document, name):
                 return f"{what} in {document.path} names it"
-            if document.get(ALLOWED) and document.path != table.path:
-                return f"mcp.allowed in {document.path} would shut wardn out"
+            if (keys := self._host.allowlist) and document.get(keys) and document.path != table.path:
+                return f"{'.'.join(keys)} in {document.path} would shut wardn out"
         return None
 
-    def odd_ones(self, moving: dict[str, Any], behind: dict[str, Any]) -> dict[str, str]:
+    def differing(self, moving: dict[str, Any], behind: dict[str, Any]) -> dict[str, str]:
         """The servers that differ in a setting which the one entry must have for all of them, each with the reason."""
         odd: dict[str, str] = {}
         for key in self._host.entry_shared:
@@ -75,32 +73,11 @@ class Ties:
         return odd
 
 
-def _switches_off(document: Document, name: str) -> bool:
-    if document.path.name == _ENABLEMENT:
-        return document.get([name.lower().strip(), "enabled"]) is False
-    allowed = document.get(ALLOWED)
-    off = [document.get(["mcp", "excluded"]), document.get(["disabledMcpjsonServers"])]
-    for project in document.container(["projects"], dict):
-        off += [document.get(["projects", project, key]) for key in ("disabledMcpServers", "disabledMcpjsonServers")]
-    return name in strings(off) or bool(allowed and name not in strings(allowed))
-
-
 def _what_names(document: Document, name: str) -> str:
     """The restriction in this file that finds the server's tools by its name."""
     spelled = re.sub(r"\\\W", ".", re.escape(name))  # hosts turn odd characters into underscores
     mention = re.compile(rf"mcp_(_?){spelled}(?:$|_\1|[^\w-])")
-    hooks = document.get(["hooks"])
-    groups = [group for event in hooks.values() for group in _objects(event)] if isinstance(hooks, dict) else []
-    rules = [rule for rule in _objects(document.get(["rule"])) if rule.get("decision") != "allow"]
-    places = {
-        "permissions.deny": document.get(["permissions", "deny"]),
-        "permissions.ask": document.get(["permissions", "ask"]),
-        "tools.exclude": document.get(["tools", "exclude"]),
-        "a hook's matcher": [group.get("matcher") for group in groups],
-        "a rule": [[rule.get("toolName"), f"mcp_{rule.get('mcpName')}"] for rule in rules],
-    }
+    events = (groups for groups in as_object(document.get(["hooks"])).values() if isinstance(groups, list))
+    places = {what: texts for host in all_hosts() for what, texts in host.tool_restrictions(document.data).items()}
+    places["a hook's matcher"] = [as_object(group).get("matcher") for groups in events for group in groups]
     return next((what for what, texts in places.items() if any(map(mention.search, strings(texts)))), "")
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

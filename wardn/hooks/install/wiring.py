@@ -21,7 +21,8 @@ from wardn.hooks.install.doors import describe_changes, doors, missing_variables
 from wardn.hooks.install.flags import Flags, values
 from wardn.hooks.install.plan import Plan
 from wardn.hooks.install.project_policy import HOOKS, PROXY
-from wardn.hooks.install.unproxyable import ALLOWED, Ties
+from wardn.hooks.install.unproxyable import MoveCheck
+from wardn.mcp.config.server_entry import parse_entry
 
 
 def servers_path(client: Client, table: Table) -> Path:
@@ -51,9 +52,9 @@ def plan_install(
         return Flags(given if kind in kinds else [], inherited)
 
     if not values(flags_at(PROXY, "user").over(None), "--connect"):
-        ties = Ties(client)
+        check = MoveCheck(client)
         for table in tables:
-            _move_in(plan, client, table, flags_at(PROXY, table.scope), ties)
+            _move_in(plan, client, table, flags_at(PROXY, table.scope), check)
     elif given:
         home = next(table for table in tables if table.scope == "user" or table.path.is_relative_to(_root(client)))
         _add_gate(plan, client, home, flags_at(PROXY, home.scope), None)
@@ -105,6 +106,10 @@ def _root(client: Client) -> Path:
     return project_folders(client.project)[0]
 
 
+def _allowed(client: Client, document: Document) -> list[str]:
+    return list(document.container(client.host.allowlist, list)) if client.host.allowlist else []
+
+
 def _set_project_policy(plan: Plan, client: Client, kind: str, flags: list[str]) -> None:
     """No flags give the project the user's policy again."""
     choices, folder = plan.open(project_policy.path(client.name)), str(_root(client))
@@ -150,12 +155,12 @@ def _needed(plan: Plan, client: Client, kind: str, words: list[str]) -> list[str
     return [name for each in (words, *(own.get(kind, []) for own in projects)) for name in needed_variables(each)]
 
 
-def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties) -> None:
+def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, check: MoveCheck) -> None:
     document, behind = plan.open(table.path), plan.open(servers_path(client, table))
     key = table.keys[-1]
     servers = document.container(table.keys, dict)
-    reasons = {name: ties.reason_to_stay(table, name, entry) for name, entry in servers.items()}
-    reasons |= ties.odd_ones(
+    reasons = {name: check.reason_to_stay(table, name, entry) for name, entry in servers.items()}
+    reasons |= check.differing(
         {name: servers[name] for name in servers if reasons[name] is None}, behind.container([key], dict)
     )
     for name, entry in servers.items():
@@ -163,7 +168,7 @@ def _move_in(plan: Plan, client: Client, table: Table, flags: Flags, ties: Ties)
             behind.copy([key, name], document, [*table.keys, name])
             document.remove([*table.keys, name])
             plan.notes.append(f"Server {name} moves to {behind.path}.")
-            if "command" not in entry and not entry.keys() & {"headers", "http_headers", "bearer_token_env_var"}:
+            if parse_entry(entry).may_need_login:
                 plan.notes.append(f"If {name} needs a sign-in: wardn login {name} --servers {behind.path}")
         elif why:
             plan.notes.append(f"Server {name} stays with the client: {why}.")
@@ -187,8 +192,8 @@ def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Do
     keys = [*table.keys, name]
     needed = _needed(plan, client, PROXY, words) if table.scope == "user" else needed_variables(words)
     document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}, needed))
-    if (allowed := document.container(ALLOWED, list)) and name not in allowed:
-        document.set([*ALLOWED, len(allowed)], name)
+    if (allowed := _allowed(client, document)) and name not in allowed:
+        document.set([*client.host.allowlist, len(allowed)], name)
 
 
 def _move_out(plan: Plan, client: Client, table: Table) -> None:
@@ -205,8 +210,8 @@ def _move_out(plan: Plan, client: Client, table: Table) -> None:
         elif not (values(words, "--connect") and GATE_NAME.fullmatch(gate)) or original.get([*table.keys, gate]):
             continue  # wired by hand
         document.remove([*table.keys, gate])
-        if gate in (allowed := document.container(ALLOWED, list)) and len(allowed) > 1:
-            document.remove([*ALLOWED, allowed.index(gate)])
+        if gate in (allowed := _allowed(client, document)) and len(allowed) > 1:
+            document.remove([*client.host.allowlist, allowed.index(gate)])
         if document.get(table.keys) == {} and original.get(table.keys) is None:
             document.remove(table.keys)
     own.text = ""

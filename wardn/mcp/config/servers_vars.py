@@ -8,11 +8,10 @@ from typing import Any
 
 from wardn.base import log
 from wardn.base.files import read_text
-from wardn.hooks.hosts import all_hosts
+from wardn.hooks.hosts import all_hosts, variables
 
 _BRACED = re.compile(r"\$\{(?P<kind>env:|input:)?(?P<name>[\w./-]+)(?::-(?P<default>[^{}]*))?\}")
 _BRACED_OR_BARE = re.compile(_BRACED.pattern + r"|\$(?P<bare>[A-Za-z_]\w*)")
-_PROJECT_FOLDERS = [host.folder for host in all_hosts() if "/" in host.project_servers]
 
 
 class LeftOut(Exception):
@@ -20,15 +19,12 @@ class LeftOut(Exception):
 
 
 class Variables:
+    """Fills in ${NAME}, ${env:NAME}, ${input:NAME} and an editor's own, such as ${workspaceFolder}, for one file."""
+
     def __init__(self, path: Path, document: dict[str, Any]) -> None:
-        folder = path.absolute().parent
-        if folder.name in _PROJECT_FOLDERS and folder.parent != Path.home():
-            self.workspace = folder.parent
-        else:
-            self.workspace = folder if path.name == ".mcp.json" else Path.cwd()
-        self.workspace = Path(os.environ.get("WARDN_WORKSPACE") or self.workspace)  # the editor's, by `wardn install`
+        self.workspace = Path(os.environ.get("WARDN_WORKSPACE") or _project_of(path))  # `wardn install` sets that
         self._bare = any(
-            folder.name == host.folder or path.name.startswith(f"{host.client}-")
+            path.absolute().parent.name == host.folder or path.name.startswith(f"{host.client}-")
             for host in all_hosts()
             if host.bare_variables
         )
@@ -52,7 +48,7 @@ class Variables:
         """The value as text, with its variables filled in. `env` says that it is a value in `env`."""
         if not isinstance(value, str):
             return str(value).lower()
-        # Outside Gemini CLI a bare $NAME is a shell's business or part of a password, unless it is the whole value.
+        # To most clients a bare $NAME is a shell's business or part of a password, unless it is the whole value.
         bare = self._bare or (env and value[1:].isidentifier())
         return (_BRACED_OR_BARE if bare else _BRACED).sub(lambda found: self._value(found, env), value)
 
@@ -62,7 +58,7 @@ class Variables:
     def _value(self, found: re.Match[str], env: bool) -> str:
         name = found["name"] or found["bare"]
         if found["kind"] == "input:":
-            key = "WARDN_INPUT_" + re.sub(r"\W", "_", name).upper()
+            key = variables.for_input(name)
             if (answer := os.environ.get(key, self._defaults.get(name))) is None:
                 raise LeftOut(f"it needs the input {name}; set {key}")
             return answer
@@ -75,6 +71,15 @@ class Variables:
         if found["name"]:
             log.warning(f"the servers file uses the variable {name}, which is not set")
         return "" if found["kind"] or (env and self._bare) else found[0]
+
+
+def _project_of(file: Path) -> Path:
+    """The project's folder, if the file is where some host keeps a project's servers. Otherwise the working folder."""
+    folder = file.absolute().parent
+    in_hosts_folder = any(folder.name == host.folder and "/" in host.project_servers for host in all_hosts())
+    if in_hosts_folder and folder.parent != Path.home():
+        return folder.parent
+    return folder if any(file.name == host.project_servers for host in all_hosts()) else Path.cwd()
 
 
 def read_env_file(path: Path) -> dict[str, str]:
