@@ -1,9 +1,11 @@
 """The small pure pieces of the wire, and the client that commands use."""
 
+import os
 import random
 import re
 
 import pytest
+import trio
 
 from tests.support.client import text_of
 from tests.support.server import scripted
@@ -11,7 +13,7 @@ from wardn.base.errors import WardnError
 from wardn.mcp.client import open_server
 from wardn.mcp.config.names import Names
 from wardn.mcp.config.spec import ServerSpec
-from wardn.mcp.transports.pipes import LineSplitter
+from wardn.mcp.transports.pipes import LineReader, LineSplitter, LineWriter
 from wardn.mcp.wire.messages import Overlong, salvage_id
 
 
@@ -31,6 +33,23 @@ def test_lines_are_the_same_however_the_stream_is_cut(seed):
     assert [salvage_id(line) for line in found] == list(range(1, 20))
     for line, cut in zip(lines, found, strict=True):
         assert cut == line if len(line) <= 2000 else type(cut) is Overlong and len(cut) <= 1024
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_written_lines_arrive_whole_and_in_order_alone_or_in_bursts(seed, nursery):
+    chance, (source, sink) = random.Random(seed), os.pipe2(os.O_NONBLOCK)
+    lines = [b"%d " % number * chance.choice([1, 1, 1, 500, 30_000, 400_000]) for number in range(60)]
+    reader, writer, found = LineReader(source), LineWriter(sink), []
+    nursery.start_soon(writer.run)
+    for count, line in enumerate(lines, 1):
+        writer.write(line)
+        if chance.random() < 0.6 or count == len(lines):
+            while len(found) < count:
+                found += await reader.read()
+    await trio.testing.wait_all_tasks_blocked()
+    for fd in (source, sink):
+        os.close(fd)
+    assert (found, writer.backlog) == (lines, 0)
 
 
 def test_only_colliding_names_take_a_prefix_and_a_late_collider_takes_it_alone():

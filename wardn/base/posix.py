@@ -135,6 +135,14 @@ def enlarge_pipe(fd: int, size: int) -> None:
         fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
 
 
+def keep_freed_memory(size: int) -> None:
+    """glibc gives freed memory back to the system, and each large message then pays for its pages again.
+
+    It stops that for blocks up to the size of the largest that it has seen freed. This one is never touched.
+    """
+    bytes(size)
+
+
 def exit_fd(pid: int) -> int | None:
     """A descriptor that becomes readable when the process ends, on systems that have such a thing."""
     try:
