@@ -58,7 +58,7 @@ class ProjectSnapshots:
         self._records: list[Files] = []
         self._made: list[Files] = []  # in the round that the thread is working on
         self._notes: list[str] = []
-        self._note = note_file(recorder.store.folder, recorder.session.key)
+        self._note = os.fsencode(note_file(recorder.store.folder, recorder.session.key))  # looked for at each result
         self._unwritten: dict[int, tuple[Calm, Span]] = {}  # by seq, oldest first
         self._some_unwritten = trio.Event()
         self._started = False
@@ -142,7 +142,8 @@ class ProjectSnapshots:
         notes, self._notes = self._notes, []
         if os.access(self._note, os.F_OK):
             with contextlib.suppress(OSError):
-                taken = self._note.replace(self._note.with_suffix(".told"))
+                note = Path(os.fsdecode(self._note))
+                taken = note.replace(note.with_suffix(".told"))
                 notes += taken.read_text(errors="replace").splitlines()
                 taken.unlink()
         return notes
