@@ -176,14 +176,17 @@ async def test_a_verdict_on_a_secret_keeps_its_evidence(ledger):
     assert (attempt["matched_rule"], attempt["masked"], attempt["evidence"][0]["rules"]) == ("no", True, ["no"])
 
 
-async def test_a_large_result_is_kept_as_a_head_and_a_hash(ledger):
+@pytest.mark.parametrize("size", [20_000, 300_000], ids=["one thread", "two threads"])
+@pytest.mark.parametrize(("start", "shown"), [("", ""), (f"{KEY} ", "[masked:github:1.1] ")])
+async def test_a_large_result_is_kept_as_a_head_and_a_hash_of_what_the_agent_got(ledger, size, start, shown):
     async def server(*_):
-        return said("é" * 100_000)
+        return said(start + "é" * size)
 
+    text = shown + "é" * size
     async with open_door(ALLOW, ledger, server) as door:
-        assert len((await door.call("echo")).text) == 100_000
-    digest = hashlib.sha256("é".encode() * 100_000).hexdigest()
-    assert records(ledger, "result")[0]["content"] == {"head": "é" * 1024, "bytes": 200_000, "sha256": digest}
+        assert (await door.call("echo")).text.startswith(text)
+    kept = {"head": text[:1024], "bytes": len(text.encode()), "sha256": hashlib.sha256(text.encode()).hexdigest()}
+    assert records(ledger, "result")[0]["content"] == kept
 
 
 async def test_planted_text_taints_even_past_the_steer_budget(ledger):

@@ -14,6 +14,7 @@ from wardn.run.messages import Stop
 from wardn.run.settings import RunSettings
 from wardn.run.supervisor import open_run
 from wardn.run.ticket import Ticket
+from wardn.run.workers import Workers
 
 
 def said(text, error=False, **fields):
@@ -124,8 +125,8 @@ class Door:
                         self.nursery.start_soon(answer, message)
 
 
-class SimulatedWorkers:
-    """No threads, since a mock clock cannot wait for them. `delay()` says how long each piece of work takes."""
+class SimulatedWorkers(Workers):
+    """No task awaits a thread, since a mock clock cannot wait for one. `delay()` says how long each job takes."""
 
     def __init__(self, delay=lambda: 0):
         self._delay, self._disk = delay, trio.StrictFIFOLock()

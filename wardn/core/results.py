@@ -4,6 +4,8 @@ The functions touch nothing but their own call, so for large texts they run on a
 """
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -22,6 +24,8 @@ from wardn.guards.placeholders import holds_placeholder
 from wardn.guards.screen import PLACEHOLDER, PLANTED, SECRET, Masking
 from wardn.policy.rulings import Condition
 from wardn.policy.schema import UNTRUSTED_MARK
+
+Begin = Callable[[Callable[[], Result]], Callable[[], Result]]  # starts work elsewhere; returns how to await it
 
 _UNREAD = re.compile(rb"\[masked:unread:[0-9]")
 
@@ -43,19 +47,25 @@ def screen_capture(screening: Screening, entry: CallState) -> tuple[Capture, Kee
     return record, _secrets_in(entry, record)
 
 
-def screen_result(rules: Rules, entry: CallState, answer: Answer, after: undo.State | None) -> ScreenedResult:
-    """`after` is what the capture found when it was repeated."""
+def screen_result(
+    rules: Rules, entry: CallState, answer: Answer, after: undo.State | None, begin: Begin | None = None
+) -> ScreenedResult:
+    """`after` is what the capture found when it was repeated.
+
+    Most answers need no masking, so with `begin` the record of the unmasked one is made while it is scanned.
+    """
     masked, planted, keep, rule = answer, None, None, entry.ruling.rule
     screening, additions = rules.screening, None
     try:
         if entry.call.hosted:  # its result comes apart from the call, and may repeat a secret of the arguments
             entry.masking = screening.arguments(entry.call, dumps(entry.call.args), entry.seq).masking
+        begun = begin(partial(answer.record, entry.seq)) if begin else None
         flags = screening.sniff(answer.raw) & screening.wanted
         if entry.masking and entry.masking.may_repeat(answer.raw):
             flags |= SECRET
         if flags & (SECRET | PLANTED):
             masked, planted = screening.answer(answer, flags, _masking(screening, entry))
-        record = masked.record(entry.seq)
+        record = begun() if begun and masked is answer else masked.record(entry.seq)
         if rule and rule.inverse and not entry.call.hosted:
             plan = undo.plan(rule, entry.call.args, entry.state, answer)
             record.reversal = recording.reversal_record(entry, plan, after, _undo_masking(screening, entry))

@@ -13,8 +13,10 @@ from wardn.core.call_state import CallState, Stage
 from wardn.core.commands import Command, Keep, Read, Warn
 from wardn.core.events import Answered, Captured
 from wardn.core.records import Capture
-from wardn.core.results import ScreenedResult, screen_capture, screen_result
+from wardn.core.results import Begin, ScreenedResult, screen_capture, screen_result
 from wardn.core.rules import Rules
+
+TWO_THREADS_BYTES = 256 << 10  # a smaller result is screened before a second thread would be of use
 
 
 class Job(NamedTuple):
@@ -38,6 +40,7 @@ class Running(ABC):
         self.calls: dict[int, CallState] = {}  # by id
         self.commands: list[Command] = []
         self.jobs: list[Job] = []
+        self.begin: Begin | None = None  # set by a driver that has threads
 
     def captured(self, event: Captured) -> None:
         entry = self.calls.get(event.id)
@@ -94,8 +97,9 @@ class Running(ABC):
     def _screen_result(self, entry: CallState, after: undo.State | None) -> None:
         assert entry.answer is not None
         entry.stage = Stage.SCREENING
-        size, arguments = len(entry.answer.raw) + entry.undo_bytes, (self.rules, entry, entry.answer, after)
-        self._compute(entry, size, screen_result, arguments, self._conclude)
+        size = len(entry.answer.raw)
+        arguments = (self.rules, entry, entry.answer, after, self.begin if size > TWO_THREADS_BYTES else None)
+        self._compute(entry, size + entry.undo_bytes, screen_result, arguments, self._conclude)
 
     def _compute(
         self,

@@ -44,6 +44,7 @@ class Governor:
         self._watch, self._known = watch, known
         self._timeouts = CallTimeouts()
         self._stopped = False
+        self._running.begin = store.run.workers.begin
         self._handlers: dict[type, Callable[[Any], object]] = store.handlers | {
             Answered: store.running.answered,
             Captured: store.running.captured,

@@ -1,6 +1,7 @@
 """The threads that do what would hold up the event loop."""
 
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import trio
@@ -29,3 +30,9 @@ class Workers:
     async def screen(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
         limiter = self._huge if size > HUGE_BYTES else self._large
         return await trio.to_thread.run_sync(work, *arguments, limiter=limiter, abandon_on_cancel=True)
+
+    def begin(self, work: Callable[[], T]) -> Callable[[], T]:
+        """For a worker that wants a second thread. What it returns waits for the outcome, and need not be called."""
+        outcomes: SimpleQueue[Any] = SimpleQueue()
+        trio.lowlevel.start_thread_soon(work, outcomes.put)
+        return lambda: outcomes.get().unwrap()
