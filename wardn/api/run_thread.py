@@ -16,14 +16,14 @@ from wardn.run.ticket import Ticket
 
 
 class RunThread:
-    """Made on the run's thread. Each caller waits for its own call, so none can bring more than the run takes."""
+    """Make it on the run's thread. Each caller waits for its own call, so callers cannot flood the run."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self._token = trio.lowlevel.current_trio_token()
         self._pid = os.getpid()
         self.open = True
-        self._awaited: Counter[int] = Counter()  # by thread: the calls that its event loop is seeing through
+        self._awaited: Counter[int] = Counter()  # by thread: the calls that its event loop is waiting for
 
     @property
     def forked(self) -> bool:
@@ -33,7 +33,7 @@ class RunThread:
         with contextlib.suppress(trio.RunFinishedError):
             self._token.run_sync_soon(function, *arguments)
 
-    def bring(self, how: Callable[..., None], ticket: Ticket, *arguments: Any) -> None:
+    def send(self, how: Callable[..., None], ticket: Ticket, *arguments: Any) -> None:
         """Call `Run.submit` or `Run.report` on the run's thread. The ticket gets its answer even if the run is over."""
         try:
             self._token.run_sync_soon(how, ticket, *arguments)

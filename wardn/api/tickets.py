@@ -39,6 +39,8 @@ class Refused(Exception):
 
 
 class _Read:
+    """A capture's read, which the run's thread waits for while the caller's thread makes it."""
+
     def __init__(self, tool: str, args: dict[str, Any]) -> None:
         self.tool, self.args = tool, args
         self.done = trio.Event()
@@ -60,7 +62,7 @@ class _Outcome(NamedTuple):
 
 
 class PythonTicket(Ticket):
-    """The run's thread puts each of the governor's commands into `_mail`, and the caller acts on them in `_steps`.
+    """The run's thread puts each of the governor's commands into `_commands`, and the caller acts on them in `_steps`.
 
     That generator yields `_WAIT` for the next command, or a function to call: a capture's read, or the tool itself.
     `run` drives it by blocking, and `run_async` on the caller's event loop.
@@ -76,10 +78,10 @@ class PythonTicket(Ticket):
         self._work, self._reader, self._thread, self._on_notice = work, reader, thread, on_notice
         self.held = False
         self.unmasked: dict[str, Any] = {}  # the true values with which the function must be called
-        self._over = False
+        self._ended = False
         # A call made by a running call must not queue behind it. A task that outlives the call that began it may.
-        call.hosted = any(not ticket._over for ticket in _enclosing.get())
-        self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        call.hosted = any(not ticket._ended for ticket in _enclosing.get())
+        self._commands: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._wake: Callable[[], object] | None = None
         self.known_tools: frozenset[str] | None = None  # if set, captures may use no others
 
@@ -91,7 +93,7 @@ class PythonTicket(Ticket):
     def forward(self, command: Forward) -> None:
         if command.unmasked:
             self.unmasked = {name: value for name, value in loads(command.args).items() if name in command.unmasked}
-        self._deliver(True)
+        self._deliver(command)
 
     def finish(self, answer: Answer) -> None:
         self._deliver(answer)
@@ -114,12 +116,12 @@ class PythonTicket(Ticket):
         return read.answer
 
     def _deliver(self, message: object) -> None:
-        self._mail.put(message)
+        self._commands.put(message)
         if wake := self._wake:
             with contextlib.suppress(RuntimeError):  # the caller's loop has closed
                 wake()
 
-    # On the caller's.
+    # On the caller's thread.
 
     def run(self) -> Any:
         """Block until done. If a function turns out to be async, return a coroutine that does the rest."""
@@ -129,7 +131,7 @@ class PythonTicket(Ticket):
             step = next(steps)
             while True:
                 try:
-                    outcome = self._mail.get() if step is _WAIT else step()
+                    outcome = self._commands.get() if step is _WAIT else step()
                 except BaseException as error:
                     step = steps.throw(error)
                     continue
@@ -161,11 +163,11 @@ class PythonTicket(Ticket):
             done()
 
     async def _next_message(self) -> Any:
-        while self._mail.empty():
+        while self._commands.empty():
             woken, self._wake = _wakeable_event()
-            if self._mail.empty():
+            if self._commands.empty():
                 await woken.wait()
-        return self._mail.get()
+        return self._commands.get()
 
     def _steps(self) -> _Steps:
         """The whole call, written once for blocking and async callers alike."""
@@ -173,7 +175,7 @@ class PythonTicket(Ticket):
         thread.check_open()
         if run.tracing:
             self._trace = _current_trace()
-        thread.bring(run.submit, self, self.call, False, "", self.known_tools)
+        thread.send(run.submit, self, self.call, False, "", self.known_tools)
         try:
             if isinstance(verdict := (yield from self._await_governor()), Refused):
                 raise verdict
@@ -182,7 +184,7 @@ class PythonTicket(Ticket):
             thread.soon(lambda: run.post(Cancelled(self.id)))  # it may have no id yet
             raise
         finally:
-            self._over = True
+            self._ended = True
         value, failure, given = self._outcome
         if isinstance(returned, Refused):  # it outlasted its timeout or the run, and is on record as unknown
             returned = Answer.of(run.rules.mask(given.decoded(), self.seq))
@@ -206,7 +208,7 @@ class PythonTicket(Ticket):
         given = values.as_answer(value) if failure is None else values.as_failure(failure)
         self._outcome = _Outcome(value, failure, given)
         if self.call.hosted:
-            thread.bring(run.report, self, self.call, given)
+            thread.send(run.report, self, self.call, given)
         else:
             thread.soon(run.post, Answered(self.id, self.seq, self.call, given))
         return (yield from self._await_governor())
@@ -222,7 +224,7 @@ class PythonTicket(Ticket):
 
     @contextlib.contextmanager
     def _inside(self) -> Generator[None]:
-        token = _enclosing.set((*(ticket for ticket in _enclosing.get() if not ticket._over), self))
+        token = _enclosing.set((*(ticket for ticket in _enclosing.get() if not ticket._ended), self))
         try:
             yield
         finally:

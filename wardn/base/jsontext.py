@@ -5,6 +5,7 @@ standard library takes over for those texts alone.
 """
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,7 +27,7 @@ def loads(text: Text) -> Any:
         try:
             return _decode(text)
         except ValueError:
-            return json.loads(str(text, "utf-8", "replace"), parse_constant=_no_number, parse_float=_finite)
+            return json.loads(str(text, "utf-8", "replace"), parse_constant=_finite, parse_float=_finite)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
 
@@ -65,10 +66,6 @@ def strings(value: Any) -> Iterator[str]:
             stack.extend(item)
 
 
-def _no_number(_name: str) -> None:
-    return None
-
-
 def _finite(digits: str) -> float | None:
     number = float(digits)
-    return number if number - number == 0 else None
+    return number if math.isfinite(number) else None

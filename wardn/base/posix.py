@@ -24,7 +24,7 @@ kill -s KILL $(strays "$1") 0
 
 
 def heeded_stop_signals() -> list[signal.Signals]:
-    """Without the hang-up, if `nohup` asked for that."""
+    """The stop signals, less SIGHUP if the process was started with `nohup`."""
     return [each for each in STOP_SIGNALS if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
 
 

@@ -59,7 +59,7 @@ def holds_home(folder: AnyPath) -> bool:
 
 @contextlib.contextmanager
 def root_kept(root: Path) -> Iterator[None]:
-    """For the length of a session. If the repository is gone by its end, the folder stays a root for two weeks."""
+    """Mark a root during a session. If the session destroys its `.git`, the mark keeps it a root for two weeks."""
     mark = None
     if _is_working_tree(root):
         with contextlib.suppress(OSError, WardnError):  # the snapshots report a state folder that cannot be used

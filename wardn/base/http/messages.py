@@ -55,10 +55,10 @@ class Reader:
         self._message = Message()
         self._in_head = True
         self._head_size = 0
-        self._fruitless = 0  # bytes in whole feeds since a head, a part of a body or an end last came
+        self._without_progress = 0  # bytes in whole feeds since a head, a part of a body or an end last came
 
     def feed(self, data: bytes) -> None:
-        self._fruitless += len(data)
+        self._without_progress += len(data)
         while data and not self.fault:
             try:
                 self._parser.feed_data(data)
@@ -67,7 +67,7 @@ class Reader:
                 data = self._upgrade(data[upgrade.args[0] :])
             except httptools.HttpParserError as error:
                 self.fault = self.fault or Unreadable(str(error))
-        if self._fruitless > self._head_bytes:  # llhttp would collect a line without end
+        if self._without_progress > self._head_bytes:  # llhttp would collect a line without end
             self.fault = self.fault or self._too_long()
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -83,17 +83,17 @@ class Reader:
         self.fault = self._too_long() if too_long else self._finish_head(message)
         if self.fault:
             raise self.fault
-        self._in_head, self._head_size, self._fruitless = False, 0, 0
+        self._in_head, self._head_size, self._without_progress = False, 0, 0
         if message.status >= 200:  # an interim response says nothing that we need
             self.messages.append(message)
 
     def on_body(self, part: bytes) -> None:
         self._message.body += part
-        self._fruitless = 0
+        self._without_progress = 0
 
     def on_message_complete(self) -> None:
         self._message.complete = True
-        self._message, self._in_head, self._fruitless = Message(), True, 0
+        self._message, self._in_head, self._without_progress = Message(), True, 0
 
     def _finish_head(self, message: Message) -> Unreadable | None:
         """Add what only this kind of message has, and return what is wrong with it."""
