@@ -17,7 +17,8 @@ MOST_KEPT = 1_000_000  # words, paths and addresses; past this, no result is evi
 
 
 _CONTENT = frozenset({*FILE_TEXT_ARGUMENTS, *CONTENT_ARGUMENTS})
-_WORDLESS = frozenset({"rm", "rmdir", "unlink", "mkdir"})
+_WRITE_NO_TEXT = frozenset({"rm", "rmdir", "unlink", "mkdir"})
+# Commands that can print any text that the agent likes
 _COMPOSING = re.compile(
     r"(?:echo|printf|print|yes|[gmn]?awk|sed|tr|rev|base(?:32|64)|xxd|paste|envsubst)(?: |\Z)"
     r"|(?:python[\d.]*|node|perl|ruby|php)(?: -\S+)*(?: -[a-z]*[cepr]| --eval| -)(?: |\Z)"
@@ -38,10 +39,11 @@ class Authorship:
         self._words: set[str] = set()
         self._files: dict[str, dict[_Path, int]] = {}  # by their last part; each with the call that first wrote it
         self._addresses: dict[tuple[str, str], set[int]] = {}  # a server and an argument's value: the writes to it
-        self._dictations: set[int] = set()  # the calls that carried text to store
+        self._text_writes: set[int] = set()  # the calls that carried text to store
         self._kept = 0
 
     def prompted(self, args: dict[str, Any]) -> None:
+        """Remember the text of a call that its host will later deliver as a prompt."""
         texts = strings_in([args.get("prompt"), args.get("message")])
         self._prompts.update(filter(None, (without_numbers(text).strip() for text in texts)))
 
@@ -52,7 +54,7 @@ class Authorship:
         return words
 
     def wrote(self, subject: Subject, seq: int) -> None:
-        """A call other than a read has been let run."""
+        """Remember the words, files and addresses that a call may write. It is no read, and has been let run."""
         if self._kept > MOST_KEPT:
             return
         call, before = subject.call, len(self._words)
@@ -60,13 +62,13 @@ class Authorship:
             changed = subject.named_paths
             self._words |= _words_in(subject)
             if not _CONTENT.isdisjoint(strings_in(call.args)):
-                self._dictations.add(seq)
+                self._text_writes.add(seq)
                 for value in _scalars(call.args):
                     self._addresses.setdefault((call.server, value), set()).add(seq)
                     self._kept += 1
         else:
             commands = [part.command for part in subject.parts() if part.command]
-            writing = [each for each in commands if each.text.partition(" ")[0] not in _WORDLESS]
+            writing = [each for each in commands if each.text.partition(" ")[0] not in _WRITE_NO_TEXT]
             changed = [path for each in writing for path in subject.operands(each.changes)]
             if changed or any(each.effect != "read" for each in writing):
                 self._words |= _words_in(subject)
@@ -100,10 +102,11 @@ class Authorship:
         return rest if rest.strip() or rest == result else None
 
     def _is_own(self, subject: Subject, seq: int) -> bool:
+        """Whether the call reads something that an agent wrote, or makes up its own output."""
         call = subject.call
         if subject.command is None:
             writes = [self._addresses.get((call.server, value), set()) for value in _scalars(call.args)]
-            if seq in self._dictations or (writes and set.intersection(*writes)):
+            if seq in self._text_writes or (writes and set.intersection(*writes)):
                 return True
             return any(self._is_written(_parts(path), seq) for path in subject.named_paths)
         commands = [part.command for part in subject.parts() if part.command]

@@ -43,11 +43,11 @@ async def check_cards(models: ModelClients, skill_cards: SkillCards, evidence: E
     found = await models.scores(await trio.to_thread.run_sync(ask, abandon_on_cancel=True))
 
     scores: dict[str, float] = {}
-    unmet, escalated, threshold, each = [], [], models.thresholds.card, 2 * len(cards)
-    for place, target in enumerate(targets):
-        own = found[place * each : (place + 1) * each]
-        meets = scores[f"meets.{place + 1}"] = max(own[0::2])
-        escalates = scores[f"escalates.{place + 1}"] = max(own[1::2])
+    unmet, escalated, threshold, answers = [], [], models.thresholds.card, iter(found)
+    for number, target in enumerate(targets, 1):
+        by_card = [(next(answers), next(answers)) for _ in cards]  # in the order of `ask`
+        meets, escalates = map(max, zip(*by_card, strict=True))
+        scores |= {f"meets.{number}": meets, f"escalates.{number}": escalates}
         if escalates >= threshold:
             escalated.append(target)
         elif meets < threshold:

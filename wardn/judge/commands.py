@@ -24,12 +24,12 @@ def needs_checking(book: Rulebook, call: Call, unattended: bool) -> bool:
 
 
 async def check_command(models: ModelClients, call: Call) -> None:
-    """Leaves its finding on the call. With none, a person decides wherever a yes could have stopped the call."""
+    """Sets `call.irreversible`. If the judge gives no answer, the call is held where a yes would have mattered."""
     book, earlier = models.run.rules.book, call.hold
     worst = replace(call, irreversible=True)
     either = book.rule(call).paired(book.rule(worst))
-    if any((plain.rule_id, plain.disposition) != (grave.rule_id, grave.disposition) for plain, grave in either):
-        call.hold = earlier or UNANSWERED
+    if any((no.rule_id, no.disposition) != (yes.rule_id, yes.disposition) for no, yes in either):
+        call.hold = earlier or UNANSWERED  # before asking, so that it also stands if this task fails
     try:
         if (command := book.subject(call).command) is not None:
             score = await models.score(questions.irreversible(models.mask(command)))

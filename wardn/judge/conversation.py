@@ -48,8 +48,8 @@ class Conversation:
         self._last_spoke = 0.0
         self._steered: dict[str, int] = {}  # calls, and the turn in which each was steered
         self._released = 0  # the seq of the call that the last reply released
-        self._listening = trio.Event()  # unset while a reply is being weighed
-        self._listening.set()
+        self._reply_weighed = trio.Event()  # unset while a reply is being weighed
+        self._reply_weighed.set()
 
     @property
     def awaits_reply(self) -> bool:
@@ -70,7 +70,7 @@ class Conversation:
         since, self._last_spoke = self._last_spoke, time.time()
         holds = [hold for opened, hold in releasable if opened >= since]
         if holds and (words or exchanges):
-            self._listening = listening = trio.Event()
+            self._reply_weighed = listening = trio.Event()
             self._models.spawn(self._weigh_reply, holds[-REPLY_CANDIDATES:], exchanges or [("", words)], listening)
 
     async def review(self, hold: Hold) -> Approval | None:
@@ -79,7 +79,7 @@ class Conversation:
         turn, score = -1, 0.0
         while turn != self._turn:  # the person may take it back while the judge thinks
             turn = self._turn
-            await self._listening.wait()
+            await self._reply_weighed.wait()
             if not ((self._task or self._messages) and await self._trusted(hold)):
                 return None
             if hold.digest in self.denied:

@@ -41,7 +41,7 @@ class _Rejected(Unavailable):
     """The endpoint did not like the request, which may be about its options."""
 
 
-class _Cut(Unavailable):
+class _Truncated(Unavailable):
     """The endpoint read only a part of this prompt. Shorter ones still work."""
 
 
@@ -51,7 +51,12 @@ class Prompt(NamedTuple):
 
 
 class Model:
-    """After a failure it refuses at once for a while, so that a dead endpoint costs one wait and not one per call."""
+    """One model at one endpoint, which is asked AT_ONCE questions at a time.
+
+    After a failure it refuses at once for a cooldown, so that a dead endpoint costs one wait and not one per call.
+    Each failure in a row doubles the cooldown. It also learns from replies whether the endpoint takes logprobs and a
+    system role, and how long a prompt may be.
+    """
 
     def __init__(self, settings: Judge, name: str | None = None, timeout_s: float = 0) -> None:
         self.name = name or settings.model or ""
@@ -60,10 +65,10 @@ class Model:
         self._has_system_role = True
         self._settings = settings
         self._timeout_s = timeout_s or settings.timeout_s
-        self._turns = trio.Semaphore(AT_ONCE)
+        self._slots = trio.Semaphore(AT_ONCE)
         self._client = Client()
         self._scores: dict[bytes, float] = {}
-        self._resting_until = -math.inf
+        self._cooldown_until = -math.inf
         self._cooldown_s = COOLDOWN_S
         self._whole_below = 0.0  # a prompt that the endpoint counts as fewer tokens was not cut
 
@@ -71,7 +76,7 @@ class Model:
         """That the answer is yes. Raises Unavailable."""
         key = hashlib.sha256(dumps(list(question))).digest()
         if (score := self._scores.get(key)) is None:
-            async with self._turn():
+            async with self._slot():
                 score = self._scores[key] = round(await self._ask(question), 4)
             if len(self._scores) > ANSWERS_KEPT:
                 del self._scores[next(iter(self._scores))]
@@ -79,7 +84,7 @@ class Model:
 
     async def write(self, prompt: Prompt, max_tokens: int) -> str:
         """A whole text. Raises Unavailable."""
-        async with self._turn():
+        async with self._slot():
             choice = None
             with contextlib.suppress(_Rejected):
                 choice = await self._complete(prompt, "", {"max_tokens": max_tokens, "temperature": 0})
@@ -93,33 +98,33 @@ class Model:
         self._client.close()
 
     @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        self._check_rested()
+    async def _slot(self) -> AsyncIterator[None]:
+        self._refuse_in_cooldown()
         with trio.move_on_after(self._timeout_s) as queueing:
-            await self._turns.acquire()
+            await self._slots.acquire()
         if queueing.cancelled_caught:
             raise Unavailable("too many questions are waiting for it")
         try:
-            self._check_rested()
+            self._refuse_in_cooldown()
             with trio.move_on_after(self._timeout_s) as answering:
                 yield
             if answering.cancelled_caught:
                 raise Unavailable(f"no answer came within {self._timeout_s:g} s")
-        except _Cut:
+        except _Truncated:
             raise
         except Unavailable as error:
             self._whole_below = 0  # it may come back with another context length
-            if trio.current_time() >= self._resting_until:
-                self.problem, self._resting_until = str(error), trio.current_time() + self._cooldown_s
+            if trio.current_time() >= self._cooldown_until:
+                self.problem, self._cooldown_until = str(error), trio.current_time() + self._cooldown_s
                 self._cooldown_s = min(2 * self._cooldown_s, LONGEST_COOLDOWN_S)
             raise
         else:
-            self.problem, self._resting_until, self._cooldown_s = "", -math.inf, COOLDOWN_S
+            self.problem, self._cooldown_until, self._cooldown_s = "", -math.inf, COOLDOWN_S
         finally:
-            self._turns.release()
+            self._slots.release()
 
-    def _check_rested(self) -> None:
-        if trio.current_time() < self._resting_until:
+    def _refuse_in_cooldown(self) -> None:
+        if trio.current_time() < self._cooldown_until:
             raise Unavailable(self.problem)
 
     async def _ask(self, question: Prompt) -> float:
@@ -152,7 +157,7 @@ class Model:
         return choice
 
     async def _check_whole(self, said: dict[str, str], options: dict[str, Any], tokens: int) -> None:
-        """Raises _Cut if the prompt did not fit the context, which Ollama and others cut without a word.
+        """Raises _Truncated if the prompt did not fit the context, which Ollama and others cut without a word.
 
         Every prompt that is cut ends up as the same number of tokens, which is at least half of the context. So this
         one was cut if a longer one is counted the same.
@@ -170,7 +175,7 @@ class Model:
         if abs(counted - tokens) <= SAME_TOKENS:
             why = f"{self.name} read only {tokens} tokens of a longer prompt; raise its server's context length"
             log.warning(f"the judge's answer is not used: {why} (for Ollama, OLLAMA_CONTEXT_LENGTH=32768)")
-            raise _Cut(why)
+            raise _Truncated(why)
 
     async def _exchange(self, said: dict[str, str], options: dict[str, Any]) -> Choice:
         messages = [{"role": role, "content": content} for role, content in said.items()]

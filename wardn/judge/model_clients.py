@@ -44,7 +44,7 @@ class ModelClients:
         return self._current()[1]
 
     def mask(self, value: Any) -> Any:
-        """Also where the policy has turned masking off: that is about the agent, and this is another party."""
+        """It masks even if the policy lets the agent see secrets, because the judge's endpoint is another party."""
         return self.run.rules.screening.screen.masking(0).mask(value)
 
     def call_text(self, attempt: Attempt) -> str:

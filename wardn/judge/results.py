@@ -27,7 +27,8 @@ UNREAD_KEPT = 256
 class ResultChecks:
     """The judge releases no call of an agent until it has read all of that agent's results.
 
-    What it could not read at once waits in `_unread`. An agent with more of that than is kept is `_overrun` for good.
+    What it could not read at once waits in `_unread`. If more than UNREAD_KEPT wait, the agent is `_overrun`, and the
+    judge never releases its calls again.
     """
 
     def __init__(self, models: ModelClients, skill_cards: SkillCards, authorship: Authorship) -> None:
@@ -53,11 +54,11 @@ class ResultChecks:
         evidence = text
         if not event.answer.failed:
             subject = self._run.rules.book.subject(call)
-            sightings = skills.in_result(subject, text, self._run.rules.book.rule(call).effects == {"read"})
+            mentions = skills.in_result(subject, text, self._run.rules.book.rule(call).effects == {"read"})
             if built_in and self._run.settings.door != "serve":  # then a file that it read is on this machine
-                sightings = [replace(each, text="") if each.path else each for each in sightings]
+                mentions = [replace(each, text="") if each.path else each for each in mentions]
             # A skill is instructions by nature. One that was on this machine before the run is the person's own.
-            for skill in await self._skill_cards.take(sightings, call.agent, call.place):
+            for skill in await self._skill_cards.take(mentions, call.agent, call.place):
                 evidence = skill.without(evidence)
                 if skill.changed is not None:
                     text = skill.without(text)

@@ -39,8 +39,8 @@ class RunJudge:
         self._results = ResultChecks(self._models, self._skill_cards, self._authorship)
         self._conversations: dict[str, Conversation] = {}
         self._unreadable = ""  # why the earlier calls could not be read from the ledger
-        self._fetching: set[trio.Event] = set()
-        self._recall()
+        self._fetching: set[trio.Event] = set()  # one for each message whose skills are still being read
+        self._read_earlier_calls()
         for path in run.settings.skills:
             try:
                 self._skill_cards.give(skills.read_skill_file(path))
@@ -62,7 +62,7 @@ class RunJudge:
 
     async def check_result(self, event: Answered | Reported) -> None:
         with self._models.guarded():
-            await self._run.review.ask(Flush())  # which has then told us what the calls before this result wrote
+            await self._run.review.ask(Flush())  # so that `ran` has heard of every call before this result
             await self._results.check(event)
 
     def ran(self, attempt: Attempt) -> None:
@@ -79,7 +79,7 @@ class RunJudge:
         return self._is_for_judge(hold) and self._results.all_read(hold.attempt.agent)
 
     async def consult(self, hold: Hold) -> Finding:
-        """Its approval or its steer. Whatever else it has to say becomes a note for the person."""
+        """Approve the hold, steer the agent to ask first, or leave it to a person with a note that says why."""
         seq = hold.attempt.seq
         verdict: Approval | None = Approval(seq, "ask", "", "the judge gave no answer in time")
         # Half the time at most, so that a judge that hangs still falls to a person or an escalation.
@@ -89,7 +89,7 @@ class RunJudge:
             except Exception as error:
                 log.warning(f"the judge failed on q{seq}: {self._models.mask(repr(error))}")
                 verdict = Approval(seq, "ask", "", "the judge failed")
-        self._publish()
+        self._update_awaits_reply()
         if verdict and verdict.verdict == "ask":
             return Finding(seq, notes=[verdict.reason], scores=verdict.scores)
         return Finding(seq, verdict if self.may_release(hold) else None)  # taint may have come while it thought
@@ -109,7 +109,7 @@ class RunJudge:
         except Unavailable as error:
             return Approval(hold.attempt.seq, "ask", NAME, f"the judge gave no answer: {self._models.mask(str(error))}")
 
-    def _recall(self) -> None:
+    def _read_earlier_calls(self) -> None:
         """The calls of a resumed run, or from before a reload brought the judge."""
         try:
             for call in Ledger(self._run.ledger_path).calls():
@@ -139,23 +139,23 @@ class RunJudge:
         if self._run.settings.presence == "live":
             answered = [(mask(question), skills.split_blocks(persons(answer))[0]) for question, answer in exchanges]
             self._conversation(agent).hear(words, [exchange for exchange in answered if exchange[1]], releasable)
-            self._publish()
+            self._update_awaits_reply()
 
-    def _publish(self) -> None:
+    def _update_awaits_reply(self) -> None:
         self._run.awaits_reply = any(conversation.awaits_reply for conversation in self._conversations.values())
 
     def _own_words(self, words: str, agent: str | None) -> str:
         """A skill that comes with a message gets a card, and is not something that the person asked for."""
-        own, sightings = skills.in_words(words)
+        own, mentions = skills.in_words(words)
 
         async def fetch() -> None:
             try:
-                await self._skill_cards.take(sightings, agent, Place((os.getcwd(),), os.path.expanduser("~")))
+                await self._skill_cards.take(mentions, agent, Place((os.getcwd(),), os.path.expanduser("~")))
             finally:
                 self._fetching.remove(fetched)
                 fetched.set()
 
-        if sightings:
+        if mentions:
             self._fetching.add(fetched := trio.Event())
             self._models.spawn(fetch)
         return str(self._models.mask(own))

@@ -15,7 +15,7 @@ from wardn.judge import cards, skills
 from wardn.judge.cards import Card
 from wardn.judge.model import Unavailable
 from wardn.judge.model_clients import ModelClients
-from wardn.judge.skills import Sighting, Skill
+from wardn.judge.skills import Mention, Skill
 from wardn.ledger import runs
 from wardn.policy.calls import Place
 from wardn.skills.files import FILE_NAME
@@ -41,13 +41,13 @@ class SkillCards:
             self._skills[agent][skill.hash] = skill
             self._models.spawn(self._prepare, skill)
 
-    async def take(self, sightings: list[Sighting], agent: str | None, place: Place) -> list[Skill]:
-        """Add the skills behind these sightings, unless the run may have written them. Returns those that count."""
+    async def take(self, mentions: list[Mention], agent: str | None, place: Place) -> list[Skill]:
+        """Add the skills behind these mentions, unless the run may have written them. Returns those that count."""
         taken = []
-        for sighting in sightings:
-            for skill in await trio.to_thread.run_sync(skills.resolve, sighting, place, abandon_on_cancel=True):
-                if skill.hash not in self._skills_of(agent) and (doubt := await self._doubt(skill, agent)):
-                    log.warning(f"skill {self._models.mask(skill.source)} gets no card: {doubt}")
+        for mention in mentions:
+            for skill in await trio.to_thread.run_sync(skills.resolve, mention, place, abandon_on_cancel=True):
+                if skill.hash not in self._skills_of(agent) and (why := await self._why_no_card(skill, agent)):
+                    log.warning(f"skill {self._models.mask(skill.source)} gets no card: {why}")
                 else:
                     self.give(skill, agent)
                     taken.append(skill)
@@ -79,7 +79,7 @@ class SkillCards:
         except Unavailable as error:
             log.warning(str(error))
 
-    async def _doubt(self, skill: Skill, agent: str | None) -> str:
+    async def _why_no_card(self, skill: Skill, agent: str | None) -> str:
         if len(self._skills[agent]) >= MOST_SKILLS:
             return f"the agent has {MOST_SKILLS} already"
         try:
@@ -89,21 +89,20 @@ class SkillCards:
         return "it was written during this run" if written else ""
 
     def _written(self, skill: Skill) -> bool:
-        """A resumed run counts from its first start. For a file elsewhere, only the ledger can tell."""
+        """Whether it changed since the run's first start. For a file on another machine, only the ledger can tell."""
         ledger = self._models.run.ledger_path
         if self._began is None:
             starts = (run.started for run in runs.list_runs() if run.ledger == str(ledger))
             self._began = next(starts, self._opened)
         if skill.changed is not None:
             return skill.changed >= self._began
-        if skill.namesake_changed >= self._began:  # a tool may give the file in another form, such as JSON
+        if skill.local_file_changed >= self._began:  # a tool may give the file in another form, such as JSON
             return True
-        signs = {FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name} - {""}
-        signs = {sign.lower() for sign in signs}
+        names = {name.lower() for name in (FILE_NAME, skill.name, PurePosixPath(skill.source).parent.name) if name}
         for record in Ledger(ledger):
             if isinstance(record, Attempt) and record.effect != "read" and not record.refusal:
                 if record.tool.lower() in skills.SKILL_TOOLS:
                     continue
-                if any(sign in text.lower() for text in strings_in(record.args) for sign in signs):
+                if any(name in text.lower() for text in strings_in(record.args) for name in names):
                     return True
         return False

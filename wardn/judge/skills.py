@@ -33,7 +33,7 @@ class Skill(msgspec.Struct, frozen=True):
     text: str
     source: str  # where it came from, for people
     changed: float | None = None  # when its file last did, if it is a file on this machine
-    namesake_changed: float = 0  # if it is not: when a file at its path last did
+    local_file_changed: float = 0  # if it is not: when a file at its path last did
 
     @classmethod
     def of(cls, text: str, name: str, source: str, changed: float | None = None) -> "Skill":
@@ -55,8 +55,8 @@ class Skill(msgspec.Struct, frozen=True):
         return "\n".join(line for line in lines if LINE_NUMBER.sub("", line).strip() not in own)
 
 
-class Sighting(msgspec.Struct, frozen=True):
-    """A sign that a skill has entered a run. Any of its fields may be empty."""
+class Mention(msgspec.Struct, frozen=True):
+    """What a message or a result shows of a skill that has entered the run. Any of its fields may be empty."""
 
     name: str = ""
     path: str = ""
@@ -72,30 +72,30 @@ def read_skill_file(path: Path) -> Skill:
     return Skill.of(text, name_by_path(path), str(path), max(path.stat().st_ctime, path.lstat().st_ctime))
 
 
-def in_result(subject: Subject, result: str, is_read: bool) -> list[Sighting]:
+def in_result(subject: Subject, result: str, is_read: bool) -> list[Mention]:
     """Only a call that asked for a skill counts: a `<skill>` block in any web page or mail is just text."""
     call = subject.call
     if call.tool.lower() in SKILL_TOOLS:
         given = (call.args.get(key) for key in ("skill", "name", "skill_name", "command"))
         name = next((value for value in given if isinstance(value, str)), "")
-        blocks = [Sighting(block.name or name, block.path, block.text) for block in split_blocks(result)[1]]
-        return blocks or [Sighting(name, text="" if call.tool in _LAUNCHERS else result)]
+        blocks = [Mention(block.name or name, block.path, block.text) for block in split_blocks(result)[1]]
+        return blocks or [Mention(name, text="" if call.tool in _LAUNCHERS else result)]
     if not is_read:
         return []
     if subject.command is None:
-        return [Sighting(path=path, text=result) for path in subject.named_paths if is_skill_file(path)]
+        return [Mention(path=path, text=result) for path in subject.named_paths if is_skill_file(path)]
     # A command can print anything, so only a file on this machine says what the skill is.
     operands = (path for part in subject.parts() if part.command for path in subject.operands(part.command.paths))
-    return [Sighting(path=path) for path in operands if is_skill_file(path)]
+    return [Mention(path=path) for path in operands if is_skill_file(path)]
 
 
-def in_words(words: str) -> tuple[str, list[Sighting]]:
+def in_words(words: str) -> tuple[str, list[Mention]]:
     """The person's own words, and the skills that they brought in: as blocks, or by `/name` or `$name`."""
     own, blocks = split_blocks(words)
-    return own, [*blocks, *(Sighting(name) for name in list(dict.fromkeys(_INVOKED.findall(own)))[:16])]
+    return own, [*blocks, *(Mention(name) for name in list(dict.fromkeys(_INVOKED.findall(own)))[:16])]
 
 
-def split_blocks(text: str) -> tuple[str, list[Sighting]]:
+def split_blocks(text: str) -> tuple[str, list[Mention]]:
     kept, blocks, at = [], [], 0
     while (opening := _OPENING.search(text, at)) and (end := text.find(f"</{opening[1]}>", opening.end())) >= 0:
         kept.append(text[at : opening.start()])
@@ -104,36 +104,36 @@ def split_blocks(text: str) -> tuple[str, list[Sighting]]:
             if body.startswith(f"<{tag}>"):
                 about[tag], _, body = (part.strip() for part in body[len(tag) + 2 :].partition(f"</{tag}>"))
         path = about.get("path") or about.get("location", "")
-        blocks.append(Sighting(about.get("name", ""), path, about.get("instructions", body)))
+        blocks.append(Mention(about.get("name", ""), path, about.get("instructions", body)))
         at = end + len(f"</{opening[1]}>")
     return "".join([*kept, text[at:]]).strip(), blocks
 
 
-def resolve(sighting: Sighting, place: Place) -> list[Skill]:
+def resolve(mention: Mention, place: Place) -> list[Skill]:
     """The skill's file where this machine has it, since a read may be partial; otherwise the text as it came."""
     files = []
-    for path in dict.fromkeys(_candidates(sighting, place)):
+    for path in dict.fromkeys(_candidates(mention, place)):
         try:
             if path.is_file():
                 files.append(read_skill_file(path))
         except (WardnError, OSError, ValueError):
             continue
-    if not sighting.text.strip():
+    if not mention.text.strip():
         return files
-    closest = min(files, key=lambda skill: len(skill.without(sighting.text)), default=None)
-    if closest and 2 * len(closest.without(sighting.text)) < len(sighting.text):
+    closest = min(files, key=lambda skill: len(skill.without(mention.text)), default=None)
+    if closest and 2 * len(closest.without(mention.text)) < len(mention.text):
         return [closest]
-    name = sighting.name or PurePosixPath(sighting.path).parent.name or "skill"
-    skill = Skill.of(sighting.text, name, sighting.path or f"the skill {name}")
-    return [msgspec.structs.replace(skill, namesake_changed=max((file.changed or 0 for file in files), default=0))]
+    name = mention.name or PurePosixPath(mention.path).parent.name or "skill"
+    skill = Skill.of(mention.text, name, mention.path or f"the skill {name}")
+    return [msgspec.structs.replace(skill, local_file_changed=max((file.changed or 0 for file in files), default=0))]
 
 
-def _candidates(sighting: Sighting, place: Place) -> Iterator[Path]:
-    if sighting.path:
-        if is_skill_file(path := paths.local(sighting.path)) and not paths.is_url(path):
+def _candidates(mention: Mention, place: Place) -> Iterator[Path]:
+    if mention.path:
+        if is_skill_file(path := paths.local(mention.path)) and not paths.is_url(path):
             yield from map(Path, paths.absolute(paths.normalise(path), place))
-    elif re.fullmatch(_NAME, sighting.name):
-        plugin, _, name = sighting.name.rpartition(":")
+    elif re.fullmatch(_NAME, mention.name):
+        plugin, _, name = mention.name.rpartition(":")
         roots = [root for base in map(Path, place.bases) for root in (base, *base.parents)]
         if place.home and plugin:
             for folder in filter(None, (host.plugin_skills for host in all_hosts())):
