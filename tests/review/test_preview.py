@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from wardn.audit.diff import alignment
 from wardn.base.jsontext import dumps
-from wardn.review import line_matching, preview
+from wardn.review import preview
 from wardn.review.items import brief, summary
 from wardn.review.protocol import Item
 
@@ -25,7 +26,7 @@ def patched(before, diff):
 
 @pytest.mark.parametrize("most", [1, 1000])
 def test_a_diff_turns_the_old_text_into_the_new(monkeypatch, most):
-    monkeypatch.setattr(line_matching, "MOST_EDITS", most)
+    monkeypatch.setattr(alignment, "MAX_EDITS", most)
     chance = random.Random(7)
     for _ in range(500):
         old = [f"{chance.randrange(6)}\n" for _ in range(chance.randrange(40))]

@@ -1,4 +1,4 @@
-"""The serving side of the protocol, over any transport: what is on show, and one conversation per reviewer."""
+"""The serving side of the protocol, over any transport: what reviewers see, and one connection to each."""
 
 import time
 from abc import ABC, abstractmethod
@@ -10,18 +10,7 @@ import trio
 
 from wardn.base.errors import WardnError
 from wardn.review import protocol
-from wardn.review.protocol import (
-    FEED_LENGTH,
-    About,
-    Entry,
-    Item,
-    QueueRequest,
-    Receive,
-    Reply,
-    Send,
-    Update,
-    encode,
-)
+from wardn.review.protocol import About, Entry, Item, QueueRequest, Receive, Reply, Send, Update, encode
 
 BACKLOG = 2000  # updates that a reviewer may fall behind before a new snapshot replaces them
 REQUESTS_AT_ONCE = 16
@@ -39,7 +28,7 @@ class Board(ABC):
         self.key = key
         self.about = about
         self.items: dict[str, Item] = {}
-        self.feed: deque[Entry] = deque(maxlen=FEED_LENGTH)
+        self.feed: deque[Entry] = deque(maxlen=protocol.FEED_LENGTH)
         self.last_decision = 0  # the newest of the store's decisions that is in the feed
         self.refreshing = trio.Lock()  # so that an older reading of the store never replaces a newer one
         self.revert: Callable[[protocol.Revert], Awaitable[Reply]] = _cannot_revert
@@ -61,7 +50,7 @@ class Board(ABC):
         if self.items.pop(item_id, None):
             self._publish(protocol.Removed(item_id, run=self.key))
 
-    def tell(self, entry: Entry) -> None:
+    def add_to_feed(self, entry: Entry) -> None:
         self.feed.append(entry)
         self._publish(protocol.Fed(entry, run=self.key))
 
@@ -149,7 +138,7 @@ class _Outbox:
     async def flush(self, reply: Reply | None = None) -> None:
         """A reply goes last, so that it follows the changes that its request made."""
         async with self._turn:
-            for _ in range(len(self._texts)):
+            for _ in range(len(self._texts)):  # not those that come meanwhile, or a busy run would delay the reply
                 if self._texts:
                     await self._send(self._texts.popleft())
             if self._needs_snapshot or trio.current_time() >= self._status_due:

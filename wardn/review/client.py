@@ -88,8 +88,9 @@ class Hub:
         problems = []
         while waiting:
             update = await self._updates.receive()
-            reached = isinstance(update, Gone) and self._scope.connect and not update.problem
-            if isinstance(update, Snapshot | Gone) and update.run not in snapshots and not reached:
+            if isinstance(update, Gone) and self._scope.connect and not update.problem:
+                continue  # `_relay` sends this for a remote run's address, just before the snapshot under its real key
+            if isinstance(update, Snapshot | Gone) and update.run not in snapshots:
                 waiting -= 1
                 if isinstance(update, Snapshot):
                     snapshots[update.run] = update
@@ -135,12 +136,13 @@ class Hub:
         self._join_store()
 
     def _join_store(self) -> bool:
+        """Serve this machine's escalations to ourselves, as if they were one more run. Returns whether it did."""
         if self._scope.connect:
             return False
-        ask, asked = trio.open_memory_channel[str](64)
-        tell, told = trio.open_memory_channel[str](0)
-        self._nursery.start_soon(escalations.Escalations().converse, tell.send, asked.receive)
-        self._nursery.start_soon(self._relay, escalations.KEY, ask.send, told.receive, trio.CancelScope())
+        requests_in, requests = trio.open_memory_channel[str](64)
+        updates_in, updates = trio.open_memory_channel[str](0)
+        self._nursery.start_soon(escalations.Escalations().converse, updates_in.send, requests.receive)
+        self._nursery.start_soon(self._relay, escalations.KEY, requests_in.send, updates.receive, trio.CancelScope())
         return True
 
     async def _join(self, run: LiveRun) -> None:
@@ -174,7 +176,7 @@ class Hub:
     async def _relay(self, key: str, send: Send, receive: Receive, timeout: trio.CancelScope) -> None:
         """Pass on one run's updates. A remote run has its address for a `key`, until its snapshot names it."""
         # Local escalations come from the store, so those that a local run shows would come twice.
-        doubled = not self._scope.connect and key != escalations.KEY
+        skip_escalations = not self._scope.connect and key != escalations.KEY
         named = key
         try:
             while (text := await receive()) is not None:
@@ -185,9 +187,9 @@ class Hub:
                     self._senders[named] = send
                     if named != key:
                         await self._updates_in.send(Gone(run=key))  # ends any problem that was filed under the address
-                    if doubled:
+                    if skip_escalations:
                         update.items = [item for item in update.items if not escalations.is_escalation(item.id)]
-                elif doubled and isinstance(update, Changed) and escalations.is_escalation(update.item.id):
+                elif skip_escalations and isinstance(update, Changed) and escalations.is_escalation(update.item.id):
                     continue
                 await self._updates_in.send(update)
         finally:

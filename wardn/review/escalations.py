@@ -18,7 +18,7 @@ def is_escalation(item_id: str) -> bool:
 
 
 def runs_among(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
-    """Without that of the escalations, which is no run's."""
+    """Leaves out the snapshot of the escalations, which comes from the store and not from a run."""
     return [shot for shot in snapshots if shot.run != KEY]
 
 
@@ -42,7 +42,7 @@ async def refresh(board: Board, job: str | None) -> dict[str, Any]:
             standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
             for number, entry in await trio.to_thread.run_sync(store.decisions, job, board.last_decision):
                 board.last_decision = number
-                board.tell(entry)
+                board.add_to_feed(entry)
     except WardnError as error:
         return {"problem": str(error)}
     for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in standing]:
@@ -54,6 +54,7 @@ async def refresh(board: Board, job: str | None) -> dict[str, Any]:
 
 
 async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str | None) -> Reply:
+    """Carry out a request about an escalation. With a `job`, it must be one of that job's."""
     item = await trio.to_thread.run_sync(store.whole, request.id)
     if job not in (None, item.job):
         raise WardnError(f"{item.id} belongs to another job")

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from wardn.base.jsontext import dumps
-from wardn.base.terminal import printable
-from wardn.review.items import cautions, full_name
+from wardn.base.terminal import clipped, printable
+from wardn.review.items import as_text, cautions, full_name
 from wardn.review.protocol import Entry, Item, Preview
 
 HEALTHY = "up"
@@ -20,9 +20,8 @@ PREVIEW_TITLES = {
 
 def listed(item: Item, run: str = "") -> str:
     """The line of `wardn review list`. What follows the reason is in brackets."""
-    line = f"{item.id}  {item.tool}  {dumps(item.args).decode()}  rule={item.rule}" + (
-        item.reason and f"  — {item.reason}"
-    )
+    reason = f"  — {item.reason}" if item.reason else ""
+    line = f"{item.id}  {item.tool}  {dumps(item.args).decode()}  rule={item.rule}{reason}"
     marks = [
         state(item),
         item.agent and f"agent {item.agent}",
@@ -65,8 +64,9 @@ def value_lines(value: Any) -> list[str]:
 
 
 def diff_lines(preview: Preview) -> list[str]:
-    quiet = "(no change)" if preview.kind == "change" else ""
-    found = [*filter(None, [preview.problem]), *preview.lines] or filter(None, [quiet])
+    found = [preview.problem, *preview.lines] if preview.problem else preview.lines
+    if not found and preview.kind == "change":
+        return ["(no change)"]
     return [printable(line.replace("\t", "    ")) for line in found]
 
 
@@ -80,6 +80,15 @@ def shown(item: Item, preview: Preview | None) -> list[str]:
     if preview:
         lines += ["", f"{PREVIEW_TITLES[preview.kind]}:", *(f"  {line}" for line in diff_lines(preview))]
     return lines
+
+
+def question(run: str, item: Item) -> str:
+    """The hold as a yes-or-no question, for the client's own prompt."""
+    lines = [f"Allow {full_name(item)}?", f"Held by rule {item.rule}{': ' if item.reason else ''}{item.reason}"]
+    lines += [f"{name}: {as_text(value)}" for name, value in item.args.items()]
+    if item.cut:
+        lines.append(f"Long arguments are cut here. See them whole: wardn review show {item.id} --run {run}")
+    return "\n".join(clipped(line, 4000) for line in [*lines, *cautions(item)])
 
 
 def allowance(entry: dict[str, Any]) -> str:
@@ -101,7 +110,7 @@ def credit(by: str, via: str, reason: str) -> str:
     return (f" by {by}" if by else "") + how + (f": {reason}" if reason and via != "escalation" else "")
 
 
-def fed(entry: Entry) -> str:
+def feed_line(entry: Entry) -> str:
     what = " ".join(filter(None, (entry.id, entry.tool, entry.summary)))
     outcome = entry.outcome + credit(entry.by, entry.via, entry.reason)
     return printable(f"{time.strftime('%H:%M:%S', time.localtime(entry.at))}  {outcome}  {what}".rstrip())

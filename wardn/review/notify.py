@@ -12,7 +12,7 @@ import trio
 from wardn.base import log, posix
 from wardn.base.jsontext import dumps, loads
 from wardn.base.terminal import clipped
-from wardn.review.items import as_text, cautions, full_name
+from wardn.review.items import full_name
 from wardn.review.protocol import About, Item
 
 TIMEOUT_S = 30
@@ -38,15 +38,6 @@ def event(run: str, about: About, item: Item) -> bytes:
             "approve": f"wardn review approve {item.id}{choose} --by NAME",
         }
     )
-
-
-def question(run: str, item: Item) -> str:
-    """The hold as a yes-or-no question, for the client's own prompt."""
-    lines = [f"Allow {full_name(item)}?", f"Held by rule {item.rule}{': ' if item.reason else ''}{item.reason}"]
-    lines += [f"{name}: {as_text(value)}" for name, value in item.args.items()]
-    if item.cut:
-        lines.append(f"Long arguments are cut here. See them whole: wardn review show {item.id} --run {run}")
-    return "\n".join(clipped(line, 4000) for line in [*lines, *cautions(item)])
 
 
 class Notifiers:

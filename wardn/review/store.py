@@ -1,5 +1,8 @@
 """Escalations, grants and the hold log, kept between runs in one SQLite file that processes share.
 
+An escalation starts as "escalated". A reviewer makes it "denied" or "granted", or the judge "cleared". A grant ends as
+"used" or "revoked".
+
 Every function blocks, so actors call them in a thread. All text in the file is masked.
 """
 
@@ -41,6 +44,14 @@ CREATE TABLE IF NOT EXISTS decisions (
 CREATE TABLE IF NOT EXISTS proofs (n INTEGER PRIMARY KEY, proved INTEGER);
 PRAGMA user_version = 3;
 """
+_STATES = {
+    "escalated": "has not been approved",
+    "granted": "was already approved by {}",
+    "used": "was already approved by {}, and its call has run",
+    "cleared": "was already cleared by the {}, and its call has run",
+    "denied": "was already denied by {}",
+    "revoked": "was already revoked by {}",
+}
 
 
 class Row(msgspec.Struct, kw_only=True):
@@ -161,16 +172,6 @@ def decisions(job: str | None, after: int) -> list[tuple[int, Entry]]:
     return [(number, msgspec.convert(loads(text), Entry)) for number, text in reversed(newest)]
 
 
-_STATES = {
-    "escalated": "has not been approved",
-    "granted": "was already approved by {}",
-    "used": "was already approved by {}, and its call has run",
-    "cleared": "was already cleared by the {}, and its call has run",
-    "denied": "was already denied by {}",
-    "revoked": "was already revoked by {}",
-}
-
-
 def standing(job: str | None = None) -> list[Item]:
     """Escalations that wait and grants that are unused: of one job, or of all."""
     if not (shared or exists()):
@@ -241,6 +242,7 @@ def _item(n: int, state: str, reviewer: str, times: int, text: bytes) -> Item:
 
 
 def _jobs(*, write: bool = True) -> contextlib.AbstractContextManager[Statements]:
+    """A transaction on the tables of escalations, wherever they are."""
     return shared.transaction(write=write) if shared else _transaction(write=write)
 
 

@@ -34,6 +34,8 @@ def outcome_of(approval: Approval) -> str:
 
 
 class ActivityLog:
+    """A feed entry goes out at once. A row waits in `_rows`, and then in `_writing` while a thread writes its batch."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._board = run.board
@@ -52,12 +54,12 @@ class ActivityLog:
             outcome, told = "steered to ask the person", {"by": approval.by}
         attempt = case.hold.attempt
         self._log_case(case, outcome, **told)
-        self.tell(outcome, id=case.escalation or case.id, tool=attempt.tool, summary=summary(attempt.args), **told)
+        self.announce(outcome, id=case.escalation or case.id, tool=attempt.tool, summary=summary(attempt.args), **told)
 
     def left_to_host(self, attempt: Attempt) -> None:
         """A hold that never came to the queue, since the agent's host asks the person itself."""
         item_id, action, outcome = f"q{attempt.seq}", summary(attempt.args), OUTCOMES["ask"]
-        self.tell(outcome, id=item_id, tool=attempt.tool, summary=action)
+        self.announce(outcome, id=item_id, tool=attempt.tool, summary=action)
         fields = {"tool": attempt.tool, "agent": attempt.agent, "action": action, "rule": attempt.matched_rule}
         self._log(item_id, time=time.time(), kind="hold", id=item_id, outcome=outcome, **fields)
 
@@ -67,29 +69,24 @@ class ActivityLog:
             case Attempt():
                 self._attempted(record)
             case Taint(cleared_by=""):
-                self._warn(
-                    "tainted",
-                    action,
-                    tool,
-                    record.agent,
-                    reason=f"by the result of call {record.source}: {record.reason}",
-                )
+                why = f"by the result of call {record.source}: {record.reason}"
+                self._warn("tainted", action, tool, record.agent, reason=why)
             case Taint():
-                self.tell("taint cleared", summary=record.agent, by=record.cleared_by)
+                self.announce("taint cleared", summary=record.agent, by=record.cleared_by)
             case Notice(about="repeat"):
                 self._warn("repeating", action, tool, record.agent, reason=f"call {record.seq} repeats earlier ones")
             case Secret(leaked=True):
                 fields = {"tool": record.tool, "agent": record.agent, "action": record.after + record.placeholder}
                 self._log(f"s{next(self._numbers)}", time=time.time(), kind="hold", outcome=record.advice, **fields)
             case Reverted(status="undone"):
-                self.tell("undone", summary=f"call {record.seq}", by=record.by)
+                self.announce("undone", summary=f"call {record.seq}", by=record.by)
             case Reload():
-                self.tell("policy reloaded")
+                self.announce("policy reloaded")
             case GateResult():
-                self.tell("gate passed" if record.passed else "gate failed", tool=record.skill, summary=record.gate)
+                self.announce("gate passed" if record.passed else "gate failed", tool=record.skill, summary=record.gate)
 
-    def tell(self, outcome: str, **fields: Any) -> None:
-        self._board.tell(Entry(at=time.time(), outcome=outcome, **fields))
+    def announce(self, outcome: str, **fields: Any) -> None:
+        self._board.add_to_feed(Entry(at=time.time(), outcome=outcome, **fields))
 
     async def run(self) -> None:
         while True:
@@ -122,12 +119,12 @@ class ActivityLog:
             self._warn("warned", summary(attempt.args), tool=attempt.tool, agent=attempt.agent, rule=rules)
         if attempt.refusal:
             tool, reason = attempt.tool[:FIELD_CHARS], attempt.refusal[:NOTE_CHARS]  # an unknown tool has any name
-            self.tell("refused", tool=tool, summary=summary(attempt.args), reason=reason)
+            self.announce("refused", tool=tool, summary=summary(attempt.args), reason=reason)
 
     def _warn(
         self, outcome: str, action: str, tool: str = "", agent: str = "", rule: str = "", reason: str = ""
     ) -> None:
-        self.tell(outcome, tool=tool, summary=action, reason=reason or (rule and f"rule {rule}"))
+        self.announce(outcome, tool=tool, summary=action, reason=reason or (rule and f"rule {rule}"))
         fields = {"tool": tool, "agent": agent, "action": action, "rule": rule, "reason": reason}
         self._log(f"w{next(self._numbers)}", time=time.time(), kind="warning", outcome=outcome, **fields)
 

@@ -1,7 +1,8 @@
 """The review-queue actor: it finds an answer for every hold.
 
-In order: the retry of a call approved late, an allowance, a job's grant, the judge; then a person, or with nobody
-there a refusal. The governor has the last word, since a cancellation may beat any of them: `Close` says what stood.
+It tries these in order: a late approval of an identical call, an allowance, a job's grant, the judge, and a person.
+If no person is there, it refuses. A cancellation may reach the governor before any answer, so only the governor's
+`Close` says which stood.
 
 Each replica of a fleet has a queue. They all get the same messages in the same order (`Run.share`), and so keep the
 same cases. Only the call's own replica starts tasks for a case, and tells the governor its answer.
@@ -11,27 +12,24 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
-from msgspec.structs import replace
 
 from wardn.base import log
 from wardn.base.errors import WardnError
-from wardn.base.terminal import plural
 from wardn.core.commands import Close, Hold
 from wardn.core.events import Heard
 from wardn.core.records import RELEASING, Approval, Attempt, Fact, Notice
 from wardn.core.screening import call_digest
 from wardn.judge.loading import JudgeLoader
-from wardn.review import notify
+from wardn.review import lines, notify
 from wardn.review.items import brief, full_name
-from wardn.review.protocol import LAPSED, Approve, Deny, Item, Reply, Revoke, Show
+from wardn.review.protocol import Item
 from wardn.review.queue import jobs
 from wardn.review.queue.activity_log import ActivityLog
 from wardn.review.queue.cases import Case
 from wardn.review.queue.messages import Finding, Previewed, Rechecked, Release, Replied, Requested, TakeBack, Visit
 from wardn.review.queue.open_cases import OpenCases
-from wardn.review.queue.previews import basis_of, recheck, show_with_preview
+from wardn.review.queue.requests import Requests
 from wardn.review.queue.reviewers import RunBoard, open_to_reviewers
-from wardn.review.targets import naming
 from wardn.run.channels import Run
 from wardn.run.messages import Elicit, Flush, Inspect, Noted, Stop
 
@@ -41,6 +39,7 @@ class ReviewQueue:
 
     _nursery: trio.Nursery
     _notifiers: notify.Notifiers
+    _requests: Requests
 
     def __init__(self, run: Run, judges: JudgeLoader) -> None:
         run.board = RunBoard(run)
@@ -53,6 +52,7 @@ class ReviewQueue:
         async with trio.open_nursery() as self._nursery:
             await self._nursery.start(open_to_reviewers, self._run)
             self._notifiers = notify.Notifiers(self._nursery)
+            self._requests = Requests(self._run, self._cases, self._activity, self._nursery)
             self._nursery.start_soon(self._activity.run)
             if self._judges.active() is None and (settings.task or settings.skills):
                 log.warning("the policy has no judge, so a task or a skill does nothing")
@@ -66,14 +66,14 @@ class ReviewQueue:
             self._notifiers.wind_down()
         for message in self._mailbox.close():
             if isinstance(message, Finding):  # it may hold a grant, which must go back
-                self._found(message)
+                self._take_finding(message)
         self._activity.finish()
 
     async def _visit(self, visit: Visit) -> None:
         by_id = self._cases.by_id
         await trio.to_thread.run_sync(visit.work, self._cases)
         if self._cases.by_id is not by_id:
-            self._cases.show_afresh()
+            self._cases.show_all()
 
     def _take(self, message: Any) -> None:
         cases = self._cases
@@ -88,13 +88,13 @@ class ReviewQueue:
             case Heard() if judge := self._judges.active():
                 judge.hear(message, [(case.opened, case.hold) for case in cases.releasable(message.agent)])
             case Finding():
-                self._found(message)
+                self._take_finding(message)
             case Requested():
-                self._answer(message, self._begin_request)
+                self._requests.take(message)
             case Replied(ref, reply):
                 self._mailbox.answer(ref, reply)
             case Rechecked(asked, digest):
-                self._answer(asked, self._begin_request, digest)
+                self._requests.take(asked, digest)
             case Previewed(seq) if (case := cases.get(seq)) and case.undecided:
                 self._previewed(case, message)
             case Release(approval, ref):
@@ -110,11 +110,9 @@ class ReviewQueue:
             case Stop():
                 self._nursery.cancel_scope.cancel()
 
-    # Holds
-
     def _open(self, hold: Hold) -> None:
         run = self._run
-        judge = None if run.replica else self._judges.active()  # a replica's has seen too little to release a hold
+        judge = None if run.replica else self._judges.active()  # a replica's judge sees too little to release a hold
         timeout_s = run.rules.policy.approval_timeout_s
         case = Case(hold, timeout_s, run.board.about.job)
         self._cases.add(case)
@@ -127,15 +125,17 @@ class ReviewQueue:
             why = f"it needs {', and '.join(case.needs)}, and a job waits for nobody"
             self._cases.decide(case, Approval(case.seq, "deny", "", why, "presence"))
         elif run.settings.presence == "job":  # each step has its own limit, and a timeout would leave no escalation
-            self._search(case, jobs.settle, run, judge, hold, case.item(), self._notify)
+            self._start_task(case, jobs.settle, run, judge, hold, case.item(), self._notify)
         else:
-            self._search(case, _time_out, case.seq, timeout_s)
+            self._start_task(case, _time_out, case.seq, timeout_s)
             if judge:
-                self._search(case, judge.consult, hold)
+                self._start_task(case, judge.consult, hold)
             else:
                 self._ask_people(case)
 
-    def _search(self, case: Case, search: Callable[..., Awaitable[Finding | None]], *arguments: Any) -> None:
+    def _start_task(self, case: Case, search: Callable[..., Awaitable[Finding | None]], *arguments: Any) -> None:
+        """Start a task that may find the case's answer. Closing the case cancels it."""
+
         async def run(scope: trio.CancelScope) -> None:
             with scope:
                 if finding := await search(*arguments):
@@ -145,7 +145,7 @@ class ReviewQueue:
             case.tasks.append(trio.CancelScope())
             self._nursery.start_soon(run, case.tasks[-1])
 
-    def _found(self, finding: Finding) -> None:
+    def _take_finding(self, finding: Finding) -> None:
         case = self._cases.get(finding.seq)
         if case is None or not case.undecided:
             if finding.grant and finding.replica == self._run.replica:
@@ -170,12 +170,12 @@ class ReviewQueue:
         log.info(f"{item.id} holds {full_name(item)} (rule {item.rule}); decide with `wardn review watch`", id=item.id)
         self._notify(item)
         if self._run.rules.policy.review.elicit and not case.hold.reviewers:
-            self._search(case, _elicit, self._run, case.hold, notify.question(self._run.board.key, item))
+            self._start_task(case, _elicit, self._run, case.hold, lines.question(self._run.board.key, item))
 
     def _previewed(self, case: Case, seen: Previewed) -> None:
-        case.last_read, case.diffed[seen.by] = seen.digest or case.last_read, seen.digest
-        if not seen.steady:
-            case.diffed.clear()
+        case.last_read, case.previewed[seen.by] = seen.digest or case.last_read, seen.digest
+        if not seen.stable:
+            case.previewed.clear()
         if case.undoable != seen.undoable:
             case.undoable = seen.undoable
             self._cases.show(case)
@@ -196,11 +196,11 @@ class ReviewQueue:
         if approved := self._cases.get(outcome.ran_as):
             approved.shared_with.append(case.id)
         self._cases.close(case, outcome)
-        while case.requests:
-            self._answer(case.requests[0][0], self._end_request, case, case.requests.pop(0)[1])
+        self._requests.finish(case)
 
     def _note(self, record: Attempt | Notice | Fact) -> None:
-        self._judges.active()  # a reload may have brought one
+        """The governor has written a record. The judge follows what runs, and the feed shows the host's own holds."""
+        self._judges.active()  # loads the judge, if a reload has brought one
         if not isinstance(record, Attempt) or record.refusal:
             return
         if self._judges.loaded and record.disposition == "allow":
@@ -210,99 +210,6 @@ class ReviewQueue:
         known = self._cases.get(record.seq) or f"q{record.seq}" in self._cases.verdicts
         if record.hosted and record.disposition == "quarantine" and not known:
             self._activity.left_to_host(record)
-
-    # Reviewers' requests
-
-    def _answer(self, asked: Requested, step: Callable[..., Reply | None], *arguments: Any) -> None:
-        """A step that returns None leaves the answer for later."""
-        try:
-            if reply := step(asked, *arguments):
-                self._mailbox.answer(asked.ref, reply)
-        except WardnError as error:
-            self._mailbox.answer(asked.ref, error)
-
-    def _begin_request(self, asked: Requested, rechecked: str = "") -> Reply | None:
-        request = asked.request
-        if isinstance(request, Revoke):
-            return self._revoke(request)
-        case = self._shown_case(request.id)
-        if isinstance(request, Show):
-            if case.outcome or not case.hold.preview:
-                return Reply(ok=True, item=case.item())
-            if self._run.owns(case.hold.id):
-                self._nursery.start_soon(show_with_preview, self._run, case.item(), case.hold, asked, case.last_read)
-            return None
-        repeats = 0
-        if isinstance(request, Approve) and not case.released_by:
-            if request.allow and (case.hold.reviewers or case.hold.attempt.over):
-                raise WardnError(f"{case.id} can be approved only once; each such call needs its own approval")
-            # `wardn review show` gives no name, so what it showed counts for whoever approves.
-            diffed = case.diffed.get("") or case.diffed.get(request.by, "")
-            basis = request.basis or basis_of(diffed)
-            if basis and case.hold.preview and case.undecided and not rechecked:
-                if self._run.owns(case.hold.id):
-                    self._nursery.start_soon(recheck, self._run, case.hold, asked, basis)
-                return None
-            case.expects = rechecked or (diffed if case.outcome else "")
-            repeats = request.allow if isinstance(request.allow, int) else 0
-            if case.needs and (case.undecided or case.state in LAPSED):
-                case.agree(request)
-                self._cases.show(case)
-                if case.needs:
-                    self._activity.tell("agreed", id=case.id, tool=case.hold.attempt.tool, by=request.by)
-                    return Reply(ok=True, waits=True, message=f"it still needs {', and '.join(case.needs)}")
-        if case.outcome:
-            return self._end_request(asked, case, False)
-        case.requests.append((asked, self._cases.decide(case, _verdict(case, request), repeats)))
-        return None
-
-    def _end_request(self, asked: Requested, case: Case, claimed: bool) -> Reply:
-        """Answer an approval or a denial, once the case has its outcome."""
-        request, notes = asked.request, []
-        assert isinstance(request, Approve | Deny)
-        if case.state in LAPSED:
-            self._shown_case(case.id)
-            notes.append("it had already " + ("timed out" if case.state == "timeout" else "been cancelled"))
-            if isinstance(request, Deny):
-                self._cases.dismiss(case, _verdict(case, request))
-            else:
-                self._cases.release(case, replace(_verdict(case, request), via="retry"))
-                notes[0] += " and did not run; one identical retry goes through"
-        elif not claimed or case.state == "retry" or (case.outcome and case.outcome.verdict == "twin"):
-            raise WardnError(self._cases.verdicts[case.id])
-        elif case.shared_with:
-            notes.append(f"it runs once, also for {naming(case.shared_with)}")
-        if isinstance(request, Approve) and request.allow:
-            calls = None if request.allow == "run" else request.allow
-            allowance = self._cases.allowances.add(case.hold, request.by, calls, request.proved)
-            released = self._cases.use_permissions()
-            span = "the rest of the run" if calls is None else f"the next {calls} {plural('call', calls)}"
-            span += f", each costing up to {allowance.cost:g}" if allowance.cost else ""
-            notes.append(f"{allowance.id} allows {allowance.tool} under rule {allowance.rule} for {span}")
-            notes += [f"it released {released} that waited"] if released else []
-            self._activity.tell("allowed", id=allowance.id, tool=allowance.tool, summary=span, by=request.by)
-        return Reply(ok=True, message="; ".join(notes))
-
-    def _revoke(self, request: Revoke) -> Reply:
-        case = self._cases.by_id.get(request.id)
-        if case and case.state == "retry":
-            self._cases.dismiss(case, Approval(case.seq, "deny", request.by, via="revoked", proved=request.proved))
-        elif allowance := self._cases.allowances.revoke(request.id):
-            self._activity.tell("revoked", id=allowance.id, tool=allowance.tool, by=request.by)
-        else:
-            raise WardnError(f"{request.id} is neither an allowance nor an approval that waits for its retry")
-        return Reply(ok=True)
-
-    def _shown_case(self, id: str) -> Case:
-        if id not in self._run.board.items:
-            raise WardnError(self._cases.verdicts.get(id, f"there is no hold {id}"))
-        return self._cases.by_id[id]
-
-
-def _verdict(case: Case, request: Approve | Deny) -> Approval:
-    if isinstance(request, Deny):
-        return Approval(case.seq, "deny", request.by, request.reason.strip(), proved=request.proved)
-    return Approval(case.seq, "approve", request.by, proved=request.proved, agreed=case.agreed)
 
 
 async def _time_out(seq: int, seconds: float) -> Finding:

@@ -1,9 +1,7 @@
-"""The review queue's memory: each hold as a case, and the permissions that release holds without asking again."""
+"""All that the review queue knows of one hold."""
 
 import time
-from typing import Any
 
-import msgspec
 import trio
 
 from wardn.base.errors import WardnError
@@ -13,14 +11,18 @@ from wardn.core.reviewers import counts_for, falls_short, lacking
 from wardn.policy.schema import UNTRUSTED_MARK
 from wardn.review.items import summary
 from wardn.review.protocol import Approve, Item, State
+from wardn.review.queue.allowances import Allowance
 from wardn.review.queue.messages import Requested
 
 
 class Case:
-    """A hold in the review queue. It is undecided at first, then has our `claim`, and then the governor's `outcome`.
+    """A hold in the review queue.
 
-    The two may differ, since a cancellation can reach the governor first. A case that ended without running stays a
-    while longer, because a late approval can still release an identical retry.
+    It is undecided at first. Then it has the `answer` that the queue has sent to the governor, and then the governor's
+    `outcome`. The two may differ, since a cancellation can reach the governor first.
+
+    Reviewers see its `state`. That is "open" until the outcome. A case that ended without running stays a while as
+    "timeout" or "cancelled", and becomes "retry" if it is approved late: then one identical call may run.
     """
 
     def __init__(self, hold: Hold, timeout_s: float, job: str) -> None:
@@ -31,31 +33,31 @@ class Case:
         self.opened = time.time()
         self.expires = self.opened + timeout_s
         self.state: State = "open"
-        self.shown = False
+        self.shown = False  # to reviewers, which it is not while the judge has it
         self.undoable = hold.undoable
         self.notes = list(filter(None, [hold.grounds, *hold.concerns]))
         self.notes += [f"`{name}` is sent with the true value of its placeholder" for name in hold.attempt.unmasked]
         self.scores: dict[str, float] | None = None  # the judge's, where it left the call to a person
-        self.claim: Approval | None = None
+        self.answer: Approval | None = None
         self.outcome: Approval | None = None
         self.twins = ""  # the label of its set, once an identical hold has been open beside it
         self.shared_with: list[str] = []  # the twins that get its result
-        self.diffed: dict[str, str] = {}  # the digest of the state that each reviewer was last shown, by name
+        self.previewed: dict[str, str] = {}  # by reviewer: a digest of the target's state in their last preview
         self.last_read = ""  # the digest of the newest such state
-        self.expects = ""  # the one that its approval holds for
+        self.expects = ""  # the digest of the state that its approval holds for
         self.agreed: tuple[Reviewer, ...] = ()
-        self.escalation = ""
+        self.escalation = ""  # the id of the one that a job left for this call
         self.released_by = ""  # who, after it had ended, let one identical retry through
-        # What the claim used up, which goes back should it come too late.
+        # What the answer used up, which goes back should it come too late.
         self.allowance: Allowance | None = None
         self.retry: tuple[Case, Approval] | None = None
         self.grant: tuple[str, str] | None = None
         self.tasks: list[trio.CancelScope] = []  # those that look for its answer
-        self.requests: list[tuple[Requested, bool]] = []  # that wait for the outcome; True for the claim's own
+        self.requests: list[tuple[Requested, bool]] = []  # that wait for the outcome; True if it gave the answer
 
     @property
     def undecided(self) -> bool:
-        return self.claim is None and self.outcome is None
+        return self.answer is None and self.outcome is None
 
     @property
     def needs(self) -> list[str]:
@@ -105,63 +107,3 @@ class Case:
             by=self.released_by,
             twins=self.twins if self.state == "open" else "",
         )
-
-
-class Allowance(msgspec.Struct):
-    id: str
-    server: str
-    tool: str
-    agent: str
-    rule: str
-    by: str
-    left: int | None  # None: the rest of the run
-    cost: float  # the most that one call may cost
-    proved: bool = False  # `by` is a token's name
-
-
-def _grounds(hold: Hold) -> tuple[Any, ...]:
-    call = hold.attempt
-    doubts = hold.undoable, hold.marks, hold.person, hold.reviewers, call.over, hold.concerns
-    return call.server, call.tool, call.agent, call.matched_rule, call.effect, doubts
-
-
-def covers(seen: Hold, other: Hold) -> bool:
-    """An allowance covers only what its reviewer saw: another rule, a concern, taint or a higher cost asks again."""
-    return _grounds(other) == _grounds(seen) and other.attempt.cost <= seen.attempt.cost
-
-
-class Allowances:
-    def __init__(self) -> None:
-        self._all: list[tuple[Hold, Allowance]] = []  # each with the hold that its reviewer saw, cheapest first
-        self._made = 0
-
-    def in_force(self) -> list[Allowance]:
-        return [msgspec.structs.replace(allowance) for _, allowance in self._all if allowance.left != 0]
-
-    def add(self, hold: Hold, by: str, calls: int | None, proved: bool) -> Allowance:
-        """It replaces an allowance for the same calls."""
-        self._made += 1
-        call, id = hold.attempt, f"a{self._made}"
-        allowance = Allowance(id, call.server, call.tool, call.agent, call.matched_rule, by, calls, call.cost, proved)
-        kept = [
-            (seen, one) for seen, one in self._all if one.left != 0 and not (covers(seen, hold) and covers(hold, seen))
-        ]
-        self._all = sorted([*kept, (hold, allowance)], key=lambda pair: pair[1].cost)
-        return allowance
-
-    def revoke(self, allowance_id: str) -> Allowance | None:
-        found = next((allowance for _, allowance in self._all if allowance.id == allowance_id), None)
-        self._all = [pair for pair in self._all if pair[1] is not found]
-        return found
-
-    def use(self, case: Case) -> tuple[Approval, bool] | None:
-        """Also says whether the reviewer asked for a number of repeats of this very call, so that its twins run too."""
-        found = next((pair for pair in self._all if pair[1].left != 0 and covers(pair[0], case.hold)), None)
-        if found is None:
-            return None
-        seen, allowance = found
-        if allowance.left is not None:
-            allowance.left -= 1
-            case.allowance = allowance
-        repeats = allowance.left is not None and seen.digest == case.hold.digest
-        return Approval(case.seq, "approve", allowance.by, via="allowance", proved=allowance.proved), repeats

@@ -42,7 +42,7 @@ class Previewed(msgspec.Struct, tag="previewed"):
     by: str
     undoable: bool  # only a capture can show that a binary file has no undo
     digest: str  # of the state; empty if it could not be read
-    steady: bool = True  # False if it differs at every read
+    stable: bool = True  # False if it differs at every read
 
 
 class Rechecked(msgspec.Struct, tag="rechecked"):

@@ -11,7 +11,8 @@ from wardn.core.records import Approval
 from wardn.judge.loading import JudgeLoader
 from wardn.review.items import brief
 from wardn.review.queue.activity_log import ActivityLog, outcome_of
-from wardn.review.queue.cases import Allowances, Case, covers
+from wardn.review.queue.allowances import Allowances, covers
+from wardn.review.queue.cases import Case
 from wardn.review.queue.jobs import return_grant
 from wardn.run.channels import Run
 
@@ -25,6 +26,8 @@ class OpenCases:
 
     A case is open until `close`. One that then did not run, and has no person's verdict, stays among the unrun.
     `release` makes such a case wait for a retry, which the next identical call uses up.
+
+    Open cases of one agent with identical calls are twins. A permission is a late approval or an allowance.
     """
 
     def __init__(self, run: Run, activity: ActivityLog, judges: JudgeLoader) -> None:
@@ -46,7 +49,7 @@ class OpenCases:
             case.notes.append(f"The identical call {earlier} was approved moments ago, so this may be a retry.")
         identical = self._open.setdefault(case.identity, {})
         if first := next(iter(identical.values()), None):
-            case.twins, case.diffed = first.twins or first.id, first.diffed  # a look at one is a look at all
+            case.twins, case.previewed = first.twins or first.id, first.previewed  # twins share their previews
             if not first.twins:
                 self._label(first, first.id)
         identical[case.seq] = case
@@ -58,8 +61,8 @@ class OpenCases:
         case.shown = True
         self._run.board.put(brief(case.item()))
 
-    def show_afresh(self) -> None:
-        """After the cases were replaced."""
+    def show_all(self) -> None:
+        """Bring the board up to date, after a fleet has restored the cases from a checkpoint."""
         for id in self._run.board.items.keys() - self.by_id.keys():
             self._run.board.remove(id)
         for case in self.by_id.values():
@@ -73,14 +76,14 @@ class OpenCases:
         """
         if not (case.undecided and case.accepts(approval)):
             return False
-        case.claim = replace(approval, scores=approval.scores or case.scores)
+        case.answer = replace(approval, scores=approval.scores or case.scores)
         twins: list[int] = []
         if approval.verdict == "approve" and case.twins:
             alike = (other.seq for other in self.by_id.values() if other.undecided and covers(case.hold, other.hold))
             apart = set(itertools.islice(alike, repeats))
             twins = [seq for seq, other in self._open[case.identity].items() if other.undecided and seq not in apart]
         if self._run.owns(case.hold.id):
-            self._run.governor.post(Decided(case.claim, tuple(twins), case.expects))
+            self._run.governor.post(Decided(case.answer, tuple(twins), case.expects))
         return True
 
     def close(self, case: Case, outcome: Approval) -> None:
@@ -95,8 +98,8 @@ class OpenCases:
             self._give_back(case)
         case.retry = None
         self._activity.ended(case, outcome)
-        self._remember(case, outcome)
-        if self._run.settings.presence == "live" and (outcome.verdict == "timeout" or outcome.verdict == "cancelled"):
+        self._keep_verdict(case, outcome)
+        if self._run.settings.presence == "live" and outcome.verdict in ("timeout", "cancelled"):
             case.state = outcome.verdict
             self.show(case)
         elif not (outcome.verdict == "deny" and outcome.via == "steer"):
@@ -119,7 +122,7 @@ class OpenCases:
             return False
         case.released_by, case.state = approval.by, "retry"
         self.show(case)
-        self._remember(case, approval)
+        self._keep_verdict(case, approval)
         self._activity.ended(case, approval, "approved late")
         if earlier := self._retries.get(case.identity):
             self._forget(earlier[0])
@@ -130,8 +133,8 @@ class OpenCases:
     def dismiss(self, case: Case, denial: Approval) -> None:
         """Put a call that did not run beyond any late approval."""
         item = case.item()
-        self._remember(case, denial)
-        self._activity.tell("dismissed", id=case.id, tool=item.tool, summary=item.summary, by=denial.by)
+        self._keep_verdict(case, denial)
+        self._activity.announce("dismissed", id=case.id, tool=item.tool, summary=item.summary, by=denial.by)
         self._forget(case)
 
     def use_permissions(self) -> int:
@@ -151,8 +154,9 @@ class OpenCases:
             self._forget(earlier)
             case.retry = retry
             case.expects, approval, repeats = earlier.expects, replace(approval, seq=case.seq), False
-        elif allowed := self.allowances.use(case):
-            approval, repeats = allowed
+        elif allowed := self.allowances.use(case.hold):
+            case.allowance, repeats = allowed
+            approval = Approval(case.seq, "approve", case.allowance.by, via="allowance", proved=case.allowance.proved)
         else:
             return False
         if repeats:
@@ -175,6 +179,7 @@ class OpenCases:
             self.show(case)
 
     def _give_back(self, case: Case) -> None:
+        """The call did not run, so the permission or grant that answered it can be used again."""
         if case.allowance and case.allowance.left is not None:
             case.allowance.left += 1
         if case.grant and self._run.owns(case.hold.id):
@@ -186,7 +191,7 @@ class OpenCases:
             self._retries[earlier.identity] = case.retry
             self.show(earlier)
 
-    def _remember(self, case: Case, approval: Approval) -> None:
+    def _keep_verdict(self, case: Case, approval: Approval) -> None:
         by = f" by {approval.by}" if approval.by else ""
         self.verdicts[case.id] = f"{case.id} was already {outcome_of(approval)}{by}"
         if len(self.verdicts) > VERDICTS_KEPT:

@@ -18,7 +18,7 @@ PREVIEW_S = 5
 SETTLE_S = 1.1  # long enough for a timestamp in the answer to change
 SETTLE_TRIES = 2
 
-RESTLESS = "It differs each time that it is read, so an approval holds whatever is there."
+UNSTABLE = "It differs each time that it is read, so an approval holds whatever is there."
 
 _KEY = os.urandom(16)
 
@@ -37,20 +37,21 @@ async def show_with_preview(run: Run, item: Item, hold: Hold, asked: Requested, 
 
 
 async def _previewed(run: Run, item: Item, hold: Hold, by: str, last_read: str) -> Reply:
+    """A target that differs from its last read is read again, to tell a real change from one that never settles."""
     from wardn.review.preview import compare
 
     assert hold.preview
     rules, where = run.rules, hold.preview.args
     state, digest = await _read(run, hold)
-    steady = last_read in ("", digest) or not digest
+    stable = last_read in ("", digest) or not digest
     for _ in range(SETTLE_TRIES):
-        if not steady:
+        if not stable:
             await trio.sleep(SETTLE_S)
             earlier, (state, digest) = digest, await _read(run, hold)
-            steady = digest == earlier
+            stable = digest == earlier
     if state is not None:
         item.undoable = hold.undoable and "exists" in state
-    run.share(Previewed(item.seq, by, item.undoable, digest, steady))
+    run.share(Previewed(item.seq, by, item.undoable, digest, stable))
     if state is None or not digest:
         problem = state.get("failed", "what is there now is not text") if state else "the server gave no answer"
         return Reply(ok=True, item=item, preview=Preview("failed", problem=rules.mask(problem)))
@@ -62,7 +63,7 @@ async def _previewed(run: Run, item: Item, hold: Hold, by: str, last_read: str) 
         return compare(before, args, addressing)
 
     preview = await trio.to_thread.run_sync(diff, abandon_on_cancel=True)
-    preview.basis, preview.problem = (basis_of(digest), "") if steady else ("", RESTLESS)
+    preview.basis, preview.problem = (basis_of(digest), "") if stable else ("", UNSTABLE)
     return Reply(ok=True, item=item, preview=preview)
 
 

@@ -12,22 +12,10 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from wardn.review import protocol
 from wardn.review.items import is_alike
-from wardn.review.mirror import Key, Mirror
-from wardn.review.protocol import (
-    PENDING,
-    Approve,
-    ClearTaint,
-    Deny,
-    Gone,
-    Item,
-    Preview,
-    Reply,
-    Request,
-    Revoke,
-    Show,
-    Update,
-)
+from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Item, Preview, Reply, Request, Revoke, Show
+from wardn.review.terminal.mirror import Key, Mirror
 
 LOOK_S = 0.5
 NOTICE_S = 3.0
@@ -35,6 +23,7 @@ REREAD_S = 2.0
 LONGEST_ANSWER = 4000
 
 _MOVES = {"j": 1, "down": 1, "k": -1, "up": -1, "home": -(10**9), "g": -(10**9), "end": 10**9, "G": 10**9}
+_DONE = {Approve: "approved", Deny: "denied", Revoke: "revoked"}
 _RANKS = {"open": 0, "escalated": 1}
 _PAGES = {" ": 1, "pagedown": 1, "b": -1, "pageup": -1}
 
@@ -67,15 +56,9 @@ class Shown(msgspec.Struct):
 
     @property
     def version(self) -> tuple[object, ...]:
-        item = self.item
-        return (
-            item.state,
-            item.notes,
-            item.undoable,
-            item.tainted,
-            item.agreed,
-            self.preview if self.has_preview else None,
-        )
+        """What the reviewer must look at again if it changes."""
+        item, preview = self.item, self.preview if self.has_preview else None
+        return item.state, item.notes, item.undoable, item.tainted, item.agreed, preview
 
 
 class Console:
@@ -104,7 +87,7 @@ class Console:
 
     @property
     def notice(self) -> str:
-        """What has happened to the call behind the reviewer's back."""
+        """What to tell the reviewer, if the call on the screen has ended or changed."""
         shown = self.shown
         if shown is None or shown.deciding:
             return ""
@@ -119,7 +102,7 @@ class Console:
         items = self.mirror.items
         return sorted(items, key=lambda key: (_RANKS.get(items[key].state, 2), items[key].opened))
 
-    def hear(self, update: Update) -> None:
+    def hear(self, update: protocol.Update) -> None:
         if isinstance(update, Reply):
             if awaited := self._awaited.pop(update.ref, None):
                 awaited[1](update)
@@ -130,8 +113,8 @@ class Console:
             item, version = self.mirror.items.get(shown.key), shown.version
             shown.item = item or shown.item
             if shown.version != version or (item is None) != (before is None):
-                self._restart_look()
-        if isinstance(update, Gone):
+                self._restart_look_timer()
+        if isinstance(update, protocol.Gone):
             for ref in [ref for ref, (run, _) in self._awaited.items() if run == update.run]:
                 self.hear(Reply(ok=False, ref=ref, message="the run ended or went out of reach before it answered"))
 
@@ -149,13 +132,14 @@ class Console:
     def press(self, key: str) -> None:
         if key in ("focus", "blur"):
             self._focused = key == "focus"
-            self._restart_look()
+            self._restart_look_timer()
             return
         if self.prompt:
             self._type(self.prompt, key)
             return
         self.message = ("", True)
-        self._letters_off &= key not in ("escape", "up", "down")
+        if key in ("escape", "up", "down"):
+            self._letters_off = False
         if self._letters_off:
             self._turn_letters_off()
         elif key in _MOVES:
@@ -173,12 +157,12 @@ class Console:
             choices = [
                 (f"{agent or 'the agent'} of {self._name(run)}", ClearTaint(agent, run=run)) for run, agent in tainted
             ]
-            self._offer("Clear the taint of", choices, "No agent is tainted.", "taint cleared")
+            self._ask_which("Clear the taint of", choices, "No agent is tainted.", "taint cleared")
         elif key == "u":
             runs = self.mirror.runs.items()
             allowed = [(run, entry) for run, shot in runs for entry in shot.status.get("allowances", ())]
             revokes = [(f"{one['tool']} in {self._name(run)}", Revoke(one["id"], run=run)) for run, one in allowed]
-            self._offer("Revoke the allowance for", revokes, "No tool has an allowance.", "allowance revoked")
+            self._ask_which("Revoke the allowance for", revokes, "No tool has an allowance.", "allowance revoked")
         elif len(key) == 1 and not (self.shown and self._act(key, self.shown)):
             self._turn_letters_off()
 
@@ -211,7 +195,7 @@ class Console:
         else:
             self.message = ("Nothing was approved: answer with a number, or all.", False)
 
-    def _obstacle(self, shown: Shown, request: Request) -> str:
+    def _why_not_yet(self, shown: Shown, request: Request) -> str:
         if self.notice:
             return self.notice
         if shown.deciding or time.monotonic() - shown.since < LOOK_S:
@@ -219,9 +203,9 @@ class Console:
         return "The call is still loading." if isinstance(request, Approve) and not shown.loaded else ""
 
     def _decide(self, shown: Shown, request: Approve | Deny | Revoke) -> None:
-        if obstacle := self._obstacle(shown, request):
+        if obstacle := self._why_not_yet(shown, request):
             self.message = (f"Nothing was decided. {obstacle}", False)
-            self._restart_look()  # so that a run of presses never gets through
+            self._restart_look_timer()  # so that a run of presses never gets through
             return
 
         def answered(reply: Reply) -> None:
@@ -235,7 +219,7 @@ class Console:
         shown.deciding, request.run = True, shown.key[0]
         self._send(request, answered)
 
-    def _offer(self, question: str, choices: Sequence[tuple[str, Request]], otherwise: str, done: str) -> None:
+    def _ask_which(self, question: str, choices: Sequence[tuple[str, Request]], otherwise: str, done: str) -> None:
         """Ask about each choice in turn, until one gets a yes."""
         if not choices:
             self.message = (otherwise, True)
@@ -246,7 +230,7 @@ class Console:
             if text.strip().lower() in ("y", "yes"):
                 self._send(request, lambda reply: self._report(reply, done))
             else:
-                self._offer(question, choices[1:], "", done)
+                self._ask_which(question, choices[1:], "", done)
 
         self.prompt = Prompt(f"{question} {name}? (y/n)", answered)
 
@@ -278,9 +262,9 @@ class Console:
             self.shown, self.page = Shown(key, self.mirror.items[key], 0) if key else None, 0
         if self.shown and self.shown.accepted != self.shown.version:
             self.shown.accepted = self.shown.version
-            self._restart_look()
+            self._restart_look_timer()
 
-    def _restart_look(self) -> None:
+    def _restart_look_timer(self) -> None:
         if self.shown:
             self.shown.since = time.monotonic()
 
@@ -309,6 +293,3 @@ class Console:
 
     def _name(self, run: str) -> str:
         return self.mirror.runs[run].about.name
-
-
-_DONE = {Approve: "approved", Deny: "denied", Revoke: "revoked"}

@@ -11,9 +11,9 @@ from wardn.audit.naming import shortened
 from wardn.base.terminal import clipped, printable
 from wardn.review import escalations, lines
 from wardn.review.items import cautions, full_name
-from wardn.review.mirror import Key
 from wardn.review.protocol import PENDING, Item, Preview, Snapshot
 from wardn.review.terminal.console import Console
+from wardn.review.terminal.mirror import Key
 
 BAR = 8
 URGENT_S = 30
@@ -43,7 +43,9 @@ class Renderer:
         about = about[: 2 if cramped else height // 5]
         top = [self._title(len(runs)), *about, *self._list(width, max(height // 6, 2))]
         feed = [] if cramped else self._mirror.feed[-max(height // (10 if selected else 3), 1) :]
-        bottom = ([_rule("activity", width)] if feed else []) + [Text(" " + lines.fed(entry), "dim") for entry in feed]
+        bottom = ([_rule("activity", width)] if feed else []) + [
+            Text(" " + lines.feed_line(entry), "dim") for entry in feed
+        ]
         bottom += self._footer(width)
         room = max(height - len(top) - len(bottom), 0)
         middle = self._detail(width, room)[:room]

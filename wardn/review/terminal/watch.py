@@ -11,9 +11,9 @@ import trio
 from wardn.base import log, posix
 from wardn.review import lines
 from wardn.review.client import Hub, Scope, open_hub
-from wardn.review.mirror import Mirror
 from wardn.review.protocol import PENDING, Changed, Fed, Gone, Snapshot
 from wardn.review.terminal.console import Console
+from wardn.review.terminal.mirror import Mirror
 
 FRAME_S = 0.03
 TICK_S = 0.25
@@ -48,7 +48,7 @@ async def _print_changes(hub: Hub) -> None:
         for item in news:
             print(lines.listed(item, "" if item.job else f"{update.run} {mirror.runs[update.run].about.name}"))
         if isinstance(update, Fed) and is_news:
-            print(lines.fed(update.entry))
+            print(lines.feed_line(update.entry))
         sys.stdout.flush()
 
 

@@ -42,13 +42,7 @@ NewHistory = Callable[[], history.PageHistory]
 
 
 async def serve_page(
-    scope: Scope,
-    by: str,
-    named: bool,
-    port: int | None,
-    launch: bool,
-    new_token: bool,
-    new_history: NewHistory,
+    scope: Scope, by: str, named: bool, port: int | None, launch: bool, new_token: bool, new_history: NewHistory
 ) -> None:
     """`named` says that `by` was given for this start, and so replaces any name that was typed on the page before."""
     scope.runs()  # a bad address is an error now, not on the page
@@ -57,10 +51,7 @@ async def serve_page(
         site = _Site(scope, by, secrets.token_hex(8) if named else by, port, token, new_history)
         url = f"http://{loopback.HOST}:{port}/"
         print(f"Review at {url}#{token}")
-        print(
-            "Anyone on this machine with that link can see, approve and undo calls. Ctrl-C stops.",
-            flush=True,
-        )
+        print("Anyone on this machine with that link can see, approve and undo calls. Ctrl-C stops.", flush=True)
         if launch and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[f"{url}#{site.launch_code()}"], daemon=True).start()
         try:
@@ -75,6 +66,8 @@ def _has_desktop() -> bool:
 
 
 class _Site:
+    """Serves the files and the socket. A page drops the name that was typed on it when `naming` changes."""
+
     def __init__(self, scope: Scope, by: str, naming: str, port: int, token: str, new_history: NewHistory) -> None:
         self._new_history = new_history
         self._scope = scope
@@ -131,23 +124,23 @@ class _Site:
                 async for update in hub:
                     await socket.send(protocol.encode(update))
 
-            async def show_life() -> None:
+            async def send_heartbeats() -> None:
                 """A page cannot ping, and would take a suspended server's silence for nothing to review."""
                 while not addresses.is_withdrawn(self._port, self._token):
                     await trio.sleep(ALIVE_S)
                     await socket.send(protocol.encode({"type": "alive"}))
                 await socket.connection.aclose(WRONG_TOKEN, "wrong token")
 
-            async def look_back(text: str) -> None:
+            async def answer_history(text: str) -> None:
                 await socket.send(await past.answer(text))
 
             past = self._new_history()
             hub.follow()
-            nursery.start_soon(show_life)
+            nursery.start_soon(send_heartbeats)
             nursery.start_soon(pass_updates)
             while (text := await socket.receive()) is not None:
                 if text.startswith(history.PREFIX):
-                    nursery.start_soon(look_back, text)
+                    nursery.start_soon(answer_history, text)
                 elif isinstance(request := protocol.parse_request(text), protocol.Reply):
                     await socket.send(protocol.encode(request))
                 else:

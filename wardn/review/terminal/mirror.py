@@ -2,19 +2,8 @@
 
 import time
 
-from wardn.review.protocol import (
-    FEED_LENGTH,
-    PENDING,
-    Changed,
-    Entry,
-    Fed,
-    Gone,
-    Item,
-    Removed,
-    Snapshot,
-    Status,
-    Update,
-)
+from wardn.review import protocol
+from wardn.review.protocol import FEED_LENGTH, PENDING, Entry, Item, Snapshot, Status, Update
 
 Key = tuple[str, str]  # a run and an item's id
 
@@ -25,7 +14,7 @@ class Mirror:
         self.items: dict[Key, Item] = {}
         self.feed: list[Entry] = []
         self.problems: dict[str, str] = {}
-        self._skew: dict[str, float] = {}
+        self._skew: dict[str, float] = {}  # how far each run's clock is ahead of this machine's
 
     def apply(self, update: Update) -> None:
         match update:
@@ -36,16 +25,16 @@ class Mirror:
                 news = [entry for entry in update.feed if entry not in self.feed]
                 self.feed = sorted(self.feed + news, key=lambda entry: entry.at)[-FEED_LENGTH:]
                 self.apply(Status(update.status, run=run))
-            case Changed(run=run, item=item):
+            case protocol.Changed(run=run, item=item):
                 self.items[run, item.id] = item
-            case Removed():
+            case protocol.Removed():
                 self.items.pop((update.run, update.id), None)
-            case Fed() if update.entry not in self.feed:  # a job and the store both report an escalation's end
+            case protocol.Fed() if update.entry not in self.feed:  # a job and the store both report an escalation's end
                 self.feed = [*self.feed[1 - FEED_LENGTH :], update.entry]
             case Status(run=run, status=status):
                 self.runs[run].status = status
                 self.problems[run] = status.get("problem", "")
-            case Gone(run=run):
+            case protocol.Gone(run=run):
                 self._drop(run)
                 self.problems[run] = update.problem
 
