@@ -115,7 +115,7 @@ def test_a_hold_waits_for_a_reviewer_where_the_host_cannot_ask(project):
         killed.kill()
     eventually(lambda: len(agent.records(Approval)) == 2)
 
-    agent.flags += ["--deadline", "1.5"]
+    agent.flags += ["--deadline", "4.5"]  # the least that leaves the governor all its time for the refusal
     patch = {"command": "*** Begin Patch\n*** Add File: sub/.env\n+A=1\n*** End Patch\n"}
     assert "verdict timeout" in agent.use("apply_patch", patch)
     wardn("review", "approve", "q4", "--by", "tester")

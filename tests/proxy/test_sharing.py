@@ -87,7 +87,6 @@ async def test_each_agent_gets_only_its_own_question_from_a_legacy_server():
 
 
 async def test_a_slow_or_vanished_agent_neither_stalls_another_nor_leaves_it_a_question(monkeypatch):
-    monkeypatch.setattr(attribution, "CANCELLED_S", 1.0)
     monkeypatch.setattr(attribution, "SETTLE_S", 0.05)
     async with shared(a=scripted()) as gateway:
         slow, leaver, quick = (Agent(gateway, name) for name in ("slow", "leaver", "quick"))
@@ -141,7 +140,8 @@ async def test_a_vanished_agents_holds_are_cancelled():
         assert (await gateway.run.status())["holds"] == 0
 
 
-async def test_a_server_of_both_eras_is_spoken_to_in_each_clients_own(tmp_path):
+async def test_a_server_of_both_eras_is_spoken_to_in_each_clients_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "PROBE_S", 60)  # a server that starts more slowly than this is taken for a legacy one
     servers = {era: scripted("--era", era, "--log", tmp_path / era) for era in ("both", "modern", "legacy")}
     async with shared(**servers) as gateway:
         for version in (LEGACY, MODERN):
@@ -153,12 +153,14 @@ async def test_a_server_of_both_eras_is_spoken_to_in_each_clients_own(tmp_path):
 
 
 async def test_a_mute_server_is_passed_over_and_a_late_one_announced(tmp_path, monkeypatch):
-    monkeypatch.setattr(gateway_module, "OPENING_S", 3)
+    monkeypatch.setattr(gateway_module, "OPENING_S", 0.1)
     monkeypatch.setattr(link, "PROBE_S", 0.05)
     late = scripted("--only", "echo", "get")
     gated = ["-c", f'until [ -e {tmp_path}/go ]; do sleep 0.02; done; exec "$@"', "sh", late["command"], *late["args"]]
     prompt = scripted("--only", "echo", "--probe", "ignore")
     async with shared(late={"command": "sh", "args": gated}, mute=scripted("--delay", 600), a=prompt) as gateway:
+        while gateway.run.server_health.get("a") != "up":
+            await trio.sleep(0.01)
         agent = Agent(gateway, "")
         assert [tool["name"] for tool in (await agent.request("tools/list"))["tools"]] == ["echo"]
         assert "still starting: late, mute" in str(await agent.call("get"))

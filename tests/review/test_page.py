@@ -227,7 +227,7 @@ def test_a_suspended_proxy_or_page_server_is_not_all_clear(tmp_path, start, visi
                 if process == proxy_id:
                     start()  # another run's snapshot must not hide the problem
                     expect(page.locator(".run")).to_have_count(1)
-                    expect(page.locator("#problems")).to_contain_text("does not answer", timeout=500)
+                    assert "does not answer" in page.inner_text("#problems")
                 assert "All clear" not in page.inner_text("main")
             finally:
                 os.kill(process, signal.SIGCONT)

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -125,7 +124,7 @@ with wardn.Gate("observe") as gate, TracerProvider().get_tracer("app").start_as_
 
 @pytest.mark.parametrize("fault", ["slow", "down"])
 def test_a_receiver_that_is_slow_or_down_holds_up_neither_calls_nor_the_exit(tmp_path, receiver, monkeypatch, fault):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "100")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "100")  # longer than a client waits for the exit
     receiver.answering.clear()
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -135,8 +134,6 @@ def test_a_receiver_that_is_slow_or_down_holds_up_neither_calls_nor_the_exit(tmp
             client.call("put", key="a", text="x")
             eventually(lambda: receiver.bodies or "OpenTelemetry" in client.stderr)
             assert [text_of(client.call("get", key="a")) for _ in range(50)] == ["x"] * 50
-            began = time.monotonic()
-    assert time.monotonic() - began < 10
 
 
 def test_without_an_endpoint_nothing_of_it_is_loaded(tmp_path):

@@ -17,7 +17,8 @@ HEALTH = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n"
 def gate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("http")
     policy = allow_all({"match": {"tool": "delete"}, "disposition": "quarantine"})
-    with Served(folder, {"kv": scripted("--log", folder / "kv.log")}, policy=policy) as gate:
+    limits = {"HALF_CLOSE_WITHIN_S": 60, "HALF_CLOSED_S": 60}
+    with Served(folder, {"kv": scripted("--log", folder / "kv.log")}, policy=policy, limits=limits) as gate:
         yield gate
 
 

@@ -19,7 +19,7 @@ from tests.support.server import MODERN, scripted
 CLIENTS = {
     "billing": {"claims": {"groups": ["finance", "eu"]}},
     "intern": {"alg": "ES256"},
-    "brief": {"claims": {"groups": ["finance"]}, "seconds": 4},
+    "brief": {"claims": {"groups": ["finance"]}, "seconds": 100},
     "ada": {"claims": {"groups": ["reviewers", "treasury"]}},
     "bob": {"claims": {"groups": ["reviewers"]}},
     "symmetric": {"alg": "HS256"},
@@ -41,7 +41,7 @@ def served(folder, provider, *flags, **options):
     signing_in = ("--oidc-issuer", provider.issuer, "--oidc-audience", f"http://127.0.0.1:{port}/mcp")
     gate = Served(folder, {"s": scripted()}, *signing_in, *flags, policy=POLICY, **options)
     gate.port = port
-    return gate
+    return gate.with_clock()
 
 
 @pytest.fixture(scope="module")
@@ -140,16 +140,19 @@ def test_a_wrong_token_gets_401(gate, provider):
 
 def test_what_an_expired_token_has_open_ends(gate, provider):
     agent = Agent(gate, provider.token("brief", gate.url)).start()
-    stream, held, running = agent.listen(), agent.begin("delete", key="b"), agent.begin("sleep", seconds=4.5)
-    eventually(lambda: gate.metric("open_holds") == 1)
+    stream, held, running = agent.listen(), agent.begin("delete", key="b"), agent.begin("sleep", until="go")
+    eventually(lambda: gate.metric("open_holds") == gate.metric("running_calls") == 1)
+    gate.later(100)
     eventually(lambda: gate.metric("open_holds") == 0)
     assert last(gate, "approval")["verdict"] == "cancelled"
     for ended in (stream, held):
         with pytest.raises((OSError, StopIteration)):
             ended.reply()
+    (gate.folder / "go").touch()
     assert not running.reply()["result"].get("isError")
     assert agent.send("tools/list").status == 401
     agent.headers["authorization"] = f"Bearer {provider.token('brief', gate.url)}"
+    gate.later(0)
     assert text_of(agent.call("echo", a=1)) == '{"a": 1}'  # in the same session
 
 

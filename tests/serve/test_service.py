@@ -62,9 +62,9 @@ def test_a_service_whose_ledger_is_cut_deleted_and_killed_spends_its_budget_once
 
 def test_the_documented_budgets_hold_across_restarts_clean_or_not(tmp_path):
     policy = json.loads(re.search(r"```json\n(\{\n.*?)```", DEPLOY.read_text(), re.DOTALL)[1])
-    if (left := -time.time() % 3600) < 45:  # a window would turn, rightly, in the middle
-        time.sleep(left)
-    with Served(tmp_path, {"shop": scripted("--only", "refund", "echo")}, policy=policy, ledger=None) as gate:
+    gate = Served(tmp_path, {"shop": scripted("--only", "refund", "echo")}, policy=policy, ledger=None).with_clock()
+    gate.later(-time.time() % 3600)  # so that no window turns in the middle
+    with gate:
         assert ran(gate.agent("ada").call("refund", amount=300))
         gate.stop()
         (tmp_path / "servers.json").rename(tmp_path / "release-2.json")
@@ -139,29 +139,28 @@ def test_taint_and_placeholders_stay_with_their_agent_across_a_crash(tmp_path):
 
 
 def test_a_window_turns_for_each_agent_and_the_ledger_replays(tmp_path):
-    policy = allow_all(budget={"per_agent": {"max_calls": 1, "window": "1s"}})
-    with Served(tmp_path, {"kv": scripted()}, policy=policy) as gate:
-        ada = gate.agent("ada")
-        eventually(lambda: not ran(ada.call("echo")))
-        assert ran(gate.agent("bob").call("echo"))
-        eventually(lambda: ran(ada.call("echo")))
+    policy = allow_all(budget={"per_agent": {"max_calls": 1, "window": "1h"}})
+    gate = Served(tmp_path, {"kv": scripted()}, policy=policy).with_clock()
+    with gate:
+        ada, bob, next_hour = gate.agent("ada"), gate.agent("bob"), -time.time() % 3600
+        for hours in range(2):
+            gate.later(next_hour + 3600 * hours)
+            assert [ran(agent.call("echo")) for agent in (ada, ada, bob, bob)] == [True, False, True, False]
     assert "every decision reproduced" in gate.wardn("replay", "--ledger", gate.ledger).stdout
 
 
 def test_a_connection_is_closed_when_idle_but_not_during_a_call(tmp_path):
-    with Served(tmp_path, {"kv": scripted()}, limits={"IDLE_CONNECTION_S": 1}) as gate:
-        agent = gate.agent("ada")
+    with Served(tmp_path, {"kv": scripted()}, limits={"IDLE_CONNECTION_S": 2}) as gate:
+        slow = gate.agent("ada").begin("sleep", until="go")
         with socket.create_connection(("127.0.0.1", gate.port), timeout=30) as silent:
-            slow = agent.begin("sleep", seconds=1.5)
-            assert text_of(slow.reply()["result"]) == "awake"
             assert silent.recv(1) == b""
+        (tmp_path / "go").touch()
+        assert text_of(slow.reply()["result"]) == "awake"
         assert slow.socket.recv(1) == b""
 
 
 def test_neither_a_stuck_call_nor_a_stuck_reader_outlasts_the_drain(tmp_path):
-    with Served(
-        tmp_path, {"kv": scripted()}, "--drain-timeout", 0.1, "--no-auth", limits={"LAST_RESPONSES_S": 0.3}
-    ) as gate:
+    with Served(tmp_path, {"kv": scripted()}, "--drain-timeout", 0.1, "--no-auth") as gate:
         agent = Agent(gate, "").start()
         unread = agent.begin("big", size=20_000_000)
         assert unread.status == 200
@@ -173,8 +172,8 @@ def test_neither_a_stuck_call_nor_a_stuck_reader_outlasts_the_drain(tmp_path):
 
 
 def test_limits(tmp_path):
-    limits = {"CONNECTIONS": 12, "OPEN_REQUESTS": 3, "SESSIONS": 2, "STALL_S": 0.5, "BURST_S": 2, "JSON_WITHIN_S": 0.1}
-    with Served(tmp_path, {"kv": scripted()}, "--max-rate", 10, limits=limits) as gate:
+    limits = {"CONNECTIONS": 12, "OPEN_REQUESTS": 3, "SESSIONS": 2, "STALL_S": 3, "BURST_S": 20, "JSON_WITHIN_S": 0.1}
+    with Served(tmp_path, {"kv": scripted()}, "--max-rate", 1, limits=limits | {"SHOW_TOKEN_S": 600}) as gate:
         hasty = gate.agent("hasty", MODERN)
         statuses = [hasty.send("tools/list").status for _ in range(19)]
         assert set(statuses) == {200}
@@ -192,9 +191,9 @@ def test_limits(tmp_path):
             call.close()
 
         slow = gate.agent("slow", MODERN)
-        assert slow.post(b"{", {"content-length": "100"}).status == 408
-        unread = slow.begin("big", size=20_000_000)
-        assert unread.status == 200
+        unsent, unread = slow.post(b"{", {"content-length": "100"}), slow.begin("big", size=20_000_000)
+        assert (unsent.status, unread.status) == (408, 200)
+        unsent.close()
         eventually(lambda: gate.metric("http_connections") == 1)
         with pytest.raises((http.client.IncompleteRead, ConnectionError)):
             unread.response.read()

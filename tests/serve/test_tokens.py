@@ -20,7 +20,7 @@ POLICY = policy(
 
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("tokens"), {"s": scripted()}, policy=POLICY) as gate:
+    with Served(tmp_path_factory.mktemp("tokens"), {"s": scripted()}, policy=POLICY).with_clock() as gate:
         yield gate
     gate.wardn("replay", "--ledger", gate.ledger)
 
@@ -49,9 +49,12 @@ def test_a_rotated_token_takes_over_the_session_and_its_holds(gate):
 
 
 def test_an_expired_token_is_refused_and_frees_its_name(gate):
-    agent = Agent(gate, add(gate, "brief", "--expires", "4s")).start()
-    eventually(lambda: agent.send("ping").status == 401)
-    assert "expired 20" in gate.wardn("token", "list").stdout
+    agent = Agent(gate, add(gate, "hourly", "--expires", "1h")).start()
+    gate.later(3600)
+    assert agent.send("ping").status == 401
+    gate.later(0)
+    add(gate, "brief", "--expires", "1s")
+    eventually(lambda: "expired 20" in gate.wardn("token", "list").stdout)
     assert Agent(gate, add(gate, "brief")).start().call("put")["isError"]
     assert "expired" not in gate.wardn("token", "list").stdout
 

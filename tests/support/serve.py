@@ -28,6 +28,10 @@ from wardn.serve import limits
 vars(limits).update(json.loads(sys.argv.pop(1)))
 main()
 """
+_CLOCK = """
+import os, time
+time.time = lambda real=time.time, file=os.path.abspath("ahead"): real() + os.path.getmtime(file)
+"""
 
 
 class Served:
@@ -42,6 +46,17 @@ class Served:
         self.setup = ""  # Python that the process runs first
         self._command = [json.dumps(limits or {}), "serve", *map(str, flags)]
         self._command += [*gate_files(folder, servers, policy), *(["--ledger", ledger] if ledger else [])]
+
+    def with_clock(self):
+        """Before the start. Its time of day can then be moved with `later`."""
+        (self.folder / "ahead").touch()
+        self.later(0)
+        self.setup += _CLOCK
+        return self
+
+    def later(self, seconds):
+        """From now on, its time of day is this far ahead of the true one."""
+        os.utime(self.folder / "ahead", (seconds, seconds))
 
     def start(self):
         """Again after a stop, on the same port."""

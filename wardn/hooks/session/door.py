@@ -18,7 +18,8 @@ from wardn.hooks.session.secrets import CommandOutput, leaks
 from wardn.run.channels import Run
 from wardn.run.ticket import Ticket
 
-_CLOSING_S = 0.4  # for a hold to end once its time is up
+_LEAST_WAIT_S = 0.4  # for a verdict, when the hook's time was up before its event came
+_CLOSING_S = 1.2  # for a hold to end once its time is up, within what the hook keeps back for that
 
 
 class _HookTicket(Ticket):
@@ -119,7 +120,7 @@ class HookDoor:
         ticket.trace = event.trace
         run.submit(ticket, tools.call_of(event, agent), host_asks=event.host.can_ask)
         try:
-            with trio.move_on_after(max(event.wait_s, _CLOSING_S)):
+            with trio.move_on_after(max(event.wait_s, _LEAST_WAIT_S)):
                 await ticket.done.wait()
             if not ticket.done.is_set():
                 run.post(Expired(ticket.id))
