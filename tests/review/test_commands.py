@@ -155,6 +155,7 @@ def test_watch_into_a_pipe_prints_each_change(start, cli):
 def test_a_run_starts_without_the_heavy_imports(tmp_path):
     script = (
         "import sys, trio; from wardn.run.supervisor import open_run, RunSettings\n"
+        "from wardn.base import log; log.start()\n"
         "async def main():\n async with open_run(RunSettings()): pass\n"
         "trio.run(main); print({'trio_websocket', 'wsproto', 'h11', 'sqlite3', 'rich', 'httpx2'} & set(sys.modules))"
     )

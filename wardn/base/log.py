@@ -1,69 +1,58 @@
-"""Messages for the operator, on stderr; stdout belongs to the protocol.
+"""Messages for the operator, through structlog to stderr. Stdout belongs to the protocol.
 
-A thread formats and writes them, because a client that never reads our stderr must not stall the gate. Past BACKLOG
-lines, new ones are dropped. structlog is loaded only for JSON logs, since importing it would slow every start.
+Importing structlog takes longer than a whole hook, so it is loaded by `start`, or else by the first message.
 """
 
-import atexit
 import contextlib
-import os
-import queue
-import threading
-from datetime import UTC, datetime
+import sys
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from wardn.base.stderr_writer import StderrWriter
 from wardn.base.terminal import printable
 
-BACKLOG = 2000
-FLUSH_S = 0.2
+if TYPE_CHECKING:
+    from structlog import BoundLogger
 
-_json_logger: Any = None
-_entries: queue.Queue[tuple[str, str, dict[str, Any], datetime] | None] = queue.Queue(BACKLOG)
+_as_json = False
+_stderr = cache(StderrWriter)
 
 
 def info(message: str, **fields: Any) -> None:
     """Log a whole sentence. `fields` repeat its facts for machines, and show only in JSON logs."""
-    _log("info", message, fields)
+    with contextlib.suppress(OSError):  # with no file descriptor left, structlog cannot be imported
+        _logger(_as_json).info(message, **fields)
 
 
 def warning(message: str, **fields: Any) -> None:
-    _log("warning", message, fields)
+    with contextlib.suppress(OSError):
+        _logger(_as_json).warning(message, **fields)
 
 
-def use_json() -> None:
-    """From now on, write one JSON object per line."""
-    global _json_logger
-    from structlog import ReturnLogger, processors, wrap_logger
-
-    _json_logger = wrap_logger(ReturnLogger(), [processors.add_log_level, processors.JSONRenderer()]).bind()
-
-
-def _log(level: str, message: str, fields: dict[str, Any]) -> None:
-    _start_writer()
-    with contextlib.suppress(queue.Full):
-        _entries.put_nowait((level, message, fields, datetime.now(UTC)))
+def start(*, as_json: bool = False) -> None:
+    """Load structlog before any call can wait for that. Only for wardn's own processes, not for a program's `Gate`."""
+    global _as_json
+    _as_json = as_json
+    # structlog would import rich, for tracebacks that we never print. That is two thirds of its time, and 5 MB.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    try:
+        _logger(as_json)
+    finally:
+        if sys.modules["rich"] is None:
+            del sys.modules["rich"]
 
 
 @cache
-def _start_writer() -> None:
-    writer = threading.Thread(target=_write, name="wardn-log", daemon=True)
-    writer.start()
-    atexit.register(_flush, writer)
+def _logger(as_json: bool) -> "BoundLogger":
+    """It takes nothing from structlog's global configuration, which belongs to the program that uses wardn."""
+    import structlog
+    from structlog.processors import JSONRenderer, TimeStamper, add_log_level
+
+    for_machines = [TimeStamper("%Y-%m-%dT%H:%M:%S.%fZ"), add_log_level, JSONRenderer()]
+    processors: list[Any] = for_machines if as_json else [_render_for_people]
+    return structlog.BoundLogger(_stderr(), processors, context={})
 
 
-def _write() -> None:
-    for level, message, fields, when in iter(_entries.get, None):
-        if _json_logger:
-            line = getattr(_json_logger, level)(message, timestamp=f"{when:%Y-%m-%dT%H:%M:%S.%fZ}", **fields)
-        else:
-            line = f"wardn: {'warning: ' if level == 'warning' else ''}{printable(message)}"
-        # Not sys.stderr: a daemon thread stuck inside its lock would abort the interpreter at exit.
-        with contextlib.suppress(OSError):
-            os.write(2, f"{line}\n".encode())
-
-
-def _flush(writer: threading.Thread) -> None:
-    with contextlib.suppress(queue.Full):
-        _entries.put(None, timeout=FLUSH_S)
-        writer.join(FLUSH_S)
+def _render_for_people(_logger: object, level: str, entry: Mapping[str, Any]) -> str:
+    return f"wardn: {'warning: ' if level == 'warning' else ''}{printable(entry['event'])}"

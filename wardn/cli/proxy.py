@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.base.home import installed_path
 from wardn.cli.options import RunFlags
@@ -57,6 +58,7 @@ def proxy(*command: Command, servers: ServerFlags = NO_SERVERS, run: RunFlags | 
 
     from wardn.proxy.stdio_door import serve_stdio
 
+    log.start()
     compiling.join()
     gc.freeze()
     trio.run(serve_stdio, specs, settings, started)

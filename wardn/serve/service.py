@@ -55,7 +55,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     sockets = await listener.bind(host, port)
     url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{sockets[0].socket.getsockname()[1]}/mcp"
     acceptor = listener.Listener(sockets, tls)
-    log.use_json()
+    log.start(as_json=True)
     settings = msgspec.structs.replace(settings, door="serve", own_files=(*settings.own_files, *(options.tls or ())))
     if settings.database:
         from wardn.fleet import joining

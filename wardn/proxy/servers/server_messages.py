@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import trio
 
-from wardn.base import log
+from wardn.base import log, stderr_writer
 from wardn.mcp.link import Link
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, NO_SUCH_METHOD, Json, RequestId, RpcError, ServerMessage, member
@@ -75,7 +75,7 @@ class ServerMessages:
     def flush_log(self) -> None:
         text, self._unlogged = self._unlogged, ""
         name = self._server.name
-        for line in self._gateway.mask(text).splitlines()[: log.BACKLOG] if text else ():
+        for line in self._gateway.mask(text).splitlines()[: stderr_writer.BACKLOG] if text else ():
             log.info(f"[{name}] {line[:MAX_LOG_LINE]}", server=name)
 
     def input_schema(self, tool: str) -> Json:
