@@ -5,7 +5,7 @@ import resource
 import subprocess
 import time
 
-from tests.support.client import proxy, text_of
+from tests.support.client import eventually, proxy, text_of
 from tests.support.command import WARDN, wardn
 from tests.support.policies import policy, rule
 from tests.support.server import received, scripted
@@ -56,6 +56,9 @@ def kills(root, rng, count, flags=()):
             starting = life and rng.random() < 0.15  # die while recovering from the last death
             with proxy(folder, servers(folder), *flags, policy=document, start=not starting) as client:
                 tools = [] if starting else [name for name in client.tools() if name.endswith("put")]
+                if number == life == 0:  # one kill finds a call running, however the others land
+                    client.begin(tools[0], key="k2", value="running", seconds=3600)
+                    eventually(lambda folder=folder: arrived(folder))
                 if tools and life % 2:  # a first call is so slow that a kill would come before any reached its server
                     client.call(tools[0], key="k2", value=f"{life}.first")
                 for call in range(rng.randint(1, 60) if tools else 0):
@@ -76,7 +79,7 @@ def kills(root, rng, count, flags=()):
         effects += len(seen)
         unknown += sum(isinstance(each, Result) and each.outcome == "unknown" for each in records)
         spent += any(isinstance(each, Attempt) and "max_writes" in each.refusal for each in records)
-    assert effects and unknown, "the kills must land among running calls"
+    assert effects and unknown, "a call that was running must be marked unknown"
     assert parts or not flags, "the ledgers must be cut"
     cut = f", and so does each of {parts:,} parts alone" if parts else ""
     return (

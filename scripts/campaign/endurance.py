@@ -14,6 +14,7 @@ from wardn.base import log
 from wardn.ledger.runs import run_of
 
 FLAT_MB = 3
+PASSING = 5  # descriptors or tasks that timers have open just then; a leak would make hundreds
 
 # The proxy as it is, with a signal that makes it print how many tasks it has.
 COUNTING_TASKS = """
@@ -58,7 +59,7 @@ def many_calls(folder, _rng, calls):
             samples.append((memory_mb(pid, "VmRSS"), len(os.listdir(f"/proc/{pid}/fd")), tasks))
     assert f"replayed {calls + 1} " in wardn("replay", "--run", run_of(ledger).key).stdout
     for early, late in ((samples[0], samples[4]), (samples[7], samples[9])):
-        assert late[0] - early[0] < FLAT_MB and late[1] <= early[1] and late[2] <= early[2], samples
+        assert late[0] - early[0] < FLAT_MB and max(late[1] - early[1], late[2] - early[2]) <= PASSING, samples
     shown = [f"{samples[at][0]:.1f} MB, {samples[at][1]} descriptors, {samples[at][2]} tasks" for at in (0, 4, 9)]
     steps = (f"{calls // 10:,} calls", f"{calls // 2:,}", f"{calls // 2:,} more behind a hold")
     return "; ".join(f"after {step}: {figures}" for step, figures in zip(steps, shown, strict=True))

@@ -227,7 +227,7 @@ def rolling(folder, rng, rounds):
         running_postgres() as postgres,
         Fleet(folder, postgres.url(), servers(folder), policy=bounded_policy(10**6)) as fleet,
     ):
-        with Load([fleet.add(delay=1) for _ in range(3)], rng, writes, 0.02) as load:
+        with Load([fleet.add(delay=3) for _ in range(3)], rng, writes, 0.02) as load:
             for replica in load.replicas * rounds:
                 replica.process.terminate()
                 eventually(lambda replica=replica: replica.http("GET", "/healthz").status == 503)

@@ -19,6 +19,7 @@ TARGETS = (
 def fuzz(folder, rng, seconds):
     scripts = Path(__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [scripts, scripts.parent]))}
+    environment["PYTHONHASHSEED"] = str(rng.randrange(2**32))  # the order of sets steers the fuzzer too
     runs = {}
     length = f"-max_total_time={seconds}" if seconds else f"-runs={SHORT_RUNS}"  # a count repeats on any machine
     for target in os.environ.get("WARDN_FUZZ", "").split() or TARGETS:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from random import Random
 
 from tests.hooks.agent import Agent
@@ -96,13 +97,13 @@ def kills(root, rng, rounds):
 
 def pids_of(agent):
     """The session's process. Asking `wardn status` would take longer than the copy does."""
-    found = []
+    found = {}
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline") as file:
             words = file.read().split("\0")
             if "wardn.hooks.session.process" in words and json.loads(words[-2])["project"] == str(agent.folder):
-                found.append(int(pid))
-    return found
+                found[int(pid)] = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    return [pid for pid, parent in found.items() if parent not in found]  # a child looks the same until it runs git
 
 
 def full_disk(root, rng, rounds):
