@@ -67,20 +67,22 @@ def _fold_seconds(start, batches, bodies):
 def _appends_per_second(url, bodies):
     """Several writers append those batches again as fast as they can, each commit synced to the disk."""
 
-    async def write(run, replica):
+    async def write(run):
         count = 0
         while time.perf_counter() < started + 1:
             count += 1
-            assert (await run.append(replica, count, bodies[count % len(bodies)]))[0]
+            assert (await run.append(count, bodies[count % len(bodies)]))[0]
         counts.append(count)
 
     async def all_write():
         async with trio.open_nursery() as nursery:
-            for writer in writers:
-                nursery.start_soon(write, *writer)
+            for run in runs:
+                nursery.start_soon(write, run)
 
     runs = [StoredRun(Database(url), "run") for _ in range(WRITERS)]
-    writers, counts, started = [(run, run.join("bench")) for run in runs], [], time.perf_counter()
+    for run in runs:
+        run.join("bench")
+    counts, started = [], time.perf_counter()
     trio.run(all_write)
     return sum(counts) / (time.perf_counter() - started)
 

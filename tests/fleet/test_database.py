@@ -23,8 +23,9 @@ def test_a_newer_schema_is_refused(url):
         Database(url).rows("SELECT 1")
 
 
-def test_commits_are_durable_even_if_the_url_says_otherwise(url):
-    assert Database(f"{url}?options=-csynchronous_commit%3Doff").rows("SHOW synchronous_commit") == [("on",)]
+def test_commits_are_durable_on_a_standby_too_even_if_the_url_says_otherwise(url):
+    for given, used in {"off": "on", "local": "on", "remote_write": "on", "remote_apply": "remote_apply"}.items():
+        assert Database(f"{url}?options=-csynchronous_commit%3D{given}").rows("SHOW synchronous_commit") == [(used,)]
 
 
 @pytest.mark.parametrize(

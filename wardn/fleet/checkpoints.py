@@ -1,7 +1,9 @@
 """Saving checkpoints. Each comes with the ledger's records since the one before, and replaces those events."""
 
+import functools
 import math
 import time
+from collections.abc import Callable
 
 import trio
 
@@ -11,7 +13,7 @@ from wardn.core.commands import Write
 from wardn.fleet import snapshot
 from wardn.fleet.events import Batch
 from wardn.fleet.link import CHECKPOINT_S, Link
-from wardn.fleet.shared_machine import Checkpoint, SharedMachine
+from wardn.fleet.shared_machine import SharedMachine
 from wardn.fleet.stored import StoredRun, Written
 from wardn.review.queue.messages import Visit
 from wardn.run.channels import Run
@@ -29,14 +31,14 @@ class Checkpoints:
         self._run, self._link, self._stored = run, link, stored
         self._unsaved: list[Written] = []
         self._saved = link.position
-        self._bytes = 0
+        self._bytes, self._at = 0, 0.0  # the time is that of the last batch
         self._last = self._not_before = trio.current_time()
 
     def restart(self, position: int) -> None:
         self._unsaved, self._saved = [], position
 
     def folded(self, batch: Batch, writes: list[Write]) -> None:
-        self._bytes += batch.size
+        self._bytes, self._at = self._bytes + batch.size, batch.at
         if writes:
             self._unsaved.append(Written(batch.position, batch.at, writes))
         self._drop_up_to(self._link.standing.saved)
@@ -61,24 +63,17 @@ class Checkpoints:
 
         self._run.review.post(Visit(add_cases))
         cost = time.perf_counter() - began
-        nursery.start_soon(self._save, self._saved, position, checkpoint, list(self._unsaved), complete, cost)
+        save = functools.partial(self._stored.save, self._saved, position, self._at, checkpoint, list(self._unsaved))
+        nursery.start_soon(self._save, save, position, complete, cost)
 
     def close(self) -> None:
         self._stored.database.abort()
 
-    async def _save(
-        self,
-        after: int,
-        position: int,
-        checkpoint: Checkpoint,
-        written: list[Written],
-        complete: trio.Event,
-        cost: float,
-    ) -> None:
+    async def _save(self, save: Callable[[], bool], position: int, complete: trio.Event, cost: float) -> None:
         stored = self._stored
         await complete.wait()
         try:
-            if await stored.database.on_thread(stored.save, after, position, checkpoint, written, limit_s=CHECKPOINT_S):
+            if await stored.database.on_thread(save, limit_s=CHECKPOINT_S):
                 self._drop_up_to(position)
             await stored.database.on_thread(
                 stored.tidy, self._run.rules.policy.retention_days.calls, limit_s=CHECKPOINT_S

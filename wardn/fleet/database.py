@@ -1,6 +1,7 @@
 """The connection to PostgreSQL. Everything here blocks, except `ask`, `on_thread` and `in_turn`."""
 
 import contextlib
+import logging
 import math
 import os
 import re
@@ -30,7 +31,7 @@ AWAY = "the database is away"  # what agents are told; the cause names hosts and
 
 T = TypeVar("T")
 
-_DEFAULTS = {"connect_timeout": SILENCE_S, "application_name": "wardn", "target_session_attrs": "read-write"}
+_DEFAULTS = {"application_name": "wardn", "target_session_attrs": "read-write"}
 _SPLIT_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 _NO_URL = (
     "--database or WARDN_DATABASE is not a URL such as postgresql://USER:PASSWORD@HOST/DATABASE;"
@@ -39,9 +40,13 @@ _NO_URL = (
 _SESSION = f"""
 SET client_encoding = 'UTF8';
 SET idle_in_transaction_session_timeout = '{SILENCE_S}s';
+SET lock_timeout = '{SILENCE_S}s';  -- or each retry behind a commit that waits for a standby would keep a connection
 SET default_transaction_isolation = 'read committed';
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply'
 """
+_had_schema: set[str] = set()  # by URL. If it is missing later, a restore may be about to make it
+
+logging.getLogger("psycopg").addHandler(logging.NullHandler())  # it would repeat failures on stderr
 
 
 class DatabaseError(WardnError):
@@ -54,18 +59,23 @@ class Database:
     Each statement commits by itself, unless it is inside `connected().transaction()`.
     """
 
-    def __init__(self, url: str, *, listens: bool = False) -> None:
-        """Unless it `listens` for notifications, input on an idle connection means that the database has closed it."""
+    def __init__(self, url: str, *, replaces_ended: bool = True, limit_s: float = 0) -> None:
+        """With `replaces_ended`, input on an idle connection means that it was closed, and another is made unnoticed.
+
+        `limit_s` cuts off blocking work that does not come through `on_thread`.
+        """
         try:
             given = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):  # its message may quote the password
             raise WardnError(_NO_URL) from None
         if _SPLIT_PASSWORD.match(url):  # errors would show a part of it as the host or the database
             raise WardnError(_NO_URL)
-        self.url, self._listens = url, listens
+        self.url, self._replaces_ended, self._limit_s = url, replaces_ended, limit_s
         self.name = f"{given.get('host') or 'localhost'}:{given.get('port') or 5432}/{given.get('dbname') or ''}"
         self.password = str(given.get("password") or "")
-        self._options: dict[str, Any] = {name: value for name, value in _DEFAULTS.items() if name not in given}
+        # The timeout is for each host, and must leave time for the next when one has fallen silent.
+        defaults = _DEFAULTS | {"connect_timeout": 2 if "," in self.name else SILENCE_S}
+        self._options: dict[str, Any] = {name: value for name, value in defaults.items() if name not in given}
         self._connection: psycopg.Connection[Any] | None = None
         self._prepared: dict[str, tuple[bytes, psycopg.abc.Transformer]] = {}  # for `ask`: a name and a reader
         self._lock = threading.RLock()
@@ -77,30 +87,40 @@ class Database:
             cursor = connection.execute(statement.encode(), values, binary=True)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
+    def row(self, statement: str, values: Sequence[Any] = ()) -> Any:
+        """The one row that is there, unless the database has been emptied or is being restored."""
+        if not (rows := self.rows(statement, values)):
+            raise DatabaseError(f"database {self.name} has lost rows that it had")
+        return rows[0]
+
     @contextlib.contextmanager
     def connected(self) -> Iterator["psycopg.Connection[Any]"]:
         """The connection, with the schema in place. The driver's errors become DatabaseError."""
-        with self._lock:
-            try:
-                if self._has_ended():
-                    self.close()
-                if self._connection is None:
-                    self._prepared = {}
-                    self._connection = psycopg.connect(self.url, autocommit=True, **self._options)
-                    try:
-                        self._connection.execute(_SESSION.encode())
-                        schema.prepare(self._connection)
-                    except WardnError:
-                        self.close()
-                        raise
-                yield self._connection
-            except psycopg.Error as error:
+        if not self._lock.acquire(timeout=SILENCE_S):
+            raise self._timeout(SILENCE_S)
+        if cut := self._limit_s and threading.Timer(self._limit_s, self.abort):
+            cut.start()
+        try:
+            if self._has_ended():
                 self.close()
-                raise self._failure(error) from None
-            except UnicodeEncodeError as error:
-                raise WardnError(
-                    f"database {self.name} cannot hold a text with {error.object[error.start]!a}"
-                ) from None
+            if self._connection is None:
+                self._prepared = {}
+                self._connection = psycopg.connect(self.url, autocommit=True, **self._options)
+                self._connection.execute(_SESSION.encode())
+                if problem := schema.prepare(self._connection, create=self.url not in _had_schema):
+                    self.close()
+                    raise DatabaseError(f"database {self.name}: {problem}")
+                _had_schema.add(self.url)
+            yield self._connection
+        except psycopg.Error as error:
+            self.close()
+            raise self._failure(error) from None
+        except UnicodeEncodeError as error:
+            raise DatabaseError(f"database {self.name} cannot hold a text with {error.object[error.start]!a}") from None
+        finally:
+            if cut:
+                cut.cancel()
+            self._lock.release()
 
     async def ask(self, statement: str, *values: int | bytes) -> list[Any]:
         """`rows` on the event loop, which saves a thread's hop. It may take any time while its bytes keep moving.
@@ -162,7 +182,7 @@ class Database:
     def _has_ended(self) -> bool:
         """So that a connection which is rarely used does not fail its first statement after the database's restart."""
         connection = self._connection
-        if connection is None or self._listens or connection.pgconn.transaction_status != TransactionStatus.IDLE:
+        if not (connection and self._replaces_ended) or connection.pgconn.transaction_status != TransactionStatus.IDLE:
             return False
         watch = select.poll()
         watch.register(connection.fileno(), select.POLLIN)

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wardn.fleet.database import Database
+from wardn.fleet.database import SILENCE_S, Database
 
 
 class EscalationTables:
     def __init__(self, url: str) -> None:
-        self._database = Database(url)
+        self._database = Database(url, limit_s=SILENCE_S)
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = True) -> Iterator["EscalationTables"]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hmac
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -53,13 +54,13 @@ class FleetHookDoor(HookDoor):
         return await super()._mask_output(event, agent, me * PLACEHOLDER_RANGE)
 
     async def _take_seq(self, event: HookEvent, agent: str) -> int:
-        tool, call = self._keys(event, agent)
+        (tool, call), report = self._keys(event, agent), secrets.randbits(62) + 1
         found = await self._rows(
-            """UPDATE wardn.hosted_calls SET reported = true WHERE (run, seq) = (
-                   SELECT run, seq FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND NOT reported
-                   AND (call = %s OR %s) ORDER BY call = %s DESC, seq DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
+            """UPDATE wardn.hosted_calls SET report = %s WHERE (run, seq) = (
+                   SELECT run, seq FROM wardn.hosted_calls WHERE run = %s AND tool = %s AND report IN (0, %s)
+                   AND (call = %s OR %s) ORDER BY report DESC, call = %s DESC, seq DESC LIMIT 1 FOR UPDATE)
                RETURNING seq""",
-            [self._run_id, tool, call, "tool_use_id" not in event.sent, call],
+            [report, self._run_id, tool, report, call, "tool_use_id" not in event.sent, call],
         )
         return found[0][0] if found else 0
 

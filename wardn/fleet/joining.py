@@ -19,7 +19,7 @@ from wardn.fleet.link import Link
 from wardn.fleet.sealing import VARIABLE, Key
 from wardn.fleet.shared_machine import Checkpoint, Setup, SharedMachine
 from wardn.fleet.store import FleetStore
-from wardn.fleet.stored import StoredRun, create_run, list_runs
+from wardn.fleet.stored import Member, StoredRun, create_run, list_runs
 from wardn.ledger import bookmarks
 from wardn.ledger.names import is_live
 from wardn.ledger.reader import LedgerReader
@@ -39,26 +39,30 @@ def with_database_secrets(settings: RunSettings) -> RunSettings:
     return replace(settings, secrets=(*settings.secrets, *given))
 
 
-async def open_store(opening: Opening) -> Store:
-    settings, key = opening.settings, Key()
-    if settings.sign_key:
-        log.warning("a replica signs nothing; give --sign-key to `wardn export`")
-    offer = policies.offer_of(opening.loaded, opening.policy_record, key)
-    stored, saver, replica, position, start = await trio.to_thread.run_sync(_join, opening, offer, key)
-    sets_key = key.open(start.setup.sets_key, _SETS_KEY) if start.setup.sets_key else key.hide(b"sets")
-    # No file has this name. It is where the files that belong beside a ledger go, such as the queue's.
-    place = state_folder("fleet") / f"{stored.id}-{replica}"
-    run = opening.run(place, opening.rules(Rulebook(opening.loaded.policy), Hasher(sets_key), [place]), replica)
-    link = Link(stored, replica, position)
-    store = FleetStore(run, link, Checkpoints(run, link, saver), start, opening.known)
-    store.offer(offer)
-    log.info(f"joined run {settings.run_id} in database {stored.database.name} as replica {replica}", replica=replica)
-    return store
+class Joining:
+    me: Member  # once the store is open
+
+    async def open_store(self, opening: Opening) -> Store:
+        settings, key = opening.settings, Key()
+        if settings.sign_key:
+            log.warning("a replica signs nothing; give --sign-key to `wardn export`")
+        offer = policies.offer_of(opening.loaded, opening.policy_record, key)
+        stored, saver, replica, position, start = await trio.to_thread.run_sync(_join, opening, offer, key)
+        sets_key = key.open(start.setup.sets_key, _SETS_KEY) if start.setup.sets_key else key.hide(b"sets")
+        # No file has this name. It is where the files that belong beside a ledger go, such as the queue's.
+        place = state_folder("fleet") / f"{stored.id}-{replica}"
+        run = opening.run(place, opening.rules(Rulebook(opening.loaded.policy), Hasher(sets_key), [place]), replica)
+        self.me, link = stored.me, Link(stored, replica, position)
+        store = FleetStore(run, link, Checkpoints(run, link, saver), start, opening.known)
+        store.offer(offer)
+        log.info(f"joined run {stored.name} in database {stored.database.name} as replica {replica}", replica=replica)
+        return store
 
 
 def _join(opening: Opening, offer: PolicyOffer, key: Key) -> tuple[StoredRun, StoredRun, int, int, Checkpoint]:
     settings = opening.settings
-    database, name = Database(settings.database), settings.run_id
+    # Each new connection may lead to another log, so the link must notice it.
+    database, name = Database(settings.database, replaces_ended=False), settings.run_id
     setup = Setup(settings.serial, settings.presence, settings.job)
     if name not in (names := [run.name for run in list_runs(database)]):
         _create(database, opening, setup, offer, key)

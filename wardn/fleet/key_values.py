@@ -34,7 +34,7 @@ class DatabaseValues:
     def missing(self, keys: set[str]) -> set[str]:
         """A key that was found is looked up again only after a removal, so most calls read one number."""
         with self.database.connected():  # one thread at a time
-            [(last_removal,)] = self.database.rows("SELECT transaction FROM wardn.last_key_removal")
+            [last_removal] = self.database.row("SELECT transaction FROM wardn.last_key_removal")
             if last_removal != self._last_removal:
                 self._last_removal, self._present = last_removal, set()
             if unchecked := keys - self._present:

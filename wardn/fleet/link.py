@@ -38,6 +38,7 @@ class Link:
     def __init__(self, stored: StoredRun, replica: int, position: int) -> None:
         self.stored, self.replica = stored, replica
         self.position = position  # of the last batch that was read
+        self._at: float | None = None  # and its time, which tells it from another that a restored log has there
         self.standing = Standing(position, position, 0, len(schema.STEPS))
         self._batches = 0
         self._renewed = self._leased = -math.inf
@@ -64,9 +65,9 @@ class Link:
             raise
         self._batches += events is not None
         if news.restart:
-            self.position = news.restart[0]
+            self.position, self._at = news.restart[0], None
         elif news.batches:
-            self.position = news.batches[-1].position
+            self.position, self._at = news.batches[-1].position, news.batches[-1].at
         if news.standing:
             self.standing, self._renewed = news.standing, now
         if news.complete:
@@ -74,7 +75,7 @@ class Link:
         return news
 
     def _renew(self, end_leases: bool) -> Standing:
-        standing = self.stored.renew(self.replica)
+        standing = self.stored.renew(self.position)
         if standing.schema > len(schema.STEPS):
             raise WardnError(f"the database's schema now has version {standing.schema}; upgrade this replica")
         while end_leases and (late := self.stored.end_a_lease()):
@@ -83,14 +84,14 @@ class Link:
 
     async def _exchange(self, events: list[Event] | None, keeps: list[Keep | Given], standing: Standing | None) -> News:
         stored, position = self.stored, self.position
-        head = standing.head if standing else position
-        lost = head < position
-        if keeps:
+        head, at = (standing.head, standing.at) if standing else (position, None)
+        lost = head < position or bool(at and self._at and at != self._at)
+        if keeps and not lost:  # their seqs will be other calls'
             await stored.database.on_thread(stored.keep, keeps)
         if events is not None:
             body = dumps(events)
             as_read = decode(body)  # first, so that nothing gets into the log that the others could not read
-            added, at = await stored.append(self.replica, self._batches + 1, body)
+            added, at = await stored.append(self._batches + 1, body)
             if added == position + 1 and not lost:
                 return News([Batch(added, self.replica, at, as_read, len(body))], None, standing)
             lost = lost or (added is not None and added <= position)

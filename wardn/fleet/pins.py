@@ -52,18 +52,18 @@ class SharedPins:
 
     def _merge(self, ours: Pinned, edit: PinsFile | None, at_start: bool) -> tuple[int, _Stored]:
         """Of the definitions that replicas saw first, the one that reached the database first stands."""
-        version, stored, rows = self._version, self._stored, self._database.rows
+        version, stored, database = self._version, self._stored, self._database
         digest = hashlib.sha256(dumps(edit, sort=True)).hexdigest()
         while True:
-            statement = "SELECT pins_version, pins FROM wardn.runs WHERE id = %s AND pins_version NOT IN (0, %s)"
-            for found in rows(statement, [self._run, version]):
-                version, stored = found[0], msgspec.convert(loads(found[1]), _Stored)
+            statement = "SELECT pins_version, CASE WHEN pins_version <> %s THEN pins END FROM wardn.runs WHERE id = %s"
+            latest, pins = database.row(statement, [version, self._run])
+            if latest != version:
+                version, stored = latest, msgspec.convert(loads(pins or b"{}"), _Stored)
             merged = _Stored(ours.under(stored.pinned), stored.had)
             if edit and not (at_start and digest in stored.had):
                 merged.pinned.file, merged.had = edit, sorted({*stored.had, digest})
             if merged == stored:
                 return version, stored
             statement = "UPDATE wardn.runs SET pins_version = %s, pins = %s WHERE id = %s AND pins_version = %s"
-            if rows(f"{statement} RETURNING id", [version + 1, dumps(merged), self._run, version]):
+            if database.rows(f"{statement} RETURNING id", [version + 1, dumps(merged), self._run, version]):
                 return version + 1, merged
-            version, stored = 0, _Stored()

@@ -12,6 +12,7 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import dumps
 from wardn.fleet.database import Database
 from wardn.fleet.export import export
+from wardn.fleet.link import CHECKPOINT_S
 from wardn.fleet.stored import StoredRun
 from wardn.revert.progress import Progress
 from wardn.revert.run import Request, Revert
@@ -48,7 +49,7 @@ class _StoredProgress(Progress):
 def prepared(url: str, name: str, request: Request) -> Iterator[Revert]:
     """As `wardn.revert.run.prepared`, but the request's `ledger` and `out` are not used."""
     with (
-        contextlib.closing(Database(url)) as database,
+        contextlib.closing(Database(url, limit_s=CHECKPOINT_S)) as database,
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryFile() as spool,
     ):

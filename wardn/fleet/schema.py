@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from wardn.base.errors import WardnError
-
 if TYPE_CHECKING:
     import psycopg
 
@@ -11,7 +9,7 @@ _MIGRATING = 0x7761_7264_6E  # the advisory lock under which the schema changes
 
 _RUNS = """
 CREATE TABLE wardn.runs (
-    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id integer PRIMARY KEY,  -- random, so that the replicas of a run that was dropped write into no new one
     name text NOT NULL UNIQUE,
     started timestamptz NOT NULL DEFAULT now(),
     key_check text NOT NULL DEFAULT '',  -- tells whether a replica has the run's WARDN_DATABASE_KEY
@@ -27,7 +25,7 @@ CREATE TABLE wardn.heads (  -- apart from runs, since every batch locks and rewr
 CREATE TABLE wardn.replicas (
     run integer NOT NULL REFERENCES wardn.runs ON DELETE CASCADE,
     number integer GENERATED ALWAYS AS IDENTITY,
-    host text NOT NULL,
+    host text NOT NULL,  -- with a random part
     batch bigint NOT NULL DEFAULT 0,  -- how many it has appended
     seen timestamptz NOT NULL DEFAULT clock_timestamp(),
     gone boolean NOT NULL DEFAULT false,
@@ -66,6 +64,15 @@ CREATE TABLE wardn.secrets (
 );
 CREATE INDEX ON wardn.secrets (run, kept);
 
+CREATE FUNCTION wardn.check_replica(a_run integer, a_replica integer, a_host text) RETURNS boolean AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM wardn.replicas WHERE run = a_run AND number = a_replica AND host = a_host) THEN
+        RAISE 'it no longer knows this replica; restart the replica';
+    END IF;
+    RETURN true;
+END
+$$ LANGUAGE plpgsql STABLE;
+
 -- Each of these is called as one statement, so no replica holds the run's lock between two messages.
 
 CREATE FUNCTION wardn.add_events(a_run integer, a_replica integer, a_body bytea,
@@ -78,13 +85,15 @@ END
 $$ LANGUAGE plpgsql;
 
 -- Renews the replica's lease, and appends its batch unless an earlier try has. Returns nulls if it appends nothing.
-CREATE FUNCTION wardn.append(a_run integer, a_replica integer, a_batch bigint, a_body bytea,
+CREATE FUNCTION wardn.append(a_run integer, a_replica integer, a_host text, a_batch bigint, a_body bytea,
                              OUT added bigint, OUT added_at double precision) AS $$
 BEGIN
     UPDATE wardn.replicas SET batch = a_batch, seen = clock_timestamp(), gone = false
-    WHERE run = a_run AND number = a_replica AND batch < a_batch;
+    WHERE run = a_run AND number = a_replica AND host = a_host AND batch < a_batch;
     IF FOUND THEN
         SELECT * INTO added, added_at FROM wardn.add_events(a_run, a_replica, a_body);
+    ELSE
+        PERFORM wardn.check_replica(a_run, a_replica, a_host);
     END IF;
 END
 $$ LANGUAGE plpgsql;
@@ -142,7 +151,7 @@ CREATE TABLE wardn.hosted_calls (  -- those that a hook allowed
     call bytea NOT NULL,
     reveal boolean NOT NULL,
     replica integer NOT NULL,
-    reported boolean NOT NULL DEFAULT false,
+    report bigint NOT NULL DEFAULT 0,  -- a random number once its result has come, by which a retry finds it again
     at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (run, seq)
 );
@@ -174,17 +183,17 @@ CREATE TABLE wardn.proofs (n bigint PRIMARY KEY REFERENCES wardn.escalations ON 
 STEPS = [_RUNS + _DOORS]
 
 
-def prepare(connection: "psycopg.Connection[Any]") -> None:
-    """Create the schema or bring it up to date. Raises WardnError if it is newer than this release."""
-    if _version(connection) == len(STEPS):
-        return
+def prepare(connection: "psycopg.Connection[Any]", *, create: bool) -> str:
+    """Create the schema or bring it up to date. Returns why it cannot be used, if it cannot."""
+    if (version := _version(connection)) == len(STEPS):
+        return ""
+    if version < len(STEPS) and not create:
+        return "its schema wardn is gone; restore that, or restart the replica to begin a new run"
     with connection.transaction():
+        connection.execute("SET LOCAL lock_timeout = 0")
         connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATING])
-        version = _version(connection)
-        if version > len(STEPS):
-            raise WardnError(
-                f"the database's schema has version {version}, and this wardn knows only {len(STEPS)}; upgrade wardn"
-            )
+        if (version := _version(connection)) > len(STEPS):
+            return f"its schema has version {version}, and this wardn knows only {len(STEPS)}; upgrade wardn"
         if not version:
             if connection.execute("SELECT FROM pg_namespace WHERE nspname = 'wardn'").fetchone() is None:
                 connection.execute("CREATE SCHEMA wardn")  # IF NOT EXISTS would need the right to create one
@@ -192,10 +201,11 @@ def prepare(connection: "psycopg.Connection[Any]") -> None:
         for step in STEPS[version:]:
             connection.execute(step.encode())
         connection.execute("UPDATE wardn.version SET version = %s", [len(STEPS)])
+    return ""
 
 
 def _version(connection: "psycopg.Connection[Any]") -> int:
     table = "SELECT FROM pg_tables WHERE schemaname = 'wardn' AND tablename = 'version'"
     if connection.execute(table).fetchone() is None:
         return 0
-    return int(connection.execute("SELECT version FROM wardn.version").fetchall()[0][0])
+    return int(connection.execute("SELECT max(version) FROM wardn.version").fetchall()[0][0] or 0)

@@ -71,6 +71,7 @@ class FleetStore(Store):
         self._exchanged: _Exchanged | None = None
         self._sending = self._draining = False
         self._to_catch_up: list[Flush | Reported] = []  # they wait until the whole log has been read
+        self._catching_up: list[Flush | Reported] = []  # those of them that the present exchange is for
         self._drains: list[Drain] = []
         self._turns: list[Start | Forward] = []  # they wait for a fresh lease
         self._stale: list[Screened] = []  # matched against a policy that has been replaced; they are sent again
@@ -157,7 +158,7 @@ class FleetStore(Store):
         stored = self._link.stored
         if in_order and not self.problem:  # otherwise the others end what it leaves open
             with contextlib.suppress(WardnError):
-                await stored.database.on_thread(stored.leave, self._link.replica)
+                await stored.database.on_thread(stored.leave)
         stored.database.abort()
         self._checkpoints.close()
 
@@ -225,7 +226,7 @@ class FleetStore(Store):
                     await self._wake.wait()
             batch, keeps = own.take()
             waiting, self._to_catch_up = ([], self._to_catch_up) if own.outbox else (self._to_catch_up, [])
-            self._sending = bool(batch)
+            self._sending, self._catching_up = bool(batch), waiting
             news = await self._exchange_with_retries(batch or None, keeps)
             if not (complete := news.complete):
                 waiting, self._to_catch_up = [], waiting + self._to_catch_up
@@ -249,7 +250,7 @@ class FleetStore(Store):
         """The intake asks this. On a failure, the call goes on with its placeholders."""
         stored = self._link.stored
         try:
-            return [] if self.problem else await stored.database.on_thread(stored.given, seqs)
+            return [] if self.problem else await stored.database.in_turn(stored.given, seqs)
         except WardnError as error:
             log.warning(f"placeholders stay masked: {error}")
             return []
@@ -271,6 +272,9 @@ class FleetStore(Store):
             log.warning(f"{failure.why}; refusing calls until that ends")
         self._failures.add(failure.why)
         self.running.refuse_unnumbered(AWAY)
+        for waiting in (*self._catching_up, *self._to_catch_up):
+            if isinstance(waiting, Flush):
+                self._flush(waiting)
 
     async def _fold(self, news: News) -> None:
         if news.restart:

@@ -38,6 +38,14 @@ class Written(msgspec.Struct, array_like=True, gc=False):
     writes: list[Write]
 
 
+class Member(NamedTuple):
+    """A replica. Its number alone does not tell it from another, since a restored database gives numbers out again."""
+
+    run: int
+    number: int
+    host: str  # with a random part
+
+
 class Standing(NamedTuple):
     """What a replica learns when it renews its lease."""
 
@@ -45,6 +53,7 @@ class Standing(NamedTuple):
     saved: int  # that of the checkpoint
     eldest: int  # the live replica with the lowest number, which saves the checkpoints
     schema: int
+    at: float | None = None  # the time of the batch that it read last, if that is still there
 
 
 class RunRow(msgspec.Struct):
@@ -56,7 +65,7 @@ class RunRow(msgspec.Struct):
 def list_runs(database: Database) -> list[RunRow]:
     rows = database.rows(
         "SELECT name, extract(epoch FROM started)::float8, (SELECT count(*) FROM wardn.replicas WHERE run = id"
-        " AND NOT gone AND seen > clock_timestamp() - %s * interval '1 second') FROM wardn.runs ORDER BY id",
+        " AND NOT gone AND seen > clock_timestamp() - %s * interval '1 second') FROM wardn.runs ORDER BY started",
         [LEASE_S],
     )
     return [RunRow(*row) for row in rows]
@@ -65,10 +74,11 @@ def list_runs(database: Database) -> list[RunRow]:
 def create_run(database: Database, name: str, header: Header, start: Checkpoint) -> bool:
     """False if another replica was quicker."""
     made = database.rows(
-        """WITH run AS (INSERT INTO wardn.runs (name, header) VALUES (%s, %s) ON CONFLICT DO NOTHING RETURNING id),
+        """WITH run AS (INSERT INTO wardn.runs (id, name, header) VALUES (%s, %s, %s)
+                        ON CONFLICT DO NOTHING RETURNING id),
                 head AS (INSERT INTO wardn.heads SELECT id FROM run)
            INSERT INTO wardn.checkpoints SELECT id, 0, %s FROM run RETURNING run""",
-        [name, dumps(header), _packed(start)],
+        [secrets.randbits(31), name, dumps(header), _packed(start)],
     )
     return bool(made)
 
@@ -81,7 +91,7 @@ class StoredRun:
             names = ", ".join(run.name for run in list_runs(database)[-20:]) or "none"
             raise WardnError(f"database {database.name} has no run {name}; its runs: {names}")
         self.id: int = rows[0][0]
-        self._host = ""  # with a random part, since a restored database gives a replica's number out again
+        self.me = Member(self.id, 0, "")  # until it has joined
 
     def live_replicas(self) -> int:
         return next((run.replicas for run in list_runs(self.database) if run.name == self.name), 0)
@@ -90,44 +100,50 @@ class StoredRun:
 
     def join(self, host: str) -> int:
         """The new replica's number. The first that has a key makes it the run's."""
-        [(check,)] = self.database.rows(
+        [check] = self.database.row(
             "UPDATE wardn.runs SET key_check = coalesce(nullif(key_check, ''), %s) WHERE id = %s RETURNING key_check",
             [self.key.check, self.id],
         )
         if check != self.key.check:
             raise WardnError(f"run {self.name} was started with {'another' if self.key else 'a'} {VARIABLE}; set that")
         statement = "INSERT INTO wardn.replicas (run, host) VALUES (%s, %s) RETURNING number"
-        self._host = f"{host} {secrets.token_hex(8)}"
-        return int(self.database.rows(statement, [self.id, self._host])[0][0])
+        host = f"{host.encode(errors='replace').decode()} {secrets.token_hex(8)}"
+        self.me = Member(self.id, int(self.database.row(statement, [self.id, host])[0]), host)
+        return self.me.number
 
-    def renew(self, replica: int) -> Standing:
-        rows = self.database.rows(
+    def renew(self, position: int) -> Standing:
+        found = self.database.row(
             """UPDATE wardn.replicas me SET seen = clock_timestamp(), gone = false
-               WHERE run = %s AND number = %s AND host = %s
-               RETURNING (SELECT position FROM wardn.heads WHERE run = me.run),
-                         (SELECT position FROM wardn.checkpoints WHERE run = me.run),
+               FROM wardn.heads head JOIN wardn.checkpoints saved USING (run), wardn.version
+               WHERE wardn.check_replica(%s, %s, %s) AND me.run = %s AND number = %s AND head.run = me.run
+               RETURNING head.position, saved.position,
                          least(number, (SELECT min(number) FROM wardn.replicas WHERE run = me.run AND NOT gone)),
-                         (SELECT version FROM wardn.version)""",
-            [self.id, replica, self._host],
+                         version, (SELECT at FROM wardn.events WHERE run = me.run AND position = %s)""",
+            [*self.me, self.id, self.me.number, position],
         )
-        if not rows:
-            raise WardnError(f"database {self.database.name} no longer knows this replica; restart it")
-        return Standing(*rows[0])
+        return Standing(*found)
 
     def end_a_lease(self) -> int | None:
         """The replica whose lease had run out, if there was one."""
         [(late,)] = self.database.rows("SELECT wardn.end_lease(%s, %s, %s)", [self.id, LEASE_S, events.LEFT])
         return int(late) if late else None
 
-    def leave(self, replica: int) -> None:
-        self.database.rows("UPDATE wardn.replicas SET gone = true WHERE run = %s AND number = %s", [self.id, replica])
+    def leave(self) -> None:
+        """The event also lifts the fence of a revert that the replica was still making."""
+        self.database.rows(
+            """UPDATE wardn.replicas SET gone = true WHERE run = %s AND number = %s AND host = %s
+               RETURNING (wardn.add_events(run, number, %s) IS NULL)""",
+            [*self.me, events.LEFT],
+        )
 
     # The log
 
-    async def append(self, replica: int, number: int, body: bytes) -> tuple[int | None, float]:
+    async def append(self, number: int, body: bytes) -> tuple[int | None, float]:
         """The batch's position and time; None if the replica's batch with this number is there already."""
-        statement = "SELECT * FROM wardn.append(%s, %s, %s, %s)"
-        [(position, at)] = await self.database.ask(statement, self.id, replica, number, body)
+        statement = "SELECT * FROM wardn.append(%s, %s, %s, %s, %s)"
+        [(position, at)] = await self.database.ask(
+            statement, self.id, self.me.number, self.me.host.encode(), number, body
+        )
         return position, at
 
     def batches(self, after: int) -> list[Batch]:
@@ -150,19 +166,21 @@ class StoredRun:
     # Checkpoints and records
 
     def checkpoint(self) -> tuple[int, Checkpoint]:
-        [(position, state)] = self.database.rows(
-            "SELECT position, state FROM wardn.checkpoints WHERE run = %s", [self.id]
-        )
+        position, state = self.database.row("SELECT position, state FROM wardn.checkpoints WHERE run = %s", [self.id])
         return position, msgspec.convert(loads(zlib.decompress(state)), Checkpoint)
 
-    def save(self, after: int, position: int, checkpoint: Checkpoint, written: list[Written]) -> bool:
-        """Replace the checkpoint at `after`, and store what was written since. False if it has been replaced."""
+    def save(self, after: int, position: int, at: float, checkpoint: Checkpoint, written: list[Written]) -> bool:
+        """Replace the checkpoint at `after`, and store what was written since.
+
+        False if it has been replaced, or if the log was restored and so has no batch of this position and time.
+        """
         last_slot = max((slot for each in written for slot, _, _ in each.writes), default=-1)
         saved = self.database.rows(
-            """WITH saved AS (UPDATE wardn.checkpoints SET position = %s, state = %s WHERE run = %s AND position = %s
-                              RETURNING run, position)
+            """WITH saved AS (UPDATE wardn.checkpoints c SET position = e.position, state = %s FROM wardn.events e
+                              WHERE c.run = %s AND c.position = %s AND e.run = c.run AND e.position = %s AND at = %s
+                              RETURNING c.run, c.position)
                INSERT INTO wardn.records SELECT run, position, %s, %s FROM saved RETURNING run""",
-            [position, _packed(checkpoint), self.id, after, last_slot, _packed(written)],
+            [_packed(checkpoint), self.id, after, position, at, last_slot, _packed(written)],
         )
         return bool(saved)
 
@@ -178,7 +196,7 @@ class StoredRun:
 
     def start(self) -> tuple[Header, int]:
         """The header of what has not been pruned, and its first slot."""
-        [(header, slot)] = self.database.rows("SELECT header, first_slot FROM wardn.runs WHERE id = %s", [self.id])
+        header, slot = self.database.row("SELECT header, first_slot FROM wardn.runs WHERE id = %s", [self.id])
         return msgspec.convert(loads(header), Header), slot
 
     def written(self, up_to: int, after: int = 0, since: float = -math.inf) -> Iterator[Written]:
@@ -207,8 +225,9 @@ class StoredRun:
         rows = [self._sealed(keep) for keep in keeps]
         self.database.rows(
             """INSERT INTO wardn.secrets (run, seq, piece, sealed)
-               SELECT %s, * FROM unnest(%s::bigint[], %s::text[], %s::bytea[]) ON CONFLICT DO NOTHING""",
-            [self.id, *map(list, zip(*rows, strict=True))],
+               SELECT %s, * FROM unnest(%s::bigint[], %s::text[], %s::bytea[]) WHERE wardn.check_replica(%s, %s, %s)
+               ON CONFLICT DO NOTHING""",
+            [self.id, *map(list, zip(*rows, strict=True)), *self.me],
         )
 
     def recall(self, seq: int, piece: Capture | Reversal) -> dict[str, str]:

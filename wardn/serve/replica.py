@@ -18,7 +18,7 @@ from wardn.fleet.hook_door import FleetHookDoor
 from wardn.fleet.pins import SharedPins
 from wardn.fleet.relay import Relay
 from wardn.fleet.sessions import StoredSessions
-from wardn.fleet.stored import StoredRun
+from wardn.fleet.stored import Member
 from wardn.hooks.event import HookEvent, read_event
 from wardn.mcp.wire import eras, messages
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Json, RpcError, member, objects
@@ -47,23 +47,20 @@ class Replica:
     number, so a later message about it can be passed there. An HTTP+SSE session stays where its stream is.
     """
 
-    def __init__(self, gateway: Gateway, callers: Callers, database: Database, run: int) -> None:
-        self._gateway, self._callers, self._database, self._run = gateway, callers, database, run
-        self._number = gateway.run.replica
-        self.hook_door = FleetHookDoor(gateway.run, database, run, self._pass_event)
-        self._stored = StoredSessions(database, run)
-        self._relay = Relay(database.url, run, self._number)
+    def __init__(self, gateway: Gateway, callers: Callers, database: Database, me: Member) -> None:
+        self._gateway, self._callers, self._database, self._number = gateway, callers, database, me.number
+        self.hook_door = FleetHookDoor(gateway.run, database, me.run, self._pass_event)
+        self._stored = StoredSessions(database, me.run)
+        self._relay = Relay(database.url, me)
         self._passing = Passing(self._relay, self._handle)
         self._escalations = store.shared = EscalationTables(database.url)
         self._question_ids = (f"{self._number}.{number}" for number in itertools.count(1))
 
     @classmethod
-    async def start(cls, gateway: Gateway, callers: Callers, nursery: trio.Nursery) -> "Replica":
-        settings = gateway.run.settings
-        database = Database(settings.database)
-        run = (await database.in_turn(StoredRun, database, settings.run_id)).id
-        replica = cls(gateway, callers, database, run)
-        await nursery.start(SharedPins(gateway, database, run).run)
+    async def start(cls, gateway: Gateway, callers: Callers, me: Member, nursery: trio.Nursery) -> "Replica":
+        database = Database(gateway.run.settings.database)
+        replica = cls(gateway, callers, database, me)
+        await nursery.start(SharedPins(gateway, database, me.run).run)
         await nursery.start(replica._passing.run)
         nursery.start_soon(replica._expire)
         return replica

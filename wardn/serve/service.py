@@ -19,6 +19,7 @@ from wardn.mcp.config.spec import ServerSpec
 from wardn.proxy.opening import open_gateway
 from wardn.run.file_store import open_file_store
 from wardn.run.settings import RunSettings
+from wardn.run.supervisor import OpenStore
 from wardn.serve import limits, listener, live_revert
 from wardn.serve.app import App
 from wardn.serve.callers import Callers
@@ -57,10 +58,12 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
     acceptor = listener.Listener(sockets, tls)
     log.start(as_json=True)
     settings = msgspec.structs.replace(settings, door="serve", own_files=(*settings.own_files, *(options.tls or ())))
+    open_store: OpenStore
     if settings.database:
-        from wardn.fleet import joining
+        from wardn.fleet.joining import Joining, with_database_secrets
 
-        settings, open_store = joining.with_database_secrets(settings), joining.open_store
+        joining = Joining()
+        settings, open_store = with_database_secrets(settings), joining.open_store
     else:
         settings, open_store = _with_ledger(settings, specs, options), open_file_store
     with trio.open_signal_receiver(*posix.heeded_stop_signals()) as signals:
@@ -72,7 +75,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 if settings.database:
                     from wardn.serve.replica import Replica
 
-                    replica = await Replica.start(gateway, callers, nursery)
+                    replica = await Replica.start(gateway, callers, joining.me, nursery)
                 # Asked before it listens, since no failure of the database may end it after that.
                 no_way_in = options.auth and not issuer and not await trio.to_thread.run_sync(callers.store.holders)
                 service = ServiceState(gateway, acceptor, callers, replica, has_tls=bool(tls))

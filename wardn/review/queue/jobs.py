@@ -1,5 +1,6 @@
 """A job's held call, with nobody there: it runs on a grant or a card, or is refused and leaves an escalation."""
 
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -67,8 +68,15 @@ async def close_escalation(job: str, digest: str) -> None:
 
 
 def return_grant(escalation: str, reviewer: str) -> None:
-    """Rare and brief enough to do on the event loop, which may be ending."""
-    try:
-        store.move(escalation, "used", "granted", reviewer)
-    except WardnError as error:
-        log.warning(str(error))
+    """The event loop may be ending, so this is no task. A file is quick enough for the loop, but a database is not."""
+
+    def move() -> None:
+        try:
+            store.move(escalation, "used", "granted", reviewer)
+        except WardnError as error:
+            log.warning(str(error))
+
+    if store.shared:
+        threading.Thread(target=move, daemon=False).start()
+    else:
+        move()
