@@ -8,10 +8,11 @@ CASES = {
         ./gradlew publish; terraform -chdir=infra apply -var a=1; kubectl -n prod apply -f a; bash scripts/deploy.sh;
         make deploy; npm run deploy:prod; git push heroku main; mkdocs gh-deploy --force; npx gh-pages -d dist;
         uv run mike deploy 1.0 --push; ghp-import -np site; quarto publish netlify; hexo deploy; conan upload a -r b;
-        gh repo edit --visibility public; gh repo create a --public --push""",
+        gh repo edit --visibility public; gh repo create a --public --push; gh pr merge 12 --admin --squash;
+        gh -R a/b pr merge --admin; az repos pr update --id 1 --bypass-policy true""",
     "data": """curl example.com; curl "$URL"; ssh box ls; scp a box:; gh issue list; git push https://example.com/a;
         python -c 'get("https://example.com")'; dig a.example.com; gh release create v1 --draft;
-        gh repo create a --private""",
+        gh repo create a --private; gh pr merge 12 --squash; gh pr merge --admin=false""",
     "nothing": """npm publish --dry-run; npm install publish; terraform apply plan; STAGE=dev make deploy; vercel;
         ./gradlew publishToMavenLocal; kubectl apply -f products.yml; cat deploy.sh; git commit -m 'deploy to prod';
         docker push localhost:5000/a; curl localhost:$PORT/a -d https://example.com; echo https://example.com;

@@ -74,6 +74,10 @@ _APPLIES = _by_program(
     }
 )
 _MAKES_PUBLIC = _by_program({"gh glab": "(?:repo|gist) (?:create|edit) (?:.* )?(?:--public|--visibility[ =]public)"})
+_SKIPS_REVIEW = {
+    "gh": _ANY + "pr " + _ANY + "merge (?:.* )?--admin(?:=true)?",
+    "az": "repos pr (?:create|update) (?:.* )?--bypass-policy(?! false)(?:=true)?",
+}
 _DEPLOY_SCRIPT = r"(?:deploy|publish)(?:[_-][\w-]++)?(?:\.(?:sh|bash|py|[cm]?js|ts|rb))?"
 _PRODUCTION = r"(?i)(?<![a-z])(?<!non-)(?<!pre-)(?:prod|production|prd|live)(?![a-z])"
 _OTHER_STAGE = r"(?i)(?<![a-z])(?:staging|stage|stg|dev|develop|development|test|qa|preview|sandbox|local)(?![a-z])"
@@ -108,6 +112,8 @@ def _release(text: str, command: SimpleCommand) -> str:
         found = "" if re.search(_LOCAL_REGISTRY, rest) else "publishes a package"
     elif fits(_MAKES_PUBLIC):
         found = "makes code public"
+    elif fits(_SKIPS_REVIEW):
+        found = "merges past a branch's required reviews and checks"
     elif fits(_APPLIES):
         found = "changes infrastructure without a saved plan"
     elif fits(_DEPLOYS) or (program.startswith(("deploy", "publish")) and re.fullmatch(_DEPLOY_SCRIPT, program)):
