@@ -352,6 +352,19 @@ async def test_a_report_replaces_only_a_page(shop, cli, name):
         assert [cli("report", "--html", shop / "page").startswith("wrote") for _ in range(2)] == [True, True]
 
 
+async def test_no_output_takes_a_name_that_one_of_wardns_files_may_get(shop, cli, wardn_home):
+    async with open_door(POLICY, shop / "run.jsonl") as door:
+        await door.call("echo")
+    os.symlink("next.jsonl.journal", shop / "link.html")
+    beside = "run.jsonl.journal next.times run.part-1.jsonl run.part-2 .run.jsonl.next run.jsonl.queue.json link.html"
+    settings = [shop / name for name in ("run.jsonl.revert.jsonl", "run.1.jsonl", "policy.pins.json", ".wardn.json")]
+    for path in [*(shop / name for name in beside.split()), *settings, wardn_home / "history.sqlite-wal"]:
+        assert "name another file" in cli("report", "--html", path) and not path.exists()
+    for path in (shop / name for name in beside.split()):
+        assert "name another file" in cli("revert", "--ledger", shop / "run.jsonl", "--out", path)
+        assert "name another file" in cli("init", "--out", path) and not path.exists()
+
+
 @pytest.mark.parametrize("name", ["run.jsonl.times", "run.part-1.jsonl", "run.part-27.jsonl", "run.part-2.jsonl.times"])
 async def test_no_call_may_change_a_ledgers_parts_or_times(shop, name):
     async with open_door(POLICY, shop / "run.jsonl") as door:

@@ -36,10 +36,11 @@ def init(
     force
         Replace the policy file if it exists.
     """
+    from wardn.ledger.names import check_not_reserved
     from wardn.policy.loading import check_extends
     from wardn.policy.validation import parse_policy
 
-    out = at_home(out)
+    check_not_reserved(out := at_home(out), "--out")
     if out.exists() and not force:
         raise WardnError(f"{out} exists — pass --force to overwrite")
     for source in filter(None, (ledger, servers.servers)):

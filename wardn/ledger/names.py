@@ -8,6 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wardn.base import posix
+from wardn.base.errors import WardnError
+
+_BESIDE_A_LEDGER = re.compile(r"(?i).*\.(journal|times|queue\.json|part-[0-9]+(\.[^.]*)?)|\..*\.next")
+
+
+def check_not_reserved(path: Path, flag: str) -> None:
+    """For a file that a person names as output. One of wardn's own need not exist yet to be in harm's way."""
+    real = path.resolve()
+    if _BESIDE_A_LEDGER.fullmatch(path.name) or _BESIDE_A_LEDGER.fullmatch(real.name):
+        raise WardnError(f"{flag} {path} is a name that wardn keeps for a file beside a ledger; name another file")
 
 
 def journal_path(ledger: Path) -> Path:

@@ -17,9 +17,11 @@ from wardn.audit.selection import Selection
 from wardn.audit.v1.masking import masked_batches
 from wardn.base.errors import WardnError
 from wardn.base.files import private_opener, replacing
+from wardn.base.home import state_path
 from wardn.base.jsontext import dumps
 from wardn.base.terminal import printable
 from wardn.core.recorded import Item, RecordedCall
+from wardn.ledger.names import check_not_reserved
 
 _IMPORT = re.compile(r'^import .*"\./(.+)";\n', re.MULTILINE)
 
@@ -40,6 +42,7 @@ def write_page(ledger: Ledger, path: Path, selection: Selection, diffs: Diffs, u
 
 def _check_replaceable(path: Path) -> None:
     """Only a page is ever written over, so that a slip costs no ledger, journal, policy or other file."""
+    check_not_reserved(path, "--html")
     suffix = path.resolve().suffix.lower()
     if path.exists() and not path.is_file():
         raise WardnError(f"--html {path} is not a file; name another file")
@@ -48,9 +51,12 @@ def _check_replaceable(path: Path) -> None:
         with path.open("rb") as file:
             head = file.read(200).removeprefix(codecs.BOM_UTF8).lstrip().lower()
     is_page = head.startswith((b"<!doctype html", b"<html")) or (suffix in (".html", ".htm") and head[:1] not in b"{/")
-    if (head and not is_page) or suffix in (".journal", ".times"):
+    if head and not is_page:
         what = "a ledger" if b'"wardn-ledger/' in head else "not a page, and would be lost"
         raise WardnError(f"--html {path} is {what}; name another file")
+    in_state = path.resolve().is_relative_to(state_path().resolve()) and suffix not in (".html", ".htm")
+    if in_state or suffix in (".json", ".jsonl"):
+        raise WardnError(f"--html {path} may be taken for a ledger or for settings; name another file")
 
 
 def _pieces(
