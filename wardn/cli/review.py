@@ -84,7 +84,7 @@ def list_(
         print_json([{"run": shot.run, **msgspec.structs.asdict(item)} for shot, item in found])
         return
     runs = escalations.runs_among(snapshots)
-    label = {shot.run: f"{shot.run} {shot.about.name}" for shot in runs if len(runs) > 1}
+    label = {shot.run: f"{shot.shown_key} {shot.about.name}" for shot in runs if len(runs) > 1}
     if not any(item.state in PENDING for _, item in found):
         print("nothing pending")
     for shot, item in sorted(found, key=lambda pair: pair[1].state not in PENDING):

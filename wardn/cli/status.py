@@ -82,7 +82,7 @@ def _describe_run(shot: Snapshot) -> list[str]:
     }
     since = local_time(about.started)
     presence = f"{about.presence} {about.job}".strip()
-    described = [f"{about.name}  (run {shot.run}, {about.door}, {presence}, pid {about.pid}, since {since})"]
+    described = [f"{about.name}  (run {shot.shown_key}, {about.door}, {presence}, pid {about.pid}, since {since})"]
     for title, values in sections.items():
         described += [f"  {'' if place else title:9}{value}" for place, value in enumerate(values)]
     return described

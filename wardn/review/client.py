@@ -42,7 +42,7 @@ class Scope(msgspec.Struct, kw_only=True):
             named, path = live.pointed_key(self.queue), str(self.queue.resolve())
             runs = [run for run in runs if path in (run.queue, run.ledger) or run.key == named]
         if self.run:
-            runs = [run for run in runs if self.run in (run.key, run.name)]
+            runs = [run for run in runs if self.run in (run.key, run.listed_key, run.name)]
         return runs
 
 

@@ -28,6 +28,7 @@ class LiveRun(msgspec.Struct):
     name: str = ""
     ledger: str = ""
     queue: str = ""
+    listed_key: str = ""  # `About.key`
 
 
 @contextlib.contextmanager

@@ -69,6 +69,7 @@ class Entry(msgspec.Struct, kw_only=True):
 
 class About(msgspec.Struct, kw_only=True):
     name: str
+    key: str = ""  # as `wardn runs` shows it; unlike a message's `run`, it outlasts a restart
     door: str = ""
     ledger: str = ""
     policy: str = ""
@@ -102,6 +103,10 @@ class Snapshot(_Update, tag="snapshot", kw_only=True):
     items: list[Item]
     feed: list[Entry]
     reviewer: str = ""
+
+    @property
+    def shown_key(self) -> str:
+        return self.about.key or self.run
 
 
 class Changed(_Update, tag="item"):

@@ -33,6 +33,7 @@ class Run:
     """A door brings calls with `submit` and everything else with `post`. Both lead to the intake: the one way in."""
 
     board: Board  # the reviewers' way in
+    key = ""  # in the state folder's list of runs, if it is there
     tracing: "Tracing | None" = None  # the governor's
 
     def __init__(

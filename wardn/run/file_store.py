@@ -77,7 +77,7 @@ class FileStore(Store):
 
     def __init__(self, run: Run, machine: Machine, disk: LedgerSync, windows: Windows) -> None:
         super().__init__(run, machine, machine)
-        self.run_key = disk.run_key
+        run.key = disk.run_key
         self.advance = machine.advance  # type: ignore[method-assign]
         self._disk, self._windows = disk, windows
         self._flushes: list[Flush] = []
@@ -172,7 +172,7 @@ class FileStore(Store):
                 self._disk.write(self.machine.writes)
             await self.run.workers.disk(self._disk.close)
         finally:
-            runs.ended(self.run_key, self._disk.writer.path)
+            runs.ended(self.run.key, self._disk.writer.path)
 
     # Events
 

@@ -32,7 +32,6 @@ class Store(ABC):
         self.run = run
         self.machine = machine
         self.running = running  # has this process's calls with their true values, and the rules that screen them
-        self.run_key = ""  # in the state folder's list of runs, if it is there
         self._publish_taint()
 
     @property

@@ -44,14 +44,14 @@ async def open_run(
     if trace.is_wanted():
         from wardn.run.tracing import Tracing
 
-        run.tracing = Tracing(store.run_key or settings.run_id)
+        run.tracing = Tracing(run.key or settings.run_id)
     governor = Governor(store, opening.watch, opening.known)
 
     async def supervise(task_status: trio.TaskStatus[None]) -> None:
         # Shielded: the actors outlive a cancelled door, until `Stop` has passed through them all.
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as background:
-                background.start_soon(_keep_state_bounded, run, store.run_key)
+                background.start_soon(_keep_state_bounded, run, run.key)
                 judges = JudgeLoader(run, background)
                 async with trio.open_nursery() as actors:
                     actors.start_soon(Intake(run, judges).run)

@@ -336,3 +336,10 @@ def test_a_patch_of_a_long_file_has_only_the_lines_that_changed(repo):
     assert patch.count("\n") < 30
     subprocess.run(["git", "apply"], input=patch, text=True, cwd=repo.parent, check=True)
     assert (repo.parent / "long").read_text() == (repo / "long").read_text()
+
+
+def test_status_and_runs_give_a_run_one_key(folder):
+    run(hooked(folder), "touch f")
+    [key] = [each["key"] for each in json.loads(wardn("runs", "--json").stdout)]
+    assert f"(run {key}," in wardn("status", "--run", key, cwd=folder).stdout
+    assert [each["key"] for each in json.loads(wardn("status", "--json", cwd=folder).stdout)["runs"]] == [key]

@@ -25,6 +25,7 @@ class RunBoard(Board):
         settings, ledger = run.settings, run.ledger_path.resolve()
         about = About(
             name=settings.run_id if settings.run_id != "run" else settings.job or ledger.stem,
+            key=run.key,
             door=settings.door,
             ledger=str(ledger),
             policy=str(run.policy_path or (settings.policy if isinstance(settings.policy, str) else "")),
@@ -78,6 +79,7 @@ async def open_to_reviewers(run: Run, task_status: trio.TaskStatus[None]) -> Non
     with listener.socket:
         url = f"ws://{loopback.HOST}:{loopback.port_of(listener)}{PATH}"
         queue = run.settings.queue_file(board.about.ledger).resolve()
-        with live.announced(live.LiveRun(board.key, url, token, board.about.name, board.about.ledger, str(queue))):
+        about = board.about
+        with live.announced(live.LiveRun(board.key, url, token, about.name, about.ledger, str(queue), about.key)):
             task_status.started()
             await loopback.serve(listener, serve_reviewer)

@@ -46,7 +46,8 @@ async def _print_changes(hub: Hub) -> None:
         is_news = isinstance(update, Fed) and update.entry not in mirror.feed
         mirror.apply(update)
         for item in news:
-            print(lines.listed(item, "" if item.job else f"{update.run} {mirror.runs[update.run].about.name}"))
+            shot = mirror.runs[update.run]
+            print(lines.listed(item, "" if item.job else f"{shot.shown_key} {shot.about.name}"))
         if isinstance(update, Fed) and is_news:
             print(lines.feed_line(update.entry))
         sys.stdout.flush()

@@ -65,7 +65,7 @@ new ResizeObserver(notePlaces).observe($("#runs"));
 function figures({ key, about, status }) {
   const refused = status.counts.refused && `${number(status.counts.refused)} refused`;
   const manner = [about.job ? `job ${about.job}` : about.door, `${number(status.attempts)} ${status.attempts === 1 ? "call" : "calls"}`, refused];
-  const name = el("h3", "", about.name, el("span", "aside", key));
+  const name = el("h3", "", about.name, el("span", "aside", about.key || key));
   name.title = about.ledger;
   const servers = el("ul", "servers", Object.entries(status.servers).map(server));
   return [name, el("p", "counts", manner.filter(Boolean).join(" · ")), servers, ...status.budgets.map(budget)];
