@@ -12,6 +12,7 @@ from wardn.audit.naming import call_name, json_text, reviewer_name, shown_args
 from wardn.base.terminal import clipped
 from wardn.cli.options import DatabaseUrl
 from wardn.cli.output import complain, local_time
+from wardn.cli.run_choice import notice_move
 
 ARGS_WIDTH = 200
 TEXT_WIDTH = 200
@@ -69,6 +70,8 @@ def log(
         since=start, until=end, agents=agent, tools=tool, verdicts=verdict, projects=project, runs=run, paths=path,
         grep=grep,
     )  # fmt: skip
+    if project and not database:
+        notice_move()
     form = _as_json if as_json else _as_text
     if database:
         from wardn.fleet import history as fleet

@@ -40,6 +40,7 @@ def chosen(
         complain("this command reads no database; for a fleet's run, give it the --ledger that `wardn export` prints")
     if key:
         return Path(runs.run_keyed(key).ledger), None
+    notice_move()
     every = runs.list_runs()
     here = runs.runs_in(current_folder(), every)
     possible = [run for run in (every if agents or not here else here) if (run.ended or math.inf) >= since]
@@ -54,6 +55,13 @@ def chosen(
     if others := [each for each in fitting if each.key != run.key]:
         complain(f"such calls are also in {_named(others)}. They are left out; name each with --run")
     return Path(run.ledger), None
+
+
+def notice_move() -> None:
+    """If this project has moved, its snapshots tell from where, and its runs follow them."""
+    from wardn.revert.snapshots.locating import store_here
+
+    store_here()
 
 
 def _runs_with(among: list[runs.Run], agents: tuple[str, ...], since: float, reads: bool) -> list[runs.Run]:

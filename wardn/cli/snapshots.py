@@ -8,7 +8,7 @@ from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 from wardn.cli.output import complain
 from wardn.revert.snapshots import upkeep
-from wardn.revert.snapshots.finding import store_here
+from wardn.revert.snapshots.locating import store_here
 from wardn.revert.snapshots.store import store_folders
 
 app = App(

@@ -62,10 +62,10 @@ class Run(msgspec.Struct):
 
 
 class _Event(msgspec.Struct, omit_defaults=True):
-    what: Literal["started", "resumed", "ended", "moved", "retention"]
+    what: Literal["started", "resumed", "ended", "moved", "retention", "project moved"]
     ledger: str
     time: float
-    detail: str = ""  # the door, or where the ledger went
+    detail: str = ""  # the door, or where the ledger or the project went
     servers: str = ""
     folder: str = ""
     project: str = ""
@@ -100,11 +100,18 @@ def moved(ledger: Path, target: Path) -> None:
     _log(_Event("moved", str(ledger), time.time(), str(target)))
 
 
+def project_moved(old: str, new: str) -> None:
+    _log(_Event("project moved", "", time.time(), new, project=old))
+
+
 def list_runs() -> list[Run]:
     """Oldest first, each under the name that its ledger has now. A run whose name a later one took is left out."""
     by_name: dict[str, Run] = {}
     by_key: dict[str, Run] = {}
     for event in _events():
+        if event.what == "project moved":
+            by_name = {run.ledger: run for run in (_after_move(run, event) for run in by_name.values())}
+            continue
         run = by_key.get(event.key) or by_name.get(event.ledger)
         if event.what == "started" or (event.what == "resumed" and run is None):
             run = Run(_key(event), event.ledger, event.detail, event.time, event.time)
@@ -156,6 +163,13 @@ def newest_here() -> Run:
         return max(found, key=lambda run: run.resumed)
     root = project_root(current_folder())
     raise WardnError(f"no run is on record for {root}; give --ledger, or --run from `wardn runs`")
+
+
+def _after_move(run: Run, move: _Event) -> Run:
+    for field in ("ledger", "servers", "folder", "project"):
+        if (path := Path(getattr(run, field))).is_relative_to(move.project):
+            setattr(run, field, str(move.detail / path.relative_to(move.project)))
+    return run
 
 
 def _events() -> list[_Event]:

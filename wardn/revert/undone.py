@@ -6,7 +6,8 @@ from pathlib import Path
 from wardn.ledger.runs import Run
 from wardn.revert.progress import undone_through_servers
 from wardn.revert.snapshots import attribution, upkeep
-from wardn.revert.snapshots.finding import spans_of, store_here
+from wardn.revert.snapshots.finding import spans_of
+from wardn.revert.snapshots.locating import store_here
 
 
 def undone_calls(run: Run) -> dict[int, dict[str, bool]]:

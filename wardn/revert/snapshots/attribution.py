@@ -8,9 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from wardn.revert.snapshots import git
-from wardn.revert.snapshots.entries import REBUILDABLE, Change, Entry, folders_above, is_within
+from wardn.revert.snapshots.entries import HEAD, REBUILDABLE, Change, Entry, folders_above, is_within
 from wardn.revert.snapshots.store import Store, pack
-from wardn.revert.snapshots.tree import HEAD
 
 OPEN = 1 << 62  # where a call that has not ended stands in the log
 _SOON_S = 10  # a person who declines a call does not edit sooner than this

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import msgspec
 
+HEAD = b""  # in the log, this path stands for the branch and commit that are checked out
+
 # Why there is no copy. Each completes "it ...".
 REBUILDABLE = "is a dependency or build folder that git ignores"
 EXCLUDED = "is named by snapshots.exclude"

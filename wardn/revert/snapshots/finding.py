@@ -11,13 +11,14 @@ import msgspec
 from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
 from wardn.base.errors import WardnError
-from wardn.base.project import current_folder, possible_roots
+from wardn.base.project import current_folder
 from wardn.ledger.runs import Run, list_runs, run_of, runs_in
 from wardn.policy.patterns import any_glob
 from wardn.revert.snapshots import attribution
 from wardn.revert.snapshots.attribution import Span
+from wardn.revert.snapshots.locating import store_here
 from wardn.revert.snapshots.reverting import newest_call
-from wardn.revert.snapshots.store import folder_of, store_folders
+from wardn.revert.snapshots.store import store_folders
 from wardn.revert.snapshots.upkeep import opened
 
 
@@ -118,12 +119,6 @@ def _undoable(run: Run) -> set[int]:
 
 def _but(test: Callable[[Span], bool], seqs: set[int], span: Span) -> bool:
     return test(span) and span.seq not in seqs
-
-
-def store_here(start: str = "") -> Path | None:
-    """The store of the nearest project that holds this folder, by default the current one."""
-    folders = (folder_of(os.fsencode(root)) for root in possible_roots(start or current_folder()))
-    return next((folder for folder in folders if (folder / "store.db").exists()), None)
 
 
 def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:

@@ -18,6 +18,7 @@ from wardn.revert.snapshots.attribution import OPEN, Session, Span
 from wardn.revert.snapshots.coverage import OwnFiles
 from wardn.revert.snapshots.created import Created
 from wardn.revert.snapshots.entries import Entry, folders_above, is_within, lstat, shown
+from wardn.revert.snapshots.locating import store_among
 from wardn.revert.snapshots.restore import settle
 from wardn.revert.snapshots.store import Store, folder_of
 from wardn.revert.snapshots.targets import Intent, places
@@ -39,7 +40,7 @@ class Recorder:
 
     def __init__(self, root: bytes, session: Session, own: OwnFiles, *, watch: bool = True) -> None:
         self.root, self.session = root, session
-        self.store = Store(folder_of(root))
+        self.store = Store(store_among([root]) or folder_of(root))
         self.tree = Tree(self.store, root, watch=watch, review=True)
         self.created = Created(self.store, root, session.key)
         self.settings = Snapshots()

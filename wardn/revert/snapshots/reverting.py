@@ -12,12 +12,12 @@ from wardn.base.files import private_opener
 from wardn.base.terminal import first_few, printable
 from wardn.revert.snapshots import attribution, coverage, git
 from wardn.revert.snapshots.attribution import Owned, Session, Span
-from wardn.revert.snapshots.entries import folders_above, shown
+from wardn.revert.snapshots.entries import HEAD, folders_above, shown
 from wardn.revert.snapshots.git_rules import GitRules
 from wardn.revert.snapshots.plan import Plan
 from wardn.revert.snapshots.restore import carry_out, settle
 from wardn.revert.snapshots.store import Store
-from wardn.revert.snapshots.tree import HEAD, Tree
+from wardn.revert.snapshots.tree import Tree
 
 HEAD_MOVED = "someone has committed or switched branch since"
 _NAMED_IN_NOTE = 30
@@ -31,6 +31,11 @@ class Request(msgspec.Struct, kw_only=True):
     paths: tuple[str, ...] = ()
     force: bool = False
     redo: bool = False
+
+    @property
+    def files_only(self) -> bool:
+        """Whether it asks for what no server can do."""
+        return bool(self.paths or self.redo)
 
 
 class Outcome(msgspec.Struct):

@@ -212,6 +212,16 @@ class Store:
     def drop_below(self, folder: bytes) -> None:
         self.run(f"DELETE FROM files WHERE {_BELOW}", *_span(folder))
 
+    def move_paths(self, old: bytes, new: bytes) -> None:
+        """Rename a folder, with all that it holds or held."""
+        for table, column in (("files", "folder"), ("changes", "path")):
+            moved = f"CAST(? || substr({column}, ?) AS BLOB)"
+            inside = _BELOW.replace("folder", column)
+            self.run(f"UPDATE {table} SET {column} = {moved} WHERE {inside}", new, len(old) + 1, *_span(old))
+        if top := self.entry(old):
+            self.drop(old)
+            self.put(new, top)
+
     def log(self, path: bytes, before: Entry, after: Entry, revert: int = 0) -> int:
         statement = "INSERT INTO changes (path, before, after, revert) VALUES (?, ?, ?, ?)"
         return self.run(statement, path, pack(before), pack(after), revert).lastrowid or 0

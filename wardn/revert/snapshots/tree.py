@@ -14,11 +14,10 @@ from msgspec.structs import replace
 from wardn.disk.limits import MAX_FILE_BYTES
 from wardn.revert.snapshots import coverage, entries, git
 from wardn.revert.snapshots.coverage import DRAFT, REBUILDABLE_NAMES, OwnFiles
-from wardn.revert.snapshots.entries import ABSENT, Entry, folders_above, is_within, lstat, stamp_of
+from wardn.revert.snapshots.entries import ABSENT, HEAD, Entry, folders_above, is_within, lstat, stamp_of
 from wardn.revert.snapshots.store import CHUNK, Store
 from wardn.revert.snapshots.watcher import Watcher, can_watch
 
-HEAD = b""  # in the log, this path stands for the branch and commit that are checked out
 _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 _COMMIT_CHUNKS = 64  # within one large file, so that SQLite's log stays small
 
@@ -117,6 +116,8 @@ class Tree:
         inode = found.st_ino if (found := lstat(self.root)) else 0
         if names is None or (generation, inode) != (self._generation, self._root_inode):
             self._scan()
+            if inode:
+                self.store.remember("root inode", inode)  # by which the project is known again if it moves
         else:
             for folder, changed in names.items():
                 self._enqueue(folder, changed)
@@ -291,9 +292,9 @@ class Tree:
                 if (entry := self.store.entry(path)) is None or not entry.is_folder:
                     continue
                 # A folder that git once ignored stays left out while the repository is gone or broken.
-                once = ignored is None and bool(self.store.value("SELECT 1 FROM meta WHERE key = ?", _key(path)))
+                once = ignored is None and bool(self.store.value("SELECT 1 FROM meta WHERE key = ?", self._key(path)))
                 if once or path in (ignored or ()):
-                    self.store.remember(_key(path), True)
+                    self.store.remember(self._key(path), True)
                     if not entry.unsaved:
                         self.store.drop_below(path)
                         self.store.put(path, replace(entry, unsaved=entries.REBUILDABLE, listed=False))
@@ -376,6 +377,5 @@ class Tree:
         patterns = self.store.settings.exclude
         return bool(patterns) and path != self.root and coverage.matches(patterns, path, self.root)
 
-
-def _key(path: bytes) -> str:
-    return f"ignored {path!r}"
+    def _key(self, path: bytes) -> str:
+        return f"ignored {path.removeprefix(self.root)!r}"

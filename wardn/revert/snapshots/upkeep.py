@@ -13,9 +13,8 @@ from wardn.base import posix
 from wardn.base.errors import WardnError
 from wardn.revert.snapshots import attribution, coverage, git
 from wardn.revert.snapshots.attribution import OPEN
-from wardn.revert.snapshots.entries import FORGOTTEN, Entry, is_within, shown
+from wardn.revert.snapshots.entries import FORGOTTEN, HEAD, Entry, is_within, shown
 from wardn.revert.snapshots.store import Store, digests, pack, store_folders, unpack_entry
-from wardn.revert.snapshots.tree import HEAD
 
 DAY_S = 24 * 3600
 _TIDY_S = 3600
