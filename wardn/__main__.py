@@ -16,6 +16,11 @@ def main() -> None:
         from wardn.hooks import client  # runs before each of an agent's tools, so it cannot wait for cyclopts
 
         sys.exit(client.main(words[1], words[2:]))
+    if words == ["--version"]:  # cyclopts would load rich to print it
+        from wardn.base.version import __version__
+
+        print(f"wardn {__version__}")
+        return
 
     from wardn.cli.app import run
 

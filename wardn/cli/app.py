@@ -1,5 +1,6 @@
 """The command table. A command's module is imported only when it runs, or when help lists it."""
 
+import gc
 import io
 import os
 import sys
@@ -72,7 +73,7 @@ def build() -> App:
         for place, (name, target) in enumerate(section.items()):
             app.command(f"wardn.cli.{target}", name=name, group=group, sort_key=place)
     app.register_install_completion_command()
-    if not COMMANDS.keys() & sys.argv[1:2] and sys.argv[1:] != ["--version"]:
+    if not COMMANDS.keys() & sys.argv[1:2]:
         for name in COMMANDS:
             app[name]  # help describes only the commands that are loaded
     return app
@@ -99,6 +100,7 @@ def run() -> NoReturn:
         _complain(errors, "; the current folder has been deleted" if _folder_is_gone() else "")
     except* KeyboardInterrupt:
         code = INTERRUPTED
+    gc.freeze()  # or Python looks through every module for garbage before it exits
     sys.exit(code)
 
 

@@ -16,6 +16,7 @@ from wardn.cli.output import print_json
 if TYPE_CHECKING:
     from wardn.hooks.hosts.base import Host
     from wardn.policy.calls import Call
+    from wardn.policy.risks import Wanted
     from wardn.policy.schema import Policy
 
 WIDTH = 400
@@ -85,10 +86,10 @@ def explain(
     from wardn.policy.calls import Call, Disk, Hints
     from wardn.policy.loading import door_preset
     from wardn.policy.project import load_in_project
+    from wardn.policy.risks import wanted_of
     from wardn.policy.rulebook import Rulebook
     from wardn.policy.schema import mark_names
     from wardn.policy.validation import Brought
-    from wardn.run.env_use import with_excused
 
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
@@ -110,11 +111,13 @@ def explain(
     argument = Rulebook(rules).shell_argument(tool)
     call.disk, call.veto = look(call, argument)
     if call.hosted:
+        from wardn.run.env_use import with_excused
+
         call.disk = with_excused(call, argument, str(project_root(Path.cwd())), masked_here=True)
     if loses:
         call.disk = msgspec.structs.replace(call.disk or Disk(), supposed=loses)
-    elif any(rule.match.loses for rule in rules.rules):
-        _add_losses(call, argument, rules)
+    elif any(rule.match.loses for rule in rules.rules) and (wanted := wanted_of(call, argument, rules.weighs_writes)):
+        _add_losses(call, wanted, rules)
     past = Supposed([*mark, *mark_names(tainted)], _sets(seen))
     if problem := next(iter(Brought(rules).unknown(*past)), ""):
         raise WardnError(problem)
@@ -125,7 +128,7 @@ def explain(
         print(*(clipped(line, WIDTH) for line in [*lines, *as_lines(explanation, rules.default)]), sep="\n")
 
 
-def _add_losses(call: "Call", argument: str | None, policy: "Policy") -> None:
+def _add_losses(call: "Call", wanted: "Wanted", policy: "Policy") -> None:
     """Ask the project's snapshots, as a session would."""
     import trio
 
@@ -141,8 +144,7 @@ def _add_losses(call: "Call", argument: str | None, policy: "Policy") -> None:
             store.configure(policy.snapshots)
             call.disk = await losses.with_losses(call, wanted, store)
 
-    if wanted := losses.wanted_of(call, argument, policy.weighs_writes):
-        trio.run(ask)
+    trio.run(ask)
 
 
 def _arguments(text: str) -> dict[str, Any]:

@@ -6,13 +6,15 @@ import re
 
 from wardn.base.jsontext import dumps
 from wardn.guards.questions import Target
-from wardn.policy.calls import NO_HINTS, Loss, Sends
+from wardn.policy.calls import NO_HINTS, Call, Loss, Sends
 from wardn.policy.subjects import Part, Subject
 
 NO_LOSS = Loss("nothing")
 _NOT_HERE = Loss("unsaved", "what it destroys is not on this disk, or is known only when it runs")
 _UNKNOWN = Loss("unsaved", "what it does is not known")
 _NOT_SEEN = Loss("unsaved", "nobody has looked at its files")
+
+Wanted = dict[tuple[Target, ...], bool]  # the targets of each part, and whether it is destructive
 
 
 def targets_of(subject: Subject, part: Part) -> tuple[Target, ...] | None:
@@ -35,6 +37,18 @@ def targets_of(subject: Subject, part: Part) -> tuple[Target, ...] | None:
     if not command.harms or any(harm.targets is None for harm in command.harms):
         return None
     return tuple({target: None for harm in command.harms for target in harm.targets or ()})
+
+
+def wanted_of(call: Call, shell_argument: str | None, writes: bool) -> Wanted:
+    """The parts that are worth a look: the destructive ones, and the `writes` if a rule asks what those lose."""
+    subject, wanted = Subject(call, shell_argument), Wanted()
+    for part in subject.parts() if call.place.bases and not call.veto else ():
+        destroys = part.effect == "destructive"
+        targets = targets_of(subject, part) if destroys or writes else None
+        # Nobody knows where a server's relative path starts, nor that it is on this machine at all.
+        if targets and (call.hosted or all(target.path.startswith("/") for target in targets)):
+            wanted[targets] = destroys or wanted.get(targets, False)
+    return wanted
 
 
 def key_of(targets: tuple[Target, ...]) -> str:

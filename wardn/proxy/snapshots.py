@@ -67,12 +67,13 @@ class ServerSnapshots:
         return self._snapshots
 
     async def add_losses(self, call: Call) -> None:
+        from wardn.policy.risks import wanted_of
         from wardn.revert.snapshots import losses
 
         rules = self._run.rules
         argument = rules.book.shell_argument(call.tool)
         call.disk = await trio.to_thread.run_sync(with_excused, call, argument, os.getcwd(), True)
-        wanted = await trio.to_thread.run_sync(losses.wanted_of, call, argument, rules.weighs_writes)
+        wanted = await trio.to_thread.run_sync(wanted_of, call, argument, rules.weighs_writes)
         if wanted and (snapshots := await self._opened()):
             call.disk = await losses.with_losses(call, wanted, snapshots)
 

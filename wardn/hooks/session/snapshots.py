@@ -10,6 +10,7 @@ from wardn.hooks import tools
 from wardn.hooks.event import TERMS, Door, HookEvent, Terms
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT, STOP, Reply
 from wardn.policy.calls import READ_ONLY
+from wardn.policy.risks import wanted_of
 from wardn.revert.snapshots import losses
 from wardn.revert.snapshots.actor import ProjectSnapshots
 from wardn.revert.snapshots.targets import Beginning, intent_of
@@ -65,7 +66,7 @@ class SnapshottingDoor:
         if self._terms is None and self._latest:
             self._take_terms(await self._door(msgspec.structs.replace(self._latest, wants_terms=True)))
         argument, writes = tools.shell_argument(event, call), bool(self._terms and self._terms.weighs_writes)
-        if wanted := await trio.to_thread.run_sync(losses.wanted_of, call, argument, writes):
+        if wanted := await trio.to_thread.run_sync(wanted_of, call, argument, writes):
             event.disk = await losses.with_losses(call, wanted, self._snapshots)
             event.wait_s = event.until - time.time()
 

@@ -10,26 +10,13 @@ from wardn.base.terminal import plural
 from wardn.guards.questions import Target
 from wardn.policy import risks
 from wardn.policy.calls import Call, Disk, Loss
+from wardn.policy.risks import Wanted
 from wardn.policy.subjects import Subject
 from wardn.revert.snapshots.actor import ProjectSnapshots
 from wardn.revert.snapshots.holdings import Group, Holdings
 
 PATIENCE_S = 12.0  # after this, no further part of a call is looked at, so that the hook's deadline is kept
 _NAMED = 3
-
-Wanted = dict[tuple[Target, ...], bool]  # the targets of each part, and whether it is destructive
-
-
-def wanted_of(call: Call, shell_argument: str | None, writes: bool) -> Wanted:
-    """The parts that are worth a look: the destructive ones, and the `writes` if a rule asks what those lose."""
-    subject, wanted = Subject(call, shell_argument), Wanted()
-    for part in subject.parts() if call.place.bases and not call.veto else ():
-        destroys = part.effect == "destructive"
-        targets = risks.targets_of(subject, part) if destroys or writes else None
-        # Nobody knows where a server's relative path starts, nor that it is on this machine at all.
-        if targets and (call.hosted or all(target.path.startswith("/") for target in targets)):
-            wanted[targets] = destroys or wanted.get(targets, False)
-    return wanted
 
 
 async def with_losses(call: Call, wanted: Wanted, snapshots: ProjectSnapshots) -> Disk:
