@@ -80,8 +80,10 @@ def _tampering(command: str, call: Call, skill: ActiveSkill | None) -> str:
     commands = Subject(call, "command").classification.commands
     for simple in (each for outer in commands for each in outer.unfolded()):
         # Code handed to an interpreter shows its aim only as text. `echo` and `git commit` merely mention it.
+        if simple.effect != "unknown":
+            continue
         texts = [simple.text, *simple.aliases, command if simple.opaque else ""]
-        if simple.effect == "unknown" and any(map(_HOOK.search, texts)):
+        if any(map(_HOOK.search, texts)):
             return "only the host may run `wardn hook`, which speaks for the person"
         if any(map(_HOST_SETTINGS.search, texts)):
             return CHANGES
