@@ -15,7 +15,8 @@ from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.results import Report
 from wardn.hooks.session.pending_results import PendingResults
-from wardn.policy.subjects import SHELL_TOOLS, hinted
+from wardn.policy.argument_names import SHELL_TOOLS
+from wardn.policy.subjects import part_from_hints
 
 
 def hook_event(host, tool, **fields):
@@ -51,7 +52,7 @@ def masked_reply(host, tool, response, **fields):
 )
 def test_names_and_effects(host, name, extra, expected):
     call = tools.call_of(hook_event(host, name, **extra))
-    assert (call.server, call.tool, hinted(call.hints).effect) == expected
+    assert (call.server, call.tool, part_from_hints(call.hints).effect) == expected
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from wardn.core.records import Attempt
 from wardn.guards.placeholders import holds_placeholder
 from wardn.policy import risks
 from wardn.policy.calls import NOWHERE, Evidence
-from wardn.policy.matching import values_at
+from wardn.policy.constraints import values_at
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import Past, Rulings
 from wardn.policy.schema import Constraint, Match, Policy, Rule

@@ -85,11 +85,11 @@ def explain(
     from wardn.policy.authoring.explain_lines import as_lines
     from wardn.policy.calls import Call, Disk, Hints
     from wardn.policy.loading import door_preset
+    from wardn.policy.problems import KnownNames
     from wardn.policy.project import load_in_project
     from wardn.policy.risks import wanted_of
     from wardn.policy.rulebook import Rulebook
     from wardn.policy.schema import mark_names
-    from wardn.policy.validation import Brought
 
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
@@ -119,7 +119,7 @@ def explain(
     elif any(rule.match.loses for rule in rules.rules) and (wanted := wanted_of(call, argument, rules.weighs_writes)):
         _add_losses(call, wanted, rules)
     past = Supposed([*mark, *mark_names(tainted)], _sets(seen))
-    if problem := next(iter(Brought(rules).unknown(*past)), ""):
+    if problem := next(iter(KnownNames(rules).unknown(*past)), ""):
         raise WardnError(problem)
     explanation = explain_call(rules, screened(call, rules), past)
     if json:

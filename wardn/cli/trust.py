@@ -20,7 +20,7 @@ def trust(*, revoke: bool = False, yes: Yes = False) -> None:
     revoke
         Stop trusting it.
     """
-    from wardn.policy.loading import naming, resolve
+    from wardn.policy.loading import errors_about, resolve
     from wardn.policy.project import Project, as_text
     from wardn.policy.validation import check_fragment
 
@@ -34,7 +34,7 @@ def trust(*, revoke: bool = False, yes: Yes = False) -> None:
         raise WardnError(f"there is no {project.shared_file}")
     project.read_shared()
     document, before = resolve(project.shared_file, None).document, project.trusted()
-    with naming(project.shared_file):
+    with errors_about(project.shared_file):
         check_fragment(document)
     old, new = as_text(before).splitlines(), as_text(document).splitlines()
     if old == new:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from wardn.base.utf8 import to_bytes
 from wardn.policy import paths
+from wardn.policy.argument_names import FILE_TEXT_ARGUMENTS
 from wardn.policy.calls import Call, Place
 from wardn.policy.patterns import compile_glob, escape_glob, is_glob
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import Rulings
-from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject
+from wardn.policy.subjects import Subject
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand

@@ -9,15 +9,16 @@ from wardn.core.sets import Addition, Hasher, SetName, Sets, split
 from wardn.core.undo import result_view
 from wardn.policy import templates
 from wardn.policy.calls import AnyCall
-from wardn.policy.matching import Question, seen_questions, texts_of
+from wardn.policy.constraints import texts_of
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import Ruling, Rulings
 from wardn.policy.schema import Rule, listed
+from wardn.policy.seen_questions import SeenQuestion, seen_questions
 from wardn.policy.subjects import Subject
 
 
 class _Test(msgspec.Struct, eq=False):
-    """A `Question` with its values hashed. It holds if `found` equals `wanted`."""
+    """A `SeenQuestion` with its values hashed. It holds if `found` equals `wanted`."""
 
     sets: list[SetName]
     missing: list[tuple[bytes, bytes]]  # the values that are not known to be in one of them
@@ -42,7 +43,7 @@ class Inquiry(msgspec.Struct, eq=False):
 
     @classmethod
     def of(cls, rules: list[Rule], subject: Subject, hasher: Hasher) -> "Inquiry":
-        def test(question: Question) -> _Test:
+        def test(question: SeenQuestion) -> _Test:
             sets = [(subject.call.agent, subject.call.conversation, name) for name in question.sets]
             values = [hasher.sought(text, question.sets) for text in question.texts]
             return _Test(sets, values, question.every, question.wanted)

@@ -10,9 +10,10 @@ from wardn.disk.git import replaces
 from wardn.disk.limits import Unreadable
 from wardn.disk.links import Links
 from wardn.disk.scripts import Reader
+from wardn.policy.argument_names import NOT_PATHS
 from wardn.policy.calls import AnyCall, Disk
-from wardn.policy.rulebook import unread
-from wardn.policy.subjects import NOT_PATHS, Subject, classify
+from wardn.policy.rulebook import over_limit_reason
+from wardn.policy.subjects import Subject, classify
 
 
 def look(call: AnyCall, shell_argument: str | None, links: Links | None = None) -> tuple[Disk | None, str]:
@@ -34,14 +35,14 @@ def look(call: AnyCall, shell_argument: str | None, links: Links | None = None) 
                 if any(map(reader.answer, found.questions)):
                     found = classify_command(subject.command, reader.answer)
             if found.limit:
-                return None, unread(found.limit)
+                return None, over_limit_reason(found.limit)
             operands = subject.operands(tuple(path for command in found.commands for path in command.paths))
         texts, others = subject.texts()
         if others:
             texts = texts + [text for key, text in others if key not in NOT_PATHS]
         followed = (links or Links()).among(texts, operands, call.place)
     except Unreadable as error:
-        return None, unread(str(error))
+        return None, over_limit_reason(str(error))
     answers = reader.answers() if reader else ()
     return Disk(followed, answers) if followed or answers else None, ""
 
@@ -51,4 +52,4 @@ def look_at_git(subject: Subject, own_files: Iterable[str]) -> str:
     try:
         return CHANGES if replaces(subject, own_files) else ""
     except Unreadable as error:
-        return unread(str(error))
+        return over_limit_reason(str(error))

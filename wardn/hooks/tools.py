@@ -2,8 +2,8 @@
 
 from wardn.base.errors import WardnError
 from wardn.hooks.event import HookEvent
+from wardn.policy.argument_names import SHELL_TOOLS
 from wardn.policy.calls import NO_HINTS, READ_ONLY, Call, Hints, Place
-from wardn.policy.subjects import SHELL_TOOLS
 
 _WRITES = Hints(read_only_hint=False, destructive_hint=False)
 _DESTROYS = Hints(read_only_hint=False, destructive_hint=True)

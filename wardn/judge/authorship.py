@@ -10,7 +10,8 @@ from wardn.guards.placeholders import without_numbers
 from wardn.guards.strings import strings_in
 from wardn.judge.skills import LINE_NUMBER
 from wardn.policy import paths
-from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Subject
+from wardn.policy.argument_names import FILE_TEXT_ARGUMENTS
+from wardn.policy.subjects import Subject
 from wardn.review.preview import CONTENT_ARGUMENTS
 
 MOST_KEPT = 1_000_000  # words, paths and addresses; past this, no result is evidence

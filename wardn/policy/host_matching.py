@@ -16,7 +16,7 @@ from wardn.guards.urls import (
 )
 from wardn.policy.path_matching import Test, ValueTest
 from wardn.policy.patterns import compile_globs, is_glob
-from wardn.policy.subjects import Part, Subject, spelled
+from wardn.policy.subjects import Part, Subject, embedded_json
 
 _ADDRESS_NAME = re.compile(
     r"(?:(?:^|[_-])(?i:{0})|(?<=[a-z])(?=[A-Z])(?i:{0}))s?$".format("ur[li]|href|host|hostname|domain")
@@ -59,7 +59,7 @@ def host_operator(globs: list[str], sure: bool, name: str) -> ValueTest:
         return found | {NO_HOST} if is_mail and has_item_without_host(text) else found
 
     def test(value: Any, _subject: Subject) -> bool:
-        value = spelled(value) or value
+        value = embedded_json(value) or value
         found = set[str]().union(*map(hosts, strings(value)))
         items = value if isinstance(value, list) else ()
         if any(isinstance(item, str) and item.strip() and not hosts(item) for item in items):
@@ -93,7 +93,7 @@ def _in_arguments(stack: list[tuple[str, Any]]) -> set[str]:
             stack += [*value.items(), *(("", key) for key in value)]
         elif isinstance(value, list):
             stack += [(name, item) for item in value]
-        elif inner := spelled(value):
+        elif inner := embedded_json(value):
             stack.append((name, inner))
             hosts |= hosts_in_text(value) - {NO_HOST}
         elif isinstance(value, str):

@@ -59,7 +59,7 @@ class Resolved(msgspec.Struct):
 def load_policy(source: PolicySource, values: Mapping[str, str], *, hooks: bool = False) -> LoadedPolicy:
     """`hooks` says which preset `"extends": "default"` means."""
     found = resolve(source, door_preset(hooks))
-    with naming(source):
+    with errors_about(source):
         loaded = loaded_policy(found.document, values, checked=source in PRESETS)
     loaded.files, loaded.own_rules = found.files, found.own_rules
     return loaded
@@ -89,10 +89,10 @@ def resolve(source: PolicySource, default: str | None, above: tuple[Path, ...] =
     if extends == "default" and default is None:
         document = {key: value for key, value in document.items() if key != "extends"}
     elif extends is not None:
-        with naming(source):
+        with errors_about(source):
             name = _extended(extends, path, default or "", (*above, *files))
             lower = resolve(name, default, (*above, *files))
-            with naming(name):
+            with errors_about(name):
                 check_shape(lower.document)
         document = laid_over(document, lower.document, Path(name).stem)
         files += lower.files
@@ -105,7 +105,8 @@ def check_extends(name: str, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def naming(source: PolicySource) -> Iterator[None]:
+def errors_about(source: PolicySource) -> Iterator[None]:
+    """Put the policy's name in front of any WardnError."""
     try:
         yield
     except WardnError as error:

@@ -1,6 +1,6 @@
-"""Tests on a path, which may be spelled in many ways and start from any of the call's folders.
+"""Tests on a path, which may be spelled in many ways and start from any of the call's folders (its bases).
 
-With `sure`, every reading must pass, and not just one, as `matching` describes.
+Each way to understand a path is a reading. With `sure`, every reading must pass and not just one; see `matching`.
 """
 
 import functools
@@ -49,12 +49,14 @@ def path_glob(patterns: list[str], sure: bool, from_bases: bool = False, any_cas
     alike: dict[object, list[str]] = {}
     for pattern in patterns:
         normal = _normal(pattern, sure)
-        alike.setdefault(normal if sure else _Terms.of(normal), []).append(normal)
+        alike.setdefault(normal if sure else _Form.of(normal), []).append(normal)
     tests = []
     for group in alike.values():
         folded = [fold_glob(pattern, paths.folded) for pattern in group]
         test = _globs(group, sure)
-        in_any_case = None if sure or not any_case else test if folded == group else _globs(folded, sure)
+        in_any_case = None
+        if any_case and not sure:
+            in_any_case = test if folded == group else _globs(folded, sure)
         tests.append(on_readings(group[0], test, sure, from_bases, in_any_case))
     return any_of(tests)
 
@@ -69,16 +71,16 @@ def _globs(patterns: list[str], sure: bool) -> TextTest:
     return test if sure else lambda path: test(path) or (path.endswith("/") and test(path.rstrip("/")))
 
 
-class _Terms(NamedTuple):
-    """How a pattern spells a path."""
+class _Form(NamedTuple):
+    """How a pattern writes a path. A call's path is put into the same form before the two are compared."""
 
     floating: bool  # it may start anywhere
     rooted: bool
     in_home: bool
-    may_span_a_base: bool
+    may_span_a_base: bool  # it may name the folders above one of the call's own
 
     @classmethod
-    def of(cls, pattern: str) -> "_Terms":
+    def of(cls, pattern: str) -> "_Form":
         floating = pattern.startswith("*") or paths.is_url(pattern)
         rooted, in_home = pattern.startswith("/"), paths.starts_at_home(pattern)
         names_only = floating and "/" not in pattern.removeprefix("**/")  # `*secret*` is not about the folders above
@@ -88,68 +90,81 @@ class _Terms(NamedTuple):
 def on_readings(
     pattern: str, test: TextTest, sure: bool, from_bases: bool = False, in_any_case: TextTest | None = None
 ) -> ValueTest:
-    """Apply `test` to a path's readings, each put in the same terms as the pattern: absolute, `~` or relative.
+    """Apply `test` to a path's readings, each put in the same form as the pattern: absolute, `~` or relative.
 
     `from_bases`: a pattern that is not absolute may start at, or reach into, any of the call's folders.
     `in_any_case` is `test` for a path that is `folded`. Only a refusal uses it.
     """
-    floating, rooted, in_home, may_span_a_base = _Terms.of(pattern)
-    may_span_a_base &= from_bases and not sure
+    readings = _Readings(_Form.of(pattern), test, sure, from_bases, in_any_case)
+    return through_links(pattern, readings.all_pass if sure else readings.any_passes, sure)
 
-    def readings(path: str, subject: Subject, place: Place) -> list[str]:
-        if floating:
-            return [path]
-        if ":" in path:
-            path = paths.local(path)
-        leaves = (from_bases or not sure) and path.startswith(("/", "../", "~"))
-        if path.startswith("/") if rooted else not (in_home or leaves):
-            return [path]
-        subject.used_place = True
-        found = paths.absolute(path, place)
-        if rooted:
-            return found or [path]
-        if in_home and place.home:
-            return [
-                paths.normalise(f"~/{rest[0]}") if (rest := paths.beneath([each], [place.home])) else each
-                for each in found
-            ]
-        if in_home:
-            return [path]
-        found = paths.beneath(found, place.bases)
-        return found if sure and path.startswith("/") else [path, *found]
 
-    def all_pass(text: str, subject: Subject) -> bool:
+class _Readings:
+    """One test on the readings of a path. It marks the subject whenever the call's folders play a part."""
+
+    def __init__(self, form: _Form, test: TextTest, sure: bool, from_bases: bool, in_any_case: TextTest | None) -> None:
+        self._floating, self._rooted, self._in_home, may_span_a_base = form
+        self._may_span_a_base = may_span_a_base and from_bases and not sure
+        self._may_start_outside = from_bases or not sure
+        self._test, self._in_any_case, self._sure = test, in_any_case, sure
+
+    def all_pass(self, text: str, subject: Subject) -> bool:
         found = []
         for path in paths.spellings(text, compose=False):
-            found += readings(path, subject, subject.call.place)
-        return bool(found) and all(map(test, found))
+            found += self._readings(path, subject, subject.call.place)
+        return bool(found) and all(map(self._test, found))
 
-    def one_passes(subject: Subject, written: list[str], place: Place, test: TextTest) -> bool:
-        for path in written:
-            if _matches(test, readings(path, subject, place)):
-                return True
-        for path in written if may_span_a_base else ():
-            # `gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place.
-            if not (path.startswith("/") or paths.is_url(path)):
-                found = paths.absolute(path, place)
-                if _matches(test, found if floating else paths.beneath(found, place.bases)):
-                    subject.used_place = True
-                    return True
-        return False
-
-    def any_passes(text: str, subject: Subject) -> bool:
+    def any_passes(self, text: str, subject: Subject) -> bool:
         written, place = paths.spellings(text), subject.call.place
-        if one_passes(subject, written, place, test):
+        if self._one_passes(subject, written, place, self._test):
             return True
-        if in_any_case is None:
+        if self._in_any_case is None:
             return False
-        again = [*map(paths.folded, written)], _folded(place), in_any_case
-        if again == (written, place, test) or not one_passes(subject, *again):
+        folded = [*map(paths.folded, written)], _folded(place), self._in_any_case
+        if folded == (written, place, self._test) or not self._one_passes(subject, *folded):
             return False
         subject.needs_revision(2)
         return True
 
-    return through_links(pattern, all_pass if sure else any_passes, sure)
+    def _one_passes(self, subject: Subject, written: list[str], place: Place, test: TextTest) -> bool:
+        for path in written:
+            if _matches(test, self._readings(path, subject, place)):
+                return True
+        if not self._may_span_a_base:
+            return False
+        for path in written:
+            # `gh/hosts.yml` in `~/.config` is `**/.config/gh/**`. Only a match makes the record depend on the place.
+            if not (path.startswith("/") or paths.is_url(path)):
+                found = paths.absolute(path, place)
+                if _matches(test, found if self._floating else paths.beneath(found, place.bases)):
+                    subject.used_place = True
+                    return True
+        return False
+
+    def _readings(self, path: str, subject: Subject, place: Place) -> list[str]:
+        if self._floating:
+            return [path]
+        if ":" in path:
+            path = paths.local(path)
+        if self._rooted:
+            if path.startswith("/"):
+                return [path]
+            subject.used_place = True
+            return paths.absolute(path, place) or [path]
+        if self._in_home:
+            subject.used_place = True
+            return [_from_home(each, place.home) for each in paths.absolute(path, place)] if place.home else [path]
+        if not (self._may_start_outside and path.startswith(("/", "../", "~"))):
+            return [path]
+        subject.used_place = True
+        found = paths.beneath(paths.absolute(path, place), place.bases)
+        return found if self._sure and path.startswith("/") else [path, *found]
+
+
+def _from_home(path: str, home: str) -> str:
+    """An absolute path, written with `~` if it is in the home folder."""
+    rest = paths.beneath([path], [home])
+    return paths.normalise(f"~/{rest[0]}") if rest else path
 
 
 def _matches(test: TextTest, readings: list[str]) -> bool:
@@ -188,13 +203,13 @@ def path_test(patterns: list[str], sure: bool, opened: bool = False) -> Test:
     holds = path_glob(patterns, sure, from_bases=True)
     holds_for_text = path_glob(patterns, sure)
     if opened:
-        holds, holds_for_text = (_excepting(each, exceptions, sure) for each in (holds, holds_for_text))
+        holds, holds_for_text = (_with_exceptions(each, exceptions, sure) for each in (holds, holds_for_text))
     file_names = [posixpath.basename(pattern).strip("*") for pattern in patterns]
 
     def test(subject: Subject, part: Part) -> bool:
-        operands = (
-            [] if not part.command else _opened(subject, part) if opened else subject.operands(part.command.paths)
-        )
+        operands: list[str] = []
+        if part.command:
+            operands = _opened(subject, part) if opened else subject.operands(part.command.paths)
         if sure:
             known = bool(operands or subject.named_paths) and not (part.command and part.command.opaque)
             return known and all(holds(path, subject) for path in operands) and subject.once(arguments_hold)
@@ -210,7 +225,7 @@ def path_test(patterns: list[str], sure: bool, opened: bool = False) -> Test:
         )
 
     def any_holds(found: list[str], globs: list[str], subject: Subject) -> bool:
-        guesses = [guess for each in globs if is_glob(each) for guess in _expansions(each, file_names)]
+        guesses = [guess for each in globs if is_glob(each) for guess in _names_matching(each, file_names)]
         if guesses:
             subject.needs_revision(2)  # since then, a guess ignores case
         return any(holds(path, subject) for path in found + guesses)
@@ -226,7 +241,7 @@ def _opened(subject: Subject, part: Part) -> list[str]:
     ]
 
 
-def _excepting(holds: ValueTest, exceptions: list[str], sure: bool) -> ValueTest:
+def _with_exceptions(holds: ValueTest, exceptions: list[str], sure: bool) -> ValueTest:
     is_excepted = path_glob(exceptions, not sure, from_bases=True)
 
     def test(path: str, subject: Subject) -> bool:
@@ -236,7 +251,7 @@ def _excepting(holds: ValueTest, exceptions: list[str], sure: bool) -> ValueTest
     return test
 
 
-def _expansions(operand: str, file_names: list[str]) -> list[str]:
+def _names_matching(operand: str, file_names: list[str]) -> list[str]:
     """The names in a rule that a shell glob such as `.en*` spells out. A bare `*` says too little to count."""
     folder, name = posixpath.split(operand)
     if sum(map(len, literal_runs(name))) < 2:

@@ -21,9 +21,9 @@ from wardn.policy.loading import (
     LoadedPolicy,
     PolicySource,
     Resolved,
+    errors_about,
     load_policy,
     loaded_policy,
-    naming,
     resolve,
 )
 from wardn.policy.validation import check_shape
@@ -51,22 +51,22 @@ class Project:
             files += [self.trusted_file, *(shared.files[1:] if shared else ())]
             if shared and _same(shared.document, trusted):
                 untrusted = None
-                with naming(self.shared_file):
+                with errors_about(self.shared_file):
                     loaded = loaded_policy(laid_over(shared.document, loaded.document, "base"), values)
         if self.own_file.exists():
             own = resolve(self.own_file, None)
             files += own.files[1:]
-            with naming(self.own_file):
+            with errors_about(self.own_file):
                 check_shape(own.document)
                 loaded = loaded_policy(laid_over(own.document, loaded.document, "base"), values)
         if untrusted is not None:
-            with naming(self.shared_file):
+            with errors_about(self.shared_file):
                 loaded = loaded_policy(tightened(loaded.document, untrusted), values)
         return LoadedPolicy(loaded.policy, loaded.document, loaded.hash, loaded.vars, tuple(files))
 
     def read_shared(self) -> Document:
         """`.wardn.json` as it is written. Nothing that it names is opened."""
-        with naming(self.shared_file):
+        with errors_about(self.shared_file):
             if not self.shared_file.is_file() or self.shared_file.stat().st_size > MAX_BYTES:
                 raise WardnError(f"must be an ordinary file of at most {MAX_BYTES >> 20} MB")
         return _read_layer(self.shared_file)
@@ -103,7 +103,7 @@ def as_text(document: Any) -> str:
 
 def _read_layer(path: Path) -> Document:
     document: Document = read_jsonc(path, "policy")
-    with naming(path):
+    with errors_about(path):
         check_shape(document)
     return document
 

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from wardn.base.jsontext import dumps
 from wardn.policy import money
+from wardn.policy.argument_names import GLOB_ARGUMENTS, SHELL_TOOLS
 from wardn.policy.calls import NOWHERE, AnyCall, Evidence, Hints, Place
 from wardn.policy.conclusions import Conclusions, conditions_of
-from wardn.policy.matching import compile_tests, no_other_arguments, values_at
+from wardn.policy.constraints import values_at
+from wardn.policy.matching import compile_tests, no_other_arguments
 from wardn.policy.path_matching import Test
 from wardn.policy.patterns import any_glob, compile_glob, is_glob, names_tool
 from wardn.policy.rulings import Costs, Rulings
 from wardn.policy.schema import SAID, Policy, Rule, SqlTool, listed
 from wardn.policy.shortlist import Found, Shortlist
-from wardn.policy.subjects import GLOB_ARGUMENTS, SHELL_TOOLS, Part, Subject, hinted
+from wardn.policy.subjects import Part, Subject, part_from_hints
 
 if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
@@ -153,7 +155,7 @@ class Rulebook:
         rulings = self.conclude(call, evidence)
         rulings.matching = subject.matching
         if thorough and not call.veto and (limit := subject.limit()):
-            rulings.veto = unread(limit)
+            rulings.veto = over_limit_reason(limit)
             rulings.refuse(rulings.veto)
         if cacheable:
             candidates.fixed = rulings
@@ -198,7 +200,7 @@ class Rulebook:
 
     def hidden(self, server: str, tool: str, agent: str, hints: Hints, groups: tuple[str, ...] = ()) -> bool:
         """Whether a rule hides the tool. One that denies does not, if an earlier rule lets some call through."""
-        effect, usable = hinted(hints).effect, False
+        effect, usable = part_from_hints(hints).effect, False
         for entry in self._plan(server, tool, agent, groups, hints, NOWHERE).everything.entries:
             if entry.rule.hide and (not entry.effects or effect in entry.effects):
                 return not (usable and entry.rule.disposition == "deny")
@@ -225,7 +227,7 @@ class Rulebook:
         self, server: str, tool: str, agent: str, groups: tuple[str, ...], hints: Hints, place: Place
     ) -> _Plan:
         shell_argument, sql = self.code_arguments(server, tool)
-        effect = hinted(hints).effect
+        effect = part_from_hints(hints).effect
         has_parts = bool(shell_argument or sql)  # each with an effect of its own
         about_it = {entry for name in (tool, f"{server}/{tool}", None) for entry in self._by_tool.get(name, [])}
         entries = []
@@ -247,7 +249,7 @@ class Rulebook:
         return plan
 
 
-def unread(limit: str) -> str:
+def over_limit_reason(limit: str) -> str:
     """Why a call is refused under any policy, if a limit kept a guard from reading it whole."""
     return f"the call cannot be checked whole, since {limit}; split it into smaller calls, or ask the person to run it"
 

@@ -11,6 +11,15 @@ import msgspec
 from wardn.base.jsontext import loads, strings
 from wardn.guards.questions import Answer, Question
 from wardn.policy import paths
+from wardn.policy.argument_names import (
+    FILE_TEXT_ARGUMENTS,
+    FOLDER_ARGUMENTS,
+    GLOB_ARGUMENTS,
+    NOT_PATHS,
+    PATCH_ARGUMENTS,
+    PATCH_TOOL_ARGUMENTS,
+    WORD_ARGUMENTS,
+)
 from wardn.policy.calls import MATCHING, NO_HINTS, AnyCall, Effect, Hints, Link, Place
 from wardn.policy.schema import SqlTool
 
@@ -19,30 +28,6 @@ if TYPE_CHECKING:
     from wardn.guards.sql import Dialect, Statement
 
 
-SHELL_TOOLS = {
-    **dict.fromkeys(
-        (
-            *("Bash", "bash", "PowerShell", "Shell", "shell", "sh", "terminal", "run", "exec", "execute"),
-            *("run_command", "run_shell", "run_shell_command", "run_terminal_cmd", "run_in_terminal", "run_process"),
-            *("execute_command", "execute_bash", "execute_shell_command", "execute_terminal_command"),
-            *("shell_command", "shell_exec", "shell_execute", "local_shell", "start_process", "Monitor"),
-        ),
-        "command",
-    ),
-    "exec_command": "cmd",
-}
-PATCH_ARGUMENTS = ("patch", "diff")
-PATCH_TOOL_ARGUMENTS = ("command", "input")
-WORD_ARGUMENTS = ("args", "arguments", "argv")
-FOLDER_ARGUMENTS = ("cwd", "workdir", "dir_path", "directory", "working_directory")
-FILE_TEXT_ARGUMENTS = ("content", "contents", "text", "old_string", "new_string", "oldText", "newText", "new_source")
-# Of a coding agent's built-in tools: the arguments that choose files to read, and all that hold no plain path.
-GLOB_ARGUMENTS = frozenset({"glob", "include", "include_pattern"})
-NOT_PATHS = GLOB_ARGUMENTS.union(FILE_TEXT_ARGUMENTS) | {
-    "description", "prompt", "query", "pattern", "exclude", "exclude_pattern", "instruction", "message", "plan", "step",
-    "explanation", "subject", "activeForm", "question", "label", "summary", "title",
-    "file_text", "old_str", "new_str", "oldString", "newString", "newCode", "goal",
-}  # fmt: skip
 MAX_PATH = 4096
 MAX_SQL_TEXTS = 1000
 _OPENS_JSON = re.compile(r"\s*[\[{]")
@@ -59,11 +44,14 @@ class Part(msgspec.Struct, gc=False):
     @property
     def statements(self) -> "Sequence[Statement]":
         """Its own, or those that its command gives to a database."""
-        return [self.statement] if self.statement else self.command.statements if self.command else ()
+        if self.statement:
+            return [self.statement]
+        return self.command.statements if self.command else ()
 
 
 @functools.cache
-def hinted(hints: Hints) -> Part:
+def part_from_hints(hints: Hints) -> Part:
+    """A call that is neither shell nor SQL is one part, with the effect that its tool claims."""
     if hints.destructive_hint:
         return Part("destructive", "annotation")
     if hints.read_only_hint:
@@ -76,7 +64,7 @@ def hinted(hints: Hints) -> Part:
 def command_of(args: dict[str, Any], argument: str) -> str | None:
     """The command line of a shell tool's call, whether it came as text or as words."""
     command = args.get(argument)
-    if isinstance(words := spelled(command) or command, list) and words:
+    if isinstance(words := embedded_json(command) or command, list) and words:
         command = shlex.join(map(str, words))
     if not isinstance(command, str):
         return None
@@ -114,8 +102,8 @@ def _sql_parts(value: Any, dialect: "Dialect") -> list[Part]:
     return [Part(statement.effect, "sql", statement=statement) for statement in found]
 
 
-def spelled(value: Any) -> list[Any] | dict[str, Any] | None:
-    """Servers built on the Python SDK read a string such as '["a"]' as the list or object that it spells."""
+def embedded_json(value: Any) -> list[Any] | dict[str, Any] | None:
+    """The list or object that a string such as '["a"]' holds. Servers built on the Python SDK read it as that."""
     if not isinstance(value, str) or not _OPENS_JSON.match(value):
         return None
     try:
@@ -158,7 +146,7 @@ class Subject:
 
     @property
     def classification(self) -> "Classification":
-        """For a shell tool's call."""
+        """What the shell classifier makes of the command line."""
         if self._classification is None:
             command, disk = self.command or "", self.call.disk
             self._classification = classify(command, disk.answers) if disk and disk.answers else classify(command)
@@ -200,7 +188,7 @@ class Subject:
         if self.sql:
             return _sql_parts(self.call.args.get(self.sql.argument), self.sql.dialect)
         if self.command is None:
-            return [Part("destructive", "judge") if self.call.irreversible else hinted(self.call.hints)]
+            return [Part("destructive", "judge") if self.call.irreversible else part_from_hints(self.call.hints)]
         found = self.classification
         parts = [Part(simple.effect, "shell", simple) for simple in found.commands]  # type: ignore[arg-type]
         for part in parts:
@@ -262,10 +250,10 @@ class Subject:
                 named.extend(targets)
             elif paths.is_path_name(key):
                 named.append(value)
-                if inner := spelled(value):
+                if inner := embedded_json(value):
                     stack.append((key, inner))
             else:
-                inner = None if key in FILE_TEXT_ARGUMENTS else spelled(value)
+                inner = None if key in FILE_TEXT_ARGUMENTS else embedded_json(value)
                 for text in [value, *_paths_in(inner)] if inner else [value]:
                     if len(text) > MAX_PATH and text[:7].lower() == "file://":
                         text = paths.spellings(text, compose=False)[-1]

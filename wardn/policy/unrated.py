@@ -21,10 +21,10 @@ def is_unknown_tool(book: Rulebook, call: Call, rulings: Rulings) -> bool:
         return False
     worst = book.rule(replace(call, irreversible=True, hold=""))
     return any(
-        plain.source == "unclassified"
-        and not _names_a_tool(plain)
-        and STRICTNESS[grave.disposition] > STRICTNESS[plain.disposition]
-        for plain, grave in rulings.paired(worst)
+        as_is.source == "unclassified"
+        and not _names_a_tool(as_is)
+        and STRICTNESS[if_destructive.disposition] > STRICTNESS[as_is.disposition]
+        for as_is, if_destructive in rulings.paired(worst)
     )
 
 

@@ -5,6 +5,7 @@ import msgspec
 from wardn.base.errors import WardnError
 from wardn.core.records import Attempt
 from wardn.policy import paths, risks
+from wardn.policy.argument_names import FILE_TEXT_ARGUMENTS
 from wardn.policy.calls import NOWHERE
 from wardn.policy.conclusions import can_be_lifted
 from wardn.policy.layers import Document, unused_id
@@ -12,7 +13,7 @@ from wardn.policy.matching import INERT_ARGUMENTS
 from wardn.policy.patterns import escape_glob
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Policy, Rule
-from wardn.policy.subjects import FILE_TEXT_ARGUMENTS, Part, Subject
+from wardn.policy.subjects import Part, Subject
 
 _FILE_TEXT = (*FILE_TEXT_ARGUMENTS, "edits")
 
@@ -26,16 +27,16 @@ def rules_allowing(attempt: Attempt, policy: Policy, taken: set[str]) -> list[Do
     subject = book.subject(attempt)
     matches: list[tuple[str, Document]] = []
     for part, found in zip(subject.parts(), rulings.evidence or (), strict=True):
-        reached = book.conclusions.reached(found, lambda condition: past.get(condition, False))
-        if reached.untrusted and reached.untrusted.disposition != "allow":
-            raise WardnError(f"rule {reached.untrusted.id} is in .wardn.json; read it and run `wardn trust` first")
-        rule = reached.rule
-        if reached.lift or (rule.disposition if rule else policy.default) == "allow":
+        deciders = book.conclusions.deciders(found, lambda condition: past.get(condition, False))
+        if deciders.untrusted and deciders.untrusted.disposition != "allow":
+            raise WardnError(f"rule {deciders.untrusted.id} is in .wardn.json; read it and run `wardn trust` first")
+        rule = deciders.rule
+        if deciders.lift or (rule.disposition if rule else policy.default) == "allow":
             continue
         if not can_be_lifted(rule):
             raise WardnError(f"rule {rule and rule.id} needs its `reviewers` every time")
         candidates = (_match(attempt) | more for more in _narrowings(subject, part))
-        match = next((each for each in candidates if _takes(each, policy, subject, part)), None)
+        match = next((each for each in candidates if _rule_would_match(each, policy, subject, part)), None)
         if match is None:
             raise WardnError("no rule can name exactly this call; write one by hand")
         if (lift := (rule.id if rule else "default", match)) not in matches:
@@ -80,6 +81,6 @@ def _narrowings(subject: Subject, part: Part) -> list[Document]:
     return [command | {"path": found}, command, effect] if found else [command, effect]
 
 
-def _takes(match: Document, policy: Policy, subject: Subject, part: Part) -> bool:
+def _rule_would_match(match: Document, policy: Policy, subject: Subject, part: Part) -> bool:
     rule = msgspec.convert({"id": "it", "lifts": "it", "match": match, "disposition": "allow", "reason": "it"}, Rule)
     return Rulebook(msgspec.structs.replace(policy, rules=[rule])).matches(rule, subject, part)

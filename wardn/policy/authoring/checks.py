@@ -13,8 +13,8 @@ from wardn.policy.calls import READ_METHODS, Call, Disk
 from wardn.policy.patterns import is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
+from wardn.policy.suggestions import did_you_mean
 from wardn.policy.templates import arguments_in
-from wardn.policy.validation import did_you_mean
 
 if TYPE_CHECKING:
     from wardn.policy.authoring.survey import Catalog
@@ -51,12 +51,12 @@ def findings(policy: Policy, catalog: "Catalog", own_rules: int | None = None) -
         cleared = Rule(id="", match=Match(tool=clearance.tools), disposition="allow", reason="")
         for problem in _tool_problems(cleared, catalog):
             found.append(Finding("", "tool", f"the clearance of job {clearance.job}: {problem}"))
-    found += [Finding("", "dead", problem) for problem in _idle_settings(policy)]
+    found += [Finding("", "dead", problem) for problem in _settings_without_effect(policy)]
     return found + [Finding("", "tool", problem) for problem in _sql_tool_problems(policy, catalog)]
 
 
-def _idle_settings(policy: Policy) -> Iterator[str]:
-    """What reads like a protection, and gives none."""
+def _settings_without_effect(policy: Policy) -> Iterator[str]:
+    """Settings that look like a protection, and give none."""
     if policy.secrets.personal and not policy.secrets.enabled:
         yield "`secrets.personal` masks nothing, since `secrets.enabled` is false"
     for name, budget in policy.budgets.items():
@@ -93,25 +93,31 @@ def _assumed_tools(example: Example, match: Match, policy: Policy) -> list[str]:
     return list(policy.sql_tools) if match.table or match.column else ["example"]
 
 
-def _past(example: Example) -> Supposed:
+def _supposed_past(example: Example) -> Supposed:
     return Supposed(mark_names(example.tainted), example.seen)
 
 
 def _verdict_problems(examples: Verdicts | None, match: Match, book: Rulebook) -> Iterator[str]:
-    for wanted in _VERDICTS if examples else ():
+    if examples is None:
+        return
+    for wanted in _VERDICTS:
         for index, example in enumerate(getattr(examples, wanted)):
             if (call := _call(example, match, book.policy)) is None:
                 yield f"examples.{wanted}[{index}] {_NEEDS_TOOL}"
                 continue
-            ruling, refusal = first_decision(book, call, _past(example))
-            verdict = "refuse" if refusal else "allow" if ruling.disposition == "allow" else "hold"
+            ruling, refusal = first_decision(book, call, _supposed_past(example))
+            verdict = "allow" if ruling.disposition == "allow" else "hold"
+            if refusal:
+                verdict = "refuse"
             if verdict != wanted:
                 yield f"examples.{wanted}[{index}] is {_VERDICTS[verdict]} ({refusal or f'rule {ruling.rule_id}'})"
 
 
 def _sql_tool_problems(policy: Policy, catalog: "Catalog") -> Iterator[str]:
+    if not catalog:
+        return
     offered = [(server, *each) for server, tools in catalog.items() for each in tools.items()]
-    for pattern, sql in policy.sql_tools.items() if catalog else ():
+    for pattern, sql in policy.sql_tools.items():
         found = [(name, tool) for server, name, tool in offered if names_tool([pattern], server, name)]
         if not found:
             advice = did_you_mean(pattern, [name for _, name, _ in offered])
@@ -136,7 +142,7 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
         return _NEEDS_TOOL
     subject = book.subject(call)
     parts = subject.parts()
-    reasons = [mismatch(rule, subject, part, _past(example)) for part in parts]
+    reasons = [mismatch(rule, subject, part, _supposed_past(example)) for part in parts]
     # Of a compound command, an allow rule must take every part; for any other rule, one is enough.
     matches = not (any if rule.disposition == "allow" else all)(reasons)
     if not must_match:
@@ -146,10 +152,10 @@ def _example_problem(rule: Rule, example: Example, must_match: bool, book: Ruleb
     matched = {name for found in book.rule(call, thorough=True).found for name in found.rules}
     before = itertools.takewhile(lambda other: other is not rule, book.policy.rules)
     earlier = [other for other in before if other.id in matched]
-    takers = [walk(earlier, subject, part, _past(example)).decider for part in parts]
-    if "default" in (taker for taker, why in zip(takers, reasons, strict=True) if not why):
+    deciders = [walk(earlier, subject, part, _supposed_past(example)).decider for part in parts]
+    if "default" in (decider for decider, why in zip(deciders, reasons, strict=True) if not why):
         return ""
-    return f"matches, but rule {next(taker for taker in takers if taker != 'default')} decides it first"
+    return f"matches, but rule {next(decider for decider in deciders if decider != 'default')} decides it first"
 
 
 def _tool_problems(rule: Rule, catalog: "Catalog") -> Iterator[str]:

@@ -43,7 +43,9 @@ class _EarlierRules:
             if rule.decides:
                 for start in {re.split(r"[*?[]", tool)[0] for tool in listed(rule.match.tool) or [""]}:
                     self._by_start[start].append(place)
-        self._shortlist = functools.cache(lambda start: Shortlist([_worded(rules[at]) for at in self._by_start[start]]))
+        self._shortlist = functools.cache(
+            lambda start: Shortlist([_match_for_shortlist(rules[at]) for at in self._by_start[start]])
+        )
 
     def before(self, place: int, tool: str) -> list[Rule]:
         text, found = dumps(self._rules[place].match), set[int]()
@@ -53,7 +55,7 @@ class _EarlierRules:
         return [self._rules[at] for at in sorted(found) if at < place]
 
 
-def _worded(rule: Rule) -> Match:
+def _match_for_shortlist(rule: Rule) -> Match:
     """Here globs are compared as they are written, so these have words to look for too."""
     match = rule.match
     return replace(match, command=match.command or match.host or match.table or match.column or match.agent)
@@ -65,9 +67,11 @@ def dead_rules(book: Rulebook) -> Iterator[tuple[Rule, str]]:
         if why := _contradiction(rule, book):
             yield rule, f"can never match: {why}"
         elif not rule.hide:  # a rule hides its tools wherever it stands
-            takers = [_taker(rule, tool, earlier.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]]
-            if all(takers):
-                names = " and ".join(dict.fromkeys(filter(None, takers)))
+            shadowing = [
+                _shadowing_rule(rule, tool, earlier.before(place, tool)) for tool in listed(rule.match.tool) or ["*"]
+            ]
+            if all(shadowing):
+                names = " and ".join(dict.fromkeys(filter(None, shadowing)))
                 yield rule, f"can never match: it is shadowed by {names}, earlier in the list"
 
 
@@ -107,7 +111,7 @@ def _is_impossible(name: str, constraint: Constraint, sure: bool) -> bool:
         return True
     if constraint.not_ is not UNSET and _implies(name, replace(constraint, not_=UNSET), constraint.not_):
         return True
-    values = _finite(constraint)
+    values = _listed_values(constraint)
     # Where a path leads depends on the server's folders, which only a run knows.
     if values is None or (values and (constraint.glob or constraint.path_prefix) and _is_relative(values, constraint)):
         return False
@@ -123,23 +127,28 @@ def _anchor(path: str) -> str:
     return path[0] if path.startswith(("/", "~")) else ""
 
 
-def _taker(rule: Rule, tool: str, earlier: list[Rule]) -> str | None:
+def _shadowing_rule(rule: Rule, tool: str, earlier: list[Rule]) -> str | None:
     return next(
-        (other.id for other in earlier if _takes(other.match, rule.match, tool) and _as_wide(other, rule)), None
+        (
+            other.id
+            for other in earlier
+            if _match_covers(other.match, rule.match, tool) and _covers_whole_calls(other, rule)
+        ),
+        None,
     )
 
 
-def _as_wide(first: Rule, later: Rule) -> bool:
+def _covers_whole_calls(first: Rule, later: Rule) -> bool:
     """An allow rule needs every host, table or column of a call, so it leaves a refusal the calls that have several."""
     match = first.match
     has_several = (
         match.sets or match.host or match.table or match.column or any(test.host for test in match.args.values())
     )
     leaves_some = has_several and first.disposition == "allow" and later.disposition != "allow"
-    return not leaves_some and _takes_commands(first, later)
+    return not leaves_some and _commands_cover(first, later)
 
 
-def _takes(first: Match, later: Match, tool: str) -> bool:
+def _match_covers(first: Match, later: Match, tool: str) -> bool:
     """Whether `first` matches each call to `tool` that `later` matches."""
     return (
         first.server in (None, later.server)
@@ -147,10 +156,10 @@ def _takes(first: Match, later: Match, tool: str) -> bool:
         and all(name in later.args and _implies(name, later.args[name], test) for name, test in first.args.items())
         and all(_includes(getattr(first, key), getattr(later, key)) for key in ("effect", *RISK_KEYS))
         and not any(_excepts_more(getattr(first, key), getattr(later, key)) for key in ("opens", "table", "column"))
-        and _covers(first.tool, tool)
-        and _covers(first.agent, later.agent or "*")
-        and _covers(first.group, later.group)
-        and all(_covers(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
+        and _globs_cover(first.tool, tool)
+        and _globs_cover(first.agent, later.agent or "*")
+        and _globs_cover(first.group, later.group)
+        and all(_globs_cover(getattr(first, key), getattr(later, key)) for key in CONTENT_KEYS)
     )
 
 
@@ -162,10 +171,10 @@ def _includes(wide: Any, narrow: Any) -> bool:
     return wide is None or (narrow is not None and {*listed(narrow)} <= {*listed(wide)})
 
 
-def _takes_commands(first: Rule, later: Rule) -> bool:
+def _commands_cover(first: Rule, later: Rule) -> bool:
     wide, narrow = first.match.command, later.match.command
     if first.disposition != "allow" or wide is None or narrow is None:
-        return _covers(wide, narrow)
+        return _globs_cover(wide, narrow)
 
     def covers(outer: str, inner: str) -> bool:
         if not stays_in_words(outer) or (outer == inner and later.disposition == "allow"):
@@ -178,7 +187,7 @@ def _takes_commands(first: Rule, later: Rule) -> bool:
     return all(any(covers(outer, inner) for outer in listed(wide)) for inner in listed(narrow))
 
 
-def _covers(wide: Any, narrow: Any) -> bool:
+def _globs_cover(wide: Any, narrow: Any) -> bool:
     """Whether the globs `wide` match all that the globs `narrow` do. None is no test at all."""
     if wide is None or narrow is None:
         return wide is None
@@ -196,8 +205,8 @@ def _glob_covers(outer: str, inner: str) -> bool:
 def _implies(name: str, narrow: Constraint, wide: Constraint) -> bool:
     if wide.sets:
         return wide == narrow
-    if (values := _finite(narrow)) is not None:
-        if (allowed := _finite(wide)) is not None and not all(value in allowed for value in values):
+    if (values := _listed_values(narrow)) is not None:
+        if (allowed := _listed_values(wide)) is not None and not all(value in allowed for value in values):
             return False
         return all(_passes(name, wide, value, sure=True) for value in values)
     return all(
@@ -214,19 +223,21 @@ def _implies_operator(narrow: Constraint, key: str, operand: Any) -> bool:
     if key == "exists":
         return operand is True and _needs_value(narrow)
     if key == "glob":
-        return any(_covers(operand, pattern) for pattern in [narrow.glob, _inside(narrow.path_prefix)] if pattern)
+        return any(
+            _globs_cover(operand, pattern) for pattern in [narrow.glob, _glob_under(narrow.path_prefix)] if pattern
+        )
     if key == "path_prefix" and narrow.path_prefix and operand:
         return paths.is_within(paths.normalise(narrow.path_prefix), paths.normalise(operand))
     if key == "path_prefix" and narrow.glob and operand:
-        return _covers(_inside(operand), [*map(paths.normalise, listed(narrow.glob))])
+        return _globs_cover(_glob_under(operand), [*map(paths.normalise, listed(narrow.glob))])
     return False
 
 
-def _inside(folder: Any) -> str:
+def _glob_under(folder: Any) -> str:
     return escape_glob(paths.normalise(folder).rstrip("/")) + "/*" if folder else ""
 
 
-def _finite(constraint: Constraint) -> list[Any] | None:
+def _listed_values(constraint: Constraint) -> list[Any] | None:
     """All the values that it takes, if it lists them."""
     if constraint.equals is not UNSET:
         return [constraint.equals]

@@ -10,7 +10,7 @@ from wardn.policy.layers import Document
 from wardn.policy.loading import read_document
 from wardn.policy.patterns import escape_glob, names_tool
 from wardn.policy.schema import Rule, listed
-from wardn.policy.subjects import hinted
+from wardn.policy.subjects import part_from_hints
 
 if TYPE_CHECKING:
     from wardn.policy.authoring.survey import Catalog, Offered
@@ -34,7 +34,7 @@ def draft_from_tools(catalog: "Catalog", extends: str) -> Document:
             if names_tool(list(sql_tools), server, name):
                 rules += _sql_rules(server, name)
                 continue
-            found = hinted(tool.hints).effect
+            found = part_from_hints(tool.hints).effect
             effect = "write" if found == "unknown" else found
             rule = {
                 "id": f"{server}-{name}",

@@ -13,7 +13,8 @@ from wardn.core.seen import Inquiry, Memory
 from wardn.core.sets import Addition, Hasher, Sets
 from wardn.policy import risks
 from wardn.policy.calls import AnyCall, Call
-from wardn.policy.matching import compile_tests, no_other_arguments, texts_of
+from wardn.policy.constraints import texts_of
+from wardn.policy.matching import compile_tests, no_other_arguments
 from wardn.policy.patterns import any_glob, names_tool
 from wardn.policy.rulebook import Rulebook, limits_arguments
 from wardn.policy.schema import SAID, UNTRUSTED_MARK, Match, Policy, Rule, listed
@@ -113,11 +114,24 @@ def explain(policy: Policy, call: AnyCall, past: Supposed) -> Explanation:
     saved = ruling.effect == "destructive" and all(part.loses != "unsaved" for part in parts)
     undo = saved or bool(ruling.rule and ruling.rule.inverse and not call.hosted)
     return Explanation(
-        call.server, call.tool, call.args, parts, ruling.disposition, ruling.rule_id, ruling.reason, ruling.effect,
-        ruling.source, ruling.cost, refusal, undo,
-        ruling.over, ruling.taints, ruling.remembers, lacking(ruling.reviewers, (), call.agent),
-        ruling.rule.unmask if ruling.rule and not call.hosted else [],
-    )  # fmt: skip
+        server=call.server,
+        tool=call.tool,
+        args=call.args,
+        parts=parts,
+        disposition=ruling.disposition,
+        matched_rule=ruling.rule_id,
+        reason=ruling.reason,
+        effect=ruling.effect,
+        effect_source=ruling.source,
+        cost=ruling.cost,
+        refusal=refusal,
+        undo=undo,
+        over=ruling.over,
+        taints=ruling.taints,
+        remembers=ruling.remembers,
+        needs=lacking(ruling.reviewers, (), call.agent),
+        unmasks=ruling.rule.unmask if ruling.rule and not call.hosted else [],
+    )
 
 
 def walk(rules: list[Rule], subject: Subject, part: Part, past: Supposed) -> Walk:
@@ -145,12 +159,18 @@ def walk(rules: list[Rule], subject: Subject, part: Part, past: Supposed) -> Wal
 def _outcome(rule: Rule) -> Literal["decides", "warns", "lifts", "tightens"]:
     if rule.decides:
         return "decides"
-    return "warns" if rule.disposition == "warn" else "tightens" if rule.untrusted else "lifts"
+    if rule.disposition == "warn":
+        return "warns"
+    return "tightens" if rule.untrusted else "lifts"
 
 
 def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
     """The first of the rule's tests that fails, or ""."""
-    match, call = rule.match, subject.call
+    return _context_mismatch(rule.match, subject.call, part, past) or _content_mismatch(rule, subject, part, past)
+
+
+def _context_mismatch(match: Match, call: AnyCall, part: Part, past: Supposed) -> str:
+    """Of the tests on whose tool it is, who calls it, and its effect."""
     if match.server not in (None, call.server):
         return f"the server is not {_json(match.server)}"
     if match.tool is not None and not names_tool(listed(match.tool), call.server, call.tool):
@@ -166,7 +186,12 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
             state = "not tainted" if wanted else "tainted"
             return f"the agent is {state}" if mark == UNTRUSTED_MARK else f"the agent lacks the mark {mark}"
 
-    sure = rule.disposition == "allow"
+    return ""
+
+
+def _content_mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
+    """Of the tests on what the call carries."""
+    match, call, sure = rule.match, subject.call, rule.disposition == "allow"
 
     def fails(alone: Match) -> bool:
         return not all(test(subject, part) for test in compile_tests(alone, sure))

@@ -16,12 +16,12 @@ from wardn.core.recorded import RecordedCall
 from wardn.core.records import Attempt, Reload, Result
 from wardn.guards import placeholders
 from wardn.policy import paths
+from wardn.policy.argument_names import FOLDER_ARGUMENTS, WORD_ARGUMENTS
 from wardn.policy.authoring.drafts import RECIPE_KEYS, denying_all_but, preset_recipe
 from wardn.policy.layers import Document
 from wardn.policy.patterns import escape_glob
 from wardn.policy.rulebook import Rulebook
 from wardn.policy.rulings import SEVERITY
-from wardn.policy.subjects import FOLDER_ARGUMENTS, WORD_ARGUMENTS
 from wardn.policy.validation import parse_policy
 
 MAX_VALUES = 50  # of one argument; past this, a range or a folder stands for them
@@ -34,7 +34,10 @@ _SECRET = r"[\w./+=:@~-]+"  # any token, but nothing that a shell would act on
 
 
 class _Values:
-    """What one argument has held."""
+    """The values that one argument has had, summed up in three ways. Each way becomes None once it no longer fits.
+
+    The constraint is the tightest that is left: the values themselves, their range, or the folder that holds them all.
+    """
 
     def __init__(self, name: str, exact: bool) -> None:
         self._exact = exact
@@ -100,8 +103,10 @@ class _Group:
 
     @property
     def effect(self) -> str | None:
+        if self.shell_argument:
+            return None
         worst = max(self.effects, key=SEVERITY.__getitem__)
-        return None if self.shell_argument else "write" if worst == "unknown" else worst
+        return "write" if worst == "unknown" else worst
 
     @property
     def writes(self) -> int:
