@@ -12,10 +12,14 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def cut(text: str, width: int) -> str:
+    """At most `width` characters, with a mark where the text was cut."""
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
 def clipped(text: str, width: int) -> str:
-    """`printable`, cut to `width` characters with a mark where it was cut."""
-    shown = printable(text[: width + 1])
-    return shown if len(shown) <= width else shown[: width - 1] + "…"
+    """`printable`, then `cut`."""
+    return cut(printable(text[: width + 1]), width)
 
 
 def plural(noun: str, count: int) -> str:

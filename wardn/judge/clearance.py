@@ -8,7 +8,7 @@ from wardn.judge.evidence import Evidence
 from wardn.judge.model import Prompt, Unavailable
 from wardn.judge.model_clients import NAME, ModelClients
 from wardn.judge.skill_cards import SkillCards
-from wardn.review.targets import naming, targets_of
+from wardn.review.targets import short_list, targets_of
 
 MOST_TARGETS = 100
 
@@ -52,6 +52,6 @@ async def check_cards(models: ModelClients, skill_cards: SkillCards, evidence: E
             escalated.append(target)
         elif meets < threshold:
             unmet.append(target)
-    reasons = [f"a card says to escalate: {naming(escalated)}"] if escalated else []
-    reasons += [f"the run's evidence meets no card for: {naming(unmet)}"] if unmet else []
+    reasons = [f"a card says to escalate: {short_list(escalated)}"] if escalated else []
+    reasons += [f"the run's evidence meets no card for: {short_list(unmet)}"] if unmet else []
     return Approval(attempt.seq, "ask" if reasons else "approve", NAME, "; ".join(reasons), "card", scores)

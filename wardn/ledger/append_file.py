@@ -20,8 +20,8 @@ class AppendFile:
         self.path, self.fd = path, fd
         self.pending: list[bytes] = []
         self.unsynced = False
-        self._ragged: bool = False
-        self._measure()
+        self._ends_mid_line: bool = False
+        self._read_status()
 
     @classmethod
     def create(cls, path: Path, chunks: Iterable[bytes]) -> "AppendFile":
@@ -46,16 +46,16 @@ class AppendFile:
         data = b"".join(self.pending)
         if not data:
             return data
-        if self._ragged:
-            self._take_back()
+        if self._ends_mid_line:
+            self._drop_partial_line()
         try:
             done = os.write(self.fd, data)
             while done < len(data):
                 done += os.write(self.fd, memoryview(data)[done:])
         except OSError:
-            self._ragged = True
+            self._ends_mid_line = True
             with contextlib.suppress(OSError):
-                self._take_back()
+                self._drop_partial_line()
             raise
         self.size += done
         self.pending.clear()
@@ -76,7 +76,7 @@ class AppendFile:
             found = os.stat(str(self.path))
         except (FileNotFoundError, NotADirectoryError):
             return False
-        return os.path.samestat(found, self.status) and (found.st_size == self.size or self._ragged)
+        return os.path.samestat(found, self.status) and (found.st_size == self.size or self._ends_mid_line)
 
     def is_intact(self) -> bool:
         """Whether the open file still holds what was written, under whatever name or none."""
@@ -92,15 +92,15 @@ class AppendFile:
 
     def switch_to(self, fd: int) -> None:
         old, self.fd = self.fd, fd
-        self._measure()
+        self._read_status()
         os.close(old)
 
-    def _measure(self) -> None:
+    def _read_status(self) -> None:
         self.status = os.fstat(self.fd)
         self.size = self.status.st_size
         self._tail = posix.read_at(self.fd, _TAIL_BYTES, max(self.size - _TAIL_BYTES, 0))
-        self.unsynced = self._ragged = False
+        self.unsynced = self._ends_mid_line = False
 
-    def _take_back(self) -> None:
+    def _drop_partial_line(self) -> None:
         os.ftruncate(self.fd, self.size)
-        self._ragged = False
+        self._ends_mid_line = False

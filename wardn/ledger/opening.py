@@ -43,7 +43,7 @@ def open_ledger(
                 seal = _last_seal(fd)
                 if seal and seal.part:
                     _finish_cut(path, fd, seal)
-                elif opened := _take_over(path, fd, header, resume, key):
+                elif opened := _start_or_continue(path, fd, header, resume, key):
                     ledger, past, state = opened
                     writer = LedgerWriter(ledger, state, cut_bytes)
                     unless_opened.pop_all()
@@ -88,21 +88,22 @@ def _next_free(path: Path) -> tuple[Path, int]:
     raise AssertionError
 
 
-def _tail(fd: int) -> bytes:
+def _last_line(fd: int) -> bytes:
     return posix.read_at(fd, _SEAL_BYTES, max(os.fstat(fd).st_size - _SEAL_BYTES, 0)).rstrip().rpartition(b"\n")[2]
 
 
 def _last_seal(fd: int) -> Seal | None:
     with contextlib.suppress(ValueError):
-        if (line := _tail(fd)).startswith(SEAL_START):
+        if (line := _last_line(fd)).startswith(SEAL_START):
             return msgspec.json.decode(line, type=Seal)
     return None
 
 
 def _finish_cut(path: Path, fd: int, seal: Seal) -> None:
+    """The file ends in the seal of a part, so a crash came in the middle of a cut. Take the cut's last step."""
     following = next_part_path(path)
     start = LedgerReader(following).header.checkpoint if following.exists() else None
-    if start is None or start.hash.encode() != chain.stored_hash(_tail(fd)):
+    if start is None or start.hash.encode() != chain.stored_hash(_last_line(fd)):
         raise WardnError(f"ledger {path} is part {seal.part} of a run that went on in another file; name that file")
     parts.finish_cut(path, seal)
 
@@ -123,14 +124,17 @@ def _move_aside(path: Path) -> None:
     log.info(f"moved the finished ledger {path} to {target}", ledger=str(target))
 
 
-def _take_over(
+def _start_or_continue(
     path: Path, fd: int, header: Header, resume: bool, key: "Ed25519PrivateKey | None"
 ) -> tuple[ChainedFile, Restorer | None, Header] | None:
-    """Also returns a header for the run's present state. None if the file holds a run that is not to be continued."""
+    """Returns the file, the past of the run that it continues if any, and a header for the run's present state.
+
+    None if the file holds a run that is not to be continued.
+    """
     next_part_path(path).unlink(missing_ok=True)
     if os.fstat(fd).st_size == 0:
         posix.make_private(fd)
-        _deal_with_orphan(path, resume)
+        _keep_orphan_journal(path, resume)
         times_path(path).unlink(missing_ok=True)
         ledger = ChainedFile(path, fd, 0, chain.START, key)
         ledger.add(dumps(header))
@@ -164,18 +168,20 @@ def _recover(
             records: list[Record] = last.records() if isinstance(last, RecordedCall) else [last]
             line += len(records)
             if line >= reader.lines:  # only the file's last item, and the journal's
-                end = last.missing_end() if isinstance(last, RecordedCall) else None
-                for record in records[max(len(records) - line + reader.lines, 0) :] + ([end] if end else []):
-                    ledger = ledger or _continue(reader, fd, key)
+                missing = records[max(len(records) - line + reader.lines, 0) :]
+                if isinstance(last, RecordedCall) and (end := last.missing_end()):
+                    missing.append(end)
+                for record in missing:
+                    ledger = ledger or _reopen_for_append(reader, fd, key)
                     ledger.add(dumps(record))
         if ledger:
             ledger.flush()
     if ledger or reader.torn:
         log.warning(f"recovered {reader.path} after a crash; calls that were running are marked unknown")
-    return ledger or _continue(reader, fd, key), isinstance(last, Seal)
+    return ledger or _reopen_for_append(reader, fd, key), isinstance(last, Seal)
 
 
-def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> ChainedFile:
+def _reopen_for_append(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") -> ChainedFile:
     posix.make_private(fd)
     os.ftruncate(fd, reader.size)
     if posix.read_at(fd, 1, reader.size - 1) != b"\n":
@@ -183,7 +189,7 @@ def _continue(reader: LedgerReader, fd: int, key: "Ed25519PrivateKey | None") ->
     return ChainedFile(reader.path, fd, reader.lines, reader.head, key)
 
 
-def _deal_with_orphan(ledger: Path, resume: bool) -> None:
+def _keep_orphan_journal(ledger: Path, resume: bool) -> None:
     """A journal without its ledger is that of a run that died. It may hold the only record of some call."""
     journal = journal_path(ledger)
     if not journal.exists():

@@ -17,19 +17,19 @@ from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
 from wardn.core.records import FORMAT, FORMAT_1, Header, Record, Result, Seal, opens_slot
 from wardn.ledger import chain
-from wardn.ledger.journal import Anchor, JournalSnapshot
+from wardn.ledger.journal import JournalSnapshot
 from wardn.ledger.names import journal_path
 
 CHUNK_BYTES = 64 << 10  # a batch of records then stays in the processor's cache
 MAX_HEADER_BYTES = 128 << 20
 
 
-class _ResultUnread(Result, tag="result"):
+class _UndecodedResult(Result, tag="result"):
     content: msgspec.Raw
     structured: msgspec.Raw = msgspec.Raw()
 
 
-_RecordUnread: Any = functools.reduce(operator.or_, [_ResultUnread, *set(get_args(Record)) - {Result}])
+_UndecodedRecord: Any = functools.reduce(operator.or_, [_UndecodedResult, *set(get_args(Record)) - {Result}])
 
 
 class Position(msgspec.Struct):
@@ -37,9 +37,9 @@ class Position(msgspec.Struct):
 
     size: int
     lines: int
-    head: str
-    slot: int = 0  # the one that follows,
-    anchor: str = ""  # in the journal whose anchor has this hash
+    head: str  # the line's hash
+    slot: int = 0  # the slot that follows the line
+    anchor: str = ""  # the hash of the journal's anchor from which that slot is counted
 
 
 class LedgerReader:
@@ -81,32 +81,32 @@ class LedgerReader:
         return True
 
     def batches(self, *, contents: bool = True) -> Iterator[list[Record]]:
-        """The file's records, then the journal's. Without `contents`, a result's content may be left undecoded."""
+        """The file's records, then the journal's. Without `contents`, a result's content may be left undecoded.
+
+        The journal's anchor says which slot follows one line of the file. Counting slots from there to the end of the
+        file gives the place at which the journal takes over.
+        """
         journal, start = JournalSnapshot(journal_path(self.path)), self._start
-        anchors = journal.anchors + [
-            Anchor(start.lines, start.head, start.slot) for anchor in journal.anchors if anchor.hash == start.anchor
-        ]
-        slots = {(anchor.line, anchor.hash): anchor.slot for anchor in anchors}
-        first = slots.get((start.lines, start.head))  # None until an anchor is met
+        anchors = {(anchor.line, anchor.hash): anchor.slot for anchor in journal.anchors}
+        if any(anchor.hash == start.anchor for anchor in journal.anchors):
+            anchors[start.lines, start.head] = start.slot
+        first = anchors.get((start.lines, start.head))  # None until an anchor is met
         slot, index = (first or 0) - 1, 0  # the file's last slot, and how many records it has
         for text, records in self.file_batches(contents=contents):
-            before, since = self.lines - len(records), records
-            for line, head in slots if first is None else ():
-                if (
-                    before < line <= self.lines
-                    and chain.stored_hash(text.split(b"\n")[line - before - 1]) == head.encode()
-                ):
-                    first = slots[line, head]
-                    slot, since = first - 1, records[line - before :]
-            for record in () if first is None else since:
-                slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
+            counted = records
+            if first is None and (met := _last_anchor_in(text, self.lines - len(records), self.lines, anchors)):
+                skipped, first = met
+                slot, counted = first - 1, records[skipped:]
+            if first is not None:
+                for record in counted:
+                    slot, index = (slot + 1, 1) if opens_slot(record) else (slot, index + 1)
             yield records
         if first is not None:  # any other journal is left over from a file that this one replaced
             yield from self._journaled(journal, max(slot, first), index if slot >= first else 0)
 
     def file_batches(self, *, contents: bool = True) -> Iterator[tuple[bytes, list[Record]]]:
         """Stretches of the file alone, each with its records."""
-        decode = msgspec.json.Decoder(Record if contents else _RecordUnread).decode_lines
+        decode = msgspec.json.Decoder(Record if contents else _UndecodedRecord).decode_lines
         return ((text, self._parse(text, decode)) for text in self._whole_lines())
 
     def _journaled(self, journal: JournalSnapshot, last_slot: int, index: int) -> Iterator[list[Record]]:
@@ -129,7 +129,7 @@ class LedgerReader:
                 chunk += file.readline()
                 at_end = not chunk.endswith(b"\n") or not file.peek(1)
                 if at_end:
-                    chunk = self._without_ragged_end(chunk)
+                    chunk = self._without_torn_end(chunk)
                 self.size += len(chunk)
                 if chunk:
                     if not chunk.endswith(b"\n"):
@@ -138,7 +138,7 @@ class LedgerReader:
                 if at_end:
                     return
 
-    def _without_ragged_end(self, chunk: bytes) -> bytes:
+    def _without_torn_end(self, chunk: bytes) -> bytes:
         """Drop a half-written last line, and blank ones. A whole record that only lacks its newline stays."""
         start = chunk.rfind(b"\n") + 1
         if chunk[start:].strip() and not _is_json(chunk[start:]):
@@ -208,6 +208,14 @@ class LedgerReader:
 
     def _fail(self, problem: str) -> NoReturn:
         raise WardnError(f"ledger {self.path}, {problem}")
+
+
+def _last_anchor_in(text: bytes, before: int, last: int, anchors: dict[tuple[int, str], int]) -> tuple[int, int] | None:
+    """`text` is the lines after line `before`, up to `last`. Returns how many lead up to the anchor, and its slot."""
+    for (line, head), slot in reversed(anchors.items()):
+        if before < line <= last and chain.stored_hash(text.split(b"\n")[line - before - 1]) == head.encode():
+            return line - before, slot
+    return None
 
 
 def _is_json(line: bytes) -> bool:

@@ -25,6 +25,8 @@ State = Literal["running", "ended", "crashed", "missing"]
 
 
 class Run(msgspec.Struct):
+    """What the list knows of one run. Its ledger has the rest."""
+
     key: str  # it follows from the first event, so the runs of every release have one
     ledger: str
     door: str
@@ -84,31 +86,31 @@ def started(ledger: Path, door: str, *, resumed: bool, servers: str = "", keep_d
         event.folder, event.project = servers and os.getcwd(), str(project_root(os.getcwd()))
     earlier = run_of(ledger) if resumed else None
     event.key = earlier.key if earlier else ""
-    _log(event)
+    _append(event)
     return event.key or _key(event)
 
 
 def ended(key: str, ledger: Path) -> None:
-    _log(_Event("ended", str(ledger), time.time(), key=key))
+    _append(_Event("ended", str(ledger), time.time(), key=key))
 
 
 def retention_changed(key: str, keep_days: float) -> None:
-    _log(_Event("retention", "", time.time(), keep_days=keep_days, key=key))
+    _append(_Event("retention", "", time.time(), keep_days=keep_days, key=key))
 
 
 def moved(ledger: Path, target: Path) -> None:
-    _log(_Event("moved", str(ledger), time.time(), str(target)))
+    _append(_Event("moved", str(ledger), time.time(), str(target)))
 
 
 def project_moved(old: str, new: str) -> None:
-    _log(_Event("project moved", "", time.time(), new, project=old))
+    _append(_Event("project moved", "", time.time(), new, project=old))
 
 
 def list_runs() -> list[Run]:
     """Oldest first, each under the name that its ledger has now. A run whose name a later one took is left out."""
     by_name: dict[str, Run] = {}
     by_key: dict[str, Run] = {}
-    for event in _events():
+    for event in _read_events():
         if event.what == "project moved":
             by_name = {run.ledger: run for run in (_after_move(run, event) for run in by_name.values())}
             continue
@@ -172,9 +174,11 @@ def _after_move(run: Run, move: _Event) -> Run:
     return run
 
 
-def _events() -> list[_Event]:
+def _read_events() -> list[_Event]:
     path, events = state_path() / LOG_NAME, []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    if not path.exists():
+        return []
+    for line in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError):  # torn by a crash or a full disk
             events.append(event := msgspec.convert(loads(line), _Event))
             if event.folder and not event.project:  # 1.0.0 kept only the folder
@@ -186,7 +190,7 @@ def _key(first: _Event) -> str:
     return hashlib.sha256(dumps([first.ledger, first.time])).hexdigest()[:8]
 
 
-def _log(event: _Event) -> None:
+def _append(event: _Event) -> None:
     # A convenience: no run fails for want of it.
     with contextlib.suppress(OSError, WardnError), open(state_folder() / LOG_NAME, "ab", opener=private_opener) as file:
         file.write(dumps(event) + b"\n")

@@ -27,8 +27,11 @@ class SetStore:
 
     def __init__(self, ledger: Path, resumed: bool) -> None:
         self._path = state_path() / "sets" / state_name(ledger.resolve()).removesuffix(".json")
-        self._whole = self.unsynced = self._stale = False  # `_stale`: the file lacks something
-        self._written = self._compact = 0  # its size now, and after it was last rewritten
+        self.unsynced = False
+        self._can_append = False  # the file exists, and ends in a whole addition
+        self._lacks_additions = False
+        self._size = 0
+        self._compact_size = 0  # its size after it was last rewritten
         self.key, self.sets = secrets.token_bytes(_KEY_BYTES), Sets()
         try:
             if resumed:
@@ -42,19 +45,19 @@ class SetStore:
 
     def append(self, addition: Addition) -> None:
         """`sets` has it already."""
-        if self._whole and not self._stale:
+        if self._can_append and not self._lacks_additions:
             try:
                 with open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "ab") as file:
-                    self._written += file.write(_framed([addition]))
+                    self._size += file.write(_framed([addition]))
                 self.unsynced = True
                 return
             except OSError:
                 pass  # `upkeep` tries again, and says why it cannot
-        self._stale = True
+        self._lacks_additions = True
 
     @property
     def must_rewrite(self) -> bool:
-        return self._stale or self._written > 2 * self._compact + _SLACK_BYTES
+        return self._lacks_additions or self._size > 2 * self._compact_size + _SLACK_BYTES
 
     def upkeep(self) -> None:
         """Make the file durable, and rewrite it if need be. `sets` must not change meanwhile."""
@@ -62,8 +65,8 @@ class SetStore:
             state_folder("sets")
             data = _MAGIC + self.key + _framed(self.sets.additions())
             write_private(self._path, data)
-            self._written = self._compact = len(data)
-            self._whole, self._stale, self.unsynced = True, False, False
+            self._size = self._compact_size = len(data)
+            self._can_append, self._lacks_additions, self.unsynced = True, False, False
         else:
             self.sync()
 
@@ -82,20 +85,20 @@ class SetStore:
         start = len(_MAGIC) + _KEY_BYTES
         if not data.startswith(_MAGIC) or len(data) < start:
             raise msgspec.DecodeError("it is not a file of sets")
-        self.key, self._written = data[len(_MAGIC) : start], start
+        self.key, self._size = data[len(_MAGIC) : start], start
         self.sets = Sets(self._additions(data))
-        self._whole = self._written == len(data)  # else a crash cut the last addition short
-        self._compact = self.sets.size * HASH_BYTES
+        self._can_append = self._size == len(data)  # else a crash cut the last addition short
+        self._compact_size = self.sets.size * HASH_BYTES
 
     def _additions(self, data: bytes) -> Iterator[Addition]:
-        """Up to the last whole one, where `_written` then stands."""
+        """Up to the last whole one, where `_size` then stands."""
         while True:
-            start = self._written + 4
-            end = start + int.from_bytes(data[self._written : start])
+            start = self._size + 4
+            end = start + int.from_bytes(data[self._size : start])
             if not start < end <= len(data):
                 return
             yield msgspec.msgpack.decode(data[start:end], type=Addition)
-            self._written = end
+            self._size = end
 
 
 def _framed(additions: Iterable[Addition]) -> bytes:

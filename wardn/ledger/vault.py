@@ -25,7 +25,7 @@ FOLDER = "secrets"
 
 
 def keep(ledger: Path, run_key: str, seq: int, piece: Capture | Reversal, secrets: dict[str, str]) -> None:
-    folder = state_folder(FOLDER, _name(seq, piece))
+    folder = state_folder(FOLDER, _folder_name(seq, piece))
     write_private(folder / f"{ledger.stat().st_ino}-{time.time_ns()}-{run_key}.json", dumps(secrets))
 
 
@@ -67,13 +67,15 @@ class Vault:
 
     def forget(self, seq: int, piece: Capture | Reversal) -> None:
         """The call needs no undo any more."""
-        for path in self._files(seq, piece)[1] if piece.masked else ():
-            _remove(path)
+        if piece.masked:
+            _, own = self._files(seq, piece)
+            for path in own:
+                _remove(path)
 
     def _files(self, seq: int, piece: Capture | Reversal) -> tuple[list[Path], list[Path]]:
         """All the files for this undo, and those that are this ledger's own, oldest first."""
         files = sorted(
-            (state_path() / FOLDER / _name(seq, piece)).glob("*.json"), key=lambda path: path.stem.split("-")[1:]
+            (state_path() / FOLDER / _folder_name(seq, piece)).glob("*.json"), key=lambda path: path.stem.split("-")[1:]
         )
         return files, list(filter(self._owns, files))
 
@@ -100,5 +102,5 @@ def _run_key(path: Path) -> str:
     return "".join(path.stem.split("-")[2:3])
 
 
-def _name(seq: int, piece: Capture | Reversal) -> str:
+def _folder_name(seq: int, piece: Capture | Reversal) -> str:
     return hashlib.sha256(dumps([seq, piece.undo, piece.check], sort=True)).hexdigest()[:32]

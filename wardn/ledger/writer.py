@@ -42,10 +42,11 @@ class LedgerWriter:
         self.behind = False  # slots are due that are not chained yet: flush again soon
         self._ledger, self._chain = ledger, ledger.add
         self._cut_bytes = cut_bytes
-        self._paused = self._cut_due = self._misplaced = self._sync_failed = False
-        self._turn = 0
-        self._allowance = SLOTS_PER_FLUSH
-        self._waiting = ReorderBuffer()
+        self._paused = self._cut_due = self._sync_failed = False
+        self._files_changed = False  # another program has removed or changed one of ours
+        self._due_slot = 0  # the first that is still open
+        self._slots_left = SLOTS_PER_FLUSH  # that may be chained before the next flush
+        self._later_slots = ReorderBuffer()
         self._drafts: dict[int, bytes] = {}
         self._open_slots: dict[int, list[Record]] = {}  # their records but for results, which change no count
         self._uncounted: list[Record] = []
@@ -63,15 +64,15 @@ class LedgerWriter:
         """`at` is their time, if that is not now."""
         self._times.note(writes, at)
         for slot, index, record in writes:
-            due = slot == self._turn and not self.behind
+            due = slot == self._due_slot and not self.behind
             if record is None:
                 if due:
                     self._end_slot(self._open_slots.pop(slot, []))
-                    if self._turn <= self._waiting.last_slot:
+                    if self._due_slot <= self._later_slots.last_slot:
                         self._catch_up()
                 else:
-                    self._waiting.put(slot, index, _CLOSED)
-                    if self._waiting.spilled:
+                    self._later_slots.put(slot, index, _CLOSED)
+                    if self._later_slots.spilled:
                         self._open_slots.pop(slot, None)
                 continue
             text = dumps(record)
@@ -87,26 +88,26 @@ class LedgerWriter:
                 self._chain(text)
             else:
                 self._journal.pending.append(journal.entry_line(slot, index, text))
-                self._waiting.put(slot, index, text)
+                self._later_slots.put(slot, index, text)
 
     def flush(self) -> None:
         """Hand everything to the system. After an OSError, nothing is lost: try again."""
         ledger, journal_file = self._ledger.file, self._journal
         idle = not (ledger.pending or journal_file.pending)
-        self._misplaced = not (
+        self._files_changed = not (
             ledger.is_in_place()
             and (not (idle or journal_file.pending) or journal_file.is_in_place())
             and (not idle or self._times.is_in_place())
         )
-        if self._misplaced:
+        if self._files_changed:
             return
         if journal_file.pending:
             journal_file.flush()
         if self._paused and not self._cut_due:
             self._count()
-        if self.behind and self._allowance:
+        if self.behind and self._slots_left:
             self._catch_up()
-        self._allowance = SLOTS_PER_FLUSH
+        self._slots_left = SLOTS_PER_FLUSH
         if ledger.pending:
             self._ledger.flush()
         self._times.flush(at_once=idle)
@@ -131,13 +132,13 @@ class LedgerWriter:
 
     @property
     def needs_upkeep(self) -> bool:
-        return self._misplaced or self._cut_due or self._bookmark is not None or self._compaction_due
+        return self._files_changed or self._cut_due or self._bookmark is not None or self._compaction_due
 
     def upkeep(self) -> None:
         """Flush, and do all that may take long. Nothing else may use the writer meanwhile, not even a sync."""
         self._put_files_back()
         self.flush()
-        if self._misplaced:
+        if self._files_changed:
             raise OSError(errno.EBUSY, "another program keeps changing its files")
         if self._cut_due:
             self._times.close()
@@ -172,33 +173,33 @@ class LedgerWriter:
     # Chaining
 
     def _catch_up(self) -> None:
-        while self._allowance and not self._paused:
-            lines = self._waiting.take(self._turn).values()
+        while self._slots_left and not self._paused:
+            lines = self._later_slots.take(self._due_slot).values()
             for text in lines:
                 if text:
                     self._chain(text)
             if _CLOSED not in lines:
                 self.behind = False
                 return
-            kept = self._open_slots.pop(self._turn, None)
+            kept = self._open_slots.pop(self._due_slot, None)
             self._end_slot(kept or [msgspec.convert(loads(text), Record) for text in lines if text])
-            self._allowance -= 1
+            self._slots_left -= 1
         self.behind = True
 
     def _end_slot(self, records: list[Record]) -> None:
-        self._turn += 1
+        self._due_slot += 1
         self._uncounted += records
         if self._ledger.size >= self._pause_at and not (records and isinstance(records[-1], Seal)):
             self._paused = self.behind = True
 
     def _count(self) -> None:
         ledger = self._ledger
-        ledger.count(self._uncounted, self._turn)
+        ledger.count(self._uncounted, self._due_slot)
         self._uncounted = []
         self._paused = self._cut_due = ledger.size >= self._cut_bytes
         self._pause_at = min(ledger.size + COUNT_BYTES, self._cut_bytes)
         if ledger.size >= self._bookmark_at and not self._cut_due:
-            position = Position(ledger.size, ledger.lines, ledger.head.decode(), self._turn, self._anchor.hash)
+            position = Position(ledger.size, ledger.lines, ledger.head.decode(), self._due_slot, self._anchor.hash)
             self._bookmark = bookmarks.Bookmark(position, ledger.counted.header(ledger.part))
             self._bookmark_at = ledger.size + BOOKMARK_BYTES
 
@@ -216,12 +217,12 @@ class LedgerWriter:
 
     @property
     def _compaction_due(self) -> bool:
-        return self._journal.size > self._compact_at and not (self._waiting.spilled or self._cut_due)
+        return self._journal.size > self._compact_at and not (self._later_slots.spilled or self._cut_due)
 
     def _rewrite_journal(self) -> None:
         """Replace the journal with one that holds only what still waits."""
         self._ledger.sync()
-        waiting = [journal.entry_line(*entry) for entry in self._waiting.in_memory() if entry[2]]
+        waiting = [journal.entry_line(*entry) for entry in self._later_slots.in_memory() if entry[2]]
         self._journal.replace([b"".join([self._anchor.as_line(), *self._drafts.values(), *waiting])])
 
     def _put_files_back(self) -> None:

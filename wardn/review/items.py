@@ -7,6 +7,7 @@ import msgspec
 
 from wardn.audit.naming import shortened, telling_values
 from wardn.base.jsontext import dumps
+from wardn.base.terminal import cut
 from wardn.review.protocol import Item
 
 WHOLE_BYTES = 2048
@@ -25,7 +26,7 @@ def summary(args: dict[str, Any]) -> str:
     telling = telling_values(args)
     if telling:
         return shortened(" → ".join(telling), SUMMARY_CHARS)
-    return _cut(as_text(args) if args else "", SUMMARY_CHARS)
+    return cut(as_text(args) if args else "", SUMMARY_CHARS)
 
 
 def brief(item: Item) -> Item:
@@ -33,8 +34,8 @@ def brief(item: Item) -> Item:
     args = item.args
     if len(dumps(args)) > WHOLE_BYTES:
         first = itertools.islice(args.items(), MOST_FIELDS)
-        args = {_cut(name, FIELD_CHARS): _short(value) for name, value in first}
-    notes = [_cut(note, NOTE_CHARS) for note in item.notes]
+        args = {cut(name, FIELD_CHARS): _short(value) for name, value in first}
+    notes = [cut(note, NOTE_CHARS) for note in item.notes]
     return msgspec.structs.replace(item, args=args, notes=notes, cut=args is not item.args or notes != item.notes)
 
 
@@ -69,8 +70,4 @@ def cautions(item: Item) -> list[str]:
 
 def _short(value: Any) -> Any:
     text = as_text(value)
-    return value if len(text) <= FIELD_CHARS else _cut(text, FIELD_CHARS)
-
-
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return value if len(text) <= FIELD_CHARS else cut(text, FIELD_CHARS)

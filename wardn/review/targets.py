@@ -29,7 +29,7 @@ def targets_of(subject: Subject) -> list[str]:
     return list(dict.fromkeys(found)) or [summary(args) or subject.call.tool]
 
 
-def naming(targets: list[str]) -> str:
+def short_list(targets: list[str]) -> str:
     return first_few([clipped(target, 80) for target in targets[:NAMED]], NAMED, len(targets))
 
 

@@ -15,7 +15,7 @@ from wardn.review import store
 from wardn.review.items import full_name
 from wardn.review.protocol import Item
 from wardn.review.queue.messages import Finding
-from wardn.review.targets import is_cleared, naming, targets_of
+from wardn.review.targets import is_cleared, short_list, targets_of
 from wardn.run.channels import Run
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ async def _consult_cards(run: Run, judge: "RunJudge | None", hold: Hold) -> Find
     finding = await judge.consult(hold) if judge else Finding(hold.attempt.seq, notes=["there is no judge"])
     if not (finding.approval or finding.scores):  # with scores, its note names the targets
         why = finding.notes[0] if finding.notes else "only a person can release this call"
-        finding.notes = [f"{why}; not cleared: {naming(targets_of(run.rules.book.subject(hold.attempt)))}"]
+        finding.notes = [f"{why}; not cleared: {short_list(targets_of(run.rules.book.subject(hold.attempt)))}"]
     return finding
 
 

@@ -15,7 +15,7 @@ from wardn.review.queue.cases import Case
 from wardn.review.queue.messages import Requested
 from wardn.review.queue.open_cases import OpenCases
 from wardn.review.queue.previews import basis_of, recheck, show_with_preview
-from wardn.review.targets import naming
+from wardn.review.targets import short_list
 from wardn.run.channels import Run
 
 
@@ -96,7 +96,7 @@ class Requests:
         elif not decided_it or case.state == "retry" or (case.outcome and case.outcome.verdict == "twin"):
             raise WardnError(self._cases.verdicts[case.id])
         elif case.shared_with:
-            notes.append(f"it runs once, also for {naming(case.shared_with)}")
+            notes.append(f"it runs once, also for {short_list(case.shared_with)}")
         if isinstance(request, Approve) and request.allow:
             calls = None if request.allow == "run" else request.allow
             allowance = self._cases.allowances.add(case.hold, request.by, calls, request.proved)
