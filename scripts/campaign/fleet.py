@@ -189,13 +189,18 @@ def faults(folder, rng, kills):
                     eventually(lambda done=done: not cutter.to_cut and len(load.answers) > done)
                     time.sleep(rng.random() / 5)
                     _break(fault, rng.choice(load.replicas), postgres, load, rng)
-            eventually(lambda: not any(load.replicas[0].metric(name) for name in ("running_calls", "open_holds")))
-            calls, seen = check(fleet, load)
+            found = outcome(fleet, load)
+    return f"{kills} kills, {freezes} freezes, {crashes} crashes of PostgreSQL and {cuts} cut commits; {found}"
+
+
+def outcome(fleet, load):
+    """Check a run that had holds, captures and budgets, once its load has ended."""
+    eventually(lambda: not any(load.replicas[0].metric(name) for name in ("running_calls", "open_holds")))
+    calls, seen = check(fleet, load)
     unknown = sum(call.committed and call.result.outcome == "unknown" for call in calls)
     reached = {call.attempt.matched_rule for call in calls if "exceeded" in call.attempt.refusal}
     assert reached and any(call.approval for call in calls) and any(call.capture for call in calls)
     return (
-        f"{kills} kills, {freezes} freezes, {crashes} crashes of PostgreSQL and {cuts} cut commits; "
         f"{len(calls):,} calls, all {len(seen):,} effects on record and none twice, {unknown} calls marked unknown; "
         f"{len(reached)} of {LIMITS + 1} budgets reached, none passed; the export replays"
     )

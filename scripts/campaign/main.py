@@ -7,9 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from campaign import crashes, endurance, fleet, fuzzing, peers, snapshots
+from campaign import crashes, endurance, failover, fleet, fuzzing, peers, snapshots, statements
 
-# Each part, with its size in the full campaign and in the short one.
+# Each part, with its size in the full campaign and in the short one. None leaves it out.
 PARTS = {
     "kills": (crashes.kills, 1000, 20),
     "cuts": (crashes.cuts, 300, 50),
@@ -18,6 +18,8 @@ PARTS = {
     "snapshots": (snapshots.snapshots, 20, 2),
     "peers": (peers.misbehave, 30, 3),
     "fleet": (fleet.faults, 200, 4),
+    "statements": (statements.statements, 1, 1),
+    "failover": (failover.failovers, 30, None),
     "rolling": (fleet.rolling, 5, 1),
     "as-one": (fleet.as_one, 3000, 200),
     "schedules": (endurance.schedules, 10_000, 100),
@@ -37,6 +39,8 @@ def main():
         parser.error(f"no such part: {unknown.pop()}")
     for name in options.parts or PARTS:
         part, full, short = PARTS[name]
+        if options.short and short is None:
+            continue
         with tempfile.TemporaryDirectory(prefix="wardn-faults-") as folder:
             os.environ["WARDN_HOME"] = f"{folder}/state"
             started = time.monotonic()

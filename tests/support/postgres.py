@@ -40,6 +40,14 @@ class Postgres:
         if (self.folder / "data" / "postmaster.pid").exists():
             self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
+    def copy(self, primary):
+        """Make a standby's data, in place of data that was removed."""
+        flags = "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"
+        self._run("pg_basebackup", "--dbname", primary.url(), *flags)
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
     def _run(self, program, *args):
         command = [programs() / program, "--pgdata", self.folder / "data", *args]
         done = subprocess.run(command, user=self._user, cwd=self.folder, capture_output=True, text=True)
