@@ -52,7 +52,8 @@ def test_a_call_past_a_limit_needs_two_proved_people(tmp_path):
         assert "is not one" in review(gate, "eve@sales", "approve", "q3", expect=2)
         assert "only once" in review(gate, "ann@finance", "approve", "q3", "--rest-of-run", expect=2)
         assert "still needs 1 more reviewer from *@finance" in review(gate, "ann@finance", "approve", "q3")
-        assert "already agreed" in review(gate, "ann@finance", "approve", "q3", expect=2)
+        for same in "ann@finance", "Ann@finance":
+            assert "already agreed" in review(gate, same, "approve", "q3", expect=2)
         shown = review(gate, "bob@finance", "show", "q3")
         assert "Agreed: ann@finance" in shown and "max_spend=100 exceeded" in shown
         review(gate, "bob@finance", "approve", "q3")
@@ -84,8 +85,9 @@ def test_groups_count_and_the_agent_itself_does_not():
         Reviewer("bob", ("finance",)),
     )
     cases = [((ann, bob), "bot"), ((ann, ann), "bot"), ((ann, Reviewer("bob")), "bot"), ((ann, bob), "bob")]
+    cases += [((ann, Reviewer("oidc:Ann", ("finance",))), "bot"), ((ann, bob), "oidc:Bob")]
     short = [falls_short(needs, Approval(1, "approve", "", agreed=agreed), agent) for agreed, agent in cases]
-    assert short == [False, True, True, True]
+    assert short == [False, True, True, True, True, True]
 
 
 def test_a_job_refuses_at_once(tmp_path):

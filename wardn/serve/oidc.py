@@ -11,13 +11,13 @@ from wardn.base import log
 from wardn.base.addresses import is_loopback
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads
+from wardn.core.reviewers import OIDC_PREFIX
 from wardn.serve import limits
 from wardn.serve.tokens import BadToken, Identity
 
 if TYPE_CHECKING:
     from joserfc.jwk import Key
 
-NAME_PREFIX = "oidc:"
 # Only signatures with a private key. With HS256, the published key would do as the secret.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519")
 CLOCK_SKEW_S = 60  # by which the provider's clock may be ahead
@@ -150,7 +150,7 @@ class Issuer:
         if not (isinstance(groups, list) and len(groups) <= MAX_GROUPS and all(map(_is_name, groups))):
             raise BadToken(f"this token's claim {options.groups_claim} is no list of up to {MAX_GROUPS} names")
         reviews = any(group in options.reviewers for group in groups)
-        return Identity(NAME_PREFIX + name, "reviewer" if reviews else "agent", tuple(sorted(set(groups))))
+        return Identity(OIDC_PREFIX + name, "reviewer" if reviews else "agent", tuple(sorted(set(groups))))
 
 
 def _claim(claims: Any, name: str) -> Any:

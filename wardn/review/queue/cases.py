@@ -7,7 +7,7 @@ import trio
 from wardn.base.errors import WardnError
 from wardn.core.commands import Hold
 from wardn.core.records import Approval, Reviewer
-from wardn.core.reviewers import counts_for, falls_short, lacking
+from wardn.core.reviewers import counts_for, falls_short, lacking, person
 from wardn.policy.schema import UNTRUSTED_MARK
 from wardn.review.items import summary
 from wardn.review.protocol import Approve, Item, State
@@ -68,7 +68,7 @@ class Case:
         reviewer, needs = Reviewer(request.by, request.groups), f"{self.id} needs {', and '.join(self.needs)}"
         if not request.proved:
             raise WardnError(f"{needs}; only a name that a reviewer's token proves to `wardn serve` counts")
-        if any(other.name == reviewer.name for other in self.agreed):
+        if any(person(other.name) == person(reviewer.name) for other in self.agreed):
             raise WardnError(f"{reviewer.name} has already agreed; {needs}")
         if not any(counts_for(reviewer, need, self.hold.attempt.agent) for need in self.hold.reviewers):
             raise WardnError(f"{needs}, and {reviewer.name} is not one")
