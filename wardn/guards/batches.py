@@ -14,6 +14,7 @@ class Batches:
     """The lists of one value, which must not change meanwhile. Each batch is encoded and sniffed once."""
 
     def __init__(self, sniff: Callable[[bytes], int]) -> None:
+        self.passed_over: list[bytes] = []  # as JSON
         self._sniff = sniff
         self._seen: dict[tuple[int, range], tuple[bytes, int]] = {}
 
@@ -36,6 +37,8 @@ class Batches:
                 yield from batch
             elif flags & wanted or (also and also(encoded)):
                 yield from self.flagged(items, wanted, also, batch)
+            else:
+                self.passed_over.append(encoded)
 
     def _read(self, items: Sequence[Any], batch: range) -> tuple[bytes, int]:
         try:  # with the item before, which may name the first

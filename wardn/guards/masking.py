@@ -1,8 +1,12 @@
 """Replacing the secrets of one call with placeholders, in a way that can be undone exactly."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from wardn.base.jsontext import dumps, loads
 from wardn.base.utf8 import to_bytes, to_text
@@ -16,7 +20,7 @@ from wardn.guards.search import PLACEHOLDER, SECRET, ClueSet
 from wardn.guards.secrets.known import CONFIGURED
 from wardn.guards.secrets.pairs import Name, names_in, secret_under
 from wardn.guards.secrets.values import is_published
-from wardn.guards.strings import Narrow, Rewrite, rewrite_strings
+from wardn.guards.strings import Leaves
 from wardn.guards.work import TooMuchWork, Work
 
 if TYPE_CHECKING:
@@ -25,11 +29,13 @@ if TYPE_CHECKING:
 
 _REPEAT = 25  # the steps to find one of many secrets again
 _SHORT = 256  # equal texts up to this length are examined once
+_TYPES, _MASKED = (str, int, float), SECRET | PLACEHOLDER
 
 
-class _Examined(NamedTuple):
+class _Examined(Struct):
     """One text of a value. Places are those in `text`, which has no colour codes."""
 
+    leaf: str | float
     original: bytes
     text: bytes
     uncoloured: Uncoloured | None
@@ -44,8 +50,8 @@ def renumbering(old: int, new: int) -> Callable[[Any], Any]:
 class Masking:
     """The masking of one call. Its numbers run on over the arguments, the capture and the result.
 
-    A value is walked twice: first to find its secrets, and then to replace them. So a secret that is found once is
-    replaced wherever that value, or a later one of the same call, repeats it.
+    All the secrets of a value are found before any is replaced. So one that is found once is replaced wherever that
+    value, or a later one of the same call, repeats it.
     """
 
     def __init__(
@@ -91,57 +97,53 @@ class Masking:
     def mask(self, value: Any, name: Name | None = None) -> Any:
         """A decoded JSON value or a text with its secrets replaced; the very same object if it holds none."""
         examined: dict[object, _Examined] = {}
-        gaps: list[bytes] = []
-        allowance, allowance_for_repeats, batches = Allowance(Work()), Allowance(Work()), Batches(self._sniff)
+        allowance, batches = Allowance(Work()), Batches(self._sniff)
 
-        def examine(leaf: str | float, name: Name | None) -> _Examined:
-            text = leaf if isinstance(leaf, str) else repr(leaf)
-            key = text if len(text) <= _SHORT else id(leaf), name
-            if key not in examined:
-                examined[key] = self._examine(to_bytes(text), name, allowance)
-            return examined[key]
-
-        def find(leaf: str | float, name: Name | None) -> Any:
-            if id(leaf) not in self._produced and not isinstance(leaf, bool):
-                examine(leaf, name)
-            return leaf
-
-        def replace(leaf: str | float, name: Name | None) -> Any:
-            if id(leaf) in self._produced or isinstance(leaf, bool):
-                return leaf
-            return self._replace(leaf, examine(leaf, name), allowance_for_repeats)
-
-        def keep_gaps(leaf: str | float, name: Name | None) -> Any:
-            text = leaf if isinstance(leaf, str) else repr(leaf)
-            known = examined.get((text if len(text) <= _SHORT else id(leaf), name))
-            gaps.extend(_gaps(known) if known else [to_bytes(text)])
-            return leaf
-
-        def walk(visit: Rewrite, narrow: Narrow | None) -> Any:
-            return rewrite_strings(value, visit, narrow, names_in, name=name, leaves=(str, int, float))
-
-        def sift() -> dict[bytes, str]:
-            """The secrets that the value may repeat outside those that were found in it."""
-            gaps.clear()
-            walk(keep_gaps, None)
-            return sifted(self._kinds, b"\n".join(gaps))
+        def read(also: Callable[[bytes], bool] | None) -> tuple[Leaves, list[object]]:
+            """The leaves that are worth it, and the key of each in `examined`."""
+            leaves = Leaves(value, _TYPES, names_in, name, lambda items: batches.flagged(items, _MASKED, also))
+            keys: list[object] = []
+            for leaf, own, _, _, _ in leaves.all:
+                key = None
+                if id(leaf) not in self._produced and not isinstance(leaf, bool):
+                    key = leaf if isinstance(leaf, str) and len(leaf) <= _SHORT else id(leaf), own
+                    if key not in examined:
+                        examined[key] = self._examine(leaf, own, allowance)
+                keys.append(key)
+            return leaves, keys
 
         with self._lock:
             known = len(self._kinds)
-            walk(find, lambda items: batches.flagged(items, SECRET | PLACEHOLDER))
+            leaves, keys = read(None)
             if len(self._kinds) > MANY:
-                again = sift()
-                try:
-                    allowance.work.spend(_REPEAT * len(again))
-                except TooMuchWork:
-                    examined |= {key: _unread(each.original) for key, each in examined.items() if each.secrets[MANY:]}
-                    again = sift()
-                self._repeats = search_for(again)
+                self._repeats = search_for(self._repeated_in(examined.values(), batches.passed_over, allowance.work))
             elif len(self._kinds) > known:
                 self._repeats = search_for(self._kinds)
-            if not self._repeats and not any(each.secrets or each.placeholders for each in examined.values()):
-                return value
-            return walk(replace, lambda items: batches.flagged(items, SECRET | PLACEHOLDER, self._has_repeat))
+            if any(map(self._has_repeat, batches.passed_over)):
+                leaves, keys = read(self._has_repeat)
+            for_repeats = Allowance(Work())
+            new = {
+                key: masked
+                for key, each in examined.items()
+                if (each.secrets or each.placeholders or self._repeats) and (masked := self._replace(each, for_repeats))
+            }
+            return leaves.replaced(map(new.get, keys, (leaf[0] for leaf in leaves.all))) if new else value
+
+    def _repeated_in(self, examined: Collection[_Examined], unexamined: list[bytes], work: Work) -> dict[bytes, str]:
+        """The secrets that may stand elsewhere than where they were found. If that is too many, texts are withheld."""
+
+        def sift() -> dict[bytes, str]:
+            return sifted(self._kinds, b"\n".join([*unexamined, *chain.from_iterable(map(_gaps, examined))]))
+
+        again = sift()
+        try:
+            work.spend(_REPEAT * len(again))
+        except TooMuchWork:
+            for each in examined:
+                if len(each.secrets) > MANY:
+                    each.secrets = [Finding(0, len(each.text), UNREAD)]
+            return sift()
+        return again
 
     def renumber(self, seq: int) -> Callable[[Any], Any]:
         """Go on under the call's true `seq`. Returns what puts that into a JSON value which was masked before."""
@@ -151,13 +153,14 @@ class Masking:
         self._placeholders = {secret: name.replace(old, new) for secret, name in self._placeholders.items()}
         return renumbered
 
-    def _examine(self, data: bytes, name: Name | None, allowance: Allowance) -> _Examined:
+    def _examine(self, leaf: str | float, name: Name | None, allowance: Allowance) -> _Examined:
+        data = to_bytes(leaf if isinstance(leaf, str) else repr(leaf))
         try:
-            scanned = self._clues.scan(data, SECRET | PLACEHOLDER, allowance)
+            scanned = self._clues.scan(data, _MASKED, allowance)
             is_hit = scanned.hits or scanned.unread
             secrets, placeholders = self._clues.findings(scanned, allowance.work) if is_hit else ([], [])
         except TooMuchWork:
-            return _unread(data)
+            return _Examined(leaf, data, data, None, [Finding(0, len(data), UNREAD)], [])
         text = scanned.text
         if name and (named := secret_under(name, text[:AFTER])):
             secrets += filter(None, [named if len(text) <= AFTER else secret_under(name, text)])
@@ -177,10 +180,11 @@ class Masking:
             if kind not in (UNREAD, CONFIGURED):
                 self._kinds.setdefault(text[start:end], kind)
         secrets += personal  # it needs no name or other context, so its repeats are found like itself
-        return _Examined(data, text, scanned.uncoloured, secrets, placeholders)
+        return _Examined(leaf, data, text, scanned.uncoloured, secrets, placeholders)
 
-    def _replace(self, leaf: str | float, examined: _Examined, allowance: Allowance) -> Any:
-        data, text, uncoloured, secrets, placeholders = examined
+    def _replace(self, examined: _Examined, allowance: Allowance) -> str | None:
+        """What stands for the leaf, unless it stays."""
+        leaf, data, text, uncoloured, secrets, placeholders = astuple(examined)
         allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
         if len(secrets) == 1 and secrets[0][:2] == (0, len(data)) and not placeholders and isinstance(leaf, str):
             return self._own(self._placeholder_for(leaf, secrets[0].label))
@@ -190,7 +194,7 @@ class Masking:
         except TooMuchWork:
             secrets = [Finding(0, len(text), UNREAD)]
         if not secrets and not placeholders:
-            return leaf
+            return None
         if not isinstance(leaf, str):
             return self._own(self._placeholder_for(repr(leaf), secrets[0].label, is_number=True))
         if unread := [each for each in secrets if each.label == UNREAD]:  # it is withheld whole, with its placeholders
@@ -210,7 +214,7 @@ class Masking:
             pieces += [view[position:start], self._placeholder_for(to_text(view[start:end]), kind).encode()]
             position = end
         if not pieces:
-            return leaf
+            return None
         return self._own(to_text(b"".join([*pieces, view[position:]])))
 
     def _own(self, masked: str) -> str:
@@ -226,10 +230,6 @@ class Masking:
                 self._placeholders[secret, is_number] = candidate
                 self.found[as_number(candidate) if is_number else candidate] = secret
         return self._placeholders[secret, is_number]
-
-
-def _unread(data: bytes) -> _Examined:
-    return _Examined(data, data, None, [Finding(0, len(data), UNREAD)], [])
 
 
 def _gaps(examined: _Examined) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ from wardn.guards.secrets.values import (
     mixes_letters_and_digits,
     words,
 )
-from wardn.guards.strings import rewrite_strings
+from wardn.guards.strings import Leaves
 
 CONFIGURED = "configured"  # the kind of a secret that is known before any call shows it
 
@@ -66,15 +66,8 @@ def secret_values(settings: Iterable[tuple[str, str]]) -> list[str]:
 
 def occurring(secrets: Sequence[str], value: Any) -> list[str]:
     """Those of the secrets that a decoded JSON value holds, in any spelling or colour."""
-    texts: list[bytes] = []
-
-    def take(leaf: str | float, _name: object) -> object:
-        texts.append(to_bytes(str(leaf)))
-        return leaf
-
-    if secrets:
-        rewrite_strings(value, take, leaves=(str, int, float))
-    text = Uncoloured(b"\n".join(texts)).text
+    leaves = Leaves(value, (str, int, float)).all if secrets else ()
+    text = Uncoloured(b"\n".join(to_bytes(str(leaf)) for leaf, *_ in leaves)).text
     return [secret for secret in secrets if any(each.spelling in text for each in literals(secret))]
 
 

@@ -6,7 +6,7 @@ from wardn.guards.clues import Finding, Layout, Pattern, Reading
 from wardn.guards.secrets import nested
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
 from wardn.guards.secrets.pairs import Name, Tie, names_in, secret_under
-from wardn.guards.strings import rewrite_strings
+from wardn.guards.strings import Leaves
 from wardn.guards.work import LOOK, Work
 
 _QUOTES = r"""[\\"'u027]"""
@@ -80,24 +80,21 @@ def _record(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Rea
 def _secrets_in(text: bytes, data: Any, name: Name | None, work: Work, depth: int) -> list[Finding]:
     found: list[Finding] = []
     work.spend(6)
-
-    def visit(leaf: str, name: Name | None) -> str:
-        if isinstance(leaf, nested.Placed):
-            work.spend(LOOK if name else 2)
+    for leaf, own, _, _, _ in Leaves(data, (nested.Placed,), names_in, name).all:
+        if isinstance(leaf, nested.Placed):  # a key is not
+            work.spend(LOOK if own else 2)
             value = text[leaf.start : leaf.end]
             # A value straight after its name is left to `assignments`, which knows more ways of writing one.
-            secret = secret_under(name, value, leaf.form) if name and name.tie is not Tie.KEY else None
-            inner = [secret] if secret else _in_string(value, work, depth + 1)
-            found.extend(each.moved(leaf.start) for each in inner)
-        return leaf
-
-    rewrite_strings(data, visit, naming=names_in, name=name)
+            if own and own.tie is not Tie.KEY and (secret := secret_under(own, value, leaf.form)):
+                found.append(secret.moved(leaf.start))
+            elif b":" in value:
+                found += (each.moved(leaf.start) for each in _in_string(value, work, depth + 1))
     return found
 
 
 def _in_string(text: bytes, work: Work, depth: int) -> list[Finding]:
     """A reader has passed over the triggers in a string, so they are looked for again."""
-    if depth >= _DEEPEST or b":" not in text or not 20 < len(text) < _LONGEST_STRING:
+    if depth >= _DEEPEST or not 20 < len(text) < _LONGEST_STRING:
         return []
     found: list[Finding] = []
     work.spend(6 + len(text) // 8)
