@@ -11,6 +11,8 @@ from functools import cached_property
 from json import dumps
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from wardn.base.utf8 import to_bytes
 from wardn.guards.work import Work
 
@@ -24,7 +26,7 @@ GREATER = r"(?:>|\\+u003[eE])"
 SPACE = r"(?>\s|\\+[nrt])*+"
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True, order=True, gc=False):
     start: int
     end: int
     label: str  # the kind of a secret, or the reason for an alarm
@@ -83,7 +85,7 @@ def only_flags(_text: bytes, _at: int) -> None:
     """The look of a clue whose whole purpose is to have undecoded JSON decoded."""
 
 
-class Clue(NamedTuple):
+class Clue(Struct, frozen=True):
     trigger: str  # a Hyperscan pattern; each costs start-up time unless it is a plain literal
     look: Look  # given a text and the end of the trigger in it
     gate: Pattern | None = None  # must match after the trigger; spares most looks, at a tenth of their cost
@@ -97,7 +99,7 @@ class Reading(NamedTuple):
     end: int  # of what was read
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     """A clue to something that may reach further than a look sees, and hold many secrets, such as a table."""
 
     trigger: str
@@ -111,7 +113,7 @@ class Layout(NamedTuple):
         return self.lead is None or self.lead.match(bytes(data[max(at - AFTER, 0) : at])[::-1]) is not None
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True):
     """A trigger that several layouts share."""
 
     trigger: str
@@ -121,7 +123,7 @@ class Choice(NamedTuple):
         return self.layout(data, at).admits(data, at)
 
 
-class Literal(NamedTuple):
+class Literal(Struct, frozen=True):
     """A clue to one spelling of a value that is known to be secret. Its trigger ends `offset` bytes into it."""
 
     trigger: str
@@ -196,11 +198,11 @@ def whole_finding(clue: Clue, text: bytes, at: int) -> Finding | None:
     while found:
         if at + after < len(text) and found.end > at + after - 256:
             if after > _STEP:
-                return found._replace(end=run_end(text, found.end))
+                return Finding(found.start, run_end(text, found.end), found.label)
             after *= 4
         elif at > before and found.start < at - before + 96:
             if before > _STEP:
-                return found._replace(start=run_start(text, found.start))
+                return Finding(run_start(text, found.start), found.end, found.label)
             before *= 4
         else:
             break

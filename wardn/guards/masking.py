@@ -157,13 +157,12 @@ class Masking:
         data = to_bytes(leaf if isinstance(leaf, str) else repr(leaf))
         try:
             scanned = self._clues.scan(data, _MASKED, allowance)
-            is_hit = scanned.hits or scanned.unread
-            secrets, placeholders = self._clues.findings(scanned, allowance.work) if is_hit else ([], [])
+            secrets, placeholders = self._clues.findings(scanned, allowance.work)
         except TooMuchWork:
             return _Examined(leaf, data, data, None, [Finding(0, len(data), UNREAD)], [])
         text = scanned.text
         if name and (named := secret_under(name, text[:AFTER])):
-            secrets += filter(None, [named if len(text) <= AFTER else secret_under(name, text)])
+            secrets += [named] if len(text) <= AFTER else filter(None, [secret_under(name, text)])
         if secrets:
             secrets = [
                 each for each in secrets if each.label == CONFIGURED or not is_published(text[each.start : each.end])
@@ -176,20 +175,22 @@ class Masking:
                 [each for each in found if text[each.start : each.end] not in self._allowed]
                 for found in (secrets, personal)
             )
-        for start, end, kind in secrets:
-            if kind not in (UNREAD, CONFIGURED):
-                self._kinds.setdefault(text[start:end], kind)
+        for each in secrets:
+            if each.label not in (UNREAD, CONFIGURED):
+                self._kinds.setdefault(text[each.start : each.end], each.label)
         secrets += personal  # it needs no name or other context, so its repeats are found like itself
         return _Examined(leaf, data, text, scanned.uncoloured, secrets, placeholders)
 
     def _replace(self, examined: _Examined, allowance: Allowance) -> str | None:
         """What stands for the leaf, unless it stays."""
         leaf, data, text, uncoloured, secrets, placeholders = astuple(examined)
-        allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
-        if len(secrets) == 1 and secrets[0][:2] == (0, len(data)) and not placeholders and isinstance(leaf, str):
+        is_all_secret = len(secrets) == 1 and secrets[0].end - secrets[0].start == len(data)
+        if is_all_secret and not placeholders and isinstance(leaf, str):
             return self._own(self._placeholder_for(leaf, secrets[0].label))
+        allowance.add(2 * len(secrets))  # each secret is a hit itself, and may well be named once more
         try:
-            if self._repeats and (scanned := self._repeats.scan(text, SECRET, allowance)).hits + scanned.unread:
+            if self._repeats:
+                scanned = self._repeats.scan(text, SECRET, allowance)
                 secrets = secrets + self._repeats.findings(scanned, allowance.work)[0]
         except TooMuchWork:
             secrets = [Finding(0, len(text), UNREAD)]
@@ -200,7 +201,9 @@ class Masking:
         if unread := [each for each in secrets if each.label == UNREAD]:  # it is withheld whole, with its placeholders
             untouched = set(_outside(placeholders, _merged(unread, text)))
             placeholders = [each for each in placeholders if each in untouched]
-        secrets = list(_outside(_merged(secrets, text), placeholders))
+        secrets = _merged(secrets, text)
+        if placeholders:
+            secrets = list(_outside(secrets, placeholders))
         if uncoloured:
             secrets, placeholders = ([*map(uncoloured.original, each)] for each in (secrets, placeholders))
         # Text that spells one of our own placeholders would be restored as the secret, so it is masked itself.
@@ -210,9 +213,10 @@ class Masking:
         ]
         self._taken.update(spelled.values())
         view, pieces, position = memoryview(data), list[bytes | memoryview](), 0
-        for start, end, kind in sorted([*secrets, *clashes]):
-            pieces += [view[position:start], self._placeholder_for(to_text(view[start:end]), kind).encode()]
-            position = end
+        for each in sorted(secrets + clashes):
+            stand_in = self._placeholder_for(to_text(data[each.start : each.end]), each.label)
+            pieces += view[position : each.start], stand_in.encode()
+            position = each.end
         if not pieces:
             return None
         return self._own(to_text(b"".join([*pieces, view[position:]])))
@@ -223,21 +227,22 @@ class Masking:
         return masked
 
     def _placeholder_for(self, secret: str, kind: str, *, is_number: bool = False) -> str:
-        while (secret, is_number) not in self._placeholders:
+        if own := self._placeholders.get((secret, is_number)):
+            return own
+        while not own or own in self._taken:
             self._count += 1
-            candidate = placeholder(kind, self._seq, self._count)
-            if candidate not in self._taken:
-                self._placeholders[secret, is_number] = candidate
-                self.found[as_number(candidate) if is_number else candidate] = secret
-        return self._placeholders[secret, is_number]
+            own = placeholder(kind, self._seq, self._count)
+        self._placeholders[secret, is_number] = own
+        self.found[as_number(own) if is_number else own] = secret
+        return own
 
 
 def _gaps(examined: _Examined) -> Iterator[bytes]:
     """The parts of a text that lie between its secrets."""
     position = 0
-    for start, end, _ in sorted(examined.secrets):
-        yield examined.text[position:start]
-        position = max(position, end)
+    for each in sorted(examined.secrets):
+        yield examined.text[position : each.start]
+        position = each.end if each.end > position else position
     yield examined.text[position:]
 
 
@@ -247,7 +252,7 @@ def _merged(found: list[Finding], data: bytes) -> list[Finding]:
     What has any part of a credential is never named as personal data, which a rule may unmask.
     """
     merged: list[Finding] = []
-    for start, end, kind in sorted(found, key=lambda finding: (finding.start, -finding.end)):
+    for start, end, kind in map(astuple, sorted(found, key=lambda finding: (finding.start, -finding.end))):
         while start and data[start] & 0xC0 == 0x80:
             start -= 1
         while end < len(data) and data[end] & 0xC0 == 0x80:
@@ -264,7 +269,7 @@ def _merged(found: list[Finding], data: bytes) -> list[Finding]:
 def _outside(found: list[Finding], marks: list[Finding]) -> Iterator[Finding]:
     """The parts of the findings that lie outside placeholders. Both lists are in order."""
     index = 0
-    for start, end, kind in found:
+    for start, end, kind in map(astuple, found):
         while index < len(marks) and marks[index].start < end:
             mark = marks[index]
             if start < mark.start:

@@ -78,7 +78,8 @@ class Screen:
     def masking(self, seq: int, known: Sequence[str] = ()) -> Masking:
         """`known` are further secret values, for this call alone."""
         masking = Masking(seq, self._clues, self._patterns, self.sniff, self._personal, self._allowed)
-        masking.learn(known)
+        if known:
+            masking.learn(known)
         return masking
 
     def planted(self, value: Any) -> str | None:

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from wardn.guards import colour
 from wardn.guards.clues import AFTER, BEFORE, Choice, Clue, Finding, Layout, Literal, whole_finding
@@ -20,7 +21,7 @@ AnyClue = Clue | Layout | Choice | Literal
 _cached_scanner = lru_cache(maxsize=6)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
 
-class Scanned(NamedTuple):
+class Scanned(Struct):
     """A text that is ready to be examined. Places are those in `text`, which has no colour codes."""
 
     text: bytes
@@ -60,11 +61,14 @@ class ClueSet:
     def findings(self, scanned: Scanned, work: Work) -> tuple[list[Finding], list[Finding]]:
         """The secrets in the order of their clues, and the placeholders in the order of the text."""
         text, unread = scanned.text, scanned.unread
+        if not scanned.hits:
+            return list(unread), []
         ranked: list[tuple[int, Finding]] = []
         placeholders: list[Finding] = []
         layouts: list[tuple[int, int, Layout]] = []
         furthest = Finding(0, 0, "")
-        work.pass_over(_ordinary_bytes(scanned.hits))
+        if len(scanned.hits) > 1:
+            work.pass_over(_ordinary_bytes(scanned.hits))
         for at, number in scanned.hits:
             flag, clue = self.clues[number]
             if isinstance(clue, Layout):
@@ -76,7 +80,8 @@ class ClueSet:
                 placeholders += filter(None, [clue.look(text, at)])
             elif isinstance(clue, Literal):
                 work.spend(4)
-                ranked += ((number, finding) for finding in [clue.look(text, at)] if finding)
+                if finding := clue.look(text, at):
+                    ranked.append((number, finding))
             elif not (furthest.start < at < furthest.end - AFTER or (placeholders and at <= placeholders[-1].end)):
                 work.spend(LOOK)
                 if finding := whole_finding(clue, text, at):
@@ -118,7 +123,8 @@ def _read_layouts(
                 findings, end = layout.read(piece, at - start, floor, work)
                 work.spend(FINDING * len(findings))
                 read_up_to[layout.read] = end
-                yield from ((number, finding.moved(start)) for finding in findings)
+                for finding in findings:
+                    yield number, finding.moved(start)
                 if part < len(unread) and end > len(piece) - BEFORE:
                     yield number, Finding(unread[part].start, len(text), UNREAD)
                     return

@@ -42,7 +42,7 @@ class Leaves:
         name: Any = None,
         narrow: Narrow | None = None,
     ) -> None:
-        # In document order: each leaf, its name, the number of its container, its key there, and whether it is that key.
+        # In document order: each leaf, its name, its container's number, its key there, and whether it is that key.
         self.all: list[tuple[Any, Any, int, Any, bool]] = []
         self._containers: list[tuple[Any, int, Any]] = [([value], -1, 0)]  # each with its own container and key
         # A stack in place of recursion: servers choose how deep their results nest.

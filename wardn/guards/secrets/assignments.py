@@ -44,12 +44,13 @@ def _assignment(text: bytes, at: int) -> Finding | None:
         return None
     if lead.endswith(b"${"):  # only ${NAME:-default} holds a value
         match = _SHELL_DEFAULT.match(text, at)
-        found = match and named_secret(name, match[1], Form.SETTING)
+        found = match and named_secret(name, match[1], "setting")
         return Finding(*match.span(1), found.label) if match and found else None
     if separator[-1:] in b":=" and (later := _LATER_VALUE.match(text, at)):
         return _generated(name, later)
+    form: Form
     if match := _QUOTED.match(text, at):
-        value, form = match["value"], Form.QUOTED
+        value, form = match["value"], "quoted"
         opening = lead.rstrip(b"\"'\\ ")
         if separator.endswith(b":") and opening.endswith((b"?", b"case")):
             return None
@@ -59,20 +60,20 @@ def _assignment(text: bytes, at: int) -> Finding | None:
         ):
             return None
         if separator == b"=" and name.isupper() and (lead[-1:] in b"\n" or lead.endswith((b"export ", b"-e ", b'"'))):
-            form = Form.SETTING
+            form = "setting"
     elif not separator.endswith(b",") and (match := _BARE.match(text, at)):
         if kind in ("authorization", "cookie"):
-            value, form = text[match.start("value") :], Form.LINE
+            value, form = text[match.start("value") :], "line"
         elif separator.endswith(b">"):
             value, form = (
                 match["value"] if lead.endswith(b"<") and lead[-2:-1] not in (b"P", b"?") else b"",
-                Form.QUOTED,
+                "quoted",
             )
         else:
             is_tight = separator == b" " or (separator == b"=" and match.start("value") == at)
             value, form = _bare(match["value"], lead, name, is_tight, bool(_LINE_END.match(text, match.end())))
             if separator == b" " and value.rstrip(b":").isalpha():
-                form = Form.CODE  # "--token takes a value"
+                form = "code"  # "--token takes a value"
     else:
         return None
     found = named_secret(name, value, form)
@@ -97,7 +98,7 @@ def _in_prose(text: bytes, at: int) -> Finding | None:
 
 def _generated(name: bytes, match: Match[bytes]) -> Finding | None:
     value = match["value"].rstrip(b".")
-    found = named_secret(name, value, Form.CODE) if looks_generated(value) else None
+    found = named_secret(name, value, "code") if looks_generated(value) else None
     return found and Finding(match.start("value"), match.start("value") + len(value), found.label)
 
 
@@ -121,21 +122,21 @@ def _bare(value: bytes, lead: bytes, name: bytes, is_tight: bool, ends_line: boo
     """Where a value without quotes ends, and in which form it is written. Tight is `name=value` or `--name value`."""
     if is_tight:
         if lead.endswith((b"?", b"&", b"&amp;")):
-            return value.split(b"&")[0].split(b"\\")[0].split(b"#")[0].rstrip(b").,;>"), Form.SETTING
+            return value.split(b"&")[0].split(b"\\")[0].split(b"#")[0].rstrip(b").,;>"), "setting"
         if lead.endswith((b";", b"; ")):
-            return value.split(b";")[0], Form.SETTING
+            return value.split(b";")[0], "setting"
         if b"&" in value or b"\\" in value:
             value = _NEXT_PARAMETER.sub(b"", value)
         if name.startswith(b"-"):
             is_metavariable = value.rstrip(b".,;)]").replace(b"_", b"").isalpha() and value.isupper()
-            return value.rstrip(b".,;)]"), Form.CODE if is_metavariable else Form.SETTING
+            return value.rstrip(b".,;)]"), "code" if is_metavariable else "setting"
         is_argument = value.endswith((b",", b")")) and lead[-1:] not in b"\n"
         follows_a_pair = lead.endswith(b" ") and _AFTER_A_PAIR.search(lead[-48:])
         if (name.isupper() or lead[-1:] in b"\n:" or follows_a_pair) and not is_argument:
-            return value.removesuffix(b";"), Form.SETTING
+            return value.removesuffix(b";"), "setting"
     if ends_line and _LINE_START.match(lead[::-1]) and not value.endswith((b",", b";", b")", b"{")):
-        return value, Form.LINE
-    return value.rstrip(b".,;:)]}"), Form.CODE
+        return value, "line"
+    return value.rstrip(b".,;:)]}"), "code"
 
 
 # Between a name and its separator: quotes, brackets, spaces and a number, also as escapes.

@@ -5,7 +5,7 @@ from functools import lru_cache
 from wardn.guards.clues import SPACE, Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.lines import Lines
 from wardn.guards.secrets.names import COMMON_ENDING, telling_name
-from wardn.guards.secrets.pairs import Name, Tie, secret_under
+from wardn.guards.secrets.pairs import Name, secret_under
 from wardn.guards.work import LOOK, Work
 
 _LONGEST_LIST, _LONGEST_VALUE = 4096, 1 << 17
@@ -31,7 +31,7 @@ _TAB = Pattern(r"\t|\\+t")
 @lru_cache(maxsize=64)
 def _telling_columns(titles: bytes) -> dict[int, Name]:
     names = (telling_name(title.replace(b"\\u0060", b"").rstrip(b'`"]\\ \r\n')) for title in titles.split(b","))
-    return {column: Name(name, Tie.ITEM) for column, name in enumerate(names) if name}
+    return {column: Name(name, "item") for column, name in enumerate(names) if name}
 
 
 def _columns_before(text: bytes, at: int, work: Work) -> dict[int, Name]:

@@ -1,21 +1,19 @@
 """Whether the value under a telling name is a secret, or only code, a label or an example."""
 
-from enum import Enum, auto
+from typing import Literal
 
 from wardn.guards.clues import Finding, Pattern
 from wardn.guards.secrets import headers
 from wardn.guards.secrets.names import kind_of_name
 from wardn.guards.secrets.values import HEAD, is_location, is_stand_in, looks_generated, words
 
-
-class Form(Enum):
-    """How a value was written, which says how likely it is to be a literal."""
-
-    QUOTED = auto()  # a literal for sure, but perhaps a label or the name of something
-    SETTING = auto()  # NAME=value in an env file, a connection string, a query or an option
-    LINE = auto()  # name: value on a line of its own, in YAML or in code
-    CODE = auto()  # anywhere else without quotes, so most likely an expression
-
+# How a value was written, which says how likely it is to be a literal.
+Form = Literal[
+    "quoted",  # a literal for sure, but perhaps a label or the name of something
+    "setting",  # NAME=value in an env file, a connection string, a query or an option
+    "line",  # name: value on a line of its own, in YAML or in code
+    "code",  # anywhere else without quotes, so most likely an expression
+]
 
 _EXPRESSION = Pattern(
     r"[*&!@$:+-]{0,2}[A-Za-z_][\w$]*(?:[(\[{<)]|(?:[?!]?\.|->|::)[A-Za-z_#(\[$]|[,;|][A-Za-z_]|=[A-Za-z_])|[(\[{/|]"
@@ -40,9 +38,10 @@ _PLAIN_WORDS = frozenset(
     b" incorrect valid wrong new old current hashed bad my the some mock a an is to of not".split()
 )
 # A bare word that ends like this is a variable, as in `password = argon2Hash`.
-_CODE_WORDS = _NAMING_WORDS | frozenset(
-    b"hash hashed hasher digest value input field str string bytes buffer buf text data encoded encrypted result param"
-    b" arg var plain salt".split()
+_CODE_WORDS = (
+    *_NAMING_WORDS,
+    *b"hash hashed hasher digest value input field str string bytes buffer buf text data encoded encrypted".split(),
+    *b"result param arg var plain salt".split(),
 )
 # Plain words run together, as in "wrongpassword".
 _ONLY_PLAIN_WORDS = Pattern(
@@ -53,7 +52,7 @@ _FOR_A_TEST = Pattern(r"(?i)(?:test|new|old)[_-]?pass(?:word)?[0-9!]{0,4}")
 _LABELS = {"pass": "password", "key": "api-key"}
 
 
-def named_secret(name: bytes, value: bytes, form: Form = Form.QUOTED) -> Finding | None:
+def named_secret(name: bytes, value: bytes, form: Form = "quoted") -> Finding | None:
     """The part of a value that its name makes a secret."""
     kind = kind_of_name(name)
     if kind is None:
@@ -62,7 +61,7 @@ def named_secret(name: bytes, value: bytes, form: Form = Form.QUOTED) -> Finding
         return headers.cookies(value)
     if kind == "authorization" or (kind != "password" and value[:7].lower() == b"bearer "):
         return headers.authorization(value)
-    if kind == "pass" and (form is Form.SETTING or name.isupper()):
+    if kind == "pass" and (form == "setting" or name.isupper()):
         kind = "password"
     return Finding(0, len(value), _LABELS.get(kind, kind)) if _is_secret(kind, value[:HEAD], form) else None
 
@@ -72,45 +71,53 @@ def _is_secret(kind: str, value: bytes, form: Form) -> bool:
     if len(value) < (4 if is_password else 8) or _is_code(value, form) or is_location(value) or is_stand_in(value):
         return False
     if _NUMBER.fullmatch(value):
-        return value.isdigit() and len(value) >= (6 if is_password else 16) and form is not Form.CODE
+        return value.isdigit() and len(value) >= (6 if is_password else 16) and form != "code"
     if b" " in value:
-        return (is_password and form is Form.SETTING) or _is_phrase(value, is_password)
+        return (is_password and form == "setting") or _is_phrase(value, is_password)
     if kind == "key":
         return len(value) >= 16 and looks_generated(value)
-    parts = words(value)
-    is_identifier = form in (Form.LINE, Form.CODE) and _IDENTIFIER.fullmatch(value)
-    if is_identifier and len(parts) <= _MOST_WORDS and (not parts or parts[-1] in _CODE_WORDS):  # Ed25519PrivateKey
+    is_identifier = form in ("line", "code") and _IDENTIFIER.fullmatch(value)
+    if is_identifier and _is_variable(value):
         return False
     if len(value) >= 12 and looks_generated(value):
         return True
-    if form is not Form.SETTING and _FOR_A_TEST.fullmatch(value):
+    if form != "setting" and _FOR_A_TEST.fullmatch(value):
         return False
+    parts = words(value)
     names_itself = not _NAMING_WORDS.isdisjoint(parts)
     if _LETTERS.fullmatch(value):
         if all(part in _PLAIN_WORDS or part in _NAMING_WORDS for part in parts):
             return False
-        if form is Form.SETTING:
+        if form == "setting":
             return not (names_itself and value.isupper())
         if _ONLY_PLAIN_WORDS.fullmatch(b"".join(parts)):
             return False
-        if not is_password or names_itself or form is Form.CODE or len(value) < 5 or not value.isascii():
+        if not is_password or names_itself or form == "code" or len(value) < 5 or not value.isascii():
             return False
-        return not value.istitle() if form is Form.QUOTED else value.islower() and b"_" not in value
+        return not value.istitle() if form == "quoted" else value.islower() and b"_" not in value
     if is_identifier:
         if _TYPE.search(value) or (b"_" in value and not looks_generated(value)):
             return False
-        return not (names_itself and len(parts[-1]) < 2) and (is_password or form is Form.LINE)
-    return is_password or (any(part.isdigit() for part in parts) and form is not Form.CODE)
+        return not (names_itself and len(parts[-1]) < 2) and (is_password or form == "line")
+    return is_password or (any(part.isdigit() for part in parts) and form != "code")
+
+
+def _is_variable(identifier: bytes) -> bool:
+    """Whether it is a few words that end as a variable's name does, such as `Ed25519PrivateKey`."""
+    if not identifier.lower().rstrip(b"_?!").endswith(_CODE_WORDS):
+        return False
+    parts = words(identifier)
+    return len(parts) <= _MOST_WORDS and parts[-1] in _CODE_WORDS
 
 
 def _is_code(value: bytes, form: Form) -> bool:
-    if form is Form.QUOTED:
+    if form == "quoted":
         return False
-    is_expression = (_CALL_OR_LOOKUP if form is Form.SETTING else _EXPRESSION).match(value)
-    if (form is not Form.SETTING and _ATTRIBUTE.match(value)) or (form is Form.CODE and _BRACKET.search(value)):
+    is_expression = (_CALL_OR_LOOKUP if form == "setting" else _EXPRESSION).match(value)
+    if (form != "setting" and _ATTRIBUTE.match(value)) or (form == "code" and _BRACKET.search(value)):
         return True
     # A generated password may hold any punctuation, but source code closes its brackets or has none.
-    is_random = form is not Form.CODE and len(value) >= 10 and not value.endswith((b")", b"]", b"(", b"[", b"{"))
+    is_random = form != "code" and len(value) >= 10 and not value.endswith((b")", b"]", b"(", b"[", b"{"))
     return bool(is_expression) and not (is_random and looks_generated(value))
 
 

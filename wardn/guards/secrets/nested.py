@@ -35,7 +35,7 @@ class Placed(str):
 
 
 def _placed(text: bytes, start: int, end: int, form: Form) -> Any:
-    if form is not Form.QUOTED and text[start:end] in (b"true", b"True", b"true,"):
+    if form != "quoted" and text[start:end] in (b"true", b"True", b"true,"):
         return True
     value = Placed(text[start : min(end, start + 200)].decode("latin-1"))
     value.start, value.end, value.form = start, end, form
@@ -43,9 +43,7 @@ def _placed(text: bytes, start: int, end: int, form: Form) -> Any:
 
 
 def _scalar(text: bytes, match: Match[bytes], bare: Form) -> Any:
-    return (
-        _placed(text, *match.span("word"), bare) if match["word"] else _placed(text, *match.span("text"), Form.QUOTED)
-    )
+    return _placed(text, *match.span("word"), bare) if match["word"] else _placed(text, *match.span("text"), "quoted")
 
 
 def _add(container: Any, key: str | None, value: Any) -> None:
@@ -87,7 +85,7 @@ def bracketed(text: bytes, start: int, work: Work) -> tuple[Any, int]:
             is_field = len(stack) > 2 if key else len(stack) > 3 and bool(stack[-1])  # of a record, or of a row
             if is_field and at - start > _LONG_DATA and len(stack) < _USUAL_DEPTH:
                 work.pass_over(at - field_start + 4 if key else len(token[0]) + 12)
-            _add(stack[-1], key, _scalar(text, token, Form.CODE))
+            _add(stack[-1], key, _scalar(text, token, "code"))
         else:
             continue
         key = None
@@ -171,7 +169,7 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
             _, mapping, key = stack[-1]
             scalar = _SCALAR.match(text, field.end(), min(line_end, field.end() + _WINDOW))
             if scalar and key not in mapping:
-                _add(mapping, key, [_scalar(text, scalar, Form.LINE)])
+                _add(mapping, key, [_scalar(text, scalar, "line")])
             continue
         while len(stack) > 1 and stack[-1][0] >= depth + (not is_item):
             stack.pop()
@@ -186,10 +184,10 @@ def _mapping(text: bytes, lines: Lines, start: int, column: int, with_siblings: 
             value, end = bracketed(text, field.end(), lines.work)
             done = max(done, end)
         elif _BLOCK_SCALAR.fullmatch(text, field.end(), line_end):
-            value = block = _placed(text, 0, 0, Form.QUOTED)
+            value = block = _placed(text, 0, 0, "quoted")
             block_column = depth
         elif scalar := _SCALAR.match(text, field.end(), min(line_end, field.end() + 8 * _WINDOW)):
-            value = _scalar(text, scalar, Form.LINE)
+            value = _scalar(text, scalar, "line")
         else:
             continue
         _add(mapping, key, value if field["key"] else [value])

@@ -112,7 +112,9 @@ def _around(kind: str, before: Pattern, after: Pattern, text: bytes, at: int) ->
 
 
 def _prefixed(kind: str, prefix: str, body: Pattern) -> Clue:
-    trigger = literal(prefix.encode()).replace(literal(b"/"), r"\\*/")
+    trigger = literal(prefix.encode())
+    if "/" in prefix:  # with `\\*/` in one pattern, each 1 in the text would slow the scan
+        trigger += "|" + trigger.replace(literal(b"/"), r"\\+/")
     gate = next((gate for start, gate in _GATES.items() if body.source.startswith(start)), _ANY_TOKEN)
     return Clue(trigger, partial(_token, kind, prefix.encode(), body), gate)
 

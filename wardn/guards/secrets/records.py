@@ -5,7 +5,7 @@ from typing import Any
 from wardn.guards.clues import Finding, Layout, Pattern, Reading
 from wardn.guards.secrets import nested
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending
-from wardn.guards.secrets.pairs import Name, Tie, names_in, secret_under
+from wardn.guards.secrets.pairs import Name, names_in, secret_under
 from wardn.guards.strings import Leaves
 from wardn.guards.work import LOOK, Work
 
@@ -18,9 +18,11 @@ _HOLDS_FIELDS = Pattern(
     r"|(?<![{\[])(?>\s|\\+[nrt]|[0-9+]|\\+u2192|\xe2\x86\x92)*+"
     r"(?:- |(?:[\w.-]+:(?>\s|\\+[nrt])++)?[\w.-]+(?:: |:[0-9]))"
 )
-# A telling name that is the value of a field such as `name`.
-_LABEL = (
-    rf"""(?:[nN]ame|[kK]ey)(?:\\*" ?:|':|\\+u002[27]:|: | (?:=|\\u003d) [\\"])[\\"'u027 ]*[\w./:\\-]*{COMMON_ENDING}"""
+# A telling name that ends a value, and, in reversed text, that this is the value of a field such as `name`.
+_LABEL = rf"""{COMMON_ENDING}(?:_[A-Z0-9_]+)?(?:[\\"'\r\n]|$)"""
+_OF_NAME_FIELD = Pattern(
+    r"""[\\"'\r\n]?(?!yeKetavirP)[\w./:\\-]+?[\\"'u027 ]*"""
+    r"""(?:: ?"\\*|:'|:[27]200u\\+| :|[\\"] (?:=|d300u\\) )(?:ema[nN]|ye[kK])"""
 )
 # A telling name in a list, and, in reversed text, that this list is the first in another.
 _TITLE = rf"{COMMON_ENDING}{_QUOTES}+(?:\s|\\+[nrt])*[,\]]"
@@ -49,7 +51,7 @@ def _block(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Read
     if not kind or (kind == "key" and _SHORT_ITEMS.match(text, at)):
         return Reading([], at)
     data, end = nested.bracketed(text, at - 1, work)
-    return Reading(_secrets_in(text, data, Name(name, Tie.KEY), work, depth), end)
+    return Reading(_secrets_in(text, data, Name(name, "key"), work, depth), end)
 
 
 def _rows(text: bytes, at: int, _floor: int, work: Work) -> Reading:
@@ -60,6 +62,7 @@ def _rows(text: bytes, at: int, _floor: int, work: Work) -> Reading:
 
 def _labelled(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
     work.spend(6)
+    at -= text[at - 1] in b"\\\"'\r\n"  # to the end of the label
     near = text[max(at - 2048, 0) : at + 2048]
     is_worth_reading = near.count(b"alue") > near.count(b"alueFrom") or b"default" in near
     return _record(text, at, floor, work, depth) if is_worth_reading else Reading([], floor)
@@ -85,7 +88,7 @@ def _secrets_in(text: bytes, data: Any, name: Name | None, work: Work, depth: in
             work.spend(LOOK if own else 2)
             value = text[leaf.start : leaf.end]
             # A value straight after its name is left to `assignments`, which knows more ways of writing one.
-            if own and own.tie is not Tie.KEY and (secret := secret_under(own, value, leaf.form)):
+            if own and own.tie != "key" and (secret := secret_under(own, value, leaf.form)):
                 found.append(secret.moved(leaf.start))
             elif b":" in value:
                 found += (each.moved(leaf.start) for each in _in_string(value, work, depth + 1))
@@ -110,7 +113,7 @@ def _in_string(text: bytes, work: Work, depth: int) -> list[Finding]:
 OPENS_BLOCK = Layout(_OPENER, _block, _HOLDS_FIELDS)
 HEADS_ROWS = Layout(_TITLE, _rows, lead=_IN_FIRST_ROW)
 LAYOUTS = (
-    Layout(_LABEL, _labelled, Pattern(r"(?<!PrivateKey)(?:_[A-Z0-9_]+)?(?:[\\\"'\r\n]|\Z)")),
+    Layout(_LABEL, _labelled, lead=_OF_NAME_FIELD),
     # Other fields that say something of the rest of their mapping. `pairs` has their meaning.
     Layout("sensitive", _record, _IS_TRUE),
     Layout(r"[sS]ecret[\\\"':]", _record, Pattern(rf"(?:{_IS})?[tT]rue")),

@@ -37,14 +37,15 @@ _NAME_THEN_LEADER = rf"{COMMON_ENDING} ?(?:\. ?\.|---|___)"  # Password ..... va
 _LED_TO = Pattern(r"(?> ?[._-]){0,120}+ {0,8}+:? {0,8}+(?:\\*[\"'])?([^\s\"'\\]{6,4096}+)")
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
+_UNQUOTED = r"((?>[^\s\\|,;\xe2]++|.)*?)"  # up to a separator, in leaps over what starts none
 # Each separator, with what matches a cell up to the next one. The first that a header holds is the table's.
 _CELLS = tuple(
-    (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?>[^"\\]|""|\\++(?!"))*+)\\*"|(.*?))[ ]*?(?:{separator}|\Z)'))
+    (Pattern(separator), Pattern(rf'[ ]*+(?:\\*"((?>[^"\\]|""|\\++(?!"))*+)\\*"|{_UNQUOTED})[ ]*?(?:{separator}|\Z)'))
     for separator in (_BAR, rf"{_TAB}+", "  +", ",", ";")
 )
 _, _TABBED, _SPACED, *_CSV = (cell for _, cell in _CELLS)
 # Several tabs may line a column up, but in an export each one ends a cell.
-_ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|(.*?))[ ]*?(?:{_TAB}|\Z)')
+_ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|{_UNQUOTED})[ ]*?(?:{_TAB}|\Z)')
 _SEPARATORS = {cell: separator for separator, cell in _CELLS} | {_TABBED: Pattern(_TAB)}
 _MOST_MISFITS = 3
 _LETTER = r"(?:[A-Za-z_\x80-\xff]|\\+u(?!00[0-7])[0-9a-fA-F]{4})"  # of any script
@@ -171,7 +172,7 @@ def _columns(
                 misfits += 1
             continue
         is_csv = shape in _CSV and text[cells[1][0] - 1] != ord(" ")  # with spaces, it may be code
-        form = None if may_be_list or len(cells) != len(titles) else Form.SETTING if is_csv else Form.LINE
+        form: Form | None = None if may_be_list or len(cells) != len(titles) else "setting" if is_csv else "line"
         under = flush if is_frame else [(name, cells[min(column, len(cells) - 1)]) for column, name in names.items()]
         in_row = [_secret(name, text, cell, form) for name, cell in under]
         if not any(in_row):
@@ -216,9 +217,9 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
     value = text[slice(*cell)]
     if not form and (value.endswith(b",") or not (is_opaque(value) or mixes_letters_and_digits(value))):
         return None
-    if form is Form.SETTING and not mixes_letters_and_digits(value) and kind_of_name(name) == "token":
-        form = Form.LINE  # a column of tokens is as often one of words
-    found = named_secret(name, value, form or Form.LINE)
+    if form == "setting" and not mixes_letters_and_digits(value) and kind_of_name(name) == "token":
+        form = "line"  # a column of tokens is as often one of words
+    found = named_secret(name, value, form or "line")
     return found and found.moved(cell[0])
 
 

@@ -8,7 +8,7 @@ from wardn.guards.clues import Pattern
 HEAD = 200  # bytes: so much of a value is enough to judge it
 
 _CAPITALS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_WORDS = Pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_WORDS = Pattern(r"[a-z]++|[0-9]++|[A-Z](?:[a-z]++|[A-Z]*(?![a-z]))")
 _REFERENCE = Pattern(
     # variables and format strings
     r"\$[{(]|\$[A-Za-z_]+[0-9]?(?:$|[/:.\[-])|\$[A-Z_][A-Z0-9_]*$|\$[0-9@*]$|%\w+%$|%[({]|%[sdvqr](?!\w)"
@@ -20,13 +20,18 @@ _REFERENCE = Pattern(
     r"|(?:op|vault|env|file|arn|ref\+\w+):|ENC[\[(]|pbkdf2[_:]|sha(?:1|256|384|512)[-:]"
     r"|\$(?:2[abxy]|[156y]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$"
 )
+# Each alternative of a search starts with a literal, since `re` then skips all other characters at once.
 _TEMPLATE = Pattern(r"\$\{|\{\{|\{\w*\}|#\{|\$\(|<[A-Za-z_ -]+>|%\(\w+\)s|\[masked:")
-_EXAMPLE = Pattern(
-    r"(?i)(?:^|[^a-z])(?:your|(?:placeholder|redacted|replace|insert|todo)(?![a-z]))|[_-]here$|(?-i:xxxx|XXXX)|\*\*\*|\.\.\."
-    r"|\xe2\x80[\xa6\xa2]|change[_-]?(?:me|this|it)(?![a-z0-9])"
-    r"|^(?:[a-z]*[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$|(?-i:EXAMPLE(?:KEY)?)$"
-    r"|^(?:wrong|invalid|incorrect|bad|fake|dummy|mock|not_?a)[a-z0-9_-]{0,8}?(?:pass(?:word)?|secret|token|key)[0-9!]{0,4}$"
-    r"|^(?:my|test)?[_-]?(?:token|api[_-]?key)[0-9]{1,3}$"
+_BLANKED = Pattern(r"xxxx|XXXX|\*\*\*|\.\.\.|\xe2\x80[\xa6\xa2]|EXAMPLE(?:KEY)?$")
+# These two see lower case.
+_TO_FILL_IN = Pattern(
+    r"your(?<![a-z]your)|_here$|-here$|change[_-]?(?:me|this|it)(?![a-z0-9])|"
+    + "|".join(rf"{word}(?<![a-z]{word})(?![a-z])" for word in ("placeholder", "redacted", "replace", "insert", "todo"))
+)
+_MADE_UP = Pattern(
+    r"(?:[a-z]*+[ _.-])*(?:my)?(?:example|sample|dummy|fake)[a-z _.-]*$"
+    r"|(?:wrong|invalid|incorrect|bad|fake|dummy|mock|not_?a)[a-z0-9_-]{0,8}?(?:pass(?:word)?|secret|token|key)[0-9!]{0,4}$"
+    r"|(?:my|test)?[_-]?(?:token|api[_-]?key)[0-9]{1,3}$"
 )
 _EXAMPLE_PASSWORD = Pattern(
     r"(?i)(?:my|the|user|db|proxy)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token|bar|x-oauth-basic)"
@@ -51,7 +56,7 @@ def words(name: bytes) -> list[bytes]:
 def is_stand_in(value: bytes) -> bool:
     """Whether the value only points to a secret, or shows where one would go."""
     value = value[:HEAD]
-    return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or _EXAMPLE.search(value))
+    return bool(len(set(value)) < 3 or _REFERENCE.match(value) or _TEMPLATE.search(value) or is_example(value))
 
 
 def is_published(value: bytes) -> bool:
@@ -59,7 +64,8 @@ def is_published(value: bytes) -> bool:
 
 
 def is_example(value: bytes) -> bool:
-    return _EXAMPLE.search(value[:HEAD]) is not None
+    lowered = value[:HEAD].lower()
+    return bool(_BLANKED.search(value, 0, HEAD) or _TO_FILL_IN.search(lowered) or _MADE_UP.match(lowered))
 
 
 def is_example_password(value: bytes) -> bool:
@@ -76,7 +82,7 @@ def mixes_letters_and_digits(value: bytes) -> bool:
 
 
 def is_location(value: bytes) -> bool:
-    return bool(_LOCATION.match(value) or _FILE_NAME.fullmatch(value))
+    return bool(_LOCATION.match(value) or (b"." in value and _FILE_NAME.fullmatch(value)))
 
 
 def _mixes_cases_evenly(value: bytes) -> bool:
@@ -89,7 +95,7 @@ def looks_generated(value: bytes) -> bool:
     """Whether letter case and digits alternate too often for the value to be made of words."""
     value = value[:HEAD]
     pieces = _WORDS.findall(value)
-    size = sum(map(len, pieces))
+    size = len(b"".join(pieces))
     if size < 8:
         return False
     if size < 3 * len(pieces) or any(piece.isalpha() for piece in pieces if len(piece) >= 24):
