@@ -3,19 +3,22 @@
 from wardn.guards.clues import Choice, Layout
 from wardn.guards.secrets.dumps import HEADS_TUPLES
 from wardn.guards.secrets.html_tables import ENDS_CELL
+from wardn.guards.secrets.leaders import AFTER_MARK, BEFORE_LEADER
 from wardn.guards.secrets.names import COMMON_ENDING
 from wardn.guards.secrets.records import HEADS_ROWS, OPENS_BLOCK
-from wardn.guards.secrets.tables import BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS
+from wardn.guards.secrets.tables import BEFORE_CELL, HEADS_FRAME, IN_LAST_CELLS
 
 
 def _layout(data: bytes | memoryview, at: int) -> Layout:
     """Their triggers end differently."""
     last = data[at - 1]
     if last in b"\r\n" or (last in b"nr" and data[at - 2] == ord("\\")):
-        return OPENS_BLOCK if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":") else IN_LAST_CELLS
+        if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":"):
+            return OPENS_BLOCK
+        return HEADS_FRAME if HEADS_FRAME.admits(data, at) else IN_LAST_CELLS
     if last in b",](" and HEADS_TUPLES.admits(data, at):
         return HEADS_TUPLES
-    if last in b",]._-":
+    if last in b",]._-" or AFTER_MARK.match(data, at):
         return HEADS_ROWS if last in b",]" else BEFORE_LEADER
     return OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL
 

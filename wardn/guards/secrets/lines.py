@@ -6,7 +6,7 @@ from wardn.guards.clues import Pattern
 from wardn.guards.work import Work
 
 # What `cat -n`, `grep -n` and the hosts' tools for reading files put before a line.
-LINE_NUMBER = r"(?: *+[0-9]++(?:\t|\\+t|\xe2\x86\x92|[:|-](?![0-9]))|[\w./-]{1,200}?[:-][0-9]++[:-](?![0-9]))?"
+LINE_NUMBER = r"(?: *+[0-9]++(?:\t|\\+t|\xe2\x86\x92|\\+u2192|[:|-](?![0-9]))|[\w./-]{1,200}?[:-][0-9]++[:-](?![0-9]))?"
 # A string in quotes, which may be escaped any number of times.
 QUOTED_TEXT = (
     r"(?P<quote>\\*+(?:[\"']|(?<=\\)u002[27]))"

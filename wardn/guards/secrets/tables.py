@@ -1,12 +1,14 @@
 """Secrets in tables: beside their name in a row, or under it in a column."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.dumps import tuples_under
+from wardn.guards.secrets.frames import MOST_MISFITS, frame
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
-from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, name_ending, telling_name
+from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, telling_name
 from wardn.guards.secrets.values import (
     is_opaque,
     looks_generated,
@@ -16,15 +18,16 @@ from wardn.guards.work import LOOK, Work
 
 Span = tuple[int, int]
 
-_BAR = r"(?:\||\xe2\x94[\x82\x83]|\\+u250[23])"
+_BAR = r"(?:\||\xe2\x94[\x82\x83\x86]|\\+u250[236])"
 _TAB = r"(?:\t|\\+t)"
 _QUOTE = r'(?:\\*"|\\+u0022)?'
 _NAME_THEN_CELL = rf"{COMMON_ENDING}(?:{_QUOTE}|\*\*)(?:[,;]{_QUOTE}[A-Za-z]|  |{_TAB}| ?{_BAR})"
-_NAME_THEN_ROW_END = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] [\\\"\w][\\\"\w,; ]*| )?(?:[\r\n]|\\+[nr])"
+_NAME_THEN_ROW_END = rf"{COMMON_ENDING}{_QUOTE}(?:[,;] [\\\"\w][\\\"\w,; ]*| [\w. ]*\\*)?(?:[\r\n]|\\+[nr])"
 # Matched against reversed text: that name, a separator, and the end of another cell.
 _AFTER_A_CELL = Pattern(
     r"(?:[\r\n]|[nr]\\++) ?(?:(?:\"|2200u)\\*+)?(?i:yek )?\w+?"
-    r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\")\x80-\xbf]|(?:\t|t\\++|  ++)\w(?!\\)| *+(?:\||[\x82\x83]\x94\xe2|[23]052u\\))"
+    r"(?:(?:(?:\"|2200u)\\*+)?[,;][\w\")\x80-\xbf]|(?:\t|t\\++|  ++)\w(?!\\)"
+    r"| *+(?:\||[\x82\x83\x86]\x94\xe2|[236]052u\\))"
 )
 # With a space after each comma, a header looks like a list in code, so the whole line must be titles.
 _TITLES_BACKWARDS = (
@@ -33,8 +36,12 @@ _TITLES_BACKWARDS = (
 )
 _ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
-_NAME_THEN_LEADER = rf"{COMMON_ENDING} ?(?:\. ?\.|---|___)"  # Password ..... value
-_LED_TO = Pattern(r"(?> ?[._-]){0,120}+ {0,8}+:? {0,8}+(?:\\*[\"'])?([^\s\"'\\]{6,4096}+)")
+# Single spaces may part a data frame's titles. Then the next line must start with an index or hold a long word.
+_WORDS_BACKWARDS = r"(?:[\r\n]|[nr]\\++)\\*+ *+[\w.]++ ++[\w. ]*?(?:\n|n\\|\"|2200u|\t|t\\|\x92|2912u|\Z)"
+_FRAME_ROW = (
+    rf"(?:\n|\\+n)?{LINE_NUMBER}(?:(?:[\w ]*+(?:\r?\n|(?:\\+r)?\\+n){LINE_NUMBER})? *+[0-9][0-9:-]*+ "
+    r"|(?>[^\n\\]|\\+u){0,400}?[ \t](?=[A-Za-z]*+[0-9])[\w+/=.-]{20})"
+)
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
 _UNQUOTED = r"((?>[^\s\\|,;\xe2]++|.)*?)"  # up to a separator, in leaps over what starts none
@@ -47,9 +54,9 @@ _, _TABBED, _SPACED, *_CSV = (cell for _, cell in _CELLS)
 # Several tabs may line a column up, but in an export each one ends a cell.
 _ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|{_UNQUOTED})[ ]*?(?:{_TAB}|\Z)')
 _SEPARATORS = {cell: separator for separator, cell in _CELLS} | {_TABBED: Pattern(_TAB)}
-_MOST_MISFITS = 3
 _LETTER = r"(?:[A-Za-z_\x80-\xff]|\\+u(?!00[0-7])[0-9a-fA-F]{4})"  # of any script
 _HEADING = Pattern(rf"(?:#|{_LETTER}(?:{_LETTER}|[0-9. -]){{0,40}}(?: \([\w%$]{{1,8}}\))?)?")
+_TITLE_WORDS = Pattern(rf" *+(?>(?>{_LETTER}|[0-9.:#-])++ *+){{2,}}+\\*")  # a frame that is wrapped ends in a backslash
 _BOM = Pattern(r"\xef\xbb\xbf|\\+u(?:feff|FEFF)")
 _NOTHING = Pattern(r"(?i)(?:null|none|nan|\\+N)?")
 _OPEN_QUOTE = Pattern(r'(?:\A|[,;])\\*"(?>[^"]|"\\*")*+\Z')
@@ -64,11 +71,23 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     lines = Lines(text, at - (text[at - 1 : at] == b"\\"), max(floor, at - _LONGEST_HEADER), work)
     rows = lines.downwards(lines.start)
     start, end = next(rows, (at, at))
-    shape = _shape(text, start, end) if end - start <= _LONGEST_HEADER else None
-    if shape is None:
-        title = text[_content(text, start, end) : end].strip(b' \\"') if end - start <= _LONGEST_HEADER else b""
+    if end - start > _LONGEST_HEADER:
+        return Reading([], end)
+    shape = _shape(text, start, end)
+    if shape is not None:
+        found, done = _in_cells(text, rows, shape, start, end, work)
+    else:
+        title = text[_content(text, start, end) : end].strip(b' \\"')
         name = _telling(title) if _HEADING.fullmatch(title) else b""
-        return _only_column(text, rows, name, end, work) if name else Reading([], end)
+        found, done = _only_column(text, rows, name, end, work) if name else ([], end)
+    is_pair = found and found[0].start < end
+    if shape in (None, _SPACED) and not is_pair and _TITLE_WORDS.fullmatch(text, _content(text, start, end), end):
+        more, last = frame(text, (start, end), islice(lines.downwards(start), 1, None), work)
+        found, done = [*dict.fromkeys(found + more)], max(done, last)
+    return Reading(found, done)
+
+
+def _in_cells(text: bytes, rows: Iterator[Span], shape: Pattern, start: int, end: int, work: Work) -> Reading:
     cells = _cells(shape, text, start, end)
     work.spend(2 * LOOK + 5 * len(cells))
     titles = [text[start:end] for start, end in cells]
@@ -79,18 +98,9 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     if is_header and not beside and (tuples := tuples_under(titles, text, end, work)) and tuples.findings:
         return tuples
     if is_header and (not beside or (shape in _CSV and len(cells) > 2)):
-        edges = {cells[column][1] - start: name for column, name in names.items()} if shape is _SPACED else {}
-        below, last = _columns(text, rows, shape, titles, names, edges, work)
+        below, last = _columns(text, rows, shape, titles, names, work)
         return Reading(below, max(end, last))
     return Reading(beside, end)
-
-
-def _after_leader(text: bytes, at: int, _floor: int, work: Work) -> Reading:
-    work.spend(2 * LOOK)
-    value = _LED_TO.match(text, at)
-    name = name_ending(text[max(at - 64, 0) : at].rstrip(b" ._-"))
-    found = _secret(name, text, value.span(1), None) if value and kind_of_name(name) else None
-    return Reading([found], found.end) if found else Reading([], at)
 
 
 def _only_column(text: bytes, rows: Iterator[Span], name: bytes, done: int, work: Work) -> Reading:
@@ -126,18 +136,9 @@ def _whole_rows(text: bytes, lines: Iterator[Span]) -> Iterator[Span]:
 
 
 def _columns(
-    text: bytes,
-    rows: Iterator[Span],
-    shape: Pattern,
-    titles: list[bytes],
-    names: dict[int, bytes],
-    edges: dict[int, bytes],
-    work: Work,
+    text: bytes, rows: Iterator[Span], shape: Pattern, titles: list[bytes], names: dict[int, bytes], work: Work
 ) -> Reading:
-    """The secrets under the `names` of a header, down to an empty line or a few that are no rows.
-
-    `edges` are the places in the line where those names end, if spaces part the columns.
-    """
+    """The secrets under the `names` of a header, down to an empty line or a few that are no rows."""
     first = next(column for column, title in enumerate(titles) if title)
     may_be_list = first in names and shape not in _CSV  # of names and values, or a struct's fields
     found: list[Finding] = []
@@ -151,7 +152,7 @@ def _columns(
             done, misfits = end, 0
             continue
         content = _content(text, start, end)
-        if content == end or misfits == _MOST_MISFITS:
+        if content == end or misfits == MOST_MISFITS:
             break
         if end - start <= _LONGEST_ROW and _RULE.fullmatch(text, content, end):
             is_ruled = is_ruled or not done
@@ -162,10 +163,7 @@ def _columns(
         if len(cells) + 1 == len(parts) == len(titles) and not parts[-1]:
             cells.append((end, end))
         work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
-        # A data frame is set flush right, and its index has no title.
-        flush = [(edges[cell[1] - start], cell) for cell in cells if cell[1] - start in edges]
-        is_frame = len(cells) > len(titles) and len(flush) == len(names)
-        if not (2 <= len(cells) <= len(titles) or is_frame):
+        if not 2 <= len(cells) <= len(titles):
             if shape is _SPACED and len(cells) == 1 and not may_be_list and b" " not in text[slice(*cells[0])]:
                 work.pass_row(end - start, 0)  # its other cells are empty
             else:
@@ -173,7 +171,7 @@ def _columns(
             continue
         is_csv = shape in _CSV and text[cells[1][0] - 1] != ord(" ")  # with spaces, it may be code
         form: Form | None = None if may_be_list or len(cells) != len(titles) else "setting" if is_csv else "line"
-        under = flush if is_frame else [(name, cells[min(column, len(cells) - 1)]) for column, name in names.items()]
+        under = [(name, cells[min(column, len(cells) - 1)]) for column, name in names.items()]
         in_row = [_secret(name, text, cell, form) for name, cell in under]
         if not any(in_row):
             if may_be_list and not is_ruled and not _NOTHING.fullmatch(text, *cells[min(first, len(cells) - 1)]):
@@ -224,7 +222,7 @@ def _secret(name: bytes, text: bytes, cell: Span, form: Form | None) -> Finding 
 
 
 BEFORE_CELL = Layout(_NAME_THEN_CELL, _table, _IS_NO_OPERATOR)
-BEFORE_LEADER = Layout(_NAME_THEN_LEADER, _after_leader, _LED_TO)
+HEADS_FRAME = Layout(_NAME_THEN_ROW_END, _table, Pattern(_FRAME_ROW), Pattern(_WORDS_BACKWARDS))
 IN_LAST_CELLS = Layout(
     _NAME_THEN_ROW_END, _table, lead=Pattern(f"{_AFTER_A_CELL.source}|{_TITLES_BACKWARDS}|{_ALONE_BACKWARDS}")
 )
