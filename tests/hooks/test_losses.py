@@ -1,5 +1,6 @@
 """What calls lose, through the real hook in a real git project. No command is run but those that set the scene."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -251,3 +252,32 @@ def test_the_proxy_looks_at_a_local_servers_paths(repo):
         assert "refused" not in text_of(client.call("write_file", path=str(repo / "notes.md"), content="new"))
         assert "refused" not in text_of(client.call("write_file", path=str(repo / "fresh.md"), content="new"))
     wardn("replay", "--ledger", "../run.jsonl")
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_an_edit_of_a_whole_tree_is_refused_only_if_it_can_find_an_own_file(repo, monkeypatch, remote):
+    edit = "sed -i s/a/b/"
+    wide = [f"rg -l a | xargs {edit}", f"find . -type f -exec {edit} {{}} +", f"{edit} **/*.json", f"fd -x {edit}"]
+    wide += [f"grep -rl a --exclude=b --include='*.py' . | xargs {edit}", f"fd -e py -ejson -x {edit}"]
+    narrow = [f"grep -rl a --include='*.py' . | xargs {edit}", f"rg -lg '*.ts' a | xargs {edit}", f"fd -e py -x {edit}"]
+    making = ["find . -type d -exec touch {}/.claude/settings.json ';'", "find . -type f -exec cp ../x/{} {} ';'"]
+    with contextlib.ExitStack() as stack:
+        agent = agent_under(repo, "coding")
+        if remote:
+            servers = saved(repo.parent / "servers.json", {"mcpServers": {"kv": scripted()}})
+            monkeypatch.setenv("WARDN_TOKEN", wardn("token", "add", "coder").stdout.strip())
+            url = stack.enter_context(serving("--servers", servers, "--policy", "coding", cwd=repo.parent / "other"))
+            agent = Agent(repo, "claude", "--connect", url, ledger=None)
+        assert [line for line in wide if agent.shell(line)] == []
+        assert [line for line in making if "wardn's own" not in agent.shell(line)] == []
+        sh("mkdir .claude; echo {} > .claude/settings.local.json")
+        assert [line for line in wide if "narrow it" not in agent.shell(line)] == []
+        assert [line for line in narrow if agent.shell(line)] == []
+
+
+@pytest.mark.parametrize(
+    "line", ["echo > .wardn.json", "rm .claude/settings.json", "wardn revert", "claude mcp add a b"]
+)
+def test_explain_refuses_what_the_hook_refuses(repo, line):
+    why = agent_under(repo, "coding").shell(line).partition("guard: ")[2]
+    assert why and why in wardn("explain", "Bash", json.dumps({"command": line})).stdout

@@ -14,6 +14,7 @@ from wardn.cli.options import ForHooks, InProject, PolicyName, Vars
 from wardn.cli.output import print_json
 
 if TYPE_CHECKING:
+    from wardn.hooks.event import HookEvent
     from wardn.hooks.hosts.base import Host
     from wardn.policy.calls import Call
     from wardn.policy.risks import Wanted
@@ -78,7 +79,6 @@ def explain(
     json
         Print one JSON object.
     """
-    from wardn.base.project import project_root
     from wardn.disk import look
     from wardn.policy.authoring.explain import Supposed, screened
     from wardn.policy.authoring.explain import explain as explain_call
@@ -94,13 +94,18 @@ def explain(
     call = Call(server or "", tool, _arguments(args), agent)
     host = None if servers else _host_of(call)
     lines = []
-    if host:
-        call = _as_hooked(call, host)
+    event = host and _event_of(call, host)
+    if event:
+        from wardn.hooks import tools, workstation
+
+        workstation.prepare(event)
+        call = tools.call_of(event, agent)
     if policy is None:
         project = project or Path()
         policy, var = _hooks_policy(host, var) if host else (door_preset(hooks), var)
         lines.append(f"policy: {policy}, " + (f"as the hooks of {host.client} have" if host else "the default"))
-    rules = load_in_project(policy, parse_vars(var), hooks or bool(host), project).policy
+    loaded = load_in_project(policy, parse_vars(var), hooks or bool(host), project)
+    rules = loaded.policy
     if servers:
         _learn_from_server(call, servers)
     elif not call.server:
@@ -109,11 +114,10 @@ def explain(
         call.hints = Hints(read_only or None, destructive or None)
     call.groups = group
     argument = Rulebook(rules).shell_argument(tool)
-    call.disk, call.veto = look(call, argument)
-    if call.hosted:
-        from wardn.run.env_use import with_excused
-
-        call.disk = with_excused(call, argument, str(project_root(Path.cwd())), masked_here=True)
+    if event:
+        call.veto = call.veto or workstation.governors_veto(event, call, loaded.files)
+    else:
+        call.disk, call.veto = look(call, argument)
     if loses:
         call.disk = msgspec.structs.replace(call.disk or Disk(), supposed=loses)
     elif any(rule.match.loses for rule in rules.rules) and (wanted := wanted_of(call, argument, rules.weighs_writes)):
@@ -178,12 +182,14 @@ def _host_of(call: "Call") -> "Host | None":
     return None
 
 
-def _as_hooked(call: "Call", host: "Host") -> "Call":
+def _event_of(call: "Call", host: "Host") -> "HookEvent":
+    from wardn.base.project import project_root
     from wardn.hooks.event import HookEvent
-    from wardn.hooks.tools import call_of
+    from wardn.hooks.hosts.base import BEFORE
 
-    sent = {"tool_name": call.tool, "tool_input": call.args}
-    return call_of(HookEvent(host.name, sent, str(Path.cwd()), str(Path.home())), call.agent)
+    name = next(name for name, moment in host.moments.items() if moment == BEFORE)
+    sent = {"hook_event_name": name, "cwd": str(Path.cwd()), "tool_name": call.tool, "tool_input": call.args}
+    return HookEvent(host.name, sent, str(project_root(Path.cwd())), str(Path.home()))
 
 
 def _hooks_policy(host: "Host", given: Vars) -> tuple[str, Vars]:

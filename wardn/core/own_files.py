@@ -6,7 +6,7 @@ It stops the calls that name these things, also through a link or a script that 
 import functools
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from wardn.base.utf8 import to_bytes
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from wardn.guards.shell import SimpleCommand
 
 CHANGES = "this call would change wardn's own policy, pins, ledger or settings; ask the person to do it"
+MAY_MATCH = (
+    "a pattern in this call may match wardn's own policy, pins, ledger or settings; "
+    "narrow it to the folders or the kinds of file that you mean"
+)
 STATE = "this call would reach into wardn's state folder, which holds its tokens and secrets"
 COMMANDS = "an agent may not review calls or reconfigure wardn; ask the person to do it"
 
@@ -43,9 +47,14 @@ _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 
 
 class OwnFiles:
-    def __init__(self, files: Iterable[str], state_folders: Iterable[str]) -> None:
-        """Both are absolute, and hold each spelling that is known, such as before and after symlinks."""
-        self.files = frozenset(files)
+    def __init__(
+        self, files: Iterable[str], state_folders: Iterable[str], exists: Callable[[str], bool] = lambda _: True
+    ) -> None:
+        """Paths are absolute, with each spelling that is known, such as before and after symlinks.
+
+        A door that shares the disk says which files exist, since a walk through folders finds no others.
+        """
+        self.files, self._exists = frozenset(files), exists
         # All is compared in lower case, since the usual file systems of macOS and Windows ignore case.
         self._files = frozenset(map(paths.folded, self.files))
         self._state = frozenset(map(paths.folded, state_folders))
@@ -60,7 +69,7 @@ class OwnFiles:
 
     def including(self, files: Iterable[str]) -> "OwnFiles":
         more = self.files.union(files)
-        return self if more == self.files else OwnFiles(more, self._state)
+        return self if more == self.files else OwnFiles(more, self._state, self._exists)
 
     def veto(self, call: Call, encoded: bytes, rulings: Rulings, book: Rulebook) -> str:
         """Why the call must be refused, or ""."""
@@ -103,8 +112,14 @@ class OwnFiles:
             if command.effect == "read":
                 continue
             changed = self._resolve(subject.operands(command.changes), subject)
-            if any(self._names_own_file(path) for path in changed) or self._takes_own_folder(command, subject):
-                return CHANGES
+            programs = {text.partition(" ")[0].lower() for text in (command.text, *command.aliases)}
+            makes = bool(programs & {"mv", *_COPYING_PROGRAMS})
+            reached = [path for path in changed if self._names_own_file(path, makes)]
+            reached += [
+                path for path in self._folders_taken(command, programs, subject) if self._contains_own(path, makes)
+            ]
+            if reached:
+                return MAY_MATCH if all(map(_is_walk, reached)) else CHANGES
             may_run_code = command.effect != "write" and not _ASKS_FOR_HELP.fullmatch(command.text)
             if may_run_code and (reason := self._veto_of_code(command.text, *command.aliases)):
                 return reason
@@ -123,11 +138,10 @@ class OwnFiles:
     def _mentions_state(self, text: str) -> bool:
         return bool(re.search("WARDN_HOME(?!=)", text)) or any(map(text.lower().__contains__, self._state))
 
-    def _takes_own_folder(self, command: "SimpleCommand", subject: Subject) -> bool:
-        programs = {text.partition(" ")[0].lower() for text in (command.text, *command.aliases)}
+    def _folders_taken(self, command: "SimpleCommand", programs: set[str], subject: Subject) -> list[str]:
         removes, copies = programs & _FOLDER_PROGRAMS, programs & _COPYING_PROGRAMS
         if not (removes or copies or command.effect == "destructive"):
-            return False
+            return []
         taken = command.changes
         if "mv" in programs or (copies and command.effect != "destructive"):  # the last folder only gains files
             into = posixpath.basename(command.text.rstrip("/").rpartition(" ")[2])
@@ -136,7 +150,7 @@ class OwnFiles:
         if not removes:  # `git checkout .` may touch no such file, and is for the policy to decide
             bases = [paths.folded(base) for base in subject.call.place.bases]
             folders = [each for each in folders if not (is_glob(each) or any(paths.is_within(b, each) for b in bases))]
-        return any(map(self._contains_own, folders))
+        return folders
 
     def _resolve(self, written: list[str], subject: Subject) -> list[str]:
         texts = written + [link.target for text in written for link in subject.links(text)]
@@ -147,20 +161,33 @@ class OwnFiles:
     def _in_state(self, path: str) -> bool:
         return any(paths.is_within(path, folder) or _expands_into(path, folder) for folder in self._state)
 
-    def _names_own_file(self, path: str) -> bool:
+    def _within_reach(self, path: str, makes: bool) -> Iterable[str]:
+        """The own files that a path may stand for. A command that `makes` files may use the names of a walk anew."""
+        if makes or not _is_walk(path):
+            return self._files
+        return [paths.folded(file) for file in self.files if self._exists(file)]
+
+    def _names_own_file(self, path: str, makes: bool) -> bool:
         if ("$" in path or "`" in path) and posixpath.basename(path) in self._names:
             return True  # its folder is known only at run time, and may be ours
         # `/**` is what the classifier makes of a path of which it knows nothing.
         is_pattern = is_glob(path) and path != "/**"
-        return path in self._files or (is_pattern and any(_expands_to(path, own) for own in self._files))
+        return path in self._files or (
+            is_pattern and any(_expands_to(path, own) for own in self._within_reach(path, makes))
+        )
 
-    def _contains_own(self, folder: str) -> bool:
+    def _contains_own(self, folder: str, makes: bool = True) -> bool:
         depth = folder.count("/")
         return any(
             paths.is_within(own, folder)
             or (is_glob(folder) and _expands_to(folder, "/".join(own.split("/")[: depth + 1])))
-            for own in self._files | self._state
+            for own in (*self._within_reach(folder, makes), *self._state)
         )
+
+
+def _is_walk(path: str) -> bool:
+    """Whether it stands for what `find` or the like comes upon, and not for a name that is added to that."""
+    return "/**" in path and is_glob(posixpath.basename(path))
 
 
 def _expands_into(glob: str, folder: str) -> bool:

@@ -41,6 +41,7 @@ class HookEvent(msgspec.Struct, omit_defaults=True):
     veto: str = ""  # why the hook's machine refuses the call under any policy
     disk: Disk | None = None  # what the hook's machine saw of the call's links, scripts and targets
     own_files: list[str] = []  # from another machine: what no call may change there
+    absent: tuple[str, ...] = ()  # those of them that do not exist now
     state: list[str] = []  # likewise: its state folder
     known: list[str] = []  # likewise: the values of its env files that stand in this event
     nested: bool = False  # an agent's command started this session, so its prompts are not the person's

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from wardn.base.jsontext import dumps
@@ -47,10 +48,10 @@ def veto(event: HookEvent, call: Call, skill: ActiveSkill | None) -> str:
     return f"the active skill {skill.name} has purity {skill.purity}, which allows {_ALLOWS[skill.purity]}"
 
 
-def touches(call: Call, files: tuple[str, ...], state: tuple[str, ...] = ()) -> str:
+def touches(call: Call, files: tuple[str, ...], state: tuple[str, ...] = (), absent: tuple[str, ...] = ()) -> str:
     """The guard on wardn's own files, for a call that is decided by a governor which does not know these."""
     book = _effects_only()
-    return _own_files(files, state).veto(call, dumps(call.args), book.rule(call), book)
+    return _own_files(files, state, absent).veto(call, dumps(call.args), book.rule(call), book)
 
 
 def brings_folder(subject: Subject, files: tuple[str, ...]) -> str:
@@ -68,7 +69,13 @@ def brings_folder(subject: Subject, files: tuple[str, ...]) -> str:
     return ""
 
 
-_own_files = lru_cache(maxsize=256)(OwnFiles)
+def absent_among(files: Iterable[str]) -> tuple[str, ...]:
+    return tuple(file for file in files if not os.path.lexists(file))
+
+
+@lru_cache(maxsize=256)
+def _own_files(files: tuple[str, ...], state: tuple[str, ...], absent: tuple[str, ...]) -> OwnFiles:
+    return OwnFiles(files, state, lambda file: file not in absent)
 
 
 @lru_cache(maxsize=1)

@@ -1,17 +1,21 @@
 """What only the agent's own machine knows about an event: the active skill, the host's settings, the disk."""
 
 import contextlib
+import os
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
 from wardn.base.errors import WardnError
+from wardn.base.home import state_path
 from wardn.disk import look, look_at_git
 from wardn.hooks import config_locations, tools, vetoes
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts import all_hosts, host_named
 from wardn.hooks.hosts.base import AFTER, BEFORE, PROMPT
 from wardn.hooks.link import socket_folder
+from wardn.policy.calls import Call
 from wardn.policy.subjects import Subject
 from wardn.run.env_use import with_excused
 from wardn.skills import active
@@ -46,8 +50,17 @@ def prepare(event: HookEvent, masked_here: bool = True) -> bool:
         if argument and not masked_here and not event.veto:  # a remote governor cannot ask this machine's git
             event.veto = look_at_git(Subject(call, argument), _settings_files(event.project, event.host_name))
         if proxied and not event.veto:
-            event.veto = vetoes.touches(call, _settings_files(event.project, event.host_name))
+            files = _settings_files(event.project, event.host_name)
+            event.veto = vetoes.touches(call, files, absent=vetoes.absent_among(files))
     return bool(event.veto) or not proxied  # a proxy decides its calls itself, but knows of no skill and no host
+
+
+def governors_veto(event: HookEvent, call: Call, policies: Iterable[Path]) -> str:
+    """What a session's governor would add to `prepare`'s veto, for `wardn explain`, which has no session."""
+    files = (*_settings_files(event.project, event.host_name), *map(os.path.abspath, policies))
+    argument = tools.shell_argument(event, call)
+    in_git = look_at_git(Subject(call, argument), files) if argument else ""
+    return in_git or vetoes.touches(call, files, (str(state_path()),), vetoes.absent_among(files))
 
 
 def own_files(project: str, running: str) -> tuple[Path, ...]:

@@ -66,4 +66,4 @@ class Opening:
         def spellings(paths: list[Path | None]) -> set[str]:
             return {resolve(path) for path in paths if path for resolve in (os.path.abspath, os.path.realpath)}
 
-        return OwnFiles(spellings(files), spellings([state_path(), settings.sign_key]))
+        return OwnFiles(spellings(files), spellings([state_path(), settings.sign_key]), os.path.lexists)

@@ -19,7 +19,7 @@ async def post(exchange: GateRequest) -> None:
         event = read_event(document)
         event.vouched, event.groups = exchange.caller.conversations, exchange.caller.groups
         if event.moment == BEFORE and not event.veto:  # the governor guards only its own machine's files
-            event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state))
+            event.veto = vetoes.touches(tools.call_of(event), tuple(event.own_files), tuple(event.state), event.absent)
         return await exchange.service.hook_door.answer(event, exchange.caller.name)
 
     await exchange.begin(200, [(b"content-type", JSON), (b"x-accel-buffering", b"no")])

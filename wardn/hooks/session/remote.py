@@ -16,6 +16,7 @@ from wardn.guards.secrets.known import occurring
 from wardn.hooks import link
 from wardn.hooks.event import HookEvent
 from wardn.hooks.hosts.base import Reply
+from wardn.hooks.vetoes import absent_among
 from wardn.run.env_files import EnvFiles
 
 
@@ -41,6 +42,7 @@ class RemoteDoor:
         headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
         known = await trio.to_thread.run_sync(self._known_in, event, limiter=self._looking)
         event = replace(event, token="", own_files=self._own_files, state=[str(state_path())], known=known)
+        event.absent = absent_among(self._own_files)
         try:
             status, body = await self._post(headers, dumps(event))
         except (Unreachable, Broken, trio.TooSlowError) as error:

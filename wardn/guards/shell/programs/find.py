@@ -1,5 +1,6 @@
 """`find` and `fd`: which files they select, and what they do to them."""
 
+import itertools
 import re
 
 import msgspec
@@ -164,7 +165,13 @@ def fd(call: Call, words: list[str]) -> None:
     start = next(starts, len(words))
     operands = [word for word in words[:start] if word[:1] != "-"]
     call.reads(operands[1:])
-    call.output = Stream(names=("./**", *(f"{folder}/**" for folder in operands[1:])))
+    kinds = [kind for flag, kind in itertools.pairwise(words[:start]) if flag in ("-e", "--extension")]
+    # Each word that may be an extension must be one of these. fd takes them in any case.
+    sure = all(map(str.isalnum, kinds)) and len(kinds) == sum(bool(re.match(r"-\w*e|--ext", w)) for w in words[:start])
+    call.line.loose_names |= bool(kinds)
+    call.line.budget.spend(len(kinds) * len(operands))
+    ends = [f"/*.{kind}" for kind in kinds if sure] or [""]
+    call.output = Stream(names=tuple(f"{folder}/**{end}" for folder in (".", *operands[1:]) for end in ends))
     if any(may_be_option(word) or re.match(r"-(?!-)\w*[xX]", word) for word in words[:start]):
         call.found(UNKNOWN, "has an argument that may be an action")
     if any(word.startswith(("--format", "--path-sep")) for word in words[:start]):

@@ -184,6 +184,15 @@ def search(call: Call, arguments: Arguments) -> None:
         return
     if arguments.has("-l --files-with-matches --files") or (call.name != "rg" and arguments.has("-L")):
         paths = [path + ("" if isinstance(word, Open | Glob) else "/**") for word in files for path in readings(word)]
-        call.output = Stream(names=(*paths, "./**") if not files else tuple(paths))
+        if files in ([], ["."]):
+            paths = [f"./**/{kind}" for kind in _kinds_searched(call, arguments)] or ["./**"]
+        call.output = Stream(names=tuple(paths))
     elif not files and arguments.options <= {"-v", "-i", "-E", "-F", "-e", "-w", "-x", "-z", "-P"}:
         call.output = Stream(names=call.stdin.names)
+
+
+def _kinds_searched(call: Call, arguments: Arguments) -> list[str]:
+    """Patterns such as `*.py`, if the search is sure to take no other files."""
+    kinds = arguments.all_of("-g --glob" if call.name == "rg" else "--include")
+    widened = arguments.unsure or arguments.has("--iglob --glob-case-insensitive --exclude --exclude-from")
+    return kinds if not widened and all(re.fullmatch(r"\*[\w.]+", kind) for kind in kinds) else []
