@@ -1,4 +1,4 @@
-"""A Python function as a tool: its name, its arguments, and a stand-in of the same kind that goes through the gate."""
+"""A Python function as a tool: its name, its arguments, and a wrapper that takes its calls through the gate."""
 
 import functools
 import inspect
@@ -28,6 +28,8 @@ def _is(test: Callable[[Any], bool], function: Function) -> bool:
 
 
 class Tool:
+    """A function that a program has given to the gate, and how to turn its parameters into a call's arguments."""
+
     def __init__(self, function: Function, omit: tuple[str, ...] = ()) -> None:
         self.function = function
         self._signature = inspect.signature(function)
@@ -69,7 +71,9 @@ class Tool:
         result = self.function(*positional, **keywords)
         return self._finish(result) if self._finish else result
 
-    def stand_in(self, ticket: Callable[[tuple[Any, ...], dict[str, Any]], PythonTicket]) -> Function:
+    def wrapper(self, ticket: Callable[[tuple[Any, ...], dict[str, Any]], PythonTicket]) -> Function:
+        """A function of the same kind (plain, async or generator) that makes a ticket for each call and runs it."""
+
         def plain(*positional: Any, **keywords: Any) -> Any:
             return ticket(positional, keywords).run()
 

@@ -230,7 +230,7 @@ class Gate:
                 made.known_tools = frozenset(siblings)
             return made
 
-        return tool.stand_in(ticket)
+        return tool.wrapper(ticket)
 
 
 def _check(tool: object, about: Mapping[str, object]) -> None:

@@ -68,6 +68,12 @@ def write_private(path: Path, data: bytes) -> None:
         posix.sync_data(file.fileno())
 
 
+def create_private(path: Path) -> None:
+    """Make an empty file for SQLite. One that exists is not opened: closing it would drop this process's locks."""
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
 def private_opener(path: str, flags: int) -> int:
     """For `open(..., opener=)`: a new file gets mode 0600."""
     return os.open(path, flags, 0o600)

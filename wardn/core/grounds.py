@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from wardn.base.terminal import printable
+from wardn.base.terminal import cut, printable
 from wardn.policy import risks
 from wardn.policy.calls import Evidence, Loss
 from wardn.policy.rulebook import Rulebook
@@ -39,7 +39,7 @@ def grounds_of(book: Rulebook, subject: Subject, evidence: list[Evidence], mask:
     lines = [[_text(subject, part), _stakes(subject, part, rule)] for part, rule in stopped[:MAX_NAMED]]
     # With the arguments, so that a secret that they name is also masked where it stands bare.
     _, lines = mask([subject.call.args, lines])
-    sentences = list(dict.fromkeys(printable(f"`{_clipped(text)}` {stakes}") for text, stakes in lines))
+    sentences = list(dict.fromkeys(printable(f"`{cut(text, WIDTH)}` {stakes}") for text, stakes in lines))
     if len(stopped) > MAX_NAMED:
         sentences.append(f"The rules also stop {len(stopped) - MAX_NAMED} more of its commands.")
     at_stake = [part for part in parts if part.effect == "destructive"] + [part for part, _ in stopped]
@@ -101,7 +101,3 @@ def _what_it_loses(subject: Subject, part: Part, loss: Loss) -> str:
     # A reason cuts long words short, and half a secret could not be masked.
     what = next((f": {reason}" for reason in harms if "..." not in reason or not subject.call.masked), "")
     return f"may lose work or data{what}. wardn cannot bring that back, since {loss.what or 'it has no copy'}."
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= WIDTH else text[: WIDTH - 1] + "…"

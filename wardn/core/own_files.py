@@ -47,6 +47,8 @@ _ASKS_FOR_HELP = re.compile(r"(\S*/)?wardn( [a-z]+){1,2} (--help|-h)")
 
 
 class OwnFiles:
+    """The files that no call may change, and the state folders that no call may even read."""
+
     def __init__(
         self, files: Iterable[str], state_folders: Iterable[str], exists: Callable[[str], bool] = lambda _: True
     ) -> None:

@@ -52,6 +52,11 @@ class Header(msgspec.Struct, omit_defaults=True):
     vars: dict[str, str] = {}
     checkpoint: Checkpoint | None = None  # if this file is not the start of its run
 
+    @property
+    def follows_part(self) -> int:
+        """The number of the finished part before this file, or 0."""
+        return self.checkpoint.part if self.checkpoint else 0
+
 
 class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
     pass

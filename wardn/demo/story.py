@@ -43,6 +43,8 @@ RELEASE = "npm publish"
 
 
 class Story:
+    """The demo's seven parts, in a folder of its own. Each raises WardnError if wardn does not do as it says."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._env = {"WARDN_HOME": str(folder / "state")}
@@ -52,10 +54,12 @@ class Story:
         self._set_up()
         before = self._data()
 
-        await self._wreck_and_revert()
+        await self._show_project_revert()
 
         self._heading("3. An agent uses MCP servers. Reads pass, secrets are masked, a third write is refused.")
-        await self._work("run.jsonl", CALLS, "4. A move is held until a person approves it, over the run's websocket.")
+        await self._run_mcp_agent(
+            "run.jsonl", CALLS, "4. A move is held until a person approves it, over the run's websocket."
+        )
 
         self._heading("5. Every attempt is in one ledger. Replay decides them all again, offline.")
         await self._command("replay --policy policy.json --ledger run.jsonl")
@@ -68,13 +72,13 @@ class Story:
 
         self._heading("7. The agent runs again, and tries one thing more. Diff catches that, as it would in CI.")
         self._console.quiet = True
-        await self._work("again.jsonl", [*CALLS, STRAY], "")
+        await self._run_mcp_agent("again.jsonl", [*CALLS, STRAY], "")
         self._console.quiet = False
         await self._command("diff run.jsonl again.jsonl", expect=DRIFT)
 
         self._heading("Next: wardn install claude-code (or another client), or wardn proxy --servers servers.json")
 
-    async def _wreck_and_revert(self) -> None:
+    async def _show_project_revert(self) -> None:
         project = self._folder / "project"
         before = _files_in(project)
         self._heading("1. A coding agent runs unattended. What can be undone passes, and what cannot is refused.")
@@ -120,7 +124,7 @@ class Story:
     def _data(self) -> dict[Path, bytes]:
         return {path: path.read_bytes() for kind in ("files", "notes") for path in self._folder.glob(f"{kind}/*")}
 
-    async def _work(self, ledger: str, calls: list[tuple[str, dict[str, Any]]], before_move: str) -> None:
+    async def _run_mcp_agent(self, ledger: str, calls: list[tuple[str, dict[str, Any]]], before_move: str) -> None:
         line = f"proxy --policy policy.json --ledger {ledger} --servers servers.json"
         self._say(Text(f"$ wardn {line}", "cyan"))
         words = ("-m", "wardn", *line.split())

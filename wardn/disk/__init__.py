@@ -9,7 +9,7 @@ from wardn.core.own_files import CHANGES
 from wardn.disk.git import replaces
 from wardn.disk.limits import Unreadable
 from wardn.disk.links import Links
-from wardn.disk.scripts import Reader
+from wardn.disk.scripts import ScriptReader
 from wardn.policy.argument_names import NOT_PATHS
 from wardn.policy.calls import AnyCall, Disk
 from wardn.policy.rulebook import over_limit_reason
@@ -31,7 +31,7 @@ def look(call: AnyCall, shell_argument: str | None, links: Links | None = None) 
             if found.questions and call.hosted:
                 from wardn.guards.shell import classify_command
 
-                reader = Reader(subject)
+                reader = ScriptReader(subject)
                 if any(map(reader.answer, found.questions)):
                     found = classify_command(subject.command, reader.answer)
             if found.limit:

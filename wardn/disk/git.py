@@ -67,6 +67,8 @@ class Tracked:
 
 
 class _File:
+    """One file in a repository, and what each git verb would do to it."""
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
 

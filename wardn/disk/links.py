@@ -24,11 +24,11 @@ class Links:
         found: list[Link] = []
         for text in dict.fromkeys(texts + operands):
             found += self._links(text, text, place)
-        room = MAX_NAMES
+        names_left = MAX_NAMES
         for pattern in dict.fromkeys(operands) if operands else ():
             if is_glob(pattern) and "**" not in pattern:  # that is how `find` walks, which follows no link
-                names = list(itertools.islice(_expanded(pattern, place), room + 1))
-                if (room := room - len(names)) < 0:
+                names = list(itertools.islice(_expanded(pattern, place), names_left + 1))
+                if (names_left := names_left - len(names)) < 0:
                     raise Unreadable(f"its patterns match more than {MAX_NAMES:,} names")
                 found += (link for name in sorted(names) for link in self._links(pattern, name, place))
         return tuple(dict.fromkeys(found)) if found else ()
@@ -59,7 +59,9 @@ class Links:
         real, real_base, found = os.path.realpath(full), _real(base), []
         if via:
             inside = paths.beneath([real], [real_base]) if base else []
-            target = real if not inside else f"{base}/{inside[0]}" if path.startswith("/") else inside[0]
+            target = real
+            if inside:  # then it is written as the path was, from the base or from the root
+                target = f"{base}/{inside[0]}" if path.startswith("/") else inside[0]
             found.append(Link(written, target, paths.normalise(via)))
         return found if real_base == base else [*found, Link(written, real)]
 

@@ -16,7 +16,8 @@ _PIECE = re.compile(r"\$[({]|[(){}]|\$.")
 _REFERENCE = re.compile(r"([\w.-]+)(?::%?([^=%]*)=%?([^=%]*))?")
 _TASK = re.compile(r"[\w-]++")  # other prerequisites are files, whose recipes replace only what they build
 _UNKNOWN = "\0"  # what a function gives
-_MOST_STEPS, _DEEPEST = 1_000_000, 48
+_MOST_STEPS = 1_000_000
+_DEEPEST = 48
 
 
 class Makefile:
@@ -35,8 +36,11 @@ class Makefile:
             return
         self._included.add(name)
         text = self._read(name).replace("\r\n", "\n")
-        targets, is_in_define = list[str](), False
-        for whole in () if _GENERATED.match(text) else re.sub(r"\\\n[ \t]*", " ", text).split("\n"):
+        if _GENERATED.match(text):
+            return
+        targets: list[str] = []
+        is_in_define = False
+        for whole in re.sub(r"\\\n[ \t]*", " ", text).split("\n"):
             line = whole.partition("#")[0].strip()
             if is_in_define or line.startswith("define "):
                 is_in_define = line != "endef"
@@ -84,6 +88,7 @@ class Makefile:
         return [word for word in self._expanded(text, target).split() if _UNKNOWN not in word]
 
     def _expanded(self, text: str, target: str = "", depth: int = 0) -> str:
+        """Replace each `$(NAME)` with its value. `opened` counts the brackets of the reference that is being read."""
         self._spend(1 + len(text) // 16)
         pieces, done, start, opened = [], 0, 0, 0
         for piece in _PIECE.finditer(text):
@@ -98,7 +103,7 @@ class Makefile:
                 pieces.append(text[done : piece.start()])
                 done = start = piece.end()
                 if not (opened := int(mark[1] in "({")):
-                    pieces.append("$" if mark == "$$" else target if mark == "$@" else _UNKNOWN)
+                    pieces.append({"$$": "$", "$@": target}.get(mark, _UNKNOWN))
         return "".join([*pieces, text[done:]])
 
     def _value(self, reference: str, target: str, depth: int) -> str:

@@ -28,14 +28,14 @@ _INSTALLED = re.compile(
 _LISTED_FOLDER = re.compile(r"""(?m)^\s*+-\s++['"]?([^'"\s#]++)""")
 
 
-class Reader:
+class ScriptReader:
     """Reads for one call. Each question is answered once, so that the record is what was judged."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._place = subject.call.place
         self._answers: dict[Question, list[Answer]] = {}
-        self._room = MAX_SCRIPT_MB << 20
+        self._bytes_left = MAX_SCRIPT_MB << 20
         self._package = functools.cache(self._read_package)
         self._tracked = functools.cache(Tracked)
 
@@ -85,9 +85,9 @@ class Reader:
             is_binary = b"\0" in head.partition(b"\n")[0]
             if is_binary or is_other_language(text) or not (has_no_suffix or looks_like_script(path, text)):
                 return ""
-        data = _read(path, self._room + 1)
-        self._room -= len(data)
-        if self._room < 0:
+        data = _read(path, self._bytes_left + 1)
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
             raise Unreadable(f"the scripts that it runs are larger than {MAX_SCRIPT_MB} MB")
         return data.decode("utf-8-sig", "replace").replace("\0", "")  # as bash drops them
 

@@ -26,11 +26,13 @@ def _widened(schema: Any, may_be_masked: bool) -> Any:
     widened = schema | {key: _widened(schema[key], may_be_masked) for key in _NESTED if key in schema}
     for key in _BY_NAME:
         if isinstance(members := schema.get(key), dict):
-            widened[key] = {name: _widened(each, may_be_masked or _tells(name)) for name, each in members.items()}
+            widened[key] = {
+                name: _widened(each, may_be_masked or _suggests_secret(name)) for name, each in members.items()
+            }
     types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
     rejects = "integer" in types or "number" in types or "oneOf" in schema or not _STRING_LIMITS.isdisjoint(schema)
     return {"anyOf": [widened, _PLACEHOLDER]} if may_be_masked and rejects and "object" not in types else widened
 
 
-def _tells(name: str) -> bool:
+def _suggests_secret(name: str) -> bool:
     return bool(telling_name(to_bytes(name)))

@@ -1,4 +1,4 @@
-"""Signs that a text speaks to the model and not to its reader. A tripwire, not a defence."""
+"""Signs that a text speaks to the model and not to its reader. It catches common attempts, not every one."""
 
 from functools import partial
 from json import dumps

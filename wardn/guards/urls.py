@@ -26,7 +26,7 @@ _AFTER_SCHEME = rf"{_WEB}:[/\\]*+|[A-Za-z][A-Za-z0-9+.:-]{{0,64}}://|[/\\]{{2,}}
 _STARTS_URL = re.compile(_AFTER_SCHEME)
 _URL_IN_TEXT = re.compile(rf"(?:(?<=[A-Za-z0-9])://|(?<![A-Za-z0-9]){_WEB}:(?=[/\\])[/\\]*+)(?=([^\s/?#]{{0,4097}}))")
 _END_IN_TEXT = re.compile(r"[\"'`<>),;|\\]|(?<![.:!*}])[.:!*}]++$")
-_GOES_ON = re.compile(r"@|[\"'`),;|][\w-]*+\.\w")
+_HOST_CONTINUES = re.compile(r"@|[\"'`),;|][\w-]*+\.\w")
 _PADDING = "".join(map(chr, range(0x21))) + "\ufeff"
 _LINE_BREAKS = str.maketrans("", "", "\t\r\n")
 _PLAIN_HOST = re.compile(r"[a-z0-9_.-]*+")
@@ -48,7 +48,7 @@ def hosts_in_text(text: str) -> set[str]:
         # What ends a URL in prose or code is also allowed before an `@`, and even in a host.
         ended = _END_IN_TEXT.split(authority if "[" in authority else authority.replace("]", ")"), maxsplit=1)[0]
         hosts |= _readings(ended)
-        if len(authority) > _MAX_AUTHORITY or _GOES_ON.search(authority):
+        if len(authority) > _MAX_AUTHORITY or _HOST_CONTINUES.search(authority):
             hosts |= _readings(authority)
     url = text.strip(_PADDING)
     if _STARTS_URL.match(url) and url[0].isalpha():
@@ -106,12 +106,13 @@ def has_item_without_host(text: str) -> bool:
 def host_glob(glob: str) -> str:
     """A glob in the form that hosts have here."""
     if not re.search(r"[*?]", glob):
-        return min(_hosts(f"[{glob}]" if glob.count(":") > 1 and "[" not in glob else glob), key=_is_other_form) or glob
+        return min(_hosts(f"[{glob}]" if glob.count(":") > 1 and "[" not in glob else glob), key=_preference) or glob
     labels = glob.encode(errors="backslashreplace").decode().lower().removesuffix(".").split(".")
     return ".".join(label if label.isascii() else ada_url.idna_to_ascii(label).decode() or label for label in labels)
 
 
-def _is_other_form(host: str) -> tuple[bool, bool]:
+def _preference(host: str) -> tuple[bool, bool]:
+    """Lowest for the form that a rule's glob takes: IPv4 before IPv6, and punycode before any other spelling."""
     return ":" in host, "xn--" not in host
 
 

@@ -29,6 +29,8 @@ class Terms(msgspec.Struct):
 
 
 class HookEvent(msgspec.Struct, omit_defaults=True):
+    """The hook sends the first few fields. The session's process adds the rest, on the event's way to the door."""
+
     host_name: str = msgspec.field(name="host")
     sent: dict[str, Any] = msgspec.field(name="event")  # what the host wrote to the hook
     project: str

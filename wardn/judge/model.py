@@ -11,6 +11,7 @@ import httpx2
 import trio
 
 from wardn.base import log
+from wardn.base.bounded import keep_newest
 from wardn.base.errors import WardnError
 from wardn.base.http.client import Broken, Client, TooLarge
 from wardn.base.http.dialing import Unreachable, kind_of
@@ -78,8 +79,7 @@ class Model:
         if (score := self._scores.get(key)) is None:
             async with self._slot():
                 score = self._scores[key] = round(await self._ask(question), 4)
-            if len(self._scores) > ANSWERS_KEPT:
-                del self._scores[next(iter(self._scores))]
+            keep_newest(self._scores, ANSWERS_KEPT)
         return score
 
     async def write(self, prompt: Prompt, max_tokens: int) -> str:

@@ -68,7 +68,7 @@ class ChainedFile:
 
     def start_counting(self, state: Header) -> None:
         """`state` is a header from which the run could go on after the lines so far."""
-        self._state, self.part = state, state.checkpoint.part if state.checkpoint else 0
+        self._state, self.part = state, state.follows_part
         self.sync()
         self._mark_counted(0)
 

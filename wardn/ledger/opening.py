@@ -152,7 +152,7 @@ def _start_or_continue(
     if sealed and not resume:  # its seal had only reached the journal
         ledger.sync()
         return None
-    return ledger, past, past.header(reader.header.checkpoint.part if reader.header.checkpoint else 0)
+    return ledger, past, past.header(reader.header.follows_part)
 
 
 def _recover(

@@ -6,6 +6,7 @@ from typing import Any, cast
 import trio
 
 from wardn.base import log
+from wardn.base.bounded import keep_newest
 from wardn.mcp.wire import eras
 from wardn.mcp.wire.eras import ANY_CLIENT, Greeting
 from wardn.mcp.wire.messages import INTERNAL_ERROR, Json, RpcError, member
@@ -113,8 +114,7 @@ class Gateway:
     def expect_completion(self, server: str, elicitation: Json, client: Client[Request]) -> None:
         """Remember whom to tell when a server says that a URL elicitation is complete."""
         self.elicitations[f"{server}\0{elicitation.get('elicitationId')}"] = client
-        if len(self.elicitations) > MAX_ELICITATIONS:
-            del self.elicitations[next(iter(self.elicitations))]
+        keep_newest(self.elicitations, MAX_ELICITATIONS)
 
     def detach(self, request: Request, extra: Json | None = None) -> None:
         """Answer with a task's handle, if the client can take one. The request itself goes on."""

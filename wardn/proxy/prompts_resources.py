@@ -6,6 +6,7 @@ from collections.abc import Callable
 import trio
 
 from wardn.base import log
+from wardn.base.bounded import keep_newest
 from wardn.mcp.config.names import Names
 from wardn.mcp.wire.messages import NO_SUCH_METHOD, Json, RpcError
 from wardn.proxy.masked_uris import MaskedUris
@@ -23,6 +24,8 @@ LISTS = {
 
 
 class PromptsAndResources:
+    """Keeps each server's lists as they were last fetched, so that a request for one entry finds its server."""
+
     def __init__(self, servers: list[Server], mask: Callable[..., str]) -> None:
         self._servers, self._mask = servers, mask
         self.uris = MaskedUris(mask)
@@ -91,8 +94,7 @@ class PromptsAndResources:
 
     def mention(self, server: Server, uri: str) -> None:
         self._mentioned[uri] = server
-        if len(self._mentioned) > MAX_MENTIONED:
-            del self._mentioned[next(iter(self._mentioned))]
+        keep_newest(self._mentioned, MAX_MENTIONED)
 
     def _merged(self, method: str) -> list[tuple[Server, Json]]:
         return [(server, entry) for server in self._servers for entry in self._listed[method].get(server, ())]

@@ -19,9 +19,8 @@ from wardn.base import log, posix
 from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.jsontext import dumps, loads
-from wardn.core.records import Header
 from wardn.ledger import runs
-from wardn.ledger.names import numbered
+from wardn.ledger.names import first_free
 
 FORMAT = "wardn-revert/1"
 MAX_HEADER_BYTES = 1 << 16
@@ -96,6 +95,8 @@ class Progress(abc.ABC):
 
 
 class FileProgress(Progress):
+    """Keeps the steps in a revert ledger beside the run's own, and reads those that earlier reverts left there."""
+
     def __init__(self, ledger: Ledger, out: Path) -> None:
         """`ledger` has been read through. Writes nothing."""
         super().__init__()
@@ -130,7 +131,7 @@ class FileProgress(Progress):
         if header and header.source and self._is_ours(out):
             return
         if header:
-            kept = next(path for path in numbered(out) if not path.exists())
+            kept = first_free(out)
             out.replace(kept)
             log.info(f"moved the earlier revert ledger {out} to {kept}")
         elif out.exists() and (not out.is_file() or out.stat().st_size):
@@ -162,7 +163,9 @@ class FileProgress(Progress):
         if then.started and started:
             return then.started == started
         files = [
-            path for path, header in zip(ledger.earlier, ledger.headers, strict=False) if _part(header) == then.part
+            path
+            for path, header in zip(ledger.earlier, ledger.headers, strict=False)
+            if header.follows_part == then.part
         ]
         return any(path.stat().st_ino == then.inode and _digest(path, then.bytes) == then.sha256 for path in files)
 
@@ -193,12 +196,13 @@ def _identify(ledger: Ledger) -> Source:
     run = None if ledger.legacy else runs.run_of(path)
     started = run.started if run else None
     return Source(
-        ledger.size, _digest(path, ledger.size), status.st_mtime_ns, status.st_ino, started, _part(ledger.own_header)
+        ledger.size,
+        _digest(path, ledger.size),
+        status.st_mtime_ns,
+        status.st_ino,
+        started,
+        ledger.own_header.follows_part,
     )
-
-
-def _part(header: Header) -> int:
-    return header.checkpoint.part if header.checkpoint else 0
 
 
 def _digest(path: Path, size: int) -> str:

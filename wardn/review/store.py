@@ -7,16 +7,15 @@ Every function blocks, so actors call them in a thread. All text in the file is 
 """
 
 import contextlib
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import msgspec
 
 from wardn.base.errors import WardnError
+from wardn.base.files import create_private
 from wardn.base.home import state_folder, state_path
 from wardn.base.jsontext import dumps, loads
 from wardn.review.items import brief
@@ -252,7 +251,7 @@ def _transaction(*, write: bool = True, busy_s: float = BUSY_S) -> Iterator["sql
 
     path = state_folder() / FILE
     try:
-        _create_private(path)
+        create_private(path)
         with contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)) as db:
             db.execute("PRAGMA fullfsync = ON")  # on macOS, or a power cut could bring back a grant that was used
             if db.execute("PRAGMA user_version").fetchone() < (3,):
@@ -262,9 +261,3 @@ def _transaction(*, write: bool = True, busy_s: float = BUSY_S) -> Iterator["sql
             db.execute("COMMIT")
     except (sqlite3.Error, OSError, UnicodeError) as error:
         raise WardnError(f"cannot use the review store {path}: {error}") from None
-
-
-def _create_private(path: Path) -> None:
-    # Never open a file that exists: closing it would drop the locks of this process's other connections.
-    with contextlib.suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))

@@ -14,6 +14,8 @@ from wardn.serve.tokens import BadToken
 
 
 class App:
+    """Answers one HTTP request at each call, and returns whether its connection can take another."""
+
     def __init__(self, service: ServiceState, origins: Origins) -> None:
         self.service, self.origins = service, origins
 

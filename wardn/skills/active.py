@@ -24,7 +24,7 @@ class ActiveSkill(msgspec.Struct):
 
     def save(self) -> None:
         state_folder("skills")
-        write_private(_record(Path(self.project)), msgspec.json.encode(self))
+        write_private(_record_path(Path(self.project)), msgspec.json.encode(self))
 
 
 def start(file: Path, project: Path, timeout_s: float) -> ActiveSkill:
@@ -41,9 +41,11 @@ def find_record(*folders: str | Path) -> Path | None:
         names = set(os.listdir(state_path() / "skills"))
     except FileNotFoundError:
         return None
-    for folder in folders if names else ():
+    if not names:
+        return None
+    for folder in folders:
         real = Path(os.path.realpath(folder))
-        for record in map(_record, (real, *real.parents)):
+        for record in map(_record_path, (real, *real.parents)):
             if record.name in names:
                 return record
     return None
@@ -58,5 +60,5 @@ def find(*folders: str | Path) -> ActiveSkill | None:
         raise WardnError(f"the record of the active skill is damaged ({error}); run `wardn skill done`") from None
 
 
-def _record(project: Path) -> Path:
+def _record_path(project: Path) -> Path:
     return state_path() / "skills" / f"{hashlib.sha256(os.fsencode(project)).hexdigest()[:24]}.json"

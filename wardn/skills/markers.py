@@ -61,7 +61,7 @@ def read_skill(path: Path) -> Skill:
     skill = Skill(name_in(text, name_by_path(path)), "unrestricted", [], None)
     purities: list[Any] = []
     step = 0
-    for number, line in _prose(text, path):
+    for number, line in _lines_outside_fences(text, path):
         if heading := _STEP.match(line):
             step = int(heading[1])
         try:
@@ -78,20 +78,20 @@ def read_skill(path: Path) -> Skill:
     return skill
 
 
-def _prose(text: str, path: Path) -> Iterator[tuple[int, str]]:
-    """The numbered lines outside code fences."""
-    fence, opened, example = "", 0, False
+def _lines_outside_fences(text: str, path: Path) -> Iterator[tuple[int, str]]:
+    """Each with its number."""
+    fence, opened, hides_marker = "", 0, False
     for number, line in enumerate(text.split("\n"), 1):
         found = _FENCE.match(line)
         if fence:
-            example = example or _UNOPENED.search(line) is not None
+            hides_marker = hides_marker or _UNOPENED.search(line) is not None
             if found and found[1].startswith(fence) and not found[2].strip():
                 fence = ""
         elif found and not (found[1][0] == "`" and "`" in found[2]):
-            fence, opened, example = found[1], number, False
+            fence, opened, hides_marker = found[1], number, False
         else:
             yield number, line
-    if fence and example:
+    if fence and hides_marker:
         raise WardnError(f"skill {path}, line {opened}: this code fence is never closed, and hides the markers below")
 
 

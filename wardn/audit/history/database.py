@@ -1,13 +1,13 @@
 """The index's SQLite file. All of it can be rebuilt from ledgers, so one that is damaged or outdated is replaced."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
 from wardn.audit.history import INDEX_FILE
 from wardn.base.errors import WardnError
+from wardn.base.files import create_private
 from wardn.base.home import state_folder
 
 BUSY_S = 120.0
@@ -83,9 +83,7 @@ def temporary() -> sqlite3.Connection:
 
 
 def _connect(path: Path, busy_s: float) -> sqlite3.Connection:
-    # Never open a file that exists: closing it would drop the locks of this process's other connections.
-    with contextlib.suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    create_private(path)
     with contextlib.ExitStack() as on_failure:
         db = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, timeout=busy_s, isolation_level=None)))
         [version] = db.execute("PRAGMA user_version").fetchone()

@@ -22,6 +22,8 @@ _OPERATORS: dict[str, Callable[[Any, Any], object]] = {
 
 
 class LegacyDecider:
+    """Decides a `/1` ledger's attempts in their order, and counts what they spend."""
+
     def __init__(self, document: dict[str, Any]) -> None:
         default = {"id": "default", "match": {}, "disposition": document["default"], "reason": ""}
         self._rules: list[dict[str, Any]] = [*document["rules"], default]

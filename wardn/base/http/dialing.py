@@ -20,6 +20,8 @@ class Unreachable(Exception):
 
 
 class Dialer:
+    """Makes connections to one origin. If it `forwards`, each request must carry its whole URL and the `login`."""
+
     def __init__(self, origin: httpx2.URL) -> None:
         """Raises ValueError or InvalidURL for a proxy that cannot be used."""
         self._origin = origin

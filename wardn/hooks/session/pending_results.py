@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from pathlib import Path
 
+from wardn.base.bounded import keep_newest
 from wardn.base.files import private_opener
 from wardn.base.jsontext import dumps
 from wardn.hooks.event import HookEvent
@@ -49,8 +50,7 @@ class PendingResults:
             self._keys.pop(seq, None)
             return
         self._keys[seq] = key
-        if len(self._keys) > KEPT:
-            del self._keys[next(iter(self._keys))]
+        keep_newest(self._keys, KEPT)
 
 
 def call_key(event: HookEvent, agent: str) -> str:

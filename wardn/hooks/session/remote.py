@@ -21,6 +21,8 @@ from wardn.run.env_files import EnvFiles
 
 
 class RemoteDoor:
+    """Stands in for `HookDoor`. It adds what the server cannot know of this machine, and posts the event there."""
+
     def __init__(self, url: str, own_files: tuple[Path, ...], project: str) -> None:
         self._url = url
         try:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from wardn.base.bounded import keep_newest
 from wardn.base.jsontext import strings
 from wardn.core.records import Secret
 from wardn.guards.placeholders import PATTERN
@@ -29,8 +30,7 @@ class CommandOutput:
     def started(self, event: HookEvent, agent: str, seq: int, reveal: bool) -> None:
         self._calls[call_key(event, agent)] = seq, reveal
         for kept in (self._calls, self._maskings):
-            if len(kept) > KEPT:
-                del kept[next(iter(kept))]  # type: ignore[arg-type]
+            keep_newest(kept, KEPT)
 
     async def mask(self, event: HookEvent, agent: str, after: int) -> tuple[str, list[Secret]]:
         """The event's piece of output, masked, and a record of each secret that is new in it, numbered past `after`."""

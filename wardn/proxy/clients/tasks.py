@@ -111,6 +111,8 @@ class Task:
 
 
 class Tasks:
+    """Every client's tasks. One that has ended is kept for KEEP_S, or less when there are too many."""
+
     def __init__(self, listeners: Listeners, prefix: str, *, one_pipe: bool) -> None:
         self.listeners, self.prefix = listeners, prefix
         self.one_pipe = one_pipe  # whether the client can be reached without a request of its own being open

@@ -21,6 +21,12 @@ RECHECK_S = 0.02
 
 
 class Attribution:
+    """Decides when a request may go to one shared server, and whose a question from that server is.
+
+    A request that is out, and whose tool may ask, is in `_suspects`. It is also in `_waiting` while a client has its
+    question. One that was cancelled stays in `_cancelled` for a moment. `_asks` is what each tool has been seen to do.
+    """
+
     def __init__(self, *, wary: bool) -> None:
         self._wary = wary  # whether a tool is suspected until it has been seen not to ask
         self._asks: dict[str, bool] = {}

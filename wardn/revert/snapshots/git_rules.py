@@ -14,11 +14,17 @@ _NAMED_BY_CONTENT = re.compile(rb"[0-9a-f]{38}")
 
 
 class GitRules:
+    """Adds the steps for paths inside `.git` to a revert's plan, and cancels those that would lose work.
+
+    Objects and remote refs are only ever added back. A ref goes back together with its log, unless its commit is
+    pruned. `packed-refs` is restored one ref at a time.
+    """
+
     def __init__(self, plan: Plan, session: list[Owned]) -> None:
         """`session` has all of the session's changes that stand, also those that were not chosen."""
         self._plan, self._session = plan, session
         self._packed: dict[bytes, dict[bytes, bytes]] = {}
-        self._refilled: set[bytes] = set()
+        self._objects_restored_in: set[bytes] = set()
 
     def add(self, paths: list[bytes]) -> None:
         """Plan these paths, after all that lie outside any `.git`."""
@@ -31,7 +37,7 @@ class GitRules:
             elif part == "object":
                 self._add_back(path, even_if_damaged=bool(_NAMED_BY_CONTENT.search(name)))
                 if path in plan.steps:
-                    self._refilled.add(folder)
+                    self._objects_restored_in.add(folder)
             elif part == "remote":
                 if name not in self._packed_now(folder) and not plan.chains[path][-1].change.after.exists:
                     self._add_back(path)
@@ -71,17 +77,17 @@ class GitRules:
                 name = name.removeprefix(b"logs/")  # only its log has the older stashes
                 going[name] = going.get(name, b"") + plan.store.read(step.now)
                 staying += plan.store.read(step.target) if step.target.is_file else b""
-        stranded = self._stranded(switched_at) if going else []
-        for name in going if stranded else ():
+        not_restored = self._versions_not_restored(switched_at) if going else []
+        for name in going if not_restored else ():
             held = git.objects_only_in(plan.tree.root, going, name, staying)
-            for path, entry in stranded if held != set() else ():
+            for path, entry in not_restored if held != set() else ():
                 if held is None or git.blob_digest(plan.store.chunks(entry), entry.size, len(next(iter(held)))) in held:
                     why = f"it holds the earlier {shown(path, plan.tree.root)}, which is not put back"
                     for half in {own + name, own + b"logs/" + name} & plan.steps.keys():
                         plan.cancel(half, why if half == own + name else "")
                     break
 
-    def _stranded(self, switched_at: int | None) -> list[tuple[bytes, Entry]]:
+    def _versions_not_restored(self, switched_at: int | None) -> list[tuple[bytes, Entry]]:
         """The versions of files that were not the session's, are gone, and will not be back."""
         plan = self._plan
         changes = [each.change for path in plan.left for each in plan.chains.get(path, ())]
@@ -123,7 +129,7 @@ class GitRules:
 
     def _is_pruned(self, folder: bytes, ref_text: bytes) -> bool:
         """Where objects are being added back, the commit is among them."""
-        return folder not in self._refilled and os.path.isdir(folder) and git.lacks_object(folder, ref_text)
+        return folder not in self._objects_restored_in and os.path.isdir(folder) and git.lacks_object(folder, ref_text)
 
     def _merge_packed(self, path: bytes) -> None:
         """The file holds many refs, and each is restored or left by itself."""

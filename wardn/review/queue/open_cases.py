@@ -6,6 +6,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
+from wardn.base.bounded import keep_newest
 from wardn.core.events import Decided
 from wardn.core.records import Approval
 from wardn.judge.loading import JudgeLoader
@@ -92,8 +93,7 @@ class OpenCases:
         if outcome.verdict == "approve" and case.hold.attempt.effect != "read":
             self._approved.pop(case.identity, None)
             self._approved[case.identity] = case.id, time.time()
-            if len(self._approved) > VERDICTS_KEPT:
-                del self._approved[next(iter(self._approved))]
+            keep_newest(self._approved, VERDICTS_KEPT)
         if outcome.verdict != "approve":
             self._give_back(case)
         case.retry = None
@@ -194,8 +194,7 @@ class OpenCases:
     def _keep_verdict(self, case: Case, approval: Approval) -> None:
         by = f" by {approval.by}" if approval.by else ""
         self.verdicts[case.id] = f"{case.id} was already {outcome_of(approval)}{by}"
-        if len(self.verdicts) > VERDICTS_KEPT:
-            del self.verdicts[next(iter(self.verdicts))]
+        keep_newest(self.verdicts, VERDICTS_KEPT)
 
     def _forget(self, case: Case) -> None:
         self.by_id.pop(case.id, None)

@@ -1,7 +1,9 @@
 """The screen of `wardn review watch`, as styled lines that fit a given size."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 from rich.cells import chop_cells
@@ -23,11 +25,20 @@ WIDE = 100  # columns
 _EFFECTS = {"read": "green", "write": "blue", "destructive": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _STATES = {"timeout": "timed out", "retry": "one retry"}
+_KEYS = {  # that act on the selected call, by its state
+    "open": ["a approve", "d deny", "r reason", "n allow more"],
+    "escalated": ["a grant once", "d deny", "r reason"],
+    "retry": ["d revoke"],
+    "granted": ["d revoke"],
+}
+_LAPSED_KEYS = ["a approve a retry", "d dismiss"]
 
 Line = tuple[str, str]  # printable text and its style
 
 
 class Renderer:
+    """From the top: the title, the runs, the list of calls, the selected call, the activity and the keys."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._mirror = console.mirror
@@ -36,16 +47,15 @@ class Renderer:
     def draw(self, width: int, height: int) -> list[Text]:
         runs = escalations.runs_among(self._mirror.runs.values())
         selected = self._console.selected
-        runs.sort(key=lambda shot: (selected is None or shot.run != selected[0], shot.about.started))
+        runs.sort(key=lambda snapshot: (selected is None or snapshot.run != selected[0], snapshot.about.started))
         problems = [Text(printable(problem), "red") for problem in self._mirror.problems.values() if problem]
-        about = problems + [line for shot in runs for line in _run_lines(shot, width)]
+        about = problems + [line for snapshot in runs for line in _run_lines(snapshot, width)]
         cramped = selected is not None and height < ROOMY  # then the call itself gets the room
         about = about[: 2 if cramped else height // 5]
         top = [self._title(len(runs)), *about, *self._list(width, max(height // 6, 2))]
         feed = [] if cramped else self._mirror.feed[-max(height // (10 if selected else 3), 1) :]
-        bottom = ([_rule("activity", width)] if feed else []) + [
-            Text(" " + lines.feed_line(entry), "dim") for entry in feed
-        ]
+        bottom = [_rule("activity", width)] if feed else []
+        bottom += [Text(" " + lines.feed_line(entry), "dim") for entry in feed]
         bottom += self._footer(width)
         room = max(height - len(top) - len(bottom), 0)
         middle = self._detail(width, room)[:room]
@@ -53,7 +63,7 @@ class Renderer:
 
     def _title(self, runs: int) -> Text:
         waiting = self._mirror.waiting
-        by = next((shot.reviewer for shot in self._mirror.runs.values() if shot.reviewer), self._console.by)
+        by = next((snapshot.reviewer for snapshot in self._mirror.runs.values() if snapshot.reviewer), self._console.by)
         count = (f"  {waiting} waiting", "bold yellow" if waiting else "green")
         return Text.assemble((" wardn review ", "bold reverse"), count, (printable(f"  {runs} live  as {by}"), "dim"))
 
@@ -84,7 +94,10 @@ class Renderer:
         row.append(shortened(printable(item.summary), max(width - row.cell_len - end.cell_len, 8)))
         row.truncate(max(width - end.cell_len, 1), overflow="ellipsis", pad=True)
         row.append(end)
-        row.stylize("reverse" if chosen else "" if item.state in PENDING else "dim", 0, 7 if chosen else None)
+        if chosen:
+            row.stylize("reverse", 0, 7)
+        elif item.state not in PENDING:
+            row.stylize("dim")
         return row
 
     def _detail(self, width: int, room: int) -> list[Text]:
@@ -102,7 +115,7 @@ class Renderer:
         if self._wrapped[0] != (made_from := (item, whole, preview, width)):
             self._wrapped = made_from, list(_wrap(_describe(item, whole, preview), max(width - 2, 8)))
         body, size = self._wrapped[1], max(room - 1 - len(notice), 1)
-        pages = -(-len(body) // size)
+        pages = math.ceil(len(body) / size)
         console.page = min(console.page, pages - 1)
         paging = f"  page {console.page + 1} of {pages}, space for more" if pages > 1 else ""
         title = _rule(f"{clipped(f'{item.id} {full_name(item)}', 60)}{paging}", width, "bold")
@@ -115,18 +128,11 @@ class Renderer:
             asked = Text.assemble((f" {printable(prompt.question)}", "bold"), ("  Esc cancels", "dim"))
             return [_rule("", width), asked, Text.assemble(" > ", typed, (" ", "reverse"))]
         item = self._mirror.items.get(console.selected or ("", ""))
-        by_state = {
-            None: [],
-            "open": ["a approve", "d deny", "r reason", "n allow more"],
-            "escalated": ["a grant once", "d deny", "r reason"],
-            "retry": ["d revoke"],
-            "granted": ["d revoke"],
-        }
-        keys = by_state.get(item.state if item else None, ["a approve a retry", "d dismiss"])
+        keys = list(_KEYS.get(item.state, _LAPSED_KEYS)) if item else []
         if self._mirror.items:
             keys.append("j/k move")
         for field, key in (("tainted", "c untaint"), ("allowances", "u revoke")):
-            if any(shot.status.get(field) for shot in self._mirror.runs.values()):
+            if any(snapshot.status.get(field) for snapshot in self._mirror.runs.values()):
                 keys.append(key)
         hints = Text()
         keys.append("q quit")
@@ -134,26 +140,18 @@ class Renderer:
         for hint in keys:
             key, _, meaning = hint.partition(" ")
             hints.append(f" {key}", "bold cyan").append(f" {meaning}{' ' if roomy else ''}")
-        text, well = console.message
-        return [_rule(printable(text), width, "green" if well else "bold red"), hints]
+        text, ok = console.message
+        return [_rule(printable(text), width, "green" if ok else "bold red"), hints]
 
 
-def _run_lines(shot: Snapshot, width: int) -> Iterator[Text]:
-    status = shot.status
-    parts = [Text(printable(shot.about.name), "bold")]
+def _run_lines(snapshot: Snapshot, width: int) -> Iterator[Text]:
+    status = snapshot.status
+    parts = [Text(printable(snapshot.about.name), "bold")]
     parts += [Text(printable(f"{agent or 'agent'} tainted"), "bold red") for agent in status["tainted"]]
     for name, health in status["servers"].items():
-        well = health == lines.HEALTHY
-        parts.append(
-            Text.assemble(("● ", "green" if well else "red"), clipped(name if well else f"{name} {health}", 40))
-        )
-    for budget in status["budgets"]:
-        used, reserved, most = (float(budget[part]) for part in ("used", "reserved", "max"))
-        share = min(used / most, 1) if most else 1
-        full = round(share * BAR)
-        bar = ("━" * full, "red" if share >= 1 else "yellow" if share >= 0.8 else "blue"), ("─" * (BAR - full), "dim")
-        held = (f" +{reserved:.12g} held" if reserved else "", "dim")
-        parts.append(Text.assemble(lines.budget_name(budget), " ", *bar, f" {used:.12g}/{most:.12g}", held))
+        ok = health == lines.HEALTHY
+        parts.append(Text.assemble(("● ", "green" if ok else "red"), clipped(name if ok else f"{name} {health}", 40)))
+    parts += map(_budget_bar, status["budgets"])
     for allowance in status["allowances"]:
         left = "for the run" if allowance["left"] is None else f"{allowance['left']} more"
         parts.append(Text(printable(f"{allowance['tool']} allowed {left}"), "cyan"))
@@ -164,6 +162,16 @@ def _run_lines(shot: Snapshot, width: int) -> Iterator[Text]:
             line = Text(" ")
         line.append("  ").append(part)
     yield line
+
+
+def _budget_bar(budget: dict[str, Any]) -> Text:
+    used, reserved, most = (float(budget[part]) for part in ("used", "reserved", "max"))
+    share = min(used / most, 1) if most else 1
+    colour = "yellow" if share >= 0.8 else "blue"
+    full = round(share * BAR)
+    bar = ("━" * full, "red" if share >= 1 else colour), ("─" * (BAR - full), "dim")
+    held = (f" +{reserved:.12g} held" if reserved else "", "dim")
+    return Text.assemble(lines.budget_name(budget), " ", *bar, f" {used:.12g}/{most:.12g}", held)
 
 
 def _describe(item: Item, whole: Item, preview: Preview | None) -> Iterator[Line]:

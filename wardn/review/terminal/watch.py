@@ -39,7 +39,9 @@ async def watch(scope: Scope, by: str) -> None:
 async def _print_changes(hub: Hub) -> None:
     mirror = Mirror()
     async for update in hub:
-        news = update.items if isinstance(update, Snapshot) else [update.item] if isinstance(update, Changed) else []
+        news = [update.item] if isinstance(update, Changed) else []
+        if isinstance(update, Snapshot):
+            news = update.items
         news = [item for item in news if item.state in PENDING and mirror.items.get((update.run, item.id)) != item]
         if isinstance(update, Gone) and update.problem not in ("", mirror.problems.get(update.run)):
             log.warning(update.problem)
@@ -54,6 +56,8 @@ async def _print_changes(hub: Hub) -> None:
 
 
 class _Screen:
+    """Gives keys and updates to the `Console`, sends its requests, and draws it again when anything has changed."""
+
     def __init__(self, hub: Hub, console: Console) -> None:
         self._hub = hub
         self._console = console

@@ -125,10 +125,16 @@ class PageHistory:
             return (text,) if text else ()
 
         query = Query(
-            since=asked.since, until=asked.until, runs=given(asked.run), projects=given(escape_glob(asked.project)),
-            agents=given(escape_glob(asked.agent)), tools=given(asked.tool), paths=given(asked.path),
-            rules=given(asked.rule), grep=asked.text,
-        )  # fmt: skip
+            since=asked.since,
+            until=asked.until,
+            runs=given(asked.run),
+            projects=given(escape_glob(asked.project)),
+            agents=given(escape_glob(asked.agent)),
+            tools=given(asked.tool),
+            paths=given(asked.path),
+            rules=given(asked.rule),
+            grep=asked.text,
+        )
         with _history() as (history, problems):
             return listing.found(history, query) | {"problems": problems}
 
