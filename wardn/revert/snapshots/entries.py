@@ -116,6 +116,6 @@ def folders_above(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def shown(path: bytes, root: bytes) -> str:
+def shown(path: bytes, root: bytes, errors: str = "backslashreplace") -> str:
     """Relative to the root if it lies inside. Bytes that are no UTF-8 are spelled as escapes."""
-    return (b"." if path == root else path.removeprefix(root + b"/")).decode(errors="backslashreplace")
+    return (b"." if path == root else path.removeprefix(root + b"/")).decode(errors=errors)

@@ -34,10 +34,10 @@ def file_changes(store: Store, calls: list[Span], mask: Callable[[str], str]) ->
         old, new = (Entry() if side.is_folder else side for side in (before, after))
         if old.same(new):
             continue
-        name = mask(shown(path, root))
+        name, quoted = mask(shown(path, root)), _quoted(mask(shown(path, root, "surrogateescape")).lstrip("/"))
         swapped = old.exists and new.exists and old.is_link != new.is_link
         for one, other in [(old, Entry()), (Entry(), new)] if swapped else [(old, new)]:
-            yield call, name, list(_file(store, _quoted(name.lstrip("/")), one, other, mask))
+            yield call, name, list(_file(store, quoted, one, other, mask))
 
 
 def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str], str]) -> Iterator[str]:
@@ -49,7 +49,7 @@ def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str],
         header += f"old mode {old.mode:o}", f"new mode {new.mode:o}"
     a, b = a if old.exists else "/dev/null", b if new.exists else "/dev/null"
     why = old.unsaved or new.unsaved or ("is too large to show" if max(old.size, new.size) > MAX_BYTES else "")
-    if old.same_content(new) or not (old.size or new.size):
+    if old.same_content(new) or not (old.size or new.size or why):
         yield from header
     elif why:
         yield f"Files {a} and {b} differ; it {why}"
@@ -72,4 +72,5 @@ def _quoted(name: str) -> str:
     """A name as git writes it, with a NUL where its prefix goes."""
     if name.isprintable() and not set(name) & set('"\\'):
         return f"\0{name}"
-    return '"\0' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in name.encode()) + '"'
+    raw = name.encode(errors="surrogateescape")
+    return '"\0' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in raw) + '"'
