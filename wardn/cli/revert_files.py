@@ -25,6 +25,7 @@ from wardn.revert.snapshots.upkeep import opened
 
 LINES_PER_CALL = 60
 TITLE_WIDTH = 100
+_ONLY_COUNTED = ("object", "bookkeeping")  # parts of a repository whose names tell a person nothing
 
 
 def revert_files(work: Work, request: Request, *, dry_run: bool, yes: bool, as_json: bool) -> int | None:
@@ -118,6 +119,7 @@ def _lines(outcome: Outcome, *, done: bool, only_left: bool = False) -> Iterator
 def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
     """Where they are many, a folder stands for all that it holds. Git's own files come last."""
     whole = {step.path for step in steps if step.now.is_folder != step.target.is_folder}
+    whole = {folder for folder in whole if git.locate(folder)[0] not in _ONLY_COUNTED}
     inside: Counter[bytes] = Counter()
     listed = []
     for step in steps:
@@ -125,7 +127,7 @@ def _step_lines(steps: list[Step], root: bytes, done: bool) -> Iterator[str]:
         tops = [folder for folder in folders_above(step.path) if folder in whole]
         if tops and (part or len(steps) > LINES_PER_CALL):
             inside[tops[-1]] += 1
-        elif part in ("object", "bookkeeping"):
+        elif part in _ONLY_COUNTED:
             inside[repository] += 1
         else:
             listed.append(step)
