@@ -114,4 +114,4 @@ def _folder_is_gone() -> bool:
 
 def _complain(error: BaseException, advice: str = "") -> None:
     error = first_error(error)
-    print("wardn: " + "\n".join(map(printable, str(error).split("\n"))) + advice, file=sys.stderr)
+    print("wardn: " + "\n".join(map(printable, str(error).split("\n"))) + f"{advice}\n", end="", file=sys.stderr)

@@ -15,7 +15,7 @@ def print_json(value: Any) -> None:
 
 
 def complain(note: str) -> None:
-    print(f"wardn: {printable(note)}", file=sys.stderr)
+    print(f"wardn: {printable(note)}\n", end="", file=sys.stderr)  # in one piece, since the log's thread writes too
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> None:
