@@ -37,6 +37,8 @@ def build(step: str, path: str = "") -> str:
 
 server.run()
 """
+# The handshake does not wait for a slow start, but with this timeout the first list of tools does.
+TOOLS = {"tools": {"command": sys.executable, "args": ["-c", SERVER], "startup_timeout_sec": 120}}
 OPEN = policy(default="allow")
 
 
@@ -157,7 +159,8 @@ def test_with_connect_the_copies_stay_on_the_agents_machine(folder, tmp_path, mo
 def test_what_a_local_server_changes_through_the_proxy(folder):
     sh(folder, "echo old > named; echo old > other")
     before = contents(folder)
-    with proxy(folder, {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}, policy=OPEN) as client:
+    with proxy(folder, TOOLS, policy=OPEN) as client:
+        client.tools()
         own = contents(folder).keys() - before.keys()
         client.call("build", step="echo new > named; rm other", path="named")
         for sent in [client.begin("build", step=f"sleep 0.1; touch {name} {name}2", path=name) for name in "ab"]:
@@ -175,11 +178,10 @@ def test_what_a_local_server_changes_through_the_proxy(folder):
 
 
 def test_calls_that_change_nothing_hide_neither_a_later_change_nor_the_persons_edit(folder, tmp_path):
-    servers = {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}
-    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+    (tmp_path / "servers.json").write_text(json.dumps({"mcpServers": TOOLS}))
     (tmp_path / "policy.json").write_text(json.dumps(OPEN))
     with Client([*WARDN, "proxy", "--servers", "../servers.json", "--policy", "../policy.json"], cwd=folder) as client:
-        client.start()
+        client.start().tools()
         for number, wait in enumerate([0, 0, 0.3]):
             client.call("build", step="true", path="f")
             client.call("build", step="true", path="f")
@@ -307,9 +309,10 @@ def test_a_commit_in_a_linked_worktree_is_named_for_as_long_as_it_stays(repo, se
 def test_a_sessions_shell_and_mcp_calls_are_reverted_together(repo, wardn_home, last):
     (wardn_home / "servers").mkdir(parents=True, exist_ok=True)
     servers = wardn_home / "servers/claude-code-project-0123.json"  # as `wardn install` names it
-    servers.write_text(json.dumps({"mcpServers": {"tools": {"command": sys.executable, "args": ["-c", SERVER]}}}))
+    servers.write_text(json.dumps({"mcpServers": TOOLS}))
     before, agent = contents(repo), hooked(repo)
     with Client([*WARDN, "proxy", "--servers", str(servers), "--policy", "observe"], cwd=repo).start() as client:
+        client.tools()
         run(older := hooked(repo, ledger="../older.jsonl", session="older"), "ls")
         client.call("build", step="touch earlier")
         older.send("end")
@@ -343,3 +346,18 @@ def test_status_and_runs_give_a_run_one_key(folder):
     [key] = [each["key"] for each in json.loads(wardn("runs", "--json").stdout)]
     assert f"(run {key}," in wardn("status", "--run", key, cwd=folder).stdout
     assert [each["key"] for each in json.loads(wardn("status", "--json", cwd=folder).stdout)["runs"]] == [key]
+
+
+def test_a_patch_applies_whatever_the_names_and_kinds_of_its_files(repo):
+    names = r"""'a b' "$(printf 'caf\351')" "$(printf 'two\nlines')" 'back\xff' 'é"' """
+    sh(repo, f"echo x | tee {names}; cp -a . ../copy; mkfifo pipe")
+    run(hooked(repo), f"sed -i s/x/y/ {names}; rm pipe")
+    patch = subprocess.run([*WARDN, "report", "--patch"], cwd=repo, capture_output=True, check=True).stdout
+    subprocess.run(["git", "apply"], input=patch, cwd=repo.parent / "copy", check=True)
+    assert contents(repo.parent / "copy") == contents(repo)
+
+
+def test_the_objects_that_a_gc_took_are_one_line(repo, session):
+    session().run("git gc -q --prune=now; rm notes.txt")
+    [line] = [line for line in wardn("revert", "--dry-run", cwd=repo).stdout.splitlines() if "git's" in line]
+    assert line.endswith("of git's objects and logs in .git/")
