@@ -12,9 +12,11 @@ from wardn.cli.app import build
 
 _IMPORT_ALL = """
 import contextlib, importlib, pkgutil, wardn
-for module in pkgutil.walk_packages(wardn.__path__, "wardn."):
+own = [module.name for module in pkgutil.walk_packages(wardn.__path__, "wardn.")]
+lazy = "mcp mcp.server.mcpserver uvicorn joserfc.jws authlib.integrations.httpx_client opentelemetry.sdk.trace.export"
+for name in own + lazy.split():
     with contextlib.suppress(ImportError):  # an extra that is not installed
-        importlib.import_module(module.name)
+        importlib.import_module(name)
 """
 
 
