@@ -373,6 +373,16 @@ def test_large_calls_that_wait_together_go_to_the_database_in_several_batches(fl
         assert connection.execute("SELECT max(length(body)) FROM wardn.events").fetchone()[0] < 2 * BATCH_BYTES
 
 
+def test_status_names_the_run_and_no_file_and_is_not_silent_about_a_fleet_that_it_cannot_see(fleet, tmp_path):
+    a = fleet.add()
+    a.agent("ada").call("echo", web=1)
+    shown = a.wardn("status", "--connect", a.url, token=a.token("rita", "reviewer")).stdout
+    assert shown.startswith("run  (") and "ledger   in the fleet's database" in shown and a.ledger == ""
+    assert "`wardn status` names those that are" in review(a, "clear-taint", expect=2).stderr
+    elsewhere = a.env | {"WARDN_HOME": str(tmp_path / "elsewhere"), "WARDN_DATABASE": fleet.url}
+    assert "give --connect URL" in wardn("review", "list", env=elsewhere).stderr
+
+
 def test_an_operators_slips_are_named(fleet):
     a = fleet.add("--run-id", "prod", "--sign-key", "key.pem")
     assert "a replica signs nothing" in a.log

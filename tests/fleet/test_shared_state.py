@@ -137,7 +137,8 @@ def test_a_run_is_reverted_through_any_replica_and_then_through_the_database(tmp
         b.stop()
         if pruned:
             b.wardn("export", "--database", url, "--prune", "--output", "part-1.jsonl")
-            assert "--from 3" in b.wardn(*offline, expect=2).stderr
+            said = b.wardn(*offline, expect=2).stderr
+            assert "--from 3" in said and "name them with --ledger" in said and "export.jsonl" not in said
             offline += "--ledger", "part-1.jsonl"
         assert "--run NAME" in b.wardn("revert", "--database", url, expect=2).stderr
         assert statuses(b.wardn(*offline)) == {2: "earlier", 1: "undone"}

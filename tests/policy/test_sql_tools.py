@@ -87,6 +87,7 @@ def test_a_refusal_says_why_a_statement_may_use_the_column(tmp_path, url):
         assert text_of(client.call("query", sql="select u.name from users u")) == '[[["ann"]]]'
         assert "`.tag` may call a function" in text_of(client.call("query", sql="select u.tag from users u"))
         assert "`select mine()` calls a function that may" in text_of(client.call("query", sql="select mine()"))
+        assert "`query` has no text where its SQL should be" in text_of(client.call("query", sql=None))
         assert "\n" not in text_of(client.call("query", sql="select u.ssn, u.tag from users u"))
 
 

@@ -13,7 +13,7 @@ from cyclopts import App, Parameter, validators
 from wardn.base.errors import WardnError
 from wardn.base.terminal import printable
 from wardn.cli.options import AsJson
-from wardn.cli.output import print_json
+from wardn.cli.output import complain, print_json
 from wardn.review import escalations, lines, oneshot
 from wardn.review.client import Scope
 from wardn.review.protocol import PENDING, Approve, ClearTaint, Deny, Request, Revoke, Show
@@ -36,6 +36,8 @@ class Where:
     def scope(self) -> Scope:
         if self.connect and (self.queue or self.run):
             raise WardnError("--connect names one run, so it goes without --queue and --run")
+        if os.environ.get("WARDN_DATABASE") and not (self.connect or self.queue):
+            complain("this sees only the runs of this state folder; to reach a fleet, give --connect URL")
         token = os.environ.get("WARDN_TOKEN", "").strip()
         if self.connect and not (token.isascii() and token.isprintable()):
             raise WardnError("WARDN_TOKEN does not hold a token")

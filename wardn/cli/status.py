@@ -72,7 +72,7 @@ def _describe_run(shot: Snapshot) -> list[str]:
     )
     sections = {
         "policy": [about.policy] if about.policy else [],
-        "ledger": [about.ledger],
+        "ledger": [about.ledger or "in the fleet's database; see `wardn export`"],
         "calls": [f"{now['attempts']}" + (f": {counts}" if counts else "")],
         "servers": [f"{name}: {health}" for name, health in now["servers"].items()],
         "budgets": [_left(budget) for budget in now["budgets"]] or ["none"],

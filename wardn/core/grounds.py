@@ -67,7 +67,7 @@ def _sql_doubt(part: Part, rule: Rule) -> str:
 def _text(subject: Subject, part: Part) -> str:
     if command := part.command:
         return command.written.strip() or command.text.removeprefix("? ")
-    return part.statement.text if part.statement else subject.call.tool
+    return (part.statement and part.statement.text) or subject.call.tool
 
 
 def _stakes(subject: Subject, part: Part, rule: Rule) -> str:

@@ -98,7 +98,7 @@ def _sql_parts(value: Any, dialect: "Dialect") -> list[Part]:
     if all(isinstance(text, str) for text in texts) and len(texts) <= MAX_SQL_TEXTS:
         found = [statement for text in texts for statement in _statements(text, dialect)]
     else:
-        found = [Statement("", "unknown", "is not given as text", opaque=True)]
+        found = [Statement("", "unknown", "has no text where its SQL should be", opaque=True)]
     return [Part(statement.effect, "sql", statement=statement) for statement in found]
 
 

@@ -154,8 +154,8 @@ def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Cha
             raise WardnError(f"--since: no time is on record for seq {change.seq}; choose calls with --from SEQ")
     if ledger.first_seq > max(request.first, 1) and arrivals.span(ledger.first_seq)[0] >= request.since:
         raise WardnError(
-            f"the calls before seq {ledger.first_seq} are not in {ledger.path} or beside it. Bring their parts back, "
-            f"or undo only the rest with --from {ledger.first_seq}"
+            f"the calls before seq {ledger.first_seq} are in earlier parts of the ledger. Bring their parts back "
+            f"(for a fleet, stop it and name them with --ledger), or undo only the rest with --from {ledger.first_seq}"
         )
     return wanted
 

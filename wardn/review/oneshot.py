@@ -51,9 +51,8 @@ def _concerned(scope: Scope, snapshots: list[Snapshot], asked: Request) -> str:
     if not found:
         raise WardnError(f"no live run has {what}" + ("; it may have been decided" if runs else ""))
     if len(found) > 1:
-        choices = "".join(
-            f"\n  --run {shot.shown_key}  ({shot.about.name}, ledger {shot.about.ledger})" for shot in found
-        )
+        places = {shot.run: f"ledger {shot.about.ledger}" if shot.about.ledger else "a replica" for shot in found}
+        choices = "".join(f"\n  --run {shot.shown_key}  ({shot.about.name}, {places[shot.run]})" for shot in found)
         raise WardnError(f"{len(found)} live runs have {what}; choose one with --queue, or with{choices}")
     return found[0].run
 

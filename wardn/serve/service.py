@@ -84,7 +84,7 @@ async def serve(specs: list[ServerSpec], settings: RunSettings, options: ServeOp
                 if issuer:
                     nursery.start_soon(issuer.keep_keys_fresh)
                 nursery.start_soon(callers.expire_sessions)
-                log.info(f"listening on {url}", url=url, ledger=str(gateway.run.ledger_path))
+                log.info(f"listening on {url}", url=url, ledger=gateway.run.board.about.ledger)
                 if not (loopback or tls):
                     log.warning("tokens cross the network in the clear; use --tls-cert and --tls-key, or a TLS proxy")
                 if no_way_in:

@@ -24,10 +24,10 @@ class RunBoard(Board):
     def __init__(self, run: Run) -> None:
         settings, ledger = run.settings, run.ledger_path.resolve()
         about = About(
-            name=settings.run_id if settings.run_id != "run" else settings.job or ledger.stem,
+            name=settings.run_id if settings.run_id != "run" or run.replica else settings.job or ledger.stem,
             key=run.key,
             door=settings.door,
-            ledger=str(ledger),
+            ledger="" if run.replica else str(ledger),
             policy=str(run.policy_path or (settings.policy if isinstance(settings.policy, str) else "")),
             presence=settings.presence,
             job=settings.job if settings.presence == "job" else "",
@@ -54,8 +54,9 @@ class RunBoard(Board):
         run = self._run
         await run.review.room()
         if isinstance(request, ClearTaint):
-            if request.agent not in (await run.status())["tainted"]:
-                raise WardnError(f"{request.agent or 'the agent'} is not tainted")
+            if request.agent not in (tainted := (await run.status())["tainted"]):
+                others = "; `wardn status` names those that are" if tainted else ""
+                raise WardnError(f"{request.agent or 'the agent without a name'} is not tainted{others}")
             run.governor.post(Happened(Taint(agent=request.agent, cleared_by=request.by)))
             return Reply(ok=True)
         if escalations.is_escalation(request.id):
@@ -78,8 +79,8 @@ async def open_to_reviewers(run: Run, task_status: trio.TaskStatus[None]) -> Non
     listener = loopback.listen()
     with listener.socket:
         url = f"ws://{loopback.HOST}:{loopback.port_of(listener)}{PATH}"
-        queue = run.settings.queue_file(board.about.ledger).resolve()
-        about = board.about
-        with live.announced(live.LiveRun(board.key, url, token, about.name, about.ledger, str(queue), about.key)):
+        about, ledger = board.about, str(run.ledger_path.resolve())
+        queue = run.settings.queue_file(ledger).resolve()
+        with live.announced(live.LiveRun(board.key, url, token, about.name, ledger, str(queue), about.key)):
             task_status.started()
             await loopback.serve(listener, serve_reviewer)
