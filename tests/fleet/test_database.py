@@ -70,6 +70,11 @@ async def test_a_silent_database_is_left_and_the_next_statement_connects_again(u
     assert await database.on_thread(database.rows, "SELECT 2", limit_s=60) == [(2,)]
 
 
+def test_blocking_work_is_cut_off_even_if_connecting_took_longer_than_its_limit(url):
+    with pytest.raises(DatabaseError):
+        Database(url, limit_s=1e-6).rows("SELECT pg_sleep(60)")
+
+
 def test_watching_tokens_reads_one_row_until_any_is_removed(url, monkeypatch):
     def watch():
         fetched.clear()

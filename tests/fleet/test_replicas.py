@@ -221,6 +221,20 @@ def test_a_dead_and_a_frozen_replica_free_their_fences_and_the_frozen_one_comes_
     assert kinds(records, "approval")[0]["verdict"] == "cancelled"
 
 
+def test_a_replica_that_stops_during_its_revert_leaves_no_fence(fleet):
+    slow = {"tool": "put", "args": {"key": "undo", "value": 1, "seconds": 600}}
+    fleet.policy = policy(keyed("fenced", **UNDO | {"inverse": slow}), default="allow")
+    a, b = fleet.add(), fleet.add()
+    for value in 1, 2:  # the first has nothing to capture
+        a.agent("ada").call("put", key="fenced", value=value)
+    token = a.token("rita", "reviewer")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(a.wardn, "revert", "--connect", a.url, token=token, expect=None)
+        eventually(lambda: len(puts(fleet)) == 3)
+        a.stop()
+    assert text_of(b.agent("ada").call("put", key="after")) == "stored"
+
+
 def test_a_replica_that_has_missed_pruned_events_starts_again_from_the_checkpoint(fleet):
     a, b = fleet.add(), fleet.add()
     cut_off = b.agent("ada").begin("sleep")

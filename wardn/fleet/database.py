@@ -98,14 +98,17 @@ class Database:
         """The connection, with the schema in place. The driver's errors become DatabaseError."""
         if not self._lock.acquire(timeout=SILENCE_S):
             raise self._timeout(SILENCE_S)
-        if cut := self._limit_s and threading.Timer(self._limit_s, self.abort):
-            cut.start()
+        cut = self._limit_s and threading.Timer(self._limit_s, self.abort)
         try:
             if self._has_ended():
                 self.close()
+            is_new = self._connection is None
             if self._connection is None:
                 self._prepared = {}
                 self._connection = psycopg.connect(self.url, autocommit=True, **self._options)
+            if cut:  # not before there is a connection to cut
+                cut.start()
+            if is_new:
                 self._connection.execute(_SESSION.encode())
                 if problem := schema.prepare(self._connection, create=self.url not in _had_schema):
                     self.close()
