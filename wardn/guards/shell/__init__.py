@@ -10,9 +10,9 @@ from wardn.guards.questions import Ask
 from wardn.guards.shell.call import Line
 from wardn.guards.shell.limits import TOO_DEEP, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, UNSURE, Classification, SimpleCommand, gravest
+from wardn.guards.shell.scope import Context, Scope
 from wardn.guards.shell.syntax.quoting import decode_escapes
 from wardn.guards.shell.tables import alarming_words
-from wardn.guards.shell.unwrap import Context, Scope
 from wardn.guards.shell.walk import Walker
 
 __all__ = ["Classification", "SimpleCommand", "classify_command"]

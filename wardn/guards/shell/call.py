@@ -11,7 +11,7 @@ from wardn.guards.questions import Answer, Ask, Question, Target
 from wardn.guards.shell import places
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, Harm, SimpleCommand
-from wardn.guards.shell.words import UNSEEN, Open, Stream, is_downloaded, readings
+from wardn.guards.shell.words import UNSEEN, RuntimeWord, Stream, is_downloaded, readings
 from wardn.guards.sql import Statement
 
 FEW_MOVES = 16  # past this many in a line, what lies where is not followed
@@ -69,7 +69,7 @@ class Line(msgspec.Struct):
     """The expansions and files that hold the output of `env`."""
 
 
-class Call(msgspec.Struct):
+class ProgramCall(msgspec.Struct):
     """One run of a program. The tables fill in what it does, and its effect only ever gets graver."""
 
     name: str
@@ -115,7 +115,7 @@ class Call(msgspec.Struct):
             self.effect, self.reason = effect, f"{shorten(self.name)} {what}".strip()
 
     def locate(self, word: str) -> list[str]:
-        if self.folders == ("",) and not isinstance(word, Open):
+        if self.folders == ("",) and not isinstance(word, RuntimeWord):
             return [word]
         paths = [places.within(folder, path) for path in readings(word) for folder in self.folders]
         self.line.budget.spend_on(paths)
@@ -142,7 +142,7 @@ class Call(msgspec.Struct):
         for word in words:
             if word and word != "-" and not places.is_sink(word):
                 self.paths += self.locate(word)
-                if self.line.visited and any(isinstance(folder, Open) for folder in self.folders):
+                if self.line.visited and any(isinstance(folder, RuntimeWord) for folder in self.folders):
                     self.paths += msgspec.structs.replace(self, folders=tuple(self.line.visited)).locate(word)
 
     def may_change(self, words: list[str]) -> None:
@@ -172,13 +172,13 @@ class Call(msgspec.Struct):
             if places.is_sink(word) and verb != "removes":
                 continue
             # Where TMPDIR is not set, `$TMPDIR/*` is `/*`.
-            at_root = isinstance(word, Open) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
+            at_root = isinstance(word, RuntimeWord) and places.is_system_root(re.sub(r"^\$\{?TMPDIR\}?", "", word))
             if at_root or self.line.scratch_holds_work or not all(map(self._is_scratch, self.locate(word))):
                 self.found(DESTRUCTIVE, f"{verb} {shorten(word)}", None if at_root else self.targets(word))
             elif tracked := self._tracked(word):
                 targets = [Target("uncommitted", ".", tracked), Target("untracked", ".", tracked)]
                 self.found(DESTRUCTIVE, f"{verb} {shorten(word)}, where git tracks files", targets)
-            elif isinstance(word, Open) and not word.like:
+            elif isinstance(word, RuntimeWord) and not word.like:
                 self.found(UNKNOWN, f"{verb} {shorten(word)}, which looks like scratch but is decided at run time")
             else:
                 self.found(WRITE, f"{verb} scratch: {shorten(word)}")
@@ -194,13 +194,13 @@ class Call(msgspec.Struct):
             self.line.budget.spend(len(located) * len(destinations) // 4)
             if any(places.may_overlap(path, other) for path in located for other in destinations):
                 located = located + sources
-        is_open = isinstance(word, Open)
+        is_runtime = isinstance(word, RuntimeWord)
         # Among a word's readings, a 0 may stand for any number.
-        if not all(map(places.is_plain, located)) or (is_open and any("0" in path for path in readings(word))):
+        if not all(map(places.is_plain, located)) or (is_runtime and any("0" in path for path in readings(word))):
             return None
-        if is_open and self.line.loose_names:
+        if is_runtime and self.line.loose_names:
             located = [path.partition("/**")[0] for path in located]
-        return [Target("listed" if is_open else "files", str(path)) for path in located]
+        return [Target("listed" if is_runtime else "files", str(path)) for path in located]
 
     def _is_scratch(self, path: str) -> bool:
         """`build/*` is no scratch if `build` is a link to other work. Removing the link itself loses nothing."""
@@ -225,7 +225,7 @@ class Call(msgspec.Struct):
             self.found(UNKNOWN, "runs code that is put together at run time")
             self.opaque = self.elsewhere = True
         self.nested.append(Nested(str(script), self.stdin, folder, same_shell))
-        if isinstance(script, Open) and script.source:
+        if isinstance(script, RuntimeWord) and script.source:
             self.runs_files(script.source.files)
 
     def runs_files(self, paths: Iterable[str], kind: Literal["script", "program"] = "script") -> None:
@@ -245,7 +245,7 @@ class Call(msgspec.Struct):
             return self.stdin
         if word == "/dev/null":
             return Stream("")
-        if isinstance(word, Open) and word.source and word.startswith("<("):
+        if isinstance(word, RuntimeWord) and word.source and word.startswith("<("):
             return word.source
         content = self.line.files.get(word.removeprefix("./")) or Stream(files=tuple(self.locate(word)))
         self.line.budget.spend(0, len(content.text or ""))

@@ -2,45 +2,25 @@
 
 import re
 
-from wardn.guards.shell.call import Call, Nested, shorten
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, WRITE, Harm
 from wardn.guards.shell.places import within
 from wardn.guards.shell.program import Arguments, Program, Spec, compile_spec, parse_arguments
-from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set, tail
+from wardn.guards.shell.unfamiliar import classify_unfamiliar, guess_wrapped
+from wardn.guards.shell.words import DOWNLOAD, UNSEEN, Stream, joined, may_be_many, name_set
 
-_SAYS = {
+_EFFECT_PHRASES = {
     READ: "",
     WRITE: "makes changes",
     UNKNOWN: "has effects that the command line does not show",
     DESTRUCTIVE: "deletes data for good",
 }
 _UNSURE = "has an argument that is decided at run time and may be an option"
-_DESTROYS = (
-    r"(?i)(?:[\w-]{1,40}[:._-]){0,3}(?:delete|destroy|purge|wipe|drop|dropdb|erase|nuke|prune|truncate|flush(?:all|db)"
-    r"|teardown|unpublish|obliterate)(?:[:_-][\w-]{1,40})?|(?:[\w-]{1,40}[:_-])?(?:db|database|pg|migrate|schema|ecto)"
-    r"[:._ -](?:reset|fresh|refresh|clean|rollback|undo(?::all)?|schema:load|migrate:reset)|reset[_-]?db"
-    r"|schema:sync|factory[_-]?reset"
-)
-_ACCEPTS_LOSS = (
-    r"--(?:(?:accept|allow|force)-data-?loss|allow-(?:unsafe|destructive[\w-]*+|drops?|hazards)|enable-drop[\w-]*+"
-    r"|force-(?:reset|clean)|wipe(?:[_-]\w++)?|erase-?all)(?:=(?!false).*)?|-wipe-data"
-)
-_SYNCS_SCHEMA = r"(?<![\w])(?:drizzle(?:-kit)?|db|database|schema)[: _-](?:\w++[: ])?(?:push|sync|update|apply)\b"
-_FORCES = r"-f|--(?:force|auto-approve|run)(?:=true)?"
-_SCAFFOLDS = (
-    r"(?:@[\w.-]++/)?create(?:-[\w.-]++)?(?![^ @])|(?:degit|tiged|giget|cookiecutter|copier|express|yo)(?![^ ])"
-    r"|(?:rails|ng|nest|laravel|dotnet|hugo|jekyll|ember|nuxi|nuxt|vue|flutter|quasar|ionic|sv|astro|taro|vite|bun|expo"
-    r"|tauri|strapi|gatsby|composer|symfony|phx|sam|cdk|cli|cargo) (?:new|create|init|generate)\b"
-    r"|\S++ (?:new|create|scaffold) (?:\S++ )?\.(?![^ ])"
-)
-_OVERWRITES = r"-f|--(?:force|overwrite(?:-if-exists)?|empty(?:-dir)?|clean)(?:=(?!false|no|ignore).*)?"
-_STORED = r"(?i)$|all|data|db|table|schema|collection|index|existing|first|before"
 _KEEP_LINES = name_set("-v -i -E -F -e -w -x -z -Z -n -r -u -k -t -V -f -R")
-_SQL_OPENINGS = ("drop table ", "drop database ", "drop schema ", "truncate table ", "delete from ")
 
 
-def classify(program: Program, words: list[str], call: Call, parent: Spec | None = None) -> None:
+def classify(program: Program, words: list[str], call: ProgramCall, parent: Spec | None = None) -> None:
     if len(words) == 1 and _only_explains(program, words[0], call):
         return
     if program.parse:
@@ -58,62 +38,7 @@ def classify(program: Program, words: list[str], call: Call, parent: Spec | None
         _classify_leaf(spec, words, call)
 
 
-def classify_unfamiliar(words: list[str], call: Call) -> None:
-    """A program of which nothing is known may change any path that it is given, and may be a wrapper."""
-    call.found(UNKNOWN, "is not a program whose effect is known")
-    call.may_change(
-        [tail(word, word.find("=") + 1) if word[:1] == "-" else word for word in words if _may_be_path(word)]
-    )
-    guess_by_verbs(words, call)
-    if any(word.lstrip()[:20].lower().startswith(_SQL_OPENINGS) for word in words):
-        call.found(DESTRUCTIVE, "is given a statement that drops or deletes data")
-    guess_wrapped(words, call)
-
-
-def guess_by_verbs(words: list[str], call: Call) -> None:
-    """Take subcommands and task names such as `destroy` or `db:reset` at their word."""
-    if any(word.startswith(("--dry-run", "--help")) for word in words):
-        return
-    guess_by_force(call.name, words, call)
-    for before, word, after in zip(["", *words], words[:4], [*words[1:5], ""], strict=False):
-        if word[:1] == "-" and not _may_destroy(word, after):
-            continue
-        is_value = before[:1] == "-" and "=" not in before
-        named = re.fullmatch(_DESTROYS, word) or re.fullmatch(_DESTROYS, f"{before} {word}")
-        if named and (word[:1] == "-" or not is_value) and not re.search("test|spec|check|^--no-", word):
-            call.found(DESTRUCTIVE, f"{shorten(word)} deletes data, going by its name")
-
-
-def guess_by_force(program: str, words: list[str], call: Call) -> None:
-    """Notice an option that switches off a tool's own guard against losing a schema's data, or a folder's files."""
-    options = [word for word in words if word[:1] == "-"]
-    if not options:
-        return
-    names = [*program.rpartition("/")[2].split(), *[word for word in words if word[:1] != "-"][:4]]
-    named = " ".join(name.partition("@")[0] or name for name in names if len(name) < 100)
-    if any(re.fullmatch(_ACCEPTS_LOSS, option) for option in options):
-        call.found(DESTRUCTIVE, "is told to go on even if data is lost")
-    elif re.search(_SYNCS_SCHEMA, named) and any(re.fullmatch(_FORCES, option) for option in options):
-        call.found(DESTRUCTIVE, "forces a schema on a database, which drops what is not in it")
-    elif re.match(_SCAFFOLDS, named) and any(re.fullmatch(_OVERWRITES, option) for option in options):
-        call.found(DESTRUCTIVE, "empties or overwrites the folder in which it starts a project")
-
-
-def _may_destroy(option: str, value: str) -> bool:
-    """`--drop-na` and `--truncate 512` shape a program's input, where `--drop` and `--drop-tables` lose data."""
-    shaping = re.fullmatch(r"(?i)-++(?:drop|truncate|prune)[_-]?(.*)", option)
-    return not shaping or (re.match(_STORED, shaping[1]) is not None and not value.replace(".", "").isdigit())
-
-
-def guess_wrapped(words: list[str], call: Call) -> None:
-    call.nested.append(Nested(words, call.stdin, folded=True, guessed=True, anywhere=True))
-
-
-def _may_be_path(word: str) -> bool:
-    return (word[:1] != "-" or "=" in word) and "\n" not in word
-
-
-def _only_explains(program: Program, option: str, call: Call) -> bool:
+def _only_explains(program: Program, option: str, call: ProgramCall) -> bool:
     if option not in ("--help", "--version"):
         return option in program.version.split()
     # After a subcommand the option may go to a project's script, or be an option that takes a version.
@@ -124,7 +49,7 @@ def _only_explains(program: Program, option: str, call: Call) -> bool:
     return call.name not in ("echo", "gradlew", "mvnw")
 
 
-def _classify_subcommand(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_subcommand(spec: Spec, words: list[str], call: ProgramCall) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=True)
     _apply_options(spec, arguments, call)
@@ -136,7 +61,7 @@ def _classify_subcommand(spec: Spec, words: list[str], call: Call) -> None:
     elif arguments.unsure or (arguments.separator is not None and program.effect != WRITE):
         call.found(UNKNOWN, _UNSURE if arguments.unsure else "has no subcommand before --")
     elif arguments.separator is not None:
-        call.found(WRITE, _SAYS[WRITE])
+        call.found(WRITE, _EFFECT_PHRASES[WRITE])
     if program.check:
         program.check(call, arguments)
     name = rest[0] if rest else ""
@@ -151,7 +76,9 @@ def _classify_subcommand(spec: Spec, words: list[str], call: Call) -> None:
         call.name = f"{call.name} {name}".strip()
         call.found(
             program.effect,
-            "is not a subcommand whose effect is known" if program.effect == UNKNOWN else _SAYS[program.effect],
+            "is not a subcommand whose effect is known"
+            if program.effect == UNKNOWN
+            else _EFFECT_PHRASES[program.effect],
         )
         if program.effect == UNKNOWN:
             classify_unfamiliar(rest, call)
@@ -161,7 +88,7 @@ def _classify_subcommand(spec: Spec, words: list[str], call: Call) -> None:
             call.may_change([word for word in rest if word[:1] != "-"])
 
 
-def _classify_runner(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_runner(spec: Spec, words: list[str], call: ProgramCall) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=True)
     skipped, command = arguments.operands[: program.skip], arguments.operands[program.skip :]
@@ -174,7 +101,7 @@ def _classify_runner(spec: Spec, words: list[str], call: Call) -> None:
     if not spec.read.isdisjoint(arguments.options) and not arguments.unfamiliar:
         return
     _apply_options(spec, arguments, call)
-    call.found(program.effect, _SAYS[program.effect])
+    call.found(program.effect, _EFFECT_PHRASES[program.effect])
     call.wraps = program.effect != UNKNOWN
     arguments.operands, arguments.skipped = command, skipped
     if arguments.unfamiliar or arguments.unsure or any(map(may_be_many, skipped)):
@@ -197,7 +124,7 @@ def _classify_runner(spec: Spec, words: list[str], call: Call) -> None:
     call.elsewhere |= program.kept or (program.effect == UNKNOWN and not program.local)
 
 
-def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
+def _classify_leaf(spec: Spec, words: list[str], call: ProgramCall) -> None:
     program = spec.program
     arguments = parse_arguments(spec, words, in_order=program.in_order)
     lists = bool(spec.read) and _is_set(spec.read, arguments)
@@ -224,7 +151,7 @@ def _classify_leaf(spec: Spec, words: list[str], call: Call) -> None:
     elif role != "text":
         _apply_operands(role, arguments, call)
     if effect != READ:
-        call.found(effect, (program.why if effect == DESTRUCTIVE else "") or _SAYS[effect])
+        call.found(effect, (program.why if effect == DESTRUCTIVE else "") or _EFFECT_PHRASES[effect])
     if program.targets and call.harms:
         targets = program.targets(call, arguments)
         call.harms = [Harm.of(call.reason, targets)]
@@ -243,7 +170,7 @@ def _is_set(names: frozenset[str], arguments: Arguments) -> bool:
     )
 
 
-def _apply_options(spec: Spec, arguments: Arguments, call: Call, *, harmless: bool = False) -> None:
+def _apply_options(spec: Spec, arguments: Arguments, call: ProgramCall, *, harmless: bool = False) -> None:
     for name, value in arguments.values:
         role = spec.roles.get(name)
         if role == "outputs":
@@ -264,10 +191,10 @@ def _apply_options(spec: Spec, arguments: Arguments, call: Call, *, harmless: bo
             if effect == DESTRUCTIVE and (harmless or name not in arguments.options):
                 effect = UNKNOWN
             why = spec.program.why if effect == DESTRUCTIVE else ""
-            call.found(effect, f"{name} {why or _SAYS[effect]}")
+            call.found(effect, f"{name} {why or _EFFECT_PHRASES[effect]}")
 
 
-def _apply_operands(role: str, arguments: Arguments, call: Call) -> None:
+def _apply_operands(role: str, arguments: Arguments, call: ProgramCall) -> None:
     operands = arguments.operands
     if role == "pattern":
         operands = operands if arguments.has("-e -f --regexp --file --files --from-file") else operands[1:]
@@ -296,7 +223,7 @@ def _copies(operands: list[str], budget: Budget) -> list[str]:
     return [f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in operands[:-1]]
 
 
-def _output(prints: str, arguments: Arguments, call: Call) -> Stream:
+def _output(prints: str, arguments: Arguments, call: ProgramCall) -> Stream:
     if prints == "download":
         return DOWNLOAD
     if prints == "names" and (arguments.values or arguments.has("-l -g -n")):

@@ -3,19 +3,19 @@
 import fnmatch
 import re
 
-from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.words import Glob, Open
+from wardn.guards.shell.call import Nested, ProgramCall
+from wardn.guards.shell.words import Glob, RuntimeWord
 
 _WORTH_HIDING = ("rm", "shred", "unlink", "truncate", "dd", "git", "find", "mkfs")
 
 
-def guess_program(words: list[str], call: Call) -> None:
+def guess_program(words: list[str], call: ProgramCall) -> None:
     program, arguments = words[0], words[1:]
     names: list[str] = []
     script = call.line.aliases.get(program)
     if isinstance(program, Glob):
         names = fnmatch.filter(_WORTH_HIDING, program.rpartition("/")[2][:32])[:2]
-    elif isinstance(program, Open):
+    elif isinstance(program, RuntimeWord):
         # `$RM`, `${RM:-rm}` and `$(which rm)` all end in the name.
         names = re.findall(r"[a-z][\w.]*+", program[-64:].lower())[-1:]
         script = program.source.text if program.source else None

@@ -2,7 +2,7 @@
 
 import re
 
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.words import name_set
 
 _HARMLESS = name_set(
@@ -39,7 +39,7 @@ def is_risky(name: str, value: str, *, exported: bool) -> bool:
     return bool(re.match(_INHERITED, name) or (exported and re.match(_EXPORTED, name)))
 
 
-def prints_environment(call: Call, words: list[str]) -> bool:
+def prints_environment(call: ProgramCall, words: list[str]) -> bool:
     if call.name in _PRINTS_VARIABLES:
         return all(word in ("-p", "-x", "-px", "-xp") for word in words) and not (words and call.name == "set")
     if call.name in ("env", "printenv"):

@@ -2,7 +2,7 @@
 
 import re
 
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.words import name_set
 
 _NAMES_ONLY = name_set("ls stat test [ [[ du wc tree find fd fdfind realpath readlink rm unlink ssh-add") | {
@@ -22,7 +22,7 @@ _COUNTS = r"-[isrRnwxEFHh]*+[clq][clqisrRnwxEFHh]*+|--(?:count|quiet|files-with-
 _TEMPLATE = r"(?i)example|sample|template|\.dist|\.tpl|\.defaults"
 
 
-def sort_paths(call: Call, words: list[str]) -> None:
+def sort_paths(call: ProgramCall, words: list[str]) -> None:
     """Fill in `opens` and `loads`, once the program's own paths are known."""
     if not call.paths:
         call.opens = []
@@ -59,7 +59,7 @@ def _uses_without_showing(program: str, words: list[str]) -> bool:
     return program in _LOADS_ITS_OPERANDS
 
 
-def _values(call: Call, words: list[str], options: frozenset[str]) -> list[str]:
+def _values(call: ProgramCall, words: list[str], options: frozenset[str]) -> list[str]:
     """The paths that these options are given, and that stand nowhere else in the command."""
     if options.isdisjoint([word.partition("=")[0] for word in words]):
         return []

@@ -89,7 +89,9 @@ _TAKES_REMOTES = r"(?:scp|rsync) (?:.* )?[^\s/:-][^\s/:]*+:|aws s3 "
 
 
 def sends(command: SimpleCommand) -> Literal["nothing", "data", "release"]:
-    return "release" if release_in(command) else "data" if _sends_data(command) else "nothing"
+    if release_in(command):
+        return "release"
+    return "data" if _sends_data(command) else "nothing"
 
 
 def release_in(command: SimpleCommand) -> str:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from wardn.guards.shell.words import Open, name_set, open_word
+from wardn.guards.shell.words import RuntimeWord, name_set, runtime_word
 
 _TEMP_FOLDERS = ("/tmp/", "/var/tmp/", "/private/tmp/", "/private/var/tmp/", "/dev/shm/", "/var/folders/")
 _CACHE_FOLDERS = ("~/.cache/", "~/Library/Caches/", "~/.npm/_cacache", "/var/cache/", "/var/lib/apt/lists/")
@@ -41,15 +41,15 @@ _VITAL = r"/etc/(?:passwd|shadow|group|sudoers|fstab|hosts)$|/boot/|(?:.*/)?\.ss
 
 def within(folder: str, path: str) -> str:
     """`path` as seen from where the command line starts, given the folder that it has moved to."""
-    if not folder or path.startswith(("/", "~")) or (isinstance(path, Open) and path.startswith(("$", "`"))):
+    if not folder or path.startswith(("/", "~")) or (isinstance(path, RuntimeWord) and path.startswith(("$", "`"))):
         return path
     full = f"{folder.removesuffix('/')}/{path}"
-    return open_word(full) if isinstance(folder, Open) or isinstance(path, Open) else full
+    return runtime_word(full) if isinstance(folder, RuntimeWord) or isinstance(path, RuntimeWord) else full
 
 
 def is_sink(path: str) -> bool:
     """Whether writing there stores nothing."""
-    return path in _SINKS and not isinstance(path, Open)
+    return path in _SINKS and not isinstance(path, RuntimeWord)
 
 
 def is_disk(path: str) -> bool:
@@ -87,7 +87,9 @@ def is_scratch(path: str) -> bool:
         return True
     if names[0] in _TOP_OUTPUT_FOLDERS or re.search(r"(?<![^/])(?:bin|obj)/(?:Debug|Release)(?![^/])", path):
         return True
-    depth = 0 if names[0] not in ("", "~") else 4 if path.startswith(("/home/", "/Users/")) else 2
+    depth = 0  # above this, a name such as `build` is not inside a project
+    if names[0] in ("", "~"):
+        depth = 4 if path.startswith(("/home/", "/Users/")) else 2
     for index, name in enumerate(names):
         if name in _OUTPUT_FOLDERS:
             return index >= depth and not {"src", "**"} & set(names[max(index - 1, 0) : index])
@@ -96,7 +98,7 @@ def is_scratch(path: str) -> bool:
 
 def is_plain(path: str) -> bool:
     """Whether a path or pattern surely means on this disk what it says. `host:dir` and `~user` do not."""
-    return not (isinstance(path, Open) or re.search(r"[:\\]|\[\^|^~[^/]|^\$", path) or is_system_root(path))
+    return not (isinstance(path, RuntimeWord) or re.search(r"[:\\]|\[\^|^~[^/]|^\$", path) or is_system_root(path))
 
 
 def may_overlap(path: str, other: str) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import msgspec
 
 from wardn.guards.questions import Target
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE, gravest
-from wardn.guards.shell.words import Open, may_be_option, tail
+from wardn.guards.shell.words import RuntimeWord, may_be_option, tail
 
 
 class Program(msgspec.Struct, frozen=True, eq=False):
@@ -67,15 +67,15 @@ class Program(msgspec.Struct, frozen=True, eq=False):
     """Whether its options are also valid after a subcommand."""
     respell: Callable[[list[str]], list[str]] | None = None
     """Rewrites an unusual command line as getopt would read it."""
-    check: "Callable[[Call, Arguments], None] | None" = None
+    check: "Callable[[ProgramCall, Arguments], None] | None" = None
     """Looks further at the parsed arguments."""
-    targets: "Callable[[Call, Arguments], list[Target] | None] | None" = None
+    targets: "Callable[[ProgramCall, Arguments], list[Target] | None] | None" = None
     """All that it destroys, where it is destructive and that is on this disk."""
     local: bool = False
     """Whether the command that it runs, though its own effect is unknown, runs here and in the same folder."""
-    follow: Callable[[Call, list[str]], None] | None = None
+    follow: Callable[[ProgramCall, list[str]], None] | None = None
     """Sees the words first, to find the scripts that they run or to note what they print."""
-    parse: Callable[[Call, list[str]], None] | None = None
+    parse: Callable[[ProgramCall, list[str]], None] | None = None
     """Classifies the words in place of everything above."""
 
 
@@ -174,7 +174,7 @@ def parse_arguments(spec: Spec, words: list[str], *, in_order: bool = False) -> 
                 _suspect(spec, value, arguments)
             if value is not None:
                 arguments.values.append((name, value))
-                arguments.unsure |= isinstance(value, Open) and value.many
+                arguments.unsure |= isinstance(value, RuntimeWord) and value.many
     return arguments
 
 
@@ -196,8 +196,8 @@ def _option(spec: Spec, word: str, arguments: Arguments) -> tuple[str, str | Non
                 value = tail(word, end) if end < len(word) else None
                 break
     if type(word) is not str:
-        arguments.unsure |= not isinstance(word, Open) and value is None
-        arguments.unsure |= isinstance(word, Open) and (word.splits or len(word.lead) < end)
+        arguments.unsure |= not isinstance(word, RuntimeWord) and value is None
+        arguments.unsure |= isinstance(word, RuntimeWord) and (word.splits or len(word.lead) < end)
     return name, value
 
 

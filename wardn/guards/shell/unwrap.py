@@ -8,18 +8,19 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call, Line, Nested, shorten
-from wardn.guards.shell.classify import classify, classify_unfamiliar
+from wardn.guards.shell.call import Line, Nested, ProgramCall, shorten
+from wardn.guards.shell.classify import classify
 from wardn.guards.shell.disguises import guess_program
 from wardn.guards.shell.environment import prints_environment
 from wardn.guards.shell.limits import MAX_FOLDER, Budget, OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, RANK, READ, UNKNOWN, UNSURE, Harm, SimpleCommand
 from wardn.guards.shell.opened_files import sort_paths
 from wardn.guards.shell.programs.wrappers import run_file
+from wardn.guards.shell.scope import Context, Scope, likeliest
 from wardn.guards.shell.tables import find_program
-from wardn.guards.shell.words import UNKNOWN_FOLDER, UNSEEN, Open, Stream, divided, is_downloaded, open_word
+from wardn.guards.shell.unfamiliar import classify_unfamiliar
+from wardn.guards.shell.words import UNSEEN, RuntimeWord, Stream, divided, is_downloaded, runtime_word
 
-FEW_FOLDERS = 4
 FIRST_WORDS = 8
 """In an unfamiliar program's arguments, this many may start any command. Later ones must name a known program."""
 _BIN_FOLDERS = frozenset(
@@ -29,41 +30,6 @@ _KEEPS_WHAT_GIT_HOLDS = ("git fetch", "git pull", "git push", "git checkout", "g
 _RESETS_TO_HEAD = r" reset(?: -q| --quiet)? --hard(?: -q| --quiet| HEAD)*\Z"  # it leaves nothing new to lose
 FEW_EXPANSIONS = 16
 _PRINTS_NOTHING = ("", ":", "true", "false", "cat /dev/null", "echo", "echo ", "echo -n", "echo -n ", "printf ")
-
-
-class Scope(msgspec.Struct):
-    """The state of one shell."""
-
-    folders: tuple[str, ...] = ("",)
-    """Where it may be, if the last command succeeded."""
-    otherwise: tuple[str, ...] = ()
-    """Where else it may be, if not."""
-    variables: dict[str, str] = {}
-    """Replaced, never changed, so that copies can share it."""
-    exits_on_error: bool = False
-
-    def copy(self) -> "Scope":
-        return Scope(self.folders, self.otherwise, self.variables, self.exits_on_error)
-
-    def settle(self) -> None:
-        """Go on whether or not the last command succeeded."""
-        if self.otherwise:
-            self.folders, self.otherwise = _few(self.folders + self.otherwise), ()
-
-    def merge(self, other: "Scope") -> None:
-        self.folders = _few(self.folders + other.folders + other.otherwise)
-
-
-class Context(msgspec.Struct, frozen=True):
-    """What a command takes over from the wrappers, pipes and redirections around it."""
-
-    stdin: Stream = UNSEEN
-    prefix: tuple[str, ...] = ()
-    outer: tuple[Call, ...] = ()
-    guessed: bool = False
-
-    def including(self, call: Call) -> "Context":
-        return Context(self.stdin, self.prefix, (*self.outer, call), self.guessed)
 
 
 class Collector(ABC):
@@ -108,10 +74,10 @@ class Collector(ABC):
         texts = [output.text for output in outputs if output.text is not None]
         downloaded = any(output.downloaded for output in outputs)
         environment = any(output.environment for output in outputs)
-        if len(texts) == 1 and isinstance(texts[0], Open):
+        if len(texts) == 1 and isinstance(texts[0], RuntimeWord):
             return Stream(texts[0], downloaded=downloaded, environment=environment)
         self.budget.spend(0, sum(map(len, texts)))
-        return Stream(open_word("\n".join(texts)) if texts else None, downloaded=downloaded, environment=environment)
+        return Stream(runtime_word("\n".join(texts)) if texts else None, downloaded=downloaded, environment=environment)
 
     def forget(self, first: int) -> None:
         del self.commands[first:], self.reasons[first:]
@@ -144,7 +110,7 @@ class Collector(ABC):
         truncated: Sequence[str] = (),
     ) -> Stream:
         """Classify one command. `risky` holds the assignments in front of it that may change what it does."""
-        call = Call("", self.line, context.stdin, scope.folders, written=source)
+        call = ProgramCall("", self.line, context.stdin, scope.folders, written=source)
         written = " ".join(words)
         self.budget.spend(2 + len(words) // 4, len(written) + len(context.stdin.text or ""))
         if risky:
@@ -163,27 +129,34 @@ class Collector(ABC):
             inputs = set(call.paths)
             call.removes([path for path in truncated if inputs.issuperset(call.locate(path))], "empties its own input")
         call.aliases += (written, source)
-        call.opaque |= any(isinstance(word, Open) for word in words)
+        call.opaque |= any(isinstance(word, RuntimeWord) for word in words)
         self._change_scope(call, scope)
         if call.wraps and call.nested:
             call.output = self._unwrap(call, shown, scope, context)
         else:
             self._conclude(call, shown if words or risky else source.split(" "), scope, context)
+        self._note_output(call, words, shows_environment, context)
+        if call.name.startswith("git ") and call.effect != READ:
+            self._note_git_change(call, written)
+        if truncated:
+            call.stores(truncated, call.output)
+        return call.output
+
+    def _note_output(self, call: ProgramCall, words: list[str], shows_environment: bool, context: Context) -> None:
+        """Downloaded text and the environment stay what they are, through whatever command they pass."""
         if call.stdin.downloaded or (call.opaque and any(map(is_downloaded, words))):
             call.output = msgspec.structs.replace(call.output, downloaded=True)
         if call.gets_environment or shows_environment:
             call.output = msgspec.structs.replace(call.output, environment=True)
         if call.output.environment:
             self.line.environment_in.update(call.changes, *(outer.changes for outer in context.outer))
-        if call.name.startswith("git ") and call.effect != READ:
-            only_discards = call.name == "git reset" and re.search(_RESETS_TO_HEAD, written)
-            self.line.git_changed |= not (only_discards or call.name in _KEEPS_WHAT_GIT_HOLDS)
-            self.line.git_switched |= call.name in ("git checkout", "git switch")
-        if truncated:
-            call.stores(truncated, call.output)
-        return call.output
 
-    def _gets_environment(self, call: Call, words: list[str]) -> bool:
+    def _note_git_change(self, call: ProgramCall, written: str) -> None:
+        only_discards = call.name == "git reset" and re.search(_RESETS_TO_HEAD, written)
+        self.line.git_changed |= not (only_discards or call.name in _KEEPS_WHAT_GIT_HOLDS)
+        self.line.git_switched |= call.name in ("git checkout", "git switch")
+
+    def _gets_environment(self, call: ProgramCall, words: list[str]) -> bool:
         if call.stdin.environment or not self.line.environment_in:
             return call.stdin.environment
         if not self.line.environment_in.isdisjoint((*call.paths, *call.stdin.files)):
@@ -192,9 +165,9 @@ class Collector(ABC):
 
     def holds_environment(self, word: str | None) -> bool:
         held = self.line.environment_in
-        return isinstance(word, Open) and (len(held) > FEW_EXPANSIONS or any(text in word for text in held))
+        return isinstance(word, RuntimeWord) and (len(held) > FEW_EXPANSIONS or any(text in word for text in held))
 
-    def _conclude(self, call: Call, shown: list[str], scope: Scope, context: Context) -> None:
+    def _conclude(self, call: ProgramCall, shown: list[str], scope: Scope, context: Context) -> None:
         """Record the call, and then the commands that it runs beside its own work."""
         self._fold(call, scope, context)
         self._record(call, shown, context)
@@ -206,7 +179,7 @@ class Collector(ABC):
                     self.commands[first:] = map(SimpleCommand.without_targets, self.commands[first:])
                 call.output = self.mixed([output]) if output.text else call.output
 
-    def _classify(self, words: list[str], written: str, call: Call, context: Context) -> list[str]:
+    def _classify(self, words: list[str], written: str, call: ProgramCall, context: Context) -> list[str]:
         """Fill in the call, and return the words of the command's text."""
         path, arguments = words[0], words[1:]
         folder, slash, name = path.rpartition("/")
@@ -231,19 +204,19 @@ class Collector(ABC):
             call.wraps = False
         return [name, *arguments] if standard else words
 
-    def _change_scope(self, call: Call, scope: Scope) -> None:
+    def _change_scope(self, call: ProgramCall, scope: Scope) -> None:
         for name, value in call.assigned:
             self.assign(name, value, scope)
         if call.exits_on_error is not None:
             scope.exits_on_error = call.exits_on_error
         if call.moves_to is not None:
-            scope.otherwise = _few(scope.otherwise + scope.folders)
+            scope.otherwise = likeliest(scope.otherwise + scope.folders)
             reached = _normal(call.locate(call.moves_to))
-            scope.folders = _few(reached)
+            scope.folders = likeliest(reached)
             direct = _normal([str(call.moves_to)])  # every earlier `cd` may have failed
             self.line.visited |= dict.fromkeys(path for path in (*reached[:1], *direct) if type(path) is str)
 
-    def _unwrap(self, call: Call, shown: list[str], scope: Scope, context: Context) -> Stream:
+    def _unwrap(self, call: ProgramCall, shown: list[str], scope: Scope, context: Context) -> Stream:
         """The commands that a wrapper runs take its place."""
         first, output = len(self.commands), UNSEEN
         names, call.aliases = (" ".join(shown), *call.aliases), []
@@ -261,10 +234,10 @@ class Collector(ABC):
         repeats = call.name in ("xargs", "parallel", "watch") or len(call.nested) > 1
         return self.mixed([output]) if repeats else output
 
-    def _run(self, nested: Nested, call: Call, scope: Scope, context: Context) -> Stream:
+    def _run(self, nested: Nested, call: ProgramCall, scope: Scope, context: Context) -> Stream:
         if nested.folder or not (nested.same_shell or call.name in ("command", "builtin", "time")):
             scope = Scope(
-                _few(_normal(places.within(folder, nested.folder) for folder in call.folders))
+                likeliest(_normal(places.within(folder, nested.folder) for folder in call.folders))
                 if nested.folder
                 else call.folders,
                 variables=scope.variables if nested.same_shell else {},
@@ -279,7 +252,7 @@ class Collector(ABC):
                 return output
             return self.execute(nested.command, [], scope, context)
 
-    def _fold(self, call: Call, scope: Scope, context: Context) -> None:
+    def _fold(self, call: ProgramCall, scope: Scope, context: Context) -> None:
         """Make the `folded` commands part of the call, in place of commands of their own."""
         for folded in call.nested:
             # No guessing inside a guess, which would take exponential time.
@@ -309,7 +282,7 @@ class Collector(ABC):
                             call.harms[-1:] = command.harms
                 self.forget(first)
 
-    def _record(self, call: Call, shown: list[str], context: Context) -> None:
+    def _record(self, call: ProgramCall, shown: list[str], context: Context) -> None:
         gravest, paths, changes, opaque = call, call.paths, call.changes, call.opaque
         for outer in context.outer:
             gravest = outer if RANK[outer.effect] > RANK[gravest.effect] else gravest
@@ -341,7 +314,7 @@ class Collector(ABC):
                 gravest.effect,
                 tuple(dict.fromkeys(map(str, paths))),
                 tuple(dict.fromkeys(map(str, changes))) if gravest.effect != READ else (),
-                opaque or any(isinstance(folder, Open) for folder in call.folders),
+                opaque or any(isinstance(folder, RuntimeWord) for folder in call.folders),
                 addresses=tuple(map(str, addresses)),
                 statements=tuple(call.statements),
                 inner=tuple(call.inner),
@@ -378,10 +351,3 @@ def _normal(folders: Iterable[str]) -> tuple[str, ...]:
     if any(len(folder) > MAX_FOLDER for folder in found):
         raise OverLimit(f"it moves to a folder of more than {MAX_FOLDER:,} characters")
     return found
-
-
-def _few(folders: tuple[str, ...]) -> tuple[str, ...]:
-    """The likeliest folders. The rest become one that is not known, for which `Line.visited` stands in."""
-    distinct = tuple(dict.fromkeys(folders))
-    kept = tuple(folder for folder in distinct if folder != UNKNOWN_FOLDER)[:FEW_FOLDERS]
-    return kept if len(kept) == len(distinct) else (*kept, UNKNOWN_FOLDER)

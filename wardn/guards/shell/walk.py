@@ -5,24 +5,25 @@ import re
 import msgspec
 
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, UNSURE, SimpleCommand
+from wardn.guards.shell.scope import Context, Scope
 from wardn.guards.shell.syntax import grammar
 from wardn.guards.shell.syntax.expansion import expand, expand_whole
 from wardn.guards.shell.syntax.grammar import Shape
 from wardn.guards.shell.syntax.lexer import Lexer
 from wardn.guards.shell.syntax.tokens import ARITHMETIC, PROCESS, QUOTED, VARIABLE, Command, Part, RawWord, Script
-from wardn.guards.shell.unwrap import Collector, Context, Scope
+from wardn.guards.shell.unwrap import Collector
 from wardn.guards.shell.words import (
     UNKNOWN_FOLDER,
     UNSEEN,
-    Open,
+    RuntimeWord,
     Stream,
     is_downloaded,
     may_be_option,
-    open_word,
     readings,
+    runtime_word,
 )
 
 # What the usual variables are taken to hold, unless the command line sets them.
@@ -34,7 +35,9 @@ def _loads_output(words: list[str]) -> bool:
     """Whether the command is like `export $(cat .env | xargs)`, and has no other substitution."""
     if words[:1] not in (["export"], ["env"], ["eval"], ["source"], ["."]):
         return False
-    return [at for at, word in enumerate(words) if isinstance(word, Open)] == [1] and words[1].startswith(("$(", "<("))
+    return [at for at, word in enumerate(words) if isinstance(word, RuntimeWord)] == [1] and words[1].startswith(
+        ("$(", "<(")
+    )
 
 
 def _as_loading(command: SimpleCommand) -> SimpleCommand:
@@ -151,12 +154,12 @@ class Walker(Collector):
             return
         paths = tuple(dict.fromkeys(str(path) for item in items for path in readings(item)))
         plain = not any(
-            may_be_option(item) or re.search(r"^-|\s", item) for item in items if not isinstance(item, Open)
+            may_be_option(item) or re.search(r"^-|\s", item) for item in items if not isinstance(item, RuntimeWord)
         )
-        known = plain and all(item.like for item in items if isinstance(item, Open))
+        known = plain and all(item.like for item in items if isinstance(item, RuntimeWord))
         if len(paths) > 16 and all(map(str.isdigit, paths)):
             paths = ("0",)
-        self.assign(name, open_word("$" + name, like=paths if known else ()), scope)
+        self.assign(name, runtime_word("$" + name, like=paths if known else ()), scope)
         if is_risky(name, "?", exported=False):
             self.execute([], [f"{name}=..."], scope, context)
 
@@ -187,7 +190,7 @@ class Walker(Collector):
 
     def _redirect(self, command: Command, scope: Scope, context: Context) -> tuple[Context, list[str]]:
         """The context with the command's redirections, and the files that its output replaces."""
-        call, stdin, replaced = Call("the redirection", self.line, folders=scope.folders), context.stdin, []
+        call, stdin, replaced = ProgramCall("the redirection", self.line, folders=scope.folders), context.stdin, []
         for redirect in command.redirects:
             operator, is_input = redirect.operator, redirect.descriptor in ("", "0")
             if operator.startswith("<<"):
@@ -195,7 +198,7 @@ class Walker(Collector):
                 stdin = Stream(text, downloaded=is_downloaded(text)) if is_input else stdin
                 continue
             for target in self._words([redirect.target], scope, context):
-                call.opaque |= isinstance(target, Open)
+                call.opaque |= isinstance(target, RuntimeWord)
                 if operator in ("<&", ">&") and re.fullmatch(r"[0-9]*+-?", target):
                     stdin = UNSEEN if operator == "<&" else stdin
                     if operator == ">&" and target not in ("1", "2", "-"):
@@ -207,7 +210,7 @@ class Walker(Collector):
                 elif operator == "<":
                     call.reads([target])
                     stdin = call.content(target) if is_input else stdin
-                elif not (isinstance(target, Open) and target.startswith(">(") and target.like):
+                elif not (isinstance(target, RuntimeWord) and target.startswith(">(") and target.like):
                     replacing = operator in (">", ">|", "&>")
                     call.writes([target], replacing=replacing)
                     call.overwrites([target] if replacing else [])
@@ -242,25 +245,25 @@ class Walker(Collector):
             if output.environment:
                 self.line.environment_in.add(part.text)
             if part.kind == PROCESS:
-                return open_word(part.text, like=("/dev/fd/63",), source=output)
+                return runtime_word(part.text, like=("/dev/fd/63",), source=output)
             if type(output.text) is str and (part.quoted or self.trusts("IFS")):
                 return output.text.rstrip("\n")
-            return open_word(part.text, like=output.names, source=output)
+            return runtime_word(part.text, like=output.names, source=output)
         values = [
             each.text if each.kind <= QUOTED else self._evaluate(each, scope, context) for each in part.inner or ()
         ]
         if part.kind == ARITHMETIC:
             if not all(self._is_numeric(value, scope) for value in values):
                 self.pending_doubt = "arithmetic on a value from elsewhere can run hidden code"
-            return open_word(part.text, like=("0",))
+            return runtime_word(part.text, like=("0",))
         if element := re.fullmatch(r"\$\{(\w++)\[[@*]\]\}", part.text):
             array = scope.variables.get(element[1], "")
-            return open_word(part.text, splits=True, source=Stream(open_word(array[1:-1])) if array else None)
+            return runtime_word(part.text, splits=True, source=Stream(runtime_word(array[1:-1])) if array else None)
         is_pattern = part.text.startswith("(") and not part.quoted
-        return open_word(part.text, splits="@" in part.text and not is_pattern, like=("*",) if is_pattern else ())
+        return runtime_word(part.text, splits="@" in part.text and not is_pattern, like=("*",) if is_pattern else ())
 
     def _is_numeric(self, value: str, scope: Scope) -> bool:
-        if isinstance(value, Open):
+        if isinstance(value, RuntimeWord):
             return bool(value.like) and all(map(str.isdigit, value.like))
         names = re.findall(r"(?<![\w#])[A-Za-z_]\w*+", value)
         held = [self._variable(Part(VARIABLE, "$" + name, name=name), scope) for name in names]
@@ -269,17 +272,17 @@ class Walker(Collector):
     def _variable(self, part: Part, scope: Scope) -> str:
         name = part.name
         if name in _NUMBERS:
-            return open_word(part.text, like=("0",))
+            return runtime_word(part.text, like=("0",))
         if self.trusts(name) and (part.quoted or self.trusts("IFS")):
             value = scope.variables.get(name)
             if self.holds_environment(value):
                 self.line.environment_in.add(part.text)
-            if isinstance(value, Open):
-                return open_word(part.text, lead=value.lead, like=value.like, source=value.source)
+            if isinstance(value, RuntimeWord):
+                return runtime_word(part.text, lead=value.lead, like=value.like, source=value.source)
             if value is not None:
                 return value
             if name in ("HOME", "IFS"):
                 return "~" if name == "HOME" else " \t\n"
             if name in _USUAL:
-                return open_word(part.text, like=(_USUAL[name],))
-        return open_word(part.text, splits=name == "@")
+                return runtime_word(part.text, like=(_USUAL[name],))
+        return runtime_word(part.text, splits=name == "@")

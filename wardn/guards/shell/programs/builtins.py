@@ -2,40 +2,49 @@
 
 import re
 
-from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.call import ProgramCall, shorten
 from wardn.guards.shell.environment import is_risky
 from wardn.guards.shell.model import UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.syntax.quoting import decode_escapes
-from wardn.guards.shell.words import UNKNOWN_FOLDER, Open, Stream, joined, may_be_many, may_be_option, open_word, tail
+from wardn.guards.shell.words import (
+    UNKNOWN_FOLDER,
+    RuntimeWord,
+    Stream,
+    joined,
+    may_be_many,
+    may_be_option,
+    runtime_word,
+    tail,
+)
 
 _SAFE_SETTINGS = r"[-+][euxvEo]++|pipefail|errexit|nounset|xtrace|verbose|errtrace"
 _NUMERIC_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 
 
-def echo(call: Call, words: list[str]) -> None:
+def echo(call: ProgramCall, words: list[str]) -> None:
     start = next((position for position, word in enumerate(words) if not re.fullmatch("-[neE]++", word)), len(words))
     text = joined(words[start:])
     if start or "\\" in text:  # shells differ on options and escapes
-        text = open_word(decode_escapes(text), source=text.source if isinstance(text, Open) else None)
+        text = runtime_word(decode_escapes(text), source=text.source if isinstance(text, RuntimeWord) else None)
     call.output = Stream(text)
 
 
-def printf(call: Call, words: list[str]) -> None:
+def printf(call: ProgramCall, words: list[str]) -> None:
     if words[:1] == ["--"]:
         words = words[1:]
     elif words and (words[0].startswith("-v") or may_be_option(words[0])):
         call.found(UNKNOWN, "may set a variable")
     if not words:
         return
-    if re.search(r"%[-+ #\d.*]{0,20}n", words[0]) or (isinstance(words[0], Open) and len(words) > 1):
+    if re.search(r"%[-+ #\d.*]{0,20}n", words[0]) or (isinstance(words[0], RuntimeWord) and len(words) > 1):
         call.found(UNKNOWN, "may set a variable")
     values = iter(words[1:])
     text = re.sub(r"%[sb]", lambda _: next(values, ""), decode_escapes(words[0]))
-    call.output = Stream(open_word("\n".join([text, *values])))
+    call.output = Stream(runtime_word("\n".join([text, *values])))
 
 
-def change_folder(call: Call, arguments: Arguments) -> None:
+def change_folder(call: ProgramCall, arguments: Arguments) -> None:
     operands = arguments.operands
     if call.name == "cd" and not operands:
         call.moves_to = "~"
@@ -44,17 +53,17 @@ def change_folder(call: Call, arguments: Arguments) -> None:
     ):
         call.moves_to = operands[0]
     else:
-        call.moves_to = open_word("$OLDPWD")
+        call.moves_to = runtime_word("$OLDPWD")
 
 
-def test(call: Call, words: list[str]) -> None:
+def test(call: ProgramCall, words: list[str]) -> None:
     """`test -v 'a[$(...)]'` and `[[ $x -eq 1 ]]` evaluate their operands as arithmetic, which can run commands."""
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
         hides = word in ("-v", "-R") and (type(after) is not str or not after.isidentifier())
         if call.name == "[[":
             hides |= word in _NUMERIC_TESTS and not (_is_number(before) and _is_number(after))
-        elif isinstance(word, Open):
-            hides |= word.splits or (may_be_option(word) and (isinstance(after, Open) or "[" in after))
+        elif isinstance(word, RuntimeWord):
+            hides |= word.splits or (may_be_option(word) and (isinstance(after, RuntimeWord) or "[" in after))
         if hides:
             call.found(UNKNOWN, "evaluates a value that can run hidden code")
         if re.fullmatch("-[bcdefghkprsuwxGLNOS]", word):
@@ -62,15 +71,17 @@ def test(call: Call, words: list[str]) -> None:
 
 
 def _is_number(word: str) -> bool:
-    return all(value.lstrip("-").isdigit() for value in ((word.like or ("?",)) if isinstance(word, Open) else (word,)))
+    return all(
+        value.lstrip("-").isdigit() for value in ((word.like or ("?",)) if isinstance(word, RuntimeWord) else (word,))
+    )
 
 
-def arithmetic(call: Call, words: list[str]) -> None:
+def arithmetic(call: ProgramCall, words: list[str]) -> None:
     if words and re.search(r"(?<![=!<>])=(?!=)|\+\+|--|<<=|>>=", words[0]):
         call.found(UNKNOWN, "sets a variable")
 
 
-def declare(call: Call, words: list[str]) -> None:
+def declare(call: ProgramCall, words: list[str]) -> None:
     options = "".join(word for word in words if word[:1] in ("-", "+"))
     if re.search("[^-+xrgpfFaA]", options):
         call.found(UNKNOWN, "gives a variable an attribute that can run hidden code")
@@ -85,25 +96,25 @@ def declare(call: Call, words: list[str]) -> None:
         call.found(WRITE, "changes the shell's variables")
 
 
-def read(call: Call, arguments: Arguments) -> None:
+def read(call: ProgramCall, arguments: Arguments) -> None:
     names = arguments.operands + arguments.all_of("-a") or ["REPLY"]
     for name in names:
         like = call.stdin.names if len(names) == 1 and arguments.options <= {"-r", "-d"} else ()
-        _sets(call, name, open_word("$" + name, like=like), exported=False)
+        _sets(call, name, runtime_word("$" + name, like=like), exported=False)
 
 
-def unset(call: Call, arguments: Arguments) -> None:
+def unset(call: ProgramCall, arguments: Arguments) -> None:
     for name in arguments.operands:
         _sets(call, name, None, exported=False)
 
 
-def _sets(call: Call, name: str, value: str | None, *, exported: bool) -> None:
+def _sets(call: ProgramCall, name: str, value: str | None, *, exported: bool) -> None:
     call.assigned.append((name, value))
     if is_risky(name, "?" if value is None else value, exported=exported):
         call.found(UNKNOWN, f"sets {shorten(name)}, which can change what programs do")
 
 
-def settings(call: Call, words: list[str]) -> None:
+def settings(call: ProgramCall, words: list[str]) -> None:
     if any(type(word) is not str or not re.fullmatch(_SAFE_SETTINGS, word) for word in words):
         call.found(UNKNOWN, "changes how the shell works")
     rest = iter(words)
@@ -119,13 +130,13 @@ def settings(call: Call, words: list[str]) -> None:
         call.exits_on_error = False
 
 
-def alias(call: Call, words: list[str]) -> None:
+def alias(call: ProgramCall, words: list[str]) -> None:
     if any("=" in word or type(word) is not str for word in words):
         call.found(UNKNOWN, "defines a name that can stand in for any program")
         call.line.aliases |= {word.partition("=")[0]: word.partition("=")[2] for word in words}
 
 
-def trap(call: Call, words: list[str]) -> None:
+def trap(call: ProgramCall, words: list[str]) -> None:
     words = words[words[:1] == ["--"] :]
     if words and words[0] not in ("-l", "-p"):
         call.found(WRITE, "changes what the shell does on a signal")
@@ -135,15 +146,15 @@ def trap(call: Call, words: list[str]) -> None:
         call.found(UNKNOWN, "has an argument that is decided at run time")
 
 
-def replace_shell(call: Call, arguments: Arguments) -> None:
+def replace_shell(call: ProgramCall, arguments: Arguments) -> None:
     """`exec`, which without a command only applies its redirections."""
     call.runs(arguments.operands)
 
 
-def prints_folder(call: Call, arguments: Arguments) -> None:
+def prints_folder(call: ProgramCall, arguments: Arguments) -> None:
     call.output = Stream(names=(".",))
 
 
-def prints_numbers(call: Call, arguments: Arguments) -> None:
+def prints_numbers(call: ProgramCall, arguments: Arguments) -> None:
     if not arguments.options and all(word.isdigit() for word in arguments.operands):
         call.output = Stream(names=("0",))

@@ -3,12 +3,12 @@
 import re
 
 from wardn.guards.questions import Target
-from wardn.guards.shell.call import Call, shorten
-from wardn.guards.shell.classify import guess_wrapped
+from wardn.guards.shell.call import ProgramCall, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs.databases import guess_sql
-from wardn.guards.shell.words import UNKNOWN_FOLDER, Open, name_set
+from wardn.guards.shell.unfamiliar import guess_wrapped
+from wardn.guards.shell.words import UNKNOWN_FOLDER, RuntimeWord, name_set
 
 _DESTROYS = (
     r"(?:[a-z-]{1,40}[:-])?(?:delete|destroy|terminate|purge|prune|wipe|drop|erase|rm|rb|del|remove|deregister|truncate)"
@@ -33,7 +33,7 @@ _BATCHES = "--request-items --transact-items"
 _AWS_MINTS = r"get-(?:session-token|federation-token|login-password|token|authorization-token|role-credentials)"
 
 
-def by_verb(call: Call, arguments: Arguments) -> None:
+def by_verb(call: ProgramCall, arguments: Arguments) -> None:
     operands = arguments.operands
     for position, word in enumerate(operands[:6]):
         if re.fullmatch(_DESTROYS, word) and not re.match(_DETACHES, word):
@@ -57,7 +57,7 @@ def by_verb(call: Call, arguments: Arguments) -> None:
         guess_wrapped(["-c", value], call)
 
 
-def aws(call: Call, arguments: Arguments) -> None:
+def aws(call: ProgramCall, arguments: Arguments) -> None:
     service, operation, *rest = [*arguments.operands, "", ""]
     if service == "s3" and operation in ("ls", "presign"):
         return
@@ -77,7 +77,7 @@ def aws(call: Call, arguments: Arguments) -> None:
     # The operations that download take the file to write as a bare operand.
     elif re.fullmatch(_AWS_DOWNLOADS, operation) or (operation.startswith("get-") and len(arguments.operands) > 2):
         call.writes(arguments.operands[-1:])
-    elif isinstance(service, Open) or isinstance(operation, Open):
+    elif isinstance(service, RuntimeWord) or isinstance(operation, RuntimeWord):
         call.found(UNKNOWN, "has an operation that is decided at run time")
 
 
@@ -94,7 +94,7 @@ def long_options_take_values(words: list[str]) -> list[str]:
     return spelled
 
 
-def api_request(call: Call, arguments: Arguments) -> None:
+def api_request(call: ProgramCall, arguments: Arguments) -> None:
     """`gh api` sends a GET unless it is given a method or fields."""
     methods = arguments.all_of("-X --method")
     if any(method.upper() == "DELETE" for method in methods):
@@ -105,24 +105,24 @@ def api_request(call: Call, arguments: Arguments) -> None:
         call.found(UNKNOWN, "sends a request that may change things")
 
 
-def after_separator(call: Call, arguments: Arguments) -> None:
+def after_separator(call: ProgramCall, arguments: Arguments) -> None:
     """`kubectl exec POD -- COMMAND`"""
     call.runs(arguments.operands[1 if arguments.separator is None else arguments.separator :], UNKNOWN_FOLDER)
     call.fold()
     call.elsewhere = True
 
 
-def in_container(call: Call, arguments: Arguments) -> None:
+def in_container(call: ProgramCall, arguments: Arguments) -> None:
     call.runs(arguments.operands, UNKNOWN_FOLDER)
     call.may_change([value.partition(":")[0] for value in arguments.all_of("-v --volume")])
 
 
-def named_images(call: Call, arguments: Arguments) -> list[Target] | None:
+def named_images(call: ProgramCall, arguments: Arguments) -> list[Target] | None:
     """An image that is removed by its name is build output, like `dist`: it can be built or pulled again."""
     return [] if arguments.operands and all(type(word) is str for word in arguments.operands) else None
 
 
-def ansible(call: Call, arguments: Arguments) -> None:
+def ansible(call: ProgramCall, arguments: Arguments) -> None:
     call.fold()
     if any("state=absent" in value for value in arguments.all_of("-a --args")):
         call.found(DESTRUCTIVE, "removes something from every host")

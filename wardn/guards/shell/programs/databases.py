@@ -3,11 +3,11 @@
 import re
 
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call
-from wardn.guards.shell.classify import guess_by_verbs
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.limits import OverLimit
 from wardn.guards.shell.model import DESTRUCTIVE, READ, UNKNOWN, Harm
 from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.unfamiliar import guess_by_verbs
 from wardn.guards.shell.words import joined, name_set
 from wardn.guards.sql import MAX_CHARACTERS, OVER_LIMIT, Dialect, Statement, classify_sql, destruction_in
 
@@ -30,12 +30,12 @@ _REDIS_READS = name_set(
 _REDIS_DESTROYS = name_set("flushall flushdb del unlink hdel xdel xtrim ltrim zremrangebyscore shutdown")
 
 
-def sql_client(call: Call, arguments: Arguments) -> None:
+def sql_client(call: ProgramCall, arguments: Arguments) -> None:
     names = "-c --command" if call.name in ("psql", "pgcli") else "-e --execute -q -Q --query"
     _classify_statements(call, arguments.all_of(names), arguments.all_of("-f --file"))
 
 
-def embedded_sql(call: Call, arguments: Arguments) -> None:
+def embedded_sql(call: ProgramCall, arguments: Arguments) -> None:
     """`sqlite3 FILE STATEMENT...`"""
     statements = arguments.all_of("-cmd -c -s") + arguments.operands[1:]
     before = call.effect, call.reason
@@ -53,25 +53,25 @@ def _reaches_others(statements: list[str]) -> bool:
     return not statements or any(re.search(r"(?i)attach|\.op", text) for text in statements)
 
 
-def _is_scratch_database(call: Call, file: list[str], statements: list[str]) -> bool:
+def _is_scratch_database(call: ProgramCall, file: list[str], statements: list[str]) -> bool:
     paths = [path for word in file if word != ":memory:" for path in call.locate(word)]
     return not (_reaches_others(statements) or call.line.scratch_holds_work) and all(map(places.is_scratch, paths))
 
 
-def any_sql(call: Call, arguments: Arguments) -> None:
+def any_sql(call: ProgramCall, arguments: Arguments) -> None:
     """A client whose options are not described: any argument may be a statement."""
     guess_by_verbs([word for word in arguments.operands if " " not in word], call)
     for text in (*arguments.operands, *(value for _, value in arguments.values), call.stdin.text or ""):
         guess_sql(call, text)
 
 
-def guess_sql(call: Call, text: str) -> None:
+def guess_sql(call: ProgramCall, text: str) -> None:
     """Text that may be SQL, of any dialect."""
     if harm := destruction_in(_readable(text)):
         call.found(DESTRUCTIVE, harm)
 
 
-def _classify_statements(call: Call, texts: list[str], files: list[str]) -> None:
+def _classify_statements(call: ProgramCall, texts: list[str], files: list[str]) -> None:
     if files or not texts:
         if files or call.stdin.text is None:
             _unseen(call, "runs statements that the command line does not show")
@@ -87,13 +87,13 @@ def _classify_statements(call: Call, texts: list[str], files: list[str]) -> None
         _classify_sql(call, code.removesuffix("\\G"))
 
 
-def _unseen(call: Call, what: str, effect: str = UNKNOWN) -> None:
+def _unseen(call: ProgramCall, what: str, effect: str = UNKNOWN) -> None:
     """It may use any table."""
     call.found(effect, what)
     call.statements.append(Statement("", "unknown", what, opaque=True))
 
 
-def _classify_sql(call: Call, text: str) -> None:
+def _classify_sql(call: ProgramCall, text: str) -> None:
     dialect = _DIALECTS.get(call.name.lower(), "postgres")
     if dialect == "sqlite" and re.search(r"(?im)^[^\S\n]*+(?:/|go)[^\S\n]*+(?:$|--|/\*)", text):
         _unseen(call, "has a line at which it ends a statement")
@@ -109,17 +109,17 @@ def _readable(text: str) -> str:
     return text
 
 
-def migrations(call: Call, arguments: Arguments) -> None:
+def migrations(call: ProgramCall, arguments: Arguments) -> None:
     if not _UNDOES_MIGRATIONS.isdisjoint(arguments.operands):
         call.found(DESTRUCTIVE, "undoes migrations, which drops what they made")
 
 
-def mongo(call: Call, arguments: Arguments) -> None:
+def mongo(call: ProgramCall, arguments: Arguments) -> None:
     if re.search(_MONGO_DESTROYS, joined([*arguments.all_of("--eval"), call.stdin.text or ""])):
         call.found(DESTRUCTIVE, "drops or deletes data")
 
 
-def redis(call: Call, arguments: Arguments) -> None:
+def redis(call: ProgramCall, arguments: Arguments) -> None:
     lines = (
         [arguments.operands] if arguments.operands else [line.split() for line in (call.stdin.text or "").splitlines()]
     )

@@ -5,16 +5,16 @@ import re
 
 from wardn.guards.patches import patch_targets
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.call import ProgramCall, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs import git_targets
-from wardn.guards.shell.words import DOWNLOAD, Open, Stream, may_be_many, may_be_option, tail
+from wardn.guards.shell.words import DOWNLOAD, RuntimeWord, Stream, may_be_many, may_be_option, tail
 
 _EMPTY_SOURCES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
 
-def move(call: Call, arguments: Arguments) -> None:
+def move(call: ProgramCall, arguments: Arguments) -> None:
     sources = arguments.operands if arguments.has("-t --target-directory") else arguments.operands[:-1]
     call.may_change(sources)
     if arguments.operands[-1:] == ["/dev/null"]:
@@ -23,7 +23,7 @@ def move(call: Call, arguments: Arguments) -> None:
     link(call, arguments)
 
 
-def link(call: Call, arguments: Arguments) -> None:
+def link(call: ProgramCall, arguments: Arguments) -> None:
     """After `mv src /tmp/x`, removing `/tmp/x` is no longer harmless."""
     if call.name == "ln" and arguments.has("-f --force"):
         copy(call, arguments)
@@ -37,14 +37,14 @@ def link(call: Call, arguments: Arguments) -> None:
     call.line.scratch_holds_work |= any(scratch) and not all(scratch) and scratch[-1]
 
 
-def copy(call: Call, arguments: Arguments) -> None:
+def copy(call: ProgramCall, arguments: Arguments) -> None:
     if len(arguments.operands) == 2 and arguments.operands[0] in _EMPTY_SOURCES:
         call.removes(arguments.operands[1:], "wipes")
     elif len(arguments.operands) == 2:
         call.stores(arguments.operands[1:], call.content(arguments.operands[0]))
 
 
-def permissions(call: Call, arguments: Arguments) -> None:
+def permissions(call: ProgramCall, arguments: Arguments) -> None:
     # In `chmod -x file` the mode looks like an option, so the first operand is skipped only if others follow.
     operands = arguments.operands
     paths = operands[1:] if len(operands) > 1 and arguments.options <= {"-R", "-v", "-f", "-h"} else operands
@@ -53,19 +53,19 @@ def permissions(call: Call, arguments: Arguments) -> None:
         _on_system_roots(call, paths, "resets the permissions of")
 
 
-def _on_system_roots(call: Call, words: list[str], verb: str) -> None:
+def _on_system_roots(call: ProgramCall, words: list[str], verb: str) -> None:
     for word in words:
         if any(map(places.is_system_root, call.locate(word))):
             call.found(DESTRUCTIVE, f"{verb} all of {shorten(word)}")
 
 
-def remove_folder(call: Call, arguments: Arguments) -> None:
+def remove_folder(call: ProgramCall, arguments: Arguments) -> None:
     """`rmdir` takes only empty folders, except in cmd with `/s`."""
     if any(word.lower() == "/s" for word in arguments.operands) or arguments.has("-R -r"):
         call.removes([word for word in arguments.operands if word.lower() not in ("/s", "/q")])
 
 
-def truncate(call: Call, arguments: Arguments) -> None:
+def truncate(call: ProgramCall, arguments: Arguments) -> None:
     sizes = arguments.all_of("-s --size")
     if sizes and all(size[:1] in ("+", ">", "%") for size in sizes):
         call.writes(arguments.operands)
@@ -76,9 +76,9 @@ def truncate(call: Call, arguments: Arguments) -> None:
         call.removes(arguments.operands, "cuts")
 
 
-def dd(call: Call, words: list[str]) -> None:
+def dd(call: ProgramCall, words: list[str]) -> None:
     settings = {word.partition("=")[0]: tail(word, word.find("=") + 1) for word in words}
-    if any(isinstance(word, Open) and (word.splits or "=" not in word.lead) for word in words):
+    if any(isinstance(word, RuntimeWord) and (word.splits or "=" not in word.lead) for word in words):
         call.found(UNKNOWN, "has an argument that is decided at run time")
     call.reads([settings.get("if", "")])
     for target in [tail(word, 3) for word in words if word.startswith("of=")]:
@@ -100,7 +100,7 @@ def old_tar_options(words: list[str]) -> list[str]:
     return [*spelled, *rest]
 
 
-def archive(call: Call, arguments: Arguments) -> None:
+def archive(call: ProgramCall, arguments: Arguments) -> None:
     archives = arguments.all_of("-f --file")
     if arguments.has("-c -r -u -A --create --append --update --concatenate --delete"):
         call.writes([word for word in archives if word != "-"], replacing=True)
@@ -110,7 +110,7 @@ def archive(call: Call, arguments: Arguments) -> None:
         call.found(UNKNOWN, "may reach another machine")
 
 
-def transfer(call: Call, arguments: Arguments) -> None:
+def transfer(call: ProgramCall, arguments: Arguments) -> None:
     """rsync deletes only inside its destination, so that a scratch destination loses nothing."""
     *sources, destination = arguments.operands or [""]
     if any(source.endswith("/") for source in sources):  # what the folder holds, in place of the folder
@@ -119,33 +119,33 @@ def transfer(call: Call, arguments: Arguments) -> None:
         call.removes(arguments.operands[-1:], "--delete removes files from")
 
 
-def temporary(call: Call, arguments: Arguments) -> None:
+def temporary(call: ProgramCall, arguments: Arguments) -> None:
     in_temp = not arguments.operands or arguments.has("-t") or arguments.operands[0].startswith("/tmp/")
     if in_temp and not arguments.values and not any(".." in word for word in arguments.operands):
         call.output = Stream(names=("/tmp/tmp.*",))
 
 
-def date(call: Call, arguments: Arguments) -> None:
-    formats = [word.lead if isinstance(word, Open) else word for word in arguments.operands]
+def date(call: ProgramCall, arguments: Arguments) -> None:
+    formats = [word.lead if isinstance(word, RuntimeWord) else word for word in arguments.operands]
     if not arguments.has("-j") and not all(word.startswith("+") for word in formats):
         call.found(WRITE, "sets the clock")
     elif formats and re.fullmatch(r"\+(?>%[sYmdHMSN])++", arguments.operands[0]):
         call.output = Stream(names=("0",))
 
 
-def sysctl(call: Call, arguments: Arguments) -> None:
+def sysctl(call: ProgramCall, arguments: Arguments) -> None:
     if any("=" in word or type(word) is not str for word in arguments.operands):
         call.found(WRITE, "changes the kernel's settings")
 
 
-def pager(call: Call, arguments: Arguments) -> None:
+def pager(call: ProgramCall, arguments: Arguments) -> None:
     if any(
         word.startswith("+") and not re.fullmatch(r"\+(?:\d*+[GFg]?|/[\w .-]*+)", word) for word in arguments.operands
     ):
         call.found(UNKNOWN, "is given commands of its own")
 
 
-def crontab(call: Call, arguments: Arguments) -> None:
+def crontab(call: ProgramCall, arguments: Arguments) -> None:
     keeps_jobs = "crontab" in call.line.printed and type(call.stdin.text) is not str  # `(crontab -l; echo x) | crontab`
     if not _is_piped(arguments.operands):  # `crontab -l > jobs; echo x >> jobs; crontab jobs`
         keeps_jobs &= arguments.operands[0].removeprefix("./") in call.line.files
@@ -155,7 +155,7 @@ def crontab(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE, "replaces every scheduled job")
 
 
-def prints_crontab(call: Call, words: list[str]) -> None:
+def prints_crontab(call: ProgramCall, words: list[str]) -> None:
     if "-l" in words:
         call.line.printed.add("crontab")
 
@@ -164,7 +164,7 @@ def _is_piped(files: list[str]) -> bool:
     return all(file in ("-", "/dev/stdin") or file.startswith("<(") for file in files)
 
 
-def kill(call: Call, words: list[str]) -> None:
+def kill(call: ProgramCall, words: list[str]) -> None:
     if words[:1] in (["-l"], ["-L"]) or (words[:1] == ["-0"] and all(word.isdigit() for word in words[1:])):
         return
     call.found(WRITE, "signals processes")
@@ -172,7 +172,7 @@ def kill(call: Call, words: list[str]) -> None:
         call.found(DESTRUCTIVE, "ends every process, with its unsaved work")
 
 
-def ip(call: Call, words: list[str]) -> None:
+def ip(call: ProgramCall, words: list[str]) -> None:
     operands = [word for word in words if word[:1] != "-"]
     plain = all(re.fullmatch(r"-(?:[46jpsdoc]|br|brief|json|color|details|stats)", w) for w in words if w[:1] == "-")
     lists = operands[1:2] in ([], ["show"], ["list"], ["ls"], ["sh"], ["get"])
@@ -183,7 +183,7 @@ def ip(call: Call, words: list[str]) -> None:
         call.fold()
 
 
-def request(call: Call, arguments: Arguments) -> None:
+def request(call: ProgramCall, arguments: Arguments) -> None:
     """An HTTP client. Even a GET is not a read: it hands data to someone else, who decides what it does."""
     call.addresses += _addresses(call.name, arguments)
     methods = arguments.all_of("-X --request --method") or arguments.operands[:1]
@@ -214,7 +214,7 @@ def _addresses(program: str, arguments: Arguments) -> list[str]:
     return [*operands, *named, *unknown]
 
 
-def partition(call: Call, arguments: Arguments) -> None:
+def partition(call: ProgramCall, arguments: Arguments) -> None:
     commands = [
         word for word in arguments.operands[1:] if word not in ("unit", "s", "B", "MB", "GB", "MiB", "GiB", "free")
     ]
@@ -222,7 +222,7 @@ def partition(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE if commands else UNKNOWN, "rewrites a disk's partitions")
 
 
-def patch(call: Call, arguments: Arguments) -> None:
+def patch(call: ProgramCall, arguments: Arguments) -> None:
     """The files that a patch changes are named inside it."""
     texts = [
         call.stdin.text,
@@ -237,12 +237,12 @@ def patch(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE, "undoes uncommitted work", git_targets.uncommitted(call, arguments))
 
 
-def service(call: Call, words: list[str]) -> None:
+def service(call: ProgramCall, words: list[str]) -> None:
     if words != ["--status-all"] and (words[1:] != ["status"] or may_be_many(words[0])):
         call.found(
             WRITE if words[1:] in (["start"], ["stop"], ["restart"], ["reload"]) else UNKNOWN, "controls a service"
         )
 
 
-def prints_program(call: Call, arguments: Arguments) -> None:
+def prints_program(call: ProgramCall, arguments: Arguments) -> None:
     call.output = Stream(names=("/**",))

@@ -5,20 +5,20 @@ import re
 
 import msgspec
 
-from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.call import ProgramCall, shorten
 from wardn.guards.shell.limits import MAX_DEPTH, TOO_DEEP, OverLimit
 from wardn.guards.shell.model import UNKNOWN, Harm
 from wardn.guards.shell.words import (
     UNKNOWN_FOLDER,
     UNSEEN,
-    Open,
+    RuntimeWord,
     Stream,
     filled,
     may_be_many,
     may_be_option,
     name_set,
-    open_word,
     readings,
+    runtime_word,
 )
 
 _WITH_VALUE = name_set(
@@ -50,7 +50,7 @@ class _Group(msgspec.Struct):
         return names if all(branches) and not self.negated else ()
 
 
-def find(call: Call, words: list[str]) -> None:
+def find(call: ProgramCall, words: list[str]) -> None:
     start = 0
     while start < len(words) and re.fullmatch(r"-[HLPEXdsxf]++|-O\d|--", words[start]):
         start += 1
@@ -58,7 +58,7 @@ def find(call: Call, words: list[str]) -> None:
     roots = words[start:end] or ["."]
     call.reads(roots)
     call.line.loose_names |= "-L" in words[:start] or "-follow" in words
-    if any(map(may_be_option, roots)) or any(isinstance(word, Open) and word.splits for word in words):
+    if any(map(may_be_option, roots)) or any(isinstance(word, RuntimeWord) and word.splits for word in words):
         call.found(UNKNOWN, _UNSURE)
     _Expression(call, roots).read(words, end)
     if words[-2:] == ["-empty", "-delete"] and {"!", "-not"}.isdisjoint(words[-3:]) and _ACTIONS.isdisjoint(words[:-1]):
@@ -68,7 +68,7 @@ def find(call: Call, words: list[str]) -> None:
 
 
 class _Expression:
-    def __init__(self, call: Call, roots: list[str]) -> None:
+    def __init__(self, call: ProgramCall, roots: list[str]) -> None:
         self.call = call
         self.roots = roots
         self.groups = [_Group()]
@@ -105,11 +105,11 @@ class _Expression:
                 if value in _ACTIONS and may_shift:
                     call.found(UNKNOWN, _UNSURE)
                 call.line.loose_names |= word in ("-iname", "-path") and not negated
-                if word in ("-name", "-iname", "-path") and not negated and not isinstance(value, Open):
+                if word in ("-name", "-iname", "-path") and not negated and not isinstance(value, RuntimeWord):
                     group.names = group.names or (value.removeprefix("*/").removeprefix("./"),)
                 elif word == "-printf":
                     self.prints_more = True
-                    call.output = Stream(open_word(value.replace("\\n", "\n")))
+                    call.output = Stream(runtime_word(value.replace("\\n", "\n")))
             elif word in _RUNS:
                 position = self._run(word, words, position)
             else:
@@ -122,7 +122,7 @@ class _Expression:
         """Handle any other word, and return how many values it takes."""
         if word == "-delete":
             self.call.may_change(self.roots)
-            self.call.removes([open_word(path, like=(path,)) for path in self._selected()], "-delete removes")
+            self.call.removes([runtime_word(path, like=(path,)) for path in self._selected()], "-delete removes")
         elif word in _WRITES:
             self.call.writes([value], replacing=True)
         elif word in ("-print", "-print0"):
@@ -140,7 +140,7 @@ class _Expression:
         names = self._selected()
         command = [filled(word, "{}", names, self.call.line.budget) for word in words[start:end]]
         if words[end : end + 1] == ["+"]:
-            command[-1] = open_word(command[-1], like=names, many=True)
+            command[-1] = runtime_word(command[-1], like=names, many=True)
         # A word decided at run time may be the `;` that ends the command, and make an action of what follows.
         first = next((at for at in range(start, end) if may_be_option(words[at])), end)
         if any(may_be_option(word) or word in _ACTIONS for word in words[first + 1 : end]):
@@ -160,7 +160,7 @@ class _Expression:
         return tuple(paths)
 
 
-def fd(call: Call, words: list[str]) -> None:
+def fd(call: ProgramCall, words: list[str]) -> None:
     starts = (at for at, word in enumerate(words) if re.fullmatch(r"-[HIuaLpsigF01]*+[xX].*|--exec.*", word, re.DOTALL))
     start = next(starts, len(words))
     operands = [word for word in words[:start] if word[:1] != "-"]
@@ -185,6 +185,6 @@ def fd(call: Call, words: list[str]) -> None:
     names, budget = call.output.names, call.line.budget
     command = [filled(word, "{}", names, budget) if "{}" in word else filled(word, "{", (), budget) for word in command]
     if not any("{" in word for word in command):
-        command.append(open_word("{}", like=call.output.names, many=True))
+        command.append(runtime_word("{}", like=call.output.names, many=True))
     call.runs(command, stdin=UNSEEN)
     call.output = UNSEEN

@@ -3,10 +3,10 @@
 import re
 
 from wardn.guards.questions import Question
-from wardn.guards.shell.call import Call, shorten
+from wardn.guards.shell.call import ProgramCall, shorten
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN, WRITE
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.words import Open, Stream, may_be_many, tail
+from wardn.guards.shell.words import RuntimeWord, Stream, may_be_many, tail
 
 _HARMLESS_SETTINGS = (
     r"(?i)(?:(?:color|advice|column|i18n)\.[\w.]++|user\.(?:name|email)|core\.(?:quotepath|abbrev|autocrlf|whitespace)"
@@ -21,7 +21,7 @@ _FILE_NAME = (
 )
 
 
-def settings(call: Call, arguments: Arguments) -> None:
+def settings(call: ProgramCall, arguments: Arguments) -> None:
     """`git -c key=value`: many keys name a program to run."""
     call.elsewhere |= arguments.has("--git-dir --work-tree") or arguments.unfamiliar
     for setting in arguments.all_of("-c"):
@@ -38,7 +38,7 @@ def settings(call: Call, arguments: Arguments) -> None:
     call.fold()
 
 
-def checkout(call: Call, arguments: Arguments) -> None:
+def checkout(call: ProgramCall, arguments: Arguments) -> None:
     operands = arguments.operands
     resets_branch(call, arguments)
     if arguments.has("-b -B --orphan -t --track") or not operands:
@@ -48,34 +48,34 @@ def checkout(call: Call, arguments: Arguments) -> None:
     is_file = is_file or any(call.ask(Question("exists", path)) for path in call.on_disk(call.locate(operands[0])))
     if (len(operands) > 1 or is_file or arguments.separator == 0) and arguments.separator != len(operands):
         call.found(DESTRUCTIVE, "discards uncommitted changes to files")
-    elif isinstance(operands[0], Open):
+    elif isinstance(operands[0], RuntimeWord):
         call.found(DESTRUCTIVE if operands[0] == "{}" else UNKNOWN, "may discard uncommitted changes to files")
 
 
-def resets_branch(call: Call, arguments: Arguments) -> None:
+def resets_branch(call: ProgramCall, arguments: Arguments) -> None:
     """`checkout -B NAME START` and `switch -C NAME START` are `branch --force`."""
     if arguments.has("-B -C --force-create") and arguments.operands:
         call.found(DESTRUCTIVE, "moves a branch, and drops the commits that only it held")
 
 
-def restore(call: Call, arguments: Arguments) -> None:
+def restore(call: ProgramCall, arguments: Arguments) -> None:
     if not arguments.has("-S --staged"):
         call.found(DESTRUCTIVE, "discards uncommitted changes")
 
 
-def remove(call: Call, arguments: Arguments) -> None:
+def remove(call: ProgramCall, arguments: Arguments) -> None:
     if not arguments.has("--cached"):
         call.may_change(arguments.operands)
         if arguments.has("-f --force"):
             call.removes(arguments.operands)
 
 
-def push(call: Call, arguments: Arguments) -> None:
+def push(call: ProgramCall, arguments: Arguments) -> None:
     if any(word.startswith(("+", ":")) and len(word) > 1 for word in arguments.operands):
         call.found(DESTRUCTIVE, "overwrites or deletes a remote branch")
 
 
-def branch(call: Call, arguments: Arguments) -> None:
+def branch(call: ProgramCall, arguments: Arguments) -> None:
     """`git branch` and `git tag` list, unless they are given a name to create."""
     lists = arguments.has("-l --list --contains --no-contains --merged --no-merged --points-at")
     undone = any(name.startswith(("--no-l", "--no-p")) for name in arguments.options)
@@ -86,12 +86,12 @@ def branch(call: Call, arguments: Arguments) -> None:
         call.found(DESTRUCTIVE, "replaces any branch that has the new name")
 
 
-def stash(call: Call, arguments: Arguments) -> None:
+def stash(call: ProgramCall, arguments: Arguments) -> None:
     if arguments.options:  # `git stash -p list` stashes a file of that name
         call.found(WRITE, "stashes changes")
 
 
-def config(call: Call, arguments: Arguments) -> None:
+def config(call: ProgramCall, arguments: Arguments) -> None:
     operands = arguments.operands
     gets = arguments.has("--get --get-all --get-regexp --get-urlmatch -l --list")
     undone = any(name.startswith(("--no-g", "--no-l")) for name in arguments.options)
@@ -102,11 +102,11 @@ def config(call: Call, arguments: Arguments) -> None:
         call.may_change(arguments.all_of("-f --file"))
 
 
-def prints_changes(call: Call, words: list[str]) -> None:
+def prints_changes(call: ProgramCall, words: list[str]) -> None:
     call.line.printed.add("reversed changes" if "-R" in words else "changes")
 
 
-def prints_ref(call: Call, arguments: Arguments) -> None:
+def prints_ref(call: ProgramCall, arguments: Arguments) -> None:
     """Let `git diff $(git merge-base a b)` stay a read: such output is never an option."""
     echoed = arguments.separator is not None or any(len(word.split()) > 1 for word in arguments.operands)
     if not (arguments.unfamiliar or arguments.unsure or echoed):

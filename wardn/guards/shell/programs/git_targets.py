@@ -5,21 +5,21 @@ from typing import Any
 
 from wardn.guards.questions import Question, Target
 from wardn.guards.shell import places
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.words import Open
+from wardn.guards.shell.words import RuntimeWord
 
 Targets = list[Target] | None
 _WHOLE_TREE = (":/",)
 
 
-def reset(call: Call, arguments: Arguments) -> Targets:
+def reset(call: ProgramCall, arguments: Arguments) -> Targets:
     is_known = not call.line.git_switched and all(type(name) is str for name in arguments.operands)
     drops = [("commits", ["HEAD", f"^{name}"]) if is_known else ("refs", []) for name in arguments.operands[:1]]
     return _in_repository(call, ("uncommitted", _WHOLE_TREE), *drops)
 
 
-def checkout(call: Call, arguments: Arguments) -> Targets:
+def checkout(call: ProgramCall, arguments: Arguments) -> Targets:
     """Its first operand may be a commit, which as a pathspec matches nothing."""
     operands = arguments.operands
     if arguments.has("-B -C --force-create"):
@@ -30,43 +30,43 @@ def checkout(call: Call, arguments: Arguments) -> Targets:
     return _in_repository(call, ("unstaged" if from_index else "uncommitted", operands))
 
 
-def restore(call: Call, arguments: Arguments) -> Targets:
+def restore(call: ProgramCall, arguments: Arguments) -> Targets:
     kind = "uncommitted" if arguments.has("-S --staged -s --source") else "unstaged"
     return _in_repository(call, (kind, arguments.operands or _WHOLE_TREE))
 
 
-def clean(call: Call, arguments: Arguments) -> Targets:
+def clean(call: ProgramCall, arguments: Arguments) -> Targets:
     kinds = ([] if arguments.has("-X") else ["untracked"]) + (["ignored"] if arguments.has("-x -X") else [])
     return _in_repository(call, *((kind, arguments.operands or ["."]) for kind in kinds))
 
 
-def remove(call: Call, arguments: Arguments) -> Targets:
+def remove(call: ProgramCall, arguments: Arguments) -> Targets:
     return _in_repository(call, ("uncommitted", arguments.operands or _WHOLE_TREE))
 
 
-def uncommitted(call: Call, arguments: Arguments) -> Targets:
+def uncommitted(call: ProgramCall, arguments: Arguments) -> Targets:
     return _in_repository(call, ("uncommitted", _WHOLE_TREE))
 
 
-def checkout_index(call: Call, arguments: Arguments) -> Targets:
+def checkout_index(call: ProgramCall, arguments: Arguments) -> Targets:
     return None if arguments.has("--prefix") else uncommitted(call, arguments)
 
 
-def ref(call: Call, arguments: Arguments) -> Targets:
+def ref(call: ProgramCall, arguments: Arguments) -> Targets:
     """`git branch` and `git tag`."""
     if arguments.has("-r --remotes"):
         return None  # revert leaves remote-tracking refs as they are
-    if not arguments.has("-d -D --delete") or any(isinstance(name, Open) for name in arguments.operands):
+    if not arguments.has("-d -D --delete") or any(isinstance(name, RuntimeWord) for name in arguments.operands):
         return refs(call, arguments)
     folder = "tags" if call.name == "git tag" else "heads"
     return _in_repository(call, ("commits", [f"refs/{folder}/{name}" for name in arguments.operands]))
 
 
-def refs(call: Call, arguments: Arguments) -> Targets:
+def refs(call: ProgramCall, arguments: Arguments) -> Targets:
     return _in_repository(call, ("refs", ()))
 
 
-def worktree(call: Call, arguments: Arguments) -> Targets:
+def worktree(call: ProgramCall, arguments: Arguments) -> Targets:
     """Git also takes the last part of a worktree's path, which says nothing of where it is."""
     if "/" not in "".join(arguments.operands[:1]):
         return None
@@ -77,18 +77,18 @@ def worktree(call: Call, arguments: Arguments) -> Targets:
     return call.targets(arguments.operands[0])
 
 
-def add_worktree(call: Call, arguments: Arguments) -> None:
+def add_worktree(call: ProgramCall, arguments: Arguments) -> None:
     call.line.worktrees.update(path for word in arguments.operands[:1] for path in call.locate(word))
 
 
-def _in_repository(call: Call, *wanted: tuple[Any, Iterable[str]]) -> Targets:
+def _in_repository(call: ProgramCall, *wanted: tuple[Any, Iterable[str]]) -> Targets:
     if not all(places.is_plain(folder or ".") for folder in call.folders):
         return None
     if call.line.git_changed or call.line.moves:
         wanted += (("earlier", ()),)
     found = []
     for kind, names in wanted:
-        if any(isinstance(name, Open) for name in names):
+        if any(isinstance(name, RuntimeWord) for name in names):
             names = _WHOLE_TREE
         found += [Target(kind, folder or ".", tuple(map(str, names))) for folder in call.folders]
     return found

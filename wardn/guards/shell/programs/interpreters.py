@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
-from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.classify import guess_by_verbs
+from wardn.guards.shell.call import Nested, ProgramCall
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments
 from wardn.guards.shell.programs.databases import guess_sql
-from wardn.guards.shell.words import UNSEEN, is_downloaded, open_word
+from wardn.guards.shell.unfamiliar import guess_by_verbs
+from wardn.guards.shell.words import UNSEEN, is_downloaded, runtime_word
 
 _STRING = (
     r'(?s)""".*?(?:"""|\Z)|'
@@ -32,11 +32,9 @@ _RUNS = r"\b(?:system|[pP]open|run|(?:check_)?call|(?:check_|get)output|(?:shell
 _LIST_OF_STRINGS = r"[\s(\[]*+f?((?>\x00\d++\x00[\s,\[\]]*+)++)"
 
 
-def interpreter(call: Call, arguments: Arguments) -> None:
+def interpreter(call: ProgramCall, arguments: Arguments) -> None:
     operands = arguments.operands
-    code = arguments.all_of(
-        "-c" if call.name in ("python", "pypy") else "-r" if call.name == "php" else "-e -E --eval -p --print"
-    )
+    code = arguments.all_of({"python": "-c", "pypy": "-c", "php": "-r"}.get(call.name, "-e -E --eval -p --print"))
     if module := arguments.all_of("-m") if call.name in ("python", "pypy") else []:
         call.runs([module[0], *operands])
         call.fold()
@@ -62,12 +60,12 @@ def python_arguments(words: list[str]) -> list[str]:
     return [*words[:end], "--", *words[end:]] if end and all(word[:1] == "-" for word in words[: end - 1]) else words
 
 
-def evaluates_operands(call: Call, arguments: Arguments) -> None:
+def evaluates_operands(call: ProgramCall, arguments: Arguments) -> None:
     for text in (*arguments.operands, *(value for _, value in arguments.values)):
         classify_code(call, text)
 
 
-def classify_code(call: Call, text: str) -> None:
+def classify_code(call: ProgramCall, text: str) -> None:
     if is_downloaded(text):
         call.found(DESTRUCTIVE, "runs downloaded code")
     strings: list[str] = []
@@ -128,23 +126,23 @@ def _temporary_folders(code: str) -> set[str]:
     return {name for name in made if counts[name] == 1}
 
 
-def task_runner(call: Call, arguments: Arguments) -> None:
+def task_runner(call: ProgramCall, arguments: Arguments) -> None:
     guess_by_verbs(arguments.operands, call)
 
 
-def scheduled(call: Call, arguments: Arguments) -> None:
+def scheduled(call: ProgramCall, arguments: Arguments) -> None:
     """`at` and `batch` run their input later."""
     if call.stdin.text is not None:
-        call.runs_script(open_word(call.stdin.text))
+        call.runs_script(runtime_word(call.stdin.text))
     call.found(UNKNOWN, "runs commands later")
 
 
-def evaluates_options(call: Call, arguments: Arguments) -> None:
+def evaluates_options(call: ProgramCall, arguments: Arguments) -> None:
     for text in arguments.all_of("-e --eval"):
         call.found(UNKNOWN, "runs code")
         classify_code(call, text)
 
 
-def migrate(call: Call, arguments: Arguments) -> None:
+def migrate(call: ProgramCall, arguments: Arguments) -> None:
     if arguments.operands[1:] == ["zero"]:
         call.found(DESTRUCTIVE, "drops all of an app's tables")

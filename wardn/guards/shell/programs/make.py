@@ -4,16 +4,16 @@ import posixpath
 import shlex
 
 from wardn.guards.questions import Question
-from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.classify import guess_by_verbs
+from wardn.guards.shell.call import Nested, ProgramCall
 from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.unfamiliar import guess_by_verbs
 from wardn.guards.shell.words import UNSEEN
 
 FILES = "-f --file --makefile"
 TAKES_VALUE = "-C --directory -I --include-dir -o --old-file -W --what-if"
 
 
-def make(call: Call, arguments: Arguments) -> None:
+def make(call: ProgramCall, arguments: Arguments) -> None:
     guess_by_verbs(arguments.operands, call)
     if arguments.has("-n --dry-run --just-print --recon -q --question -t --touch"):
         return

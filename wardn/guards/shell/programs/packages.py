@@ -4,10 +4,10 @@ import re
 import shlex
 
 from wardn.guards.questions import Question
-from wardn.guards.shell.call import Call, Nested
-from wardn.guards.shell.classify import guess_by_force, guess_by_verbs
+from wardn.guards.shell.call import Nested, ProgramCall
 from wardn.guards.shell.model import UNKNOWN
 from wardn.guards.shell.program import Arguments
+from wardn.guards.shell.unfamiliar import guess_by_force, guess_by_verbs
 from wardn.guards.shell.words import UNSEEN, name_set
 
 _INSTALL = "install prepublish prepare"
@@ -25,7 +25,7 @@ _CHOOSES_FOLDER = name_set("--prefix -C --dir --cwd")
 _TAKES_VALUE = _CHOOSES_WORKSPACE | _CHOOSES_FOLDER | name_set("--loglevel --registry --script-shell --env-file")
 
 
-def manager(call: Call, words: list[str]) -> None:
+def manager(call: ProgramCall, words: list[str]) -> None:
     """Follow the scripts that a package manager's arguments run."""
     program = call.name
     operands, passed, folder, workspaces = _sort(words, program)
@@ -50,7 +50,7 @@ def manager(call: Call, words: list[str]) -> None:
         _run(call, name, passed, folder, workspaces, hooks="--ignore-scripts" not in words)
 
 
-def run_script(call: Call, arguments: Arguments) -> None:
+def run_script(call: ProgramCall, arguments: Arguments) -> None:
     """`npm run` lists the scripts if it is given none."""
     if arguments.operands or arguments.options:
         call.found(UNKNOWN, "runs a script of the project")
@@ -58,7 +58,7 @@ def run_script(call: Call, arguments: Arguments) -> None:
         guess_by_verbs(arguments.operands, call)
 
 
-def run_all(call: Call, words: list[str]) -> None:
+def run_all(call: ProgramCall, words: list[str]) -> None:
     """`run-s lint test`, `concurrently npm:lint 'rm x'` and `turbo run lint` each run several scripts."""
     operands, passed, folder, workspaces = _sort(words, call.name)
     if call.name in ("turbo", "lerna"):
@@ -71,7 +71,7 @@ def run_all(call: Call, words: list[str]) -> None:
             _run(call, name.partition(" ")[0], passed, folder, workspaces)
 
 
-def node(call: Call, words: list[str]) -> None:
+def node(call: ProgramCall, words: list[str]) -> None:
     for option, name in zip(words, [*words[1:], ""], strict=False):
         if option.partition("=")[0] == "--run":
             _run(call, option.partition("=")[2] or name, _sort(words, "npm")[1], ".", [], hooks=False)
@@ -100,7 +100,9 @@ def _sort(words: list[str], program: str) -> tuple[list[str], list[str], str, li
     return operands, list(rest), folder, workspaces
 
 
-def _run(call: Call, name: str, passed: list[str], folder: str, workspaces: list[str], *, hooks: bool = True) -> None:
+def _run(
+    call: ProgramCall, name: str, passed: list[str], folder: str, workspaces: list[str], *, hooks: bool = True
+) -> None:
     steps = {f"pre{name}": [], name: passed, f"post{name}": []} if hooks else {name: passed}
     for path in call.on_disk(call.locate(folder)):
         for workspace in workspaces or [""]:

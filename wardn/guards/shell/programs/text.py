@@ -3,10 +3,10 @@
 import binascii
 import re
 
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.model import UNKNOWN
 from wardn.guards.shell.program import Arguments
-from wardn.guards.shell.words import Glob, Open, Stream, joined, open_word, readings
+from wardn.guards.shell.words import Glob, RuntimeWord, Stream, joined, readings, runtime_word
 
 _BRACKET = r"\[\^?+\]?+(?>\[:\w++:\]|(?!\[[:.=])[^\]\n])*+\]"
 _SED_ADDRESS = r"[\s;]*+(?>[\d$,~+! \t]++|(?<=/)[IM]++)*+"
@@ -15,7 +15,7 @@ _AWK_REGEX = r"(?>\\.|\[\^?+\]?+(?>\[:\w++:\]|\\.|[^\]\n])*+\]|[^/\\\[\n])*+/"
 _AWK_KEYWORDS = ("print", "printf", "return", "else", "do", "in", "case", "exit")
 
 
-def sed(call: Call, arguments: Arguments) -> None:
+def sed(call: ProgramCall, arguments: Arguments) -> None:
     files = arguments.operands
     scripts = arguments.all_of("-e --expression")
     in_place = arguments.has("-i -I --in-place")
@@ -32,7 +32,7 @@ def sed(call: Call, arguments: Arguments) -> None:
         call.found(UNKNOWN, "has a script that is not understood")
 
 
-def _read_sed(call: Call, script: str) -> bool:
+def _read_sed(call: ProgramCall, script: str) -> bool:
     """Record what a sed script does. False if it cannot be read to its end."""
     position = 0
     while (position := _after(_SED_ADDRESS, script, position)) < len(script):
@@ -46,7 +46,7 @@ def _read_sed(call: Call, script: str) -> bool:
             middle = _after(_delimited(delimiter, regex=command == "s"), script, position + 1)
             end = _after(_delimited(delimiter, regex=False), script, middle)
             position = _after(r"[gpiImMe\d \t]*+", script, end)
-            call.output = Stream(open_word(script[middle : end - 1].replace("&", "x") + " x"))
+            call.output = Stream(runtime_word(script[middle : end - 1].replace("&", "x") + " x"))
             if end >= 0 and "e" in script[end:position]:
                 call.found(UNKNOWN, "runs its output as commands")
                 call.runs_script(call.output.text or "")
@@ -54,7 +54,7 @@ def _read_sed(call: Call, script: str) -> bool:
             start, position = position, _after(r"[^\n]*+", script, position)
             operand = script[start:position].strip()
             if command == "e":
-                call.runs_script(open_word(operand))
+                call.runs_script(runtime_word(operand))
             else:
                 (call.writes if command in "wW" else call.reads)([operand])
         elif command in "aic":
@@ -82,7 +82,7 @@ def _after(pattern: str, text: str, position: int) -> int:
     return match.end() if match else -1
 
 
-def awk(call: Call, arguments: Arguments) -> None:
+def awk(call: ProgramCall, arguments: Arguments) -> None:
     files, scripts = arguments.operands, arguments.all_of("-e --source")
     if not scripts and not arguments.has("-f --file -E --exec"):
         scripts, files = files[:1], files[1:]
@@ -123,7 +123,7 @@ def _awk_tokens(script: str) -> list[str] | None:
     return tokens
 
 
-def _read_awk(call: Call, tokens: list[str]) -> None:
+def _read_awk(call: ProgramCall, tokens: list[str]) -> None:
     printing, depth, printed = False, 0, list[str]()
     for before, token, after, later in zip(tokens, tokens[1:], [*tokens[2:], ""], [*tokens[3:], "", ""], strict=False):
         if token in ("print", "printf"):
@@ -143,22 +143,22 @@ def _read_awk(call: Call, tokens: list[str]) -> None:
             call.reads([token[1:-1]])
         elif token[0] == '"' and len(token) > 2:
             printed.append(token[1:-1].replace('\\"', "").replace("\\n", " x\n") + " x")
-    call.output = Stream(open_word("\n".join(printed)) if printed else None)
+    call.output = Stream(runtime_word("\n".join(printed)) if printed else None)
     if printed and ("system" in tokens or "|" in tokens):
         call.runs_script(call.output.text or "")
         call.fold()
 
 
-def cat(call: Call, arguments: Arguments) -> None:
+def cat(call: ProgramCall, arguments: Arguments) -> None:
     if not arguments.options and len(arguments.operands) <= 1:
         name = (arguments.operands or ["-"])[0]
         content = call.content(name)
         # A file may have changed since this command line wrote it.
         stale = name != "-" and content.text is not None
-        call.output = Stream(open_word(content.text or ""), downloaded=content.downloaded) if stale else content
+        call.output = Stream(runtime_word(content.text or ""), downloaded=content.downloaded) if stale else content
 
 
-def tee(call: Call, arguments: Arguments) -> None:
+def tee(call: ProgramCall, arguments: Arguments) -> None:
     call.writes(arguments.operands, replacing=not arguments.has("-a --append"))
     if call.stdin.text == "" and not arguments.has("-a --append"):
         call.removes(arguments.operands, "empties")
@@ -168,22 +168,24 @@ def tee(call: Call, arguments: Arguments) -> None:
     call.output = call.stdin
 
 
-def base64(call: Call, arguments: Arguments) -> None:
+def base64(call: ProgramCall, arguments: Arguments) -> None:
     if arguments.has("-d -D --decode") and call.stdin.text is not None:
         try:
             decoded = binascii.a2b_base64(call.stdin.text.encode(errors="replace") + b"==")
         except binascii.Error:
             return
-        call.output = Stream(open_word(decoded.decode(errors="replace")))
+        call.output = Stream(runtime_word(decoded.decode(errors="replace")))
 
 
-def search(call: Call, arguments: Arguments) -> None:
+def search(call: ProgramCall, arguments: Arguments) -> None:
     """What grep prints is a list of files if it is asked for one, or if it only picks lines from one."""
     files = arguments.operands[not arguments.has("-e -f --regexp --file --files") :]
     if any(name.startswith(("--la", "--path-sep")) for name in arguments.options):  # these rename the files
         return
     if arguments.has("-l --files-with-matches --files") or (call.name != "rg" and arguments.has("-L")):
-        paths = [path + ("" if isinstance(word, Open | Glob) else "/**") for word in files for path in readings(word)]
+        paths = [
+            path + ("" if isinstance(word, RuntimeWord | Glob) else "/**") for word in files for path in readings(word)
+        ]
         if files in ([], ["."]):
             paths = [f"./**/{kind}" for kind in _kinds_searched(call, arguments)] or ["./**"]
         call.output = Stream(names=tuple(paths))
@@ -191,7 +193,7 @@ def search(call: Call, arguments: Arguments) -> None:
         call.output = Stream(names=call.stdin.names)
 
 
-def _kinds_searched(call: Call, arguments: Arguments) -> list[str]:
+def _kinds_searched(call: ProgramCall, arguments: Arguments) -> list[str]:
     """Patterns such as `*.py`, if the search is sure to take no other files."""
     kinds = arguments.all_of("-g --glob" if call.name == "rg" else "--include")
     widened = arguments.unsure or arguments.has("--iglob --glob-case-insensitive --exclude --exclude-from")

@@ -3,15 +3,15 @@
 import binascii
 import re
 
-from wardn.guards.shell.call import Call
-from wardn.guards.shell.classify import guess_wrapped
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
-from wardn.guards.shell.words import DOWNLOAD, is_downloaded, joined, open_word, readings
+from wardn.guards.shell.unfamiliar import guess_wrapped
+from wardn.guards.shell.words import DOWNLOAD, is_downloaded, joined, readings, runtime_word
 
 _FETCHES = r"(?i)\b(?:iwr|irm|invoke-webrequest|invoke-restmethod|downloadstring)\b"
 
 
-def launcher(call: Call, words: list[str]) -> None:
+def launcher(call: ProgramCall, words: list[str]) -> None:
     """`powershell -Command ...` and `cmd /c ...`"""
     call.found(UNKNOWN, "has a syntax of its own")
     if call.name == "cmd" and words[:1] == ["package"]:  # Android's `cmd package` is `pm`
@@ -32,26 +32,26 @@ def launcher(call: Call, words: list[str]) -> None:
     _run(call, joined([word for word in words if word[:1] != "-"]))
 
 
-def _run(call: Call, script: str) -> None:
+def _run(call: ProgramCall, script: str) -> None:
     if re.search(r"(?i)\b(?:iex|invoke-expression)\b", script) and re.search(_FETCHES, script):
         call.found(DESTRUCTIVE, "runs downloaded code")
     call.runs_script(script.replace("\\", "/").replace("\0", ""))
     call.fold()
 
 
-def evaluate(call: Call, words: list[str]) -> None:
+def evaluate(call: ProgramCall, words: list[str]) -> None:
     call.found(UNKNOWN, "runs text as code")
     if call.stdin.downloaded or any(map(is_downloaded, words)):
         call.found(DESTRUCTIVE, "runs downloaded code")
     _run(call, joined([*words, call.stdin.text or ""]))
 
 
-def fetch(call: Call, words: list[str]) -> None:
+def fetch(call: ProgramCall, words: list[str]) -> None:
     call.found(DESTRUCTIVE if "delete" in map(str.lower, words) else UNKNOWN, "sends a request")
     call.output = DOWNLOAD
 
 
-def inspect(call: Call, words: list[str]) -> None:
+def inspect(call: ProgramCall, words: list[str]) -> None:
     """A cmdlet that only reads, unless an argument holds a script block or an expression."""
     call.reads(_operands(words))
     if any(re.search(r"[{(@$`]", word) for word in words):
@@ -59,19 +59,19 @@ def inspect(call: Call, words: list[str]) -> None:
         guess_wrapped([word.strip("{}") for word in words], call)
 
 
-def change(call: Call, words: list[str]) -> None:
+def change(call: ProgramCall, words: list[str]) -> None:
     inspect(call, words)
     call.writes(_operands(words) or ["."])
 
 
-def remove(call: Call, words: list[str]) -> None:
+def remove(call: ProgramCall, words: list[str]) -> None:
     if any(word.lower() == "-whatif" for word in words):
         call.found(UNKNOWN, "is a dry run of something destructive")
     else:
-        call.removes(_operands(words) or [open_word("its input")])
+        call.removes(_operands(words) or [runtime_word("its input")])
 
 
-def block(call: Call, words: list[str]) -> None:
+def block(call: ProgramCall, words: list[str]) -> None:
     """`ForEach-Object { ... }` and the like."""
     call.found(UNKNOWN, "runs a script block")
     script = " ".join(path for word in words for path in readings(word))
@@ -90,7 +90,7 @@ def _operands(words: list[str]) -> list[str]:
     ]
 
 
-def mirror(call: Call, words: list[str]) -> None:
+def mirror(call: ProgramCall, words: list[str]) -> None:
     change(call, words[:2])
     if {"/mir", "/purge"} & {word.lower() for word in words}:
         call.removes(words[1:2], "removes files from")

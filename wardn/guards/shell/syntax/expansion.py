@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from wardn.guards.shell.limits import Budget
 from wardn.guards.shell.syntax.tokens import BARE, QUOTED, RANGE, Part
-from wardn.guards.shell.words import DOWNLOAD, Glob, Open, is_downloaded, open_word
+from wardn.guards.shell.words import DOWNLOAD, Glob, RuntimeWord, is_downloaded, runtime_word
 
 LONG_RANGE = 256
 """A range of more numbers than this, as in `{1..100000}`, stands as one word that is known only at run time."""
@@ -13,7 +13,7 @@ _WILDCARD = re.compile(r"[*?]|\[.")
 _RANGE = r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(\.\.-?\d++)?"
 
 Evaluate = Callable[[Part], str]
-"""Gives the value of an expansion: an `Open` word if it is not known."""
+"""Gives the value of an expansion: an `RuntimeWord` word if it is not known."""
 
 
 def expand(parts: list[Part], evaluate: Evaluate, budget: Budget) -> list[str]:
@@ -42,7 +42,7 @@ def _fields(parts: list[Part], values: dict[int, str], budget: Budget) -> Iterat
             continue
         value = values[id(part)]
         budget.spend(1, len(value))
-        if part.quoted or isinstance(value, Open):
+        if part.quoted or isinstance(value, RuntimeWord):
             field.append((value, part.quoted))
             continue
         for index, piece in enumerate(re.split(r"[ \t\n]++", value)):
@@ -58,21 +58,21 @@ def _fields(parts: list[Part], values: dict[int, str], budget: Budget) -> Iterat
 
 def _word(pieces: list[tuple[str, bool]], budget: Budget) -> str:
     text = "".join([value for value, _ in pieces])
-    unknown = [(value, quoted) for value, quoted in pieces if isinstance(value, Open)]
+    unknown = [(value, quoted) for value, quoted in pieces if isinstance(value, RuntimeWord)]
     globs = any(not quoted and _WILDCARD.search(value + "]") for value, quoted in pieces if type(value) is str)
     if not unknown:
         return Glob(text) if globs and _WILDCARD.search(text) else text
-    first = next(index for index, (value, _) in enumerate(pieces) if isinstance(value, Open))
+    first = next(index for index, (value, _) in enumerate(pieces) if isinstance(value, RuntimeWord))
     like = [""]
     for value, _ in pieces:
-        patterns = value.like if isinstance(value, Open) else (value,)
+        patterns = value.like if isinstance(value, RuntimeWord) else (value,)
         budget.spend(len(like) * len(patterns) // 4, sum(map(len, like)) * len(patterns))
         like = [start + pattern for start in like for pattern in patterns]
     source = unknown[0][0].source if text == unknown[0][0] else None
     lead = "".join([value for value, _ in pieces[:first]]) + unknown[0][0].lead
     # If the expansions in front turn out empty, the word starts with whatever follows them.
-    known = "".join([value.lead if isinstance(value, Open) else value for value, _ in pieces])
-    return open_word(
+    known = "".join([value.lead if isinstance(value, RuntimeWord) else value for value, _ in pieces])
+    return runtime_word(
         text,
         lead=lead or ("-" if known.startswith("-") else ""),
         splits=any(value.splits or not (quoted or value.like) for value, quoted in unknown),
@@ -100,7 +100,7 @@ def _brace_variants(parts: list[Part], values: dict[int, str], budget: Budget) -
             continue
         start, end, choices = group
         if choices[0] and choices[0][0].kind == RANGE:
-            values[id(choices[0][0])] = open_word(choices[0][0].text, many=True)
+            values[id(choices[0][0])] = runtime_word(choices[0][0].text, many=True)
         budget.spend(len(atoms) * len(choices) // 4)
         pending += [atoms[:start] + choice + atoms[end + 1 :] for choice in reversed(choices)]
     return done

@@ -34,13 +34,13 @@ _DECLARATIONS = ("declare", "typeset", "local", "export", "readonly")
 class _Draft:
     """A script being read."""
 
-    __slots__ = ("cases", "command", "documents", "parentheses", "script", "start")
+    __slots__ = ("cases", "command", "here_documents", "parentheses", "script", "start")
 
     def __init__(self) -> None:
         self.script = Script()
         self.command: Command | None = None
         self.start = self.parentheses = self.cases = 0
-        self.documents: list[tuple[Redirect, str, bool]] = []
+        self.here_documents: list[tuple[Redirect, str, bool]] = []
 
     def open_command(self, start: int, *, runs: bool = True) -> Command:
         if self.command is None:
@@ -51,6 +51,11 @@ class _Draft:
 
 
 class Lexer(WordReader):
+    """Reads a script into its simple commands and an outline of the keywords and operators around them.
+
+    `grammar` parses that outline. What shells would read in different ways raises no error, but sets `doubt`.
+    """
+
     def script(self, *, nested: bool = False) -> Script:
         draft, source = _Draft(), self.source
         while True:
@@ -75,7 +80,7 @@ class Lexer(WordReader):
                 if kind == "end" or (nested and text == ")" and not draft.parentheses and not draft.cases):
                     break
                 self._operator(draft, text, start)
-        if draft.documents or (nested and kind == "end"):
+        if draft.here_documents or (nested and kind == "end"):
             self.doubt = "a here-document or substitution is never closed"
         draft.script.doubt = self.doubt
         return draft.script
@@ -142,9 +147,9 @@ class Lexer(WordReader):
     def _operator(self, draft: _Draft, operator: str, start: int) -> None:
         outline = draft.script.outline
         if operator == "\n":
-            for document in draft.documents:
-                self._document(*document)
-            draft.documents.clear()
+            for document in draft.here_documents:
+                self._here_document(*document)
+            draft.here_documents.clear()
             self._skip(_EMPTY_LINES)
         elif operator == "(":
             if self.source.startswith("((", start):
@@ -180,9 +185,9 @@ class Lexer(WordReader):
                 self.doubt = "a here-document's delimiter is not a plain word"
             literal = re.search(r"""['"]|\\(?!\n)""", self.source[start : self.at]) is not None
             line_end = "\r" if self.source.startswith("\r", self.at) else ""
-            draft.documents.append((redirect, delimiter + line_end, literal))
+            draft.here_documents.append((redirect, delimiter + line_end, literal))
 
-    def _document(self, redirect: Redirect, delimiter: str, literal: bool) -> None:
+    def _here_document(self, redirect: Redirect, delimiter: str, literal: bool) -> None:
         lines = re.compile(r"([^\n]*+)\n?" if literal else r"(?s)((?>[^\n\\]++|\\.?)*+)\n?")
         start = end = self.at
         for match in lines.finditer(self.source, start):

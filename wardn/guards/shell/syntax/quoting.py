@@ -45,6 +45,8 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 class WordReader(ABC):
+    """Reads words from `source`, starting at `at` and moving it on. `doubt` says why a reading may be wrong."""
+
     def __init__(self, source: str, budget: Budget) -> None:
         self.source = source
         self.budget = budget

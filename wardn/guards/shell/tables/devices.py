@@ -1,6 +1,6 @@
 """Phones, simulators, boards and security keys."""
 
-from wardn.guards.shell.call import Call
+from wardn.guards.shell.call import ProgramCall
 from wardn.guards.shell.model import DESTRUCTIVE, UNKNOWN
 from wardn.guards.shell.program import Arguments, Program, Table
 from wardn.guards.shell.programs import wrappers
@@ -12,7 +12,7 @@ _PACKAGES = Program(UNKNOWN, sub={"clear remove-user": _WIPES, "uninstall": _UNI
 _SIMULATORS = Program(UNKNOWN, values="--set", sub={"erase delete uninstall": _WIPES})
 
 
-def _broadcast(call: Call, arguments: Arguments) -> None:
+def _broadcast(call: ProgramCall, arguments: Arguments) -> None:
     if any(action.endswith((".MASTER_CLEAR", ".FACTORY_RESET")) for action in arguments.all_of("-a")):
         call.found(DESTRUCTIVE, _WHY)
 
