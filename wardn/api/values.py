@@ -68,7 +68,9 @@ def screened(value: Any, given: Answer, returned: Answer) -> tuple[Any, list[str
         return returned.decoded(), notices
     if isinstance(value, str | bytes):
         text = content[0]["text"]
-        return value if text == given.text() else text if isinstance(value, str) else text.encode(), notices
+        if text == given.text():
+            return value, notices
+        return text if isinstance(value, str) else text.encode(), notices
     same = returned.fields["structuredContent"] == given.fields["structuredContent"]
     return value if same else returned.get("structuredContent"), notices
 

@@ -16,7 +16,7 @@ from wardn.core.records import Attempt, Reload, Taint, Tools, Turn
 from wardn.guards.placeholders import holds_placeholder
 from wardn.policy.calls import NO_HINTS, NOWHERE, Hints, Place
 from wardn.policy.rulebook import Rulebook
-from wardn.policy.rulings import Past, Rulings
+from wardn.policy.rulings import Past, Rulings, verdict_of
 from wardn.policy.schema import SAID, Policy
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Verdict(msgspec.Struct):
 
     @classmethod
     def of(cls, disposition: str, rule: str, refusal: str) -> "Verdict":
-        return cls("refuse" if refusal else "allow" if disposition == "allow" else "hold", rule, refusal)
+        return cls(verdict_of(disposition, refusal), rule, refusal)
 
 
 class Finding(msgspec.Struct):

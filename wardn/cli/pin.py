@@ -49,7 +49,9 @@ def pin(
     elif found:
         write_pins(path, pins)
         print(f"Pinned {sum(len(tools) for tools, _ in found.values())} tools in {path}.")
-    return CANNOT if failures else DRIFT if check and changes else 0
+    if failures:
+        return CANNOT
+    return DRIFT if check and changes else 0
 
 
 async def _definitions(server: "Client") -> tuple[dict[str, dict[str, Any]], str]:

@@ -80,6 +80,8 @@ def serve(
     oidc = OidcOptions(oidc_issuer, oidc_audience, oidc_name, oidc_groups, oidc_reviewers)
     if oidc != OidcOptions() and not (oidc_issuer and oidc_audience):
         raise WardnError("the --oidc flags need both --oidc-issuer and --oidc-audience")
+    if drain_delay is None:
+        drain_delay = service.FLEET_DELAY_S if database else 0
     options = service.ServeOptions(
         listen=listen,
         servers_file=servers.servers and at_home(servers.servers),
@@ -90,7 +92,7 @@ def serve(
         rate=max_rate,
         oidc=oidc if oidc_issuer else None,
         drain_s=drain_timeout,
-        delay_s=(service.FLEET_DELAY_S if database else 0) if drain_delay is None else drain_delay,
+        delay_s=drain_delay,
     )
     settings = (run or RunFlags()).settings()
     settings.database = database

@@ -15,7 +15,9 @@ def call_of(event: HookEvent, agent: str = "") -> Call:
         raise WardnError("the event has no tool_name; check the host's hook settings")
     host = event.host
     server, tool = host.mcp_names(event.sent) or (host.name, name)
-    hints = READ_ONLY if name in host.reads.split() else _WRITES if name in host.writes.split() else NO_HINTS
+    hints = _WRITES if name in host.writes.split() else NO_HINTS
+    if name in host.reads.split():
+        hints = READ_ONLY
     if isinstance(args, str) and name not in host.shells:
         args = {"input": args}  # a tool that takes free text
     if not isinstance(args, dict):

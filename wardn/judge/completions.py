@@ -116,7 +116,9 @@ def _from_fields(fields: dict[str, Any]) -> float | None:
     score = _agreed(stated)
     if score in (0, 1) and "confidence" in fields:
         sure = _chance(fields["confidence"])
-        return None if sure is None or sure < 0.5 else sure if score else 1 - sure
+        if sure is None or sure < 0.5:
+            return None
+        return sure if score else 1 - sure
     return score
 
 

@@ -51,7 +51,8 @@ class Client:
 
     async def start(self, surveying: bool) -> None:
         given = bool(self._roots["roots"])
-        capabilities = ANY_CLIENT if surveying else {"roots": {}} if given else {}
+        own: Json = {"roots": {}} if given else {}
+        capabilities = ANY_CLIENT if surveying else own
         async with self._answering("the handshake", START_S):
             await self.link.shake_hands(Greeting(capabilities=capabilities))
         await self.list_tools()

@@ -121,5 +121,12 @@ class Rulings(msgspec.Struct, gc=False):
         return list(dict.fromkeys(nodes))
 
 
+def verdict_of(disposition: str, refusal: str) -> Literal["allow", "hold", "refuse"]:
+    """What happens to a call. A limit may refuse one that its rule allows."""
+    if refusal:
+        return "refuse"
+    return "allow" if disposition == "allow" else "hold"
+
+
 def guard_ruling(effect: Effect, source: str, why: str) -> Ruling:
     return Ruling(GUARD, effect, source, "deny", "", f"guard: {why}")

@@ -15,7 +15,9 @@ async def health(exchange: GateRequest) -> None:
     service = exchange.service
     up = [state == "up" for state in service.run.server_health.values()]
     unwritable = (await service.run.status())["disk_problem"]
-    problem = "draining" if service.draining else "cannot write the ledger" if unwritable else ""
+    problem = "cannot write the ledger" if unwritable else ""
+    if service.draining:
+        problem = "draining"
     body = {"status": problem or "ok", "servers": len(up), "servers_up": sum(up)}
     await exchange.respond(503 if problem else 200, dumps(body))
 

@@ -103,7 +103,9 @@ def _effect(declared: str | None, hints: dict[str, Any]) -> tuple[str, str]:
     read_only, destructive = hints.get("readOnlyHint"), hints.get("destructiveHint")
     if read_only is None and destructive is None:
         return (declared, "declared") if declared else ("write", "unclassified")
-    hint = "read" if read_only else "destructive" if destructive else "write"
+    hint = "destructive" if destructive else "write"
+    if read_only:
+        hint = "read"
     if declared is None:
         return hint, "annotation"
     return (hint, "declared+tightened") if _RANK[hint] > _RANK[declared] else (declared, "declared")

@@ -48,7 +48,9 @@ def plan_install(
     def flags_at(kind: str, scope: Scope) -> Flags:
         """A new door follows those of its kind, or else the others."""
         earlier = [door for door in before if door.kind == kind] or ([] if given else before)
-        inherited = (earlier[0].flags if scope == "project" else earlier[0].own_flags) if earlier else []
+        inherited = []
+        if earlier:
+            inherited = earlier[0].flags if scope == "project" else earlier[0].own_flags
         return Flags(given if kind in kinds else [], inherited)
 
     if not values(flags_at(PROXY, "user").over(None), "--connect"):

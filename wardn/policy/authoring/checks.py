@@ -12,6 +12,7 @@ from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, s
 from wardn.policy.calls import READ_METHODS, Call, Disk
 from wardn.policy.patterns import is_glob, names_tool
 from wardn.policy.rulebook import Rulebook
+from wardn.policy.rulings import verdict_of
 from wardn.policy.schema import Example, Match, Policy, Rule, Verdicts, listed, mark_names
 from wardn.policy.suggestions import did_you_mean
 from wardn.policy.templates import arguments_in
@@ -106,9 +107,7 @@ def _verdict_problems(examples: Verdicts | None, match: Match, book: Rulebook) -
                 yield f"examples.{wanted}[{index}] {_NEEDS_TOOL}"
                 continue
             ruling, refusal = first_decision(book, call, _supposed_past(example))
-            verdict = "allow" if ruling.disposition == "allow" else "hold"
-            if refusal:
-                verdict = "refuse"
+            verdict = verdict_of(ruling.disposition, refusal)
             if verdict != wanted:
                 yield f"examples.{wanted}[{index}] is {_VERDICTS[verdict]} ({refusal or f'rule {ruling.rule_id}'})"
 

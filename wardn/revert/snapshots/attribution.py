@@ -138,7 +138,9 @@ def _claim(span: Span, change: Change, root: bytes) -> int:
     named = change.path != HEAD and span.names(change)
     if not named and (span.confined or not (change.path == HEAD or is_within(change.path, root))):
         return _NOT
-    return _IN_BACKGROUND if span.background else _NAMED if named else _DURING
+    if span.background:
+        return _IN_BACKGROUND
+    return _NAMED if named else _DURING
 
 
 def _doubt(span: Span, change: Change, claim: int) -> str:

@@ -65,7 +65,9 @@ def _file(store: Store, name: str, old: Entry, new: Entry, mask: Callable[[str],
 
 
 def _mode(entry: Entry) -> str:
-    return "120000" if entry.is_link else "100755" if entry.mode & 0o100 else "100644"
+    if entry.is_link:
+        return "120000"
+    return "100755" if entry.mode & 0o100 else "100644"
 
 
 def _quoted(name: str) -> str:

@@ -284,7 +284,12 @@ class Recorder:
         for path in differing[:MAX_LISTED]:
             before, after = states[path]
             name = shown(path, self.root) + ("/" if (after if after.exists else before).is_folder else "")
-            (record.deleted if not after.exists else record.changed if before.exists else record.created).append(name)
+            if not after.exists:
+                record.deleted.append(name)
+            elif before.exists:
+                record.changed.append(name)
+            else:
+                record.created.append(name)
             if path in unnamed:
                 record.during.append(name)
         record.more = max(len(differing) - MAX_LISTED, 0)

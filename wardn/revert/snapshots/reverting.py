@@ -81,7 +81,8 @@ def entries_of(outcome: Outcome) -> Iterator[dict[str, Any]]:
     """One for each path, as `wardn revert --json` prints them."""
     stopped = outcome.stopped
     for path, step in sorted(outcome.plan.steps.items()):
-        status = "remains" if stopped else "restored" if step.target.exists else "removed"
+        done = "restored" if step.target.exists else "removed"
+        status = "remains" if stopped else done
         about = {"seq": step.undoes[0].span.seq, "during": step.unnamed, "why": HEAD_MOVED if stopped else ""}
         yield {"path": shown(path, outcome.root), "status": status, **about}
     for path, left in sorted(outcome.plan.left.items()):
