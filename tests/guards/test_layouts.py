@@ -391,6 +391,7 @@ def test_what_only_resembles_those_passes(text):
         '{"id": #, "user": "u#", "password": "§"}\n',
         "GET /items/# Authorization: Bearer §\n",
         "10:00:00 user# password: invalid\n",
+        '{"id":#,"token":null},',
         "Jan 2 host sudo: ana : TTY=pts/0 ; PWD=/home/a# ; USER=root\n",
         '"form#.password": "Enter it again",\n',
         "- name: S#_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: s#\n      key: password\n",

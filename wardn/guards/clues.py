@@ -117,10 +117,16 @@ class Choice(Struct, frozen=True):
     """A trigger that several layouts share."""
 
     trigger: str
-    layout: Callable[[bytes | memoryview, int], Layout]  # the one that a hit is for
+    candidates: Callable[[bytes | memoryview, int], Iterable[Layout]]  # those that a hit may be for
+
+    def layout(self, data: bytes | memoryview, at: int) -> Layout | None:
+        for layout in self.candidates(data, at):
+            if layout.admits(data, at):
+                return layout
+        return None
 
     def admits(self, data: bytes | memoryview, at: int) -> bool:
-        return self.layout(data, at).admits(data, at)
+        return self.layout(data, at) is not None
 
 
 class Literal(Struct, frozen=True):

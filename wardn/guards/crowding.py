@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from wardn.guards.clues import AFTER, BEFORE, Finding, run_end, run_start
 from wardn.guards.scanner import Hit, Scans
-from wardn.guards.work import Work
+from wardn.guards.work import APART, GATE, Work
 
 UNREAD = "unread"
 
@@ -43,7 +43,7 @@ class Allowance:
         crowds: list[list[int]] = []  # the starts of their first and last blocks
         for start in range(0, len(data), _BLOCK):
             follows_crowd = bool(crowds) and crowds[-1][1] == start - _BLOCK
-            found = self._block(scanner, data, start - BEFORE if follows_crowd else _lead(data, start), start, admits)
+            found = self._block(scanner, data, start, follows_crowd, admits)
             if found is not None:
                 hits += found
             elif follows_crowd:
@@ -59,9 +59,12 @@ class Allowance:
             hits += (hit for hit in closing if admits(data, hit))
         return hits, unread
 
-    def _block(self, scanner: Scans, data: bytes, lead: int, start: int, admits: Admits) -> list[Hit] | None:
+    def _block(self, scanner: Scans, data: bytes, start: int, follows_crowd: bool, admits: Admits) -> list[Hit] | None:
+        """In a crowd each hit counts as a look, which spares the gates."""
+        lead = start - BEFORE if follows_crowd else _lead(data, start)
         piece = memoryview(data)[lead : start + _BLOCK]
-        most_hits, most_looks = len(piece) // _BYTES_PER_HIT, len(piece) // _BYTES_PER_LOOK
+        most_looks = len(piece) // _BYTES_PER_LOOK
+        most_hits = most_looks if follows_crowd else len(piece) // _BYTES_PER_HIT
         found = scanner.hits(piece, max(most_hits, self._left))
         hits, looks = [], 0
         for at, number in found or ():
@@ -72,7 +75,7 @@ class Allowance:
         if found is None or looks > max(most_looks, self._left):
             self._left = 0
             return None
-        self.work.spend(len(found))
+        self.work.spend(len(found) * (GATE if looks * APART > len(piece) else 1))  # ordinary text pays for the rest
         if looks > most_looks or len(found) > most_hits:
             self._left = max(self._left - max(looks, len(found)), 0)
         return hits

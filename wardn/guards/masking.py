@@ -32,7 +32,7 @@ _SHORT = 256  # equal texts up to this length are examined once
 _TYPES, _MASKED = (str, int, float), SECRET | PLACEHOLDER
 
 
-class _Examined(Struct):
+class _Examined(Struct, gc=False):
     """One text of a value. Places are those in `text`, which has no colour codes."""
 
     leaf: str | float

@@ -62,6 +62,7 @@ class Screen:
             from wardn.guards.secrets.personal import PersonalData
 
             self._personal = PersonalData(personal)
+        self._others = [each for each in (self._patterns, self._personal) if each]
 
     def sniff(self, raw: Any) -> int:
         """Flags for what undecoded JSON, in any buffer, may hold. What is not flagged is not there."""
@@ -69,9 +70,7 @@ class Screen:
         if hits is None:  # decoding it all is cheaper than so many excerpts
             return EVERYTHING
         flags = self._flags(memoryview(raw), hits) if hits else 0
-        if self._patterns and not flags & SECRET and self._patterns.may_match(bytes(raw)):
-            flags |= SECRET
-        if self._personal and not flags & SECRET and self._personal.may_match(bytes(raw)):
+        if self._others and not flags & SECRET and any(each.may_match(bytes(raw)) for each in self._others):
             flags |= SECRET
         return flags
 

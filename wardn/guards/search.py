@@ -21,7 +21,7 @@ AnyClue = Clue | Layout | Choice | Literal
 _cached_scanner = lru_cache(maxsize=6)(Scanner)  # a reloaded policy builds a new screen on the same triggers
 
 
-class Scanned(Struct):
+class Scanned(Struct, gc=False):
     """A text that is ready to be examined. Places are those in `text`, which has no colour codes."""
 
     text: bytes
@@ -74,7 +74,7 @@ class ClueSet:
             if isinstance(clue, Layout):
                 layouts.append((at, number, clue))
             elif isinstance(clue, Choice):
-                layouts.append((at, number, clue.layout(text, at)))
+                layouts += [(at, number, layout)] if (layout := clue.layout(text, at)) else []
             elif flag == PLACEHOLDER:
                 work.spend(4)
                 placeholders += filter(None, [clue.look(text, at)])

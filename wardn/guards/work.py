@@ -1,6 +1,6 @@
 """The most work that one search may do. It counts steps, not time, so that runs stay deterministic."""
 
-LOOK, FINDING = 7, 11  # the steps to judge a value, and to mask a secret
+GATE, LOOK, FINDING = 3, 7, 11  # the steps to try a hit, to judge a value, and to mask a secret
 APART = 48  # triggers or secrets that are so many bytes apart stand in ordinary text, such as a log or an export
 
 
@@ -14,7 +14,7 @@ class Work:
     Ordinary text pays for its own reading, so that only a text which is little but triggers or secrets runs out.
     """
 
-    def __init__(self, least: int = 120_000, per_kb: int = 120) -> None:
+    def __init__(self, least: int = 80_000, per_kb: int = 80) -> None:
         self._limit, self._per_kb = least, per_kb
         self._bytes = self._steps = 0
 

@@ -9,20 +9,19 @@ from wardn.guards.secrets.records import HEADS_ROWS, OPENS_BLOCK
 from wardn.guards.secrets.tables import BEFORE_CELL, HEADS_FRAME, IN_LAST_CELLS
 
 
-def _layout(data: bytes | memoryview, at: int) -> Layout:
+def _candidates(data: bytes | memoryview, at: int) -> tuple[Layout, ...]:
     """Their triggers end differently."""
     last = data[at - 1]
     if last in b"\r\n" or (last in b"nr" and data[at - 2] == ord("\\")):
-        if bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":"):
-            return OPENS_BLOCK
-        return HEADS_FRAME if HEADS_FRAME.admits(data, at) else IN_LAST_CELLS
-    if last in b",](" and HEADS_TUPLES.admits(data, at):
-        return HEADS_TUPLES
-    if last in b",]._-" or AFTER_MARK.match(data, at):
-        return HEADS_ROWS if last in b",]" else BEFORE_LEADER
-    return OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL
+        opens_block = bytes(data[max(at - 64, 0) : at - 1]).rstrip(b"\\").endswith(b":")
+        return (OPENS_BLOCK,) if opens_block else (IN_LAST_CELLS, HEADS_FRAME)
+    if last in b",](":
+        return (HEADS_TUPLES,) if last == ord("(") else (HEADS_TUPLES, HEADS_ROWS)
+    if last in b"._-" or AFTER_MARK.match(data, at):
+        return (BEFORE_LEADER,)
+    return (OPENS_BLOCK if last in b"{[" else ENDS_CELL if last == ord("/") else BEFORE_CELL,)
 
 
 _LAYOUTS = (OPENS_BLOCK, HEADS_ROWS, HEADS_TUPLES, BEFORE_CELL, BEFORE_LEADER, IN_LAST_CELLS, ENDS_CELL)
 _TAILS = (each.trigger.removeprefix(COMMON_ENDING) for each in _LAYOUTS)
-CHOICE = Choice(f"{COMMON_ENDING}(?:{'|'.join(_TAILS)})", _layout)
+CHOICE = Choice(f"{COMMON_ENDING}(?:{'|'.join(_TAILS)})", _candidates)

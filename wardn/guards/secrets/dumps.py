@@ -74,7 +74,7 @@ def _rows(text: bytes, at: int, names: dict[int, Name], opener: Pattern, item: P
     while names and (row := opener.match(text, at)):
         at, column, known = row.end(), 0, len(found)
         while value := item.match(text, at, at + _LONGEST_VALUE):
-            work.spend(LOOK if column in names else 2)
+            work.spend(3 + LOOK if column in names else 2)
             if column in names and value["text"] and (secret := secret_under(names[column], value["text"])):
                 found.append(secret.moved(value.start("text")))
             at, column = value.end(), column + 1

@@ -27,7 +27,7 @@ def _table(text: bytes, at: int, floor: int, work: Work) -> Reading:
     columns: dict[int, bytes] = {}
     column, previous, is_first_row, row_start = 0, b"", True, done
     while (part := _PART.search(text, done, done + _LONGEST_ROW)) and not (part["end"] and part.end() > at):
-        work.spend(LOOK if part["text"] else 2 + len(part[0]) // 16)
+        work.spend(4 + (LOOK if part["text"] else len(part[0]) // 16))
         done = part.end()
         if part["text"] is None:
             is_first_row = done < at

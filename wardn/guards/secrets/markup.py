@@ -29,8 +29,9 @@ def _in_property_list(text: bytes, at: int) -> Finding | None:
 
 _STRING = Pattern(rf"{_SPACE}(?:<|\\+u003[cC])string(?:>|\\+u003[eE])([^<\s\\]{{4,}})")
 _QUOTED = Pattern(r"""\\*(?:["']|u002[27])[^"' ]{4}""")
+_MAY_BE_ELEMENT = Pattern(r"(?!\\n)[^< \n]{4}")
 CLUES = (
     *(Clue(trigger, _value, _QUOTED) for trigger in (" value=", r" value\\u003d")),
     *(Clue(trigger, _in_property_list, _STRING) for trigger in ("/key>", r"(?i)/key\\u003e")),
-    *(Clue(trigger, _value) for trigger in ("<value>", r"(?i)u003cvalue\\u003e")),
+    *(Clue(trigger, _value, _MAY_BE_ELEMENT) for trigger in ("<value>", r"(?i)u003cvalue\\u003e")),
 )

@@ -68,6 +68,7 @@ def telling_name(text: bytes) -> bytes:
     return name if kind_of_name(name) else b""
 
 
+@lru_cache(maxsize=1024)
 def is_harmless(name: bytes) -> bool:
     """Whether the name says that its value is about a secret, and is none."""
     parts = [part for part in words(name) if not part.isdigit()]
@@ -75,7 +76,7 @@ def is_harmless(name: bytes) -> bool:
 
 
 def is_plural(name: bytes) -> bool:
-    return _PLURAL.search(name) is not None and not _ENDING.search(name)
+    return name.endswith((b"s", b"S")) and _PLURAL.search(name) is not None and not _ENDING.search(name)
 
 
 @lru_cache(maxsize=1024)

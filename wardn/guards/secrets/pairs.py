@@ -25,7 +25,7 @@ Tie = Literal[
 ]
 
 
-class Name(Struct, frozen=True):
+class Name(Struct, frozen=True, gc=False):
     word: bytes  # a telling name; for a declared secret, its kind
     tie: Tie
 

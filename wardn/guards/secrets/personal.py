@@ -62,12 +62,13 @@ _Span = tuple[int, int]
 class PersonalData:
     def __init__(self, kinds: Iterable[str]) -> None:
         self._patterns = {kind: re2.compile(_PATTERNS[kind].encode()) for kind in PERSONAL_KINDS if kind in kinds}
+        self._any = re2.compile("|".join(_PATTERNS[kind] for kind in self._patterns).encode())
 
     def may_match(self, document: bytes) -> bool:
-        return b"\\" in document or any(pattern.search(document) for pattern in self._patterns.values())
+        return b"\\" in document or self._any.search(document) is not None
 
     def findings(self, text: bytes) -> Iterator[Finding]:
-        for kind, pattern in self._patterns.items():
+        for kind, pattern in self._patterns.items() if self._any.search(text) else ():
             if kind in _CHECKED:
                 spans = _checked(pattern, *_CHECKED[kind], text)
             else:

@@ -19,9 +19,10 @@ _HOLDS_FIELDS = Pattern(
     r"(?:- |(?:[\w.-]+:(?>\s|\\+[nrt])++)?[\w.-]+(?:: |:[0-9]))"
 )
 # A telling name that ends a value, and, in reversed text, that this is the value of a field such as `name`.
-_LABEL = rf"""{COMMON_ENDING}(?:_[A-Z0-9_]+)?(?:[\\"'\r\n]|$)"""
+_LABEL = rf"""{COMMON_ENDING}(?:_[A-Z0-9_]+)?(?:[\\"']+[^\\"':]|[\r\n]|[\\"']*$)"""
+_AFTER_LABEL = Pattern(r"""(?s)(?:[\\"']++.?|[\r\n])\Z""")
 _OF_NAME_FIELD = Pattern(
-    r"""[\\"'\r\n]?(?!yeKetavirP)[\w./:\\-]+?[\\"'u027 ]*"""
+    r"""(?>(?s:.)?[\\"']++|[\r\n])?+(?!yeKetavirP)[\w./:\\-]+?[\\"'u027 ]*"""
     r"""(?:: ?"\\*|:'|:[27]200u\\+| :|[\\"] (?:=|d300u\\) )(?:ema[nN]|ye[kK])"""
 )
 # A telling name in a list, and, in reversed text, that this list is the first in another.
@@ -62,7 +63,8 @@ def _rows(text: bytes, at: int, _floor: int, work: Work) -> Reading:
 
 def _labelled(text: bytes, at: int, floor: int, work: Work, depth: int = 0) -> Reading:
     work.spend(6)
-    at -= text[at - 1] in b"\\\"'\r\n"  # to the end of the label
+    if closing := _AFTER_LABEL.search(text, max(at - 32, 0), at):
+        at = closing.start()
     near = text[max(at - 2048, 0) : at + 2048]
     is_worth_reading = near.count(b"alue") > near.count(b"alueFrom") or b"default" in near
     return _record(text, at, floor, work, depth) if is_worth_reading else Reading([], floor)
@@ -127,6 +129,6 @@ LAYOUTS = (
     ),
     Layout("SecureString", _record, _ENDS_VALUE),
     Layout("keyName", _record, Pattern(rf"{_QUOTES}+:")),
-    Layout("kty", _record, Pattern(_QUOTES)),
+    Layout("kty", _record, _ENDS_VALUE),
 )
 _TRIGGERED = [(Pattern(layout.trigger), layout) for layout in (OPENS_BLOCK, *LAYOUTS)]

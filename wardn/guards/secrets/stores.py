@@ -89,7 +89,7 @@ def _words(text: bytes, at: int, end: int, work: Work) -> Iterator[Match[bytes]]
     for _ in range(64):
         if not (word := _NEXT_WORD.match(text, at, end)):
             return
-        work.spend(3 + len(word[0]) // 64)
+        work.spend(5 + len(word[0]) // 64)
         yield word
         at = word.end()
 

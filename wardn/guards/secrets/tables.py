@@ -37,10 +37,10 @@ _TITLES_BACKWARDS = (
 _ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
 # Single spaces may part a data frame's titles. Then the next line must start with an index or hold a long word.
-_WORDS_BACKWARDS = r"(?:[\r\n]|[nr]\\++)\\*+ *+[\w.]++ ++[\w. ]*?(?:\n|n\\|\"|2200u|\t|t\\|\x92|2912u|\Z)"
+_WORDS_BACKWARDS = r"(?:[\r\n]|[nr]\\++)\\*+ *+[\w.]++ [\w. ]*+(?:[\n\"\t\x92]|(?<=[ntu])\\|\Z)"
 _FRAME_ROW = (
     rf"(?:\n|\\+n)?{LINE_NUMBER}(?:(?:[\w ]*+(?:\r?\n|(?:\\+r)?\\+n){LINE_NUMBER})? *+[0-9][0-9:-]*+ "
-    r"|(?>[^\n\\]|\\+u){0,400}?[ \t](?=[A-Za-z]*+[0-9])[\w+/=.-]{20})"
+    r"|(?>[^\s\\]++|\\+u|[ \t]++){1,80}?(?<=[ \t])(?=[A-Za-z]*+[0-9])[\w+/=.-]{20})"
 )
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
@@ -107,7 +107,7 @@ def _only_column(text: bytes, rows: Iterator[Span], name: bytes, done: int, work
     """Under a name on a line of its own, as under a heading, only generated words count."""
     found: list[Finding] = []
     for start, end in rows:
-        work.spend(LOOK if end - start >= 8 else 1)
+        work.spend(LOOK if end - start >= 8 else 2)
         content = _content(text, start, end)
         value = text[content:end].strip(b' \\"')
         at = text.find(value, content, end)
@@ -162,7 +162,7 @@ def _columns(
             cells = _cells(_ONE_TAB, text, start, end)
         if len(cells) + 1 == len(parts) == len(titles) and not parts[-1]:
             cells.append((end, end))
-        work.spend(2 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
+        work.spend(5 + len(cells) + (end - start) // 32 + (LOOK - 2) * len(names))
         if not 2 <= len(cells) <= len(titles):
             if shape is _SPACED and len(cells) == 1 and not may_be_list and b" " not in text[slice(*cells[0])]:
                 work.pass_row(end - start, 0)  # its other cells are empty
