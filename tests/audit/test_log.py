@@ -29,7 +29,7 @@ from wardn.hooks.config_locations import client
 from wardn.hooks.hosts import all_hosts
 from wardn.hooks.install.wiring import servers_path
 from wardn.ledger.names import part_path
-from wardn.ledger.runs import Run, list_runs
+from wardn.ledger.runs import ListedRun, list_runs
 
 RULES = [rule("ask", "quarantine", tool="drop"), rule("never", "deny", tool="wipe"), rule("put", tool="put", **UNDO)]
 POLICY = policy(*RULES, default="allow")
@@ -206,7 +206,7 @@ async def test_an_agents_hook_run_and_proxy_run_show_together(shop, clock, cli, 
 def test_a_proxy_that_install_wired_has_the_host_that_its_hooks_have(shop, host):
     wired = client(host.client, shop)
     for table in wired.tables:
-        run = Run("key", "run.jsonl", "proxy", 0, 0, servers=str(servers_path(wired, table)))
+        run = ListedRun("key", "run.jsonl", "proxy", 0, 0, servers=str(servers_path(wired, table)))
         assert run.host == (host.name or host.client)
 
 

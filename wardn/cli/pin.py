@@ -57,10 +57,11 @@ def pin(
 async def _definitions(server: "Client") -> tuple[dict[str, dict[str, Any]], str]:
     """Its tools by name, and its instructions."""
     from wardn.core.server_secrets import as_pinned, prose_as_pinned, prose_without_given_secrets, without_given_secrets
-    from wardn.mcp.config.pins import essence, instructions_of
+    from wardn.mcp.config.pins import instructions_of, pinned_part
 
     tools = {
-        tool["name"]: essence(as_pinned(tool)) for tool in without_given_secrets(await server.list_tools(), server.spec)
+        tool["name"]: pinned_part(as_pinned(tool))
+        for tool in without_given_secrets(await server.list_tools(), server.spec)
     }
     return tools, prose_as_pinned(prose_without_given_secrets(instructions_of(server.link.hello), server.spec))
 

@@ -64,7 +64,7 @@ def notice_move() -> None:
     store_here()
 
 
-def _runs_with(among: list[runs.Run], agents: tuple[str, ...], since: float, reads: bool) -> list[runs.Run]:
+def _runs_with(among: list[runs.ListedRun], agents: tuple[str, ...], since: float, reads: bool) -> list[runs.ListedRun]:
     from wardn.audit.history.search import Query, open_history
 
     query = Query(runs=tuple(run.key for run in among), agents=agents, since=since)
@@ -72,6 +72,6 @@ def _runs_with(among: list[runs.Run], agents: tuple[str, ...], since: float, rea
         return history.runs_with(query, reads=reads)
 
 
-def _named(found: list[runs.Run]) -> str:
+def _named(found: list[runs.ListedRun]) -> str:
     names = [f"{run.key} ({run.door} in {run.project or 'no project'})" for run in found]
     return f"{plural('run', len(found))} {first_few(names, RUNS_NAMED)}"

@@ -43,7 +43,7 @@ def forget(*globs: str, everywhere: Annotated[bool, Parameter(name="--all")] = F
 
 
 def statuses() -> list[upkeep.Status]:
-    """That of this project's store. Outside any project, those of all."""
+    """The status of this project's store. Outside any project, that of every store."""
     here = store_here()
     found = []
     for folder in [here] if here else store_folders():

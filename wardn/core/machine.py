@@ -93,7 +93,7 @@ class Machine(Running):
         self._slots = 0
         self._lanes: defaultdict[str, Lane[CallState]] = defaultdict(Lane)
         self._ready: deque[CallState] = deque()
-        self._foregone: deque[Approval] = deque()  # answers to holds that no reviewer will see
+        self._automatic_answers: deque[Approval] = deque()  # answers to holds that no reviewer will see
         self._lines: dict[str, deque[CallState]] = {}  # by server: a waiting call, and all that came after it
         self._remembered: deque[int] = deque()  # calls that have ended, and for whose values others wait
         self.hosted_answers: OrderedDict[int, dict[str, bool]] = OrderedDict()  # by seq, until the result comes
@@ -165,7 +165,7 @@ class Machine(Running):
         self.note(event.fact)
 
     def note(self, fact: Fact) -> None:
-        self._stand_alone(fact)
+        self._write_in_own_slot(fact)
         self.decider.apply(fact)
         if isinstance(fact, Message):
             self.steering.reset(fact.agent)
@@ -177,7 +177,7 @@ class Machine(Running):
             self._remember(0, [Addition((event.agent, conversation, SAID), event.said)])
 
     def reload(self, record: Reload, policy: Policy, screening: Screening) -> None:
-        self._stand_alone(record)
+        self._write_in_own_slot(record)
         self.commands += map(Warn, self.decider.budgets.renamed(policy))
         self.decider.follow(policy)
         self.rules = self.rules.successor(self.decider.book, screening)
@@ -207,15 +207,15 @@ class Machine(Running):
         self.advance()
 
     def seal(self) -> None:
-        self._stand_alone(Seal(self.seq))
+        self._write_in_own_slot(Seal(self.seq))
 
     def advance(self) -> None:
         """Start what the last event made room for. A loop, as such chains may be thousands long."""
         if self._remembered or self._lines:
             self._end_waits()
-        while self._foregone or self._ready or (self.unnumbered and len(self.active) < self._most_running):
-            if self._foregone:
-                self.review(self._foregone.popleft())
+        while self._automatic_answers or self._ready or (self.unnumbered and len(self.active) < self._most_running):
+            if self._automatic_answers:
+                self.review(self._automatic_answers.popleft())
             elif not self._ready:
                 self._number(self.unnumbered.popitem(last=False)[1])
             elif (entry := self._ready.popleft()).stage is Stage.QUEUED:
@@ -342,9 +342,9 @@ class Machine(Running):
         self.commands.append(Stall(entry.arrived.id, entry.seq))
         # The host asks at once, unless the judge or named reviewers must see the call first.
         if entry.arrived.host_asks and self._live and not (self.rules.has_judge or entry.ruling.reviewers):
-            self._foregone.append(Approval(entry.seq, "ask", ""))
+            self._automatic_answers.append(Approval(entry.seq, "ask", ""))
         elif self.ending:
-            self._foregone.append(Approval(entry.seq, "cancelled", ""))
+            self._automatic_answers.append(Approval(entry.seq, "cancelled", ""))
         else:
             marks = self.decider.marks.of(entry.call.agent, entry.call.conversation)
             self.commands.append(hold_of(entry, attempt, self.rules.screening, marks))
@@ -453,7 +453,7 @@ class Machine(Running):
         records: list[Record] = [result.record]
         taints = self._finish(entry, result, records)
         if 0 < entry.seq <= self.seq:
-            self._stand_alone(*records)
+            self._write_in_own_slot(*records)
         for taint in taints:
             self.note(taint)
 
@@ -534,6 +534,6 @@ class Machine(Running):
         if entry.remembers and self.memory.ended(entry.seq):
             self._remembered.append(entry.seq)
 
-    def _stand_alone(self, *records: Record) -> None:
+    def _write_in_own_slot(self, *records: Record) -> None:
         self.writes.extend((self._slots, index, record) for index, record in enumerate([*records, None]))
         self._slots += 1

@@ -47,7 +47,7 @@ class Marks:
         self._meters.pop(agent, None)
 
     def counts(self) -> list[Count]:
-        """For a checkpoint."""
+        """Every mark that is in force, in the form that a checkpoint keeps."""
         found = (
             Count((kind, "" if mark == UNTRUSTED_MARK else mark, agent, conversation), meter.used)
             for agent, marks in self._meters.items()

@@ -15,7 +15,7 @@ from wardn.core.records import Attempt
 from wardn.fleet.database import Database
 from wardn.fleet.shared_machine import SharedMachine
 from wardn.fleet.stored import EventsGone, StoredRun, Written, list_runs
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 from wardn.ledger.times import moments_of
 
 _REFUSALS = ("refused", "deny", "timeout", "cancelled")
@@ -59,7 +59,7 @@ class FleetHistory(History):
         self._readers: dict[str, RunReader] = {}
         self._last_seqs: dict[str, int] = {}
 
-    def _refresh(self, query: Query) -> dict[int, Run]:
+    def _refresh(self, query: Query) -> dict[int, ListedRun]:
         if query.projects:
             raise WardnError("a fleet's runs have no project; choose one with --run NAME")
         found, rows = {}, list_runs(self._database)
@@ -69,7 +69,7 @@ class FleetHistory(History):
                 if (start := run.start()[0].checkpoint) and start.attempts:
                     self._tell(f"calls of run {name} before seq {start.attempts + 1} may be only in its ledger's parts")
             started = next((row.started for row in rows if row.name == name), 0.0)
-            found[self._readers[name].run.id] = Run(name, "", "serve", started, started)
+            found[self._readers[name].run.id] = ListedRun(name, "", "serve", started, started)
             with index.transaction(self._db):
                 self._read(name, started)
         self._revision = index.revision(self._db)

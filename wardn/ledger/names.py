@@ -14,7 +14,7 @@ _BESIDE_A_LEDGER = re.compile(r"(?i).*\.(journal|times|queue\.json|part-[0-9]+(\
 
 
 def check_not_reserved(path: Path, flag: str) -> None:
-    """For a file that a person names as output. One of wardn's own need not exist yet to be in harm's way."""
+    """Refuse an output file with a name such as a journal's, even if wardn has not made that file yet."""
     real = path.resolve()
     if _BESIDE_A_LEDGER.fullmatch(path.name) or _BESIDE_A_LEDGER.fullmatch(real.name):
         raise WardnError(f"{flag} {path} is a name that wardn keeps for a file beside a ledger; name another file")
@@ -34,7 +34,7 @@ def part_path(ledger: Path, number: int) -> Path:
 
 
 def part_numbers(ledger: Path) -> list[int]:
-    """Those of the parts that lie beside the ledger."""
+    """The numbers of the parts that lie beside the ledger."""
     real = ledger.resolve()
     pattern = re.compile(rf"{re.escape(real.stem)}\.part-([0-9]+){re.escape(real.suffix)}")
     return [int(found[1]) for found in map(pattern.fullmatch, os.listdir(real.parent)) if found]

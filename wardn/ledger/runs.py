@@ -24,7 +24,7 @@ KEEP_DAYS = Retention().calls
 State = Literal["running", "ended", "crashed", "missing"]
 
 
-class Run(msgspec.Struct):
+class ListedRun(msgspec.Struct):
     """What the list knows of one run. Its ledger has the rest."""
 
     key: str  # it follows from the first event, so the runs of every release have one
@@ -106,17 +106,17 @@ def project_moved(old: str, new: str) -> None:
     _append(_Event("project moved", "", time.time(), new, project=old))
 
 
-def list_runs() -> list[Run]:
+def list_runs() -> list[ListedRun]:
     """Oldest first, each under the name that its ledger has now. A run whose name a later one took is left out."""
-    by_name: dict[str, Run] = {}
-    by_key: dict[str, Run] = {}
+    by_name: dict[str, ListedRun] = {}
+    by_key: dict[str, ListedRun] = {}
     for event in _read_events():
         if event.what == "project moved":
             by_name = {run.ledger: run for run in (_after_move(run, event) for run in by_name.values())}
             continue
         run = by_key.get(event.key) or by_name.get(event.ledger)
         if event.what == "started" or (event.what == "resumed" and run is None):
-            run = Run(_key(event), event.ledger, event.detail, event.time, event.time)
+            run = ListedRun(_key(event), event.ledger, event.detail, event.time, event.time)
             by_key[run.key] = run
         if run is None:
             continue
@@ -137,14 +137,14 @@ def list_runs() -> list[Run]:
     return sorted(by_name.values(), key=lambda run: run.started)
 
 
-def run_of(ledger: Path) -> Run | None:
+def run_of(ledger: Path) -> ListedRun | None:
     """The latest run that wrote this file, by whatever path."""
     real, found = os.path.realpath(ledger), list_runs()[::-1]
     named = next((run for run in found if run.ledger == str(ledger)), None)
     return named or next((run for run in found if os.path.realpath(run.ledger) == real), None)
 
 
-def run_keyed(key: str) -> Run:
+def run_keyed(key: str) -> ListedRun:
     """The start of a key is enough, if only one run has it."""
     found = [run for run in list_runs() if run.key.startswith(key)]
     if len(found) != 1:
@@ -152,7 +152,7 @@ def run_keyed(key: str) -> Run:
     return found[0]
 
 
-def runs_in(folder: str, among: list[Run]) -> list[Run]:
+def runs_in(folder: str, among: list[ListedRun]) -> list[ListedRun]:
     """The runs of the project that holds this folder. The home folder is no project of the folders in it."""
     for project in possible_roots(folder):
         if found := [run for run in among if run.project and Path(run.project) == project]:
@@ -160,14 +160,14 @@ def runs_in(folder: str, among: list[Run]) -> list[Run]:
     return []
 
 
-def newest_here() -> Run:
+def newest_here() -> ListedRun:
     if found := runs_in(current_folder(), list_runs()):
         return max(found, key=lambda run: run.resumed)
     root = project_root(current_folder())
     raise WardnError(f"no run is on record for {root}; give --ledger, or --run from `wardn runs`")
 
 
-def _after_move(run: Run, move: _Event) -> Run:
+def _after_move(run: ListedRun, move: _Event) -> ListedRun:
     for field in ("ledger", "servers", "folder", "project"):
         if (path := Path(getattr(run, field))).is_relative_to(move.project):
             setattr(run, field, str(move.detail / path.relative_to(move.project)))

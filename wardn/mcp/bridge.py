@@ -27,12 +27,12 @@ class Bridge:
 
     def __init__(self, spec: ServerSpec) -> None:
         self._name = spec.name
-        self._transport = HttpTransport(spec, self, patient=True)
+        self._transport = HttpTransport(spec, self, keep_trying=True)
         self._output = LineWriter(1)
         self._numbers = itertools.count(1)
         self._open: dict[int, Any] = {}  # requests and batches that await their replies
         self._schemas: dict[str, Json] = {}
-        self._talking = trio.CancelScope()
+        self._serving = trio.CancelScope()
         self._settled = trio.Event()
         self._fatal = ""
 
@@ -44,7 +44,7 @@ class Bridge:
                 nursery.start_soon(self._output.run)
                 nursery.start_soon(self._stop_after, signals.__anext__)
                 nursery.start_soon(self._stop_after, self._output.broken.wait)
-                with self._talking:
+                with self._serving:
                     await self._relay_input()
                 with trio.move_on_after(0.3):
                     await self._transport.hang_up()
@@ -80,7 +80,7 @@ class Bridge:
         self._output.write(_failure(asked, text))
         if asked["method"] == "initialize":
             self._fatal = f"the gate at {self._name} {why}"
-            self._talking.cancel()
+            self._serving.cancel()
         else:
             self.complained(text)
 
@@ -130,7 +130,7 @@ class Bridge:
 
     async def _stop_after(self, event: Any) -> None:
         await event()
-        self._talking.cancel()
+        self._serving.cancel()
 
 
 def run_bridge(url: str) -> None:

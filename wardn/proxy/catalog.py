@@ -31,8 +31,8 @@ class Tool:
         self.hold = self.note = ""
         self.superseded = False  # replaced by a definition that nobody has accepted
         self.shown = definition | {"name": name}
-        current = pins.essence(definition)
-        if pinned != current and pinned == pins.essence(masked := as_pinned(definition)):
+        current = pins.pinned_part(definition)
+        if pinned != current and pinned == pins.pinned_part(masked := as_pinned(definition)):
             self.shown = masked | {"name": name}
         elif pinned != current:
             self.hold = CHANGED if pinned else NEW
@@ -127,7 +127,9 @@ class Catalog:
     def _pin(self, server: str, definition: Json) -> Json | None:
         if self._pinned.file is not None:
             return self._pinned.file.servers.get(server, {}).get(definition["name"])
-        return self._pinned.first_seen.setdefault(server, {}).setdefault(definition["name"], pins.essence(definition))
+        return self._pinned.first_seen.setdefault(server, {}).setdefault(
+            definition["name"], pins.pinned_part(definition)
+        )
 
     def _read_stamp(self) -> tuple[int, int, int] | None:
         try:

@@ -50,7 +50,7 @@ class Gateway:
         self.has_listed = False
         self.routes_resources = False
         self.ending = trio.Event()
-        self.hurried = False  # at the end, give servers no time to exit by themselves
+        self.stop_servers_at_once = False  # at the end, give servers no time to exit by themselves
         self.backpressure: Callable[[], Awaitable[None]] | None = None  # awaited before more is read from a server
         self.snapshots = ServerSnapshots(run, nursery)
         self.spawn = nursery.start_soon
@@ -132,7 +132,7 @@ class Gateway:
         """
         request.asking = request.asking or trio.Lock()
         async with request.asking:
-            if request.done or request.deserted:
+            if request.done or request.reader_gone:
                 raise RpcError(INTERNAL_ERROR, "The request that this question belongs to is over.")
             if task := task_of(request):
                 return await task.ask(questions)

@@ -60,6 +60,6 @@ async def open_gateway(
                     server.mailbox.post(Open(Greeting(eras.MODERN, ANY_CLIENT)))
             nursery.start_soon(gateway.tick_forever)
             yield gateway
-        with trio.move_on_after(0 if gateway.hurried else HANG_UP_S):
+        with trio.move_on_after(0 if gateway.stop_servers_at_once else HANG_UP_S):
             await ask_all(catalog.servers, HangUp)
         nursery.cancel_scope.cancel()

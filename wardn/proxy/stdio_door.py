@@ -42,25 +42,25 @@ async def serve_stdio(
 ) -> None:
     """Until the input ends, which ends the run in good order, or a signal comes, which ends it at once."""
     writer = LineWriter(1)
-    talking, flushing = trio.CancelScope(), trio.CancelScope()
+    serving, flushing = trio.CancelScope(), trio.CancelScope()
 
     async def stop_on_signal() -> None:
         async for _ in signals:
-            talking.cancel()
+            serving.cancel()
             flushing.cancel()
 
-    async def stop_if_unheard() -> None:
+    async def stop_if_output_breaks() -> None:
         await writer.broken.wait()
-        talking.cancel()
+        serving.cancel()
 
     with nonblocking(1), trio.open_signal_receiver(*STOP_SIGNALS) as signals:
         async with trio.open_nursery() as nursery:
-            for job in (writer.run, stop_on_signal, stop_if_unheard):
+            for job in (writer.run, stop_on_signal, stop_if_output_breaks):
                 nursery.start_soon(job)
             async with open_gateway(specs, settings, started=started) as gateway:
-                with talking:
+                with serving:
                     await _talk(gateway, _Pipe(writer))
-                gateway.hurried = flushing.cancel_called
+                gateway.stop_servers_at_once = flushing.cancel_called
             with flushing:
                 await writer.drain()
             nursery.cancel_scope.cancel()

@@ -36,7 +36,7 @@ def path_read(tool: str, args: dict[str, Any]) -> str | None:
     return path if tool in (*TEXT_READS, INFO, LIST) and isinstance(path, str) else None
 
 
-async def holds_only_asides(read: Step, state: State, server: Server, look: Look) -> bool:
+async def holds_only_moved_aside(read: Step, state: State, server: Server, look: Look) -> bool:
     """Whether a folder's listing shows nothing but what a revert has moved aside, at any depth."""
     if read.tool != LIST or (folder := path_read(read.tool, read.args)) is None or not state.get("value"):
         return False
@@ -45,7 +45,7 @@ async def holds_only_asides(read: Step, state: State, server: Server, look: Look
         if _ASIDE_NAME.search(name):
             continue
         inner = Step(LIST, {"path": posixpath.join(folder, name)})
-        if kind != "[DIR]" or not await holds_only_asides(inner, await look(server, inner), server, look):
+        if kind != "[DIR]" or not await holds_only_moved_aside(inner, await look(server, inner), server, look):
             return False
     return True
 

@@ -11,7 +11,7 @@ from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
 from wardn.base.errors import WardnError, first_error
 from wardn.base.jsontext import dumps
-from wardn.ledger.runs import Run, run_keyed
+from wardn.ledger.runs import ListedRun, run_keyed
 from wardn.revert import run as through_servers
 from wardn.revert import through_gate
 from wardn.revert.reverter import Outcome
@@ -43,7 +43,7 @@ def undo(asked: Undo) -> Plan:
     return plan
 
 
-def _files(run: Run, seqs: set[int], agreed: Agreed | None, plan: Plan) -> None:
+def _files(run: ListedRun, seqs: set[int], agreed: Agreed | None, plan: Plan) -> None:
     if not seqs or (agreed and not agreed.files):
         return
     if (found := store_of_run(Path(run.ledger))) is None:
@@ -69,7 +69,7 @@ def _digest(outcome: reverting.Outcome) -> str:
     return hashlib.sha256(msgspec.msgpack.encode([sides, outcome.head_moved])).hexdigest()
 
 
-def _calls(run: Run, seqs: list[int], asked: Undo) -> list[Outcome]:
+def _calls(run: ListedRun, seqs: list[int], asked: Undo) -> list[Outcome]:
     ledger, dry_run = Path(run.ledger), asked.agreed is None
     if through_gate.is_served(ledger):
         return through_gate.revert(

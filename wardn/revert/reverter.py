@@ -110,7 +110,7 @@ class Reverter:
             raise WardnError(f"seq {later} changed the same target later, and is not undone")
         now = await self._look(server, recipe.read, recipe.absent) if recipe.read else None
         if now and recipe.read and recipe.check and not holds(recipe.check, now):
-            emptied = await files.holds_only_asides(recipe.read, now, server, self._look)
+            emptied = await files.holds_only_moved_aside(recipe.read, now, server, self._look)
             now = now | {"value": ""} if emptied else now
         unfinished = self._progress.unfinished.get(change.seq)
         if unfinished:

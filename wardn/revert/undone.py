@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 from wardn.revert.progress import undone_through_servers
 from wardn.revert.snapshots import attribution, upkeep
 from wardn.revert.snapshots.finding import spans_of
 from wardn.revert.snapshots.locating import store_here
 
 
-def undone_calls(run: Run) -> dict[int, dict[str, bool]]:
+def undone_calls(run: ListedRun) -> dict[int, dict[str, bool]]:
     """By seq, as the page has it. A call is undone `partly` while some of its changes to files still stand."""
     if not os.path.exists(run.ledger):
         return {}
@@ -18,7 +18,7 @@ def undone_calls(run: Run) -> dict[int, dict[str, bool]]:
     return {seq: {"partly": partly} for seq, partly in found.items()}
 
 
-def _from_snapshots(run: Run) -> dict[int, bool]:
+def _from_snapshots(run: ListedRun) -> dict[int, bool]:
     if not run.project or (folder := store_here(run.project)) is None:
         return {}
     with upkeep.opened(folder) as store:

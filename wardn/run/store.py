@@ -48,7 +48,7 @@ class Store(ABC):
         self._nursery = nursery
 
     def advance(self) -> None:  # noqa: B027
-        """After each event."""
+        """The governor calls this after each event."""
 
     async def catch_up(self) -> None:  # noqa: B027
         """Before a batch's first call, and before a hold ends."""
@@ -62,7 +62,7 @@ class Store(ABC):
 
     @abstractmethod
     async def carry_out(self) -> None:
-        """After each batch of events."""
+        """Record what a batch of events has left, and send its commands."""
 
     @abstractmethod
     async def close(self, in_order: bool) -> None: ...

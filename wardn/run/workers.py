@@ -32,7 +32,7 @@ class Workers:
         return await trio.to_thread.run_sync(work, *arguments, limiter=limiter, abandon_on_cancel=True)
 
     def begin(self, work: Callable[[], T]) -> Callable[[], T]:
-        """For a worker that wants a second thread. What it returns waits for the outcome, and need not be called."""
+        """From a worker, start `work` on a second thread. The returned function waits for it, and is optional."""
         outcomes: SimpleQueue[Any] = SimpleQueue()
         trio.lowlevel.start_thread_soon(work, outcomes.put)
         return lambda: outcomes.get().unwrap()

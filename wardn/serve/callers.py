@@ -123,7 +123,7 @@ class Callers:
                         del self._shown[digest]
 
     async def _revoked(self) -> set[str]:
-        """Of wardn's own tokens that were shown. While the store cannot be read, none counts as revoked."""
+        """Which of wardn's own tokens in use have been revoked. None counts while the store cannot be read."""
         values, own = self.store.values, {digest for digest, each in self._shown.items() if not each.key}
         try:
             return await values.soon(values.missing, own) if own else set()

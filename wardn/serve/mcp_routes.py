@@ -208,7 +208,7 @@ async def _in_session(exchange: GateRequest, session: HttpSession, message: Any)
         del session.posts[stream]
         if not stream.ended:
             stream.reply(None)
-            session.mcp.deserted(stream)
+            session.mcp.reader_gone(stream)
 
 
 async def _wait_for_room(session: HttpSession, message: Any) -> None:

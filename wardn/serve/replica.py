@@ -218,7 +218,7 @@ class Replica:
             sink.reply(None)
         finally:
             if session:
-                mcp.deserted(sink)
+                mcp.reader_gone(sink)
             else:
                 mcp.close()
         return None

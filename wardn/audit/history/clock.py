@@ -11,7 +11,7 @@ from pathlib import Path
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.budgets import SECONDS
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 from wardn.ledger.times import Moment, read_moments
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -74,7 +74,7 @@ class Arrivals:
         self.firsts, self.lasts, self.times = array("q"), array("q"), array("d")
 
     @classmethod
-    def of(cls, files: list[Path], run: Run | None) -> "Arrivals":
+    def of(cls, files: list[Path], run: ListedRun | None) -> "Arrivals":
         """`files` are a ledger's parts, oldest first."""
         arrivals = cls(run.started if run else -math.inf, (run and run.ended) or math.inf)
         for file in files:

@@ -21,7 +21,7 @@ from wardn.core.records import Attempt, Record
 from wardn.ledger.names import journal_path, times_path
 from wardn.ledger.parts import earlier_parts
 from wardn.ledger.reader import LedgerReader, Position
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 from wardn.ledger.times import read_moments
 
 _ALL = 1 << 62
@@ -57,7 +57,7 @@ _RANGE = "run = ? AND seq BETWEEN ? AND ?"
 class RunIndex:
     """One run's rows. A part is unread, read up to a position, or dropped; a dropped part is read again on demand."""
 
-    def __init__(self, db: sqlite3.Connection, run: Run) -> None:
+    def __init__(self, db: sqlite3.Connection, run: ListedRun) -> None:
         self.run, self._db = run, db
         self._ledger = Path(run.ledger)
         if (found := db.execute("SELECT id FROM runs WHERE key = ?", (run.key,)).fetchone()) is None:

@@ -11,7 +11,7 @@ from wardn.base.errors import WardnError
 from wardn.base.home import state_path
 from wardn.ledger import bookmarks, vault
 from wardn.ledger.names import state_name
-from wardn.ledger.runs import KEEP_DAYS, Run, list_runs
+from wardn.ledger.runs import KEEP_DAYS, ListedRun, list_runs
 
 DAY_S = 86400
 _LAST_PRUNED = "pruned"
@@ -43,7 +43,7 @@ def prune(fresh_s: float = 0) -> None:
         (state / _LAST_PRUNED).write_text(str(now))
 
 
-def _prune_by_ledger(state: Path, runs: list[Run], oldest: dict[str, float], by_default: float) -> None:
+def _prune_by_ledger(state: Path, runs: list[ListedRun], oldest: dict[str, float], by_default: float) -> None:
     """A ledger that may yet be resumed keeps its sets, and its windows, or the restart would miss a turn."""
     files = [*state.glob(f"{bookmarks.FOLDER}/*"), *state.glob("windows/*"), *state.glob("reverts/*")]
     files += state.glob("sets/*")

@@ -19,7 +19,7 @@ from wardn.audit.history.rows import storable
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads, strings
 from wardn.core.recorded import HOLD_ENDS
-from wardn.ledger.runs import Run, State, list_runs, runs_in
+from wardn.ledger.runs import ListedRun, State, list_runs, runs_in
 from wardn.policy.patterns import any_glob, compile_regex, escape_glob, is_glob, names_tool
 
 POLL_S = 0.2
@@ -79,7 +79,7 @@ class LoggedCall(msgspec.Struct, gc=False):
 
 
 class RunSummary(msgspec.Struct):
-    run: Run
+    run: ListedRun
     state: State
     calls: int
     refusals: int
@@ -140,14 +140,14 @@ class History:
                 f"INDEXED BY calls_by_revision WHERE {span} AND {where} ORDER BY {TIME}, run, seq", values, runs
             )
 
-    def select(self, query: Query, columns: str, rest: str) -> tuple[dict[int, Run], list[Any]]:
+    def select(self, query: Query, columns: str, rest: str) -> tuple[dict[int, ListedRun], list[Any]]:
         """These columns of the calls that fit, and the runs by their numbers in the column `run`."""
         runs = self._refresh(query)
         where, values = self._conditions(query, runs)
         span = f"{'' if query.runs else '+'}{_in(runs)} AND {_MAY_BE_IN_SPAN}"
         return runs, self._db.execute(f"SELECT {columns} FROM calls WHERE {span} AND {where} {rest}", values).fetchall()
 
-    def runs_with(self, query: Query, *, reads: bool) -> list[Run]:
+    def runs_with(self, query: Query, *, reads: bool) -> list[ListedRun]:
         """The runs that have such a call, latest first. Without `reads`, only a write that was let through counts."""
         writes = "" if reads else f"AND effect != 'read' AND NOT {REFUSED}"
         runs, rows = self.select(query, "run", f"{writes} GROUP BY run")
@@ -159,7 +159,7 @@ class History:
     def runs(self, count: int | None = None) -> list[RunSummary]:
         """Newest first, except that a coding agent's proxy run follows its hook run."""
         every = list_runs()[::-1]
-        hooks: collections.defaultdict[str, list[Run]] = collections.defaultdict(list)
+        hooks: collections.defaultdict[str, list[ListedRun]] = collections.defaultdict(list)
         for run in every:
             if run.is_hooked and run.project:
                 hooks[run.project].append(run)
@@ -172,7 +172,7 @@ class History:
             found.append(RunSummary(run, run.state(), *index.totals(), partner.key if partner else ""))
         return found
 
-    def _refresh(self, query: Query) -> dict[int, Run]:
+    def _refresh(self, query: Query) -> dict[int, ListedRun]:
         """The runs that may have such calls, by their ids in the index."""
         every = list_runs()
         for key in set(query.runs) - {run.key for run in every}:
@@ -209,7 +209,7 @@ class History:
             self._warned.add(problem)
             self._warn(problem)
 
-    def _conditions(self, query: Query, runs: dict[int, Run]) -> tuple[str, dict[str, Any]]:
+    def _conditions(self, query: Query, runs: dict[int, ListedRun]) -> tuple[str, dict[str, Any]]:
         tests, values = ["1"], dict[str, Any](since=query.since, until=query.until)
         if len(query.agents) == 1 and not is_glob(query.agents[0]):
             tests.append("agent = :agent")
@@ -237,7 +237,7 @@ class History:
         self._db.create_function(name, -1, lambda *values: bool(test(*values)))
         return f"{name}({columns})"
 
-    def _select(self, rest: str, values: dict[str, Any], runs: dict[int, Run]) -> Iterator[LoggedCall]:
+    def _select(self, rest: str, values: dict[str, Any], runs: dict[int, ListedRun]) -> Iterator[LoggedCall]:
         for row in self._db.execute(f"{_SELECT} {rest}", values) if runs else ():
             call, run = LoggedCall(*row), runs[row[4]]
             call.run, call.project = run.key, run.project
@@ -260,7 +260,7 @@ def _in(runs: Iterable[int]) -> str:
     return f"run IN ({', '.join(map(str, runs))})"
 
 
-def _partner(proxy: Run, hooks: list[Run]) -> Run | None:
+def _partner(proxy: ListedRun, hooks: list[ListedRun]) -> ListedRun | None:
     """The hook run of the same agent and project whose time overlaps, and which started nearest to it."""
     fitting = [
         hook
@@ -271,7 +271,7 @@ def _partner(proxy: Run, hooks: list[Run]) -> Run | None:
     return min(fitting, key=lambda hook: abs(hook.started - proxy.started), default=None)
 
 
-def _of_project(name: str, runs: list[Run]) -> list[Run]:
+def _of_project(name: str, runs: list[ListedRun]) -> list[ListedRun]:
     folder = os.path.expanduser(name)
     named = [run for run in runs if run.project and any_glob([folder, f"*/{folder}"], run.project)]
     return named or (runs_in(os.path.realpath(folder), runs) if os.path.isdir(folder) else [])

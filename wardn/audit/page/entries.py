@@ -12,7 +12,7 @@ from wardn.core.answers import is_text
 from wardn.core.recorded import Item, RecordedCall
 from wardn.core.records import Files, Result, Reverted
 from wardn.guards.patches import patch_targets
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 
 TITLE_WIDTH = 240
 VALUE_WIDTH = 60
@@ -29,7 +29,9 @@ class Diffs(Protocol):
 
 
 DiffsOf = Callable[[Ledger], Diffs]
-UndoneOf = Callable[[Run], Mapping[int, Entry]]  # the `undone` of each call that was taken back outside the ledger
+UndoneOf = Callable[
+    [ListedRun], Mapping[int, Entry]
+]  # the `undone` of each call that was taken back outside the ledger
 
 
 def title_of(args: dict[str, Any], project: str = "") -> str:
@@ -43,7 +45,7 @@ def title_of(args: dict[str, Any], project: str = "") -> str:
     return shortened(text.strip(), TITLE_WIDTH).replace("\n", " ⏎ ")
 
 
-def traits_of(call: RecordedCall) -> Entry:
+def shared_fields_of(call: RecordedCall) -> Entry:
     """What many calls of a run have in common."""
     attempt, approval = call.attempt, call.approval
     traits = {
@@ -58,7 +60,7 @@ def traits_of(call: RecordedCall) -> Entry:
     return traits | {"proved": approval.proved} if approval and approval.proved is not None else traits
 
 
-def particulars_of(call: RecordedCall, diffs: Diffs, project: str) -> Entry:
+def details_of(call: RecordedCall, diffs: Diffs, project: str) -> Entry:
     entry = {"seq": call.attempt.seq, "title": title_of(call.attempt.args, project), "args": call.attempt.args}
     if call.overtaken:
         entry |= {"behind": call.overtaken.after, "turn": call.overtaken.turn}

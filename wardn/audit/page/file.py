@@ -11,7 +11,7 @@ from typing import Any
 
 from wardn.audit.calls import Ledger
 from wardn.audit.page import VIEW
-from wardn.audit.page.entries import Diffs, Entry, UndoneOf, amendment_of, particulars_of, traits_of
+from wardn.audit.page.entries import Diffs, Entry, UndoneOf, amendment_of, details_of, shared_fields_of
 from wardn.audit.page.overview import Overview
 from wardn.audit.selection import Selection
 from wardn.audit.v1.masking import masked_batches
@@ -90,8 +90,8 @@ def _batch(items: list[Item], selection: Selection, diffs: Diffs, project: str) 
     later: list[Entry] = []
     for item in selection.of(items):
         if type(item) is RecordedCall:
-            calls.append(entry := particulars_of(item, diffs, project))
-            entry["kind"] = kinds.setdefault(tuple(traits_of(item).items()), len(kinds))
+            calls.append(entry := details_of(item, diffs, project))
+            entry["kind"] = kinds.setdefault(tuple(shared_fields_of(item).items()), len(kinds))
             if (time := selection.arrivals.time_of(item.attempt.seq)) is not None:
                 entry["time"] = time
         elif amendment := amendment_of(item, diffs):

@@ -8,7 +8,7 @@ from wardn.audit.history.database import CHANGED, TIME
 from wardn.audit.history.search import History, Query
 from wardn.audit.page.entries import Entry, title_of
 from wardn.base.jsontext import loads
-from wardn.ledger.runs import Run
+from wardn.ledger.runs import ListedRun
 
 MOST_FOUND = 250_000
 
@@ -32,7 +32,7 @@ def found(history: History, query: Query) -> dict[str, Any]:
     return {"seqs": seqs, "times": times, "kind": kind, "kinds": kinds, "cut": len(rows) == MOST_FOUND}
 
 
-def rows(db: sqlite3.Connection, run: Run, seqs: list[int], undone: Mapping[int, Entry]) -> list[Entry]:
+def rows(db: sqlite3.Connection, run: ListedRun, seqs: list[int], undone: Mapping[int, Entry]) -> list[Entry]:
     files = f"(SELECT count(*) FROM paths WHERE (paths.run, paths.seq) = (calls.run, calls.seq) AND seen AND {CHANGED})"
     selected = db.execute(
         f"SELECT args, {TIME}, arrived IS NULL, {files}, {', '.join(_ROW)} FROM calls "

@@ -70,7 +70,7 @@ class VsCode(Host):
         return [home / ".copilot/hooks/wardn-vscode.json"]
 
     def nested_servers(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """As its settings.json has them."""
+        """The servers that stand inside its settings.json, and not in a file of their own."""
         servers = setting(settings, "mcp", "servers")
         return {} if servers is None else {"mcp.servers": servers}
 

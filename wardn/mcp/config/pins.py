@@ -52,7 +52,7 @@ def write_pins(path: Path, pins: PinsFile) -> None:
         raise WardnError(f"cannot write pins file {path}: {error.strerror}") from None
 
 
-def essence(definition: Json) -> Json:
+def pinned_part(definition: Json) -> Json:
     """The part of a definition that a pin holds."""
     return {key: value for key, value in legacy_tool(definition).items() if key not in _UNPINNED and value is not None}
 

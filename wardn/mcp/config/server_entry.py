@@ -112,7 +112,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def transport_of(name: str, entry: Entry) -> tuple[TransportKind, str]:
-    """Also its URL. Raises ValueError or LeftOut for an entry that no variables could make usable."""
+    """An entry's transport and URL. Raises ValueError or LeftOut if no variables could make it usable."""
     url = entry.httpUrl or entry.url or entry.serverUrl
     kind = entry.type or entry.transport or ("http" if url else "stdio")
     transport = _TRANSPORTS.get(re.sub("[-_]", "", kind.lower()))
@@ -133,7 +133,7 @@ def transport_of(name: str, entry: Entry) -> tuple[TransportKind, str]:
 
 def spec_of(name: str, entry: Entry, variables: Variables, source: Path) -> ServerSpec:
     transport, url = transport_of(name, entry)
-    patient = entry.required or is_installed(source)
+    waits_for_start = entry.required or is_installed(source)
     included = entry.enabled_tools if entry.includeTools is None else entry.includeTools
     return ServerSpec(
         name=name,
@@ -144,7 +144,9 @@ def spec_of(name: str, entry: Entry, variables: Variables, source: Path) -> Serv
         exclude_tools=frozenset([*entry.excludeTools, *entry.disabledTools, *entry.disabled_tools]),
         source=str(source),
         required=entry.required,
-        start_s=entry.startup_timeout_sec or entry.startup_timeout_ms / 1000 or (INSTALLED_START_S if patient else 0),
+        start_s=entry.startup_timeout_sec
+        or entry.startup_timeout_ms / 1000
+        or (INSTALLED_START_S if waits_for_start else 0),
         **(_process(entry, variables) if transport == "stdio" else _remote(entry, url, variables)),
     )
 

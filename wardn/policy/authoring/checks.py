@@ -88,7 +88,7 @@ def _call(example: Example, match: Match, policy: Policy) -> Call | None:
 
 
 def _assumed_tools(example: Example, match: Match, policy: Policy) -> list[str]:
-    """For a rule that names none."""
+    """The tools to try an example with, when its rule names none."""
     if match.command or ("command" in example.args and (match.loses or match.sends or match.secret or match.opens)):
         return ["Bash"]
     return list(policy.sql_tools) if match.table or match.column else ["example"]

@@ -170,7 +170,7 @@ def mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
 
 
 def _context_mismatch(match: Match, call: AnyCall, part: Part, past: Supposed) -> str:
-    """Of the tests on whose tool it is, who calls it, and its effect."""
+    """The first failing test on the call's server, tool, agent, effect or marks."""
     if match.server not in (None, call.server):
         return f"the server is not {_json(match.server)}"
     if match.tool is not None and not names_tool(listed(match.tool), call.server, call.tool):
@@ -190,7 +190,7 @@ def _context_mismatch(match: Match, call: AnyCall, part: Part, past: Supposed) -
 
 
 def _content_mismatch(rule: Rule, subject: Subject, part: Part, past: Supposed) -> str:
-    """Of the tests on what the call carries."""
+    """The first failing test on what the call carries: its arguments, command, paths and risks."""
     match, call, sure = rule.match, subject.call, rule.disposition == "allow"
 
     def fails(alone: Match) -> bool:

@@ -165,7 +165,7 @@ def draft_from_ledger(ledger: Ledger) -> Document:
 
 
 def _let_through(ledger: Ledger) -> Iterator[RecordedCall | Reload]:
-    """With the reloads between them. A call that the person may have declined counts only once it has a result."""
+    """The calls that ran, and the reloads between them. One that the person was asked about needs a result."""
     asked: dict[int, RecordedCall] = {}
     for item in itertools.chain.from_iterable(masked_batches(ledger)):
         if isinstance(item, RecordedCall) and item.asked:

@@ -89,7 +89,7 @@ def _set_log_level(gateway: Gateway, request: Request) -> None:
 
 
 def _in_task(job: Callable[[Gateway, Request], Awaitable[None]]) -> Callable[[Gateway, Request], None]:
-    """For a method that waits on servers. The client's later requests do not wait for it."""
+    """Run a method that waits on servers in a task, so that the client's later requests do not wait for it."""
 
     async def run(gateway: Gateway, request: Request, scope: trio.CancelScope) -> None:
         with scope:

@@ -106,11 +106,11 @@ class Session(Client[Request]):
             self.gateway.tasks.abandon(self)
         self.gateway.listeners.leave(self)
 
-    def deserted(self, sink: ReplySink) -> None:
+    def reader_gone(self, sink: ReplySink) -> None:
         """Nobody reads this sink any more. A call that is running may finish, unless it may need an answer."""
         for request in list(self.open.values()):
             if sink is (request.sink.inner if isinstance(request.sink, BatchSink) else request.sink):
-                request.deserted = True
+                request.reader_gone = True
                 if self.questions or not request.forwarded:
                     request.cancel()
 

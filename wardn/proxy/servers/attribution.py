@@ -27,8 +27,8 @@ class Attribution:
     question. One that was cancelled stays in `_cancelled` for a moment. `_asks` is what each tool has been seen to do.
     """
 
-    def __init__(self, *, wary: bool) -> None:
-        self._wary = wary  # whether a tool is suspected until it has been seen not to ask
+    def __init__(self, *, suspect_untried: bool) -> None:
+        self._suspect_untried = suspect_untried  # whether a tool is suspected until it has been seen not to ask
         self._asks: dict[str, bool] = {}
         self._asks_together: set[str] = set()
         self._suspects: set[UpstreamRequest] = set()
@@ -39,10 +39,10 @@ class Attribution:
         if not self._may_ask(sent):
             return True
         waited = trio.current_time() - sent.since if sent.since else 0.0
-        if waited < ASKING_WAIT_S and self._rivals(sent, filter(self._may_ask, self._just_cancelled())):
+        if waited < ASKING_WAIT_S and self._conflicts(sent, filter(self._may_ask, self._just_cancelled())):
             return False
         patience = ASKING_WAIT_S if self._asks.get(_kind(sent)) else UNTRIED_WAIT_S
-        if waited < patience and self._rivals(sent, filter(self._is_active, self._suspects)):
+        if waited < patience and self._conflicts(sent, filter(self._is_active, self._suspects)):
             return False
         self._suspects.add(sent)
         return True
@@ -81,7 +81,7 @@ class Attribution:
 
     @asynccontextmanager
     async def waiting(self, sent: UpstreamRequest) -> AsyncIterator[None]:
-        """Around a question. Its answer sets the call going again, so that needs a turn too."""
+        """Give up the call's turn while its question is open. Once that is answered, wait for a turn again."""
         times = self._waiting.setdefault(sent, [])
         if times:
             self._asks_together.add(_kind(sent))
@@ -89,7 +89,7 @@ class Attribution:
         try:
             yield
             with trio.move_on_after(ASKING_WAIT_S):
-                while not self._is_active(sent) and self._rivals(sent, filter(self._will_ask, self._suspects)):
+                while not self._is_active(sent) and self._conflicts(sent, filter(self._will_ask, self._suspects)):
                     await trio.sleep(RECHECK_S)
         finally:
             times.pop()
@@ -97,7 +97,7 @@ class Attribution:
                 del self._waiting[sent]
 
     def _may_ask(self, sent: UpstreamRequest) -> bool:
-        return self._asks.get(_kind(sent), self._wary)
+        return self._asks.get(_kind(sent), self._suspect_untried)
 
     def _will_ask(self, sent: UpstreamRequest) -> bool:
         return self._asks.get(_kind(sent), False) and self._is_active(sent)
@@ -106,7 +106,7 @@ class Attribution:
         times = self._waiting.get(sent)
         return not times or _kind(sent) in self._asks_together or trio.current_time() < times[0] + SETTLE_S
 
-    def _rivals(self, sent: UpstreamRequest, others: Iterable[UpstreamRequest]) -> bool:
+    def _conflicts(self, sent: UpstreamRequest, others: Iterable[UpstreamRequest]) -> bool:
         client, answers = sent.request.client, _can_answer(sent)
         return any(other.request.client is not client and (answers or _can_answer(other)) for other in others)
 

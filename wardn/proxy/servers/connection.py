@@ -152,7 +152,7 @@ class Connection:
         traffic = self.traffic
         traffic.link, traffic.failure = link, ""
         if self._gateway.shared and not traffic.attribution:
-            traffic.attribution = Attribution(wary=not link.modern and not link.transport.names_causes)
+            traffic.attribution = Attribution(suspect_untried=not link.modern and not link.transport.names_causes)
         self._send_log_level()
         self._tools.came_up(link, tools, announce=not self._main or self.settled.is_set())
         self._settle()

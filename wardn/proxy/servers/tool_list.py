@@ -50,7 +50,7 @@ class ToolList:
 
     def relist(self, source: Traffic) -> None:
         self._source = source
-        source.hasten()
+        source.retry_now()
         if source.link and self._next_reading is None:
             self._next_reading = trio.Event()
             if self.relisted.is_set():

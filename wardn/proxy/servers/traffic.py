@@ -40,7 +40,7 @@ class Traffic:
             return
         sent.since = trio.current_time()
         self._waiting.append(sent)
-        if self.hasten():
+        if self.retry_now():
             self.failure = ""  # so that it waits for this attempt
         if self._sleep is None:
             self._sleep = trio.CancelScope()
@@ -58,7 +58,7 @@ class Traffic:
         if self._sleep:
             self._sleep.cancel()
 
-    def hasten(self) -> bool:
+    def retry_now(self) -> bool:
         """Try a remote server that is down again now: that costs little, and it may be back or have its login."""
         if self.pause is None or self.server.spec.transport == "stdio":
             return False

@@ -24,13 +24,13 @@ from wardn.revert.snapshots.holdings import Holdings
 from wardn.revert.snapshots.recorder import Recorder
 from wardn.revert.snapshots.reverting import note_file
 from wardn.revert.snapshots.targets import Beginning, intent_of
-from wardn.revert.snapshots.tree import Calm
+from wardn.revert.snapshots.tree import QuietPeriod
 from wardn.run.policy_watch import load_for
 from wardn.run.settings import RunSettings
 
 FIRST_COPY_S = 10.0  # a write waits this long for the copy of the project
 GIVE_UP_S = 25.0  # and this long in all, as when another process holds the store
-UNWRITTEN_S = 0.1  # a call that began in a calm is put into the store once it has run this long
+UNWRITTEN_S = 0.1  # a call that began in a quiet period is put into the store once it has run this long
 _WAITING_JOBS = 256
 
 
@@ -47,8 +47,9 @@ class ProjectSnapshots:
 
     No failure here stops a call. The call goes on uncovered, and a `Files` record says so.
 
-    A call that begins while nothing in the project changes (a `Calm`) is kept in `_unwritten`, and not in the store. It
-    is forgotten if that lasts until its end. Otherwise, or once it has run for UNWRITTEN_S, the recorder adopts it.
+    A call that begins while nothing in the project changes (a `QuietPeriod`) is kept in `_unwritten`, and not in the
+    store. It is forgotten if that lasts until its end. Otherwise, or once it has run for UNWRITTEN_S, the recorder
+    adopts it.
     """
 
     def __init__(self, recorder: Recorder) -> None:
@@ -59,7 +60,7 @@ class ProjectSnapshots:
         self._made: list[Files] = []  # in the round that the thread is working on
         self._notes: list[str] = []
         self._note = os.fsencode(note_file(recorder.store.folder, recorder.session.key))  # looked for at each result
-        self._unwritten: dict[int, tuple[Calm, Span]] = {}  # by seq, oldest first
+        self._unwritten: dict[int, tuple[QuietPeriod, Span]] = {}  # by seq, oldest first
         self._some_unwritten = trio.Event()
         self._started = False
         self.enabled = False
@@ -79,26 +80,26 @@ class ProjectSnapshots:
 
     def begin_at_once(self, call: Beginning) -> bool:
         """Instead of `begin`, while nothing in the project changes. It spares a server's small calls the thread."""
-        if (calm := self._recorder.tree.calm) is None:
+        if (quiet_period := self._recorder.tree.quiet_period) is None:
             return False
         try:
             intent = intent_of(call.call, call.shell_argument)
-            span = intent and self._recorder.span_in_calm(calm, call.seq, intent)
+            span = intent and self._recorder.span_while_quiet(quiet_period, call.seq, intent)
         except (OSError, ValueError):
             return False
         if span:
-            self._unwritten[call.seq] = calm, span
+            self._unwritten[call.seq] = quiet_period, span
             self._some_unwritten.set()
         return span is not None
 
     def end_at_once(self, seq: int) -> bool:
-        """Instead of `end`, if the calm has lasted: the call changed nothing, and leaves no trace in the store."""
-        if over := seq in self._unwritten and self._unwritten[seq][0] is self._recorder.tree.calm:
+        """Instead of `end`, if the quiet period has lasted. The call changed nothing, so the store never has it."""
+        if over := seq in self._unwritten and self._unwritten[seq][0] is self._recorder.tree.quiet_period:
             del self._unwritten[seq]
         return over
 
     async def end(self, seq: int | None = None, ran_s: float | None = None) -> None:
-        """After such a call. With no `seq`, the calls that were never reported end."""
+        """Record what a call changed, now that it has ended. With no `seq`, end the calls that were never reported."""
         since = time.monotonic()
 
         def step() -> bool:

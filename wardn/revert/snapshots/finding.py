@@ -12,7 +12,7 @@ from wardn.audit.calls import Ledger
 from wardn.audit.report.forms import undo_tools
 from wardn.base.errors import WardnError
 from wardn.base.project import current_folder
-from wardn.ledger.runs import Run, list_runs, run_of, runs_in
+from wardn.ledger.runs import ListedRun, list_runs, run_of, runs_in
 from wardn.policy.patterns import any_glob
 from wardn.revert.snapshots import attribution
 from wardn.revert.snapshots.attribution import Span
@@ -87,7 +87,7 @@ def with_both_doors(work: Work) -> Work:
             return work
         hooks = [(run, _last_open(run)) for run in runs if run.host == own.host and run.door != "proxy"]
 
-        def callers(span: Span) -> list[Run]:
+        def callers(span: Span) -> list[ListedRun]:
             return [run for run, last in hooks if run.started <= span.started <= last]
 
         if len(sessions := callers(newest) if own.door == "proxy" else [own]) != 1:
@@ -109,11 +109,11 @@ def with_both_doors(work: Work) -> Work:
     return msgspec.structs.replace(work, calls=lambda span: span.id in ids, unsure=tuple(unsure))
 
 
-def _last_open(run: Run) -> float:
+def _last_open(run: ListedRun) -> float:
     return run.ended or (math.inf if run.state() == "running" else os.stat(run.ledger).st_mtime)
 
 
-def _undoable(run: Run) -> set[int]:
+def _undoable(run: ListedRun) -> set[int]:
     return {call.attempt.seq for call in Ledger(Path(run.ledger)).calls() if undo_tools(call)}
 
 
@@ -133,7 +133,7 @@ def store_of_run(ledger: Path) -> tuple[Path, Callable[[Span], bool]] | None:
     return None
 
 
-def spans_of(run: Run) -> Callable[[Span], bool]:
+def spans_of(run: ListedRun) -> Callable[[Span], bool]:
     """A ledger's name may have been another run's before, and it may have had another name."""
     path, inode = os.path.realpath(run.ledger), os.stat(run.ledger).st_ino
 

@@ -60,7 +60,7 @@ class Plan:
             self.chains.setdefault(each.change.path, []).append(each)
         self._own = self.store.own_files.settings
         self._covered: dict[bytes, bool] = {}
-        self._moot: set[int] = set()  # changes that need no step, since the path is as it was before them
+        self._already_undone: set[int] = set()  # changes that need no step, since the path is as it was before them
         self._kept_folders: set[bytes] = set()  # for the sake of something inside them
         self._lost: list[Step] = []  # with a target that has no copy
         self._unsaved: list[Step] = []  # which would remove something that has no copy
@@ -83,7 +83,7 @@ class Plan:
             swapping = not state.exists and oldest.exists and oldest.is_folder != change.after.is_folder
             follows = same(state, change.after)
             if same(state, oldest) and (change.id < first_break or not follows):
-                self._moot.update(older.change.id for older in chain if older.change.id <= change.id)
+                self._already_undone.update(older.change.id for older in chain if older.change.id <= change.id)
                 break
             if not (follows or swapping):
                 why = DRIFTED if len(states) == 1 else "someone changed it between two calls, and their version stays"
@@ -102,7 +102,7 @@ class Plan:
     def propose(self, step: Step) -> None:
         path, now, target = step.path, step.now, step.target
         if not step.undoes or alike(self.store, path, now, target):
-            self._moot.update(each.change.id for each in step.undoes)
+            self._already_undone.update(each.change.id for each in step.undoes)
             return
         if path in self._own:
             self.leave(path, "it is one of wardn's own files, which are never restored", step.undoes[0])
@@ -162,7 +162,7 @@ class Plan:
 
     def _keep_moved(self, origins: dict[tuple[int, bytes], list[Owned]]) -> None:
         """A file that a call moved stays where it is if it cannot go back, or it would be nowhere."""
-        undone = self._moot | {each.change.id for step in self.steps.values() for each in step.undoes}
+        undone = self._already_undone | {each.change.id for step in self.steps.values() for each in step.undoes}
         for step in list(self.steps.values()):
             for each in step.undoes:
                 found = origins.get((each.span.id, each.change.after.content), ())

@@ -22,7 +22,7 @@ from wardn.revert.snapshots.locating import store_among
 from wardn.revert.snapshots.restore import settle
 from wardn.revert.snapshots.store import Store, folder_of
 from wardn.revert.snapshots.targets import Intent, places
-from wardn.revert.snapshots.tree import Calm, Tree
+from wardn.revert.snapshots.tree import QuietPeriod, Tree
 
 SLICE_S = 0.25  # the longest that background work keeps the store from others
 TARGET_BYTES, TARGET_FILES = 100_000_000, 20_000  # of one call's targets that no pass sees
@@ -48,7 +48,7 @@ class Recorder:
         self._announced: Snapshots | None = None
         self._running: set[int] = set()  # the spans that this process has opened and not closed
         self._live: int | None = None
-        self._tidier = upkeep.Tidier(self.store)
+        self._pruner = upkeep.Pruner(self.store)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -58,7 +58,7 @@ class Recorder:
                 settle(self.tree)
                 yield
                 position = self.store.position
-            self.tree.note_calm(position)
+            self.tree.note_quiet(position)
         except BaseException:
             self.tree.distrust()
             self.created.distrust()
@@ -71,7 +71,7 @@ class Recorder:
 
     @property
     def has_work(self) -> bool:
-        return self.tree.busy or self._tidier.is_due
+        return self.tree.busy or self._pruner.is_due
 
     def work(self) -> None:
         """One slice of the pass that is under way, or of upkeep."""
@@ -81,7 +81,7 @@ class Recorder:
             if self.tree.busy:
                 if self.tree.advance(SLICE_S):
                     self._abandon_orphans()
-            elif self._tidier.tidy():
+            elif self._pruner.prune():
                 self.tree.distrust()  # there is room again for what did not fit
 
     def catch_up(self, seconds: float, since: float = math.inf) -> bool:
@@ -110,22 +110,24 @@ class Recorder:
             attribution.save(self.store, span)
         self._running.add(span.id)
 
-    def span_in_calm(self, calm: Calm, seq: int, intent: Intent) -> Span | None:
+    def span_while_quiet(self, quiet_period: QuietPeriod, seq: int, intent: Intent) -> Span | None:
         """A call's span without touching the store, if nothing has to be saved for it. Any thread may ask.
 
-        It needs to be `adopt`ed only if the calm ends before the call does.
+        It needs to be `adopt`ed only if the quiet period ends before the call does.
         """
         if intent.background:
             return None
         named = []
         for target in intent.targets:
             path = os.fsencode(target.path)
-            if is_glob(target.path) or path.rpartition(b"/")[0] not in calm.covered:
+            if is_glob(target.path) or path.rpartition(b"/")[0] not in quiet_period.covered:
                 return None
             if os.access(path, os.F_OK, follow_symlinks=False) and not stat.S_ISREG(os.lstat(path).st_mode):
                 return None
             named.append(path)
-        return Span(self.session, seq, intent.title, time.time(), calm.position, named=named, confined=intent.confined)
+        return Span(
+            self.session, seq, intent.title, time.time(), quiet_period.position, named=named, confined=intent.confined
+        )
 
     def adopt(self, span: Span) -> None:
         with self.locked():
@@ -250,8 +252,8 @@ class Recorder:
                 continue
             covered = tree.covers(path)
             if complete and covered:
-                if calm := tree.calm:
-                    calm.covered.add(path.rpartition(b"/")[0])
+                if quiet_period := tree.quiet_period:
+                    quiet_period.covered.add(path.rpartition(b"/")[0])
                 if status and not is_folder and self.store.entry(path):
                     tree.take(path, deep=False)  # it may fit now, or have been written in a way that no event shows
                 span.named.append(path)

@@ -22,7 +22,7 @@ _TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 _COMMIT_CHUNKS = 64  # within one large file, so that SQLite's log stays small
 
 
-class Calm:
+class QuietPeriod:
     """A stretch of time in which nothing in the project changes."""
 
     def __init__(self, position: int) -> None:
@@ -55,7 +55,7 @@ class Tree:
         self._work: Iterator[None] | None = None
         self._generation: bytes | None = None  # of the store's coverage, at the last scan
         self._root_inode = 0
-        self._calm: Calm | None = None
+        self._quiet_period: QuietPeriod | None = None
         self._scanning = False
         self._hidden = OwnFiles().hidden()
         self._allowance: float = math.inf  # the bytes that `take` may still save
@@ -70,18 +70,20 @@ class Tree:
         return self._watcher is not None
 
     @property
-    def calm(self) -> Calm | None:
+    def quiet_period(self) -> QuietPeriod | None:
         """Set while the watcher shows that the store equals the disk. Any thread may ask."""
-        watcher = self._watcher  # the events are looked at first, since `refresh` ends the calm before it takes them
-        return self._calm if watcher and not watcher.has_events() else None
+        watcher = (
+            self._watcher
+        )  # the events are looked at first, since `refresh` ends the quiet period before it takes them
+        return self._quiet_period if watcher and not watcher.has_events() else None
 
-    def note_calm(self, position: int) -> None:
+    def note_quiet(self, position: int) -> None:
         """After a transaction has been committed."""
-        if self._generation and not (self._calm or self._work or self._queue):
-            self._calm = Calm(position)
+        if self._generation and not (self._quiet_period or self._work or self._queue):
+            self._quiet_period = QuietPeriod(position)
 
     def distrust(self) -> None:
-        self._generation = self._work = self._calm = None
+        self._generation = self._work = self._quiet_period = None
         self.began = -math.inf
         self._queue.clear()
         self._undecided.clear()
@@ -111,7 +113,7 @@ class Tree:
             self._hidden = self.store.own_files.hidden()
         names: dict[bytes, set[bytes]] | None = {}
         if not self._watcher or self._watcher.has_events():
-            self._calm = None
+            self._quiet_period = None
             names = self._watcher.drain() if self._watcher else None
         inode = found.st_ino if (found := lstat(self.root)) else 0
         if names is None or (generation, inode) != (self._generation, self._root_inode):
@@ -175,7 +177,7 @@ class Tree:
                 self.store.log(HEAD, Entry(content=before), Entry(content=now))
 
     def _scan(self) -> None:
-        self._scanning, self._calm = True, None
+        self._scanning, self._quiet_period = True, None
         self._queue.clear()
         if self.is_project and self._look(self.root, False):
             self._enqueue(self.root, None)
@@ -370,7 +372,7 @@ class Tree:
         else:
             self.store.drop(path)
         if before and self.logging and not before.same(after):
-            self._calm = None
+            self._quiet_period = None
             self.store.log(path, before, after)
 
     def _excluded(self, path: bytes) -> bool:

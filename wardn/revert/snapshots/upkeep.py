@@ -17,7 +17,7 @@ from wardn.revert.snapshots.entries import FORGOTTEN, HEAD, Entry, is_within, sh
 from wardn.revert.snapshots.store import Store, digests, pack, store_folders, unpack_entry
 
 DAY_S = 24 * 3600
-_TIDY_S = 3600
+_PRUNE_EVERY_S = 3600
 _EXAMPLES = 5
 
 
@@ -34,7 +34,7 @@ def is_live(store: Store, session: str) -> bool:
         return False
 
 
-class Tidier:
+class Pruner:
     """Deletes what has expired: at a session's start, each hour, and when room is short."""
 
     def __init__(self, store: Store) -> None:
@@ -45,11 +45,11 @@ class Tidier:
     def is_due(self) -> bool:
         return time.time() >= (self._earliest if self._store.ran_short else self._routine)
 
-    def tidy(self) -> bool:
+    def prune(self) -> bool:
         """Inside the store's lock. Says whether a store that was short of room has gained some."""
         store, now = self._store, time.time()
         short, store.ran_short, size = store.ran_short, False, store.size
-        routine, self._routine = now >= self._routine, now + _TIDY_S
+        routine, self._routine = now >= self._routine, now + _PRUNE_EVERY_S
         expiry = now - store.settings.keep_days * DAY_S
         for span in attribution.spans(store, "closed < ?", OPEN):
             if span.started >= expiry:

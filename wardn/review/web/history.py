@@ -14,7 +14,7 @@ from wardn.audit.calls import Ledger
 from wardn.audit.history import database
 from wardn.audit.history.search import History, Query
 from wardn.audit.page import listing, lookup
-from wardn.audit.page.entries import DiffsOf, UndoneOf, amendment_of, particulars_of, traits_of
+from wardn.audit.page.entries import DiffsOf, UndoneOf, amendment_of, details_of, shared_fields_of
 from wardn.audit.page.overview import Overview
 from wardn.audit.selection import Selection
 from wardn.base.errors import WardnError
@@ -149,7 +149,7 @@ class PageHistory:
         (call, later), diffs = lookup.records_of(ledger, asked.seq), self._diffs_of(ledger)
         with database.opened() as db:
             entry = next(iter(listing.rows(db, run, [asked.seq], self._undone_of(run))), {"run": run.key})
-        entry |= traits_of(call) | particulars_of(call, diffs, run.project)
+        entry |= shared_fields_of(call) | details_of(call, diffs, run.project)
         for item in later:
             entry |= amendment_of(item, diffs) or {}
         return entry

@@ -35,13 +35,13 @@ class HttpTransport(Transport):
     """Posts each message in a task of its own, and passes what comes back to the peer.
 
     The handshake's messages go one at a time. While a lost session is being replaced, other messages wait. A failure
-    that any message would meet ends `run`, unless `patient`: then each request fails, and the next tries again.
+    that any message would meet ends `run`, unless `keep_trying`: then each request fails, and the next tries again.
     """
 
     names_causes = True
 
-    def __init__(self, spec: ServerSpec, peer: Peer, *, patient: bool = False) -> None:
-        self._peer, self._patient = peer, patient
+    def __init__(self, spec: ServerSpec, peer: Peer, *, keep_trying: bool = False) -> None:
+        self._peer, self._keep_trying = peer, keep_trying
         self._endpoint = Endpoint(spec)
         self._session = RemoteSession()
         self._replies = Replies(self._endpoint, self._session, peer)
@@ -134,7 +134,7 @@ class HttpTransport(Transport):
             return
         probing = post.method == "server/discover" and isinstance(failure, Unauthorized)  # as some legacy servers say
         # Calls that are still running may yet be answered, by a server that is draining.
-        if failure.lasting and not probing and not self._patient and not self._calls_running():
+        if failure.lasting and not probing and not self._keep_trying and not self._calls_running():
             self._end(str(failure))
         if post.request is not None:
             self._peer.failed(post.request, str(failure), sent=failure.sent)
@@ -241,7 +241,7 @@ class HttpTransport(Transport):
         ours = bool(error) and "id" in post.message and refused.reply.get("id") == post.message["id"]
         if ours or (post.request is not None and error.get("code") in _MODERN_ERRORS):
             self._replies.pass_on(messages.response(post.message.get("id"), error, error=True), post)
-        elif post.method == "initialize" and status in (400, 404, 405) and not self._patient:
+        elif post.method == "initialize" and status in (400, 404, 405) and not self._keep_trying:
             await self._use_sse().post(post.text)
         else:
             said = f": {clipped(str(error['message']), 200)}" if error.get("message") else ""
