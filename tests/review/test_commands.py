@@ -87,8 +87,8 @@ def test_queue_never_overwrites_another_file(start, cli, tmp_path):
 def test_a_killed_run_is_ignored_and_cleaned_up(cli, tmp_path, wardn_home):
     script = (
         "import pathlib, sys, os; from tests.review.stage import Run;"
-        "Run(pathlib.Path(sys.argv[1])).held(); from wardn.review import store;"
-        "from tests.review.stage import eventually; eventually(lambda: store.read_log(1)); os._exit(9)"
+        "Run(pathlib.Path(sys.argv[1])).held(); from wardn.review import hold_log;"
+        "from tests.review.stage import eventually; eventually(lambda: hold_log.read_log(1)); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "run.jsonl"]).returncode == 9
     assert (tmp_path / "run.jsonl.queue.json").exists()

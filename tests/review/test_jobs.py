@@ -15,7 +15,7 @@ from tests.review.stage import Sent, eventually, reviewer
 from wardn.core.events import Happened
 from wardn.core.records import Taint
 from wardn.policy.calls import Call
-from wardn.review import store
+from wardn.review import database, hold_log, store
 from wardn.review.protocol import Item
 
 
@@ -89,7 +89,7 @@ for turn in sys.stdin:
 def test_processes_racing_for_a_grant():
     item = Item(id="", seq=1, server="kv", tool="drop", args={}, rule="ask", reason="", effect="write")
     for turn in range(20):
-        store.move(store.escalate("nightly", str(turn), "", item).id, "escalated", "granted", "ana")
+        store.change_state(store.escalate("nightly", str(turn), "", item).id, "escalated", "granted", "ana")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with contextlib.ExitStack() as stack:
         racers = [stack.enter_context(subprocess.Popen([sys.executable, "-c", RACER], **pipes)) for _ in range(3)]
@@ -107,7 +107,7 @@ def test_internal_refuses_without_an_escalation(start, cli):
 
 
 def test_a_broken_store_refuses_and_says_so(start, cli, wardn_home):
-    (wardn_home / store.FILE).write_text("not a database, and long enough to be told from one" * 9)
+    (wardn_home / database.FILE).write_text("not a database, and long enough to be told from one" * 9)
     assert "no escalation could be saved" in job(start).call("drop").result()
     assert "cannot use the review store" in cli("holds")
     call = start().held()
@@ -144,7 +144,7 @@ def test_the_log_also_has_repeats_taint_and_what_a_host_asked(start):
     run.post(asked)
     eventually(lambda: asked.ran)
     run.end()
-    assert {row.outcome for row in store.read_log(20)} == {"repeating", "tainted", "asked by the host"}
+    assert {row.outcome for row in hold_log.read_log(20)} == {"repeating", "tainted", "asked by the host"}
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_retention_prunes_the_log_only(start, monkeypatch, retention, days, kept
     run.end()
     ledger, then = run.ledger.read_bytes(), time.time() + days * 86400
     monkeypatch.setattr(time, "time", lambda: then)
-    assert {row.kind for row in store.read_log(20)} == kept and run.ledger.read_bytes() == ledger
+    assert {row.kind for row in hold_log.read_log(20)} == kept and run.ledger.read_bytes() == ledger
 
 
 @pytest.mark.parametrize(("presence", "event"), [("live", "hold"), ("job", "escalation")])

@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 from wardn.base.terminal import clipped, printable
 from wardn.cli.options import AsJson
 from wardn.cli.output import local_time, print_json, print_table
-from wardn.review import lines, live, store
+from wardn.review import hold_log, lines, live
 
 
 def holds(
@@ -25,7 +25,7 @@ def holds(
     count
         How many to show.
     """
-    rows = store.read_log(count)
+    rows = hold_log.read_log(count)
     alive = {run.key for run in live.live_runs()}
     for row in rows:
         if row.outcome == "waiting" and row.run_key not in alive:
@@ -36,7 +36,7 @@ def holds(
         print_table(("TIME", "RUN", "TOOL", "ACTION", "OUTCOME"), map(_cells, rows), "no holds yet")
 
 
-def _cells(row: store.Row) -> tuple[str, str, str, str, str]:
+def _cells(row: hold_log.Row) -> tuple[str, str, str, str, str]:
     rule = f" (rule {row.rule})" if row.kind == "warning" and row.rule else ""
     outcome = f"{row.id} {row.outcome}{rule}{lines.credit(row.by, row.via, row.reason)}".strip()
     when = local_time(row.time, seconds=True)

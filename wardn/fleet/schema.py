@@ -164,7 +164,7 @@ CREATE TABLE wardn.revert_steps (  -- the lines of the run's revert ledger
     PRIMARY KEY (run, number)
 );
 
--- These three are as in `wardn.review.store`.
+-- These three are as in `wardn.review.database`.
 CREATE TABLE wardn.escalations (
     n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, job text, digest text, policy text, at double precision,
     times integer DEFAULT 1, state text DEFAULT 'escalated', reviewer text DEFAULT '', reason text DEFAULT '',

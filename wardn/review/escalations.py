@@ -39,15 +39,15 @@ async def refresh(board: Board, job: str | None) -> dict[str, Any]:
     """Make the board show what the store holds. Returns what to add to its status."""
     try:
         async with board.refreshing:
-            standing = {item.id: item for item in await trio.to_thread.run_sync(store.standing, job)}
+            open_items = {item.id: item for item in await trio.to_thread.run_sync(store.open_items, job)}
             for number, entry in await trio.to_thread.run_sync(store.decisions, job, board.last_decision):
                 board.last_decision = number
                 board.add_to_feed(entry)
     except WardnError as error:
         return {"problem": str(error)}
-    for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in standing]:
+    for item_id in [item_id for item_id in board.items if is_escalation(item_id) and item_id not in open_items]:
         board.remove(item_id)
-    for item in standing.values():
+    for item in open_items.values():
         if board.items.get(item.id) != item:
             board.put(item)
     return {}
@@ -55,7 +55,7 @@ async def refresh(board: Board, job: str | None) -> dict[str, Any]:
 
 async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str | None) -> Reply:
     """Carry out a request about an escalation. With a `job`, it must be one of that job's."""
-    item = await trio.to_thread.run_sync(store.whole, request.id)
+    item = await trio.to_thread.run_sync(store.full_item, request.id)
     if job not in (None, item.job):
         raise WardnError(f"{item.id} belongs to another job")
     reason = message = ""
@@ -72,6 +72,6 @@ async def handle(board: Board, request: Approve | Deny | Revoke | Show, job: str
             old, new, reason = "escalated", "denied", Screen().masking(0).mask(request.reason.strip())
         case Revoke():
             old, new = "granted", "revoked"
-    await trio.to_thread.run_sync(store.move, item.id, old, new, request.by, reason, request.proved)
+    await trio.to_thread.run_sync(store.change_state, item.id, old, new, request.by, reason, request.proved)
     await refresh(board, job)
     return Reply(ok=True, message=message)

@@ -9,11 +9,11 @@ import trio
 from wardn.base import log
 from wardn.base.errors import WardnError
 from wardn.core.records import Approval, Attempt, Fact, GateResult, Notice, Reload, Reverted, Secret, Taint
-from wardn.review import store
+from wardn.review import database, hold_log
+from wardn.review.hold_log import Row
 from wardn.review.items import FIELD_CHARS, NOTE_CHARS, summary
 from wardn.review.protocol import Entry
 from wardn.review.queue.cases import Case
-from wardn.review.store import Row
 from wardn.run.channels import Run
 
 GATHER_S = 0.05
@@ -94,7 +94,7 @@ class ActivityLog:
             await trio.sleep(GATHER_S)
             self._changed = trio.Event()
             self._gather()
-            await trio.to_thread.run_sync(self._write, store.BUSY_S, abandon_on_cancel=True)
+            await trio.to_thread.run_sync(self._write, database.BUSY_S, abandon_on_cancel=True)
             self._writing = {}
 
     def finish(self) -> None:
@@ -109,7 +109,7 @@ class ActivityLog:
     def _write(self, busy_s: float) -> None:
         days = self._run.rules.policy.retention_days
         try:
-            store.write_log(self._board.about.policy, (days.calls, days.holds), lambda: self._writing, busy_s)
+            hold_log.write_log(self._board.about.policy, (days.calls, days.holds), lambda: self._writing, busy_s)
         except WardnError as error:
             log.warning(f"{error}; some rows are missing from the hold log, though not from the ledger")
 

@@ -72,7 +72,7 @@ def return_grant(escalation: str, reviewer: str) -> None:
 
     def move() -> None:
         try:
-            store.move(escalation, "used", "granted", reviewer)
+            store.change_state(escalation, "used", "granted", reviewer)
         except WardnError as error:
             log.warning(str(error))
 
