@@ -404,6 +404,15 @@ def test_a_long_file_loses_nothing_but_its_secrets(line):
     assert re.sub(r"\[masked:.*?\]", "§", masked(text)) == "".join(lines)
 
 
+@pytest.mark.parametrize("lines", [1, 100_000])
+def test_each_secret_of_an_env_file_is_masked_where_a_short_or_long_text_repeats_it(lines):
+    secrets, log = [jumble(32, seed=n) for n in range(40)], "nothing to report\n" * lines
+    masking = screen.masking(1)
+    masking.mask("".join(f"S{n}_PASSWORD={each}\n" for n, each in enumerate(secrets)))
+    result = masking.mask(log + " ".join(secrets))
+    assert result.removeprefix(log).split() == [f"[masked:password:1.{n}]" for n in range(1, 41)]
+
+
 def test_one_of_very_many_secrets_is_still_masked_where_it_is_repeated():
     secrets = [jumble(32, seed=n) for n in range(400)]
     masking = screen.masking(1)

@@ -125,7 +125,8 @@ class Masking:
             new = {
                 key: masked
                 for key, each in examined.items()
-                if (each.secrets or each.placeholders or self._repeats) and (masked := self._replace(each, for_repeats))
+                if (each.secrets or each.placeholders or self._has_repeat(each.text))
+                and (masked := self._replace(each, for_repeats))
             }
             return leaves.replaced(map(new.get, keys, (leaf[0] for leaf in leaves.all))) if new else value
 

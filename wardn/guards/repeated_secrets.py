@@ -5,12 +5,12 @@ from sys import byteorder
 from typing import Literal
 
 from wardn.guards.clues import Pattern
-from wardn.guards.scanner import FewLiterals, Scanner
+from wardn.guards.scanner import Literals
 from wardn.guards.search import SECRET, ClueSet
 from wardn.guards.secrets.known import repeats_of
 
 MANY = 256  # past so many secrets, to compile a scanner for them all costs more than to sift them first
-_FEW = 12  # up to so many literals are searched for one by one
+_FEW = 12  # so few are not worth sifting
 _SAMPLES: tuple[tuple[int, Literal["Q", "I"], Pattern], ...] = (
     (8, "Q", Pattern("[A-Za-z0-9_.-]{8}")),
     (4, "I", Pattern("[A-Za-z0-9_.-]{4}")),
@@ -23,10 +23,8 @@ def search_for(kinds: Mapping[bytes, str]) -> ClueSet | None:
     clues = [clue for secret, kind in kinds.items() for clue in repeats_of(secret, kind)]
     if not clues:
         return None
-    anchors = [clue.anchor for clue in clues]
-    if len(set(anchors)) <= _FEW and all(anchors):
-        return ClueSet(((SECRET, clue) for clue in clues), FewLiterals(anchors))
-    return ClueSet(((SECRET, clue) for clue in clues), Scanner([*enumerate(clue.trigger for clue in clues)]))
+    scanner = Literals([clue.anchor for clue in clues], [clue.trigger for clue in clues])
+    return ClueSet([(SECRET, clue) for clue in clues], scanner)
 
 
 def sifted(kinds: Mapping[bytes, str], text: bytes) -> dict[bytes, str]:

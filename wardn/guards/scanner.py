@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import hyperscan
@@ -12,6 +13,7 @@ Hit = tuple[int, int]  # where a trigger ended, and its number
 # if any pattern asks where its matches start. This one does, and matches no UTF-8.
 _SKIP_SHORT_INPUT_ENGINE = rb"\xff\xfe\xff\xfe[\xf8-\xff]"
 _UNUSED = 1 << 30
+_WORTH_COMPILING, _SEARCH = 16_000_000, 400  # bytes searched: in all, and what it costs to start a search
 
 
 class Scans(Protocol):
@@ -48,15 +50,20 @@ class Scanner:
         return hits
 
 
-class FewLiterals:
-    """For so few literals, to search for each in turn is quicker than to compile a scanner."""
+class Literals:
+    """Searches for each literal in turn, until that has cost as much as to compile a scanner for their triggers."""
 
-    def __init__(self, literals: Sequence[bytes]) -> None:
+    def __init__(self, literals: Sequence[bytes], triggers: Sequence[str]) -> None:
+        self._triggers = triggers
+        self._left = _WORTH_COMPILING if all(literals) else -1
         self._numbers: dict[bytes, list[int]] = {}
         for number, literal in enumerate(literals):
             self._numbers.setdefault(literal, []).append(number)
 
     def hits(self, data: Any, limit: int) -> list[Hit] | None:
+        self._left -= len(self._numbers) * (len(data) + _SEARCH)
+        if self._left < 0:
+            return self._scanner.hits(data, limit)
         text, hits = bytes(data), list[Hit]()
         for literal, numbers in self._numbers.items():
             at = -1
@@ -65,6 +72,10 @@ class FewLiterals:
                 if len(hits) > limit:
                     return None
         return hits
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner([*enumerate(self._triggers)])
 
 
 def _collect(number: int, _start: int, end: int, _flags: int, context: Any) -> bool:

@@ -35,8 +35,8 @@ class ClueSet:
 
     def __init__(self, clues: Iterable[tuple[int, AnyClue]], scanner: Scans | None = None) -> None:
         self.clues: Sequence[tuple[int, AnyClue]] = tuple(clues)
-        self._colour = {number for number, (_, clue) in enumerate(self.clues) if clue.trigger == colour.TRIGGER}
-        self._triggers = tuple((number, clue.trigger) for number, (_, clue) in enumerate(self.clues))
+        self._triggers = tuple(enumerate([clue.trigger for _, clue in self.clues]))
+        self._colour = {number for number, trigger in self._triggers if trigger == colour.TRIGGER}
         self.scanner: Scans = scanner or _cached_scanner(self._triggers)
 
     def scan(self, data: bytes, wanted: int, allowance: Allowance) -> Scanned:

@@ -49,6 +49,7 @@ _ENCODER_ESCAPES = (
     {ord("/"): "\\/"},  # PHP
 )
 _DOTNET_ESCAPED = Pattern(r"""\\u[0-9a-f]{4}|\\.|[<>&'+`]""")
+_NEVER_RESPELLED = Pattern(r"[\w.-]+")
 _NEVER_ESCAPED = Pattern(r"[ !#-%(-*,-.0-;?-\[\]-_a-~]+")
 
 
@@ -122,7 +123,7 @@ def _is_distinct(secret: str) -> bool:
 
 def literals(secret: str, kind: str = CONFIGURED, *, is_word: bool = False) -> list[Literal]:
     """Clues for one known value: as it is, as a URL holds it, and as JSON inside a text does."""
-    if secret.isascii() and secret.isalnum():
+    if _NEVER_RESPELLED.fullmatch(to_bytes(secret)):
         return [_literal(secret, kind, is_word)]
     in_json = dumps(secret, ensure_ascii=False)[1:-1]
     spellings = (
