@@ -8,6 +8,7 @@ import pytest
 from tests.review.stage import eventually, running
 from tests.support.command import wardn
 from wardn.base.errors import WardnError
+from wardn.ledger.runs import run_of
 
 SECRET = "ghp_" + "k3Jd8sLq0ZxVb7Nm2Rt5Wy9Ac4Ef6Gh1IoPu"
 
@@ -53,7 +54,7 @@ def test_an_id_in_two_runs_must_be_chosen(start, cli):
     mine, theirs = first.held(), second.held()
     assert cli("review", "list").count("[run ") == 2
     error = cli("review", "approve", "q1", "--by", "ana")
-    assert f"--run {first.entry.key}" in error and f"--run {second.entry.key}" in error
+    assert all(f"--run {run_of(run.ledger).key}" in error for run in (first, second))
     cli("review", "approve", "q1", "--by", "ana", "--run", "other")
     assert theirs.result() == "ran" and not mine.reply.done()
 
