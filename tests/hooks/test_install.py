@@ -392,7 +392,7 @@ def test_json_edits_agree_with_edits_of_the_value():
             keys, holder = [*keys, key], holder[key]
         if holder and chance.random() < 0.5:
             key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-            assert jsonc.loads(jsonc_edit.source(text, [*keys, key])) == holder.pop(key)
+            assert jsonc.loads(jsonc_edit.value_text(text, [*keys, key])) == holder.pop(key)
             edited = jsonc_edit.remove(text, [*keys, key])
         else:
             key = "new" if isinstance(holder, dict) else len(holder)

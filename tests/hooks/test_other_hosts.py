@@ -45,7 +45,7 @@ class Editor:
         replies = {}
         for client in self.clients:
             path = config_locations.client(client, self.project).hooks[0][1]
-            for keys, command in handlers.ours(open_document(path)):
+            for keys, command in handlers.wardn_handlers(open_document(path)):
                 if keys[1].lower() == name.lower():
                     done = subprocess.run(command, shell=True, input=json.dumps(event), capture_output=True, text=True)
                     assert (done.returncode, done.stderr) == (0, "")

@@ -90,7 +90,7 @@ def uninstall(client: ClientName, /, *, scope: Where = "all", dry_run: DryRun = 
     client
         The client whose settings to change.
     """
-    from wardn.hooks.install.wiring import plan_uninstall
+    from wardn.hooks.install.unwiring import plan_uninstall
 
     plan = plan_uninstall(config_locations.client(client, Path.cwd()), _scopes(scope))
     if _carry_out(plan, f"wardn is not installed in {client}, for this user or this folder", dry_run, yes):

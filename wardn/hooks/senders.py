@@ -30,7 +30,7 @@ def another_hook_decides(host: Host, named: Host, event_name: str, project: str)
         for _, path in config_locations.client(host_named(name).client, Path(project)).hooks:
             try:
                 document = open_document(path)
-                hooked = [keys[1] for keys, _ in handlers.ours(document)]
+                hooked = [keys[1] for keys, _ in handlers.wardn_handlers(document)]
             except WardnError:  # the host cannot read it either
                 continue
             if event_name in hooked and not handlers.switched_off(host, document):

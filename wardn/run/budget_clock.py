@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -25,9 +24,8 @@ class Windows:
     it returns to the window that it last left, what was spent there counts again.
     """
 
-    def __init__(self, ledger: Path, *, resumed: bool, clock: Callable[[], float] | None = None) -> None:
+    def __init__(self, ledger: Path, *, resumed: bool) -> None:
         self._name = state_name(ledger)
-        self._clock = clock or time.time
         self._lengths: set[float] = set()
         self._quiet = (-math.inf, math.inf)  # between these times, nothing changes
         self.places: Places = {}
@@ -44,11 +42,11 @@ class Windows:
         self._quiet = (0, 0) if lengths else (-math.inf, math.inf)
 
     def due(self) -> bool:
-        return not self._quiet[0] <= self._clock() < self._quiet[1]
+        return not self._quiet[0] <= time.time() < self._quiet[1]
 
     def turned(self) -> list[Turn]:
         """The turns since the last call. It writes to the disk."""
-        now = self._clock()
+        now = time.time()
         places, turns = turn_places(self.places, self._lengths, now)
         try:
             # Saved before the turn is recorded: a crash in between loses a refill, and never doubles one.

@@ -24,6 +24,8 @@ Reply = dict[str, object]  # what the hook prints; an empty one is silence
 
 
 class Host:
+    """A coding agent's program. An adapter overrides the attributes and methods in which its host differs."""
+
     name = ""  # in `wardn hook`, and as the `server` of its built-in tools
     client = ""  # in `wardn install`
 

@@ -19,7 +19,7 @@ def short_hash(*parts: object) -> str:
     return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:8]
 
 
-class History:
+class Backups:
     """What the state folder keeps of one settings file while wardn is installed in it."""
 
     def __init__(self, path: Path) -> None:

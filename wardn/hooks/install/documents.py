@@ -20,6 +20,8 @@ from wardn.hooks.install.jsonc_edit import Keys
 
 
 class Document(ABC):
+    """Edits change only `text`. `before` is what the file held, or None if there was no file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.text = self.text_before = read_text(path, "settings file").replace("\r\n", "\n") if path.exists() else ""
@@ -83,13 +85,13 @@ class JsonDocument(Document):
 
     def set(self, keys: Keys, value: Any) -> None:
         if self.get(keys) != value:
-            self._put(keys, json.dumps(value, indent=jsonc_edit.unit(self.text), ensure_ascii=False))
+            self._put(keys, json.dumps(value, indent=jsonc_edit.indent_unit(self.text), ensure_ascii=False))
 
     def remove(self, keys: Keys) -> None:
         self._accept(jsonc_edit.remove(self.text, keys))
 
     def copy(self, keys: Keys, origin: Document, origin_keys: Keys) -> None:
-        self._put(keys, jsonc_edit.source(origin.text, origin_keys))
+        self._put(keys, jsonc_edit.value_text(origin.text, origin_keys))
 
     def _put(self, keys: Keys, source: str) -> None:
         self.text = self.text if self.text.strip() else "{}\n"
@@ -151,7 +153,7 @@ class TomlDocument(Document):
             self.text = f"{self.text.rstrip()}\n\n{tomlkit.dumps({table: addition}).strip()}\n".lstrip("\n")
 
 
-class Script(JsonDocument):
+class ShellFile(JsonDocument):
     """A shell file of wardn's own, which is only ever replaced whole."""
 
     def __init__(self, path: Path) -> None:
@@ -163,7 +165,7 @@ class Script(JsonDocument):
 
 def open_document(path: Path) -> Document:
     if path.suffix == ".sh" or path.name == ".zshenv":
-        return Script(path)
+        return ShellFile(path)
     return TomlDocument(path) if path.suffix == ".toml" else JsonDocument(path)
 
 

@@ -18,7 +18,7 @@ from wardn.policy.schema import Policy, listed
 _SHOWN = 8
 
 
-class Door(NamedTuple):
+class InstalledDoor(NamedTuple):
     name: str  # "hooks", or "proxy" and its entry's name
     kind: str
     scope: Scope
@@ -32,16 +32,16 @@ class Door(NamedTuple):
         return _source(self.flags, self.kind) + (" (in this project)" if self.flags != self.own_flags else "")
 
 
-def doors(client: Client, read: Callable[[Path], Document]) -> list[Door]:
-    found: dict[str, Door] = {}
+def doors(client: Client, read: Callable[[Path], Document]) -> list[InstalledDoor]:
+    found: dict[str, InstalledDoor] = {}
 
     def add(name: str, kind: str, scope: Scope, words: list[str], replaceable: bool) -> None:
         own, choices = chosen(words), read(project_policy.path(client.name)).data
         here = project_policy.flags_for(choices, client.project, kind) if replaceable else []
-        found.setdefault(name, Door(name, kind, scope, here or own, own))
+        found.setdefault(name, InstalledDoor(name, kind, scope, here or own, own))
 
     for scope, path in client.hooks:
-        for _, command in handlers.ours(read(path)):
+        for _, command in handlers.wardn_handlers(read(path)):
             words = handlers.words_of(command)
             add(HOOKS, HOOKS, scope, words, not values(words, "--connect"))
     for table in client.tables:
@@ -68,7 +68,7 @@ def needed_variables(flags: list[str]) -> list[str]:
     return [policy.judge.api_key_env] if policy and policy.judge and policy.judge.api_key_env else []
 
 
-def missing_variables(client: Client, door: Door, read: Callable[[Path], Document]) -> Iterator[str]:
+def missing_variables(client: Client, door: InstalledDoor, read: Callable[[Path], Document]) -> Iterator[str]:
     """Those that a proxy needs, but that its entry does not get from the client."""
     if door.kind == PROXY:
         name = door.name.removeprefix(f"{PROXY} ")
@@ -78,7 +78,7 @@ def missing_variables(client: Client, door: Door, read: Callable[[Path], Documen
                 yield f"{name} does not get {variable}: run `wardn install {client.name}`, or set it in its env"
 
 
-def describe_changes(before: list[Door], after: list[Door]) -> Iterator[str]:
+def describe_changes(before: list[InstalledDoor], after: list[InstalledDoor]) -> Iterator[str]:
     """A door that is new is compared with its default policy, which is what its user may expect."""
     earlier = {door.name: door for door in before}
     for door in after:

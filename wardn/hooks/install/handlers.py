@@ -18,7 +18,7 @@ LONG_S = 3600  # room for a reviewer, or for a skill's result gate
 SHORT_S = 60
 _END_S = 3  # the most that every host allows; the governor seals whether or not the hook waits for it
 _VARIABLES = ["WARDN_HOME", "WARDN_TOKEN", "XDG_STATE_HOME", *variables.OPTIONAL]
-_OURS = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
+_RUNS_WARDN_HOOK = re.compile(rf"""(?:^|[\s/'"])wardn['"]? +hook +(?:{"|".join(HOOK_HOSTS)})\b""")
 
 
 def wardn_command() -> list[str]:
@@ -43,7 +43,7 @@ def add(document: Document, host: Host, flags: Flags, needed: list[str]) -> None
     for event, moment in host.moments.items():
         seconds = {BEFORE: LONG_S, STOP: LONG_S, END: _END_S}.get(moment, SHORT_S)
         deadline = [] if moment == END else ["--deadline", str(seconds - 5)]
-        found, command = next((each for each in ours(document) if each[0][1] == event), (None, ""))
+        found, command = next((each for each in wardn_handlers(document) if each[0][1] == event), (None, ""))
         if re.search(r"[$`|&;<>~]", re.sub(r"'[^']*'", "", command)):
             if flags.given:  # quoting it anew would break it
                 raise WardnError(f"the {event} hook in {document.path} has shell code of yours; change it by hand")
@@ -65,7 +65,7 @@ def add(document: Document, host: Host, flags: Flags, needed: list[str]) -> None
 
 
 def remove(document: Document, original: Document) -> None:
-    for keys, _ in reversed(list(ours(document))):
+    for keys, _ in reversed(list(wardn_handlers(document))):
         document.remove(keys if len(document.get(keys[:-1])) > 1 else keys[:3])
         for emptied in (keys[:2], keys[:1]):
             if not document.get(emptied) and original.get(emptied) != document.get(emptied):
@@ -78,12 +78,12 @@ def switched_off(host: Host, document: Document) -> bool:
     return host.off_switch is not None and document.get(list(host.off_switch[0])) is host.off_switch[1]
 
 
-def ours(document: Document) -> Iterator[tuple[list[Any], str]]:
+def wardn_handlers(document: Document) -> Iterator[tuple[list[Any], str]]:
     """The place and the command of each handler that runs `wardn hook`."""
     for event, groups in document.container(["hooks"], dict).items():
         for place in range(len(groups) if isinstance(groups, list) else 0):
             group = ["hooks", event, place]
             inner = range(len(listed)) if isinstance(listed := document.get([*group, "hooks"]), list) else ()
             for keys in [group, *([*group, "hooks", index] for index in inner)]:
-                if _OURS.search(command := str(document.get([*keys, "command"]))):
+                if _RUNS_WARDN_HOOK.search(command := str(document.get([*keys, "command"]))):
                     yield keys, command

@@ -19,7 +19,7 @@ class _Member(NamedTuple):
     comma: int | None
 
 
-def source(text: str, keys: Keys) -> str:
+def value_text(text: str, keys: Keys) -> str:
     """The text of a value, with the comments inside it and without its indentation."""
     member = _locate(text, keys)
     return text[member.value : member.end].replace("\n" + _indent(text, member.start), "\n")
@@ -36,7 +36,7 @@ def put(text: str, keys: Keys, value: str) -> str:
         text, closing = text[: opening + 1] + inside + text[closing:], opening + 1 + len(inside)
     outer = _indent(text, opening)
     own_lines = members and "\n" in text[opening : members[0].start]
-    inner = _indent(text, members[0].start) if own_lines else outer + unit(text)
+    inner = _indent(text, members[0].start) if own_lines else outer + indent_unit(text)
     name = f"{json.dumps(keys[-1], ensure_ascii=False)}: " if isinstance(keys[-1], str) else ""
     head = text[: max(found.end() for found in _TOKEN.finditer(text, opening, closing))]
     gap = text[len(head) : closing]
@@ -65,7 +65,7 @@ def remove(text: str, keys: Keys) -> str:
     return head + tail
 
 
-def unit(text: str) -> str:
+def indent_unit(text: str) -> str:
     """One level of this text's indentation."""
     found = re.search(r'^([ \t]+)"', text, re.MULTILINE)
     return found[1] if found else "  "

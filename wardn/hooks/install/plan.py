@@ -9,11 +9,13 @@ from pathlib import Path
 from wardn.base.errors import WardnError
 from wardn.base.files import write_private
 from wardn.base.home import installed_path, state_folder
-from wardn.hooks.install.backups import History, prune
+from wardn.hooks.install.backups import Backups, prune
 from wardn.hooks.install.documents import Document, open_document
 
 
 class Plan:
+    """The settings files that an install or uninstall has opened. They are edited in memory until `apply`."""
+
     def __init__(self, project: Path, *, installing: bool) -> None:
         self.project = project
         self.installing = installing
@@ -31,11 +33,11 @@ class Plan:
     def changed(self) -> list[Document]:
         """In the order of writing: a server reaches its new file before it leaves the old one."""
         changed = [document for document in self._documents.values() if document.text != document.text_before]
-        return sorted(changed, key=lambda document: _is_ours(document.path) != self.installing)
+        return sorted(changed, key=lambda document: _in_state_folder(document.path) != self.installing)
 
     def diff(self) -> Iterator[str]:
         for document in self.changed():
-            if not _is_ours(document.path):
+            if not _in_state_folder(document.path):
                 old, new = document.text_before.splitlines(), document.text.splitlines()
                 yield from difflib.unified_diff(old, new, str(document.path), str(document.path), lineterm="", n=2)
 
@@ -47,16 +49,17 @@ class Plan:
             if not os.access(next(filter(Path.exists, [document.path, *document.path.parents])), os.W_OK):
                 raise WardnError(f"{document.path} is read-only; nothing was written")
         for document in self.changed():
-            history = History(document.path)
+            backups = Backups(document.path)
             if document.before is not None:
-                backup = history.back_up(document.before)
+                backup = backups.back_up(document.before)
                 if self.keeps_backups:
                     yield backup
             if self.installing:
-                history.installed(document.before, document.encoded(), self.project, self.policies)
+                backups.installed(document.before, document.encoded(), self.project, self.policies)
             _write(document)
-        for document in () if self.installing else self.changed():
-            History(document.path).forget(keep_backup=self.keeps_backups)
+        if not self.installing:
+            for document in self.changed():
+                Backups(document.path).forget(keep_backup=self.keeps_backups)
         prune()
 
 
@@ -65,7 +68,7 @@ def _write(document: Document) -> None:
     if (content := document.encoded()) is None:
         path.unlink(missing_ok=True)
         return
-    if _is_ours(document.path):
+    if _in_state_folder(document.path):
         state_folder(installed_path().name)
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
@@ -73,5 +76,5 @@ def _write(document: Document) -> None:
     path.chmod(mode)
 
 
-def _is_ours(path: Path) -> bool:
+def _in_state_folder(path: Path) -> bool:
     return path.parent == installed_path()

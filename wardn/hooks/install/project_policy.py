@@ -41,7 +41,7 @@ def chosen_for(client: str, folder: str, door: str) -> tuple[str, tuple[str, ...
 
 
 def chosen_for_proxy(servers: Path) -> tuple[str, tuple[str, ...]] | None:
-    """Likewise for a proxy that starts now, if this is the file of a user's installed servers."""
+    """As `chosen_for`, for a proxy that starts now, if `servers` is the file of a user's installed servers."""
     for host in all_hosts():
         if re.fullmatch(rf"{host.client}-user-\w{{8}}", servers.stem):
             return chosen_for(host.client, host.workspace(), PROXY)

@@ -36,9 +36,11 @@ def survey(project: Path) -> list[Wiring]:
     found = []
     for name in CLIENTS:
         client, wiring = config_locations.client(name, project), Wiring(name)
-        for look in (_hooks, _servers, _policies) if any(map(config_locations.mentions_wardn, client.files())) else ():
+        if not any(map(config_locations.mentions_wardn, client.files())):
+            continue
+        for problems_of in (_hook_problems, _server_problems, _policy_problems):  # each also fills in `wiring`
             try:
-                wiring.problems += look(client, wiring)
+                wiring.problems += problems_of(client, wiring)
             except WardnError as error:
                 wiring.problems.append(str(error))
         wiring.problems = list(dict.fromkeys(wiring.problems))
@@ -47,11 +49,11 @@ def survey(project: Path) -> list[Wiring]:
     return found
 
 
-def _hooks(client: Client, wiring: Wiring) -> Iterator[str]:
+def _hook_problems(client: Client, wiring: Wiring) -> Iterator[str]:
     host, documents = client.host, [open_document(path) for _, path in client.hooks]
     hooked: list[str] = []
     for document in documents:
-        for keys, command in handlers.ours(document):
+        for keys, command in handlers.wardn_handlers(document):
             hooked.append(event := keys[1])
             wiring.hooks = list(dict.fromkeys([*wiring.hooks, str(document.path)]))
             try:
@@ -60,7 +62,7 @@ def _hooks(client: Client, wiring: Wiring) -> Iterator[str]:
             except (ValueError, WardnError) as error:
                 yield f"{document.path}: {error}"
                 continue
-            yield from _startable(next(word for word in words if "=" not in word), words)
+            yield from _start_problems(next(word for word in words if "=" not in word), words)
             if host.moments.get(event) == BEFORE:
                 if (matcher := document.get([*keys[:3], "matcher"])) not in (None, "", "*", ".*"):
                     yield f"only the tools that match {matcher} are governed: remove that matcher in {document.path}"
@@ -88,42 +90,42 @@ def _no_shell_code(word: str) -> bool:
     return not word.startswith(("|", "&", ";", ">", "2>"))
 
 
-def _servers(client: Client, wiring: Wiring) -> Iterator[str]:
+def _server_problems(client: Client, wiring: Wiring) -> Iterator[str]:
     for table in client.tables:
         for name, entry in open_document(table.path).container(table.keys, dict).items():
             if not config_locations.runs_proxy(entry):
                 wiring.direct.append(name)
                 continue
             words = [str(word) for word in entry["args"]]
-            yield from _startable(str(entry.get("command")), words)
+            yield from _start_problems(str(entry.get("command")), words)
             try:
-                named = [server for file in _values(words, "--servers") for server in server_names(Path(file))]
-                wiring.behind += named or _values(words, "--connect") or [name]
+                named = [server for file in _literal_values(words, "--servers") for server in server_names(Path(file))]
+                wiring.behind += named or _literal_values(words, "--connect") or [name]
             except WardnError as error:
                 yield str(error)
 
 
-def _policies(client: Client, wiring: Wiring) -> Iterator[str]:
+def _policy_problems(client: Client, wiring: Wiring) -> Iterator[str]:
     for door in doors(client, open_document):
         wiring.policies[door.name] = door.policy
-        yield from _loadable(door.flags)
+        yield from _load_problems(door.flags)
         yield from missing_variables(client, door, open_document)
 
 
-def _startable(program: str, words: list[str]) -> Iterator[str]:
+def _start_problems(program: str, words: list[str]) -> Iterator[str]:
     if shutil.which(os.path.expanduser(program)) is None:
         yield f"{program} is gone: run `wardn install` again"
-    yield from _loadable(words)
+    yield from _load_problems(words)
 
 
-def _loadable(words: list[str]) -> Iterator[str]:
-    for policy in _values(words, "--policy"):
+def _load_problems(words: list[str]) -> Iterator[str]:
+    for policy in _literal_values(words, "--policy"):
         try:
-            load_policy(policy, parse_vars(_values(words, "--var")))
+            load_policy(policy, parse_vars(_literal_values(words, "--var")))
         except WardnError as error:
             yield str(error)
 
 
-def _values(words: list[str], flag: str) -> list[str]:
-    """Less those that only the client can expand."""
+def _literal_values(words: list[str], flag: str) -> list[str]:
+    """A flag's values, less those with a variable that only the client can expand."""
     return [os.path.expanduser(value) for value in flags.values(words, flag) if "$" not in value or flag == "--var"]

@@ -1,4 +1,4 @@
-"""Planning an install and an uninstall."""
+"""Planning an install: wardn's hooks go into the client's settings, and its servers move behind the gate."""
 
 from pathlib import Path
 
@@ -6,7 +6,6 @@ from wardn.base.errors import WardnError
 from wardn.base.home import installed_path
 from wardn.hooks import config_locations
 from wardn.hooks.config_locations import (
-    GATE_NAME,
     GATE_NAMES,
     Client,
     Scope,
@@ -15,7 +14,7 @@ from wardn.hooks.config_locations import (
     proxies_in,
 )
 from wardn.hooks.install import entries, handlers, project_policy, shell_startup
-from wardn.hooks.install.backups import History, short_hash
+from wardn.hooks.install.backups import Backups, short_hash
 from wardn.hooks.install.documents import Document, open_document
 from wardn.hooks.install.doors import describe_changes, doors, missing_variables, needed_variables
 from wardn.hooks.install.flags import Flags, values
@@ -43,7 +42,7 @@ def plan_install(
         users = [door for door in before if door.kind == kind and door.scope not in scopes]
         if users and any(values(flags, "--connect") for flags in (given, *(door.flags for door in users))):
             raise WardnError(f"the user's {kind} settings apply here too, and --connect is for all projects or none")
-        _set_project_policy(plan, client, kind, given if users else [])
+        set_project_policy(plan, client, kind, given if users else [])
 
     def flags_at(kind: str, scope: Scope) -> Flags:
         """A new door follows those of its kind, or else the others."""
@@ -78,41 +77,15 @@ def plan_install(
     return plan
 
 
-def plan_uninstall(client: Client, scopes: tuple[Scope, ...]) -> Plan:
-    plan = Plan(client.project, installing=False)
-    for table in client.tables:
-        if table.scope in scopes:
-            _move_out(plan, client, table)
-    for scope, path in client.hooks:
-        if scope in scopes and path.suffix != ".toml":
-            _remove_hooks(plan, client, path)
-    if "project" in scopes:
-        for kind in (HOOKS, PROXY):
-            _set_project_policy(plan, client, kind, [])
-    if "user" in scopes:
-        plan.open(project_policy.path(client.name)).text = ""
-    for document in plan.changed():
-        history = History(document.path)
-        original = open_document(history.original)
-        if document.data == original.data and (history.untouched(document.before) or document.text.strip() == "{}"):
-            document.restore(original)
-    here = [servers_path(client, table) for table in client.tables]
-    for file in sorted(installed_path().glob(f"{client.name}-project-*")):
-        if file not in here:
-            folder = History(file).project() or "its folder"
-            plan.notes.append(f"Another project's servers are still behind the gate: uninstall in {folder} too.")
-    return plan
-
-
 def _root(client: Client) -> Path:
     return project_folders(client.project)[0]
 
 
-def _allowed(client: Client, document: Document) -> list[str]:
+def allowed_servers(client: Client, document: Document) -> list[str]:
     return list(document.container(client.host.allowlist, list)) if client.host.allowlist else []
 
 
-def _set_project_policy(plan: Plan, client: Client, kind: str, flags: list[str]) -> None:
+def set_project_policy(plan: Plan, client: Client, kind: str, flags: list[str]) -> None:
     """No flags give the project the user's policy again."""
     choices, folder = plan.open(project_policy.path(client.name)), str(_root(client))
     if flags:
@@ -124,12 +97,12 @@ def _set_project_policy(plan: Plan, client: Client, kind: str, flags: list[str])
 
 def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Flags) -> None:
     """Hosts add up the hooks of all their files, so wardn's go into one only."""
-    wired = [(scope, path) for scope, path in client.hooks if any(handlers.ours(plan.open(path)))]
+    wired = [(scope, path) for scope, path in client.hooks if any(handlers.wardn_handlers(plan.open(path)))]
     if scopes == ("user",) and wired and all(scope == "project" and path.suffix != ".toml" for scope, path in wired):
         own = next(door.flags for door in doors(client, plan.open) if door.kind == HOOKS)
-        _set_project_policy(plan, client, HOOKS, own if values(own, "--policy") else [])
+        set_project_policy(plan, client, HOOKS, own if values(own, "--policy") else [])
         for _, path in wired:
-            _remove_hooks(plan, client, path)
+            remove_hooks(plan, client, path)
         flags, wired = flags._replace(inherited=[]), []
     scope, path = next(iter(wired or [each for each in client.hooks if each[0] in scopes]))
     if wired and scope in scopes and path.suffix == ".toml" and flags.given:
@@ -137,8 +110,8 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
     if wired and (scope not in scopes or path.suffix == ".toml"):
         plan.notes.append(f"The hooks in {path} apply here too.")
         return
-    old = next((handlers.words_of(command) for _, command in handlers.ours(plan.open(path))), None)
-    handlers.add(plan.open(path), client.host, flags, _needed(plan, client, HOOKS, flags.over(old)))
+    old = next((handlers.words_of(command) for _, command in handlers.wardn_handlers(plan.open(path))), None)
+    handlers.add(plan.open(path), client.host, flags, _variables_needed(plan, client, HOOKS, flags.over(old)))
     shell_startup.add(client.host, path, plan.open)
     plan.notes += (f"{why[0].upper()}{why[1:]}." for why in shell_startup.problems(client.host, path, plan.open))
     settings = [plan.open(path).data for _, path in client.hooks]
@@ -146,12 +119,12 @@ def _add_hooks(plan: Plan, client: Client, scopes: tuple[Scope, ...], flags: Fla
         plan.notes.append(f"{step}.")
 
 
-def _remove_hooks(plan: Plan, client: Client, path: Path) -> None:
-    handlers.remove(plan.open(path), open_document(History(path).original))
-    shell_startup.remove(client.host, path, plan.open, lambda file: open_document(History(file).original))
+def remove_hooks(plan: Plan, client: Client, path: Path) -> None:
+    handlers.remove(plan.open(path), open_document(Backups(path).original))
+    shell_startup.remove(client.host, path, plan.open, lambda file: open_document(Backups(file).original))
 
 
-def _needed(plan: Plan, client: Client, kind: str, words: list[str]) -> list[str]:
+def _variables_needed(plan: Plan, client: Client, kind: str, words: list[str]) -> list[str]:
     """The variables that a door with these flags needs, also in the projects that have a policy of their own."""
     projects = plan.open(project_policy.path(client.name)).data.values()
     return [name for each in (words, *(own.get(kind, []) for own in projects)) for name in needed_variables(each)]
@@ -192,48 +165,17 @@ def _add_gate(plan: Plan, client: Client, table: Table, flags: Flags, behind: Do
     words = [*(["--servers", str(behind.path)] if behind else []), *flags.over(gates.get(name))]
     servers = behind.get(table.keys[-1:]) if behind else {}
     keys = [*table.keys, name]
-    needed = _needed(plan, client, PROXY, words) if table.scope == "user" else needed_variables(words)
+    needed = _variables_needed(plan, client, PROXY, words) if table.scope == "user" else needed_variables(words)
     document.set(keys, entries.gate_entry(client, words, servers, document.get(keys) or {}, needed))
-    if (allowed := _allowed(client, document)) and name not in allowed:
+    if (allowed := allowed_servers(client, document)) and name not in allowed:
         document.set([*client.host.allowlist, len(allowed)], name)
-
-
-def _move_out(plan: Plan, client: Client, table: Table) -> None:
-    document, own = plan.open(table.path), plan.open(servers_path(client, table))
-    original = open_document(History(table.path).original)
-    _give_back(plan, table, own)
-    for gate, words in proxies_in(document.container(table.keys, dict)).items():
-        file = Path("".join(values(words, "--servers")))
-        if file.match(f"servers/{client.name}-{table.scope}-????????.*"):
-            if not file.exists():
-                raise WardnError(f"{file} is gone, and with it the servers behind {gate}; restore it from a backup")
-            if file != own.path:  # the project was moved or copied, so another may still use that file
-                _give_back(plan, table, open_document(file))
-        elif not (values(words, "--connect") and GATE_NAME.fullmatch(gate)) or original.get([*table.keys, gate]):
-            continue  # wired by hand
-        document.remove([*table.keys, gate])
-        if gate in (allowed := _allowed(client, document)) and len(allowed) > 1:
-            document.remove([*client.host.allowlist, allowed.index(gate)])
-        if document.get(table.keys) == {} and original.get(table.keys) is None:
-            document.remove(table.keys)
-    own.text = ""
-
-
-def _give_back(plan: Plan, table: Table, behind: Document) -> None:
-    document, key = plan.open(table.path), table.keys[-1]
-    for name, entry in behind.container([key], dict).items():
-        if document.get([*table.keys, name]) is None:
-            document.copy([*table.keys, name], behind, [key, name])
-        elif document.get([*table.keys, name]) != entry:
-            plan.keeps_backups = True
-            plan.notes.append(f"Server {name} was added again since, and stays so. The backups hold the older entry.")
 
 
 def _free_name(plan: Plan, client: Client, scope: Scope) -> str:
     """A project's entry would hide a user's entry of the same name, even a later one, with all its servers."""
     tables = list(client.tables)
     for file in installed_path().glob(f"{client.name}-project-*"):  # a folder below reads these files too
-        if (folder := Path(History(file).project())).is_relative_to(_root(client)):
+        if (folder := Path(Backups(file).project())).is_relative_to(_root(client)):
             tables += config_locations.client(client.name, folder).tables
     taken = {name for table in tables for name in plan.open(table.path).container(table.keys, dict)}
     return next(name for name in GATE_NAMES[scope == "project" :] if name not in taken)
