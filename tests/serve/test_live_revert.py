@@ -132,6 +132,21 @@ def test_from_another_machine_it_needs_a_reviewers_token(gate):
     ]
 
 
+def test_a_choice_that_names_no_call_is_an_error(gate):
+    ada, token = gate.agent("ada"), gate.token("ops", "reviewer")
+    ada.call("put", key="a", text="new")
+    values(gate.agent("reader"), "a")
+    slips = [("--agent", "adda"), ("--agent", "ada", "--agent", "bbo"), ("--only", "1", "--only", "3"), ("--from", "3")]
+    for slip in slips:
+        assert (
+            "this run has no call" in gate.wardn("revert", "--connect", gate.url, *slip, token=token, expect=2).stderr
+        )
+    assert "applied 0 undo(s)" in gate.wardn("revert", "--connect", gate.url, "--agent", "read*", token=token).stdout
+    assert values(ada, "a") == ["new"]
+    gate.stop()
+    assert "--agent adda" in gate.wardn("revert", "--ledger", gate.ledger, "--agent", "adda", expect=2).stderr
+
+
 def test_a_live_proxy_is_not_reverted(tmp_path):
     with proxy(tmp_path, {"kv": KV}, policy=kv_policy()) as client:
         client.call("put", key="a", text="new")

@@ -45,12 +45,17 @@ class Changes:
     def __init__(self, ledger: Ledger, spool: IO[bytes], *, live: bool = False) -> None:
         """In a `live` run, a call that has no result yet waits behind the revert's fence, and has changed nothing."""
         self.servers: set[str] = set()
+        self.agents: set[str] = set()  # all that made a call, though it changed nothing
+        self.last_seq = 0
         self._spool = spool
         self._places: list[tuple[int, int, int]] = []  # the write that it came after, its turn, its offset
         self._late: set[int] = set()
         self._present: dict[str, set[bytes]] = {}  # by server: the reads known to succeed at this point
         capturing = _capturing(ledger.header.policy)
         for item in ledger.items():
+            if isinstance(item, RecordedCall):
+                self.agents.add(item.attempt.agent)
+                self.last_seq = max(self.last_seq, item.attempt.seq)
             if isinstance(item, Reload):
                 capturing = _capturing(item.policy)
             elif isinstance(item, Result):

@@ -61,10 +61,8 @@ class Revert:
         self._request = request
         self.ledger = ledger = Ledger(request.ledger, earlier=request.earlier)
         self.changes = Changes(ledger, spool, live=request.live)
-        known = self.changes.servers.union(ledger.header.provenance.servers)
-        if unknown := set(request.servers) - known:
-            raise WardnError(f"--server {min(unknown)}: the ledger has no such server, only {', '.join(sorted(known))}")
         self._wanted = _wanted(request, ledger, self.changes)
+        _check_names(request, ledger, self.changes)
         self._progress, self._vault = progress or FileProgress(ledger, request.out), vault
 
     def servers_needed(self) -> set[str]:
@@ -133,6 +131,18 @@ def servers_of_run(ledger: Path) -> list[ServerSpec]:
     os.chdir(found.folder)
     print(printable(f"using the servers in {found.servers}"), file=sys.stderr)
     return load_servers(Path(found.servers))
+
+
+def _check_names(request: Request, ledger: Ledger, changes: Changes) -> None:
+    """A slip of the hand must not read as a revert that had nothing to do."""
+    known = changes.servers.union(ledger.header.provenance.servers)
+    if unknown := set(request.servers) - known:
+        raise WardnError(f"--server {min(unknown)}: the ledger has no such server, only {', '.join(sorted(known))}")
+    for glob in () if "" in request.agents else request.agents:  # with the empty name, a glob has fitted the host
+        if not any(any_glob([glob], agent) for agent in changes.agents):
+            raise WardnError(f"--agent {glob}: this run has no call of that agent; see `wardn log --agent`")
+    if (seq := max([request.first, *request.only])) > max(changes.last_seq, ledger.first_seq):
+        raise WardnError(f"this run has no call with seq {seq}; see `wardn log`")
 
 
 def _wanted(request: Request, ledger: Ledger, changes: Changes) -> Callable[[Change], bool]:
