@@ -131,3 +131,10 @@ def _is_recent(mark: Path) -> bool:
 
 def _digest(folder: Path) -> str:
     return hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]
+
+
+def typed_paths(given: str) -> set[str]:
+    """A path or glob from a command line, and the same with its folders' links followed, as changes are recorded."""
+    folder, name = os.path.split(given := os.path.expanduser(given))
+    real = os.path.realpath(folder)
+    return {given} if real == os.path.abspath(folder) else {given, os.path.join(real, name)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from wardn.base.errors import CANNOT, WardnError
-from wardn.base.project import current_folder
+from wardn.base.project import current_folder, typed_paths
 from wardn.base.terminal import clipped, printable
 from wardn.cli.output import complain, confirm, local_time, print_json
 from wardn.policy.patterns import escape_glob
@@ -44,7 +44,7 @@ def revert_files(work: Work, request: Request, *, dry_run: bool, yes: bool, as_j
 
 def _globs(globs: tuple[str, ...]) -> tuple[str, ...]:
     """`--path` starts at the current folder, or at the project's root."""
-    spellings = [each for glob in map(os.path.expanduser, globs) for each in {glob, escape_glob(glob)}]
+    spellings = [each for glob in globs for path in typed_paths(glob) for each in {path, escape_glob(path)}]
     return tuple(os.path.join(start, glob) for glob in spellings for start in (escape_glob(current_folder()), "."))
 
 

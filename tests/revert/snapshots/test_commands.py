@@ -361,3 +361,11 @@ def test_the_objects_that_a_gc_took_are_one_line(repo, session):
     session().run("git gc -q --prune=now; rm notes.txt")
     [line] = [line for line in wardn("revert", "--dry-run", cwd=repo).stdout.splitlines() if "git's" in line]
     assert line.endswith("of git's objects and logs in .git/")
+
+
+def test_a_path_may_be_named_through_a_link_to_its_folder(folder):
+    (link := folder.with_name("link")).symlink_to(folder)
+    run(hooked(folder), "touch a b")
+    assert "touch a b" in wardn("log", "--path", link / "a", cwd=folder).stdout
+    wardn("revert", "--path", link / "a", cwd=folder)
+    assert sorted(contents(folder)) == ["b"]

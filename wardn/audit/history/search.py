@@ -18,6 +18,7 @@ from wardn.audit.history.index import RunIndex
 from wardn.audit.history.rows import storable
 from wardn.base.errors import WardnError
 from wardn.base.jsontext import loads, strings
+from wardn.base.project import typed_paths
 from wardn.core.recorded import HOLD_ENDS
 from wardn.ledger.runs import ListedRun, State, list_runs, runs_in
 from wardn.policy.patterns import any_glob, compile_regex, escape_glob, is_glob, names_tool
@@ -285,9 +286,8 @@ def _verdict_test(word: str) -> str:
 
 def _path_globs(given: str) -> list[str]:
     """From the current folder, or as the end of a path; and as a glob, or to the letter."""
-    given = os.path.expanduser(given)
     globs = []
-    for glob in {given, escape_glob(given)}:
+    for glob in {each for path in typed_paths(given) for each in (path, escape_glob(path))}:
         globs += [os.path.normpath(os.path.join(start, glob)) for start in (escape_glob(os.getcwd()), "*")]
     return [each + inside for each in globs for inside in ("", "/*") if each not in (".", "*") or "*" in given]
 
