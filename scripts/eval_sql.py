@@ -7,8 +7,8 @@ Before a statement runs for good, it is tried in transactions that are rolled ba
 
 - read-only, where whatever wardn calls `read` must not fail for wanting to write;
 - for each column of each table that it names, as a role with every privilege but on that column, where whatever passes
-  a rule against the column must not fail for want of the privilege. The rule is tried with the column alone, and with
-  the table's other columns as its exceptions.
+  a rule against the column must not fail for want of the privilege. The rule has the table's other columns as its
+  exceptions. What gets past the column alone, through a function of the schema's own, is listed.
 
 Exits 4 if PostgreSQL contradicts wardn.
 """
@@ -147,7 +147,10 @@ class Referee:
             self.counts["pairs of a statement and a column"] += 1
             self.counts["pairs that PostgreSQL runs"] += error is None
             self.counts["pairs that pass the rule"] += passes
-            if (passes or passes_alone) and isinstance(error, psycopg.errors.InsufficientPrivilege):
+            needs_it = isinstance(error, psycopg.errors.InsufficientPrivilege)
+            if passes_alone and needs_it:
+                self.notes["passes a rule without exceptions, but needs the column"].append(f"{name}.{column}: {text}")
+            if passes and needs_it:
                 self.notes["WRONG: passes, but needs the column"].append(f"{name}.{column}: {text}")
             elif not passes and error is None:
                 why = "may use anything" if any(each.opaque for each in found) else "may use the column"

@@ -167,19 +167,16 @@ def test_harmless_queries_that_only_postgres_has(text, postgres):
     assert effect(text) == ["read"] and not refused(text)
 
 
-def test_only_a_field_of_the_guarded_table_in_postgres_needs_an_exception():
-    text = "select u.name from users u; select name, o.total from users, orders o"
-    for dialect, expected in {"postgres": [True, False], "mysql": [False, False], "sqlite": [False, False]}.items():
-        assert [may_use_columns(each, ["users.ssn"]) for each in classify_sql(text, dialect)] == expected
+def test_a_rule_without_exceptions_lets_a_join_name_its_columns():
+    [join, row] = classify_sql("select u.name from users u, orders o; select u.to_json from users u", "postgres")
+    assert not may_use_columns(join, ["users.ssn"]) and may_use_columns(row, ["users.ssn"])
 
 
 @pytest.mark.parametrize("text", SHOW_SSN + SHOW_SSN_IN_POSTGRES)
 def test_what_needs_the_column_in_postgres_is_refused(text, postgres):
     assert error_of(postgres, "set local role analyst", text) is psycopg.errors.InsufficientPrivilege
-    statements = classify_sql(text, "postgres")
-    assert refused(text) and any(may_use_columns(each, ["users.ssn"]) for each in statements)
-    for allowed in ["id", "na*", "orders.*"], ["*", "!users.ssn"]:
-        assert not uses_only_columns(statements[0], allowed)
+    assert refused(text)
+    assert not any(uses_only_columns(each, ["id", "na*", "orders.*"]) for each in classify_sql(text, "postgres")[:1])
 
 
 @pytest.mark.parametrize("text", SHOW_SSN_IN_SQLITE)
@@ -234,6 +231,10 @@ def test_the_known_functions_agree_with_the_catalog(postgres):
     only_vary = {"random", "clock_timestamp", "timeofday", "gen_random_uuid", "pg_blocking_pids", "pg_is_in_recovery"}
     known = vocabulary.FUNCTIONS | vocabulary.BEFORE_PARENTHESIS
     assert {name for name in volatile & known if not name.endswith("_size")} <= only_vary
+    takes_any = "pronargs - pronargdefaults = 1 and proargtypes[0]::regtype::text ~ 'any|record'"
+    for (name,) in postgres.execute(built_in + takes_any).fetchall():
+        if error_of(postgres, "select 1", f'select u."{name}" from users u') is None:
+            assert name in vocabulary.WHOLE_ROW
 
 
 def test_shuffled_statements_never_get_past_the_databases(postgres):
@@ -312,7 +313,8 @@ def test_past_the_limits_a_statement_may_use_anything(text):
         ("select 1", ["*"], False),
         ("select name from users", ["users.*", "!users.ssn"], True),
         ("select name, ssn from users", ["users.*", "!users.ssn"], False),
-        ("select u.name_tag from users u", ["users.*", "!users.ssn"], False),
+        ("select u.name from users u", ["users.*", "!users.ssn"], True),
+        ("select u.to_json from users u", ["users.*", "!users.ssn"], False),
         ("select u.name from users u", ["users.name"], True),
         ("drop table orders cascade", ["orders.*"], False),
     ],

@@ -204,7 +204,7 @@ class Usage:
                 raise Unclear(NOT_UNDERSTOOD)
             if any(name not in (EVERY_COLUMN, *each.function_columns) for each in sources if each.function_columns):
                 raise Unclear("selects a field, which may be a function")
-        if name in vocabulary.SYSTEM_COLUMNS:
+        if name in vocabulary.SYSTEM_COLUMNS or (qualifier and name in vocabulary.WHOLE_ROW):
             name = EVERY_COLUMN
         found = {(each.table, name) for each in sources if each.table}
         self.columns |= found

@@ -27,18 +27,18 @@ def doubt_about(statement: Statement, globs: list[str]) -> str:
     table, name = min(uses)
     return (
         f"may read whole rows of {table[-1]}, since `.{name}` may call a function on them. "
-        "Leave out the name before the dot, or take the column from a subquery that lists it. "
-        f"If it is a harmless column, the rule can list it as `!{table[-1]}.{name}`."
+        "Leave out the name before the dot, or take the column from a subquery that lists it."
     )
 
 
 def _uses_that_may_be(statement: Statement, globs: list[str]) -> list[tuple[Table, str]]:
     named, excepted = _parted(globs)
+    unlisted = statement.fields if excepted else ()  # only a rule that lists the plain columns can tell them from calls
     return [
         (table, column)
         for table, column in statement.columns
         if any(
-            (column == EVERY_COLUMN or (table, column) in statement.fields or fnmatchcase(column, name))
+            (column == EVERY_COLUMN or (table, column) in unlisted or fnmatchcase(column, name))
             and _may_be(table, parts)
             for *parts, name in named
         )

@@ -108,6 +108,15 @@ OPERATORS = _names(
     ## ?# ?- ?-| ?|| @-@ <^ >^ ~<~ ~<=~ ~>=~ ~>~ *= *<> *< *<= *> *>= @@@"""
 )
 
+# PostgreSQL reads `u.f` as `f(u)` if `u` has no such column. These built-in functions take a whole row.
+WHOLE_ROW = _names(
+    """any_out any_value anycompatible_out anycompatiblenonarray_out anyelement_out anynonarray_out array_agg concat
+    count first_value hash_record json_agg json_agg_strict json_build_array json_build_object jsonb_agg jsonb_agg_strict
+    jsonb_build_array jsonb_build_object lag last_value lead max min num_nonnulls num_nulls pg_collation_for
+    pg_column_compression pg_column_size pg_column_toast_chunk_id pg_typeof quote_literal quote_nullable record_out
+    record_send row_to_json to_json to_jsonb"""
+)
+
 # Columns that every table has. A `rowid` is another name for the key, and the others need a right to the whole table.
 SYSTEM_COLUMNS = _names("rowid _rowid_ _rowid ctid tableoid xmin xmax cmin cmax")
 
