@@ -121,6 +121,11 @@ class Approval(_Record, tag="approval"):
     proved: bool | None = None  # whether `by` is a token's name, or only the one that the reviewer gave
     agreed: tuple[Reviewer, ...] = ()  # for a rule with `reviewers`: all who agreed, of whom `by` was the last
 
+    @property
+    def reviewers(self) -> str:
+        """The names of all who decided."""
+        return ", ".join(reviewer.name for reviewer in self.agreed) or self.by
+
 
 class Overtaken(_Record, tag="overtaken"):
     """A write that took effect after write `after`, though it arrived earlier; the `turn`-th one to do so."""

@@ -92,7 +92,7 @@ class RowWriter:
                 self._row(record.seq).undone = True
             elif isinstance(record, Approval):
                 row = self._row(record.seq)
-                row.verdict, row.by, row.via = HOLD_ENDS[record.verdict], record.by, record.via
+                row.verdict, row.by, row.via = HOLD_ENDS[record.verdict], record.reviewers, record.via
                 row.proved, row.comment = record.proved, record.reason
         self._write()
 

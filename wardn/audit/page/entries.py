@@ -55,7 +55,7 @@ def shared_fields_of(call: RecordedCall) -> Entry:
         "undo": attempt.effect != "read" and tuple(undo_tools(call)),
     }  # fmt: skip
     if approval:
-        traits |= {"by": approval.by, "via": approval.via, "comment": approval.reason, "ranAs": approval.ran_as}
+        traits |= {"by": approval.reviewers, "via": approval.via, "comment": approval.reason, "ranAs": approval.ran_as}
     traits = {name: value for name, value in traits.items() if value}
     return traits | {"proved": approval.proved} if approval and approval.proved is not None else traits
 

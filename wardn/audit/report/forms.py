@@ -54,9 +54,8 @@ def as_json(ledger: Ledger, selection: Selection) -> Iterator[str]:
 
 
 def reviewed(approval: Approval) -> str:
-    by = approval.by and f"by {reviewer_name(approval.by, approval.proved)}"
-    others = ", ".join(reviewer.name for reviewer in approval.agreed[:-1])
-    how = ", ".join(filter(None, [by, others and f"with {others}", approval.via and f"via {approval.via}"]))
+    by = approval.by and f"by {reviewer_name(approval.reviewers, approval.proved)}"
+    how = ", ".join(filter(None, [by, approval.via and f"via {approval.via}"]))
     return approval.verdict + (f" ({how})" if how else "") + (f": {approval.reason}" if approval.reason else "")
 
 
@@ -163,7 +162,7 @@ def _entry(item: Item, selection: Selection) -> dict[str, Any] | None:
     return {"kind": "call", **{name: getattr(attempt, name) for name in (*fields, "refusal", "warnings")}} | {
         "time": None if time is None else stamp(time),
         "decision": item.decision,
-        "reviewer": item.approval and item.approval.by,
+        "reviewer": item.approval and item.approval.reviewers,
         "proved": item.approval and item.approval.proved,
         "review": item.approval and reviewed(item.approval),
         "undo": undo_tools(item),
