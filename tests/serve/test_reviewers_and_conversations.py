@@ -66,6 +66,8 @@ def test_a_call_past_a_limit_needs_two_proved_people(tmp_path):
     assert attempt["over"] == "budget refunds: max_spend=100 exceeded"
     assert approval["agreed"] == [{"name": "ann@finance"}, {"name": "bob@finance"}]
     assert replay(Ledger(Path(gate.ledger))).attempts == 4
+    for listing in ("log", "--grep", "ann@"), ("report", "--ledger", gate.ledger):
+        assert "by ann@finance, bob@finance [proved by a token]" in gate.wardn(*listing).stdout
 
 
 def test_a_lapsed_hold_needs_both_before_its_retry_runs(tmp_path):
