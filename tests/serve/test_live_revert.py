@@ -136,12 +136,13 @@ def test_a_choice_that_names_no_call_is_an_error(gate):
     ada, token = gate.agent("ada"), gate.token("ops", "reviewer")
     ada.call("put", key="a", text="new")
     values(gate.agent("reader"), "a")
-    slips = [("--agent", "adda"), ("--agent", "ada", "--agent", "bbo"), ("--only", "1", "--only", "3"), ("--from", "3")]
+    slips = [("--agent", "adda"), ("--agent", "ada", "--agent", "bbo"), ("--only", "1", "--only", "3")]
     for slip in slips:
         assert (
             "this run has no call" in gate.wardn("revert", "--connect", gate.url, *slip, token=token, expect=2).stderr
         )
     assert "applied 0 undo(s)" in gate.wardn("revert", "--connect", gate.url, "--agent", "read*", token=token).stdout
+    assert "applied 0 undo(s)" in gate.wardn("revert", "--ledger", gate.ledger, "--from", "3").stdout  # none came since
     assert values(ada, "a") == ["new"]
     gate.stop()
     assert "--agent adda" in gate.wardn("revert", "--ledger", gate.ledger, "--agent", "adda", expect=2).stderr

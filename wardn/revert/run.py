@@ -141,7 +141,7 @@ def _check_names(request: Request, ledger: Ledger, changes: Changes) -> None:
     for glob in () if "" in request.agents else request.agents:  # with the empty name, a glob has fitted the host
         if not any(any_glob([glob], agent) for agent in changes.agents):
             raise WardnError(f"--agent {glob}: this run has no call of that agent; see `wardn log --agent`")
-    if (seq := max([request.first, *request.only])) > max(changes.last_seq, ledger.first_seq):
+    if (seq := max(request.only, default=0)) > changes.last_seq:
         raise WardnError(f"this run has no call with seq {seq}; see `wardn log`")
 
 
