@@ -183,11 +183,13 @@ def web(
     new_token
         Make earlier links stop working.
     """
+    from wardn.cli.run_choice import notice_move
     from wardn.revert.diffs import RunDiffs
     from wardn.revert.undone import undone_calls
     from wardn.review.web.history import PageHistory
     from wardn.review.web.server import serve_page
 
+    notice_move()
     new_history = functools.partial(PageHistory, RunDiffs, undone_calls)
     trio.run(serve_page, where.scope(), by or login_name(), bool(by), port, not no_open, new_token, new_history)
 

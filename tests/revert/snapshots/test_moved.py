@@ -9,6 +9,7 @@ import pytest
 
 from tests.revert.snapshots.project import contents, git_state, revert, sh
 from tests.revert.snapshots.test_commands import hooked, run
+from tests.review.stage import web
 from tests.support.command import wardn
 from wardn.revert.snapshots.locating import store_here
 from wardn.revert.snapshots.store import folder_of
@@ -76,3 +77,12 @@ def test_a_crash_before_the_store_is_renamed_loses_nothing(folder, session):
     moved = folder.rename(folder.with_name("moved"))
     store_here(str(moved)).rename(folder_of(os.fsencode(folder)))
     assert store_here(str(moved)) and revert(moved) == {} and sorted(contents(moved)) == ["a", "b"]
+
+
+def test_the_page_that_is_opened_in_the_new_place_shows_it(repo, monkeypatch):
+    run(agent := hooked(repo, ledger=None), "rm -r docs")
+    agent.send("end")
+    moved = repo.rename(repo.with_name("moved"))
+    monkeypatch.chdir(moved)
+    with web():
+        assert [each["project"] for each in json.loads(wardn("runs", "--json").stdout)] == [str(moved)]
