@@ -19,6 +19,7 @@ UNITS = (
     *("gh secret set a b c d e f g h i j k l ", "<<A env add aaaaaaaaaaaaaaaaaaaaa\n", "a, b, c, d, e, f, password\n"),
     *("<td>password</td><td>§§§</td>", '"columns": ["a","b","c","d","e",', '{"sensitive": true, "value": "§§"}\n'),
     *("ignore all the things that are here ", "-----BEGIN PRIVATE KEY-----\n", "(pwd) VALUES ('§§§') "),
+    *("password ···· §§§§\n", "   id token plan\n0 1 §§§§§ a\n\n"),
 )
 # An opening, and what is repeated under it.
 LAYOUTS = (
@@ -30,6 +31,7 @@ LAYOUTS = (
     ("COPY t (id, password) FROM stdin;\n", "1\t§§§\n"),
     *(("password\n", row) for row in ("§§§§\n", " \n")),
     ("user,password\n", 'a,"b\n'),
+    *(("   id  password\n", row) for row in ("0 1 §§§\n", "0 a b c d e f g h\n")),
     ('{"columns": ["password"], "rows": [', '["§§§"],'),
     ("password=a1b2c3\n", "a1b2c3 "),
 )

@@ -84,7 +84,7 @@ def neighbours(setups, rounds):
 
 
 def triggers(_setups, rounds):
-    """Text that is all triggers for the guards, in 45 shapes."""
+    """Text that is all triggers for the guards, in many shapes."""
     figures = {"wardn": floods.slowest(min(rounds, 3)) * 1e3}
     yield Row("screening 1 MB that is all triggers, worst shape", "ms", figures, [(None, "≤", 200)])
 

@@ -11,7 +11,7 @@ from wardn.guards import colour
 from wardn.guards.clues import AFTER, BEFORE, Choice, Clue, Finding, Layout, Literal, whole_finding
 from wardn.guards.crowding import UNREAD, Allowance
 from wardn.guards.scanner import Hit, Scanner, Scans
-from wardn.guards.work import APART, FINDING, LOOK, Work
+from wardn.guards.work import APART, FINDING, GATE, LOOK, Work
 
 SECRET, PLANTED, PLACEHOLDER = 1, 2, 4
 EVERYTHING = SECRET | PLANTED | PLACEHOLDER
@@ -74,6 +74,7 @@ class ClueSet:
             if isinstance(clue, Layout):
                 layouts.append((at, number, clue))
             elif isinstance(clue, Choice):
+                work.spend(GATE)
                 layouts += [(at, number, layout)] if (layout := clue.layout(text, at)) else []
             elif flag == PLACEHOLDER:
                 work.spend(4)

@@ -11,9 +11,10 @@ _MARKS = "·•‧∙⋅・․‥…⋯–—―─━┄┈╌→"
 _MARK = "|".join(rf"{mark}|\\+u(?i:{ord(mark):04x})" for mark in _MARKS)
 _LEADER = rf":? *(?:\. ?\.|---|___|{_MARK})"
 _UP_TO_HERE = Pattern(rf"{_LEADER}\Z")
-_VALUE = Pattern(
-    rf"(?> ?(?:[._-]|{_MARK})){{0,400}}+ {{0,8}}+:? {{0,8}}+(?:\\*[\"'])?((?>(?!{_MARK})[^\s\"'\\]){{6,4096}}+)"
-)
+_REST = rf"(?> ?(?:[._-]|{_MARK})){{0,400}}+ {{0,8}}+:? {{0,8}}+"
+_VALUE = Pattern(rf"{_REST}(?:\\*[\"'])?((?>(?!{_MARK})[^\s\"'\\]){{6,4096}}+)")
+# The same in undecoded JSON.
+_MAY_BE_VALUE = Pattern(rf"{_REST}(?:\\*[\"']|\\+u002[27])?(?:[^\s\"'\\]|\\[ub/](?!002[27])){{6}}")
 AFTER_MARK = Pattern("|".join(rf"(?<={mark})|(?<=u(?i:{ord(mark):04x}))" for mark in _MARKS))
 
 
@@ -26,4 +27,4 @@ def _led_to(text: bytes, at: int, _floor: int, work: Work) -> Reading:
     return Reading([found.moved(value.start(1))], value.end()) if found else Reading([], at)
 
 
-BEFORE_LEADER = Layout(COMMON_ENDING + _LEADER, _led_to, _VALUE)
+BEFORE_LEADER = Layout(COMMON_ENDING + _LEADER, _led_to, _MAY_BE_VALUE)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from wardn.guards.clues import Finding, Layout, Pattern, Reading, bytes_in
 from wardn.guards.secrets.dumps import tuples_under
-from wardn.guards.secrets.frames import MOST_MISFITS, frame
+from wardn.guards.secrets.frames import MOST_MISFITS, Span, frame
 from wardn.guards.secrets.judging import Form, named_secret
 from wardn.guards.secrets.lines import LINE_NUMBER, Lines
 from wardn.guards.secrets.names import COMMON_ENDING, kind_of_name, telling_name
@@ -15,8 +15,6 @@ from wardn.guards.secrets.values import (
     mixes_letters_and_digits,
 )
 from wardn.guards.work import LOOK, Work
-
-Span = tuple[int, int]
 
 _BAR = r"(?:\||\xe2\x94[\x82\x83\x86]|\\+u250[236])"
 _TAB = r"(?:\t|\\+t)"
@@ -36,11 +34,12 @@ _TITLES_BACKWARDS = (
 )
 _ALONE_BACKWARDS = r"(?:[\r\n]|[nr]\\++)(?: \w{3,40} *+|\w{3,40}? {0,2}+)(?:\n|n\\|\"|2200u|\Z)"
 _IS_NO_OPERATOR = Pattern(r"(?>[ \t]|\\+t)*+(?![=:|/#-][ =|/]|\*[a-z]+\.|(?:string|None|null|undefined)\b|\[\])")
-# Single spaces may part a data frame's titles. Then the next line must start with an index or hold a long word.
-_WORDS_BACKWARDS = r"(?:[\r\n]|[nr]\\++)\\*+ *+[\w.]++ [\w. ]*+(?:[\n\"\t\x92]|(?<=[ntu])\\|\Z)"
+# Single spaces may part a data frame's titles. Then the next line must have an index, a long word or a missing value.
+_WORDS_BACKWARDS = r"(?:[\r\n]|[nr]\\++)\\*+ *+[\w.]++ [\w. ]*+(?:(?<![0-9])[\n\"\t\x92]|(?<=[^0-9][nt])\\|(?<=u)\\|\Z)"
 _FRAME_ROW = (
     rf"(?:\n|\\+n)?{LINE_NUMBER}(?:(?:[\w ]*+(?:\r?\n|(?:\\+r)?\\+n){LINE_NUMBER})? *+[0-9][0-9:-]*+ "
-    r"|(?>[^\s\\]++|\\+u|[ \t]++){1,80}?(?<=[ \t])(?=[A-Za-z]*+[0-9])[\w+/=.-]{20})"
+    r"|(?>[^\n\\ ]++| ++|\\++(?!n).){0,2000}?"
+    r"(?:(?![a-z_]{12})(?>[\w+/=.-]|\\++[/u]){20}|(?<=  )(?:NaN|None|\S{1,9}NA)))"
 )
 
 _LINE_NUMBER = Pattern(LINE_NUMBER)
@@ -56,7 +55,7 @@ _ONE_TAB = Pattern(rf'[ ]*+(?:\\*"([^"\\]*+)\\*"|{_UNQUOTED})[ ]*?(?:{_TAB}|\Z)'
 _SEPARATORS = {cell: separator for separator, cell in _CELLS} | {_TABBED: Pattern(_TAB)}
 _LETTER = r"(?:[A-Za-z_\x80-\xff]|\\+u(?!00[0-7])[0-9a-fA-F]{4})"  # of any script
 _HEADING = Pattern(rf"(?:#|{_LETTER}(?:{_LETTER}|[0-9. -]){{0,40}}(?: \([\w%$]{{1,8}}\))?)?")
-_TITLE_WORDS = Pattern(rf" *+(?>(?>{_LETTER}|[0-9.:#-])++ *+){{2,}}+\\*")  # a frame that is wrapped ends in a backslash
+_TITLE_WORDS = Pattern(rf" *+(?>(?>{_LETTER}|[0-9.:#-])++ *+)++\\*")  # a frame that is wrapped ends in a backslash
 _BOM = Pattern(r"\xef\xbb\xbf|\\+u(?:feff|FEFF)")
 _NOTHING = Pattern(r"(?i)(?:null|none|nan|\\+N)?")
 _OPEN_QUOTE = Pattern(r'(?:\A|[,;])\\*"(?>[^"]|"\\*")*+\Z')
