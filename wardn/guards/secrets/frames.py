@@ -20,6 +20,7 @@ _MISSING = Pattern("NaN|None|<NA>")
 # Letters and digits, but no mail address. A missing value matches too, so that no worse guess is taken.
 _SHORT_VALUE = Pattern(rf"{_MISSING.source}|(?![\w.+-]++@[\w-]++\.[a-z])(?=[^A-Za-z]*+[A-Za-z])[^0-9]*+[0-9].*")
 _SENTENCE = Pattern(r"(?i)(?<![^ ])(?:the|your|this|that|is|are|of|for|and|with) [^ ]")
+_SETTING = Pattern(r"([\w.-]++)=[^=]")  # with a telling name of its own, it is read as a setting and not as a cell
 _LONGEST_ROW = 4096
 
 
@@ -71,6 +72,7 @@ def _under(text: bytes, name: bytes, words: list[Span], guesses: list[Span], is_
     chosen = [word for word in (guesses[:1] if is_certain else words) if is_opaque(text[slice(*word)])]
     if not chosen and is_row:
         chosen = [word for word in guesses if _SHORT_VALUE.fullmatch(text, *word)][:1]
+    chosen = [word for word in chosen if not ((pair := _SETTING.match(text, *word)) and telling_name(pair[1]))]
     return [found.moved(start) for start, end in chosen if (found := named_secret(name, text[start:end], "line"))]
 
 
