@@ -169,6 +169,19 @@ def test_what_changes_while_a_command_runs_on_needs_force(folder, session, comma
     assert (folder / "late").exists() != runs_on
 
 
+@pytest.mark.parametrize("how", ["still open", "declined", "killed"])
+@pytest.mark.parametrize("question", ["rm notes", "rm cart"])
+def test_a_question_that_nobody_answered_does_not_hide_a_later_session(folder, session, how, question):
+    sh(folder, "echo 0 > notes; echo 0 > cart")
+    forgotten = session("forgotten")
+    forgotten.begin(question, asked=True)
+    sh(folder, "echo person > mine")
+    session("later").run("echo agent > cart")
+    {"killed": forgotten.close, "declined": forgotten.end}.get(how, lambda: None)()
+    assert revert(folder) == {}
+    assert sh(folder, "cat mine cart") == "person\n0\n"
+
+
 def test_a_call_that_is_never_reported_ends_at_the_next_prompt(folder, session):
     agent = session()
     agent.begin("python tool.py")

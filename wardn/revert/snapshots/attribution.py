@@ -110,7 +110,7 @@ def owned(store: Store, root: bytes, chosen: Collection[Span], *, after: int = 0
         if span is None or claim == _NOT or span.id not in ids:
             continue
         others = (each for each in claims if each[2].session.key not in sessions and each[2].session.peer not in peers)
-        rival = max((each[0] for each in others), default=_NOT)
+        rival = max((_as_rival(each[0], each[2], span) for each in others), default=_NOT)
         if rival <= claim:
             contested = rival >= _DURING or (rival == _IN_BACKGROUND and claim < _NAMED)
             yield Owned(change, span, claim == _NAMED, OVERLAP if contested else _doubt(span, change, claim))
@@ -141,6 +141,12 @@ def _claim(span: Span, change: Change, root: bytes) -> int:
     if span.background:
         return _IN_BACKGROUND
     return _NAMED if named else _DURING
+
+
+def _as_rival(claim: int, rival: Span, span: Span) -> int:
+    """A question that was never answered does not outweigh a call that is known to have run."""
+    unanswered = rival.asked and rival.ended != "reported" and span.ended == "reported"
+    return min(claim, _IN_BACKGROUND) if unanswered else claim
 
 
 def _doubt(span: Span, change: Change, claim: int) -> str:

@@ -91,8 +91,15 @@ def entries_of(outcome: Outcome) -> Iterator[dict[str, Any]]:
 
 
 def newest_call(store: Store, root: bytes) -> Span | None:
-    """The call with the latest change, whether or not that has been reverted."""
-    for span in sorted(attribution.spans(store), key=lambda span: (span.closed, span.id), reverse=True):
+    """The call with the latest change, whether or not that has been reverted.
+
+    One that was never reported counts from its start, since it may be a question that nobody has answered.
+    """
+
+    def place(span: Span) -> tuple[int, int]:
+        return span.closed if span.ended == "reported" else span.opened, span.id
+
+    for span in sorted(attribution.spans(store), key=place, reverse=True):
         changes = attribution.owned(store, root, [span]) if span.closed > span.opened else ()
         if span.uncovered or any(attribution.matters(store, each.change) for each in changes):
             return span
