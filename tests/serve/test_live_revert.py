@@ -75,6 +75,13 @@ def test_it_undoes_one_agent_spares_the_others_and_is_recorded(gate):
     assert statuses(gate.wardn(*flags, expect=2))[2] == "earlier"
 
 
+def test_a_bare_revert_never_takes_a_service(gate):
+    ada = gate.agent("ada")
+    ada.call("put", key="a", text="kept")
+    assert "name it as `wardn runs` shows it" in gate.wardn("revert", expect=2).stderr
+    assert values(ada, "a") == ["kept"]
+
+
 def test_since_leaves_earlier_calls_and_an_open_hold_hides_none(gate):
     ada = gate.agent("ada")
     ada.call("put", key="a", text="early")
@@ -110,7 +117,7 @@ def test_a_gate_that_stops_during_a_revert_ends_in_good_order(gate):
     ada.call("put", key="a", text="old")
     ada.call("put", key="a", text="new")
     (gate.folder / "wait").touch()
-    revert = threading.Thread(target=gate.wardn, args=("revert", "--from", "2"), kwargs={"expect": 2})
+    revert = threading.Thread(target=gate.wardn, args=("revert", "--since", "1h", "--from", "2"), kwargs={"expect": 2})
     revert.start()
     eventually((gate.folder / "waiting").exists)
     gate.stop()

@@ -1,15 +1,18 @@
 """`wardn revert`: undo a session's changes to the project, or a run's writes through its servers."""
 
+import contextlib
 import functools
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from wardn.audit.history.clock import time_span
 from wardn.base.errors import WardnError
 from wardn.cli.options import DatabaseUrl
-from wardn.cli.output import complain
+from wardn.cli.output import agrees, complain
 from wardn.cli.revert_calls import CallsRevert
 from wardn.cli.run_choice import Agents, RunKey, Since, chosen
 from wardn.cli.server_flags import NO_SERVERS, Command, ServerFlags
@@ -71,7 +74,7 @@ def revert(
     redo
         Take back the last revert of the project's files.
     yes
-        Do not ask before files are put back, on a terminal.
+        Do not ask first, on a terminal.
     connect
         The address of a `wardn serve` to revert. Put a reviewer's token in WARDN_TOKEN.
     json
@@ -131,4 +134,9 @@ def _revert_newest_session(files: "Request", calls: CallsRevert, yes: bool) -> i
     if work.ledger is None:
         raise WardnError("no session has changed this project's files; to undo a run, name it as `wardn runs` shows it")
     complain(f"undoing the run of {work.ledger} through its servers")
+    if sys.stdin.isatty() and not (yes or calls.dry_run):
+        with contextlib.redirect_stdout(sys.stderr):
+            replace(calls, dry_run=True, as_json=False).of_ledger(work.ledger, None)
+        if not agrees("Undo these?", sys.stderr):
+            raise WardnError("no call was undone through its server")
     return calls.of_ledger(work.ledger, None) or code or 0

@@ -100,20 +100,26 @@ def test_flags_report_and_status(repo):
     assert "not covered: .env" in wardn("status", cwd=repo).stdout
 
 
-@pytest.mark.parametrize("answer", ["y", "n"])
-def test_on_a_terminal_it_asks_and_does_only_what_it_showed(folder, session, answer):
-    agent = session()
-    agent.run("touch shown")
+def revert_on_a_terminal(folder, answer, meanwhile=lambda: None):
+    """What it showed before its question, and its exit code."""
     ours, theirs = pty.openpty()
     with subprocess.Popen([*WARDN, "revert"], cwd=folder, stdin=theirs, stderr=subprocess.PIPE, text=True) as command:
         asked = ""
         while not asked.endswith("[y/N] "):
             asked += command.stderr.read(1) or pytest.fail(asked)
-        agent.run("touch meanwhile")
+        meanwhile()
         os.write(ours, f"{answer}\n".encode())
         command.stderr.read()
     os.close(ours), os.close(theirs)
-    assert "remove   shown" in asked and command.returncode == (0 if answer == "y" else 2)
+    return asked, command.returncode
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_on_a_terminal_it_asks_and_does_only_what_it_showed(folder, session, answer):
+    agent = session()
+    agent.run("touch shown")
+    asked, code = revert_on_a_terminal(folder, answer, lambda: agent.run("touch meanwhile"))
+    assert "remove   shown" in asked and code == (0 if answer == "y" else 2)
     assert sorted(contents(folder)) == ["meanwhile", "shown"][: 1 if answer == "y" else 2]
 
 
@@ -197,6 +203,9 @@ def test_a_call_with_a_recorded_undo_goes_to_its_server(folder):
     entry = {"command": sys.executable, "args": [kv_server.__file__, "data.json"]}
     with proxy(folder, {"kv": entry}, policy=kv_policy()) as client:
         client.call("put", key="k", text="new")
+    asked, code = revert_on_a_terminal(folder, "n")
+    assert "would undo with put" in asked and code == 2
+    assert json.loads((folder / "data.json").read_text()) == {"k": "new"}
     assert "undone with put" in wardn("revert", cwd=folder).stdout
     assert json.loads((folder / "data.json").read_text()) == {"k": "old"}
 

@@ -55,6 +55,7 @@ def newest_work(*, files_only: bool) -> Work:
         with opened(folder) as store:
             newest, spans = newest_call(store, store.root), attribution.spans(store)
     runs = [] if files_only else sorted(runs_in(current_folder(), list_runs()), key=lambda run: -run.resumed)
+    runs = [run for run in runs if run.door != "serve"]  # it has many agents' work, so it must be named
     for run in (run for run in runs if not run.is_hooked):
         if not os.path.exists(run.ledger) or (newest and (run.ended or math.inf) < newest.started):
             continue
