@@ -38,6 +38,29 @@ def replays(ledger, cli):
     return "every decision reproduced" in cli("replay", "--ledger", ledger)
 
 
+def test_check_and_status_read_the_projects_file_as_its_hooks_do(repo):
+    wardn("install", "claude-code", "--yes", cwd=repo)
+    share(repo, rule("no-push", "deny", command="git push *"))
+    said = wardn("check", cwd=repo).stdout
+    assert "default: allow" in said and "note: rule" not in said
+    assert "claude-code  (wired)" in wardn("status", cwd=repo).stdout
+    share(repo, rule("no-push", "deny", comand="git push *"))
+    said = wardn("status", cwd=repo).stdout
+    assert "claude-code  (BROKEN)" in said and "comand" in said
+
+
+@pytest.mark.parametrize(
+    ("key", "narrow", "meant"),
+    [("path", "infra/", "infra/**"), ("command", "git push", "git push *"), ("tool", "bash", "Bash")],
+)
+def test_check_notes_a_refusal_that_stops_less_than_it_seems_to(repo, key, narrow, meant):
+    share(repo, rule("stop", "deny", **{key: narrow}))
+    (note,) = re.findall("note: rule stop: .*", wardn("check", cwd=repo).stdout)
+    assert repr(meant) in note
+    share(repo, rule("stop", "deny", **{key: [narrow, meant]}))
+    assert "note: rule" not in wardn("check", cwd=repo).stdout
+
+
 def test_a_cloned_policy_only_tightens_until_it_is_trusted_and_after_it_changes(repo, cli, wardn_home):
     rules = [rule("resets", command="git reset *", reveal=True), rule("no-make", "deny", command="make *")]
     keys = {

@@ -6,6 +6,7 @@ from typing import Any
 
 from wardn.base.assignments import parse_vars
 from wardn.base.errors import DRIFT, WardnError
+from wardn.base.project import project_root
 from wardn.base.terminal import printable
 from wardn.cli.options import ForHooks, PolicyName, Vars
 from wardn.cli.output import print_json
@@ -33,8 +34,8 @@ def check(
     Parameters
     ----------
     policy
-        A policy file or preset. With servers, the tools and arguments that it names must exist. Default
-        with servers: careful.
+        A policy file or preset. With servers, the tools and arguments that it names must exist. Default:
+        the project's .wardn.json, read as hooks do; with servers, careful.
     ledger
         A ledger, whose records and hash chain are checked.
     judge
@@ -46,6 +47,8 @@ def check(
     json
         Print one JSON object.
     """
+    from wardn.policy.loading import PROJECT_FILE
+
     if schema:
         from wardn.policy.authoring.json_schema import schema_text
 
@@ -56,7 +59,10 @@ def check(
     if policy is None and servers.given(command):
         policy = "careful"  # as the proxy would have
     if policy is None and ledger is None:
-        raise WardnError("check takes --policy, --servers or --ledger")
+        if not (shared := project_root(Path.cwd()) / PROJECT_FILE).exists():
+            raise WardnError(f"check takes --policy, --servers or --ledger, in a project with no {PROJECT_FILE}")
+        policy = str(shared)
+    hooks = hooks or (Path(policy or "").name == PROJECT_FILE and not servers.given(command))
     reports = {}
     if policy is not None:
         reports["policy"] = _check_policy(policy, parse_vars(var), hooks, servers, command)
@@ -78,7 +84,7 @@ def check(
 def _check_policy(
     source: str, values: dict[str, str], hooks: bool, servers: ServerFlags, command: Sequence[str]
 ) -> _Report:
-    from wardn.policy.authoring.checks import count_examples, findings
+    from wardn.policy.authoring.checks import count_examples, findings, narrow_refusals
     from wardn.policy.identity import policy_lines
     from wardn.policy.loading import PRESETS, load_policy
 
@@ -97,6 +103,9 @@ def _check_policy(
     lines += [f"  {line}" for line in [*policy_lines(policy, loaded.document), f"policy hash: {loaded.hash}"]]
     if named := [*policy.budgets, *(rule.id for rule in policy.rules if rule.bound)]:
         lines.append(f"note: use is kept by name, so renaming one of these starts it afresh: {', '.join(named)}")
+    lines += [
+        f"note: rule {rule.id}: {note}" for rule in policy.rules[: loaded.own_rules] for note in narrow_refusals(rule)
+    ]
     lines += ["PROBLEM: " + (f"rule {found.rule}: " if found.rule else "") + found.problem for found in problems]
     if problems or examples or catalog:
         tools = f", {sum(map(len, catalog.values()))} tool(s) on {len(catalog)} server(s)" if catalog else ""

@@ -13,6 +13,7 @@ from wardn.hooks.install.documents import Document
 from wardn.hooks.install.flags import chosen, values
 from wardn.hooks.install.project_policy import HOOKS, PROXY
 from wardn.policy.loading import door_preset, load_policy
+from wardn.policy.project import load_in_project
 from wardn.policy.schema import Policy, listed
 
 _SHOWN = 8
@@ -55,9 +56,17 @@ def policy_of(flags: list[str], kind: str) -> Policy | None:
     """None if it is another machine's, or does not load."""
     with contextlib.suppress(WardnError):
         if not values(flags, "--connect"):
-            pairs = dict(pair.partition("=")[::2] for pair in values(flags, "--var"))
-            return load_policy(_source(flags, kind), pairs, hooks=kind == HOOKS).policy
+            return load_policy(_source(flags, kind), _variables(flags), hooks=kind == HOOKS).policy
     return None
+
+
+def layer_problems(door: InstalledDoor, project: Path) -> Iterator[str]:
+    """Why the project's own files cannot be laid over a policy that loads."""
+    if policy_of(door.flags, door.kind):
+        try:
+            load_in_project(_source(door.flags, door.kind), _variables(door.flags), door.kind == HOOKS, project)
+        except WardnError as error:
+            yield str(error)
 
 
 def needed_variables(flags: list[str]) -> list[str]:
@@ -94,6 +103,10 @@ def describe_changes(before: list[InstalledDoor], after: list[InstalledDoor]) ->
 
 def _source(flags: list[str], kind: str) -> str:
     return "".join(values(flags, "--policy")[-1:]) or door_preset(kind == HOOKS)
+
+
+def _variables(flags: list[str]) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in values(flags, "--var"))
 
 
 def _losses(was: Policy, now: Policy) -> Iterator[str]:

@@ -17,7 +17,7 @@ from wardn.hooks.flags import parse_flags
 from wardn.hooks.hosts.base import BEFORE, END
 from wardn.hooks.install import flags, handlers, shell_startup
 from wardn.hooks.install.documents import open_document
-from wardn.hooks.install.doors import doors, missing_variables
+from wardn.hooks.install.doors import doors, layer_problems, missing_variables
 from wardn.mcp.config.servers_file import server_names
 from wardn.policy.loading import load_policy
 
@@ -109,6 +109,7 @@ def _policy_problems(client: Client, wiring: Wiring) -> Iterator[str]:
     for door in doors(client, open_document):
         wiring.policies[door.name] = door.policy
         yield from _load_problems(door.flags)
+        yield from layer_problems(door, client.project)
         yield from missing_variables(client, door, open_document)
 
 

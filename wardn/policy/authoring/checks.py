@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from wardn.policy.argument_names import SHELL_TOOLS
 from wardn.policy.authoring.dead_rules import dead_rules
 from wardn.policy.authoring.drafts import recipe_calls
 from wardn.policy.authoring.explain import Supposed, first_decision, mismatch, screened, walk
@@ -66,6 +67,22 @@ def _settings_without_effect(policy: Policy) -> Iterator[str]:
             yield f"budget {name} limits nothing, since no rule `charges` it"
         elif budget.max_spend is not None and not any(rule.cost_from or rule.cost_per_call for rule in charging):
             yield f"the `max_spend` of budget {name} limits nothing, since no rule that charges it has a cost"
+
+
+def narrow_refusals(rule: Rule) -> Iterator[str]:
+    """Patterns that are valid, but stop less than they seem to."""
+    if rule.disposition == "allow":
+        return
+    paths, commands, tools = listed(rule.match.path), listed(rule.match.command), listed(rule.match.tool)
+    for path in paths:
+        if path.endswith("/") and {f"{path}*", f"{path}**"}.isdisjoint(paths):
+            yield f"the path {path!r} matches only that folder; for what it holds, write {path + '**'!r}"
+    for command in commands:
+        if not is_glob(command) and f"{command} *" not in commands:
+            yield f"the command {command!r} matches only those words; for further ones, write {command + ' *'!r}"
+    for tool in tools:
+        if tool.islower() and tool.capitalize() in SHELL_TOOLS and tool.capitalize() not in tools:
+            yield f"the tool {tool!r} is not {tool.capitalize()!r}, since letter case counts"
 
 
 def count_examples(policy: Policy) -> int:
