@@ -49,8 +49,9 @@ def statements(folder, _rng, _size):
                         pass
                 replica.stop()
                 fleet.export("--run-id", own.name)
-    expected = "join renew append keep save _listen _merge create written take_grant escalate standing move"
-    assert [name for name in expected.split() if not list(failed.glob(f"*{name} *"))] == []
+    expected = "join renew append keep save _listen _merge create written take_grant escalate open_items change_state"
+    missed = [name for name in expected.split() if not list(failed.glob(f"*{name} *"))]
+    assert not missed, f"no statement failed in {missed}"
     return f"{len(list(failed.iterdir()))} statements failed; no running replica ended, and no traceback was printed"
 
 
