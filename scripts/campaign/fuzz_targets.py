@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import os
 import random
 import sys
 import threading
@@ -392,9 +393,14 @@ def review_request():
     return list(map(dumps, seeds)), lambda data: encode(parse_request(data.decode(errors="replace")))
 
 
-def main():
+def fuzz(target, flags):
+    """In a folder of the target's name. All that is printed goes to the file `said`, and the process then ends."""
+    os.makedirs(f"{target}/corpus")
+    os.chdir(target)
+    os.dup2(os.open("said", os.O_WRONLY | os.O_CREAT), 1)
+    os.dup2(1, 2)
     with atheris.instrument_imports(include=["wardn"]):
-        seeds, check = (vars(fuzz_readers) | globals())[sys.argv.pop(1)]()
+        seeds, check = (vars(fuzz_readers) | globals())[target]()
     for number, seed in enumerate(seeds):
         Path("corpus", f"seed-{number}").write_bytes(seed)
 
@@ -402,8 +408,19 @@ def main():
         with contextlib.suppress(WardnError):
             check(data)
 
-    atheris.Setup(sys.argv, run_one, custom_mutator=mutate)
+    atheris.Setup([sys.argv[0], "corpus", *flags], run_one, custom_mutator=mutate)
     atheris.Fuzz()
+
+
+def main():
+    """Takes targets and libFuzzer's flags, and names the first that fails. It forks, since instrumenting is slow."""
+    flags = [word for word in sys.argv[1:] if word.startswith("-")]
+    for target in (word for word in sys.argv[1:] if word not in flags):
+        if not (child := os.fork()):  # not multiprocessing, whose abrupt exit would lose the failing input
+            sys.exit(fuzz(target, flags))
+        if os.waitpid(child, 0)[1]:
+            print(target)
+            sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -20,20 +20,15 @@ def fuzz(folder, rng, seconds):
     scripts = Path(__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [scripts, scripts.parent]))}
     environment["PYTHONHASHSEED"] = str(rng.randrange(2**32))  # the order of sets steers the fuzzer too
-    runs = {}
     length = f"-max_total_time={seconds}" if seconds else f"-runs={SHORT_RUNS}"  # a count repeats on any machine
-    for target in os.environ.get("WARDN_FUZZ", "").split() or TARGETS:
-        (folder / target / "corpus").mkdir(parents=True)
-        limits = [length, "-timeout=20", "-max_len=4096", f"-seed={rng.randrange(1, 2**31)}"]
-        command = [sys.executable, "-m", "campaign.fuzz_targets", target, "corpus", "-print_final_stats=1", *limits]
-        done = subprocess.run(command, cwd=folder / target, env=environment, capture_output=True)
-        said = (done.stdout + done.stderr).decode(errors="replace")
-        inputs = [
-            path.read_bytes()
-            for path in (folder / target).glob("*-*")
-            if path.name.startswith(("crash", "timeout", "oom"))
-        ]
-        assert done.returncode == 0, f"{target} fails on {inputs}\n{done.stdout.decode()[-3000:]}{said[-600:]}"
-        runs[target] = int(re.search(r"number_of_executed_units: (\d+)", said)[1])
+    flags = [length, "-timeout=20", "-max_len=4096", f"-seed={rng.randrange(1, 2**31)}", "-print_final_stats=1"]
+    targets = os.environ.get("WARDN_FUZZ", "").split() or TARGETS
+    command = [sys.executable, "-m", "campaign.fuzz_targets", *targets, *flags]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    said = {path.parent.name: path.read_text(errors="replace") for path in folder.glob("*/said")}
+    inputs = [path.read_bytes() for kind in ("crash", "timeout", "oom") for path in folder.glob(f"*/{kind}-*")]
+    failed = done.stdout.strip()
+    assert done.returncode == 0, f"{failed} fails on {inputs}\n{said.get(failed, done.stderr)[-6000:]}"
+    runs = {target: int(re.search(r"number_of_executed_units: (\d+)", said[target])[1]) for target in targets}
     counts = ", ".join(f"{target} {count:,}" for target, count in runs.items())
     return f"no crash, hang or call past the gate in {sum(runs.values()):,} inputs: {counts}"
