@@ -253,7 +253,7 @@ class Store:
             db.executescript(_TABLES)
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
-            f"PRAGMA cache_size = -16000; PRAGMA journal_size_limit = {CHUNK}; PRAGMA wal_autocheckpoint = 256"
+            f"PRAGMA journal_size_limit = {CHUNK}; PRAGMA wal_autocheckpoint = 256"
         )
         self._db, self._inode = db, self._file.stat().st_ino
         return db
