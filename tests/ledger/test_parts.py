@@ -19,7 +19,7 @@ from wardn.base.jsontext import dumps, loads
 from wardn.core.history import Restorer
 from wardn.ledger import bookmarks, chain, writer
 from wardn.ledger.names import part_path, times_path
-from wardn.ledger.reader import LedgerReader
+from wardn.ledger.reader import LedgerReader, Position
 from wardn.ledger.times import read_moments
 
 POLICY = policy(
@@ -184,6 +184,8 @@ async def test_a_restart_reads_only_what_follows_its_bookmark(ledger, monkeypatc
     assert replay(Ledger(ledger)).attempts == 46
     shutil.copy(crashed / "run.jsonl", ledger)  # the bookmark is now past its end
     assert bookmarks.start_reading(LedgerReader(ledger)).seq == 0
+    for size in (10**30, -1):
+        assert not LedgerReader(ledger).skip_to(Position(size, 1, ""))
 
 
 async def test_a_checkpoint_is_plain_data_that_restores_the_same_state(ledger):

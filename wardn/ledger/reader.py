@@ -4,6 +4,7 @@ import codecs
 import functools
 import itertools
 import operator
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from io import BufferedReader
@@ -74,7 +75,8 @@ class LedgerReader:
     def skip_to(self, position: Position) -> bool:
         """Before any reading, go to a position that an earlier reader reached. False if this file does not have it."""
         ending = b'%b"}\n' % position.head.encode() if position.head else b"}\n"
-        if posix.read_at(self._stream.fileno(), len(ending), max(position.size - len(ending), 0)) != ending:
+        fd, start = self._stream.fileno(), position.size - len(ending)
+        if not 0 <= start < os.fstat(fd).st_size or posix.read_at(fd, len(ending), start) != ending:
             return False
         self._start = position
         self.size, self.lines, self.head = position.size, position.lines, position.head.encode()
