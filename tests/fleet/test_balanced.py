@@ -118,8 +118,10 @@ def test_groups_of_both_kinds_of_token_count_on_every_replica(front, provider):
     assert "treasury" in refused.stderr
     c.wardn("review", "approve", hold, "--connect", c.url, token=provider.token("ada", AUDIENCE))
     assert text_of(pending.reply()["result"]) == "deleted"
+    assert [at(each, grouped).send("tools/list").status for each in (a, b, c)] == [200] * 3
     front.wardn("token", "revoke", "ci", "--database", a.database)
-    eventually(lambda: [at(each, grouped).send("ping").status for each in (a, b, c)] == [401] * 3)
+    eventually(lambda: all("the token of ci was revoked" in each.log for each in (a, b, c)))
+    assert [at(each, grouped).send("tools/list").status for each in (a, b, c)] == [401] * 3
 
 
 def test_a_legacy_session_is_cancelled_set_up_and_ended_from_anywhere(front):

@@ -205,7 +205,8 @@ def test_keys_rotate_without_a_restart(tmp_path):
         new, spare = (provider.token(name, gate.url) for name in ("billing", "crowded"))
         assert status(gate, new) == status(gate, old) == 200
         restart(next_key)
-        eventually(lambda: status(gate, old) == 401)
+        eventually(lambda: "was revoked" in gate.log)  # a request that is open at that moment is cut, with no status
+        assert status(gate, old) == 401
         provider.stop()
         assert status(gate, old) == 503  # it may be a key that is newer than ours
         assert status(gate, new) == status(gate, spare) == 200
